@@ -1,0 +1,1 @@
+"""The data sets that ship with formulacv. README.md gives their sources and licences."""

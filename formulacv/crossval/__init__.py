@@ -1,0 +1,1 @@
+"""The cross-validation loop, its shortcuts, and the comparison that it gives."""

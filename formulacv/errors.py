@@ -1,0 +1,93 @@
+"""The errors and warnings that formulacv raises, and the checks that word them alike."""
+
+import difflib
+import inspect
+import os
+import warnings
+from collections.abc import Collection, Iterable
+from numbers import Real
+from typing import Any
+
+
+class FormulaCVError(Exception):
+    """The root of every error that formulacv raises.
+
+    R: the condition class ``simpleError``.
+
+    >>> from formulacv import FormulaCVError, lm, load_data
+    >>> try:
+    ...     lm("mpg ~ poly(horsepwer, 2)", load_data("auto"))
+    ... except FormulaCVError as error:
+    ...     print(error)
+    no column 'horsepwer'. Did you mean 'horsepower'?
+        mpg ~ poly(horsepwer, 2)
+                   ^^^^^^^^^
+    """
+
+
+class FormulaError(FormulaCVError):
+    """A formula cannot be read or evaluated. The message underlines the place."""
+
+
+class DataError(FormulaCVError):
+    """The data, or a file, holds something that the job cannot use."""
+
+
+class ArgumentError(FormulaCVError):
+    """An option has a value that it cannot take."""
+
+
+class FitError(FormulaCVError):
+    """The model has no estimate on these data."""
+
+
+class LimitError(FormulaCVError):
+    """The input is past a stated limit of size or nesting."""
+
+
+class FormulaCVWarning(UserWarning):
+    """The result is right, but there is something to know about it."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FormulaCVWarning, stacklevel=level)
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence offering the nearest known name, with a leading space, or nothing."""
+    by_lower = {str(item).lower(): str(item) for item in known}
+    near = difflib.get_close_matches(str(name).lower()[:100], by_lower, n=1)
+    return f" Did you mean {by_lower[near[0]]!r}?" if near else ""
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items."""
+    shown = [repr(item) for item in items]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return `value` if it is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(
+            f"{name} must be one of {listed(choices, 20)}; got {value!r}.{suggest(value, choices)}"
+        )
+    return value
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return `value` as an int if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or float(value) % 1 != 0 or value < least:
+        raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    return int(float(value))
+
+
+def check_fraction(name: str, value: Any) -> float:
+    """Return `value` if it lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ArgumentError(f"{name} must be a number between 0 and 1; got {value!r}.")
+    return float(value)

@@ -1,0 +1,35 @@
+"""How our Numba kernels are compiled. Importing this imports Numba, so do it lazily."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use and cache on disk (in the user's cache folder if the install is read-only).
+
+    Fast-math may reorder sums, so that they vectorise, but must keep NaN and infinity.
+    """
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    return numba.njit(**options)(function)
+
+
+class _Notice(event.Listener):
+    """Explains the one pause that compiling causes."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("formulacv.")
+        if ours and not self.given and sys.stderr is not None and sys.stderr.isatty():
+            self.given = True
+            print("formulacv: compiling, once for this install (a few seconds)", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

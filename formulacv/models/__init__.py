@@ -1,0 +1,1 @@
+"""lm, glm and glmnet: fits, criteria and inference."""

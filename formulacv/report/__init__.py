@@ -1,0 +1,1 @@
+"""Text, LaTeX, HTML and plots, made from plain frames."""

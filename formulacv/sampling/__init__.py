@@ -1,0 +1,1 @@
+"""R's random stream and the fold schemes. They deal in row numbers only."""

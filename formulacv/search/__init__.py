@@ -1,0 +1,1 @@
+"""Specification search and its honest checks."""

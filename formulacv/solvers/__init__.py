@@ -1,0 +1,1 @@
+"""Least squares, the elastic net and best subsets. Arrays in, arrays out."""
