@@ -1,0 +1,95 @@
+"""Columns of strings, laid out to fit a terminal."""
+
+import os
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+GAP = 2
+NARROWEST = 12  # Text is never squeezed below this; the table is continued underneath instead.
+
+
+class Column(NamedTuple):
+    name: str
+    cells: list[str]
+    numeric: bool
+    picked: frozenset[int] = frozenset()
+
+
+def lay_out(columns: list[Column], *, labelled: bool, width: int, notes: Sequence[str]) -> str:
+    """The table, the key to any shortened text, and the notes. If `labelled`, column 0 names the rows."""
+    key: list[str] = []
+    room = _text_room(columns, width)
+    padded = [_pad(column if column.numeric else _shorten(column, room, key)) for column in columns]
+    stub, rest = padded[:labelled], padded[labelled:]
+    blocks = [list(stub)]
+    for column in rest:
+        if len(blocks[-1]) > len(stub) and _span([*blocks[-1], column]) > width:
+            blocks.append(list(stub))
+        blocks[-1].append(column)
+    parts = ["\n".join((" " * GAP).join(row).rstrip() for row in zip(*block)) for block in blocks]
+    for lines in (key, notes):
+        if lines:
+            parts.append("\n".join(_wrap(line, width) for line in lines))
+    return "\n\n".join(parts)
+
+
+def _wrap(line: str, width: int) -> str:
+    return textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _length(text: str) -> int:
+    """Width on a terminal, where an accent takes no room and a Chinese character takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )
+
+
+def _pad(column: Column) -> list[str]:
+    """The heading and the cells, all of one width, with stars hanging to the right of the digits."""
+    texts = [column.name, *column.cells]
+    if column.picked:
+        blank = " " if column.numeric else ""
+        texts = [text + ("*" if row in column.picked else blank) for row, text in enumerate(texts, -1)]
+    width = max(map(_length, texts))
+    spaces = [" " * (width - _length(text)) for text in texts]
+    return [space + text if column.numeric else text + space for space, text in zip(spaces, texts)]
+
+
+def _span(padded: list[list[str]]) -> int:
+    return sum(_length(column[0]) + GAP for column in padded) - GAP
+
+
+def _text_room(columns: list[Column], width: int) -> int:
+    """The greatest width of a text column at which the table is in one piece."""
+    widths = [(_length(_pad(column)[0]), column.numeric) for column in columns]
+    for room in range(width, NARROWEST - 1, -1):
+        if sum((size if numeric else min(size, room)) + GAP for size, numeric in widths) - GAP <= width:
+            return room
+    return max(NARROWEST, width // 3)
+
+
+def _shorten(column: Column, room: int, key: list[str]) -> Column:
+    """Fit text into `room`, adding to `key` all that is cut."""
+    room -= bool(column.picked)
+    long = [cell for cell in column.cells if _length(cell) > room]
+    if not long:
+        return column
+    # Candidate formulas usually differ only in how they end.
+    start = os.path.commonprefix(long).rpartition(" ")[0]
+    if not key and len(set(long)) > 1 and all(_length(cell[len(start) :]) + 3 <= room for cell in long):
+        key.append(f"... stands for {start}")
+        short = {cell: "..." + cell[len(start) :] for cell in long}
+    else:
+        short = {}
+        for cell in dict.fromkeys(long):
+            key.append(f"[{len(key) + 1}] {cell}")
+            cut = key[-1][: room - 3]
+            while _length(cut) > room - 3:
+                cut = cut[:-1]
+            short[cell] = cut + "..."
+    return column._replace(cells=[short.get(cell, cell) for cell in column.cells])
