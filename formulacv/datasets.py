@@ -28,7 +28,7 @@ def load_data(name: str) -> pd.DataFrame:
     """
     key = check_choice("the data set's name", name.lower() if isinstance(name, str) else name, DATASETS)
     with (files("formulacv_data") / f"{key}.csv").open("rb") as file:
-        frame = pd.read_csv(file, float_precision="round_trip")
+        frame = pd.read_csv(file)
     for column in frame.select_dtypes(exclude="number"):
         levels = list(frame[column].unique())
         frame[column] = pd.Categorical(frame[column], levels if column in _IN_ROW_ORDER else sorted(levels))

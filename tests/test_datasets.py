@@ -42,7 +42,8 @@ def test_auto_gives_the_textbook_regression():
 
 
 def test_any_letter_case_gives_a_new_frame():
-    load_data("AUTO").loc[0, "mpg"] = 0
+    changed = load_data("AUTO")
+    changed.loc[0, "mpg"] = 0
     assert load_data("Auto").loc[0, "mpg"] == 18
 
 
