@@ -72,3 +72,11 @@ def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], **opt
     legend = ax.legend(handles, [" "] * len(handles), **options)
     for text, label in zip(legend.get_texts(), labels):
         text.set_text(literal(label, 45))
+
+
+def scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    """Data as points, which fade as they grow many. Thousands are drawn as an image, to keep a PDF small."""
+    style: dict[str, Any] = {"ms": 3.8, "mfc": "none", "mec": "0.45", "mew": 0.7}
+    if len(x) > 2000:
+        style = {"ms": 2.2, "mfc": "0.45", "mew": 0, "alpha": 0.4, "rasterized": True}
+    ax.plot(x, y, linestyle="none", marker="o", **style)

@@ -39,7 +39,7 @@ def _wrap(line: str, width: int) -> str:
     return textwrap.fill(line, width, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _length(text: str) -> int:
+def text_width(text: str) -> int:
     """Width on a terminal, where an accent takes no room and a Chinese character takes two."""
     if text.isascii():
         return len(text)
@@ -49,24 +49,28 @@ def _length(text: str) -> int:
     )
 
 
+def align(text: str, width: int, *, right: bool) -> str:
+    spaces = " " * (width - text_width(text))
+    return spaces + text if right else text + spaces
+
+
 def _pad(column: Column) -> list[str]:
     """The heading and the cells, all of one width, with stars hanging to the right of the digits."""
     texts = [column.name, *column.cells]
     if column.picked:
         blank = " " if column.numeric else ""
         texts = [text + ("*" if row in column.picked else blank) for row, text in enumerate(texts, -1)]
-    width = max(map(_length, texts))
-    spaces = [" " * (width - _length(text)) for text in texts]
-    return [space + text if column.numeric else text + space for space, text in zip(spaces, texts)]
+    width = max(map(text_width, texts))
+    return [align(text, width, right=column.numeric) for text in texts]
 
 
 def _span(padded: list[list[str]]) -> int:
-    return sum(_length(column[0]) + GAP for column in padded) - GAP
+    return sum(text_width(column[0]) + GAP for column in padded) - GAP
 
 
 def _text_room(columns: list[Column], width: int) -> int:
     """The greatest width of a text column at which the table is in one piece."""
-    widths = [(_length(_pad(column)[0]), column.numeric) for column in columns]
+    widths = [(text_width(_pad(column)[0]), column.numeric) for column in columns]
     for room in range(width, NARROWEST - 1, -1):
         if sum((size if numeric else min(size, room)) + GAP for size, numeric in widths) - GAP <= width:
             return room
@@ -76,12 +80,12 @@ def _text_room(columns: list[Column], width: int) -> int:
 def _shorten(column: Column, room: int, key: list[str]) -> Column:
     """Fit text into `room`, adding to `key` all that is cut."""
     room -= bool(column.picked)
-    long = [cell for cell in column.cells if _length(cell) > room]
+    long = [cell for cell in column.cells if text_width(cell) > room]
     if not long:
         return column
     # Candidate formulas usually differ only in how they end.
-    start = os.path.commonprefix(long).rpartition(" ")[0]
-    if not key and len(set(long)) > 1 and all(_length(cell[len(start) :]) + 3 <= room for cell in long):
+    start = os.path.commonprefix(long).rpartition(" ")[0]  # noqa: RUF071 (these are not paths)
+    if not key and len(set(long)) > 1 and all(text_width(cell[len(start) :]) + 3 <= room for cell in long):
         key.append(f"... stands for {start}")
         short = {cell: "..." + cell[len(start) :] for cell in long}
     else:
@@ -89,7 +93,7 @@ def _shorten(column: Column, room: int, key: list[str]) -> Column:
         for cell in dict.fromkeys(long):
             key.append(f"[{len(key) + 1}] {cell}")
             cut = key[-1][: room - 3]
-            while _length(cut) > room - 3:
+            while text_width(cut) > room - 3:
                 cut = cut[:-1]
             short[cell] = cut + "..."
     return column._replace(cells=[short.get(cell, cell) for cell in column.cells])
