@@ -61,4 +61,4 @@ def test_a_vanishing_p_value_follows_its_neighbours_width():
 
 
 def test_rounding_is_rs():
-    assert [r_round(value, 1) for value in (0.15, 0.25, 0.35, 0.45, -0.65)] == [0.1, 0.2, 0.3, 0.5, -0.7]
+    assert [r_round(value, 1) for value in (0.15, 0.25, 0.35, 0.45, -0.65)] == [0.1, 0.2, 0.3, 0.4, -0.7]

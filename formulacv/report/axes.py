@@ -44,7 +44,11 @@ def many_axes(
 
     if axes is not None:
         given = np.asarray(axes, dtype=object).ravel()
-        if len(given) < count or not all(isinstance(ax, Axes) for ax in given):
+        if (
+            len(given) < count
+            or (name == "ax" and len(given) > 1)
+            or not all(isinstance(ax, Axes) for ax in given)
+        ):
             wanted = "a matplotlib Axes" if count == 1 else f"at least {count} matplotlib Axes"
             got = f"{len(given)} of type {type(given[0]).__name__}" if len(given) else "none"
             raise ArgumentError(f"{name} must be {wanted}, as plt.subplots() makes; got {got}.")
@@ -68,7 +72,7 @@ def label_axes(ax: Axes, xlabel: object, ylabel: object) -> None:
 
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], **options: Any) -> None:
     """A legend of users' labels. They are set afterwards, since matplotlib hides any that starts with _."""
-    options = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none", "handlelength": 2.6} | options
+    options = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none", "handlelength": 2.6, **options}
     legend = ax.legend(handles, [" "] * len(handles), **options)
     for text, label in zip(legend.get_texts(), labels):
         text.set_text(literal(label, 45))
@@ -78,5 +82,5 @@ def scatter(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     """Data as points, which fade as they grow many. Thousands are drawn as an image, to keep a PDF small."""
     style: dict[str, Any] = {"ms": 3.8, "mfc": "none", "mec": "0.45", "mew": 0.7}
     if len(x) > 2000:
-        style = {"ms": 2.2, "mfc": "0.45", "mew": 0, "alpha": 0.4, "rasterized": True}
+        style = {"ms": 2.2, "mfc": "0.7", "mew": 0, "alpha": 0.7, "rasterized": True}
     ax.plot(x, y, linestyle="none", marker="o", **style)

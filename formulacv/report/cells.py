@@ -27,7 +27,7 @@ def plain(value: object) -> str:
         return ", ".join(map(plain, value))
     if is_missing(value):
         return ""
-    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
     return "".join(char if char.isprintable() else " " for char in text)
 
 

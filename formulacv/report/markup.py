@@ -97,5 +97,8 @@ def html_text(text: str) -> str:
 
 def spreadsheet_text(value: object) -> object:
     """A leading apostrophe stops a spreadsheet from running text as a formula."""
-    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if risky else value
+    if not isinstance(value, str):
+        return value
+    # The CSV writer leaves a lone carriage return unquoted, where it would start a new row.
+    text = re.sub("\r\n?", "\n", value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -56,7 +56,7 @@ def error_curve(
     Numbers in `x` give lines. Text gives a dot plot, with the candidates down the side.
     `picks` maps the name of a criterion to the position of the row that it picks.
     """
-    candidates = _Candidates(x)
+    candidates = _Candidates(x, picks)
     train, test = np.asarray(train, dtype=float), np.asarray(test, dtype=float)
     se = None if se is None or np.isnan(np.asarray(se, dtype=float)).all() else np.asarray(se, dtype=float)
     ax = one_axes(
@@ -90,11 +90,11 @@ def criteria_panels(
     axes: Any = None,
 ) -> np.ndarray:
     """Each column of `frame` in its own panel. `picks` maps a column to the position of its pick."""
-    candidates, count = _Candidates(x), frame.shape[1]
+    candidates, count = _Candidates(x, picks), frame.shape[1]
     if count == 0:
         raise ArgumentError("there is no criterion to plot; name at least one column of the table.")
     columns = 2 if count == 4 else min(count, 3)
-    size = (3.3, 2.7) if candidates.numeric else (2.4 + candidates.label_width / columns, candidates.height)
+    size = (3.3, 2.7) if candidates.numeric else (2.7 + candidates.label_width / columns, candidates.height)
     panels = many_axes(axes, count, columns=columns, size=size)
     for number, (ax, (name, series)) in enumerate(zip(panels, frame.items())):
         values = series.to_numpy(float, na_value=np.nan)
@@ -107,7 +107,7 @@ def criteria_panels(
             ax.tick_params(labelleft=False)
             ax.set_ylabel("")
         if str(name).endswith(("mse", "mae", "deviance")):
-            _scale_errors(ax, candidates, values, None, values, picked)
+            _scale_errors(ax, candidates, values, None, values[:0], picked)
     return panels
 
 
@@ -149,13 +149,13 @@ def fitted_curves(
 class _Candidates:
     """Where the candidates stand: along the bottom if they are numbers, and down the side if text."""
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: Any, picks: Mapping[str, int]) -> None:
         values = list(x)
         self.numeric = all(is_number(value) and np.isfinite(value) for value in values)
         self.places = np.asarray(values, dtype=float) if self.numeric else np.arange(len(values))
         self.step = -(-len(values) // MOST_LABELS)
         self.labels = [_folded(value) for value in values]
-        self.picked: set[int] = set()
+        self.picked = set(picks.values())
         lines = [label.split("\n") for label in self.labels[:: self.step]]
         self.label_width = 0.07 * max(len(line) for label in lines for line in label)
         self.height = 1.1 + len(lines) * (0.12 + 0.14 * max(map(len, lines)))
@@ -166,7 +166,7 @@ class _Candidates:
     def draw(self, ax: Axes, values: np.ndarray, se: np.ndarray | None = None, **style: Any) -> Any:
         order = np.argsort(self.places, kind="stable")
         small = self.step > 1
-        style = {"color": BLUE, "linestyle": "-", "marker": "o", "ms": 2.5 if small else 4.5} | style
+        style = {"color": BLUE, "linestyle": "-", "marker": "o", "ms": 2.5 if small else 4.5, **style}
         if not self.numeric:
             style["linestyle"] = "none"
         if se is not None:
@@ -174,7 +174,6 @@ class _Candidates:
         return ax.errorbar(*self.point(self.places[order], _finite(values)[order]), elinewidth=0.8, **style)
 
     def ring(self, ax: Axes, values: np.ndarray, row: int, marker: str = "o") -> Any:
-        self.picked.add(row)
         return ax.plot(*self.point(self.places[row], values[row]), marker=marker, **PICK)[0]
 
     def label(self, ax: Axes, name: str, measure: str) -> None:
@@ -189,7 +188,7 @@ class _Candidates:
             shown = sorted(clear | self.picked)
             ax.set_yticks(shown, [self.labels[row] for row in shown], fontsize="small")
             ax.set_ylim(len(self.labels) - 1 + 0.6 * self.step, -0.6 * self.step)
-            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
             ax.grid(axis="y", color="0.9", linewidth=0.6)
             ax.set_axisbelow(True)
         elif _geometric(self.places):
@@ -225,22 +224,27 @@ def _scale_errors(
     train: np.ndarray,
     picked: list[int],
 ) -> None:
-    """Keep the good candidates apart: take logs of a wide range, and let a few exploding errors off the edge."""
+    """Keep the good candidates apart: take logs of a wide range, and let exploding errors off the edge."""
     known = test[np.isfinite(test)]
     if not len(known) or known.min() <= 0 or known.max() <= WIDE * known.min():
         return
     off = test > WIDE * np.quantile(known, 0.5, method="higher")
-    if 3 * off.sum() > len(known) or off[picked].any():
-        off = np.isposinf(test)
+    off[picked] = False
     kept = np.isfinite(test) & ~off
     bars = np.zeros(len(test)) if se is None else np.nan_to_num(se, posinf=0)
     # A bar that reaches zero, or a training error of zero, has no place on a log scale.
     ends = np.concatenate(
-        [np.maximum(test - bars, test / 2)[kept], (test + bars)[kept], train[np.isfinite(train)]]
+        [
+            np.maximum(test - bars, test / 2)[kept],
+            (test + bars)[kept],
+            train[_finite(train) > known.min() / 100],
+        ]
     )
-    low, high = max(ends.min(), known.min() / 100), ends.max()
+    low, high = ends.min(), ends.max()
     margin = max(high / low, 1.1) ** 0.08
     edge = high * margin ** (3 if off.any() else 1)
+
+    off &= test > edge
 
     side = "y" if candidates.numeric else "x"
     ax.set(**{f"{side}scale": "log"})
@@ -252,7 +256,7 @@ def _scale_errors(
         point = candidates.point(candidates.places[row], edge)
         ax.plot(*point, marker="^" if candidates.numeric else ">", color=BLUE, clip_on=False)
         if off.sum() <= 8:
-            where: dict[str, Any] = {"xytext": (-7, 0), "ha": "right", "va": "center"}
+            where: dict[str, Any] = {"xytext": (-5, 2), "ha": "right", "va": "bottom"}
             if candidates.numeric:
                 where = {"xytext": (-3, -6), "ha": "right", "va": "top", "rotation": 90}
             ax.annotate(
@@ -265,7 +269,7 @@ def _plain_log_ticks(axis: Axis, ratio: float) -> None:
     from matplotlib import ticker
 
     if ratio < 1000:
-        narrow = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+        narrow = ticker.MaxNLocator("auto", steps=[1, 2, 5, 10])
         axis.set_major_locator(narrow if ratio < 10 else ticker.LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         axis.set_minor_locator(ticker.NullLocator())

@@ -38,13 +38,15 @@ def diagnostics(frame: pd.DataFrame, *, rank: int, axes: Any = None) -> np.ndarr
         label_axes(ax, xlabel, ylabel)
         scatter(ax, x, y)
         ax.margins(0.05, 0.08)
+        ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        ax.ticklabel_format(scilimits=(-3, 6), useMathText=True)
         if len(x):
             (_quartile_line if ax is panels[1] else _smooth_line)(ax, x, y)
             _name_extremes(ax, x, y, extremity[known], frame.index[known])
     panels[0].axhline(0, **GUIDE)
     panels[2].set_ylim(bottom=0)
     panels[3].axhline(0, **GUIDE)
-    _cooks_contours(panels[3], rank)
+    _cooks_contours(panels[3], rank, "best" if len(frame) <= SMOOTHED else "lower right")
     return panels
 
 
@@ -91,9 +93,10 @@ def _name_extremes(ax: Axes, x: np.ndarray, y: np.ndarray, extremity: np.ndarray
     extreme = np.argsort(-extremity, kind="stable")[:3]
     across, up = ((values - values.min()) / (np.ptp(values) or 1) for values in (x, y))
     taken: list[tuple[float, float]] = []
-    for row in sorted(extreme, key=lambda row: -up[row]):
-        near = [height - 0.06 for place, height in taken if abs(place - across[row]) < 0.2]
-        height = min([up[row], *near])
+    for row in sorted(extreme, key=lambda row: -abs(up[row] - 0.5)):
+        height = up[row]
+        while any(abs(place - across[row]) < 0.2 and abs(level - height) < 0.06 for place, level in taken):
+            height += 0.01 if up[row] < 0.5 else -0.01
         taken.append((across[row], height))
         left = across[row] > 0.5
         ax.annotate(
@@ -105,10 +108,11 @@ def _name_extremes(ax: Axes, x: np.ndarray, y: np.ndarray, extremity: np.ndarray
             va="center",
             size="x-small",
             color=INK,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.5},
         )
 
 
-def _cooks_contours(ax: Axes, rank: int) -> None:
+def _cooks_contours(ax: Axes, rank: int, corner: str) -> None:
     """Where Cook's distance is 0.5 and 1, if that is within the panel."""
     right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
     right = max(right, 1e-9)
@@ -121,5 +125,4 @@ def _cooks_contours(ax: Axes, rank: int) -> None:
             lines = ax.plot(hat, bound, hat, -bound, color=GREY, linestyle=dashes, linewidth=1)
             shown[f"Cook's distance {distance}"] = lines[0]
     if shown:
-        corner = "best" if len(ax.lines[0].get_xydata()) <= SMOOTHED else "lower right"  # type: ignore[arg-type]
         add_legend(ax, list(shown.values()), list(shown), fontsize="x-small", loc=corner)

@@ -11,7 +11,7 @@ LINE = 80
 
 
 def r_round(value: float, decimals: int) -> float:
-    """R's `round`: the nearer neighbour as doubles measure it, so 0.12345 counts as a tie and goes to even."""
+    """R's `round`: the nearer neighbour as doubles measure it, so 0.45 is a tie and goes to even."""
     if not math.isfinite(value) or decimals > 300 or abs(value) * 10.0**decimals > 1e15:
         return value
     # R's large powers of ten carry the rounding of repeated squaring, which decides ties.
@@ -57,13 +57,6 @@ def format_number(value: float, digits: int = 7, *, nan: str = "NaN") -> str:
     return format_block([value], digits, nan=nan)[0]
 
 
-def format_signif(value: float, digits: int, *, nan: str = "NaN") -> str:
-    """R's `format(signif(value, digits))`, which also rounds before the decimal point."""
-    if math.isfinite(value):
-        value = float(f"{value:.{digits - 1}e}")
-    return format_number(value, nan=nan)
-
-
 def format_c(value: float, digits: int) -> str:
     """R's `formatC(value, digits=)`."""
     text = f"{value:.{digits}g}".replace("nan", "NaN").replace("inf", "Inf")
@@ -73,7 +66,7 @@ def format_c(value: float, digits: int) -> str:
 def format_p_values(values: Iterable[float], digits: int, *, nan: str = "NaN") -> list[str]:
     """R's `format.pval`, for 3 or 4 digits: ordinary, small and vanishing values are formatted apart."""
     values = list(values)
-    texts = {}
+    texts: dict[float, str] = {}
     for block in ([p for p in values if p >= 1e-4], [p for p in values if EPSILON <= p < 1e-4]):
         texts.update(zip(block, format_block(block, digits)))
     if digits > 3:

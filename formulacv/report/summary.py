@@ -15,7 +15,6 @@ from formulacv.report.rformat import (
     format_c,
     format_number,
     format_p_values,
-    format_signif,
     named_vector,
     r_round,
 )
@@ -46,9 +45,7 @@ def lm_summary(
         lines += ["Weighted Residuals:" if weighted else "Residuals:"]
         lines += [*_residuals(residuals, df_residual), ""]
     lines += [*_coefficients(coefficients, "t"), *notes, ""]
-    lines += [
-        f"Residual standard error: {format_signif(sigma, DIGITS)} on {df_residual:.0f} degrees of freedom"
-    ]
+    lines += [f"Residual standard error: {_signif(sigma)} on {df_residual:.0f} degrees of freedom"]
     lines += _dropped(dropped)
     if f is not None:
         statistic, df1, df2, p_value = f
@@ -124,14 +121,19 @@ def glm_print(
             *([""] if len(coefficients) else ["", ""]),
             f"Degrees of Freedom: {df_null:.0f} Total (i.e. Null);  {df_residual:.0f} Residual",
             *_dropped(dropped),
-            f"Null Deviance:\t    {format_signif(null_deviance, DIGITS)} ",
-            f"Residual Deviance: {format_signif(deviance, DIGITS)} \tAIC: {format_signif(aic, DIGITS, nan='NA')}",
+            f"Null Deviance:\t    {_signif(null_deviance)} ",
+            f"Residual Deviance: {_signif(deviance)} \tAIC: {_signif(aic, nan='NA')}",
         ]
     )
 
 
 def _text(lines: list[str]) -> str:
     return "\n".join(lines) + "\n"
+
+
+def _signif(value: float, nan: str = "NaN") -> str:
+    """Unlike a block's entries, this also rounds before the decimal point: 123456 prints as 123500."""
+    return format_number(float(f"{value:.{DIGITS - 1}e}"), nan=nan)
 
 
 def _dropped(count: int) -> list[str]:
