@@ -51,7 +51,7 @@ _LATEX = str.maketrans(
     | {letter: _greek(letter) for letter in _GREEK}
     | {
         "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
+        "~": r"$\sim$",  # The text tilde is a small raised accent in the default font.
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",

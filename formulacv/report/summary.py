@@ -51,8 +51,8 @@ def lm_summary(
         statistic, df1, df2, p_value = f
         lines += [
             f"Multiple R-squared:  {format_c(r2, DIGITS)},\tAdjusted R-squared:  {format_c(adj_r2, DIGITS)} ",
-            f"F-statistic: {format_c(statistic, DIGITS)} on {format_number(df1)} and {format_number(df2)} DF,  "
-            f"p-value: {format_p_values([p_value], DIGITS, nan='NA')[0]}",
+            f"F-statistic: {format_c(statistic, DIGITS)} on {format_number(df1)} and {format_number(df2)} DF,"
+            f"  p-value: {format_p_values([p_value], DIGITS, nan='NA')[0]}",
         ]
     return _text([*lines, ""])
 

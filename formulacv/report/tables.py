@@ -76,7 +76,7 @@ class Table:
                 raise ArgumentError(f"label must be letters, digits and _:./-, like 'tab:cv'; got {label!r}.")
             titles.append(rf"\label{{{label}}}")
         if titles:
-            lines = [r"\begin{table}", r"\centering", *titles, *lines, r"\end{table}"]
+            lines = [r"\begin{table}", r"\centering", *titles, r"\smallskip", *lines, r"\end{table}"]
         return "\n".join(lines) + "\n"
 
     def to_html(self, *, max_rows: int | None = None) -> str:
