@@ -7,14 +7,18 @@ from typing import Any
 import numba
 from numba.core import event
 
+# Fast-math may reorder sums, so that they vectorise, but must keep NaN and infinity.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use and cache on disk (in the user's cache folder if the install is read-only).
+    """Compile on first use and cache on disk (in the user's cache folder if the install is read-only)."""
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
-    Fast-math may reorder sums, so that they vectorise, but must keep NaN and infinity.
-    """
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    return numba.njit(**options)(function)
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A part of a kernel. Python must not call it: leaving out that bridge saves compiling time."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 class _Notice(event.Listener):

@@ -1,0 +1,243 @@
+"""The elastic-net path of glmnet, from rows or from cross-products. Arrays in, arrays out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulacv.solvers import elnet_state as state
+from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.solvers.moments import Moments
+
+FAMILIES = {"gaussian": state.GAUSSIAN, "binomial": state.BINOMIAL, "poisson": state.POISSON}
+
+# From this many columns on, glmnet sweeps only those that pass its strong rule, in a gaussian fit too.
+SCREENED_FROM = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """glmnet's options, already checked. The vectors have an entry a column; `lambda_` descends."""
+
+    family: str
+    alpha: float
+    penalty_factor: Floats
+    lower_limits: Floats
+    upper_limits: Floats
+    lambda_: Floats | None = None
+    nlambda: int = 100
+    lambda_min_ratio: float | None = None
+    standardize: bool = True
+    intercept: bool = True
+    thresh: float = 1e-7
+    maxit: int = 100_000
+
+    def ratio(self, rows: int) -> float:
+        """The last lambda of an automatic sequence, as a share of the first."""
+        return max(self.lambda_min_ratio or (0.01 if rows < len(self.penalty_factor) else 1e-4), 1e-6)
+
+    def relative_factors(self) -> Floats:
+        """The penalty factors, scaled to a mean of 1. An infinite one counts as 1."""
+        factor = np.where(np.isinf(self.penalty_factor), 1, self.penalty_factor)
+        return factor * (len(factor) / factor.sum())
+
+    def scale(self, variance: Floats) -> Floats:
+        """What each column is divided by before its coefficient is penalised."""
+        return np.sqrt(np.where(variance > 0, variance, 1)) if self.standardize else np.ones(len(variance))
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """The fits at descending lambdas. `slopes` has a row for each, on the `columns` that ever entered."""
+
+    lambda_: Floats
+    intercept: Floats
+    columns: Integers
+    slopes: Floats
+    dev_ratio: Floats
+    null_deviance: float
+    sweeps: int
+    converged: bool
+
+    def at(self, s: Floats) -> tuple[Floats, Floats]:
+        """The intercepts and slopes at `s`: linear in lambda between the path's points, and flat beyond."""
+        upper = np.maximum(np.searchsorted(-self.lambda_, -s) - 1, 0)
+        lower = np.minimum(upper + 1, len(self.lambda_) - 1)
+        gap = self.lambda_[upper] - self.lambda_[lower]
+        share = np.clip((s - self.lambda_[lower]) / np.where(gap > 0, gap, 1), 0, 1)
+        intercept = share * self.intercept[upper] + (1 - share) * self.intercept[lower]
+        return intercept, share[:, None] * self.slopes[upper] + (1 - share[:, None]) * self.slopes[lower]
+
+
+def path_from_moments(moments: Moments, settings: Settings) -> Path:
+    """The gaussian path, at a cost that does not depend on the number of rows."""
+    mean, scatter, p = moments.mean, moments.scatter, len(moments.origin) - 1
+    variance = scatter.diagonal()[:p] / moments.weight
+    if not settings.intercept:
+        scatter = scatter + moments.weight * np.outer(mean, mean)
+    y_length = np.sqrt(max(scatter[p, p], 0))
+    unit = 1 / (settings.scale(variance) * np.sqrt(moments.weight))
+    gram = scatter[:p, :p] * unit
+    gram *= unit[:, None]
+    x = state.columns(state.GRAM, np.zeros(p), np.ones(p), dense=gram)
+    fit = state.start(x, target=scatter[:p, p] * unit / (y_length or 1))
+    units = _Units(mean[:p], variance, mean[p], y_length / np.sqrt(moments.weight), y_length**2)
+    return _trace(x, state.LEAST_SQUARES, fit, settings, moments.rows, units)
+
+
+class Rows:
+    """A dense or SciPy sparse matrix, laid out once for any number of fits, which may run on threads."""
+
+    def __init__(self, x: Any) -> None:
+        self.sparse = not isinstance(x, np.ndarray)
+        if self.sparse:
+            # Implicit centring cancels digits only in a column that has no zeros, so shift those outright.
+            self.x = x = x.tocsc(copy=True)
+            filled = np.diff(x.indptr)
+            self.origin = np.zeros(x.shape[1])
+            self.origin[filled == x.shape[0]] = x.data[x.indptr[:-1][filled == x.shape[0]]]
+            x.data -= np.repeat(self.origin, filled)
+            self.parts = {"starts": x.indptr.astype(np.int64), "rows": x.indices.astype(np.int64)}
+            self.parts["values"] = x.data
+        else:
+            self.x = np.asfortranarray(x)
+            self.parts = {"dense": self.x.T} | (_sketch(self.x.T) if x.shape[1] >= SCREENED_FROM else {})
+
+    def path(self, y: Floats, weights: Floats, offset: Floats | None, settings: Settings, rows: int) -> Path:
+        """The path. Rows with no weight play no part; `rows` is how many count as the sample."""
+        total = float(weights.sum())
+        weights, eta = weights / total, np.zeros(len(y)) if offset is None else offset
+        mean, variance, x = self._standardised(weights, settings)
+        if settings.family == "gaussian":
+            y = y - eta
+            origin = y[weights.argmax()]
+            y_centre = (origin + weights @ (y - origin)) * settings.intercept
+            y_scale = np.sqrt(weights @ (y - y_centre) ** 2)
+            outcome = state.LEAST_SQUARES
+            fit = state.start(x, target=weights * (y - y_centre) / (y_scale or 1), q=weights)
+            units = _Units(mean, variance, y_centre, y_scale, total * y_scale**2)
+        else:
+            intercept = _null_intercept(settings.family, y, weights, eta) if settings.intercept else 0.0
+            eta = eta + intercept
+            saturated = _saturated_log_lik(settings.family, y, weights)
+            cumulant = np.exp(eta) if settings.family == "poisson" else np.logaddexp(0, eta)
+            null = saturated - float(weights @ (y * eta - cumulant))
+            outcome = state.Outcome(FAMILIES[settings.family], np.array(y), weights, saturated, null)
+            fit = state.start(x, target=y, q=weights, eta=eta, intercept=intercept)
+            units = _Units(mean, variance, 0.0, 1.0, 2 * total * null)
+        return _trace(x, outcome, fit, settings, rows, units)
+
+    def _standardised(self, weights: Floats, settings: Settings) -> tuple[Floats, Floats, state.Columns]:
+        if self.sparse:
+            weighed = self.x[np.flatnonzero(weights)]
+            varies = (weighed.max(axis=0) != weighed.min(axis=0)).toarray().ravel()
+            excess = self.x.T @ weights
+            mean = self.origin + excess
+            variance = np.where(varies, self.x.power(2).T @ weights - excess**2, 0)
+            storage, centre = state.SPARSE, excess if settings.intercept else -self.origin
+        else:
+            mean, variance = _spreads(self.x.T, weights)
+            storage, centre = state.DENSE, mean * settings.intercept
+        return mean, variance, state.columns(storage, centre, 1 / settings.scale(variance), **self.parts)
+
+
+def mean_of(family: str, eta: Floats) -> Floats:
+    """The inverse link."""
+    with np.errstate(over="ignore"):
+        return eta if family == "gaussian" else np.exp(eta) if family == "poisson" else 1 / (1 + np.exp(-eta))
+
+
+@dataclass(frozen=True)
+class _Units:
+    """What leads from the standardised problem back to the data's scale."""
+
+    mean: Floats
+    variance: Floats
+    y_centre: float
+    y_scale: float
+    null_deviance: float
+
+
+def _trace(
+    x: state.Columns, y: state.Outcome, fit: state.State, settings: Settings, rows: int, units: _Units
+) -> Path:
+    """Run the kernel, and put its answers back on the data's scale."""
+    from formulacv.solvers.elnet_kernel import trace_path
+
+    p, given, gaussian = len(units.mean), settings.lambda_, y.family == state.GAUSSIAN
+    y_scale = units.y_scale or 1
+    unit = settings.scale(units.variance) / y_scale
+    lambdas = np.zeros(settings.nlambda) if given is None else given / y_scale
+    plan = state.Plan(
+        alpha=float(settings.alpha),
+        factor=settings.relative_factors(),
+        lower=settings.lower_limits * unit,
+        upper=settings.upper_limits * unit,
+        usable=(units.variance > 0) & np.isfinite(settings.penalty_factor),
+        moves_intercept=settings.intercept and not gaussian,
+        screens=not gaussian or p >= SCREENED_FROM,
+        automatic=given is None,
+        step=float(settings.ratio(rows) ** (1 / max(settings.nlambda - 1, 1))),
+        stop_when_flat=bool(settings.lower_limits.all() and settings.upper_limits.all()),
+        threshold=settings.thresh * y.null_deviance,
+        maxit=settings.maxit,
+    )
+    solutions = np.zeros((len(lambdas), p + 2))
+    solved, converged = trace_path(x, y, plan, fit, lambdas, solutions)
+    active = fit.active[: fit.tally["n_active"][0]]
+    order = np.argsort(active)
+    columns = active[order]
+    slopes = solutions[:solved, 2 + order] / unit[columns]
+    intercept = units.y_centre + solutions[:solved, 1] - slopes @ units.mean[columns]
+    return Path(
+        lambda_=lambdas[:solved] * y_scale if given is None else given[:solved],
+        intercept=intercept if settings.intercept else np.zeros(solved),
+        columns=columns,
+        slopes=slopes,
+        dev_ratio=solutions[:solved, 0].copy(),
+        null_deviance=float(units.null_deviance),
+        sweeps=int(fit.tally["sweeps"][0]),
+        converged=converged,
+    )
+
+
+def _spreads(dense: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    from formulacv.solvers.elnet_kernel import column_spreads
+
+    mean, variance = np.empty((2, len(dense)))
+    column_spreads(state.read_only(dense), weights, int(weights.argmax()), mean, variance)
+    return mean, variance
+
+
+def _sketch(dense: Floats) -> dict[str, Any]:
+    p, n = dense.shape
+    centre, variance = _spreads(dense, np.full(n, 1 / n))
+    length = np.sqrt(n * np.where(variance > 0, variance, 1))
+    sketch, step = np.empty((p, n), np.float32), max(2**15 // n, 1)
+    for start in range(0, p, step):
+        part = slice(start, start + step)
+        sketch[part] = (dense[part] - centre[part, None]) * (1 / length[part, None])
+    return {"sketch": sketch, "sketch_centre": centre, "sketch_length": length}
+
+
+def _saturated_log_lik(family: str, y: Floats, weights: Floats) -> float:
+    """The log-likelihood at mean y, less the terms that no fit changes."""
+    rest = -y if family == "poisson" else (1 - y) * np.log(np.where(y < 1, 1 - y, 1))
+    return float(weights @ (y * np.log(np.where(y > 0, y, 1)) + rest))
+
+
+def _null_intercept(family: str, y: Floats, weights: Floats, offset: Floats) -> float:
+    """The intercept of the model that has only the offset besides."""
+    average = weights @ y
+    if family == "poisson":
+        top = offset[weights > 0].max()
+        return float(np.log(average / (weights @ np.exp(np.minimum(offset - top, 0)))) - top)
+    log_odds = float(np.log(average / (1 - average)))
+    if not offset.any():
+        return log_odds
+    from scipy.optimize import brentq
+
+    def excess(intercept: float) -> float:
+        return weights @ mean_of(family, offset + intercept) - average
+
+    return brentq(excess, log_odds - offset.max() - 1, log_odds - offset.min() + 1, xtol=1e-14)

@@ -1,0 +1,307 @@
+"""Coordinate descent along an elastic-net path, compiled by Numba.
+
+glmnet's default answer is far from converged, so its digits depend on the order of the updates and on
+when they stop. This kernel keeps both. It allocates nothing, which keeps its compilation short.
+"""
+
+import math
+
+from numpy import float32
+
+from formulacv.jit import inner, kernel
+from formulacv.solvers.elnet_state import (
+    BINOMIAL,
+    DENSE,
+    GAUSSIAN,
+    GRAM,
+    INFINITE_LAMBDA,
+    POISSON,
+    SPARSE,
+    Columns,
+    Floats,
+    Outcome,
+    Plan,
+    State,
+)
+
+# Beyond these log-odds a probability is within 1e-9 of 0 or 1, and is taken as exactly that.
+_CERTAIN = math.log(1e9 - 1)
+_LARGEST_LOG_MEAN = 250.0
+
+
+@kernel
+def trace_path(
+    x: Columns, y: Outcome, plan: Plan, fit: State, lambdas: Floats, solutions: Floats
+) -> tuple[int, bool]:
+    """Solve at each lambda in turn, filling in `lambdas` too if the sequence is automatic.
+
+    A row of `solutions` gets the deviance explained, the intercept, then the coefficients in the order
+    of `fit.active`. Returns the number of points solved, and whether the sweeps allowed were enough.
+    """
+    tally, family = fit.tally[0], y.family
+    if family != GAUSSIAN:
+        _reweigh(y, fit)
+    _measure_gradients(x, plan, fit, 0.0)
+    previous = 0.0
+    for k in range(len(lambdas)):
+        if plan.automatic and k == 1:
+            lambdas[0] = previous = _lambda_max(plan, fit)
+        lambda_ = lambdas[k]
+        if plan.automatic:
+            lambdas[k] = lambda_ = INFINITE_LAMBDA if k == 0 else previous * plan.step
+        _admit(plan, fit, 2 * lambda_ - previous)
+        following = lambda_ * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
+        next_level = 0.0 if plan.automatic and k == 0 else 2 * following - lambda_
+        on_active = family == GAUSSIAN and tally.unsettled
+        while True:
+            # Sweep the candidates, then the active columns until they are quiet, and so on.
+            tally.sweeps += 1
+            if tally.sweeps > plan.maxit:
+                return k, False
+            quiet = _sweep(x, plan, fit, lambda_, on_active) < plan.threshold
+            if on_active or not quiet:
+                on_active, tally.unsettled = not quiet, True
+                continue
+            if family != GAUSSIAN:
+                _reweigh(y, fit)
+                if _close_newton_step(fit) >= plan.threshold:
+                    continue
+            _measure_gradients(x, plan, fit, next_level)
+            if not _admit(plan, fit, lambda_):
+                break
+        previous = lambda_
+        explained = tally.explained if family == GAUSSIAN else 1 - _deviance(y, fit) / y.null_deviance
+        solutions[k, 0], solutions[k, 1] = explained, tally.intercept
+        for at in range(tally.n_active):
+            solutions[k, 2 + at] = fit.b[fit.active[at]]
+        if plan.automatic and k >= 4:
+            gain = explained - solutions[k - 4 if family == POISSON else k - 1, 0]
+            enough = 1e-5 if family == BINOMIAL else explained * (1e-4 if family == POISSON else 1e-5)
+            if explained > 0.999 or (plan.stop_when_flat and gain < enough):
+                return k + 1, True
+    return len(lambdas), True
+
+
+@inner
+def _sweep(x: Columns, plan: Plan, fit: State, lambda_: float, on_active: bool) -> float:
+    """Update each active column, or each candidate, then the intercept. Returns the largest change."""
+    tally, dense, q, target, eta, b = fit.tally[0], x.dense, fit.q, fit.target, fit.eta, fit.b
+    lasso, ridge = lambda_ * plan.alpha, lambda_ * (1 - plan.alpha)
+    largest = 0.0
+    queue, count = (fit.active, tally.n_active) if on_active else (fit.candidates, tally.n_candidates)
+    # Dense columns go two to a pass over the rows, and their moves reach eta during the next pair's pass.
+    first = second = 0
+    first_move = second_move = second_slope = second_curvature = overlap = 0.0
+    # A sparse column's centre moves every row alike, so that part waits in `shift` until the end.
+    shift = 0.0
+    residual = _total_residual(fit) if x.storage == SPARSE else 0.0
+    for at in range(count):
+        j = queue[at]
+        centre, inverse = x.centre[j], x.inverse_scale[j]
+        slope = curvature = total = 0.0
+        if x.storage == GRAM:
+            slope, curvature = target[j], dense[j, j]
+        elif x.storage == DENSE and at % 2:
+            slope, curvature = second_slope - first_move * overlap, second_curvature
+        elif x.storage == DENSE:
+            k = queue[at + 1] if at + 1 < count else j
+            first_centre, second_centre, next_centre = x.centre[first], x.centre[second], x.centre[k]
+            second_slope = second_curvature = overlap = 0.0
+            for i in range(len(eta)):
+                moved = eta[i] + first_move * (dense[first, i] - first_centre)
+                moved += second_move * (dense[second, i] - second_centre)
+                z, next_z, left = dense[j, i] - centre, dense[k, i] - next_centre, target[i] - q[i] * moved
+                slope += z * left
+                second_slope += next_z * left
+                curvature += q[i] * z * z
+                overlap += q[i] * z * next_z
+                second_curvature += q[i] * next_z * next_z
+                eta[i] = moved
+            first, second, first_move, second_move = j, k, 0.0, 0.0
+        else:
+            for entry in range(x.starts[j], x.starts[j + 1]):
+                i, z = x.rows[entry], x.values[entry]
+                slope += z * (target[i] - q[i] * (eta[i] + shift))
+                curvature += q[i] * z * z
+                total += q[i] * z
+            slope -= centre * residual
+            curvature += centre * (centre * tally.total_q - 2 * total)
+        slope, curvature = slope * inverse, curvature * inverse * inverse
+        fit.curvature[j] = curvature
+
+        pull = slope + curvature * b[j]
+        excess = abs(pull) - lasso * plan.factor[j]
+        new = math.copysign(excess, pull) / (curvature + ridge * plan.factor[j]) if excess > 0 else 0.0
+        if new < plan.lower[j] or new > plan.upper[j]:
+            new = plan.lower[j] if new < 0 else plan.upper[j]
+        if new == b[j]:
+            continue
+        step, b[j] = new - b[j], new
+        if not fit.is_active[j]:
+            fit.is_active[j], fit.active[tally.n_active] = True, j
+            tally.n_active += 1
+        tally.explained += step * (2 * slope - step * curvature)
+        if curvature * step * step > largest:
+            largest = curvature * step * step
+
+        if x.storage == GRAM:
+            for i in range(len(target)):
+                target[i] -= step * dense[j, i]
+        elif x.storage == DENSE and at % 2:
+            second_move = step * inverse
+        elif x.storage == DENSE:
+            first_move = step * inverse
+        else:
+            for entry in range(x.starts[j], x.starts[j + 1]):
+                eta[x.rows[entry]] += step * inverse * x.values[entry]
+            shift -= step * inverse * centre
+            residual -= step * inverse * (total - centre * tally.total_q)
+
+    if x.storage == DENSE:
+        first_centre, second_centre = x.centre[first], x.centre[second]
+        for i in range(len(eta)):
+            eta[i] += first_move * (dense[first, i] - first_centre)
+            eta[i] += second_move * (dense[second, i] - second_centre)
+    if plan.moves_intercept and tally.total_q > 0:
+        step = (residual if x.storage == SPARSE else _total_residual(fit)) / tally.total_q
+        tally.intercept += step
+        shift += step
+        if tally.total_q * step * step > largest:
+            largest = tally.total_q * step * step
+    for i in range(len(eta)):
+        eta[i] += shift
+    return largest
+
+
+@inner
+def _total_residual(fit: State) -> float:
+    total = 0.0
+    for i in range(len(fit.eta)):
+        total += fit.target[i] - fit.q[i] * fit.eta[i]
+    return total
+
+
+@inner
+def _measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
+    """The size of each left-out column's product with the residual; of every column's, if none is left out.
+
+    A column that the sketch shows to be safely under its penalty at lambda = `floor` just gets 0.
+    """
+    dense, sketch, residual, rough = x.dense, x.sketch, fit.residual, fit.rough_residual
+    total = squares = 0.0
+    for i in range(len(residual)):
+        residual[i] = fit.target[i] - fit.q[i] * fit.eta[i]
+        total += residual[i]
+        squares += residual[i] * residual[i]
+    norm = math.sqrt(squares)
+    for i in range(len(rough)):
+        rough[i] = residual[i] / norm
+    # The most that single precision can miss by, in a product of two vectors of length 1.
+    slack = 1.2e-7 * (len(rough) + 4)
+    for j in range(len(fit.b)):
+        if not plan.usable[j] or (fit.is_candidate[j] and plan.screens):
+            continue
+        slope, centre, inverse = 0.0, x.centre[j], x.inverse_scale[j]
+        if len(rough):
+            cosine = float32(0)
+            for i in range(len(rough)):
+                cosine += sketch[j, i] * rough[i]
+            most = (abs(cosine) + slack) * x.sketch_length[j] * norm + abs(
+                (x.sketch_centre[j] - centre) * total
+            )
+            if most * inverse < floor * plan.alpha * plan.factor[j]:
+                fit.gradient[j] = 0.0
+                continue
+        if x.storage == GRAM:
+            slope = fit.target[j]
+        elif x.storage == DENSE:
+            for i in range(len(residual)):
+                slope += (dense[j, i] - centre) * residual[i]
+        else:
+            for entry in range(x.starts[j], x.starts[j + 1]):
+                slope += x.values[entry] * residual[x.rows[entry]]
+            slope -= centre * total
+        fit.gradient[j] = abs(slope * inverse)
+
+
+@inner
+def _admit(plan: Plan, fit: State, level: float) -> bool:
+    """Make a candidate of each column whose gradient beats its penalty at `level`. Says if there was one."""
+    tally, count = fit.tally[0], 0
+    for j in range(len(fit.b)):
+        beats = not plan.screens or fit.gradient[j] > level * plan.alpha * plan.factor[j]
+        if fit.is_candidate[j] or (plan.usable[j] and beats):
+            fit.is_candidate[j], fit.candidates[count] = True, j
+            count += 1
+    found, tally.n_candidates = count > tally.n_candidates, count
+    return found
+
+
+@inner
+def _lambda_max(plan: Plan, fit: State) -> float:
+    """The least lambda that keeps every penalised column out. A ridge has none, so acts as alpha = 0.001."""
+    largest = 0.0
+    for j in range(len(fit.b)):
+        if plan.factor[j] > 0 and fit.gradient[j] > largest * plan.factor[j]:
+            largest = fit.gradient[j] / plan.factor[j]
+    return largest / (plan.alpha if plan.alpha > 1e-3 else 1e-3)
+
+
+@inner
+def _reweigh(y: Outcome, fit: State) -> None:
+    """Renew the quadratic model of the log-likelihood about the present fit."""
+    total = 0.0
+    for i in range(len(fit.eta)):
+        eta, weight = fit.eta[i], y.weights[i]
+        if y.family == POISSON:
+            mean = variance = math.exp(eta if eta < _LARGEST_LOG_MEAN else _LARGEST_LOG_MEAN)
+        else:
+            mean = 1 / (1 + math.exp(-eta)) if abs(eta) <= _CERTAIN else 1.0 if eta > 0 else 0.0
+            variance = mean * (1 - mean)
+        fit.mean[i], fit.q[i] = mean, weight * variance
+        fit.target[i] = weight * (y.values[i] - mean + variance * eta)
+        total += weight * variance
+    fit.tally[0].total_q = total
+
+
+@inner
+def _close_newton_step(fit: State) -> float:
+    """The largest change since the last call."""
+    tally = fit.tally[0]
+    step, tally.intercept_before = tally.intercept - tally.intercept_before, tally.intercept
+    largest = tally.total_q * step * step
+    for at in range(tally.n_active):
+        j = fit.active[at]
+        step, fit.b_before[j] = fit.b[j] - fit.b_before[j], fit.b[j]
+        if fit.curvature[j] * step * step > largest:
+            largest = fit.curvature[j] * step * step
+    return largest
+
+
+@inner
+def _deviance(y: Outcome, fit: State) -> float:
+    """Half the mean deviance, from the means that `_reweigh` left."""
+    log_lik = 0.0
+    for i in range(len(fit.eta)):
+        eta, mean = fit.eta[i], fit.mean[i]
+        if y.family == POISSON:
+            cumulant = mean
+        elif abs(eta) > _CERTAIN:
+            eta = math.copysign(_CERTAIN, eta)
+            cumulant = 1e-9 + (eta if eta > 0 else 0.0)
+        else:
+            cumulant = eta - math.log(mean) if eta > 0 else -math.log(1 - mean)
+        log_lik += y.weights[i] * (y.values[i] * eta - cumulant)
+    return y.saturated_log_lik - log_lik
+
+
+@kernel
+def column_spreads(dense: Floats, weights: Floats, heaviest: int, mean: Floats, variance: Floats) -> None:
+    """Each column's weighted mean and variance, taken about one row's value so that a constant gives 0."""
+    for j in range(len(dense)):
+        origin, first, second = dense[j, heaviest], 0.0, 0.0
+        for i in range(len(weights)):
+            z = dense[j, i] - origin
+            first += weights[i] * z
+            second += weights[i] * z * z
+        mean[j], variance[j] = origin + first, second - first * first

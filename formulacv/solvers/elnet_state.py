@@ -1,0 +1,159 @@
+"""What the elastic-net kernel reads and writes. Kept apart from it so that importing needs no Numba."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+GAUSSIAN, BINOMIAL, POISSON = range(3)
+GRAM, DENSE, SPARSE = range(3)
+
+# The first lambda of an automatic sequence. Being finite, it leaves a ridge's coefficients just off zero.
+INFINITE_LAMBDA = 9.9e35
+
+
+class Columns(NamedTuple):
+    """The standardised columns, (x - centre) * inverse_scale, which are never written out.
+
+    DENSE: `dense` has a row for each column. SPARSE: `starts`, `rows` and `values` are compressed columns.
+    GRAM: `dense` holds the cross-products of the standardised columns, and there are no rows at all.
+
+    Wide dense data has a `sketch`: each column less `sketch_centre`, over `sketch_length`, in single
+    precision. It is quick to read, and rules out most columns; those in doubt are then measured exactly.
+    """
+
+    storage: int
+    centre: Floats
+    inverse_scale: Floats
+    dense: Floats
+    starts: Integers
+    rows: Integers
+    values: Floats
+    sketch: NDArray[np.float32]
+    sketch_centre: Floats
+    sketch_length: Floats
+
+
+class Outcome(NamedTuple):
+    """The response, with weights that sum to 1. Deviances are halved, and are means under those weights."""
+
+    family: int
+    values: Floats
+    weights: Floats
+    saturated_log_lik: float
+    null_deviance: float
+
+
+class Plan(NamedTuple):
+    """The penalty and the rules of the iteration, on the standardised scale."""
+
+    alpha: float
+    factor: Floats
+    lower: Floats
+    upper: Floats
+    usable: NDArray[np.bool_]
+    moves_intercept: bool
+    screens: bool
+    automatic: bool
+    step: float
+    stop_when_flat: bool
+    threshold: float
+    maxit: int
+
+
+TALLY = np.dtype(
+    [
+        ("intercept", float),
+        ("intercept_before", float),
+        ("total_q", float),
+        ("explained", float),
+        ("n_candidates", np.int64),
+        ("n_active", np.int64),
+        ("sweeps", np.int64),
+        ("unsettled", bool),
+    ],
+    align=True,
+)
+
+
+class State(NamedTuple):
+    """Where the iteration stands.
+
+    With working weights `q`, the weighted residual is `target - q * eta`. On cross-products, `target` is
+    instead each column's product with the residual. `active` lists the columns in the order they first moved.
+    """
+
+    q: Floats
+    target: Floats
+    eta: Floats
+    mean: Floats
+    residual: Floats
+    rough_residual: NDArray[np.float32]
+    b: Floats
+    b_before: Floats
+    curvature: Floats
+    gradient: Floats
+    is_candidate: NDArray[np.bool_]
+    is_active: NDArray[np.bool_]
+    candidates: Integers
+    active: Integers
+    tally: NDArray[Any]
+
+
+_NONE = np.empty(0)
+LEAST_SQUARES = Outcome(GAUSSIAN, _NONE, _NONE, 0.0, 1.0)
+
+
+def columns(storage: int, centre: Floats, inverse_scale: Floats, **parts: Any) -> Columns:
+    """Every storage gets arrays of the same types, so that one compiled kernel serves them all."""
+    no_index, no_sketch = np.empty(0, np.int64), np.empty((0, 0), np.float32)
+    dense = read_only(parts.pop("dense", np.empty((0, 0))))
+    unused = Columns(
+        storage, centre, inverse_scale, dense, no_index, no_index, _NONE, no_sketch, _NONE, _NONE
+    )
+    return unused._replace(**parts)
+
+
+def read_only(matrix: Floats) -> Floats:
+    """pandas lends its arrays read-only, and Numba would compile again for any that are not."""
+    view = np.ascontiguousarray(matrix).view()
+    view.flags.writeable = False
+    return view
+
+
+def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, intercept: float = 0.0) -> State:
+    """The state with every coefficient at 0. It shares no memory with its arguments."""
+    n, p = len(q), len(x.centre)
+    own_q, own_target, own_eta, mean, residual = _on_cache_lines([n, len(target), n, n, n])
+    own_q[:], own_target[:], own_eta[:] = q, target, eta
+    b, b_before, curvature, gradient = np.zeros((4, p))
+    is_candidate, is_active = np.zeros((2, p), bool)
+    candidates, active = np.zeros((2, p), np.int64)
+    return State(
+        q=own_q,
+        target=own_target,
+        eta=own_eta,
+        mean=mean,
+        residual=residual,
+        rough_residual=np.empty(x.sketch.shape[1], np.float32),
+        b=b,
+        b_before=b_before,
+        curvature=curvature,
+        gradient=gradient,
+        is_candidate=is_candidate,
+        is_active=is_active,
+        candidates=candidates,
+        active=active,
+        tally=np.array([(intercept, intercept, 1.0, 0.0, 0, 0, 0, False)], TALLY),
+    )
+
+
+def _on_cache_lines(lengths: list[int]) -> list[Floats]:
+    """Empty vectors that each start a cache line, so that no vector load or store straddles two."""
+    room = max(lengths) // 8 * 8 + 8
+    memory = np.empty(room * len(lengths) + 8)
+    skip = -memory.ctypes.data % 64 // 8
+    return [memory[skip + room * at :][:length] for at, length in enumerate(lengths)]
