@@ -1,0 +1,42 @@
+"""Turns the `folds=` argument into drawn folds."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError
+from formulacv.sampling.folds import Folds, from_ids, from_splits, leave_one_out
+from formulacv.sampling.schemes import Lookup, Scheme, codes, kfold
+from formulacv.sampling.stream import RRandom, as_stream
+
+
+def draw_folds(folds: Any, n: int, seed: int | RRandom, lookup: Lookup, y: Any = None) -> Folds:
+    """Folds for `n` rows, from a count, "loo", a scheme, a splitter, a column's name or fold ids.
+
+    `lookup(name, value)` gives a column or vector on those rows; for a formula it is `Sample.vector`.
+    """
+    stream = as_stream(seed)
+    if isinstance(folds, Real):
+        folds = kfold(folds)  # type: ignore[arg-type]
+    if isinstance(folds, Scheme):
+        return folds.deal(n, stream, lookup)
+    if isinstance(folds, str) and folds.lower() in ("loo", "loocv"):
+        return leave_one_out(n)
+    if hasattr(folds, "get_n_splits"):
+        try:
+            pairs = [
+                (np.asarray(train), np.asarray(test)) for train, test in folds.split(np.zeros((n, 1)), y)
+            ]
+        except ValueError as error:
+            raise ArgumentError(
+                f"{type(folds).__name__} could not split the {n} rows: {error} "
+                "For groups or strata, use kfold(k, group=, strata=)."
+            ) from error
+        return from_splits(n, pairs, f"{len(pairs)} splits from {type(folds).__name__}")
+    if not isinstance(folds, str) and not hasattr(folds, "__len__"):
+        raise ArgumentError(
+            "folds must be a number, 'loo', a scheme such as kfold(5), a column's name, fold ids or a "
+            f"scikit-learn splitter; got {folds!r}."
+        )
+    return from_ids(codes("the fold id", lookup("folds", folds)))

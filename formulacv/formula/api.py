@@ -1,0 +1,43 @@
+"""From a formula and data to a model frame, and `model_matrix`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from formulacv.formula.design import make_design
+from formulacv.formula.frame import Frame
+from formulacv.formula.functions import builtin
+from formulacv.formula.parser import parse_formula
+from formulacv.formula.rows import usable_rows
+from formulacv.formula.syntax import Node
+from formulacv.formula.table import Scope, Table, caller_scope
+from formulacv.formula.terms import expand
+
+
+def captured(table: Table, nodes: Iterable[Node], scope: Scope) -> Table:
+    """`table`, with the caller's variables and functions that `nodes` name."""
+    return table.capturing(nodes, scope, lambda name: builtin(name) is not None)
+
+
+def model_matrix(formula: str, data: Any = None) -> pd.DataFrame:
+    """A formula's design matrix: R's columns, in R's order, under R's names.
+
+    Rows with a missing value are left out, and the others keep the data's labels. Levels that no
+    remaining row has are dropped, as in `lm`.
+
+    R: ``model.matrix(formula, data)``
+
+    >>> from formulacv import load_data, model_matrix
+    >>> model_matrix("mpg ~ factor(origin) + log(weight)", load_data("auto")).head(2)
+       (Intercept)  factor(origin)2  factor(origin)3  log(weight)
+    0          1.0              0.0              0.0     8.161660
+    1          1.0              0.0              0.0     8.214194
+    """
+    parsed, table = parse_formula(formula), Table(data)
+    terms = expand(parsed, table.columns)
+    frame = Frame(captured(table, parsed.sides, caller_scope()))
+    rows = usable_rows(frame, list(terms.variables), terms.predictors)
+    design = make_design(terms, frame, rows)
+    index = frame.table.data.index[rows]
+    return pd.DataFrame(design.matrix(frame, rows), index=index, columns=design.names, copy=False)

@@ -1,0 +1,200 @@
+"""The model frame: expressions evaluated on a table, and what they learned from it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import FormulaCVError
+from formulacv.formula import callers
+from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
+from formulacv.formula.functions.factors import CONTRASTS
+from formulacv.formula.functions.mathematics import subscript
+from formulacv.formula.storage import to_value
+from formulacv.formula.syntax import Node
+from formulacv.formula.table import Table
+from formulacv.formula.values import EVERY_ROW, Contrast, Rows, Value
+
+_CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "np.inf": math.inf, "np.nan": math.nan}
+
+
+@dataclass(frozen=True, eq=False)
+class _Learned:
+    """How to get one node's value on any data: `transform` of the arguments at `places`, or `constant`."""
+
+    constant: Value | None = None
+    transform: Callable[..., Value] | None = None
+    places: tuple[int, ...] = ()
+    # Whether it came from the rows, and so must be learned again in each training fold.
+    from_rows: bool = False
+
+
+class Frame:
+    """Evaluates expressions on every row of a table, learning only from the rows in `seen`."""
+
+    def __init__(self, table: Table, seen: Rows = EVERY_ROW) -> None:
+        self.table = table
+        self.seen = seen
+        self.parent: Frame | None = None
+        self._learned: dict[str, _Learned] = {}
+        self._values: dict[str, Any] = {}
+        self._learns: dict[str, bool] = {}
+        self._replaying = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_values": {}}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def relearned(self, rows: Rows) -> "Frame":
+        """The same table, learning afresh from `rows`. Values that learn nothing are shared."""
+        frame = Frame(self.table, rows)
+        frame.parent = self.parent or self
+        return frame
+
+    def applied_to(self, data: Any) -> "Frame":
+        """New data, evaluated with all that was learned here frozen."""
+        frame = Frame(Table(data))
+        frame._learned = (self.parent._learned if self.parent else {}) | self._learned
+        frame._replaying = True
+        return frame
+
+    def over(self, table: Table) -> "Frame":
+        """This frame, on a table of the same rows that has captured more of the caller's variables."""
+        frame = Frame(table, self.seen)
+        frame.parent = self.parent.over(table) if self.parent else None
+        frame._learned, frame._values = dict(self._learned), dict(self._values)
+        return frame
+
+    def learns(self, node: Node) -> bool:
+        """Whether a node's values depend on which rows are seen."""
+        if self.parent:
+            return self.parent.learns(node)
+        if node.key not in self._learns:
+            self[node]
+            found = (self._learned.get(inner.key) for inner in node.walk())
+            self._learns[node.key] = any(one and one.from_rows for one in found)
+        return self._learns[node.key]
+
+    def variable(self, node: Node) -> Value:
+        """A node's value, which must have an entry for each row."""
+        value = self[node]
+        if value is None or isinstance(value, Contrast) or len(value) != len(self):
+            size = 0 if value is None or isinstance(value, Contrast) else len(value)
+            raise node.error(
+                f"{node.text} has {size} value{'s' * (size != 1)}, but the data has {len(self)} rows."
+            )
+        return value
+
+    def __getitem__(self, node: Node) -> Any:
+        if node.key not in self._values:
+            if self.parent and not self.parent.learns(node):
+                return self.parent[node]
+            with np.errstate(all="ignore"):
+                self._values[node.key] = self._evaluate(node)
+        return self._values[node.key]
+
+    def _evaluate(self, node: Node) -> Any:
+        if learned := self._learned.get(node.key):
+            if learned.transform is None:
+                return learned.constant
+            if isinstance(learned.transform, callers.AcrossRows) and self._replaying:
+                raise learned.transform.refusal(node)
+            return _placed(node, learned.transform, *(self[node.args[at]] for at in learned.places))
+        if node.key in self.table.outside:
+            value = self.table.outside[node.key]
+            if len(value) != len(self) or len(value) == 1:
+                self._learned[node.key] = _Learned(value)
+            return value
+        match node.kind:
+            case "literal":
+                return None if node.value is None else _placed(node, to_value, node.value)
+            case "name" | "member":
+                return self._column(node, node.value)
+            case "group":
+                return self[node.args[0]]
+            case "index":
+                return self._indexed(node)
+            case "unary":
+                return self._operation(node, f"unary {node.value}", self[node.args[0]])
+            case "chain":
+                value = self[node.args[0]]
+                for sign, operand in zip(node.value, node.args[1:]):
+                    value = self._operation(node, sign, value, self[operand])
+                return value
+        return self._call(node)
+
+    def _column(self, node: Node, name: str) -> Value:
+        # New data has no frame to the left of $, so there frame$x is its column x.
+        if node.kind == "member" and not self._replaying:
+            raise node.args[0].error(f"no data frame named {node.args[0].text!r} to take {name!r} from.")
+        if name in self.table:
+            return _placed(node, lambda: to_value(self.table.series(name)), about=f"column {name!r}: ")
+        if name in _CONSTANTS:
+            value = to_value(_CONSTANTS[name])
+            self._learned[node.key] = _Learned(value)
+            return value
+        if name == ".":
+            raise node.error("the dot can only be a term on the right side, not part of a call.")
+        raise node.error(self.table.unknown(name) + " It is needed in newdata." * self._replaying)
+
+    def _indexed(self, node: Node) -> Value:
+        if self._replaying and node.args[0].key not in self._learned and isinstance(node.args[-1].value, str):
+            return self._column(node, node.args[-1].value)
+        x, *where = (self[arg] for arg in node.args)
+        if x is None or isinstance(x, Contrast):
+            raise node.error("this cannot be subscripted.")
+        return _placed(node, subscript, x, where, -1 if self._replaying else len(self))
+
+    def _operation(self, node: Node, sign: str, *operands: Any) -> Value:
+        function = builtin(sign)
+        if function is None:
+            raise node.error(f"the operator {sign} is not supported inside a call; make the column first.")
+        if any(value is None or isinstance(value, Contrast) for value in operands):
+            raise node.error(f"{sign} needs a value on each side.")
+        return _placed(node, function.run, *operands)
+
+    def _call(self, node: Node) -> Any:
+        function, own = builtin(node.function), self.table.functions.get(node.value)
+        if function is None and own is None:
+            raise replace(node, end=node.start + len(node.value)).error(advice_for(node.function))
+        values = [self._argument(node, at) for at in range(len(node.args))]
+        seen = Seen(-1 if self._replaying else len(self), self.seen, relearning=self.parent is not None)
+        if node.function == "cut":
+            seen.learned = [value for arg, value in zip(node.args, values) if self.learns(arg)]
+        if node.function == "cbind":
+            names = (arg.value if arg.kind == "name" else "" for arg in node.args)
+            seen.names = [label or name for label, name in zip(node.labels, names)]
+        if function:
+            result = _placed(node, function.call, node.labels, values, seen)
+        else:
+            result = _placed(node, callers.call, own, node.labels, values, seen)
+        if isinstance(result, Frozen):
+            if isinstance(result.transform, callers.AcrossRows) and self.parent:
+                raise result.transform.refusal(node)
+            places = tuple(next(at for at, value in enumerate(values) if value is x) for x in result.inputs)
+            self._learned[node.key] = _Learned(None, result.transform, places, seen.looked)
+            return _placed(node, result.transform, *result.inputs)
+        if seen.looked or own:
+            self._learned[node.key] = _Learned(result, from_rows=seen.looked)
+        return result
+
+    def _argument(self, call: Node, at: int) -> Any:
+        arg = call.args[at]
+        if call.function == "C" and (at or call.labels[at] == "contr") and arg.text in CONTRASTS:
+            return Contrast(CONTRASTS[arg.text])
+        value = self[arg]
+        if isinstance(value, Contrast) and (call.function != "C" or at == 0):
+            raise arg.error("a contrast can only be the second argument of C().")
+        return value
+
+
+def _placed(node: Node, function: Callable[..., Any], *args: Any, about: str = "") -> Any:
+    """Call `function`, and underline `node` in any error that it raises."""
+    try:
+        return function(*args)
+    except FormulaCVError as error:
+        raise node.error(f"{about or f'in {node.text[:60]}: '}{error}", type(error)) from error.__cause__

@@ -1,0 +1,94 @@
+"""`poly` and `polym`, orthogonal and raw, in one variable or several."""
+
+from dataclasses import dataclass
+from functools import reduce
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import DataError, LimitError
+from formulacv.formula.functions.operators import alike
+from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
+from formulacv.formula.functions.summaries import finite
+from formulacv.formula.newton import Newton, newton
+from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Value, numbers, side_by_side
+
+MAX_DEGREE = 100
+MAX_COLUMNS = 10_000
+
+
+@define("poly", "polym")
+def poly(*values: Value, degree: Any = None, raw: Any = False, simple: Any = False, seen: Seen) -> Frozen:
+    if degree is None and len(values) > 1 and len(values[-1]) == 1:
+        values, degree = values[:-1], values[-1]
+    degree = whole("the degree", 1 if degree is None else degree, 1, MAX_DEGREE)
+    count = len(alike(*_inputs(values)))
+    if comb(degree + count, count) > MAX_COLUMNS:
+        raise LimitError(f"this polynomial has more than {MAX_COLUMNS:,} columns; lower its degree.")
+    bases = None
+    if not scalar("raw", raw):
+        bases = tuple(orthogonal(finite(x), degree) for x in _inputs(tuple(map(seen, values))))
+    return Frozen(_Polynomial(_degrees(count, degree)[1:], degree, bases), *values)
+
+
+@dataclass(frozen=True, eq=False)
+class Orthogonal:
+    """Polynomials of unit length that are orthogonal on the values that they were learned from."""
+
+    basis: Newton
+    mixing: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        columns = side_by_side(*self.basis.columns(x, len(self.mixing) - 1))
+        return (self.mixing[1:].T @ columns.T).T + self.mixing[0]
+
+
+def orthogonal(x: Floats, degree: int) -> Orthogonal:
+    basis = newton(x, degree)
+    if len(basis.noise) < degree:
+        raise DataError(
+            f"the degree must be less than the number of distinct values, which is {len(basis.noise) + 1}; "
+            f"got {degree}."
+        )
+    # In pieces that fit the cache, which also bounds the memory that tall data takes.
+    pieces = (x[start : start + 8192] for start in range(0, len(x), 8192))
+    triangles = [np.linalg.qr(side_by_side(np.ones(len(p)), *basis.columns(p, degree)), "r") for p in pieces]
+    triangle = triangles[0] if len(triangles) == 1 else np.linalg.qr(np.vstack(triangles), "r")
+    return Orthogonal(basis, (np.linalg.inv(triangle) * np.sign(np.diag(triangle)))[:, 1:])
+
+
+@dataclass(frozen=True, eq=False)
+class _Polynomial:
+    degrees: tuple[tuple[int, ...], ...]
+    degree: int
+    bases: tuple[Orthogonal, ...] | None
+
+    def __call__(self, *values: Value) -> Matrix:
+        suffixes = tuple(".".join(map(str, column)) for column in self.degrees)
+        inputs = tuple(np.broadcast_arrays(*_inputs(values)))
+        return Matrix(suffixes, inputs, self.columns, self.degrees, self.bases is not None)
+
+    def columns(self, *inputs: Floats) -> Floats:
+        if self.bases:
+            single = [basis(x) for basis, x in zip(self.bases, inputs)]
+        else:
+            single = [side_by_side(*(x**power for power in range(1, self.degree + 1))) for x in inputs]
+        if len(single) == 1:
+            return single[0]
+        parts = (
+            [one[:, power - 1] for one, power in zip(single, column) if power] for column in self.degrees
+        )
+        return side_by_side(*(reduce(np.multiply, part) for part in parts))
+
+
+def _inputs(values: tuple[Value, ...]) -> list[Floats]:
+    return [x for v in values for x in (v.at(EVERY_ROW).T if isinstance(v, Matrix) else [numbers(v)])]
+
+
+def _degrees(count: int, total: int) -> tuple[tuple[int, ...], ...]:
+    """Each way to share at most `total` degrees among `count` variables, the first varying fastest."""
+    found: list[tuple[int, ...]] = [()]
+    for _ in range(count):
+        found = [(power, *later) for later in found for power in range(total - sum(later) + 1)]
+    return tuple(found)

@@ -1,0 +1,169 @@
+"""How a function joins the language, and R's rules for matching its arguments.
+
+A definition is a Python function under `@define`. It gets values and returns a value:
+
+    @define("logit")
+    def logit(p):
+        return np.log(numbers(p) / (1 - numbers(p)))
+
+One that learns from the data takes a keyword `seen`, and looks at its input only through `seen(x)`,
+which keeps to the training rows. What it returns is then frozen for new data: a value (a mean), or
+a `Frozen` transform (a spline with its knots).
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from formulacv.errors import FormulaError, listed, suggest
+from formulacv.formula.values import Factor, Rows, Value, numbers, take
+
+Definition = TypeVar("Definition", bound=Callable[..., Any])
+
+
+@dataclass
+class Seen:
+    """What one call may learn from: the training rows of a table of `n` rows."""
+
+    n: int
+    rows: Rows
+    # The arguments that were themselves learned, and each argument's name for `cbind`.
+    learned: Sequence[Any] = ()
+    names: Sequence[str] = ()
+    relearning: bool = False
+    looked: bool = False
+
+    def __call__(self, value: Value) -> Value:
+        if value is None or len(value) != self.n:
+            return value
+        self.looked = True
+        return take(value, self.rows)
+
+
+class Frozen:
+    """A transform with all that it learned built in, and the arguments that it applies to."""
+
+    def __init__(self, transform: Callable[..., Value], *inputs: Value) -> None:
+        self.transform = transform
+        self.inputs = inputs
+
+
+class Function:
+    def __init__(self, name: str, run: Callable[..., Any]) -> None:
+        self.name, self.run = name, run
+        parameters = dict(inspect.signature(run).parameters)
+        self.sees = parameters.pop("seen", None) is not None
+        self.dots = any(one.kind is one.VAR_POSITIONAL for one in parameters.values())
+        named = [one for one in parameters.values() if one.kind is not one.VAR_POSITIONAL]
+        self.spelling = {one.name.rstrip("_").replace("_", "."): one.name for one in named}
+        self.leading = [one.name for one in named if one.kind is one.POSITIONAL_OR_KEYWORD]
+        self.required = [one.name for one in named if one.default is one.empty]
+
+    def call(self, labels: Sequence[str | None], values: Sequence[Any], seen: Seen) -> Any:
+        """Match arguments as R does: by name, then by the start of a name, then by position."""
+        named: dict[str, Any] = {}
+        rest = []
+        for label, value in zip(labels, values):
+            parameter = label and self._parameter(label)
+            if parameter in named:
+                raise FormulaError(f"{self.name}() was given {label!r} twice.")
+            if parameter:
+                named[parameter] = value
+            else:
+                rest.append(value)
+        for parameter in self.leading:
+            if parameter not in named and rest:
+                named[parameter] = rest.pop(0)
+        if rest and not self.dots:
+            raise FormulaError(f"{self.name}() has too many arguments; it takes {listed(self.spelling)}.")
+        absent = [name for name in self.required if named.get(name) is None]
+        if absent or (self.dots and (not rest or any(value is None for value in rest))):
+            raise FormulaError(
+                f"{self.name}() needs {f'its argument {absent[0]!r}' if absent else 'values'}."
+            )
+        return self.run(*rest, **named, **({"seen": seen} if self.sees else {}))
+
+    def _parameter(self, label: str) -> str | None:
+        label = label.replace("_", ".")
+        if label in self.spelling:
+            return self.spelling[label]
+        if self.name in ("c", "cbind") or (self.dots and label == "x"):
+            return None
+        starts = [name for name in self.spelling if name.startswith(label)]
+        if len(starts) != 1:
+            hint = suggest(label, self.spelling) or (
+                f" It takes {listed(self.spelling)}." if self.spelling else ""
+            )
+            raise FormulaError(f"{self.name}() has no argument {label!r}.{hint}")
+        return self.spelling[starts[0]]
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def define(*names: str) -> Callable[[Definition], Definition]:
+    def register(run: Definition) -> Definition:
+        FUNCTIONS.update({name: Function(name, run) for name in names})
+        return run
+
+    return register
+
+
+def builtin(name: str) -> Function | None:
+    """Our function of that name. `numpy.` and `math.` are other spellings of `np.`."""
+    module, _, rest = name.partition(".")
+    return FUNCTIONS.get(f"np.{rest}" if module in ("numpy", "math") else name)
+
+
+def scalar(name: str, value: Any) -> float:
+    """An argument that must be one number; a Python default passes through."""
+    if isinstance(value, int | float):
+        return value
+    if (
+        value is None
+        or isinstance(value, Factor)
+        or len(value) != 1
+        or not abs(numbers(value)[0]) < float("inf")
+    ):
+        raise FormulaError(f"{name} must be a single finite number, TRUE or FALSE.")
+    return float(numbers(value)[0])
+
+
+def whole(name: str, value: Any, least: int = 1, most: int = 10_000) -> int:
+    number = scalar(name, value)
+    if number % 1 or not least <= number <= most:
+        raise FormulaError(f"{name} must be a whole number from {least} to {most:,}; got {number:g}.")
+    return int(number)
+
+
+def word(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, Factor) or len(value) != 1 or value.codes[0] < 0:
+        raise FormulaError(f"{name} must be a single quoted string.")
+    return value.levels[value.codes[0]]
+
+
+_ELSEWHERE = {
+    "lag lead L l F f d D diff shift": "would take other rows' values, which R's lm does not do either. "
+    "Make the column first, as in data.groupby('id')['x'].shift(1).",
+    "s te ti t2 lo gam pspline rcs cr cc": "is a smoother from another package. Write ns(x, df) or bs(x, df).",
+    "i fe": "belongs to fixest. Write factor(g), or factor(g):x for slopes by group.",
+    "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
+    "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
+    "Surv strata": "belongs to survival models, which are not supported.",
+    "ave tapply cumsum rank trend season": "works across rows. Make the column first, with pandas.",
+    "center standardize": "is patsy's. Write scale(x, scale = FALSE) to centre, or scale(x).",
+}
+_ADVICE = {name: advice for names, advice in _ELSEWHERE.items() for name in names.split()}
+
+
+def advice_for(name: str) -> str:
+    """What to say about a function that we do not have."""
+    if name in _ADVICE:
+        return f"{name}() {_ADVICE[name]}"
+    hint = suggest(name, filter(lambda known: known[0].isalpha(), FUNCTIONS))
+    return f"no function {name!r}." + (
+        hint or " Define it in Python before the call, or make the column first."
+    )

@@ -1,0 +1,108 @@
+"""`bs` and `ns`: B-splines and natural cubic splines, extrapolating as R's do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import DataError, FormulaError, warn
+from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
+from formulacv.formula.functions.summaries import finite, quantiles
+from formulacv.formula.values import Floats, Matrix, Value, numbers
+
+MAX_DF = 1000
+
+
+@define("bs")
+def bs(
+    x: Value,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: Any = False,
+    Boundary_knots: Any = None,
+    *,
+    seen: Seen,
+) -> Frozen:
+    degree, dropped = whole("degree", degree, 1, 20), int(not scalar("intercept", intercept))
+    sequence = _knots(x, df, knots, Boundary_knots, degree, degree + 1 - dropped, seen)
+    return Frozen(_Spline(sequence, np.eye(len(sequence) - degree - 1)[:, dropped:], degree, False), x)
+
+
+@define("ns")
+def ns(
+    x: Value,
+    df: Any = None,
+    knots: Any = None,
+    intercept: Any = False,
+    Boundary_knots: Any = None,
+    *,
+    seen: Seen,
+) -> Frozen:
+    dropped = int(not scalar("intercept", intercept))
+    sequence = _knots(x, df, knots, Boundary_knots, 3, 2 - dropped, seen)
+    plain = np.eye(len(sequence) - 4)[:, dropped:]
+    # Keep the combinations of B-splines that have no curvature at either boundary.
+    curvature = _Spline(sequence, plain, 3, False).curve(sequence[[3, -4]], 2)
+    return Frozen(_Spline(sequence, plain @ np.linalg.qr(curvature.T, "complete")[0][:, 2:], 3, True), x)
+
+
+def _knots(x: Value, df: Any, knots: Any, boundary: Any, degree: int, least_df: int, seen: Seen) -> Floats:
+    """The whole knot sequence. `least_df` is the number of columns without interior knots."""
+    if boundary is None:
+        known = finite(seen(x))
+        low, high = known.min(), known.max()
+    elif len(boundary) == 2:
+        low, high = np.sort(numbers(boundary))
+    else:
+        raise FormulaError("Boundary.knots must be two numbers.")
+    if not -np.inf < low < high < np.inf:
+        raise DataError("a spline needs two distinct, finite boundary knots; is the variable constant?")
+    count = 0 if df is None or knots is not None else whole("df", df, 1, MAX_DF) - least_df
+    if count < 0 and not seen.relearning:
+        warn(f"df is too small for this spline, so {least_df} is used, as in R.")
+    inner = np.array([]) if knots is None else numbers(knots)
+    if count > 0:
+        known = finite(seen(x))
+        known = finite(np.where((known >= low) & (known <= high), known, np.nan))
+        inner = _inside(quantiles(known, np.linspace(0, 1, count + 2)[1:-1]), low, high)
+    if not np.isfinite(inner).all() or len(inner) > MAX_DF:
+        raise FormulaError(f"knots must be at most {MAX_DF:,} finite numbers.")
+    return np.sort(np.concatenate([np.repeat([low, high], degree + 1), inner]))
+
+
+def _inside(knots: Floats, low: float, high: float) -> Floats:
+    """Ties can put a quantile on the boundary; R moves it an eighth of the way to the next knot."""
+    if (knots == low).all() or (knots == high).all():
+        raise DataError(
+            "so many values are tied that every interior knot falls on the boundary; pass knots= or raise df."
+        )
+    knots = np.where(knots == low, low + (knots[knots > low].min() - low) / 8, knots)
+    return np.where(knots == high, high - (high - knots[knots < high].max()) / 8, knots)
+
+
+@dataclass(frozen=True, eq=False)
+class _Spline:
+    knots: Floats
+    coefficients: Floats
+    degree: int
+    natural: bool
+
+    def __call__(self, x: Value) -> Matrix:
+        suffixes = tuple(str(at + 1) for at in range(self.coefficients.shape[1]))
+        return Matrix(suffixes, (numbers(x),), self.columns)
+
+    def curve(self, x: Floats, derivative: int = 0) -> Floats:
+        from scipy.interpolate import BSpline
+
+        coefficients = np.ascontiguousarray(self.coefficients)
+        return BSpline.construct_fast(self.knots, coefficients, self.degree)(x, derivative)
+
+    def columns(self, x: Floats) -> Floats:
+        if not self.natural:
+            return self.curve(x)
+        edge = np.clip(x, self.knots[3], self.knots[-4])
+        values, outside = self.curve(edge), np.flatnonzero(edge != x)
+        if len(outside):
+            values[outside] += (x - edge)[outside, None] * self.curve(edge[outside], 1)
+        return values

@@ -1,0 +1,100 @@
+"""Which rows a model can use: those complete in every variable, with nothing infinite in them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.errors import DataError, listed, warn
+from formulacv.formula.frame import Frame
+from formulacv.formula.syntax import Node
+from formulacv.formula.values import (
+    EVERY_ROW,
+    Factor,
+    Logical,
+    Matrix,
+    Rows,
+    Value,
+    missing,
+    stray_text,
+    take,
+)
+
+
+def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_ROW) -> Rows:
+    """Those of `rows` in which no variable is missing. That may be none."""
+    gaps = None
+    for node in variables:
+        if not _all_finite(value := frame.variable(node)):
+            gaps = missing(value) if gaps is None else gaps | missing(value)
+    if gaps is None or not gaps[rows].any():
+        return rows
+    return np.flatnonzero(~gaps) if isinstance(rows, slice) else rows[~gaps[rows]]
+
+
+def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Rows = EVERY_ROW) -> Rows:
+    """The complete rows for a fit. `used` are the variables that reach its matrix, which are checked too."""
+    if not len(frame):
+        for node in variables:
+            frame[node]
+        raise DataError("the data has no rows.")
+    rows = complete_rows(frame, variables, among)
+    if rows is not among:
+        _explain_gaps(frame, variables, among, len(np.arange(len(frame))[rows]))
+    for node in used:
+        value = frame[node]
+        if isinstance(value, Factor):
+            if value.text and node.kind in ("name", "member") and (reason := stray_text(value)):
+                raise node.error(
+                    f"{node.text} cannot be used: {reason} If it does hold categories, write factor({node.text}).",
+                    DataError,
+                )
+        elif not _all_finite(value):
+            columns = value.inputs if isinstance(value, Matrix) else [getattr(value, "values", value)]
+            infinite = np.logical_or.reduce([np.isinf(column[rows]) for column in columns])
+            if infinite.any():
+                raise node.error(
+                    f"{node.text} is infinite in {_some_rows(frame, rows, infinite)}. "
+                    "Leave those rows out with subset=, or change the transform or the data.",
+                    DataError,
+                )
+    return rows
+
+
+def _all_finite(value: Value) -> bool:
+    if isinstance(value, Matrix):
+        return all(map(_all_finite, value.inputs))
+    if isinstance(value, Factor):
+        return bool(value.codes.min(initial=0) >= 0)
+    values = value.values if isinstance(value, Logical) else value
+    return values.dtype.kind in "iu" or bool(np.isfinite(values).all())
+
+
+def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -> None:
+    gaps = {node: missing(take(frame[node], among)) for node in variables}
+    if not left:
+        counts = sorted(
+            ((int(gap.sum()), node.text) for node, gap in gaps.items() if gap.any()), reverse=True
+        )
+        worst = ", ".join(f"{text} in {count}" for count, text in counts[:5])
+        raise DataError(
+            f"no row is complete. Of the {len(gaps[variables[0]])} rows, values are missing for {worst}. "
+            "Leave out the variables that are mostly missing."
+        )
+    for node, gap in gaps.items():
+        if node.args and node.kind != "member" and gap.any():
+            sources = [inner for inner in node.walk() if inner.kind == "name" and inner.value in frame.table]
+            for source in sources:
+                gap = gap & ~missing(take(frame[source], among))
+            on_purpose = any(inner.text == "NA" for inner in node.walk())
+            if sources and gap.any() and not on_purpose:
+                warn(
+                    f"{node.text} is undefined in {_some_rows(frame, among, gap)}, which are dropped, as in R."
+                )
+
+
+def _some_rows(frame: Frame, rows: Rows, marked: NDArray[np.bool_]) -> str:
+    labels = frame.table.data.index[rows][marked]
+    return (
+        f"{len(labels):,} of the rows (labelled {listed(labels[:3].tolist())}{', ...' * (len(labels) > 3)})"
+    )

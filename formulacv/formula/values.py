@@ -1,0 +1,228 @@
+"""The kinds of value that an expression can have, and R's conversions between them.
+
+Numbers are one-dimensional arrays in their own storage type, NaN or NaT when missing. A scalar is an
+array of length one, as in R.
+"""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from formulacv.errors import DataError, FormulaError
+from formulacv.formula.syntax import number_text
+
+Floats = NDArray[np.float64]
+# Row numbers, or a slice of the rows.
+Rows = NDArray[np.intp] | slice
+EVERY_ROW = slice(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Logical:
+    """TRUE, FALSE and NA, as 1, 0 and NaN."""
+
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a factor is coded beside an intercept."""
+
+    kind: str
+    base: str | int | None = None
+    how_many: int | None = None
+    numbered: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Codes into `levels`, -1 when missing. Plain text is held this way too, with `text` set."""
+
+    codes: NDArray[Any]
+    levels: tuple[str, ...]
+    ordered: bool = False
+    text: bool = False
+    contrast: Contrast | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def codes_in(self, levels: Sequence[str], rows: Rows = EVERY_ROW, unknown: int = -1) -> NDArray[Any]:
+        """The codes of `rows` among other levels, matched by label."""
+        if levels == self.levels:
+            return self.codes[rows]
+        place = {level: at for at, level in enumerate(levels)}
+        return np.array([*(place.get(level, unknown) for level in self.levels), -1])[self.codes[rows]]
+
+    def counts(self, rows: Rows = EVERY_ROW) -> NDArray[np.intp]:
+        return np.bincount(np.add(self.codes[rows], 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
+
+    def used_levels(self) -> tuple[str, ...]:
+        return tuple(level for level, count in zip(self.levels, self.counts()) if count)
+
+    def labels(self) -> NDArray[Any]:
+        return np.array([*self.levels, None], object)[self.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Several columns, computed from `inputs` only for the rows asked for, so tall data stays small."""
+
+    suffixes: tuple[str, ...]
+    inputs: tuple[Floats, ...]
+    compute: Callable[..., Floats]
+    # For polynomials: each column's degree in each input, and whether lower degrees are mixed in.
+    degrees: tuple[tuple[int, ...], ...] | None = None
+    orthogonal: bool = False
+
+    def __len__(self) -> int:
+        return len(self.inputs[0])
+
+    def at(self, rows: Rows) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.compute(*(column[rows] for column in self.inputs))
+
+
+Value = NDArray[Any] | Logical | Factor | Matrix
+
+
+def side_by_side(*columns: Floats) -> Floats:
+    return np.array(columns, float).T
+
+
+def take(value: Value, rows: Rows) -> Value:
+    if isinstance(value, Logical):
+        return Logical(value.values[rows])
+    if isinstance(value, Factor):
+        return Factor(value.codes[rows], value.levels, value.ordered, value.text, value.contrast)
+    if isinstance(value, Matrix):
+        inputs = tuple(column[rows] for column in value.inputs)
+        return Matrix(value.suffixes, inputs, value.compute, value.degrees, value.orthogonal)
+    return value[rows]
+
+
+def missing(value: Value) -> NDArray[np.bool_]:
+    if isinstance(value, Factor):
+        return value.codes < 0
+    if isinstance(value, Matrix):
+        return np.logical_or.reduce([np.isnan(column) for column in value.inputs])
+    return np.isnan(value.values if isinstance(value, Logical) else value)
+
+
+def numbers(value: Value | None) -> Floats:
+    """A value in float64. Dates are days since 1970, and durations are days."""
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind == "M":
+            value = value - np.datetime64(0, "D")
+        return value / np.timedelta64(1, "D") if value.dtype.kind == "m" else value.astype(float, copy=False)
+    if isinstance(value, Logical):
+        return value.values
+    if isinstance(value, Matrix) and len(value.suffixes) == 1:
+        return value.at(EVERY_ROW)[:, 0]
+    if isinstance(value, Factor):
+        example = f" such as {value.levels[0]!r}" if value.levels else ""
+        raise DataError(
+            (value.text and stray_text(value))
+            or f"numbers are needed here, but this is {'text' if value.text else 'a factor'}{example}. "
+            "Convert the column with pd.to_numeric, or compare it with ==."
+        )
+    raise FormulaError(f"one column of numbers is needed here, not {'NULL' if value is None else 'several'}.")
+
+
+def categories(value: Value) -> Factor:
+    """Any one-column value as a factor, its levels sorted as R sorts them."""
+    if isinstance(value, Factor):
+        return value
+    if isinstance(value, Logical):
+        return Factor(np.nan_to_num(value.values, nan=-1).astype(np.int8), ("FALSE", "TRUE"))
+    column = value if isinstance(value, np.ndarray) else numbers(value)
+    codes, distinct = pd.factorize(column, sort=True)
+    return labelled(codes, level_labels(distinct))
+
+
+def level_labels(distinct: NDArray[Any]) -> list[str]:
+    if distinct.dtype.kind == "M":
+        return list(pd.DatetimeIndex(distinct).astype(str))
+    if distinct.dtype.kind in "iu":
+        return list(map(str, distinct.tolist()))
+    # A float32 is labelled by the shortest decimal that it stands for.
+    exact = distinct.astype(str).astype(float) if distinct.dtype == np.float32 else numbers(distinct)
+    return list(map(number_text, exact.tolist()))
+
+
+def labelled(codes: NDArray[Any], labels: Sequence[str], ordered: bool = False) -> Factor:
+    """A factor from codes into `labels`. Equal labels make one level, as 0.3 and 0.1 + 0.2 do."""
+    levels = tuple(dict.fromkeys(labels))
+    codes = codes.astype(np.int32 if codes.itemsize > 4 else codes.dtype, copy=False)
+    return Factor(Factor(codes, tuple(labels)).codes_in(levels), levels, ordered)
+
+
+def text(strings: Any) -> Factor:
+    """Text, with None or NaN for missing, as a factor in R's order."""
+    codes, distinct = pd.factorize(np.array(strings, object) if isinstance(strings, list) else strings)
+    found = Factor(codes, tuple(distinct.tolist()))
+    levels = tuple(sorted(found.levels, key=_collation))
+    return Factor(found.codes_in(levels).astype(np.int32), levels, text=True)
+
+
+# English collation, as R's default locales have it: spaces, punctuation, digits, letters.
+_PUNCTUATION = "\t\n\r _-–—,;:!?.'’\"()[]{}@*/\\&#%`^+<=>|~$£€"
+_PRIMARY = {ord(mark): chr(rank + 1) for rank, mark in enumerate(_PUNCTUATION)}
+_PRIMARY |= dict.fromkeys(range(0x300, 0x370), "")
+_PRIMARY |= {ord(letter): plain for letter, plain in zip("øłđðæœı", ["o", "l", "d", "d", "ae", "oe", "i"])}
+
+
+def _collation(label: str) -> tuple[str, str, str]:
+    """Letters decide first, then accents, then case with the lower first."""
+    spelt = unicodedata.normalize("NFD", label)
+    return spelt.casefold().translate(_PRIMARY), spelt.casefold(), spelt.swapcase()
+
+
+_SPELLINGS = {
+    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": "",
+    r"[-+]?(\d+|\d{1,3}(\.\d{3})+),(\d{1,2}|\d{4,})|[-+]?(0|\d{4,}),\d+": "a decimal comma. Read the file "
+    "with decimal=','",
+    r"[-+]?\d{1,3},\d{3}": "a comma, a thousands separator or a decimal comma. Read the file with "
+    "thousands=',' or decimal=','",
+    r"[-+]?\d{1,3}([,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d{1,3}(\.\d{3}){2,}": "a thousands separator. Read "
+    "the file with thousands= set to it",
+    r"[-+]?[$£€] ?[-+]?[\d,.]+|[-+]?[\d,.]+ ?[%$£€]": "a currency or percent sign. Strip it, and convert "
+    "the column with pd.to_numeric",
+}
+
+
+def stray_text(column: Factor) -> str | None:
+    """Why a text column looks like numbers that were misread, or None if it looks like categories."""
+    if not any(
+        character.isdigit() for level in column.levels[:: len(column.levels) // 99 + 1] for character in level
+    ):
+        return None
+    labels, counts = pd.Series(column.levels).str.strip(), column.counts()
+    plain, *others = matches = [labels.str.fullmatch(pattern).to_numpy() for pattern in _SPELLINGS]
+    numeric = np.logical_or.reduce(matches)
+    # Half of the values may be placeholders, if the numbers are varied.
+    if 2 * counts[numeric].sum() <= counts.sum() and (numeric.sum() <= 10 or (~numeric).sum() > 3):
+        return None
+    for match, advice in zip(others, list(_SPELLINGS.values())[1:]):
+        if match.any():
+            return f"it holds numbers read as text, such as {labels[match].iloc[0]!r}, which has {advice}."
+    if not numeric.all():
+        stray = labels[~numeric].iloc[0]
+        return (
+            f"it is mostly numbers, but was read as text because of the value {stray!r}. If that means "
+            f"missing, read the file with na={stray!r}, or use pd.to_numeric(..., errors='coerce')."
+        )
+    # A few codes, or ids that repeat, are categories.
+    if len(labels) > 10 and (
+        5 * len(labels) > len(column) or labels[plain].str.contains(".", regex=False).any()
+    ):
+        return "it holds numbers stored as text. Convert it with pd.to_numeric."
+    return None

@@ -1,0 +1,32 @@
+"""Refuses work that cannot fit in memory, before it starts."""
+
+from pathlib import Path
+
+from formulacv.errors import LimitError
+
+_ALWAYS_FITS = 2**27
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_fits(numbers: float, what: str, advice: str) -> None:
+    """Raise unless that many float64 numbers fit in half of the memory that this process may have."""
+    needed = 8 * numbers
+    if needed > _ALWAYS_FITS and needed > (allowed := memory_limit()) / 2:
+        raise LimitError(
+            f"{what} is too large: it needs {needed / 2**30:,.1f} GiB of memory, and the limit is half of the "
+            f"{allowed / 2**30:,.1f} GiB here. {advice}"
+        )
+
+
+def memory_limit() -> int:
+    """The least of the machine's memory, the container's, and what is left under `ulimit -v`."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            limits.append(cap - process.memory_info().vms)
+    if _CONTAINER_LIMIT.exists() and (stated := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        limits.append(int(stated))
+    return int(min(limits))

@@ -1,0 +1,224 @@
+"""The sample that models are fitted on: the rows that all of them can use, and their weights."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaError
+from formulacv.formula.api import captured
+from formulacv.formula.design import Design, make_design
+from formulacv.formula.frame import Frame
+from formulacv.formula.functions.mathematics import positions
+from formulacv.formula.parser import Formula, parse_expression, parse_formula
+from formulacv.formula.rows import complete_rows, usable_rows
+from formulacv.formula.storage import to_python, to_value
+from formulacv.formula.table import Scope, Table, caller_scope
+from formulacv.formula.terms import Terms, expand
+from formulacv.formula.values import (
+    EVERY_ROW,
+    Factor,
+    Floats,
+    Logical,
+    Matrix,
+    Rows,
+    Value,
+    numbers,
+    stray_text,
+    take,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some rows of a model frame. A *position* counts within the sample; a *row* counts within the frame."""
+
+    frame: Frame
+    rows: Rows
+    weights: Floats | None
+    # How many rows were lost to missing values.
+    dropped: int = 0
+    # The weights and subset as they were given, for refitting with another formula.
+    given: tuple[Any, Any] = (None, None)
+    in_fold: bool = False
+
+    def __len__(self) -> int:
+        return len(self.frame) if isinstance(self.rows, slice) else len(self.rows)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.frame.table.data.index[self.rows]
+
+    @property
+    def nobs(self) -> int:
+        """The rows that count: those whose weight is above zero."""
+        return len(self) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def rows_at(self, positions: Rows) -> Rows:
+        return positions if isinstance(self.rows, slice) else self.rows[positions]
+
+    def weights_at(self, positions: Rows) -> Floats | None:
+        return None if self.weights is None else self.weights[positions]
+
+    def part(self, positions: NDArray[np.intp]) -> "Sample":
+        """A training set: these positions alone, with every term learned again from them."""
+        rows = self.rows_at(positions)
+        return Sample(self.frame.relearned(rows), rows, self.weights_at(positions), in_fold=True)
+
+    def design(self, terms: Terms) -> Design:
+        return make_design(terms, self.frame, self.rows, in_fold=self.in_fold)
+
+    def response(self, terms: Terms) -> Value:
+        """The response as it is: numbers, a logical, a factor or a matrix."""
+        assert terms.response
+        return take(self.frame[terms.response], self.rows)
+
+    def numeric_response(self, terms: Terms) -> Floats:
+        value = self.response(terms)
+        assert terms.response
+        if isinstance(value, Factor):
+            raise terms.response.error(
+                f"the response {terms.response.text} is {'text' if value.text else 'a factor'}, not numbers. "
+                "For two classes use family='binomial' (in glm, cv_glm or glmnet), or compare it with ==.",
+                DataError,
+            )
+        if isinstance(value, Matrix) and len(value.suffixes) > 1:
+            raise terms.response.error(
+                "the response has several columns. Fit one at a time; for counts of successes and failures, "
+                "use family='binomial'."
+            )
+        return numbers(value)
+
+    def vector(self, name: str, given: Any) -> pd.Series:
+        """An argument such as `cluster=` on the sample's rows: a column, an expression or a vector."""
+        value = take(_vector(name, given, self.frame.table, caller_scope()), self.rows)
+        return pd.Series(value) if isinstance(value, np.ndarray) else to_python(value)
+
+    def refreshed(self, formulas: Sequence[Terms], scope: Scope) -> "Sample":
+        """The sample that other formulas get from the same data, weights and subset."""
+        nodes = [node for terms in formulas for node in terms.variables]
+        return _sample(Frame(captured(self.frame.table, nodes, scope)), formulas, *self.given)
+
+
+def gather(
+    formulas: Sequence[str | Formula],
+    data: Any,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    scope: Scope | None = None,
+    relearn: bool = False,
+) -> tuple[list[Terms], Sample]:
+    """Expand the formulas and find the rows that are complete for all of them.
+
+    As in R, a term such as `scale(x)` learns from every row of the data; with `relearn`, from the sample's alone.
+    """
+    scope = caller_scope() if scope is None else scope
+    parsed = [one if isinstance(one, Formula) else parse_formula(one) for one in formulas]
+    for formula in parsed:
+        if formula.left is None:
+            raise FormulaError(f"{formula.text} has no response; put it before the ~, as in y ~ x.")
+    table = captured(Table(data), [side for formula in parsed for side in formula.sides], scope)
+    expanded = [expand(formula, table.columns) for formula in parsed]
+    all_weights = None if weights is None else _weights(_vector("weights", weights, table, scope))
+    sample = _sample(
+        Frame(table), expanded, all_weights, None if subset is None else _subset(subset, table, scope)
+    )
+    if relearn and not isinstance(sample.rows, slice):
+        sample = replace(sample, frame=sample.frame.relearned(sample.rows))
+    return expanded, sample
+
+
+def new_rows(design: Design, frame: Frame, newdata: Any) -> tuple[Frame, Rows]:
+    """New data as a frame with everything learned frozen, and the rows that can be predicted."""
+    new = frame.applied_to(newdata)
+    rows = complete_rows(new, design.terms.predictors)
+    for factor in design.factors:
+        factor.check_known(new, rows)
+    return new, rows
+
+
+def chunks(n: int, width: int) -> Iterator[slice]:
+    """Slices of `n` positions, each small enough that its `width` columns stay in the cache."""
+    step = max(2**18 // max(width, 1), 2048)
+    return (slice(start, min(start + step, n)) for start in range(0, n, step))
+
+
+def _sample(frame: Frame, formulas: Sequence[Terms], weights: Floats | None, subset: Any) -> Sample:
+    chosen, undecided = subset or (EVERY_ROW, 0)
+    among = chosen
+    if weights is not None and np.isnan(weights[chosen]).any():
+        among = np.arange(len(frame))[chosen][~np.isnan(weights[chosen])]
+        if not len(among):
+            raise DataError("the weights are missing in every row.")
+    variables = {node.key: node for terms in formulas for node in terms.variables}
+    used = {node.key: node for terms in formulas for node in (terms.response, *terms.predictors) if node}
+    rows = usable_rows(frame, list(variables.values()), list(used.values()), among)
+    kept = None if weights is None else weights[rows]
+    if kept is not None:
+        check_weights(kept)
+    sample = Sample(frame, rows, kept, given=(weights, subset))
+    return replace(sample, dropped=len(Sample(frame, chosen, None)) + undecided - len(sample))
+
+
+def check_weights(weights: Floats) -> None:
+    for fault, marked in [("negative", weights < 0), ("infinite", np.isinf(weights))]:
+        if marked.any():
+            raise DataError(
+                f"weights must be finite and not negative, but {marked.sum():,} are {fault}, "
+                f"such as {weights[marked][0]:g}."
+            )
+    if not weights.any():
+        raise DataError("the weights are all zero; at least one must be above zero.")
+
+
+def _vector(name: str, given: Any, table: Table, scope: Scope, any_length: bool = False) -> Value:
+    """A value for each row of the table, from a column's name, an R expression or a vector."""
+    try:
+        if not isinstance(given, str):
+            value = to_value(table.aligned(name, given), copy=True)
+        elif given in table:
+            value = to_value(table.series(given))
+        else:
+            # sandwich and survey write a column as a one-sided formula: cluster = ~ firm.
+            node = parse_expression(given.strip().removeprefix("~"))
+            value = Frame(captured(table, [node], scope))[node]
+    except FormulaCVError as error:
+        raise type(error)(f"{name}: {error}") from None
+    if isinstance(value, Matrix):
+        value = numbers(value) if len(value.suffixes) == 1 else None
+    if not hasattr(value, "__len__"):
+        raise ArgumentError(f"{name} must be one column: a name, an expression or a vector.")
+    if len(value) != len(table) and not (any_length and isinstance(value, np.ndarray)):
+        raise ArgumentError(
+            f"{name} has {len(value):,} values, but the data has {len(table):,} rows. "
+            "Give one for each row, before any are dropped."
+        )
+    return value
+
+
+def _weights(value: Value) -> Floats:
+    if isinstance(value, Factor):
+        raise DataError(f"weights must be numbers: {stray_text(value) or 'these are categories.'}")
+    return numbers(value)
+
+
+def _subset(given: Any, table: Table, scope: Scope) -> tuple[Rows, int]:
+    """The chosen rows, and how many more the condition is missing for."""
+    value = _vector("subset", given, table, scope, any_length=True)
+    if isinstance(value, Logical):
+        if not (value.values == 1).any():
+            raise DataError("subset is true for no row.")
+        return np.flatnonzero(value.values == 1), int(np.isnan(value.values).sum())
+    if not isinstance(given, str) or isinstance(value, Factor):
+        raise ArgumentError(
+            "subset must be a condition or a vector of booleans. Row numbers count from 1 in R and from 0 in "
+            "Python, so pass data.iloc[rows], or name them as R would: subset='rows', counting from 1."
+        )
+    try:
+        return positions(value, len(table)), 0
+    except FormulaError as error:
+        raise ArgumentError(f"subset is numbers, so it is read as row numbers: {error}") from None
