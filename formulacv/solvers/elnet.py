@@ -110,21 +110,15 @@ class Rows:
         mean, variance, x = self._standardised(weights, settings)
         if settings.family == "gaussian":
             y = y - eta
-            origin = y[weights.argmax()]
-            y_centre = (origin + weights @ (y - origin)) * settings.intercept
-            y_scale = np.sqrt(weights @ (y - y_centre) ** 2)
+            y_centre = weighted_mean(y, weights) * settings.intercept
+            y_scale = float(np.sqrt(weights @ (y - y_centre) ** 2))
             outcome = state.LEAST_SQUARES
             fit = state.start(x, target=weights * (y - y_centre) / (y_scale or 1), q=weights)
             units = _Units(mean, variance, y_centre, y_scale, total * y_scale**2)
         else:
-            intercept = _null_intercept(settings.family, y, weights, eta) if settings.intercept else 0.0
-            eta = eta + intercept
-            saturated = _saturated_log_lik(settings.family, y, weights)
-            cumulant = np.exp(eta) if settings.family == "poisson" else np.logaddexp(0, eta)
-            null = saturated - float(weights @ (y * eta - cumulant))
-            outcome = state.Outcome(FAMILIES[settings.family], np.array(y), weights, saturated, null)
-            fit = state.start(x, target=y, q=weights, eta=eta, intercept=intercept)
-            units = _Units(mean, variance, 0.0, 1.0, 2 * total * null)
+            intercept, outcome = null_model(y, weights, eta, settings)
+            fit = state.start(x, target=y, q=weights, eta=eta + intercept, intercept=intercept)
+            units = _Units(mean, variance, 0.0, 1.0, 2 * total * outcome.null_deviance)
         return _trace(x, outcome, fit, settings, rows, units)
 
     def _standardised(self, weights: Floats, settings: Settings) -> tuple[Floats, Floats, state.Columns]:
@@ -139,6 +133,28 @@ class Rows:
             mean, variance = _spreads(self.x.T, weights)
             storage, centre = state.DENSE, mean * settings.intercept
         return mean, variance, state.columns(storage, centre, 1 / settings.scale(variance), **self.parts)
+
+
+def null_model(y: Floats, weights: Floats, offset: Floats, settings: Settings) -> tuple[float, state.Outcome]:
+    """The intercept of a binomial or poisson model with no columns, and the response with its deviance."""
+    intercept = _null_intercept(settings.family, y, weights, offset) if settings.intercept else 0.0
+    eta, saturated = offset + intercept, saturated_log_lik(settings.family, y, weights)
+    cumulant = np.exp(np.minimum(eta, 250)) if settings.family == "poisson" else np.logaddexp(0, eta)
+    # The deviance sets the threshold, so it must not be mere rounding where the null model fits perfectly.
+    deviance = max(saturated - float(weights @ (y * eta - cumulant)), 1e-12 * float(weights @ y))
+    return intercept, state.Outcome(FAMILIES[settings.family], np.array(y), weights, saturated, deviance)
+
+
+def saturated_log_lik(family: str, y: Floats, weights: Floats) -> float:
+    """The log-likelihood at mean y, less the terms that no fit changes."""
+    rest = -y if family == "poisson" else (1 - y) * np.log(np.where(y < 1, 1 - y, 1))
+    return float(weights @ (y * np.log(np.where(y > 0, y, 1)) + rest))
+
+
+def weighted_mean(values: Floats, weights: Floats) -> float:
+    """Exact if the values that have weight are all the same."""
+    origin = values[weights.argmax()]
+    return float(origin + weights @ (values - origin) / weights.sum())
 
 
 def mean_of(family: str, eta: Floats) -> Floats:
@@ -220,12 +236,6 @@ def _sketch(dense: Floats) -> dict[str, Any]:
     return {"sketch": sketch, "sketch_centre": centre, "sketch_length": length}
 
 
-def _saturated_log_lik(family: str, y: Floats, weights: Floats) -> float:
-    """The log-likelihood at mean y, less the terms that no fit changes."""
-    rest = -y if family == "poisson" else (1 - y) * np.log(np.where(y < 1, 1 - y, 1))
-    return float(weights @ (y * np.log(np.where(y > 0, y, 1)) + rest))
-
-
 def _null_intercept(family: str, y: Floats, weights: Floats, offset: Floats) -> float:
     """The intercept of the model that has only the offset besides."""
     average = weights @ y
@@ -238,6 +248,6 @@ def _null_intercept(family: str, y: Floats, weights: Floats, offset: Floats) -> 
     from scipy.optimize import brentq
 
     def excess(intercept: float) -> float:
-        return weights @ mean_of(family, offset + intercept) - average
+        return float(weights @ mean_of(family, offset + intercept) - average)
 
     return brentq(excess, log_odds - offset.max() - 1, log_odds - offset.min() + 1, xtol=1e-14)

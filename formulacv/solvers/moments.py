@@ -8,19 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulacv.solvers.elnet_state import Floats
+from formulacv.solvers.elnet_state import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
     """`scatter` is the sum of weighted outer products about the mean, which is `origin + excess`.
 
-    The origin is one of the rows. So a column far from zero loses no digits, and a constant one has
-    a scatter of exactly 0, also after merging.
+    The origin is one of the rows. So a column far from zero loses no digits, and a constant one has a
+    scatter of exactly 0, also after merging. `nobs` and `log_weights` are over the rows that have weight.
     """
 
     rows: int
+    nobs: int
     weight: float
+    log_weights: float
     origin: Floats
     excess: Floats
     scatter: Floats
@@ -29,25 +31,31 @@ class Moments:
     def mean(self) -> Floats:
         return self.origin + self.excess
 
-    def squared_errors(self, columns: Floats, intercept: Floats, slopes: Floats) -> Floats:
+    def squared_errors(self, columns: Integers, intercept: Floats, slopes: Floats) -> Floats:
         """The weighted sum of squared errors of each fit, whose `slopes` (a row a fit) are on `columns`."""
-        used = np.append(columns, -1)
-        signed = np.column_stack([-slopes, np.ones(len(slopes))])
-        spread = np.einsum("ij,ij->i", signed @ self.scatter.take(used, 0).take(used, 1), signed)
-        return np.maximum(spread, 0) + self.weight * (signed @ self.mean[used] - intercept) ** 2
+        signed = np.zeros((len(slopes), len(self.origin)))
+        signed[:, columns], signed[:, -1] = -slopes, 1
+        spread = np.einsum("ij,ij->i", signed @ self.scatter, signed)
+        return np.maximum(spread, 0) + self.weight * (signed @ self.mean - intercept) ** 2
 
 
-def of_rows(block: Floats, weights: Floats | None = None) -> Moments:
-    """The moments of one or more rows of [x, y]. `block` is overwritten."""
-    shares = np.ones(len(block)) if weights is None else weights
-    origin, weight = block[shares.argmax()].copy(), float(shares.sum())
-    block -= origin
-    excess = shares @ block / (weight or 1)
-    if weights is not None:
-        block *= np.sqrt(weights)[:, None]
-    scatter, scaled = block.T @ block, excess * np.sqrt(weight)
-    scatter -= np.outer(scaled, scaled)
-    return Moments(len(block), weight, origin, excess, scatter)
+def of_rows(x: Floats, y: Floats, weights: Floats | None = None) -> Moments:
+    """The moments of some rows. A value that is not finite makes its entry of the diagonal so."""
+    n, p = x.shape
+    shares = np.ones(n) if weights is None else weights
+    origin = np.append(x[shares.argmax()], y[shares.argmax()]) if n else np.zeros(p + 1)
+    weight = float(shares.sum())
+    block = np.empty((n, p + 1), order="F" if x.strides[0] < x.strides[1] else "C")
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.subtract(x, origin[:p], out=block[:, :p])
+        block[:, p] = y - origin[p]
+        excess = shares @ block / (weight or 1)
+        block -= excess
+        if weights is not None:
+            block *= np.sqrt(weights)[:, None]
+        scatter = block.T @ block
+    log_weights = 0.0 if weights is None else float(np.log(weights[weights > 0]).sum())
+    return Moments(n, int(np.count_nonzero(shares)), weight, log_weights, origin, excess, scatter)
 
 
 def merge(parts: Sequence[Moments]) -> Moments:
@@ -55,11 +63,12 @@ def merge(parts: Sequence[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
     weights = np.array([part.weight for part in parts])
-    origin, weight = parts[weights.argmax()].origin, float(weights.sum())
+    origin, weight = parts[int(weights.argmax())].origin, float(weights.sum())
     means = (np.array([part.origin for part in parts]) - origin) + np.array([part.excess for part in parts])
     excess = weights @ means / (weight or 1)
     between = (means - excess) * np.sqrt(weights)[:, None]
     scatter = between.T @ between
     for part in parts:
         scatter += part.scatter
-    return Moments(sum(part.rows for part in parts), weight, origin, excess, scatter)
+    rows, nobs = sum(part.rows for part in parts), sum(part.nobs for part in parts)
+    return Moments(rows, nobs, weight, sum(part.log_weights for part in parts), origin, excess, scatter)

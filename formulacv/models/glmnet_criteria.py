@@ -1,0 +1,88 @@
+"""In-sample criteria along an elastic-net path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from formulacv.models.criteria import (
+    adjusted_r2,
+    gaussian_log_lik,
+    information_criteria,
+    r_squared,
+    sum_of_logs,
+)
+from formulacv.models.glmnet_problem import Problem
+from formulacv.solvers.elnet import Path, Settings, weighted_mean
+from formulacv.solvers.elnet_df import HatTrace, trace_from_moments, trace_from_rows
+from formulacv.solvers.moments import Moments
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A path on all the rows, with what its criteria need of them.
+
+    `baseline` is the deviance that R2 is measured against. `constant` is the sum of the log weights in
+    a gaussian fit, and otherwise the saturated model's log-likelihood.
+    """
+
+    path: Path
+    settings: Settings
+    hat: HatTrace
+    nobs: int
+    weight: float
+    baseline: float
+    constant: float
+
+    def table(self, points: Sequence[int]) -> pd.DataFrame:
+        """A row for each of these points of the path."""
+        path, n, at = self.path, self.nobs, list(points)
+        gaussian = self.settings.family == "gaussian"
+        y_scale = np.sqrt(path.null_deviance / self.weight) if gaussian else 1.0
+        df = np.array([self.hat.at(point, y_scale) for point in at])
+        deviance = np.maximum(1 - path.dev_ratio[at], 0) * path.null_deviance
+        log_lik = gaussian_log_lik(deviance, n, self.constant) if gaussian else self.constant - deviance / 2
+        r2 = r_squared(deviance, self.baseline)
+        columns = {
+            "lambda": path.lambda_[at],
+            "nzero": np.count_nonzero(path.slopes[at], axis=1),
+            "df": df,
+            "r2": r2,
+            "adj_r2": adjusted_r2(r2, df, n),
+            **information_criteria(log_lik, df + gaussian, n),
+            "train_mse" if gaussian else "train_deviance": deviance / self.weight,
+        }
+        return pd.DataFrame(columns, index=at)
+
+
+def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> Scored:
+    hat = trace_from_moments(path, settings, moments)
+    return Scored(
+        path, settings, hat, moments.nobs, moments.weight, moments.scatter[-1, -1], moments.log_weights
+    )
+
+
+def scored_by_rows(path: Path, settings: Settings, problem: Problem) -> Scored:
+    weights = problem.weights_at()
+    hat = trace_from_rows(path, settings, problem.matrix, weights, problem.offset)
+    if settings.family == "gaussian":
+        y = problem.y if problem.offset is None else problem.y - problem.offset
+        baseline, constant = float(weights @ (y - weighted_mean(y, weights)) ** 2), sum_of_logs(weights)
+    else:
+        baseline, constant = path.null_deviance, _saturated_log_lik(problem, settings.family)
+    return Scored(
+        path, settings, hat, int(np.count_nonzero(weights)), float(weights.sum()), baseline, constant
+    )
+
+
+def _saturated_log_lik(problem: Problem, family: str) -> float:
+    from scipy.special import gammaln, xlogy
+
+    y, weights, trials = problem.y, problem.weights_at(), problem.trials
+    if family == "poisson":
+        return float(weights @ (xlogy(y, y) - y - gammaln(y + 1)))
+    if trials is None:
+        return 0.0
+    ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+    return float(weights @ (ways / np.where(trials > 0, trials, 1) + xlogy(y, y) + xlogy(1 - y, 1 - y)))

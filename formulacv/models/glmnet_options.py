@@ -1,0 +1,154 @@
+"""glmnet's options as users give them: checked at once, and later matched to the columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, check_choice, check_count, check_fraction, listed, suggest
+from formulacv.solvers.elnet import FAMILIES, Settings
+from formulacv.solvers.elnet_state import Floats
+
+MOST_LAMBDAS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """See `glmnet` for their meanings."""
+
+    family: str = "gaussian"
+    alpha: float = 1.0
+    lambda_: Any = None
+    nlambda: int | None = None
+    lambda_min_ratio: float | None = None
+    penalty_factor: Any = None
+    lower_limits: Any = None
+    upper_limits: Any = None
+    standardize: bool = True
+    intercept: bool | None = None
+    thresh: float = 1e-7
+    maxit: int = 100_000
+    engine: str = "native"
+
+    @classmethod
+    def named(cls, options: Mapping[str, Any], others: Sequence[str] = ()) -> "Options":
+        """From keywords that may be misspelt; `others` are the caller's own, for the suggestion."""
+        known = [option.name for option in fields(cls)]
+        for name in options:
+            if name not in known:
+                hint = suggest(name, [*known, *others]) or f" They are {listed([*others, *known], 30)}."
+                raise ArgumentError(f"there is no option {name!r}.{hint}")
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        check_choice("family", self.family, FAMILIES)
+        check_choice("engine", self.engine, ["native", "glmnet"])
+        if not isinstance(self.alpha, Real) or not 0 <= float(self.alpha) <= 1:
+            raise ArgumentError(
+                f"alpha must be one number from 0 (ridge) to 1 (lasso); got {self.alpha!r}. "
+                "The size of the penalty is lambda_."
+            )
+        for name, value in [("standardize", self.standardize), ("intercept", self.intercept)]:
+            if not isinstance(value, bool | np.bool_) and (name, value) != ("intercept", None):
+                raise ArgumentError(f"{name} must be True or False; got {value!r}.")
+        check_fraction("thresh", self.thresh)
+        check_count("maxit", self.maxit)
+        if self.nlambda is not None and check_count("nlambda", self.nlambda, 2) > MOST_LAMBDAS:
+            raise ArgumentError(f"nlambda must be at most {MOST_LAMBDAS:,}; got {self.nlambda!r}.")
+        if self.lambda_min_ratio is not None:
+            check_fraction("lambda_min_ratio", self.lambda_min_ratio)
+        if self.lambda_ is not None:
+            penalties("lambda_", self.lambda_)
+            if self.nlambda is not None or self.lambda_min_ratio is not None:
+                raise ArgumentError(
+                    "nlambda and lambda_min_ratio shape the automatic sequence, so do nothing beside "
+                    "lambda_. Leave them out, or leave out lambda_."
+                )
+
+    def settings(self, names: Sequence[str], terms: Sequence[str] = (), intercept: bool = True) -> Settings:
+        """The solver's settings for columns called `names`, from `terms`; `intercept` is the default."""
+        factor = _by_column("penalty_factor", self.penalty_factor, 1.0, names, terms)
+        lower = _by_column("lower_limits", self.lower_limits, -np.inf, names, terms)
+        upper = _by_column("upper_limits", self.upper_limits, np.inf, names, terms)
+        for name, values, side, rule in [
+            ("penalty_factor", factor, 1, "0 or more"),
+            ("lower_limits", lower, -1, "0 or less, since the path starts at 0"),
+            ("upper_limits", upper, 1, "0 or more, since the path starts at 0"),
+        ]:
+            if not (allowed := side * values >= 0).all():
+                at = int(allowed.argmin())
+                raise ArgumentError(f"{name} must be {rule}; got {values[at]:g} for {names[at]!r}.")
+        if not (np.isfinite(factor) & (factor > 0)).any():
+            raise ArgumentError(
+                "penalty_factor leaves no column penalised: each is 0 or infinite. "
+                "Give some a positive factor, or use lm or glm."
+            )
+        return Settings(
+            family=self.family,
+            alpha=float(self.alpha),
+            penalty_factor=factor,
+            lower_limits=lower,
+            upper_limits=upper,
+            lambda_=None if self.lambda_ is None else -np.sort(-penalties("lambda_", self.lambda_)),
+            nlambda=int(self.nlambda or 100),
+            lambda_min_ratio=self.lambda_min_ratio,
+            standardize=bool(self.standardize),
+            intercept=bool(intercept if self.intercept is None else self.intercept),
+            thresh=float(self.thresh),
+            maxit=int(self.maxit),
+        )
+
+
+def penalties(name: str, value: Any) -> Floats:
+    """One or several lambdas as a vector."""
+    values = _numbers(name, value)
+    if not 0 < len(values) <= MOST_LAMBDAS:
+        raise ArgumentError(f"{name} must hold from 1 to {MOST_LAMBDAS:,} values; got {len(values):,}.")
+    if not (allowed := np.isfinite(values) & (values >= 0)).all():
+        raise ArgumentError(f"{name} must be finite and 0 or more; got {values[allowed.argmin()]:g}.")
+    return values
+
+
+def _numbers(name: str, value: Any) -> Floats:
+    try:
+        values = np.array(value, float, ndmin=1)
+    except (TypeError, ValueError):
+        values = None
+    if values is None or values.ndim > 1:
+        raise ArgumentError(f"{name} must be a number or a list of numbers; got {value!r:.80}.")
+    return values
+
+
+def _by_column(name: str, value: Any, default: float, names: Sequence[str], terms: Sequence[str]) -> Floats:
+    """A value for each column, from one number, a vector, or a dict by column or term."""
+    if isinstance(value, pd.Series) and not pd.api.types.is_numeric_dtype(value.index):
+        value = value.to_dict()
+    if not isinstance(value, Mapping):
+        values = _numbers(name, default if value is None else value)
+        if len(values) not in (1, len(names)):
+            raise ArgumentError(
+                f"{name} has {len(values)} values, but there are {len(names)} columns: {listed(names)}. "
+                "Give one for each, or a dict by column or term."
+            )
+        return np.resize(values, len(names)) if len(values) > 1 else np.full(len(names), values[0])
+
+    def spelling(label: object) -> str:
+        return str(label).replace(" ", "").replace("`", "")
+
+    values, found = np.full(len(names), default), set()
+    given = dict(zip(map(str, value), _numbers(name, list(value.values()))))
+    loosely = {spelling(key): key for key in given if key not in names and key not in terms}
+    # Columns come second, so that one level of a factor can differ from the rest of its term.
+    for labels in (terms, names):
+        for at, label in enumerate(labels):
+            if (key := label if label in given else loosely.get(spelling(label))) is not None:
+                values[at] = given[key]
+                found.add(key)
+    for key in given:
+        if key not in found:
+            hint = suggest(key, [*names, *terms]) or f" The columns are {listed(names)}."
+            raise ArgumentError(f"{name} names {key!r}, which is no column or term.{hint}")
+    return values
