@@ -25,9 +25,7 @@ def row_loss(measure: str, family: str, y: Floats, mu: Floats) -> Floats:
     if family == "binomial":
         mu = np.clip(mu, _SURE, 1 - _SURE)
         return 2 * (_y_log_ratio(y, mu) + _y_log_ratio(1 - y, 1 - mu))
-    if family == "poisson":
-        return 2 * (_y_log_ratio(y, mu) - y + mu)
-    return 2 * ((y - mu) / mu - np.log(y / mu))
+    return 2 * (_y_log_ratio(y, mu) - y + mu)
 
 
 def auc(y: Floats, score: Floats, weights: Floats) -> float:

@@ -62,13 +62,6 @@ class Frame:
         frame._replaying = True
         return frame
 
-    def over(self, table: Table) -> "Frame":
-        """This frame, on a table of the same rows that has captured more of the caller's variables."""
-        frame = Frame(table, self.seen)
-        frame.parent = self.parent.over(table) if self.parent else None
-        frame._learned, frame._values = dict(self._learned), dict(self._values)
-        return frame
-
     def learns(self, node: Node) -> bool:
         """Whether a node's values depend on which rows are seen."""
         if self.parent:

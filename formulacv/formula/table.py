@@ -124,6 +124,19 @@ class Table:
                 table.outside[key] = to_value(table.aligned(node.text, item), copy=True)
         return table
 
+    def renewed(self, data: Any, names: Iterable[str]) -> "Table":
+        """For a refit, on `data` if given: the captured variables stay, except that `names` are read anew."""
+        table = Table(self.data if data is None else data)
+        table.has_data = self.has_data or data is not None
+        stale = set(names)
+        if data is not None:
+            stale |= {key for key, value in self.outside.items() if len(value) == len(self)} | {
+                *table.columns
+            }
+        table.outside = {key: value for key, value in self.outside.items() if key not in stale}
+        table.functions = {key: value for key, value in self.functions.items() if key not in stale}
+        return table
+
     def aligned(self, name: str, vector: Any) -> Any:
         """A Series that has the data's labels in another order, put in the data's order."""
         index = self.data.index

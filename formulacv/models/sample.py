@@ -1,6 +1,7 @@
 """The sample that models are fitted on: the rows that all of them can use, and their weights."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from formulacv.formula.functions.mathematics import positions
 from formulacv.formula.parser import Formula, parse_expression, parse_formula
 from formulacv.formula.rows import complete_rows, usable_rows
 from formulacv.formula.storage import to_python, to_value
+from formulacv.formula.syntax import Node
 from formulacv.formula.table import Scope, Table, caller_scope
 from formulacv.formula.terms import Terms, expand
 from formulacv.formula.values import (
@@ -92,15 +94,15 @@ class Sample:
             )
         return numbers(value)
 
+    def weights_from(self, given: Any) -> Floats:
+        weights = _weights(_vector("weights", given, self.frame.table, caller_scope()))[self.rows]
+        check_weights(weights)
+        return weights
+
     def vector(self, name: str, given: Any) -> pd.Series:
         """An argument such as `cluster=` on the sample's rows: a column, an expression or a vector."""
         value = take(_vector(name, given, self.frame.table, caller_scope()), self.rows)
         return pd.Series(value) if isinstance(value, np.ndarray) else to_python(value)
-
-    def refreshed(self, formulas: Sequence[Terms], scope: Scope) -> "Sample":
-        """The sample that other formulas get from the same data, weights and subset."""
-        nodes = [node for terms in formulas for node in terms.variables]
-        return _sample(Frame(captured(self.frame.table, nodes, scope)), formulas, *self.given)
 
 
 def gather(
@@ -121,12 +123,12 @@ def gather(
     for formula in parsed:
         if formula.left is None:
             raise FormulaError(f"{formula.text} has no response; put it before the ~, as in y ~ x.")
-    table = captured(Table(data), [side for formula in parsed for side in formula.sides], scope)
+    table = data if isinstance(data, Table) else Table(data)
+    options = [_expression(*option, table) for option in [("weights", weights), ("subset", subset)]]
+    nodes = [*(side for formula in parsed for side in formula.sides), *filter(None, options)]
+    table = captured(table, nodes, scope)
     expanded = [expand(formula, table.columns) for formula in parsed]
-    all_weights = None if weights is None else _weights(_vector("weights", weights, table, scope))
-    sample = _sample(
-        Frame(table), expanded, all_weights, None if subset is None else _subset(subset, table, scope)
-    )
+    sample = _sample(Frame(table), expanded, weights, subset)
     if relearn and not isinstance(sample.rows, slice):
         sample = replace(sample, frame=sample.frame.relearned(sample.rows))
     return expanded, sample
@@ -147,8 +149,14 @@ def chunks(n: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
 
-def _sample(frame: Frame, formulas: Sequence[Terms], weights: Floats | None, subset: Any) -> Sample:
-    chosen, undecided = subset or (EVERY_ROW, 0)
+def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any) -> Sample:
+    weights = None if weigh_by is None else _weights(_vector("weights", weigh_by, frame.table, {}))
+    condition = None if subset is None else _vector("subset", subset, frame.table, {}, any_length=True)
+    chosen, undecided = (EVERY_ROW, 0) if condition is None else _subset(condition, subset, len(frame))
+    given = (
+        weigh_by if isinstance(weigh_by, str) else weights,
+        subset if isinstance(subset, str) else condition,
+    )
     among = chosen
     if weights is not None and np.isnan(weights[chosen]).any():
         among = np.arange(len(frame))[chosen][~np.isnan(weights[chosen])]
@@ -160,7 +168,7 @@ def _sample(frame: Frame, formulas: Sequence[Terms], weights: Floats | None, sub
     kept = None if weights is None else weights[rows]
     if kept is not None:
         check_weights(kept)
-    sample = Sample(frame, rows, kept, given=(weights, subset))
+    sample = Sample(frame, rows, kept, given=given)
     return replace(sample, dropped=len(Sample(frame, chosen, None)) + undecided - len(sample))
 
 
@@ -177,17 +185,16 @@ def check_weights(weights: Floats) -> None:
 
 def _vector(name: str, given: Any, table: Table, scope: Scope, any_length: bool = False) -> Value:
     """A value for each row of the table, from a column's name, an R expression or a vector."""
-    try:
-        if not isinstance(given, str):
-            value = to_value(table.aligned(name, given), copy=True)
-        elif given in table:
-            value = to_value(table.series(given))
-        else:
-            # sandwich and survey write a column as a one-sided formula: cluster = ~ firm.
-            node = parse_expression(given.strip().removeprefix("~"))
+    node = _expression(name, given, table)
+    with _about(name):
+        if node:
             value = Frame(captured(table, [node], scope))[node]
-    except FormulaCVError as error:
-        raise type(error)(f"{name}: {error}") from None
+        elif isinstance(given, Logical):
+            value = given
+        else:
+            value = to_value(
+                table.series(given) if isinstance(given, str) else table.aligned(name, given), True
+            )
     if isinstance(value, Matrix):
         value = numbers(value) if len(value.suffixes) == 1 else None
     if not hasattr(value, "__len__"):
@@ -200,15 +207,30 @@ def _vector(name: str, given: Any, table: Table, scope: Scope, any_length: bool 
     return value
 
 
+def _expression(name: str, given: Any, table: Table) -> Node | None:
+    if not isinstance(given, str) or given in table:
+        return None
+    with _about(name):
+        # R's packages write a column as a one-sided formula: cluster = ~ firm.
+        return parse_expression(given.strip().removeprefix("~"))
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FormulaCVError as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
 def _weights(value: Value) -> Floats:
     if isinstance(value, Factor):
         raise DataError(f"weights must be numbers: {stray_text(value) or 'these are categories.'}")
     return numbers(value)
 
 
-def _subset(given: Any, table: Table, scope: Scope) -> tuple[Rows, int]:
+def _subset(value: Value, given: Any, n: int) -> tuple[Rows, int]:
     """The chosen rows, and how many more the condition is missing for."""
-    value = _vector("subset", given, table, scope, any_length=True)
     if isinstance(value, Logical):
         if not (value.values == 1).any():
             raise DataError("subset is true for no row.")
@@ -219,6 +241,6 @@ def _subset(given: Any, table: Table, scope: Scope) -> tuple[Rows, int]:
             "Python, so pass data.iloc[rows], or name them as R would: subset='rows', counting from 1."
         )
     try:
-        return positions(value, len(table)), 0
+        return positions(value, n), 0
     except FormulaError as error:
         raise ArgumentError(f"subset is numbers, so it is read as row numbers: {error}") from None

@@ -1,0 +1,112 @@
+"""A fit as other tools want it: statsmodels, maketables and matplotlib."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, listed
+from formulacv.formula.values import Factor, numbers, take
+
+if TYPE_CHECKING:
+    from formulacv.models.fit import Fit
+
+
+def to_statsmodels(fit: "Fit") -> Any:
+    """Given our estimates, since statsmodels' own solver is not accurate on ill-conditioned designs."""
+    from statsmodels.genmod import generalized_linear_model as generalised
+    from statsmodels.regression import linear_model as linear
+
+    design, sample, kept = fit.linear.design, fit.sample, fit.linear.solution.kept
+    response = getattr(fit, "response", None)
+    weights = response.weights if response else sample.weights
+    counted = np.ones(len(sample), bool) if weights is None else weights > 0
+    x = pd.DataFrame(design.matrix(sample.frame, sample.rows), sample.index, design.names).iloc[counted, kept]
+    y = pd.Series(fit.y, sample.index, name=str(fit.terms.response))[counted]
+    offset = design.offset(sample.frame, sample.rows)
+    offset = np.zeros(len(y)) if offset is None else offset[counted]
+    weights = None if weights is None else weights[counted]
+    root = fit.linear.as_written(fit.linear.whitener)[kept]
+    estimates, unscaled, constant = fit.coef().to_numpy()[kept], root @ root.T, fit.terms.intercept
+    if hasattr(fit, "family"):
+        model = generalised.GLM(y, x, fit.family.statsmodels, offset, var_weights=weights, hasconst=constant)
+        model.df_model, model.df_resid, model.scaletype = fit.rank - constant, fit.df_residual, fit.dispersion
+        result = generalised.GLMResults(
+            model, estimates, unscaled, fit.dispersion, use_t=fit.test_df < np.inf
+        )
+        result.method, result.fit_history = "IRLS", {"iteration": fit.scoring.iterations}  # type: ignore[attr-defined]
+        wrapped = generalised.GLMResultsWrapper(result)
+    else:
+        kind, options = (linear.OLS, {}) if weights is None else (linear.WLS, {"weights": weights})
+        model = kind(y - offset, x, hasconst=constant, **options)
+        model.rank, model.normalized_cov_params, model.pinv_wexog = (
+            fit.rank,
+            unscaled,
+            unscaled @ model.wexog.T,
+        )
+        result = (linear.OLSResults if weights is None else linear.RegressionResults)(
+            model, estimates, unscaled
+        )
+        wrapped = linear.RegressionResultsWrapper(result)
+    if fit.covariance:
+        result.cov_params_default = fit.vcov().to_numpy()[np.ix_(kept, kept)]
+        result.cov_type = fit.covariance.label
+        result.cov_kwds = {"description": f"Standard errors: {fit.covariance.label}"}
+    return wrapped
+
+
+def coefficient_table(fit: "Fit") -> pd.DataFrame:
+    table = fit.tidy().set_axis(["b", "se", "t", "p"], axis=1)[~fit.linear.solution.aliased]
+    # maketables moves the constant to the end under this name.
+    return table.rename(index={"(Intercept)": "Intercept"})
+
+
+def table_statistic(fit: "Fit", key: str) -> Any:
+    if key == "se_type":
+        return fit.covariance.label if fit.covariance else "iid"
+    name = {
+        "N": "nobs",
+        "ll": "log_lik",
+        "fvalue": "statistic",
+        "f_pvalue": "p_value",
+        "df_resid": "df_residual",
+    }
+    value = fit.glance().get(name.get(key, key))
+    return int(value) if key in ("N", "df_resid") else value
+
+
+def plot_curves(fits: Mapping[Any, "Fit"], x: str | None, ax: Any) -> Any:
+    """The fits' curves against one column, over the data of the first."""
+    from formulacv.formula.storage import to_value
+    from formulacv.report.plots import fitted_curves
+
+    first = next(iter(fits.values()))
+    table, rows = first.sample.frame.table, first.sample.rows
+    named = (name for fit in fits.values() for node in fit.terms.predictors for name in node.names())
+    columns = {name: take(to_value(table.series(name)), rows) for name in named if name in table}
+    numeric = [name for name, value in columns.items() if isinstance(value, np.ndarray)]
+    if x is None and len(numeric) == 1:
+        x = numeric[0]
+    if x not in numeric:
+        raise ArgumentError(f"x must name a numeric column that the formula uses: one of {listed(numeric)}.")
+    if len({fit.terms.response.key for fit in fits.values() if fit.terms.response}) > 1:
+        raise ArgumentError("these fits have different responses, so they cannot share a plot; choose some.")
+    held = {}
+    for name, value in columns.items():
+        # A value that occurs, so that a number used as a factor is still one of its levels.
+        middle = np.argmax(value.codes == value.counts().argmax()) if isinstance(value, Factor) else None
+        at = np.argsort(numbers(value))[len(value) // 2] if middle is None else middle
+        held[name] = table.series(name).iloc[rows].iloc[at]
+    along = numbers(columns[x])
+    coded = any(
+        x in part.node.names() and part.node.function != "cut"
+        for f in fits.values()
+        for part in f.linear.design.factors
+    )
+    grid = np.unique(along) if coded else np.linspace(along.min(), along.max(), 200)
+    new = pd.DataFrame(held | {x: grid})
+    curves = {
+        label: fit.mean(fit._predicted(new, with_se=False)["fit"].to_numpy()) for label, fit in fits.items()
+    }
+    return fitted_curves(along, first.y, grid, curves, xlabel=x, ylabel=str(first.terms.response), ax=ax)

@@ -1,0 +1,118 @@
+"""Wald tests of linear restrictions on the coefficients."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, listed, suggest
+from formulacv.formula.parser import parse_expression
+from formulacv.formula.syntax import Node
+from formulacv.formula.values import Floats
+from formulacv.models.distributions import f_tail
+from formulacv.models.fit import Fit, check_fit
+
+
+def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | None = None) -> pd.Series:
+    """Test linear restrictions together, using the fit's robust covariance if it has one.
+
+    Each is an equation in the coefficients' names, such as ``"a = 2*b + 1"``; a bare name means ``= 0``.
+    `test` is "F" (the default for `lm`) or "Chisq" (for `glm`).
+
+    R: ``car::linearHypothesis(fit, hypotheses, vcov. =)``
+
+    >>> from formulacv import linear_hypothesis, lm, load_data
+    >>> fit = lm("invest ~ value + capital", load_data("grunfeld"))
+    >>> linear_hypothesis(fit.robust("HC1"), "value = capital").round(4).tolist()
+    [4.8479, 1.0, 217.0, 0.0287]
+    """
+    fit = check_fit("linear_hypothesis", fit)
+    test = check_choice("test", test or ("Chisq" if hasattr(fit, "family") else "F"), ["F", "Chisq"])
+    equations = [hypotheses] if isinstance(hypotheses, str) else list(hypotheses)
+    if not equations or not all(isinstance(equation, str) for equation in equations):
+        raise ArgumentError("hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'].")
+    names, aliased = fit.linear.design.names, fit.linear.solution.aliased
+    rows = np.array([_restriction(equation, names) for equation in equations])
+    if (undefined := rows[:, :-1].any(axis=0) & aliased).any():
+        raise FitError(
+            f"{names[undefined.argmax()]} is collinear with other columns, so it cannot be tested."
+        )
+    weights = rows[:, :-1][:, ~aliased]
+    if np.linalg.matrix_rank(weights) < len(equations):
+        raise ArgumentError(
+            "the hypotheses repeat or contradict each other, or name no coefficient; drop one."
+        )
+    combinations = weights @ fit.linear.as_written(fit.linear.whitener)[~aliased]
+    statistic, df = (
+        wald(fit, combinations, weights @ fit.coef().to_numpy()[~aliased] + rows[:, -1]),
+        len(rows),
+    )
+    if np.isnan(statistic):
+        raise FitError(
+            f"the covariance is singular for these {df} restrictions: there are too few clusters or residuals."
+        )
+    p_value = f_tail(statistic, df, fit.df_residual if test == "F" else np.inf)
+    values = [statistic * (1 if test == "F" else df), df, fit.df_residual, p_value]
+    label = test + (f", {fit.covariance.label}" if fit.covariance else "")
+    return pd.Series(values, ["statistic", "df", "df_residual", "p_value"], float, name=label)
+
+
+def wald(fit: Fit, combinations: Floats, values: Floats) -> float:
+    """The F statistic for combinations of the fit's effects being zero; NaN if their covariance is singular."""
+    # Orthonormal combinations, since those of raw powers are nearly parallel.
+    q, r = np.linalg.qr(combinations.T)
+    values, covariance = np.linalg.solve(r.T, values), q.T @ fit.effect_covariance @ q
+    if not fit.covariance:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(values @ values / fit.dispersion / len(values))
+    if np.linalg.matrix_rank(covariance, hermitian=True, rtol=1e-12) < len(values):
+        return np.nan
+    return float(values @ np.linalg.solve(covariance, values) / len(values))
+
+
+def _restriction(equation: str, names: list[str]) -> Floats:
+    """The weights on the coefficients, then the constant, of "left - right = 0"."""
+    # Names are not R expressions (`poly(x, 2)1`), so they are put in backticks before parsing.
+    places = {"".join(name.split()): at for at, name in reversed(list(enumerate(names)))}
+    spellings = (r"\s*".join(map(re.escape, name)) for name in sorted(places, key=len, reverse=True))
+    pattern = re.compile(rf"(?<![\w.])(?:{'|'.join(spellings)})(?![\w.:(])")
+    marked = pattern.sub(lambda found: f"`{places[''.join(found[0].split())]}`", equation)
+    sides = re.split("==?", re.sub(r"(?<=[\d.])\s+`", " * `", marked))
+    try:
+        if len(sides) > 2:
+            raise FormulaError("more than one =")
+        left, right = (_linear(parse_expression(side), len(names)) for side in [*sides, "0"][:2])
+    except FormulaError:
+        unknown = re.search(r"[^\W\d][^-+*/=`]*", re.sub(r"(?<=\d)[eE]", "", marked))
+        hint = unknown and suggest(unknown[0].strip(), names)
+        raise ArgumentError(
+            f"cannot read the hypothesis {equation!r} as one linear equation in the coefficients."
+            + (hint or f" They are {listed(names)}.")
+        ) from None
+    return left - right
+
+
+def _linear(node: Node, width: int) -> Floats:
+    values = np.zeros(width + 1)
+    if node.kind == "literal" and isinstance(node.value, float) and np.isfinite(node.value):
+        values[-1] = node.value
+    elif node.kind == "name" and node.value.isdecimal() and int(node.value) < width:
+        values[int(node.value)] = 1
+    elif node.kind == "group" or (node.kind == "unary" and node.value in "+-"):
+        values = _linear(node.args[0], width) * (-1 if node.value == "-" else 1)
+    elif node.kind == "chain":
+        values = _linear(node.args[0], width)
+        for sign, arg in zip(node.value, node.args[1:]):
+            other = _linear(arg, width)
+            if sign in ("+", "-"):
+                values = values + other if sign == "+" else values - other
+            elif sign == "*" and not (values[:-1].any() and other[:-1].any()):
+                values = values * other[-1] if values[:-1].any() else other * values[-1]
+            elif sign == "/" and other[-1] and not other[:-1].any():
+                values = values / other[-1]
+            else:
+                raise FormulaError("not linear")
+    else:
+        raise FormulaError("not linear")
+    return values

@@ -1,0 +1,129 @@
+"""Sandwich covariances, with the small-sample factors of R's sandwich package.
+
+They are formed for the orthonormal columns, whose bread is the identity, so raw powers lose no digits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, listed, warn
+from formulacv.formula.parser import parse_expression
+from formulacv.formula.values import Floats
+from formulacv.memory import check_fits
+from formulacv.sampling.schemes import codes
+
+if TYPE_CHECKING:
+    from formulacv.models.fit import Fit
+
+MAX_WAYS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    matrix: Floats
+    label: str
+
+
+def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust: bool) -> Covariance:
+    if type is not None:
+        check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HAC"] if cluster is None else ["HC0", "HC1"])
+    if type != "HAC" and (lag is not None or adjust):
+        raise ArgumentError("lag= and adjust= belong to robust('HAC', lag=...).")
+    if fit.df_residual == 0:
+        raise FitError("the fit is saturated, so it has no residuals to estimate a covariance from.")
+    if cluster is not None:
+        # vcovCL's own defaults.
+        return _clustered(fit, cluster, type or ("HC0" if hasattr(fit, "family") else "HC1"))
+    if type == "HAC":
+        return _newey_west(fit, lag, adjust)
+    return _heteroskedastic(fit, type or "HC3")
+
+
+def _scores(fit: "Fit", factor: Floats | float = 1.0) -> Iterator[Floats]:
+    """Each row's contribution to the estimating equations, a chunk at a time."""
+    weights, residuals = fit.working
+    scale, start = residuals * factor * (1 if weights is None else weights), 0
+    for z in fit.linear.columns(fit.sample.frame, fit.sample.rows):
+        yield (fit.linear.whitener.T @ z.T * scale[start : start + len(z)]).T
+        start += len(z)
+
+
+def _all_scores(fit: "Fit") -> tuple[Floats, Any]:
+    """The scores of the rows that have weight, and which those are."""
+    check_fits(2 * len(fit.sample) * fit.rank, "this covariance", "Use fewer rows or terms.")
+    scores, weights = np.concatenate([piece.T for piece in _scores(fit)], axis=1).T, fit.working[0]
+    counted = slice(None) if weights is None or weights.all() else weights > 0
+    return scores[counted], counted
+
+
+def _heteroskedastic(fit: "Fit", type: str) -> Covariance:
+    factor: Floats | float = np.sqrt(fit.nobs / fit.df_residual) if type == "HC1" else 1.0
+    if type in ("HC2", "HC3"):
+        if (alone := fit.leverage > 1 - 1e-9).any():
+            raise FitError(
+                f"{type} divides by 1 - leverage, and the rows labelled {listed(fit.sample.index[alone].tolist())} "
+                "have leverage 1 (each may be alone in its level). Use HC1, or leave those rows out."
+            )
+        factor = (1 - fit.leverage) ** (-0.5 if type == "HC2" else -1.0)
+    meat = sum((piece.T @ piece for piece in _scores(fit, factor)), np.zeros((fit.rank, fit.rank)))
+    return Covariance(meat, f"heteroskedasticity-robust ({type})")
+
+
+def _newey_west(fit: "Fit", lag: int | None, adjust: bool) -> Covariance:
+    from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+    if lag is None:
+        usual = int(4 * (fit.nobs / 100) ** (2 / 9))
+        raise ArgumentError(f"robust('HAC') needs lag=; a common rule gives lag={usual} for {fit.nobs} rows.")
+    if check_count("lag", lag, 0) >= fit.nobs:
+        raise ArgumentError(f"lag must be less than the {fit.nobs} rows; got {lag}.")
+    meat = S_hac_simple(_all_scores(fit)[0], int(lag))
+    return Covariance(meat * (fit.nobs / fit.df_residual if adjust else 1), f"Newey-West, lag {int(lag)}")
+
+
+def _clustered(fit: "Fit", cluster: Any, type: str) -> Covariance:
+    ways = _ways(cluster, fit)
+    scores, counted = _all_scores(fit)
+    ids = [codes("cluster", fit.sample.vector("cluster", way).iloc[counted], sort=False) for way in ways]
+    meat = np.zeros((fit.rank, fit.rank))
+    for size in range(1, len(ids) + 1):
+        for first, *others in combinations(ids, size):
+            for other in others:
+                first = pd.factorize(first * (other.max() + 1) + other)[0]
+            if (groups := first.max() + 1) < 2:
+                raise DataError("cluster has only one group in the rows used; it needs at least two.")
+            sums = np.array([np.bincount(first, column) for column in scores.T]).reshape(fit.rank, groups)
+            meat -= (-1) ** size * groups / (groups - 1) * (sums @ sums.T)
+    if type == "HC1":
+        meat *= (fit.nobs - 1) / fit.df_residual
+    root = fit.linear.as_written(fit.linear.whitener)
+    if len(ids) > 1 and (np.einsum("ij,ij->i", root @ meat, root) < 0).any():
+        warn(
+            "multi-way clustering gave some coefficients a negative variance, so their SEs are NaN, as in R."
+        )
+    names = (way.strip("~ ") if isinstance(way, str) else "the given ids" for way in ways)
+    counts = (f"{name} ({one.max() + 1:,} groups)" for name, one in zip(names, ids))
+    return Covariance(meat, f"clustered by {' and '.join(counts)}")
+
+
+def _ways(cluster: Any, fit: "Fit") -> list[Any]:
+    """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
+    ways, table = [cluster], fit.sample.frame.table
+    if isinstance(cluster, pd.DataFrame):
+        ways = [column for _, column in cluster.items()]
+    elif isinstance(cluster, list | tuple) and len(cluster) != len(table):
+        ways = list(cluster) if all(isinstance(way, str) or np.ndim(way) for way in cluster) else ways
+    elif isinstance(cluster, str) and cluster not in table:
+        node = parse_expression(cluster.strip().removeprefix("~"))
+        if node.kind == "chain" and set(node.value) == {"+"}:
+            ways = [arg.text for arg in node.args]
+    if not 1 <= len(ways) <= MAX_WAYS:
+        raise ArgumentError(
+            f"cluster takes 1 to {MAX_WAYS} groupings, or one id a row; got {len(ways)} items."
+        )
+    return ways

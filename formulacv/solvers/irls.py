@@ -1,0 +1,103 @@
+"""Fisher scoring for generalised linear models, on orthonormal columns."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+MAX_ITERATIONS = 200
+
+
+class Likelihood(Protocol):
+    def start(self, y: Floats, weights: Floats) -> Floats:
+        """A linear predictor close to the data."""
+
+    def mean(self, eta: Floats) -> Floats: ...
+
+    def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
+        """NaN for means that the family cannot have."""
+
+    def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
+        """The working weights, before prior weights, and the working residuals."""
+
+    def escape(self, y: Floats) -> Floats | None:
+        """For each row, the way (1, -1 or 0) in which eta can run off for ever and only fit better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    coefficients: Floats
+    information: Floats
+    deviance: float
+    # The step at which R's looser rule would have stopped.
+    iterations: int
+    outcome: Literal["converged", "separated", "stuck"]
+    # Under separation, a direction in which the coefficients grow without end.
+    direction: Floats | None = None
+
+
+def score(
+    q: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats | float,
+    family: Likelihood,
+    start: Floats | None = None,
+) -> Scoring:
+    """Maximise the likelihood. `q` is orthonormal under `weights`, so its normal equations are safe."""
+    with np.errstate(all="ignore"):
+        eta = family.start(y, weights) if start is None else q @ start + offset
+        mu = family.mean(eta)
+        deviance = family.deviance(y, mu, weights)
+        if start is None:
+            # A first step that leaves the family's range retreats towards the constant fit.
+            level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
+            coefficients = q.T @ (weights * (level - offset))
+        else:
+            coefficients = start
+        information, settled = np.eye(q.shape[1]), 0
+        for iteration in range(1, MAX_ITERATIONS + 1):
+            fresh = start is None and iteration == 1
+            working, residuals = family.working(y, eta, mu)
+            working = working * weights
+            scaled = q * np.sqrt(working)[:, None]
+            information = scaled.T @ scaled
+            gradient = q.T @ (working * (residuals + eta - offset - q @ coefficients if fresh else residuals))
+            try:
+                step = np.linalg.solve(information, gradient)
+            except np.linalg.LinAlgError:
+                break
+            gain, before = float(gradient @ step), deviance
+            for _ in range(60):
+                eta = q @ (coefficients + step) + offset
+                mu = family.mean(eta)
+                deviance = family.deviance(y, mu, weights)
+                if deviance < np.inf and (fresh or deviance <= before + 1e-7 * (abs(before) + 0.1)):
+                    break
+                step = step / 2
+            else:
+                break
+            coefficients = coefficients + step
+            if not settled and abs(deviance - before) < 1e-8 * (abs(deviance) + 0.1):
+                settled = iteration
+            if settled and (direction := _runaway(q, y, weights, family, step, coefficients)) is not None:
+                return Scoring(coefficients, information, deviance, settled, "separated", direction)
+            if not fresh and gain <= 1e-18 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
+                return Scoring(coefficients, information, deviance, settled or iteration, "converged")
+    return Scoring(coefficients, information, deviance, MAX_ITERATIONS, "stuck")
+
+
+def _runaway(q: Floats, y: Floats, weights: Floats, family: Likelihood, *directions: Floats) -> Floats | None:
+    """A direction that fits some rows better and none worse, however far it goes. It proves separation."""
+    free = family.escape(y)
+    if free is None:
+        return None
+    for direction in directions:
+        move = np.where(weights > 0, q @ direction, 0)
+        size = np.abs(move).max()
+        if size > 1e-3 and np.where(free == 0, np.abs(move), -free * move).max() < 1e-7 * size:
+            return direction
+    return None

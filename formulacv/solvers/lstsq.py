@@ -1,0 +1,108 @@
+"""Least squares from the triangle of [X | y], with R's rule for collinear columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LM_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`r @ coefficients[kept] = effects`; every other column is a combination of the kept ones before it."""
+
+    width: int
+    kept: NDArray[np.intp]
+    r: Floats
+    effects: Floats
+    rss: float
+    # The dropped columns, in the coordinates of `r`.
+    dependent: Floats
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def aliased(self) -> NDArray[np.bool_]:
+        dropped = np.ones(self.width, bool)
+        dropped[self.kept] = False
+        return dropped
+
+    def null_space(self) -> Floats:
+        """A column for each dropped one: a combination of the columns that is zero on these rows."""
+        null = np.zeros((self.width, self.width - self.rank))
+        null[self.kept] = -np.linalg.solve(self.r, self.dependent)
+        null[self.aliased] = np.eye(self.width - self.rank)
+        return null
+
+    def spread(self, effects: Floats, to_design: Floats | None = None) -> Floats:
+        """The coefficients that give these effects (a vector, or one a column), zero where aliased.
+
+        If X is a design times `to_design`, it is the design's own coefficients that come out zero.
+        """
+        coefficients = np.zeros((self.width, *effects.shape[1:]))
+        coefficients[self.kept] = np.linalg.solve(self.r, effects)
+        if to_design is not None and self.rank < self.width:
+            rows, null = to_design[self.aliased], self.null_space()
+            if rows[:, self.kept].any():
+                coefficients -= null @ np.linalg.solve(rows @ null, rows @ coefficients)
+        return coefficients
+
+
+def solve(triangle: Floats, tolerance: float = LM_TOLERANCE) -> Solution:
+    """Left to right, drop a column if the kept ones leave less than `tolerance` of its length."""
+    width = triangle.shape[1] - 1
+    least = tolerance * lengths(triangle[:, :width])
+    passes = np.abs(np.diag(triangle)[:width]) > least[: len(triangle)]
+    first = len(passes) if passes.all() else int(passes.argmin())
+    kept, r = list(range(first)), triangle if first == width else triangle.copy()
+    for column in range(first, width):
+        # Dropped columns leave entries below the place of this one's diagonal; a reflection clears them.
+        top = len(kept)
+        tail = r[top : column + 1, column]
+        size = float(lengths(tail[:, None])[0])
+        if size <= least[column]:
+            tail[:] = 0
+            continue
+        mirror = tail / size
+        mirror[0] += np.copysign(1, mirror[0])
+        rest = r[top : column + 1, column:]
+        rest -= np.outer(mirror, mirror @ rest / abs(mirror[0]))
+        tail[1:] = 0
+        kept.append(column)
+    rank, dropped = len(kept), np.ones(width, bool)
+    dropped[kept] = False
+    top_rows, left = r[:rank, :width], r[rank:, width]
+    return Solution(
+        width,
+        np.array(kept, np.intp),
+        top_rows[:, ~dropped],
+        r[:rank, width],
+        float(left @ left),
+        top_rows[:, dropped],
+    )
+
+
+def solve_stack(
+    triangles: Floats, tolerance: float = LM_TOLERANCE
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Coefficients and RSS for a stack of triangles, and which have full rank; the others' are NaN."""
+    count, height, width = triangles.shape[0], triangles.shape[1], triangles.shape[2] - 1
+    coefficients, rss = np.full((count, width), np.nan), np.full(count, np.nan)
+    if height < width:
+        return coefficients, rss, np.zeros(count, bool)
+    r = triangles[:, :width, :width]
+    full = (np.abs(np.diagonal(r, axis1=1, axis2=2)) > tolerance * lengths(r)).all(axis=1)
+    coefficients[full] = np.linalg.solve(r[full], triangles[full, :width, width:])[:, :, 0]
+    rss[full] = (triangles[full, width:, width] ** 2).sum(axis=1)
+    return coefficients, rss, full
+
+
+def lengths(matrix: Floats) -> Floats:
+    """Each column's length, for one matrix or a stack, without overflow in huge or tiny units."""
+    unit = np.abs(matrix).max(axis=-2, initial=np.finfo(float).tiny)
+    return unit * np.sqrt(((matrix / unit[..., None, :]) ** 2).sum(axis=-2))

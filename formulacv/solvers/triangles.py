@@ -1,0 +1,82 @@
+"""Householder QR that keeps only the triangle.
+
+A triangle stands for its rows in any least-squares problem, and two triangles merge into the triangle
+of all their rows. So rows are read once, in chunks, on any number of threads or machines.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.threads import in_threads
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.intp] | slice
+
+# NumPy's QR needs no import; SciPy's works in place and lets other threads run.
+_SMALL = 2**15
+_CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
+
+
+def triangle(matrix: Floats) -> Floats:
+    """The R of a QR decomposition, with no more rows than the matrix has. The matrix may be overwritten."""
+    if matrix.size <= _SMALL:
+        return np.linalg.qr(matrix, "r") if len(matrix) else matrix.copy()
+    from scipy.linalg.lapack import dgeqrf
+
+    return np.triu(dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
+
+
+def merged(*triangles: Floats) -> Floats:
+    """The triangle of all the rows that these stand for."""
+    filled = [one for one in triangles if len(one)] or triangles[:1]
+    return filled[0] if len(filled) == 1 else triangle(np.concatenate(filled))
+
+
+def block_triangles(
+    build: Callable[[Positions], Floats],
+    n: int,
+    width: int,
+    block: NDArray[Any] | None = None,
+    count: int = 1,
+) -> list[Floats]:
+    """A triangle for each of `count` blocks of rows. `build` makes the matrix at any of the `n` positions."""
+
+    def of_chunk(chunk: slice) -> list[Floats]:
+        if block is None:
+            return [triangle(build(chunk))]
+        matrix = build(chunk.start + np.argsort(block[chunk], kind="stable"))
+        ends = np.cumsum(np.bincount(block[chunk], minlength=count)).tolist()
+        return [triangle(matrix[start:end]) for start, end in zip([0, *ends], ends)]
+
+    # Each block's share of a chunk should be much taller than wide, or merging costs more than factoring.
+    cells = min(max(_CHUNK_CELLS * min(count, 4), 8 * count * width**2), _MOST_CHUNK_CELLS)
+    step = max(cells // width, 2 * width)
+    chunks = (slice(start, min(start + step, n)) for start in range(0, n, step))
+    waiting: list[list[Floats]] = [[] for _ in range(count)]
+    for found in in_threads(of_chunk, chunks):
+        for pile, one in zip(waiting, found):
+            pile.append(one)
+            if len(pile) * width**2 > _CHUNK_CELLS:
+                pile[:] = [merged(*pile)]
+    return [merged(*pile) if pile else np.empty((0, width)) for pile in waiting]
+
+
+def all_but_one(triangles: Sequence[Floats]) -> list[Floats]:
+    """For each triangle, the merge of all the others."""
+    if sum(one.size for one in triangles) * len(triangles) <= 8 * _SMALL:
+        # One call on a small stack is quicker than the many calls below.
+        rows = np.concatenate(triangles)
+        owner = np.repeat(np.arange(len(triangles)), [len(one) for one in triangles])
+        others = owner != np.arange(len(triangles))[:, None]
+        return list(np.linalg.qr(rows * others[:, :, None], "r"))
+    before = [triangles[0][:0]]
+    for one in triangles[:-1]:
+        before.append(merged(before[-1], one))
+    found, after = [], triangles[0][:0]
+    for one in reversed(triangles):
+        found.append(merged(before.pop(), after))
+        after = merged(after, one)
+    return found[::-1]
