@@ -21,8 +21,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A part of a kernel. Python must not call it: leaving out that bridge saves compiling time."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    """A part of a kernel that Python never calls and that allocates nothing.
+
+    It needs no bridge from Python and no reference counts, so it compiles sooner and costs less to call.
+    """
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})(function)
 
 
 class _Notice(event.Listener):

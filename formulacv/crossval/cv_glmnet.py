@@ -206,6 +206,8 @@ def cv_glmnet(
         raise ArgumentError(f"{' and '.join(given)} both set the folds; give only one of them.")
     if nfolds is not None:
         check_count("nfolds", nfolds, 2)
+    if foldid is not None and not hasattr(foldid, "__len__"):
+        raise ArgumentError(f"foldid must be a fold id for each row, or a column's name; got {foldid!r}.")
     if not isinstance(grouped, bool | np.bool_):
         raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
     problem, lookup = read_problem(x, y, formula, data, checked.family, weights, offset, subset)

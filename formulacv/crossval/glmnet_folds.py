@@ -15,7 +15,7 @@ from formulacv.errors import FitError
 from formulacv.models.glmnet import fit_all_rows
 from formulacv.models.glmnet_criteria import Scored, scored_by_moments
 from formulacv.models.glmnet_input import response_fault
-from formulacv.models.glmnet_problem import Problem, rows_of, started
+from formulacv.models.glmnet_problem import Problem, started
 from formulacv.models.sample import chunks
 from formulacv.sampling.folds import Folds, Partition, Round, Rows
 from formulacv.solvers.elnet import Path, Settings, mean_of, path_from_moments
@@ -131,7 +131,7 @@ def _loss(problem: Problem, test: Rows, path: Path, lambdas: Floats, family: str
     intercept, slopes = path.at(lambdas)
 
     def predictor(rows: Rows) -> Floats:
-        eta = intercept + rows_of(problem.x, rows)[:, path.columns] @ slopes.T
+        eta = intercept + problem.x_at(rows)[:, path.columns] @ slopes.T
         return eta if problem.offset is None else eta + problem.offset[rows, None]
 
     pieces = [test[chunk] for chunk in chunks(len(test), max(len(lambdas), len(problem.names)))]

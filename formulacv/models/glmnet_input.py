@@ -62,8 +62,7 @@ def problem_of(terms: Terms, sample: Sample, family: str) -> Problem:
     design = sample.design(terms)
     first = int(terms.intercept)
     layout = Layout(design.blocks[first:])
-    assert terms.response
-    response = sample.response(terms) if family == "binomial" else sample.numeric_response(terms)
+    response = sample.response(terms.left) if family == "binomial" else sample.numeric_response(terms.left)
     return Problem(
         x=LazyMatrix((len(sample), layout.width), lambda at: layout.matrix(sample.frame, sample.rows_at(at))),
         names=design.names[first:],
@@ -73,7 +72,7 @@ def problem_of(terms: Terms, sample: Sample, family: str) -> Problem:
         # A frame applied to no data keeps what the terms learned, and none of the rows.
         reader=_FormulaReader(design, layout, sample.frame.applied_to(None)),
         dropped=sample.dropped,
-        **_response(terms.response.text, response, family, sample.weights),
+        **_response(terms.left.text, response, family, sample.weights),
     )
 
 

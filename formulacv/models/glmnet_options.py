@@ -39,7 +39,7 @@ class Options:
         known = [option.name for option in fields(cls)]
         for name in options:
             if name not in known:
-                hint = suggest(name, [*known, *others]) or f" They are {listed([*others, *known], 30)}."
+                hint = suggest(f"{name}_", [*known, *others]) or f" They are {listed([*others, *known], 30)}."
                 raise ArgumentError(f"there is no option {name!r}.{hint}")
         return cls(**options)
 

@@ -1,5 +1,6 @@
 """The numbers that an elastic net is fitted to, and the paths that it gives on any of its rows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -69,6 +70,13 @@ class Problem:
     def weights_at(self, rows: Any = slice(None)) -> Floats:
         return np.broadcast_to(1.0, len(self.y))[rows].copy() if self.weights is None else self.weights[rows]
 
+    def x_at(self, rows: Any) -> Any:
+        """Some rows of `x`. Building it has a cost for each column, so a small one is built only once."""
+        whole = "matrix" in vars(self) or (
+            isinstance(self.x, LazyMatrix) and math.prod(self.x.shape) <= CHUNK
+        )
+        return rows_of(self.matrix if whole else self.x, rows)
+
     def suits_moments(self, settings: Settings, parts: int = 1) -> bool:
         """Whether cross-products, held for this many sets of rows at once, beat working on the rows."""
         n, p = self.x.shape
@@ -86,7 +94,7 @@ class Problem:
         def gather(start: int, spread: Callable[..., Any] = map) -> list[Moments]:
             ids = part[start : start + step] if len(starts) > 1 else part
             rows = start + np.argsort(ids, kind="stable") if count > 1 else slice(start, start + len(ids))
-            x, y = _dense(rows_of(self.x, rows)), self.y[rows]
+            x, y = _dense(self.x_at(rows)), self.y[rows]
             y = y if self.offset is None else y - self.offset[rows]
             weights = None if self.weights is None else self.weights[rows]
 
@@ -143,7 +151,7 @@ class Problem:
     def _moments_of(self, train: Integers) -> Moments:
         def of_rows(rows: Integers) -> Moments:
             y = self.y[rows] if self.offset is None else self.y[rows] - self.offset[rows]
-            return moments.of_rows(_dense(rows_of(self.x, rows)), y, self.weights_at(rows))
+            return moments.of_rows(_dense(self.x_at(rows)), y, self.weights_at(rows))
 
         parts = (of_rows(train[chunk]) for chunk in chunks(len(train), len(self.names)))
         return reduce(lambda *pair: moments.merge(pair), parts)

@@ -131,7 +131,7 @@ def _sweep(x: Columns, plan: Plan, fit: State, lambda_: float, on_active: bool) 
 
         pull = slope + curvature * b[j]
         excess = abs(pull) - lasso * plan.factor[j]
-        new = math.copysign(excess, pull) / (curvature + ridge * plan.factor[j]) if excess > 0 else 0.0
+        new = math.copysign(excess, pull) * (1 / (curvature + ridge * plan.factor[j])) if excess > 0 else 0.0
         if new < plan.lower[j] or new > plan.upper[j]:
             new = plan.lower[j] if new < 0 else plan.upper[j]
         if new == b[j]:

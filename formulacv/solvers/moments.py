@@ -45,15 +45,17 @@ def of_rows(x: Floats, y: Floats, weights: Floats | None = None) -> Moments:
     shares = np.ones(n) if weights is None else weights
     origin = np.append(x[shares.argmax()], y[shares.argmax()]) if n else np.zeros(p + 1)
     weight = float(shares.sum())
-    block = np.empty((n, p + 1), order="F" if x.strides[0] < x.strides[1] else "C")
+    # A last column of ones makes the one product give the sums too.
+    block = np.empty((n, p + 2), order="F" if x.strides[0] < x.strides[1] else "C")
     with np.errstate(invalid="ignore", over="ignore"):
         np.subtract(x, origin[:p], out=block[:, :p])
-        block[:, p] = y - origin[p]
-        excess = shares @ block / (weight or 1)
-        block -= excess
+        block[:, p], block[:, p + 1] = y - origin[p], 1
         if weights is not None:
             block *= np.sqrt(weights)[:, None]
-        scatter = block.T @ block
+        products = block.T @ block
+        excess = products[-1, :-1] / (weight or 1)
+        scatter = np.outer(-excess, products[-1, :-1])
+        scatter += products[:-1, :-1]
     log_weights = 0.0 if weights is None else float(np.log(weights[weights > 0]).sum())
     return Moments(n, int(np.count_nonzero(shares)), weight, log_weights, origin, excess, scatter)
 
