@@ -1,14 +1,18 @@
 """Spreads work that releases the GIL over the cores."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_lock = threading.Lock()
+_limits: list[Any] = []
 
 
 def cores() -> int:
@@ -26,9 +30,18 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         yield from pool.map(function, items)
 
 
-def serial_blas() -> AbstractContextManager[Any]:
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread: its own threads would compete with ours, and slow small products."""
-    return _blas().limit(limits=1, user_api="blas")
+    # The setting belongs to the process, so the last thread out restores it.
+    with _lock:
+        _limits.append(None if _limits else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            if limit := _limits.pop():
+                limit.restore_original_limits()
 
 
 @cache

@@ -40,3 +40,14 @@ def draw_folds(folds: Any, n: int, seed: int | RRandom, lookup: Lookup, y: Any =
             f"scikit-learn splitter; got {folds!r}."
         )
     return from_ids(codes("the fold id", lookup("folds", folds)))
+
+
+def check_inner_folds(folds: Any) -> Any:
+    """Folds that a candidate draws inside each training set, which fixed ids or a splitter's cannot be."""
+    if isinstance(folds, Real):
+        return kfold(folds)  # type: ignore[arg-type]
+    if not isinstance(folds, Scheme | str):
+        raise ArgumentError(
+            f"a candidate's own folds must be a number, 'loo', a column or a scheme; got {folds!r}."
+        )
+    return folds

@@ -1,7 +1,7 @@
 """The model frame: expressions evaluated on a table, and what they learned from it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,6 +54,19 @@ class Frame:
         frame = Frame(self.table, rows)
         frame.parent = self.parent or self
         return frame
+
+    def fixing(self, nodes: Sequence[Node]) -> "Frame":
+        """This frame, in which `nodes` keep what they have learned even when others learn afresh."""
+        fixed = [node for node in nodes if self.learns(node)]
+        if not fixed:
+            return self
+        root = Frame(self.table)
+        for node in fixed:
+            self[node]
+        known = (self.parent._learned if self.parent else {}) | self._learned
+        keys = {inner.key for node in fixed for inner in node.walk()}
+        root._learned = {key: replace(one, from_rows=False) for key, one in known.items() if key in keys}
+        return root.relearned(self.seen) if self.parent else root
 
     def applied_to(self, data: Any) -> "Frame":
         """New data, evaluated with all that was learned here frozen."""

@@ -28,6 +28,12 @@ class Terms:
     text: str
 
     @property
+    def left(self) -> Node:
+        """The response, of a formula that is known to have one."""
+        assert self.response
+        return self.response
+
+    @property
     def labels(self) -> list[str]:
         return [":".join(variable.text for variable in term) for term in self.terms]
 

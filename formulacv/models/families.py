@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
-from formulacv.formula.terms import Terms
+from formulacv.formula.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix
 from formulacv.models.criteria import gaussian_log_lik, sum_of_logs
 from formulacv.models.sample import Sample
@@ -138,10 +138,9 @@ class Family:
                 return float(w @ (shape * (np.log(shape * y / mu) - y / mu) - np.log(y) - gammaln(shape)))
             return float(-(w.sum() * (1 + np.log(2 * np.pi / shape)) + 3 * w @ np.log(y)) / 2)
 
-    def response(self, terms: Terms, sample: Sample) -> Response:
+    def response(self, node: Node, sample: Sample) -> Response:
         """The response as numbers, checked against the family's range."""
-        node, value = terms.response, sample.response(terms)
-        assert node
+        value = sample.response(node)
         weights = np.ones(len(sample)) if sample.weights is None else sample.weights
         trials = None
         if self.distribution == "binomial" and isinstance(value, Factor):
@@ -161,7 +160,7 @@ class Family:
             if not weights.any():
                 raise node.error("no row has any trials.", DataError)
         else:
-            y = sample.numeric_response(terms)
+            y = sample.numeric_response(node)
         outside, rule = {
             "gaussian": (np.zeros(1, bool), ""),
             "binomial": ((y < 0) | (y > 1), "between 0 and 1, a factor, or cbind(successes, failures)"),

@@ -242,8 +242,7 @@ class Fit(ABC):
 
     @cached_property
     def leverage(self) -> Floats:
-        pieces = (z @ self.linear.whitener for z in self.linear.columns(self.sample.frame, self.sample.rows))
-        hat, weights = np.concatenate([np.einsum("ij,ij->i", q, q) for q in pieces]), self.working[0]
+        hat, weights = self.linear.leverage(self.sample.frame, self.sample.rows), self.working[0]
         hat = hat if weights is None else hat * weights
         return np.where(hat > 1 - 1e-12, 1.0, hat)
 

@@ -53,7 +53,7 @@ def glm(
 
 def fit_glm(terms: Terms, sample: Sample, family: Family) -> "GlmFit":
     """In a fold, a separated fit is kept, since its predictions have a limit although its coefficients do not."""
-    response, design = family.response(terms, sample), sample.design(terms)
+    response, design = family.response(terms.left, sample), sample.design(terms)
     weighted = (
         sample
         if sample.weights is None and response.trials is None

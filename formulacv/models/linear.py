@@ -61,6 +61,11 @@ class Linear:
             [self.whitener.T @ z.T for z in self.columns(sample.frame, sample.rows)], axis=1
         ).T
 
+    def leverage(self, frame: Frame, rows: Rows) -> Floats:
+        """Each row's leverage, before it is multiplied by the row's weight."""
+        pieces = (z @ self.whitener for z in self.columns(frame, rows))
+        return np.concatenate([np.einsum("ij,ij->i", q, q) for q in pieces])
+
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         """The linear predictor, offset included."""
         with np.errstate(all="ignore"):

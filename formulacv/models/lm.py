@@ -40,7 +40,7 @@ def lm(formula: str, data: Any = None, *, weights: Any = None, subset: Any = Non
 
 
 def fit_lm(terms: Terms, sample: Sample) -> "LinearFit":
-    y = sample.numeric_response(terms)
+    y = sample.numeric_response(terms.left)
     return LinearFit(least_squares(sample.design(terms), sample, y), sample)
 
 
@@ -149,7 +149,7 @@ class LinearFit(Fit):
 
     @cached_property
     def y(self) -> Floats:
-        return self.sample.numeric_response(self.terms)
+        return self.sample.numeric_response(self.terms.left)
 
     @property
     def deviance(self) -> float:

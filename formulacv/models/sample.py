@@ -70,25 +70,30 @@ class Sample:
         rows = self.rows_at(positions)
         return Sample(self.frame.relearned(rows), rows, self.weights_at(positions), in_fold=True)
 
+    def with_fixed(self, nodes: Sequence[Node]) -> "Sample":
+        """This sample, with `nodes` no longer learned again in its parts.
+
+        Errors in `scale(y)` can be added up only if every fold means the same by it.
+        """
+        return replace(self, frame=self.frame.fixing(nodes))
+
     def design(self, terms: Terms) -> Design:
         return make_design(terms, self.frame, self.rows, in_fold=self.in_fold)
 
-    def response(self, terms: Terms) -> Value:
+    def response(self, node: Node) -> Value:
         """The response as it is: numbers, a logical, a factor or a matrix."""
-        assert terms.response
-        return take(self.frame[terms.response], self.rows)
+        return take(self.frame[node], self.rows)
 
-    def numeric_response(self, terms: Terms) -> Floats:
-        value = self.response(terms)
-        assert terms.response
+    def numeric_response(self, node: Node) -> Floats:
+        value = self.response(node)
         if isinstance(value, Factor):
-            raise terms.response.error(
-                f"the response {terms.response.text} is {'text' if value.text else 'a factor'}, not numbers. "
+            raise node.error(
+                f"the response {node.text} is {'text' if value.text else 'a factor'}, not numbers. "
                 "For two classes use family='binomial' (in glm, cv_glm or glmnet), or compare it with ==.",
                 DataError,
             )
         if isinstance(value, Matrix) and len(value.suffixes) > 1:
-            raise terms.response.error(
+            raise node.error(
                 "the response has several columns. Fit one at a time; for counts of successes and failures, "
                 "use family='binomial'."
             )

@@ -91,10 +91,44 @@ class Folds:
     description: str
 
     def __len__(self) -> int:
-        return sum(len(one) for one in self.rounds)
+        return int(self._starts[-1])
 
     def __iter__(self) -> Iterator[Split]:
         return (split for one in self.rounds for split in one)
+
+    def __getitem__(self, split: int) -> Split:
+        starts = self._starts
+        at = int(np.searchsorted(starts, split, "right")) - 1
+        return self.rounds[at][split - starts[at]]
+
+    @cached_property
+    def _starts(self) -> Rows:
+        return np.cumsum([0, *map(len, self.rounds)])
+
+    @cached_property
+    def n_test(self) -> Rows:
+        return np.concatenate([one.n_test for one in self.rounds])
+
+    @property
+    def n_train(self) -> Rows:
+        return np.concatenate([one.n_train for one in self.rounds])
+
+    @cached_property
+    def tested(self) -> Rows:
+        """The test rows, split after split."""
+        return np.concatenate([one.tested for one in self.rounds])
+
+    def totals(self, values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The sum of `values` over each split's training rows, and over its test rows."""
+        train, test = [], []
+        for one in self.rounds:
+            if isinstance(one, Partition):
+                test.append(np.bincount(one.block, values))
+                train.append(test[-1].sum() - test[-1])
+            else:
+                train.append(np.array([values[rows].sum() for rows, _ in one]))
+                test.append(np.array([values[rows].sum() for _, rows in one]))
+        return np.concatenate(train), np.concatenate(test)
 
     @property
     def foldid(self) -> NDArray[np.intp]:

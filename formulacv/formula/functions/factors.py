@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -252,7 +253,7 @@ def _intervals(edges: Floats, right: bool, include_lowest: bool, digits: int) ->
             break
     else:
         return tuple(f"Range_{at}" for at in range(1, len(edges)))
-    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in zip(ends, ends[1:])]
+    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
     if include_lowest:
         at = 0 if right else -1
         names[at] = f"[{names[at][1:-1]}]"

@@ -1,0 +1,135 @@
+"""The one cross-validation loop: train on some rows, predict the others, for each candidate and split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulacv.crossval.shortcuts import Shortcut, shortcuts
+from formulacv.crossval.task import Entry, Plain, Task, Trained
+from formulacv.errors import DataError, FormulaCVError
+from formulacv.formula.terms import Terms
+from formulacv.formula.values import EVERY_ROW, Floats
+from formulacv.sampling.folds import Folds
+from formulacv.workers import run_all
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """A candidate trained on all rows. `result` is None for a plain fit, which is made again on request."""
+
+    df: float
+    criteria: dict[str, float]
+    mse: float
+    loss: float
+    result: Any = None
+    winner: Terms | None = None
+
+
+class Refit(NamedTuple):
+    """One candidate on one split. `errors` are the training and test MSE, then the training and test loss."""
+
+    errors: tuple[float, float, float, float]
+    predictions: Floats
+    unseen: int
+    separated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One candidate's results. `errors` has a row for each split, laid out as in `Refit`."""
+
+    whole: Whole
+    errors: Floats
+    shortcut: Shortcut | None = None
+    refits: dict[int, Refit] = field(default_factory=dict)
+
+    def predictions(self, task: Task, folds: Folds) -> Floats:
+        """For the test rows, split after split."""
+        if self.shortcut is None:
+            return np.concatenate([self.refits[split].predictions for split in range(len(folds))])
+        predicted, ends = self.shortcut.predictions(task, folds), np.cumsum(folds.n_test)
+        for split, refit in self.refits.items():
+            predicted[ends[split] - len(refit.predictions) : ends[split]] = refit.predictions
+        return predicted
+
+
+def cross_validate(
+    entries: Sequence[Entry], task: Task, folds: Folds, n_jobs: int | None = 1, *, doing: str = ""
+) -> list[Scores]:
+    """Score every entry on every split. A shortcut fills in what it can, and the rest is refitted."""
+    train_weight, test_weight = folds.totals(task.weights)
+    if not train_weight.all():
+        raise DataError(
+            "a training set has no rows of weight above zero; use other folds, or drop those rows."
+        )
+    plain = {at: entry.terms[0] for at, entry in enumerate(entries) if _is_least_squares(entry, task)}
+    quick = shortcuts(plain, task, folds) if plain else {}
+    errors = np.full((len(entries), len(folds), 4), np.nan)
+    wholes: dict[int, Whole] = {}
+    for at, shortcut in quick.items():
+        solution = shortcut.linear.solution
+        mse = solution.rss / task.weights.sum()
+        wholes[at] = Whole(solution.rank, task.criteria(plain[at], solution.rank, rss=solution.rss), mse, mse)
+        with np.errstate(invalid="ignore"):
+            errors[at, :, ::2] = (shortcut.train_rss / train_weight)[:, None]
+            errors[at, :, 1::2] = (shortcut.test_rss / test_weight)[:, None]
+
+    jobs: list[tuple[int, int | None]] = [(at, None) for at in range(len(entries)) if at not in quick]
+    jobs += [(at, split) for split, at in np.argwhere(np.isnan(errors[:, :, 0]).T).tolist()]
+    refits: list[dict[int, Refit]] = [{} for _ in entries]
+    for result, (at, split) in zip(
+        run_all(partial(_run, entries, task, folds), jobs, n_jobs, doing=doing), jobs
+    ):
+        if isinstance(result, Whole):
+            wholes[at] = result
+        elif split is not None:
+            refits[at][split], errors[at, split] = result, result.errors
+    return [Scores(wholes[at], errors[at], quick.get(at), refits[at]) for at in range(len(entries))]
+
+
+def in_sample(entry: Entry, task: Task) -> Whole:
+    """Train on all of the task's rows, and score on the same."""
+    trained = entry.candidate.train(entry.terms, task)
+    df, predicted = trained.df(), task.predictions(trained, EVERY_ROW)
+    fitted = trained.predict(task.sample.rows) if task.scales else predicted
+    return Whole(
+        df,
+        task.criteria(trained.design.terms, df, fitted=fitted),
+        task.mean_loss(predicted, EVERY_ROW, "mse"),
+        task.mean_loss(predicted, EVERY_ROW),
+        None if isinstance(entry.candidate, Plain) else trained.result,
+        trained.winner,
+    )
+
+
+def refit(entry: Entry, task: Task, train: Any, test: Any) -> tuple[Trained, Refit]:
+    """Train at the positions `train`, with every term learned from them alone, and score at `test`."""
+    part = task.part(train)
+    trained = entry.candidate.train(entry.terms, part)
+    predicted = task.predictions(trained, train)
+    if np.isnan(predicted[test]).any():
+        raise DataError("some test rows have no prediction, since a learned term is undefined for them.")
+    measures = dict.fromkeys(["mse", task.measure])
+    errors = [task.mean_loss(predicted[at], at, measure) for measure in measures for at in (train, test)]
+    unseen = np.sum(trained.design.unseen(part.sample.frame, task.sample.rows_at(test)))
+    return trained, Refit(
+        (errors[0], errors[1], errors[-2], errors[-1]), predicted[test], int(unseen), trained.separated
+    )
+
+
+def _is_least_squares(entry: Entry, task: Task) -> bool:
+    on_scale = entry.terms[0].left.key not in task.scales
+    squared = task.family.is_linear and task.measure in ("mse", "deviance")
+    return isinstance(entry.candidate, Plain) and on_scale and squared
+
+
+def _run(entries: Sequence[Entry], task: Task, folds: Folds, job: tuple[int, int | None]) -> Whole | Refit:
+    entry, split = entries[job[0]], job[1]
+    try:
+        return in_sample(entry, task) if split is None else refit(entry, task, *folds[split])[1]
+    except FormulaCVError as error:
+        place = "" if split is None else f", trained without fold {split + 1}"
+        raise type(error)(f"{entry.label}{place}: {error}") from error.__cause__

@@ -1,0 +1,109 @@
+"""Puts models of y, log(y) and sqrt(y) on the one scale of y, so that their errors and AICs compare."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formulacv.errors import ArgumentError
+from formulacv.formula.frame import Frame
+from formulacv.formula.syntax import Node
+from formulacv.formula.values import Floats, Rows, numbers, take
+
+_LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The response is `outer[0] * curve(inner[0] * y + inner[1]) + outer[1]`, for y the value of `core`."""
+
+    core: Node
+    curve: str = ""
+    inner: tuple[float, float] = (1.0, 0.0)
+    outer: tuple[float, float] = (1.0, 0.0)
+
+    def back(self, predicted: Floats, residuals: Floats, weights: Floats | None) -> Floats:
+        """The mean of y at these predictions, by Duan's smearing over the training residuals."""
+        values, errors = (predicted - self.outer[1]) / self.outer[0], residuals / self.outer[0]
+        with np.errstate(over="ignore"):
+            if self.curve == "log":
+                values = np.exp(values) * np.average(np.exp(errors), weights=weights)
+            elif self.curve == "sqrt":
+                mean, square = np.average([errors, errors**2], axis=1, weights=weights)
+                values = values**2 + 2 * values * mean + square
+        return (values - self.inner[1]) / self.inner[0]
+
+    def log_jacobian(self, y: Floats) -> float:
+        """What the likelihood of the response gains on becoming one of y. NaN for the root of a zero."""
+        inside = self.inner[0] * y + self.inner[1]
+        run = {"log": inside, "sqrt": 2 * np.sqrt(np.abs(inside))}.get(self.curve, np.ones(len(y)))
+        return float(np.log(abs(self.outer[0] * self.inner[0]) / run).sum()) if run.all() else np.nan
+
+
+def common_scale(
+    responses: Sequence[Node], frame: Frame, rows: Rows, linear: bool
+) -> tuple[Node, dict[str, Scale]]:
+    """What the errors are measured in, and how to get there from each response that is something else."""
+    distinct = list({node.bare.key: node for node in responses}.values())
+    first = distinct[0]
+    if all(_same(first, other, frame, rows) for other in distinct[1:]):
+        return first, {}
+    scales = {node.key: _unwrapped(node, frame) for node in responses}
+    target = scales[first.key].core
+    for node in distinct[1:]:
+        if not linear or not _same(target, scales[node.key].core, frame, rows):
+            raise ArgumentError(
+                f"the responses {first.text} and {node.text} cannot be compared. Give every model one response"
+                + (
+                    "; only y, log(y) and sqrt(y), shifted or scaled, can be put on one scale."
+                    if linear
+                    else "."
+                )
+            )
+    return target, {key: scale for key, scale in scales.items() if scale != Scale(scale.core)}
+
+
+def _same(a: Node, b: Node, frame: Frame, rows: Rows) -> bool:
+    if a.key == b.key:
+        return True
+    x, y = frame[a], frame[b]
+    plain = isinstance(x, np.ndarray) and isinstance(y, np.ndarray)
+    return plain and np.array_equal(numbers(take(x, rows)), numbers(take(y, rows)))
+
+
+def _unwrapped(node: Node, frame: Frame) -> Scale:
+    """Peel constants and at most one log or root off a response."""
+    node = node.bare
+    varying = [at for at, arg in enumerate(node.args) if frame[arg] is not None and len(frame[arg]) > 1]
+    if len(varying) != 1 or node.kind not in ("call", "chain", "unary") or frame.learns(node):
+        return Scale(node)
+    inside = _unwrapped(node.args[varying[0]], frame)
+    constants = [
+        0.0 if at in varying else float(numbers(frame[arg])[0])
+        for at, arg in enumerate(node.args)
+        if at in varying or isinstance(frame[arg], np.ndarray)
+    ]
+    if len(constants) != len(node.args):
+        return Scale(node)
+    name = node.function.rpartition(".")[2]
+    is_root = name == "sqrt" or (node.value == ("^",) and constants == [0.0, 0.5] and varying == [0])
+    if (name in _LOG_BASES or is_root) and not inside.curve:
+        base = math.e if is_root else next(filter(None, constants), _LOG_BASES[name])
+        inner = inside.outer[0], inside.outer[1] + (name == "log1p")
+        return Scale(inside.core, "sqrt" if is_root else "log", inner, (1 / math.log(base), 0.0))
+    slope, shift = inside.outer
+    if node.kind == "unary" and node.value == "-":
+        return replace(inside, outer=(-slope, -shift))
+    signs = (
+        (node.value[0].replace("-", "+").replace("/", "*"), *node.value) if node.kind == "chain" else ("",)
+    )
+    if set(signs) <= {"+", "-"}:
+        own = 1 if signs[varying[0]] == "+" else -1
+        added = sum(value if sign == "+" else -value for sign, value in zip(signs, constants))
+        return replace(inside, outer=(own * slope, own * shift + added))
+    others = [pair for at, pair in enumerate(zip(signs, constants)) if at not in varying]
+    if set(signs) <= {"*", "/"} and signs[varying[0]] == "*" and all(value for _, value in others):
+        factor = math.prod(value if sign == "*" else 1 / value for sign, value in others)
+        return replace(inside, outer=(factor * slope, factor * shift))
+    return Scale(node)
