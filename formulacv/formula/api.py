@@ -8,8 +8,9 @@ import pandas as pd
 from formulacv.formula.design import make_design
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions import builtin
-from formulacv.formula.parser import parse_formula
+from formulacv.formula.parser import parse_expression, parse_formula
 from formulacv.formula.rows import usable_rows
+from formulacv.formula.storage import to_python
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Scope, Table, caller_scope
 from formulacv.formula.terms import expand
@@ -18,6 +19,12 @@ from formulacv.formula.terms import expand
 def captured(table: Table, nodes: Iterable[Node], scope: Scope) -> Table:
     """`table`, with the caller's variables and functions that `nodes` name."""
     return table.capturing(nodes, scope, lambda name: builtin(name) is not None)
+
+
+def constant(expression: str) -> list[Any]:
+    """The items of an R expression that needs no data, such as `1:10`; whole numbers come as ints."""
+    items = to_python(Frame(Table())[parse_expression(expression)]).tolist()
+    return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
 def model_matrix(formula: str, data: Any = None) -> pd.DataFrame:

@@ -22,6 +22,8 @@ def caller_scope() -> Scope:
     """The variables visible where the user called us."""
     frame = inspect.currentframe()
     while frame and frame.f_back and _is_ours(frame):
+        if frame.f_globals.get("HIDES_CALLERS"):
+            return {}
         frame = frame.f_back
     if frame is None:
         return {}

@@ -1,0 +1,176 @@
+"""The `formulacv` command."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import formulacv
+from formulacv.errors import ArgumentError, FormulaCVError
+
+# Read by `caller_scope`: a formula on the command line sees the data's columns, and no Python variables.
+HIDES_CALLERS = True
+
+_EXAMPLES = """examples:
+  formulacv auto "mpg ~ poly(horsepower, d, raw=TRUE)" --grid d=1:10 --seed 17
+  formulacv hitters "Salary ~ ." --glmnet 1
+  formulacv panel.dta "y ~ x" "y ~ x + factor(year)" --group firm --format latex
+"""
+_FILE_OPTIONS: dict[str, dict[str, Any]] = {
+    "sep": {"help": "the mark between fields"},
+    "decimal": {"help": "the decimal mark"},
+    "thousands": {"help": "the thousands separator"},
+    "skip": {"help": "the number of lines above the header", "type": int, "metavar": "N"},
+    "nrows": {"help": "the number of data rows, if notes or totals follow", "type": int, "metavar": "N"},
+    "fill": {
+        "help": "read the fields that a short line lacks as missing",
+        "action": "store_const",
+        "const": True,
+    },
+    "encoding": {"help": "such as cp1252 or utf-16 (default: UTF-8)"},
+    "na": {"help": "text that means missing; may be repeated", "action": "append", "metavar": "TEXT"},
+    "date_format": {"help": "such as %%d/%%m/%%Y", "metavar": "FORMAT"},
+    "table": {"help": "the sheet of a workbook, or the data frame in an .RData file", "metavar": "NAME"},
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ArgumentError(f"{message}. See formulacv --help.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="formulacv",
+        description="Compare R formulas by adjusted R2, AIC, AICc, BIC and cross-validated error.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a file, or auto, gapminder, grunfeld, hitters or wage")
+    add("formulas", metavar="FORMULA", nargs="+", help='an R formula in quotes, such as "y ~ x + log(z)"')
+    add("--version", action="version", version=f"formulacv {formulacv.__version__}")
+
+    add = parser.add_argument_group("models").add_argument
+    add("--grid", action="append", metavar="NAME=VALUES", help="such as d=1:10 or k=2,4,8; may be repeated")
+    add(
+        "--glmnet",
+        type=float,
+        metavar="ALPHA",
+        help="fit a lasso (1), a ridge (0) or an elastic net (between)",
+    )
+    add("--family", default="gaussian", help="binomial, poisson, Gamma and so on (default: gaussian)")
+    add("--weights", metavar="EXPRESSION", help="a column, or an R expression")
+    add("--subset", metavar="CONDITION", help='such as "year > 1990"')
+
+    add = parser.add_argument_group("cross-validation").add_argument
+    add("--folds", default="10", metavar="K|loo|COLUMN", help="default: 10")
+    add("--group", metavar="COLUMN", help="keep each group's rows in one fold")
+    add("--repeats", type=int, metavar="N", help="draw this many sets of folds")
+    add("--seed", type=int, default=1, metavar="N", help="as in R's set.seed (default: 1)")
+    add("--measure", choices=["mse", "mae", "deviance", "class", "auc"], help="the error to report")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=["text", "csv", "markdown", "latex", "html"], default="text")
+    add("--plot", metavar="FILE", help="save the error curve as PNG, PDF or SVG")
+
+    add = parser.add_argument_group("reading a file").add_argument
+    for name, options in _FILE_OPTIONS.items():
+        add(f"--{name.replace('_', '-')}", **options)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"formulacv: warning: {message}", file=sys.stderr
+            )
+            _run(_parser().parse_intermixed_args(arguments))
+    except (FormulaCVError, MemoryError) as error:
+        print(f"formulacv: error: {str(error) or 'out of memory.'}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader, such as head, has gone; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(args: argparse.Namespace) -> None:
+    options = {"folds": _folds(args), "seed": args.seed, "family": args.family}
+    options |= {"weights": args.weights, "subset": args.subset} | (
+        {"type_measure": args.measure} if args.measure else {}
+    )
+    grid, data = _grid(args.grid or []), _data(args)
+    if args.glmnet is None:
+        result = formulacv.compare(args.formulas, data, grid=grid, **options)
+    elif len(args.formulas) == 1 and not grid:
+        result = formulacv.cv_glmnet(args.formulas[0], data, alpha=args.glmnet, **options)
+    else:
+        candidates = {formula: formulacv.elastic_net(formula, alpha=args.glmnet) for formula in args.formulas}
+        result = formulacv.compare(candidates, data, grid=grid, **options)
+    if args.plot:
+        _save_plot(result, args.plot)
+    text = f"{result}\n" if args.format == "text" else getattr(result, f"to_{args.format}")()
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+
+
+def _data(args: argparse.Namespace) -> Any:
+    from formulacv.datasets import DATASETS
+
+    options = {name: value for name in _FILE_OPTIONS if (value := getattr(args, name)) is not None}
+    is_name = args.data.isalnum() and not os.path.isfile(args.data)
+    if is_name and options and args.data.lower() in DATASETS:
+        raise ArgumentError(
+            f"--{next(iter(options))} is for reading a file, and {args.data} is a shipped data set."
+        )
+    return formulacv.load_data(args.data) if is_name else formulacv.read_data(args.data, **options)
+
+
+def _folds(args: argparse.Namespace) -> Any:
+    try:
+        count = float(args.folds)
+    except ValueError:
+        if args.group or args.repeats is not None:
+            raise ArgumentError("--group and --repeats need a number of --folds.") from None
+        return args.folds
+    repeats = 1 if args.repeats is None else args.repeats
+    return formulacv.kfold(int(count) if count.is_integer() else count, group=args.group, repeats=repeats)
+
+
+def _grid(specs: list[str]) -> dict[str, Any] | None:
+    """Values are read as R reads them inside c(): 1:10, or 2,4,8, or seq(0, 1, 0.25)."""
+    from formulacv.formula.api import constant
+
+    grid: dict[str, Any] = {}
+    for spec in specs:
+        name, _, values = (part.strip() for part in spec.partition("="))
+        try:
+            if not name or not values or name in grid:
+                raise ArgumentError("each variable is given once, with its values.")
+            grid[name] = constant(f"c({values})")
+        except FormulaCVError as error:
+            reason = str(error).splitlines()[0]
+            raise ArgumentError(
+                f"--grid takes NAME=VALUES, such as d=1:10 or k=2,4,8; got {spec!r}: {reason}"
+            ) from None
+    return grid or None
+
+
+def _save_plot(result: Any, path: str) -> None:
+    import matplotlib
+
+    matplotlib.use("Agg")
+    figure = result.plot().figure
+    try:
+        figure.savefig(path, dpi=150, format=Path(path).suffix[1:].lower() or "png")
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ArgumentError(f"cannot save the plot as {path!r}: {error}") from None
