@@ -1,0 +1,197 @@
+"""The best subset of columns at each size: by exhaustive, forward or backward search."""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from formulacv.errors import FitError, LimitError, check_choice
+
+METHODS = ("exhaustive", "forward", "backward")
+
+# Exhaustive search takes any nvmax up to ANY_NVMAX_COLUMNS, where its bounds usually end it in seconds.
+# Past that it takes only as many subsets as it could visit in minutes if no bound helped.
+ANY_NVMAX_COLUMNS = 50
+MAX_SUBSETS = 10**10
+MAX_COLUMNS = 1000
+
+_ALIASED = 1e-7**2  # lm's rule, on the squared length left of a column of length 1.
+_TIE = 1e-13  # A subset must be better by this share of the RSS, so that rounding decides nothing.
+_RIDGE = 1e-10  # Gives collinear columns an inverse, and moves no bound by more than rounding does.
+
+
+@dataclass(frozen=True)
+class Subsets:
+    """Row i is the best subset of i + 1 candidates, beside the forced columns."""
+
+    which: np.ndarray  # sizes x candidates, logical
+    rss: np.ndarray
+
+
+def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "exhaustive") -> Subsets:
+    """Search the R factor of [`forced` columns | candidates | response] for sizes 1 to `nvmax`.
+
+    The factor may have fewer rows than columns. No subset holds a column that lm would call aliased,
+    so the sizes stop at the candidates' rank if that is below `nvmax`.
+
+    >>> rng = np.random.default_rng(1)
+    >>> x = rng.normal(size=(50, 4))
+    >>> y = x[:, 1] + 2 * x[:, 3] + rng.normal(size=50)
+    >>> best_subsets(np.linalg.qr(np.c_[np.ones(50), x, y], "r"), forced=1, nvmax=2).which.astype(int)
+    array([[0, 0, 0, 1],
+           [0, 1, 0, 1]])
+    """
+    check_choice("method", method, METHODS)
+    vectors = _candidates(triangle, forced)
+    if method == "exhaustive":
+        _check_size(vectors, nvmax)
+    order = _backward(vectors)[:nvmax] if method == "backward" else _forward(vectors, nvmax)
+    members = [order[:size] for size in range(1, len(order) + 1)]
+    if method == "exhaustive" and len(order) > 1:
+        members = _exhaustive(vectors, order)
+        rss = np.array([_nested_rss(vectors, columns)[-1] for columns in members])
+    else:
+        rss = _nested_rss(vectors, order)
+    which = np.zeros((len(members), len(vectors) - 1), bool)
+    for row, columns in zip(which, members):
+        row[columns] = True
+    return Subsets(which, rss)
+
+
+def _candidates(triangle: np.ndarray, forced: int) -> np.ndarray:
+    """A row for each candidate, scaled to length 1, and one for the response; all net of the forced."""
+    vectors = np.array(triangle.T, float, order="C")
+    lengths = np.hypot.reduce(vectors[:-1], axis=1)
+    vectors[:-1] /= np.where(lengths > 0, lengths, 1)[:, None]
+    # Up to the first aliased column, the factor has already taken the forced ones out.
+    done = int(np.cumprod(vectors.diagonal()[:forced] ** 2 >= _ALIASED).sum())
+    vectors = vectors[done:, done:]
+    _independent(vectors, forced - done)
+    return np.ascontiguousarray(vectors[forced - done :])
+
+
+def _project(vectors: np.ndarray, pivot: int) -> None:
+    """Make every row orthogonal to row `pivot`, in place."""
+    along = vectors[pivot] / np.linalg.norm(vectors[pivot])
+    vectors -= np.outer(vectors @ along, along)
+    vectors[pivot] = 0
+
+
+def _independent(vectors: np.ndarray, count: int) -> list[int]:
+    """Project out the first `count` rows in turn, in place. Return those that were not aliased."""
+    kept = []
+    for row in range(count):
+        if vectors[row] @ vectors[row] >= _ALIASED:
+            kept.append(row)
+            _project(vectors, row)
+    return kept
+
+
+def _full_model(vectors: np.ndarray) -> tuple[list[int], bool]:
+    """The candidates that lm would keep, and whether there are more than it takes to fit exactly."""
+    left = vectors.copy()
+    kept = _independent(left, len(vectors) - 1)
+    return kept, len(kept) < len(vectors) - 1 and left[-1] @ left[-1] <= _ALIASED * (
+        vectors[-1] @ vectors[-1]
+    )
+
+
+def _changes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's squared length, and the change in RSS along it."""
+    square = np.einsum("ij,ij->i", vectors, vectors)
+    return square, (vectors @ vectors[-1] / np.sqrt(np.where(square > 0, square, 1))) ** 2
+
+
+def _nested_rss(vectors: np.ndarray, order: list[int]) -> np.ndarray:
+    """The RSS of the first column in `order`, of the first two, and so on."""
+    last = np.asarray(np.linalg.qr(vectors[[*order, -1]].T, "r"))[:, -1]
+    return np.append(np.cumsum(last[::-1] ** 2)[::-1], 0)[1 : len(order) + 1]
+
+
+def _inverse(vectors: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rows of R's inverse, above the response's coordinates; and the RSS of all the columns."""
+    count = len(vectors) - 1
+    ridge = np.diag([_RIDGE] * count + [0])
+    triangle = np.asarray(np.linalg.qr(np.vstack([vectors.T, ridge]), "r"))
+    return np.vstack([np.linalg.inv(triangle[:-1, :-1]), triangle[:-1, -1]]), triangle[-1, -1] ** 2
+
+
+def _forward(vectors: np.ndarray, nvmax: int) -> list[int]:
+    """The columns in the order that forward search adds them. Of equals, the first wins."""
+    vectors, order = vectors.copy(), list[int]()
+    while len(order) < nvmax:
+        square, fall = _changes(vectors)
+        usable = np.flatnonzero(square[:-1] >= _ALIASED)
+        if not len(usable):
+            break
+        order.append(int(usable[np.argmax(fall[usable] >= fall[usable].max() - _TIE * square[-1])]))
+        _project(vectors, order[-1])
+    return order
+
+
+def _backward(vectors: np.ndarray) -> list[int]:
+    """The columns from the last that backward search drops to the first. Aliased ones go before it starts."""
+    kept, saturated = _full_model(vectors)
+    if saturated:
+        raise FitError(
+            f"backward search starts from all {len(vectors) - 1} columns, but {len(kept)} of them already "
+            "fit the rows exactly. Use method='forward'."
+        )
+    inverse, free, dropped = _inverse(vectors[[*kept, -1]])[0], list(range(len(kept))), []
+    while free:
+        dropped.append(free.pop(np.argmin(_changes(inverse)[1][free])))
+        _project(inverse, dropped[-1])
+    return [kept[place] for place in reversed(dropped)]
+
+
+def _check_size(vectors: np.ndarray, nvmax: int) -> None:
+    count = len(vectors) - 1
+    reach = 1  # The largest nvmax within the limit.
+    while (
+        count <= MAX_COLUMNS
+        and reach < count
+        and sum(comb(count, s + 1) for s in range(reach + 1)) <= MAX_SUBSETS
+    ):
+        reach += 1
+    # With more columns than rows, large subsets all fit exactly and so give no bound.
+    if nvmax <= reach or reach >= count or (count <= ANY_NVMAX_COLUMNS and not _full_model(vectors)[1]):
+        return
+    raise LimitError(
+        f"exhaustive search of {count} columns takes nvmax up to {reach}; got {nvmax}. "
+        f"The limit is {ANY_NVMAX_COLUMNS} columns if the rows outnumber them, or else {MAX_SUBSETS:,} "
+        f"subsets of at most {MAX_COLUMNS:,} columns. Lower nvmax, or use method='forward'."
+    )
+
+
+def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
+    """The best columns at each size. Forward search's `order` gives the first subsets to beat."""
+    from formulacv.solvers.subsets_kernel import Side, Tree, search
+
+    count, nvmax = len(vectors) - 1, len(order)
+
+    def side(top: np.ndarray, slots: int) -> Side:
+        length = -(-top.shape[1] // 16) * 16  # Padded, so that the vectorised loops have no remainder.
+        levels = Side(np.zeros((slots, count + 1, length)), *np.zeros((2, slots, count + 1)))
+        levels.vectors[0, :, : top.shape[1]] = top
+        levels.square[0], levels.change[0] = _changes(top)
+        return levels
+
+    inverse, floor = _inverse(vectors)
+    adding, dropping = side(vectors, nvmax), side(inverse, 2 * nvmax)
+    square = dropping.square[0, :-1]
+    ceiling = square * np.linalg.norm(inverse[:-1] / np.sqrt(square)[:, None], 2) ** 2
+    tree = Tree(
+        free=np.arange(count),
+        remaining=np.full(nvmax, count),
+        chosen=np.full(nvmax, -1),
+        source=np.full(nvmax, 0),
+        floor=np.full(nvmax, floor),
+        gram=np.zeros((count + 1, count + 1)),
+        work=np.zeros((3, count)),
+    )
+    rss = np.append(adding.square[0, -1], _nested_rss(vectors, order))
+    best = np.append(rss[0], rss[1:] - _TIE * rss[:-1])
+    members, level, steps = np.tile(order, (nvmax + 1, 1)), 0, 10**8 // count**2
+    while level >= 0:  # In slices, so that Ctrl-C can stop it.
+        level = search(adding, dropping, tree, ceiling, _ALIASED, _TIE, best, members, level, steps)
+    return [members[size, :size].tolist() for size in range(1, nvmax + 1)]
