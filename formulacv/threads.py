@@ -1,6 +1,7 @@
 """Spreads work that releases the GIL over the cores."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -32,21 +33,28 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread: its own threads would compete with ours, and slow small products."""
+    """Keep BLAS to one thread; also a decorator.
+
+    Its own threads compete with ours, and on a busy machine they make a mid-sized QR twenty times slower.
+    """
     # The setting belongs to the process, so the last thread out restores it.
+    libraries = _blas("scipy.linalg" in sys.modules)
     with _lock:
-        _limits.append(None if _limits else _blas().limit(limits=1, user_api="blas"))
+        covered = bool(_limits) and _limits[-1][0] is libraries
+        _limits.append((libraries, [] if covered else [(one, one.get_num_threads()) for one in libraries]))
+        for library, _ in _limits[-1][1]:
+            library.set_num_threads(1)
     try:
         yield
     finally:
         with _lock:
-            if limit := _limits.pop():
-                limit.restore_original_limits()
+            for library, threads in _limits.pop()[1]:
+                library.set_num_threads(threads)
 
 
 @cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be found)
+def _blas(scipy_loaded: bool) -> list[Any]:
+    """The BLAS libraries in this process. SciPy brings its own, so they are sought again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

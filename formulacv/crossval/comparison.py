@@ -126,7 +126,9 @@ class Comparison(Tabular):
         picks = {"CV": self._pick(error)} | {_SHORT[name]: self._pick(name) for name in ("1se", "aic", "bic")}
         return error_curve(
             x,
-            *(self.table[name] for name in (f"train_{self.measure}", error, "cv_se")),
+            self.table[f"train_{self.measure}"],
+            self.table[error],
+            self.table["cv_se"],
             {name: at for name, at in picks.items() if at is not None},
             xlabel=xlabel,
             ylabel=heading(error).removeprefix("CV "),

@@ -60,8 +60,10 @@ def list_candidates(candidates: Any, grid: Any = None) -> list[Listed]:
     """Each candidate at each point of the grid's variables that it mentions, the last varying fastest."""
     named, values = _named(candidates), _grid(grid)
     mentions = [{name for f in one.formulas for side in f.sides for name in side.names()} for _, one in named]
-    for name in values.keys() - set().union(*mentions):
-        raise ArgumentError(f"the grid's variable {name!r} is in no formula; use it, as in poly(x, {name}).")
+    for unused in values.keys() - set().union(*mentions):
+        raise ArgumentError(
+            f"the grid's variable {unused!r} is in no formula; use it, as in poly(x, {unused})."
+        )
     own = [[name for name in values if name in names] for names in mentions]
     if (count := sum(prod(len(values[name]) for name in names) for names in own)) > MAX_CANDIDATES:
         raise LimitError(
@@ -72,7 +74,7 @@ def list_candidates(candidates: Any, grid: Any = None) -> list[Listed]:
     for (name, candidate), names in zip(named, own):
         for combination in product(*(values[one] for one in names)):
             point = dict(zip(names, combination))
-            label = candidate.label if name is None else name
+            label: Any = candidate.label if name is None else name
             if point:
                 place = ", ".join(f"{key}={_shown(value)}" for key, value in point.items())
                 label = place if len(named) == 1 and name is None else f"{label}, {place}"

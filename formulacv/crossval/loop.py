@@ -13,6 +13,7 @@ from formulacv.errors import DataError, FormulaCVError
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Floats
 from formulacv.sampling.folds import Folds
+from formulacv.threads import serial_blas
 from formulacv.workers import run_all
 
 
@@ -56,6 +57,7 @@ class Scores:
         return predicted
 
 
+@serial_blas()
 def cross_validate(
     entries: Sequence[Entry], task: Task, folds: Folds, n_jobs: int | None = 1, *, doing: str = ""
 ) -> list[Scores]:

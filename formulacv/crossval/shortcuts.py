@@ -23,7 +23,7 @@ from formulacv.models.linear import Linear, basis_tolerance, check_range, weight
 from formulacv.models.sample import chunks
 from formulacv.sampling.folds import Folds, Partition, Round
 from formulacv.solvers.lstsq import solve, solve_stack
-from formulacv.solvers.triangles import all_but_one, block_triangles, merged
+from formulacv.solvers.triangles import all_but_one, block_triangles, merged, small_triangle
 
 # The most numbers to hold in stacks of triangles at once.
 _STACK_CELLS = 2**25
@@ -103,7 +103,8 @@ def _offsets(design: Design) -> tuple[str, ...]:
 
 def shortcuts(candidates: dict[int, Terms], task: Task, folds: Folds) -> dict[int, Shortcut]:
     """The results of those of the plain linear `candidates` that qualify."""
-    sample, found = task.sample, {}
+    sample = task.sample
+    found: dict[int, Shortcut] = {}
     for union in unions(candidates, task):
         width = union.width + len(union.responses)
         offsets = (design.offset(sample.frame, sample.rows) for design in union.responses.values())
@@ -164,7 +165,7 @@ def _whole_fit(union: Union, number: int, whole: Floats) -> Linear:
 def _narrowed(triangles: Floats, columns: NDArray[np.intp]) -> Floats:
     """Some columns of one triangle or a stack, made triangular again but for the last."""
     chosen = triangles[..., columns]
-    return chosen if (columns[:-1] == np.arange(len(columns) - 1)).all() else np.linalg.qr(chosen, "r")
+    return chosen if (columns[:-1] == np.arange(len(columns) - 1)).all() else small_triangle(chosen)
 
 
 def _stacked(triangles: Sequence[Floats]) -> Floats:

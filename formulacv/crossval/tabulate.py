@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.crossval.loop import Scores, Whole
 from formulacv.crossval.losses import by_rows, mean_and_se
@@ -56,7 +57,9 @@ def table_columns(scores: Sequence[Scores], task: Task, folds: Folds) -> dict[st
     return columns
 
 
-def cv_columns(rounds: Sequence[tuple[Floats, Floats]], measure: str, allowed: Floats) -> dict[str, Floats]:
+def cv_columns(
+    rounds: Sequence[tuple[Floats, Floats]], measure: str, allowed: NDArray[np.bool_]
+) -> dict[str, Floats]:
     """Each round is losses, a column for each candidate, and the weights of their rows or folds."""
     # A fold with one class has no AUC.
     rounds = [(losses, weights * ~np.isnan(losses).all(axis=1)) for losses, weights in rounds]
@@ -97,12 +100,12 @@ def adjusted(
         )
 
 
-def eligible(df: Floats, nobs: int) -> Floats:
+def eligible(df: Floats, nobs: int) -> NDArray[np.bool_]:
     """A saturated model is never a pick."""
     return ~(df >= nobs)
 
 
-def pick(values: Floats, name: str, allowed: Floats) -> int | None:
+def pick(values: Floats, name: str, allowed: NDArray[np.bool_]) -> int | None:
     """The position of the best value. Values equal but for rounding go to the first."""
     loss = np.where(allowed, -values if name in HIGHER_IS_BETTER else values, np.nan)
     if not (loss < np.inf).any():

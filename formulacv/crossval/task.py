@@ -123,7 +123,7 @@ class Task:
                 )
             return information_criteria(log_lik, df + self.family.has_dispersion, self.nobs)
         if fitted is not None:
-            rss = self.weights @ (self.sample.numeric_response(terms.left) - fitted) ** 2
+            rss = float(self.weights @ (self.sample.numeric_response(terms.left) - fitted) ** 2)
         log_lik = gaussian_log_lik(
             0.0 if df >= self.nobs else rss, self.nobs, sum_of_logs(self.sample.weights)
         )

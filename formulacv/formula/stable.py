@@ -19,7 +19,7 @@ from formulacv.formula.design import Block, Design, Layout, crossed
 from formulacv.formula.frame import Frame
 from formulacv.formula.monomials import Monomials, monomials
 from formulacv.formula.newton import Newton, newton
-from formulacv.formula.parts import Coded, Numeric
+from formulacv.formula.parts import Coded, Numeric, Part
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import Floats, Rows, numbers, take
 
@@ -126,7 +126,9 @@ class _Search:
             part for block in design.blocks for part in block if isinstance(part, Numeric)
         )
         read = ((part, monomials(part.node, frame)) for part in numeric)
-        self.read = {part: one for part, one in read if one and (span_only or not one.mixed)}
+        self.read: dict[Part, Monomials] = {
+            part: one for part, one in read if one and (span_only or not one.mixed)
+        }
         self.starts = np.cumsum([0, *design.layout.widths]).tolist()
         self._found: dict[tuple[_Powers, _Others], _Combination | None] = {}
 

@@ -57,6 +57,8 @@ def _from_polars(column: Any) -> Any:
 
 def to_value(item: Any, copy: bool = False) -> Value:
     """A scalar, vector or matrix from Python as a value."""
+    if isinstance(item, pd.Series):
+        return _from_series(item.copy() if copy else item)
     if isinstance(item, bool | np.bool_):
         return Logical(np.array([item], float))
     if isinstance(item, int | float):
@@ -66,22 +68,20 @@ def to_value(item: Any, copy: bool = False) -> Value:
         columns = tuple(numbers(to_value(column, copy)) for _, column in frame.items())
         if not columns:
             raise DataError("this matrix has no columns.")
-        names = frame.columns if item is frame or isinstance(item, pd.DataFrame) else frame.columns + 1
+        names = frame.columns if isinstance(item, pd.DataFrame) else frame.columns + 1
         return Matrix(tuple(map(str, names)), columns, side_by_side)
     if type(item).__module__.startswith("polars") and hasattr(item, "dtype"):
         item = _from_polars(item)
-    if not isinstance(item, pd.Series):
-        if getattr(item, "ndim", 1) > 2:
-            raise DataError(f"a variable has rows and columns at most; this has {item.ndim} dimensions.")
-        item = list(item) if isinstance(item, set | frozenset | range) else item
-        item = pd.Series(item[()] if getattr(item, "ndim", 1) == 0 and hasattr(item, "shape") else item)
-    return _from_series(item.copy() if copy else item)
+    if getattr(item, "ndim", 1) > 2:
+        raise DataError(f"a variable has rows and columns at most; this has {item.ndim} dimensions.")
+    item = list(item) if isinstance(item, set | frozenset | range) else item
+    return _from_series(pd.Series(item[()] if isinstance(item, np.ndarray) else item, copy=copy))
 
 
 def _from_series(column: pd.Series) -> Value:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iufMm":
-        return column.to_numpy(np.float32 if dtype == np.float16 else None)
+        return column.to_numpy(np.float32) if dtype == np.float16 else column.values
     if isinstance(dtype, pd.CategoricalDtype):
         return labelled(column.array.codes, _category_labels(dtype.categories), bool(dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype):

@@ -68,7 +68,8 @@ class Table:
         # pandas copies on write, so this shallow copy never sees the caller's later changes.
         self.data = pd.DataFrame() if data is None else as_frame(data).copy(deep=False)
         self.has_data = data is not None
-        self.columns = [str(name) for name in self.data.columns]
+        self._labels = self.data.columns.tolist()
+        self.columns = list(map(str, self._labels))
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.columns):
             self._places.setdefault(name, []).append(place)
@@ -91,7 +92,7 @@ class Table:
             raise DataError(
                 f"the data has more than one column named {name!r}; rename or drop the duplicate."
             )
-        return self.data.iloc[:, self._places[name][0]]
+        return self.data[self._labels[self._places[name][0]]]
 
     def unknown(self, name: str) -> str:
         if not self.has_data:

@@ -109,5 +109,5 @@ def _check_comparable(first: Fit, other: Fit) -> None:
         np.ones(len(fit.sample)) if fit.sample.weights is None else fit.sample.weights
         for fit in (first, other)
     ]
-    if not np.array_equal(*weights):
+    if not np.array_equal(weights[0], weights[1]):
         raise ArgumentError("the fits have different weights; give them all the same.")

@@ -106,7 +106,5 @@ def plot_curves(fits: Mapping[Any, "Fit"], x: str | None, ax: Any) -> Any:
     )
     grid = np.unique(along) if coded else np.linspace(along.min(), along.max(), 200)
     new = pd.DataFrame(held | {x: grid})
-    curves = {
-        label: fit.mean(fit._predicted(new, with_se=False)["fit"].to_numpy()) for label, fit in fits.items()
-    }
+    curves = {label: fit.mean(fit.predicted(new, with_se=False)[0][0]) for label, fit in fits.items()}
     return fitted_curves(along, first.y, grid, curves, xlabel=x, ylabel=str(first.terms.response), ax=ax)

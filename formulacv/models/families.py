@@ -91,11 +91,15 @@ class Family:
         return self.statsmodels.link(y)
 
     def mean(self, eta: Floats) -> Floats:
-        return self.statsmodels.link.inverse(np.clip(eta, *_LINKS[self.link][1:]))
+        return self.statsmodels.link.inverse(self._bounded(eta))
+
+    def _bounded(self, eta: Floats) -> Floats:
+        _, low, high = _LINKS[self.link]
+        return np.minimum(np.maximum(eta, low), high)
 
     def slope(self, eta: Floats) -> Floats:
         """The mean's derivative."""
-        return self.statsmodels.link.inverse_deriv(np.clip(eta, *_LINKS[self.link][1:]))
+        return self.statsmodels.link.inverse_deriv(self._bounded(eta))
 
     def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
         slope = self.slope(eta)

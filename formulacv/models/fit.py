@@ -22,6 +22,7 @@ from formulacv.models.sample import Sample, gather, new_rows
 from formulacv.report.tables import Printout
 
 _UNCHANGED: Any = object()
+_TIDY = pd.Index(["estimate", "std_error", "statistic", "p_value"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,8 +69,7 @@ class Fit(ABC):
 
     def se(self) -> pd.Series:
         """The standard errors. R: ``sqrt(diag(vcov(fit)))``."""
-        errors = self._spread_of(self.linear.as_written(self.linear.whitener))
-        return self._by_column(np.where(self.linear.solution.aliased, np.nan, errors), "std_error")
+        return self._by_column(self._errors, "std_error")
 
     def confint(self, *, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals, as columns `conf_low` and `conf_high`. R: ``confint(fit)``."""
@@ -78,9 +78,11 @@ class Fit(ABC):
 
     def tidy(self, *, conf_int: bool = False, level: float = 0.95) -> pd.DataFrame:
         """A row a coefficient: `estimate std_error statistic p_value`. R: ``broom::tidy(fit)``."""
-        table = pd.DataFrame({"estimate": self.coef(), "std_error": self.se()})
-        table["statistic"] = table["estimate"] / table["std_error"]
-        table["p_value"] = two_sided_p(table["statistic"].to_numpy(), self.test_df)
+        estimates = self.linear.as_written(self.linear.working)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistics = estimates / self._errors
+        values = np.array([estimates, self._errors, statistics, two_sided_p(statistics, self.test_df)]).T
+        table = pd.DataFrame(values, self._names.view(), _TIDY.view(), copy=False)
         return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
 
     def fitted(self) -> pd.Series:
@@ -248,10 +250,22 @@ class Fit(ABC):
 
     def _spread_of(self, combinations: Floats) -> Floats:
         """The standard error of each row's combination of the effects."""
-        unit = np.abs(combinations).max(axis=1, initial=np.finfo(float).tiny, keepdims=True)
+        weighed = (
+            self.covariance.matrix @ combinations.T if self.covariance else self.dispersion * combinations.T
+        )
         with np.errstate(invalid="ignore"):
-            scaled = combinations / unit
-            return unit[:, 0] * np.sqrt(np.einsum("ij,ij->i", scaled @ self.effect_covariance, scaled))
+            return np.sqrt((weighed * combinations.T).sum(axis=0))
+
+    @cached_property
+    def _errors(self) -> Floats:
+        root = self.linear.as_written(self.linear.whitener)
+        # Scaled, so that a column in tiny units does not overflow when squared.
+        unit = np.abs(root).max(axis=1, initial=np.finfo(float).tiny)
+        return np.where(self.linear.solution.aliased, np.nan, unit * self._spread_of(root / unit[:, None]))
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self.linear.design.names)
 
     def _influence(self) -> pd.DataFrame:
         hat, residuals = self.leverage, self.deviance_residuals
@@ -280,8 +294,8 @@ class Fit(ABC):
         }
         return self._by_row(kinds[check_choice("type", type, kinds)](), "residual")
 
-    def _predicted(self, newdata: Any, with_se: bool) -> pd.DataFrame:
-        """The linear predictor (`fit`), and `se_fit` if asked, NaN in the rows that are incomplete."""
+    def predicted(self, newdata: Any, with_se: bool) -> tuple[Floats, pd.Index]:
+        """The linear predictor and, in a second row if asked, its SE; NaN where the data is incomplete."""
         frame, rows, index = self.sample.frame, self.sample.rows, self.sample.index
         places: Rows = slice(None)
         if newdata is not None:
@@ -291,22 +305,24 @@ class Fit(ABC):
         values = np.full((2 if with_se else 1, len(index)), np.nan)
         values[0, places] = self.linear.predictor(frame, rows)
         if with_se:
-            errors = (self._spread_of(z @ self.linear.whitener) for z in self.linear.columns(frame, rows))
-            values[1, places] = np.concatenate([np.empty(0), *errors])
-        return pd.DataFrame(dict(zip(["fit", "se_fit"], values)), index=index, copy=False)
+            values[1, places] = self.linear.by_row(
+                lambda z: self._spread_of(self.linear.whitened(z)), frame, rows
+            )
+        return values, index
 
     def _check_estimable(self, frame: Frame, rows: Rows) -> None:
-        if self.rank < self.linear.design.width:
-            null = self.linear.solution.null_space()
-            gaps = (
-                np.abs(z @ null) > 1e-6 * (np.abs(z) @ np.abs(null) + 1e-6)
-                for z in self.linear.columns(frame, rows)
+        if self.rank == self.linear.design.width:
+            return
+        null = self.linear.solution.null_space()
+
+        def breaks(z: Floats) -> Any:
+            return (np.abs(z @ null) > 1e-6 * (np.abs(z) @ np.abs(null) + 1e-6)).any(axis=1)
+
+        if count := int(self.linear.by_row(breaks, frame, rows).sum()):
+            warn(
+                f"{count} of the new rows break a collinearity that the fit's rows have, so their "
+                "predictions depend on which column was dropped. They take its coefficient as 0, as in R."
             )
-            if count := sum(int(gap.any(axis=1).sum()) for gap in gaps):
-                warn(
-                    f"{count} of the new rows break a collinearity that the fit's rows have, so their "
-                    "predictions depend on which column was dropped. They take its coefficient as 0, as in R."
-                )
 
     def _call(self, function: str, *options: str) -> str:
         named = (
@@ -320,7 +336,7 @@ class Fit(ABC):
         return [f"Standard errors: {self.covariance.label}"] if self.covariance else []
 
     def _by_column(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values, index=self.linear.design.names, name=name)
+        return pd.Series(values, index=self._names.view(), name=name, copy=True)
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, index=self.sample.index, name=name, copy=True)

@@ -19,6 +19,7 @@ from formulacv.models.sample import Sample, gather
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
 from formulacv.solvers.irls import MAX_ITERATIONS, Scoring, score
+from formulacv.threads import serial_blas
 
 GLM_TOLERANCE = 1e-11
 
@@ -51,6 +52,7 @@ def glm(
     return fit_glm(terms, sample, chosen)
 
 
+@serial_blas()
 def fit_glm(terms: Terms, sample: Sample, family: Family) -> "GlmFit":
     """In a fold, a separated fit is kept, since its predictions have a limit although its coefficients do not."""
     response, design = family.response(terms.left, sample), sample.design(terms)
@@ -126,19 +128,15 @@ class GlmFit(Fit):
         """
         on_response = check_choice("type", type, ["link", "response"]) == "response"
         limits = check_choice("interval", interval or "none", ["none", "confidence"]) != "none"
-        table = self._predicted(newdata, with_se=se_fit or limits)
-        eta = table["fit"].to_numpy()
+        (eta, *errors), index = self.predicted(newdata, with_se=se_fit or limits)
         back = self.mean if on_response else np.asarray
         columns = {"fit": back(eta)}
         if limits:
-            reach = critical_value(check_fraction("level", level), self.test_df) * table["se_fit"].to_numpy()
+            reach = critical_value(check_fraction("level", level), self.test_df) * errors[0]
             columns["lwr"], columns["upr"] = np.sort([back(eta - reach), back(eta + reach)], axis=0)
         if se_fit:
-            columns["se_fit"] = table["se_fit"].to_numpy() * (
-                np.abs(self.family.slope(eta)) if on_response else 1
-            )
-        table = pd.DataFrame(columns, index=table.index)
-        return table if len(columns) > 1 else table["fit"]
+            columns["se_fit"] = errors[0] * (np.abs(self.family.slope(eta)) if on_response else 1)
+        return pd.DataFrame(columns, index) if errors else pd.Series(columns["fit"], index, name="fit")
 
     def confint(self, *, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """Confidence intervals by `method` "profile" (the default, as in R) or "wald" (for a robust fit).

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from formulacv.memory import check_fits
 from formulacv.models.sample import Sample, chunks
 from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, solve
 from formulacv.solvers.triangles import block_triangles
+from formulacv.threads import in_threads, serial_blas
+
+Result = TypeVar("Result")
 
 # Past this, squares overflow.
 _HUGE = 1e150
@@ -50,30 +54,45 @@ class Linear:
         for chunk in chunks(len(among), self.solution.width):
             yield self.basis.layout.matrix(frame, among.rows_at(chunk))
 
+    def over_rows(
+        self, function: Callable[[Floats, slice], Result], frame: Frame, rows: Rows
+    ) -> list[Result]:
+        """`function` of each chunk of the basis's columns and its positions among `rows`, on all cores."""
+        among = Sample(frame, rows, None)
+
+        def of_chunk(chunk: slice) -> Result:
+            with np.errstate(all="ignore"):
+                return function(self.basis.layout.matrix(frame, among.rows_at(chunk)), chunk)
+
+        return list(in_threads(of_chunk, chunks(len(among), self.solution.width)))
+
+    def by_row(self, function: Callable[[Floats], Floats], frame: Frame, rows: Rows) -> Floats:
+        """A number for each of `rows`, from its columns in the basis."""
+        return np.concatenate([np.empty(0), *self.over_rows(lambda z, _: function(z), frame, rows)])
+
+    def whitened(self, z: Floats) -> Floats:
+        """Orthonormal columns from the basis's, stored by column as those are."""
+        return (self.whitener.T @ z.T).T
+
     def orthonormal(self, sample: Sample) -> Floats:
         """The whole matrix of orthonormal columns, stored by column."""
-        check_fits(
-            3 * len(sample) * self.solution.rank,
-            f"the design of {self.design.terms.text}",
-            "Use fewer rows or terms.",
-        )
-        return np.concatenate(
-            [self.whitener.T @ z.T for z in self.columns(sample.frame, sample.rows)], axis=1
-        ).T
+        what = f"the design of {self.design.terms.text}"
+        check_fits(2 * len(sample) * self.solution.rank, what, "Use fewer rows or terms.")
+        q = np.empty((self.solution.rank, len(sample))).T
+        self.over_rows(lambda z, chunk: np.copyto(q[chunk], self.whitened(z)), sample.frame, sample.rows)
+        return q
 
     def leverage(self, frame: Frame, rows: Rows) -> Floats:
         """Each row's leverage, before it is multiplied by the row's weight."""
-        pieces = (z @ self.whitener for z in self.columns(frame, rows))
-        return np.concatenate([np.einsum("ij,ij->i", q, q) for q in pieces])
+        return self.by_row(lambda z: np.square(self.whitened(z)).sum(axis=1), frame, rows)
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         """The linear predictor, offset included."""
-        with np.errstate(all="ignore"):
-            values = np.concatenate([np.empty(0), *(z @ self.working for z in self.columns(frame, rows))])
-            offset = self.design.offset(frame, rows)
-            return values if offset is None else values + offset
+        values, offset = self.by_row(lambda z: z @ self.working, frame, rows), self.design.offset(frame, rows)
+        return values if offset is None else values + offset
 
 
+@serial_blas()
 def least_squares(
     design: Design, sample: Sample, y: Floats, tolerance: float = LM_TOLERANCE, *, in_order: bool = False
 ) -> Linear:

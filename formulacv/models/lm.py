@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, check_fraction
+from formulacv.formula.frame import Frame
+from formulacv.formula.table import Table
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
 from formulacv.models.criteria import adjusted_r2, gaussian_log_lik, r_squared, sum_of_logs
@@ -77,22 +79,19 @@ class LinearFit(Fit):
         kind = check_choice("interval", interval or "none", ["none", "confidence", "prediction"])
         if weights is not None and kind != "prediction":
             raise ArgumentError("weights only matter to interval='prediction'.")
-        table = self._predicted(newdata, with_se=se_fit or kind != "none")
-        if kind == "none":
-            return table if se_fit else table["fit"]
-        spread = table["se_fit"].to_numpy()
+        (fit, *errors), index = self.predicted(newdata, with_se=se_fit or kind != "none")
+        if not errors:
+            return pd.Series(fit, index, name="fit", copy=False)
+        columns, spread = {"fit": fit}, errors[0]
         if kind == "prediction":
-            among = (
-                self.sample
-                if newdata is None
-                else Sample(self.sample.frame.applied_to(newdata), slice(None), None)
-            )
+            among = self.sample if newdata is None else Sample(Frame(Table(newdata)), slice(None), None)
             precision = among.weights if weights is None else among.weights_from(weights)
             with np.errstate(divide="ignore"):
                 spread = np.sqrt(spread**2 + self.dispersion / (1 if precision is None else precision))
-        reach = critical_value(check_fraction("level", level), self.test_df) * spread
-        table = table.assign(lwr=table["fit"] - reach, upr=table["fit"] + reach)
-        return table[["fit", "lwr", "upr", *["se_fit"] * se_fit]]
+        if kind != "none":
+            reach = critical_value(check_fraction("level", level), self.test_df) * spread
+            columns |= {"lwr": fit - reach, "upr": fit + reach}
+        return pd.DataFrame(columns | ({"se_fit": errors[0]} if se_fit else {}), index)
 
     def glance(self) -> pd.Series:
         """The fit in one row: R2, sigma, the F test, the likelihood and criteria. R: ``broom::glance(fit)``."""
@@ -103,7 +102,10 @@ class LinearFit(Fit):
             r2 = 0.0
         elif not self._is_flat():
             r2 = r_squared(self.deviance, self.deviance + explained)
-            statistic = wald(self, np.eye(self.rank)[constant:], effects[constant:])
+            with np.errstate(divide="ignore"):
+                statistic = explained / df / np.float64(self.dispersion)
+            if self.covariance:
+                statistic = wald(self, np.eye(self.rank)[constant:], effects[constant:])
         values = {
             "r2": r2,
             "adj_r2": adjusted_r2(r2, self.rank, self.nobs, constant) if df else 0.0,

@@ -6,11 +6,13 @@ import numpy as np
 
 from formulacv.formula.values import Floats
 from formulacv.solvers.irls import score
+from formulacv.threads import serial_blas
 
 if TYPE_CHECKING:
     from formulacv.models.glm import GlmFit
 
 
+@serial_blas()
 def profile_limits(fit: "GlmFit", critical: float) -> Floats:
     """For each coefficient, the values at which the signed root of the deviance reaches -critical and critical."""
     q, root = fit.linear.orthonormal(fit.sample), fit.linear.as_written(fit.linear.whitener)

@@ -3,8 +3,8 @@
 They are formed for the orthonormal columns, whose bread is the identity, so raw powers lose no digits.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,8 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, listed, warn
 from formulacv.formula.parser import parse_expression
 from formulacv.formula.values import Floats
-from formulacv.memory import check_fits
 from formulacv.sampling.schemes import codes
+from formulacv.threads import serial_blas
 
 if TYPE_CHECKING:
     from formulacv.models.fit import Fit
@@ -29,6 +29,7 @@ class Covariance:
     label: str
 
 
+@serial_blas()
 def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust: bool) -> Covariance:
     if type is not None:
         check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HAC"] if cluster is None else ["HC0", "HC1"])
@@ -44,19 +45,16 @@ def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust
     return _heteroskedastic(fit, type or "HC3")
 
 
-def _scores(fit: "Fit", factor: Floats | float = 1.0) -> Iterator[Floats]:
-    """Each row's contribution to the estimating equations, a chunk at a time."""
+def _multipliers(fit: "Fit") -> Floats:
+    """A row's contribution to the estimating equations is this times its columns."""
     weights, residuals = fit.working
-    scale, start = residuals * factor * (1 if weights is None else weights), 0
-    for z in fit.linear.columns(fit.sample.frame, fit.sample.rows):
-        yield (fit.linear.whitener.T @ z.T * scale[start : start + len(z)]).T
-        start += len(z)
+    return residuals if weights is None else residuals * weights
 
 
 def _all_scores(fit: "Fit") -> tuple[Floats, Any]:
-    """The scores of the rows that have weight, and which those are."""
-    check_fits(2 * len(fit.sample) * fit.rank, "this covariance", "Use fewer rows or terms.")
-    scores, weights = np.concatenate([piece.T for piece in _scores(fit)], axis=1).T, fit.working[0]
+    """The contributions of the rows that have weight, and which those are."""
+    scores, weights = fit.linear.orthonormal(fit.sample), fit.working[0]
+    scores *= _multipliers(fit)[:, None]
     counted = slice(None) if weights is None or weights.all() else weights > 0
     return scores[counted], counted
 
@@ -70,7 +68,13 @@ def _heteroskedastic(fit: "Fit", type: str) -> Covariance:
                 "have leverage 1 (each may be alone in its level). Use HC1, or leave those rows out."
             )
         factor = (1 - fit.leverage) ** (-0.5 if type == "HC2" else -1.0)
-    meat = sum((piece.T @ piece for piece in _scores(fit, factor)), np.zeros((fit.rank, fit.rank)))
+    scale = _multipliers(fit) * factor
+
+    def squares(z: Floats, chunk: slice) -> Floats:
+        scores = fit.linear.whitened(z) * scale[chunk, None]
+        return scores.T @ scores
+
+    meat = reduce(np.add, fit.linear.over_rows(squares, fit.sample.frame, fit.sample.rows))
     return Covariance(meat, f"heteroskedasticity-robust ({type})")
 
 

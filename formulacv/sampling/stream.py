@@ -39,13 +39,13 @@ class RRandom:
                 f"seed must be a whole number between -{2**31 - 1} and {2**31 - 1}, or an RRandom; "
                 f"got {seed!r}."
             )
-        self.seed = int(float(seed))
-        self.sample_kind = check_choice("sample_kind", sample_kind, ["Rejection", "Rounding"])
+        self.seed: int = int(float(seed))
+        self.sample_kind: str = check_choice("sample_kind", sample_kind, ["Rejection", "Rounding"])
         multipliers, increments = _scrambler()
         key = multipliers * np.uint32(self.seed % 2**32) + increments
-        self._twister = np.random.MT19937(0)
+        self._twister: np.random.MT19937 = np.random.MT19937(0)
         self._twister.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
-        self._unread = np.empty(0, np.int64)
+        self._unread: NDArray[np.int64] = np.empty(0, np.int64)
 
     def __repr__(self) -> str:
         return f"RRandom({self.seed})"

@@ -1,7 +1,7 @@
 """Fisher scoring for generalised linear models, on orthonormal columns."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,10 +67,10 @@ def score(
             information = scaled.T @ scaled
             gradient = q.T @ (working * (residuals + eta - offset - q @ coefficients if fresh else residuals))
             try:
-                step = np.linalg.solve(information, gradient)
+                step: Any = np.linalg.solve(information, gradient)
             except np.linalg.LinAlgError:
                 break
-            gain, before = float(gradient @ step), deviance
+            gain, before, eta_before = float(gradient @ step), deviance, eta
             for _ in range(60):
                 eta = q @ (coefficients + step) + offset
                 mu = family.mean(eta)
@@ -83,9 +83,15 @@ def score(
             coefficients = coefficients + step
             if not settled and abs(deviance - before) < 1e-8 * (abs(deviance) + 0.1):
                 settled = iteration
-            if settled and (direction := _runaway(q, y, weights, family, step, coefficients)) is not None:
-                return Scoring(coefficients, information, deviance, settled, "separated", direction)
-            if not fresh and gain <= 1e-18 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
+            if not settled and gain > 1e-12 * abs(deviance):
+                continue
+            # The deviance has stopped falling; if the fit is still on the move, it may never stop.
+            moving = np.abs(eta - eta_before).max() > 1e-3
+            if moving and (direction := _runaway(q, y, weights, family, step, coefficients)) is not None:
+                return Scoring(
+                    coefficients, information, deviance, settled or iteration, "separated", direction
+                )
+            if not fresh and gain <= 1e-16 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
                 return Scoring(coefficients, information, deviance, settled or iteration, "converged")
     return Scoring(coefficients, information, deviance, MAX_ITERATIONS, "stuck")
 

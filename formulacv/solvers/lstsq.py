@@ -99,7 +99,7 @@ def solve_stack(
     full = (np.abs(np.diagonal(r, axis1=1, axis2=2)) > tolerance * lengths(r)).all(axis=1)
     coefficients[full] = np.linalg.solve(r[full], triangles[full, :width, width:])[:, :, 0]
     rss[full] = (triangles[full, width:, width] ** 2).sum(axis=1)
-    return coefficients, rss, full
+    return coefficients, rss, np.asarray(full)
 
 
 def lengths(matrix: Floats) -> Floats:

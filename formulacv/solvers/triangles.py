@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.threads import in_threads
+from formulacv.threads import in_threads, serial_blas
 
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp] | slice
@@ -23,10 +23,16 @@ _CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
 def triangle(matrix: Floats) -> Floats:
     """The R of a QR decomposition, with no more rows than the matrix has. The matrix may be overwritten."""
     if matrix.size <= _SMALL:
-        return np.linalg.qr(matrix, "r") if len(matrix) else matrix.copy()
+        return small_triangle(matrix) if len(matrix) else matrix.copy()
     from scipy.linalg.lapack import dgeqrf
 
-    return np.triu(dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
+    with serial_blas():
+        return np.triu(dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
+
+
+def small_triangle(matrices: Floats) -> Floats:
+    """As `triangle`, for one matrix or a stack, without overwriting."""
+    return np.asarray(np.linalg.qr(matrices, "r"))
 
 
 def merged(*triangles: Floats) -> Floats:
@@ -43,6 +49,9 @@ def block_triangles(
     count: int = 1,
 ) -> list[Floats]:
     """A triangle for each of `count` blocks of rows. `build` makes the matrix at any of the `n` positions."""
+
+    if block is None and n * width <= _CHUNK_CELLS:
+        return [triangle(build(slice(0, n)))]
 
     def of_chunk(chunk: slice) -> list[Floats]:
         if block is None:
@@ -71,7 +80,7 @@ def all_but_one(triangles: Sequence[Floats]) -> list[Floats]:
         rows = np.concatenate(triangles)
         owner = np.repeat(np.arange(len(triangles)), [len(one) for one in triangles])
         others = owner != np.arange(len(triangles))[:, None]
-        return list(np.linalg.qr(rows * others[:, :, None], "r"))
+        return list(small_triangle(rows * others[:, :, None]))
     before = [triangles[0][:0]]
     for one in triangles[:-1]:
         before.append(merged(before[-1], one))

@@ -169,7 +169,7 @@ def interaction(*values: Value, drop: Any = False, sep: Any = ".", lex_order: An
     parts = (
         np.array(one.levels, object)[at] for one, at in zip(factors, np.unravel_index(cells, sizes, order))
     )
-    joined = np.full(len(complete), -1)
+    joined = np.full(codes.shape[1], -1)
     joined[complete] = found
     return labelled(joined, list(map(word("sep", sep).join, zip(*parts))))
 

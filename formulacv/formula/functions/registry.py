@@ -163,7 +163,7 @@ def advice_for(name: str) -> str:
     """What to say about a function that we do not have."""
     if name in _ADVICE:
         return f"{name}() {_ADVICE[name]}"
-    hint = suggest(name, filter(lambda known: known[0].isalpha(), FUNCTIONS))
+    hint = suggest(name, (known for known in FUNCTIONS if known[0].isalpha() and " " not in known))
     return f"no function {name!r}." + (
         hint or " Define it in Python before the call, or make the column first."
     )
