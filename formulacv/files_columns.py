@@ -11,9 +11,10 @@ from formulacv.errors import DataError, listed, warn
 
 _PERHAPS_MISSING = r"\?|\.{1,3}|-{1,2}|[–—]|(?i:n/a|n\.a\.)|NULL|\\N"
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf)"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 _DATE = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    r"|\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4})(?:[T ]\d\d?:.*)?"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ]\d\d?:.*)?"
 )
 _NUMBER_LIKE = "[-+−($€£]* ?[.,]?[0-9][0-9.,'’ \xa0\u202f]*([eE][-+]?[0-9]+)?[-%)$€£]?"
 
@@ -42,6 +43,10 @@ def typed(
 ) -> pd.Series:
     """A column that pandas left as text: as numbers, logicals or dates if it is, or else trimmed."""
     column = column.str.strip()
+    if column.str.contains(
+        "[\u0300-\u036f]"
+    ).any():  # An accent can be stored in two ways that look the same.
+        column = column.str.normalize("NFC")
     column = column.mask(column.isin(missing_marks(na)))
     values, where = pd.Series(column.dropna().unique(), dtype="str"), f"column {column.name!r}"
     if not _is_complete(na) and len(marks := values[values.str.fullmatch(_PERHAPS_MISSING)]):
@@ -125,9 +130,10 @@ def _dates(values: pd.Series, where: str, date_format: str | None) -> pd.Series 
     elif date_format:
         formats = [date_format]
     elif not re.search(r"\d{4}", sample):
+        example = "%d-%b-%y" if re.search(_MONTH, sample) else "%m/%d/%y"
         raise DataError(
             f"{where} holds dates with a two-digit year, such as {sample!r}. Give their format, "
-            f"as in {option('date_format', '%m/%d/%y')}; 69 to 99 then mean the 1900s."
+            f"as in {option('date_format', example)}; 69 to 99 then mean the 1900s."
         )
     else:
         with warnings.catch_warnings(action="ignore"):

@@ -73,6 +73,7 @@ SAME = {
     "quotes": CLEAN.to_csv(index=False, quoting=1),
     "pandas index": CLEAN.to_csv(),
     "NA": CLEAN.to_csv(index=False, na_rep="NA"),
+    "combining accent": CSV.replace("ã", "a\u0303"),
     "typeset minus": CSV.replace("-0.25", "−0.25"),
     "stata dates": dated("%d%b%Y"),
     "month names": dated("%B %d, %Y"),
@@ -104,6 +105,7 @@ MENDED = {
     "padded note": (CSV + "Figures are provisional,,,\n", {"nrows": 5}),
     "day first": (dated("%d/%m/%Y"), {"date_format": "%d/%m/%Y"}),
     "month first": (dated("%m/%d/%Y"), {"date_format": "%m/%d/%Y"}),
+    "short year by name": (dated("%d-%b-%y"), {"date_format": "%d-%b-%y"}),
     "short year": (dated("%m/%d/%y"), {"date_format": "%m/%d/%y"}),
 }
 
@@ -174,6 +176,7 @@ def test_options_keep_what_only_looks_wrong(read):
 
 def test_tables_that_only_resemble_broken_ones_are_read(read):
     assert list(read("country,1990,2000\nPeru,1.5,2\nChad,3,4\n")) == ["country", "1990", "2000"]
+    assert read("id,y\n12abc34,1\n10abc20,2\n").shape == (2, 2)
     assert read("first name\nAnn Lee\nBo\n").shape == (2, 1)
     assert read("y\n1\nNA\n3\n").shape == (3, 1)
     assert read("a,b\n1,2\nNA,NA\n3,4\n").shape == (3, 2)
