@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -17,7 +18,11 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use and cache on disk (in the user's cache folder if the install is read-only)."""
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    # With no folder to write to, as in some containers, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -25,7 +30,8 @@ def inner(function: Callable[..., Any]) -> Any:
 
     It needs no bridge from Python and no reference counts, so it compiles sooner and costs less to call.
     """
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})(function)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 class _Notice(event.Listener):

@@ -213,6 +213,12 @@ def test_a_column_that_is_constant_in_a_training_set_is_left_out_there(family):
     assert_allclose(cv.cvm, np.abs(y[test] - y[train].mean()).mean() * (1 + (family == "binomial")))
 
 
+@pytest.mark.parametrize("family", RESPONSES)
+def test_a_column_that_varies_only_by_rounding_is_constant(family):
+    x = X.assign(same=np.where(AUTO["origin"] == 1, 0.3, 0.1 + 0.2))
+    assert not glmnet(x, AUTO[RESPONSES[family]], family=family).coef().loc["same"].any()
+
+
 def test_df_survives_columns_of_very_different_sizes():
     x = np.linalg.qr(X - X.mean())[0] * [1e12, 1e6, 1, 10] * len(X) ** 0.5
     fit = glmnet(x, Y, alpha=0, standardize=False, lambda_=Y.std(ddof=0))

@@ -71,6 +71,8 @@ def spoilt(value):
         ({"lambda_": 0.01, "maxit": 1}, "at the very first lambda"),
         ({"nfolds": 61}, "cannot make 61 folds from 60 rows"),
         ({"nfolds": 5, "foldid": ROW % 3}, "nfolds and foldid both set the folds"),
+        ({"foldid": ROW[1:]}, "foldid has 59 values"),
+        ({"x": X.to_numpy(), "folds": "year"}, "folds must be a vector, since x has no named columns"),
         ({"foldid": 5}, "foldid must be a fold id for each row"),
         ({"type_measure": "rmse"}, "Did you mean 'mse'"),
     ],

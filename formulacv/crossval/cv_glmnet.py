@@ -162,7 +162,8 @@ class CVGlmnet(Tabular):
         return [self._lambdas(one) for one in s] if isinstance(s, list | tuple) else s
 
     def _table(self) -> Table:
-        return Table(self.summary().drop(columns="r2"), notes=self.notes())
+        hidden = ["r2"] if self.glmnet_fit.family == "gaussian" else ["r2", "adj_r2"]
+        return Table(self.summary().drop(columns=hidden), notes=self.notes())
 
 
 def cv_glmnet(
@@ -211,7 +212,11 @@ def cv_glmnet(
     if not isinstance(grouped, bool | np.bool_):
         raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
     problem, lookup = read_problem(x, y, formula, data, checked.family, weights, offset, subset)
-    drawn = draw_folds(asked[given[0]] if given else 10, len(problem.y), seed, lookup, problem.y)
+
+    def as_named(name: str, value: Any) -> Any:
+        return lookup(name if foldid is None else "foldid", value)
+
+    drawn = draw_folds(asked[given[0]] if given else 10, len(problem.y), seed, as_named, problem.y)
     return cross_validate(problem, checked, drawn, type_measure, grouped=bool(grouped))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from formulacv.models.glmnet_problem import Problem
 from formulacv.solvers.elnet import Path, Settings, weighted_mean
 from formulacv.solvers.elnet_df import HatTrace, trace_from_moments, trace_from_rows
 from formulacv.solvers.moments import Moments
+from formulacv.threads import in_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,8 @@ class Scored:
         path, n, at = self.path, self.nobs, list(points)
         gaussian = self.settings.family == "gaussian"
         y_scale = np.sqrt(path.null_deviance / self.weight) if gaussian else 1.0
-        df = np.array([self.hat.at(point, y_scale) for point in at])
+        spread: Any = in_threads if self.settings.alpha < 1 and len(path.columns) > 50 else map
+        df = np.array(list(spread(lambda point: self.hat.at(point, y_scale), at)))
         deviance = np.maximum(1 - path.dev_ratio[at], 0) * path.null_deviance
         log_lik = gaussian_log_lik(deviance, n, self.constant) if gaussian else self.constant - deviance / 2
         r2 = r_squared(deviance, self.baseline)

@@ -51,6 +51,8 @@ def read_problem(
     )
 
     def lookup(name: str, value: Any) -> Any:
+        if isinstance(value, str) and not is_frame(x):
+            raise ArgumentError(f"{name} must be a vector, since x has no named columns; got {value!r}.")
         table = Table(x if is_frame(x) else pd.DataFrame(index=range(n) if index is None else index))
         return Sample(Frame(table), EVERY_ROW, None).vector(name, value)
 

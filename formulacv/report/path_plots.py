@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from formulacv.errors import ArgumentError
-from formulacv.report.axes import BLUE, GREY, INK, RED, add_legend, label_axes, line_style, one_axes
+from formulacv.report.axes import BLUE, DASHES, GREY, INK, RED, add_legend, label_axes, line_style, one_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,10 +57,12 @@ def coefficient_paths(
     lambdas, slopes = lambdas[shown], slopes[shown]
     order = np.argsort(-np.abs(slopes).max(axis=0), kind="stable")
     named = sorted(order[:MOST_NAMED], key=lambda column: -slopes[-1, column])
+    # Once the dashes come round again, thickness tells the lines apart in grey.
+    widths = [1.3] * len(DASHES) + [2.4] * MOST_NAMED
     marker = "o" if len(lambdas) == 1 else None
     handles: list[Any] = [
-        ax.plot(lambdas, slopes[:, column], linewidth=1.6, marker=marker, **line_style(number))[0]
-        for number, column in enumerate(named)
+        ax.plot(lambdas, slopes[:, column], linewidth=width, marker=marker, **line_style(number))[0]
+        for number, (column, width) in enumerate(zip(named, widths))
     ]
     labels = [names[column] for column in named]
     if len(others := order[MOST_NAMED:]):

@@ -97,7 +97,7 @@ class Rows:
             self.origin = np.zeros(x.shape[1])
             self.origin[filled == x.shape[0]] = x.data[x.indptr[:-1][filled == x.shape[0]]]
             x.data -= np.repeat(self.origin, filled)
-            self.parts = {"starts": x.indptr.astype(np.int64), "rows": x.indices.astype(np.int64)}
+            self.parts = {"starts": x.indptr.astype(np.uint64), "rows": x.indices.astype(np.uint32)}
             self.parts["values"] = x.data
         else:
             self.x = np.asfortranarray(x)
@@ -189,7 +189,8 @@ def _trace(
         factor=settings.relative_factors(),
         lower=settings.lower_limits * unit,
         upper=settings.upper_limits * unit,
-        usable=(units.variance > 0) & np.isfinite(settings.penalty_factor),
+        # A column that varies only by rounding, as 0.3 and 0.1 + 0.2 do, is constant.
+        usable=(units.variance > (1e-15 * units.mean) ** 2) & np.isfinite(settings.penalty_factor),
         moves_intercept=settings.intercept and not gaussian,
         screens=not gaussian or p >= SCREENED_FROM,
         automatic=given is None,

@@ -76,11 +76,12 @@ class HatTrace:
         constant = np.ones((len(root), int(self.settings.intercept)))
         basis, sizes, _ = np.linalg.svd(root * np.hstack([constant, _dense(self.z[:, fixed])]), False)
         basis = basis[:, sizes > 1e-8 * sizes.max(initial=0)]
-        z = self.z[:, shrunk] * root * unit
+        z = (self.z if len(shrunk) == len(factor) else self.z[:, shrunk]) * root
         if z.shape[1] <= z.shape[0]:
             across = z.T @ basis
-            rest = _dense(z.T @ z) - across @ across.T
+            rest = (_dense(z.T @ z) - across @ across.T) * unit * unit[:, None]
         else:
+            z = z * unit
             rest = _dense(z @ z.T)
             rest -= basis @ (basis.T @ rest)
             rest -= (rest @ basis) @ basis.T

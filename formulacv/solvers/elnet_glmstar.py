@@ -67,7 +67,8 @@ def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, sett
             ) from error
     columns = np.flatnonzero(model.coefs_.any(axis=0))
     return Path(
-        lambda_=np.array(model.lambda_values_, float),
+        # With no usable column glmstar's lambda is infinite, where ours is 0.
+        lambda_=np.nan_to_num(model.lambda_values_, posinf=0),
         intercept=np.array(model.intercepts_, float),
         columns=columns,
         slopes=model.coefs_[:, columns],

@@ -18,7 +18,8 @@ INFINITE_LAMBDA = 9.9e35
 class Columns(NamedTuple):
     """The standardised columns, (x - centre) * inverse_scale, which are never written out.
 
-    DENSE: `dense` has a row for each column. SPARSE: `starts`, `rows` and `values` are compressed columns.
+    DENSE: `dense` has a row for each column. SPARSE: `starts`, `rows` and `values` are compressed columns;
+    being unsigned spares each look-up a test for counting from the end.
     GRAM: `dense` holds the cross-products of the standardised columns, and there are no rows at all.
 
     Wide dense data has a `sketch`: each column less `sketch_centre`, over `sketch_length`, in single
@@ -29,8 +30,8 @@ class Columns(NamedTuple):
     centre: Floats
     inverse_scale: Floats
     dense: Floats
-    starts: Integers
-    rows: Integers
+    starts: NDArray[np.uint64]
+    rows: NDArray[np.uint32]
     values: Floats
     sketch: NDArray[np.float32]
     sketch_centre: Floats
@@ -109,11 +110,9 @@ LEAST_SQUARES = Outcome(GAUSSIAN, _NONE, _NONE, 0.0, 1.0)
 
 def columns(storage: int, centre: Floats, inverse_scale: Floats, **parts: Any) -> Columns:
     """Every storage gets arrays of the same types, so that one compiled kernel serves them all."""
-    no_index, no_sketch = np.empty(0, np.int64), np.empty((0, 0), np.float32)
+    starts, rows, sketch = np.empty(0, np.uint64), np.empty(0, np.uint32), np.empty((0, 0), np.float32)
     dense = read_only(parts.pop("dense", np.empty((0, 0))))
-    unused = Columns(
-        storage, centre, inverse_scale, dense, no_index, no_index, _NONE, no_sketch, _NONE, _NONE
-    )
+    unused = Columns(storage, centre, inverse_scale, dense, starts, rows, _NONE, sketch, _NONE, _NONE)
     return unused._replace(**parts)
 
 
