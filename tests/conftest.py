@@ -1,16 +1,24 @@
 import json
 from pathlib import Path
 
-import matplotlib
+import numpy as np
 import pytest
 from hypothesis import settings
 
-matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
+def read_recorded(name):
+    """What tests/r/NAME.R wrote."""
+    return json.loads((Path(__file__).parent / "r" / f"{name}.json").read_text("utf-8"))
+
+
+def assert_close(ours, theirs, rtol=1e-9, atol=0):
+    """Equal values, in any container; None, as R's NA is recorded, matches NaN."""
+    np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol=rtol, atol=atol)
+
+
 @pytest.fixture(scope="session")
 def recorded():
-    """recorded("lm") is what tests/r/lm.R wrote."""
-    return lambda name: json.loads((Path(__file__).parent / "r" / f"{name}.json").read_text("utf-8"))
+    return read_recorded

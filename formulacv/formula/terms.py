@@ -155,8 +155,10 @@ class _Algebra:
         return found
 
     def combined(self, sign: str, left: _TermSet, right: _TermSet, node: Node) -> _TermSet:
-        if not left or not right:
+        if any(operand.bare.kind == "literal" for operand in node.args):
             raise node.error(f"{sign} needs a term on each side here; for arithmetic, write I({node.text}).")
+        if not left:
+            return {}
         if sign == "%in%":
             return self.crossed(left, [frozenset().union(*right)], node)
         if sign == "/":

@@ -103,7 +103,11 @@ class Family:
 
     def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
         slope = self.slope(eta)
-        return slope**2 / self.statsmodels.variance(mu), (y - mu) / slope
+        weights = slope**2 / self.statsmodels.variance(mu)
+        if self.distribution == "binomial":
+            # Past its bound a well-fitted row's weight would stop falling, and would hold the others back.
+            weights[(np.abs(y - mu) < 1e-12) & (self._bounded(eta) != eta)] *= 1e-12
+        return weights, (y - mu) / slope
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
         return self.statsmodels._resid_dev(y, mu)

@@ -18,7 +18,7 @@ from formulacv.models.profile import profile_limits
 from formulacv.models.sample import Sample, gather
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
-from formulacv.solvers.irls import MAX_ITERATIONS, Scoring, score
+from formulacv.solvers.irls import Scoring, score
 from formulacv.threads import serial_blas
 
 GLM_TOLERANCE = 1e-11
@@ -67,7 +67,7 @@ def fit_glm(terms: Terms, sample: Sample, family: Family) -> "GlmFit":
     found = score(q, response.y, response.weights, 0.0 if offset is None else offset, family)
     if found.outcome == "stuck":
         raise FitError(
-            f"{terms.text} did not converge in {MAX_ITERATIONS} steps. The best fit may lie on the edge of what "
+            f"{terms.text} did not converge in {found.iterations} steps. The best fit may lie on the edge of what "
             f"the {family.link} link allows; try the family's usual link, or fewer terms."
         )
     if found.direction is not None and not sample.in_fold:
@@ -224,7 +224,10 @@ class GlmFit(Fit):
     def null_deviance(self) -> float:
         y, weights = self.y, self.response.weights
         if not self.terms.intercept:
-            return float(weights @ self.family.unit_deviance(y, self.mean(np.zeros(len(y)) + self.offset)))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return float(
+                    weights @ self.family.unit_deviance(y, self.mean(np.zeros(len(y)) + self.offset))
+                )
         return score(
             np.full((len(y), 1), weights.sum() ** -0.5), y, weights, self.offset, self.family
         ).deviance

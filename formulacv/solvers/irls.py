@@ -58,7 +58,7 @@ def score(
             coefficients = q.T @ (weights * (level - offset))
         else:
             coefficients = start
-        information, settled = np.eye(q.shape[1]), 0
+        information, settled, direction = np.eye(q.shape[1]), 0, None
         for iteration in range(1, MAX_ITERATIONS + 1):
             fresh = start is None and iteration == 1
             working, residuals = family.working(y, eta, mu)
@@ -83,17 +83,16 @@ def score(
             coefficients = coefficients + step
             if not settled and abs(deviance - before) < 1e-8 * (abs(deviance) + 0.1):
                 settled = iteration
-            if not settled and gain > 1e-12 * abs(deviance):
-                continue
-            # The deviance has stopped falling; if the fit is still on the move, it may never stop.
-            moving = np.abs(eta - eta_before).max() > 1e-3
-            if moving and (direction := _runaway(q, y, weights, family, step, coefficients)) is not None:
-                return Scoring(
-                    coefficients, information, deviance, settled or iteration, "separated", direction
-                )
-            if not fresh and gain <= 1e-16 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
-                return Scoring(coefficients, information, deviance, settled or iteration, "converged")
-    return Scoring(coefficients, information, deviance, MAX_ITERATIONS, "stuck")
+            # A fit that is still on the move this late may never stop.
+            if direction is None and (settled or iteration > 10) and np.abs(eta - eta_before).max() > 1e-3:
+                direction = _runaway(q, y, weights, family, step, coefficients)
+            if direction is not None and settled:
+                break
+            if settled and gain <= 1e-16 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
+                return Scoring(coefficients, information, deviance, settled, "converged")
+    if direction is None:
+        return Scoring(coefficients, information, deviance, iteration, "stuck")
+    return Scoring(coefficients, information, deviance, iteration, "separated", direction)
 
 
 def _runaway(q: Floats, y: Floats, weights: Floats, family: Likelihood, *directions: Floats) -> Floats | None:

@@ -247,8 +247,10 @@ def _equal_widths(low: float, high: float, count: int) -> Floats:
 
 
 def _intervals(edges: Floats, right: bool, include_lowest: bool, digits: int) -> tuple[str, ...]:
+    # R pads Inf to the width of -Inf, if both are there.
+    infinity = " Inf" if edges[0] == -np.inf else "Inf"
     for shown in range(digits, max(digits, 12) + 1):
-        ends = [f"{edge + 0:.{shown}g}".replace("-inf", "-Inf").replace("inf", " Inf") for edge in edges]
+        ends = [f"{edge + 0:.{shown}g}".replace("-inf", "-Inf").replace("inf", infinity) for edge in edges]
         if len(set(ends)) == len(ends):
             break
     else:

@@ -1,0 +1,169 @@
+"""lm and its inference, against values recorded from R by tests/r/models.R."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from conftest import assert_close, read_recorded
+from formulacv import FormulaCVError, FormulaCVWarning, anova, linear_hypothesis, lm, load_data
+
+R = read_recorded("models")
+ROWS = [0, 49, 199]
+AUTO, GRUNFELD = load_data("auto"), load_data("grunfeld")
+
+
+@pytest.fixture(params=R["lm"], ids=lambda case: case["formula"])
+def pair(request):
+    case = request.param
+    data = load_data(case["data"])
+    if "firm" in data:
+        data["firm"] = data["firm"].astype(str)
+    return lm(case["formula"], data, weights=case["weights"], subset=case["subset"]), case, data
+
+
+def test_estimates(pair):
+    fit, r, _ = pair
+    assert list(fit.coef().index) == r["names"]
+    assert_close(fit.coef(), r["coef"], 1e-7)
+    assert_close(fit.confint(level=0.9), r["confint"], 1e-7)
+    assert_close(
+        fit.glance()[["r2", "adj_r2", "sigma", "statistic", "log_lik", "aic", "bic", "nobs"]], r["glance"]
+    )
+
+
+def test_summary_is_rs_printout(pair):
+    fit, r, _ = pair
+    assert f"{fit.summary()}\n".endswith("\n".join(r["summary"]) + "\n")
+
+
+def test_influence_and_prediction(pair):
+    fit, r, data = pair
+    rows = fit.augment().iloc[ROWS]
+    assert_close(rows[[".hat", ".sigma", ".cooksd", ".std_resid"]], r["influence"])
+    assert_close(fit.predict(data.loc[rows.index], interval="prediction"), r["predict"])
+
+
+def test_anova_of_one_fit(pair):
+    fit, r, _ = pair
+    assert list(anova(fit).index) == r["terms"]
+    assert_close(anova(fit), r["anova"], 1e-6)
+
+
+def test_anova_of_updated_fits():
+    small = lm("mpg ~ weight", AUTO)
+    middle = small.update(". ~ . + year")
+    large = middle.update(". ~ . * factor(origin)")
+    assert list(large.coef().index) == R["updated"]
+    assert_close(anova(small, large, middle), R["nested"])
+
+
+def test_update_keeps_weights_subset_and_variables():
+    d, w = 2, AUTO["origin"].to_numpy()
+    fit = lm("mpg ~ poly(weight, d)", AUTO, weights="w", subset=AUTO["year"] > 72)
+    d = w = None  # noqa: F841
+    direct = lm("mpg ~ poly(weight, 2) + year", AUTO, weights="origin", subset="year > 72")
+    assert_close(fit.update("~ . + year").coef(), direct.coef())
+    d = 3  # noqa: F841
+    assert fit.update(". ~ poly(year, d)").rank == 4
+    assert direct.update(data=AUTO.tail(100), weights=None).nobs == 100
+
+
+def test_robust_covariances():
+    fit, r = lm("invest ~ value + capital", GRUNFELD, weights="sqrt(capital)"), R["robust"]
+    for kind in ["HC0", "HC1", "HC2", "HC3"]:
+        assert_close(fit.robust(kind).tidy(), r[kind])
+    assert_close(fit.robust(cluster=GRUNFELD["firm"]).tidy(), r["one"])
+    for ways in (["firm", "year"], "~ firm + year", GRUNFELD[["firm", "year"]]):
+        assert_close(fit.robust(cluster=ways).vcov(), r["two"])
+    assert_close(fit.robust("HAC", lag=3).vcov(), r["hac"])
+
+
+def test_a_robust_fit_uses_its_covariance_and_says_so():
+    fit = lm("invest ~ value + capital", GRUNFELD, weights="sqrt(capital)").robust("HC1")
+    assert_close(fit.glance()[["statistic", "p_value"]], R["wald"])
+    test = linear_hypothesis(fit, ["value", "2 capital = 0"])
+    assert_close(test[["statistic", "p_value"]], R["wald"])
+    assert "HC1" in test.name
+    assert "Standard errors: heteroskedasticity-robust (HC1)" in str(fit.summary())
+    assert_close(fit.confint().diff(axis=1).iloc[:, 1] / fit.se(), [2 * 1.970956301] * 3)
+
+
+def test_hypotheses_take_any_coefficient_name():
+    fit = lm("wage ~ poly(age, 2, raw = TRUE) + jobclass * year", load_data("wage"))
+    for name, t in fit.tidy()["statistic"].items():
+        assert_close(linear_hypothesis(fit, name.replace(" = ", "="))["statistic"], t**2, 1e-7)
+    shifted = linear_hypothesis(fit, "(year - 1) / 2 = 0.25")["statistic"]
+    assert_close(shifted, ((fit.coef()["year"] - 1.5) / fit.se()["year"]) ** 2)
+
+
+def test_zero_weights_equal_leaving_the_rows_out():
+    kept = GRUNFELD["firm"] != "IBM"
+    weighted, plain = lm("invest ~ value", GRUNFELD, weights=kept), lm("invest ~ value", GRUNFELD[kept])
+    assert_close(weighted.glance(), plain.glance())
+    for options in [{"type": "HC1"}, {"cluster": "firm"}, {"type": "HAC", "lag": 2}]:
+        assert_close(weighted.robust(**options).se(), plain.robust(**options).se())
+
+
+def test_subset_as_r_row_numbers():
+    rows = np.array([5, 1, 9, 9, 30])
+    assert_close(
+        lm("mpg ~ weight", AUTO, subset="rows").coef(), lm("mpg ~ weight", AUTO.iloc[rows - 1]).coef()
+    )
+    assert lm("mpg ~ weight", AUTO, subset="-(1:10)").nobs == 382
+
+
+def test_a_series_is_aligned_by_label():
+    weights = AUTO["weight"].sample(frac=1, random_state=0)
+    assert_close(
+        lm("mpg ~ year", AUTO, weights=weights).coef(), lm("mpg ~ year", AUTO, weights="weight").coef()
+    )
+
+
+def test_a_fit_is_apart_from_the_callers_data():
+    data, weights = AUTO.copy(), np.ones(len(AUTO))
+    fit = lm("mpg ~ weight", data, weights=weights)
+    pd.testing.assert_frame_equal(data, AUTO)
+    data.loc[:, "weight"], weights[:5] = 1, 9
+    fit.coef().iloc[0] = fit.se().iloc[0] = 0
+    assert_close(fit.augment()[[".fitted", ".hat"]], lm("mpg ~ weight", AUTO).augment()[[".fitted", ".hat"]])
+    assert fit.tidy().iloc[0, :2].all()
+
+
+def test_predicting_from_a_collinear_fit():
+    fit = lm("mpg ~ weight + double", AUTO.assign(double=2 * AUTO["weight"]))
+    assert_close(
+        fit.predict({"weight": [3000], "double": [6000]}),
+        fit.update(". ~ weight").predict({"weight": [3000]}),
+    )
+    with pytest.warns(FormulaCVWarning, match="break a collinearity"):
+        fit.predict({"weight": [3000], "double": [1]})
+
+
+@pytest.mark.parametrize("weights", [None, "origin"])
+def test_to_statsmodels(weights):
+    fit = lm("mpg ~ poly(horsepower, 8, raw = TRUE) + year + I(2 * year)", AUTO, weights=weights)
+    for one in (fit, fit.robust(cluster="year")):
+        result = one.to_statsmodels()
+        assert_close(
+            np.c_[result.params, result.bse, result.pvalues], one.tidy().dropna().iloc[:, [0, 1, 3]], 1e-6
+        )
+        assert_close([result.rsquared, result.llf], one.glance()[["r2", "log_lik"]])
+    assert "year" in str(fit.update(". ~ year").robust().to_statsmodels().summary())
+
+
+def test_maketables():
+    import maketables
+
+    fit = lm("invest ~ value", GRUNFELD).robust(cluster="firm")
+    html = maketables.ETable([fit], model_stats=["N", "r2", "se_type"]).make(type="gt").as_raw_html()
+    for text in [f"({fit.se()['value']:.3f})", "invest", "220", "clustered by firm"]:
+        assert text in html
+
+
+def test_plots():
+    fit = lm("mpg ~ poly(horsepower, 2) + factor(origin)", AUTO)
+    assert len(fit.plot()) == 4
+    x, y = fit.plot_fit("horsepower").lines[-1].get_data()
+    assert_close(y, fit.predict({"horsepower": x, "origin": 1}))
+    with pytest.raises(FormulaCVError, match="'horsepower', 'origin'"):
+        fit.plot_fit()
