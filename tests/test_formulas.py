@@ -59,7 +59,7 @@ def test_python_spellings(python, r):
 def test_columns_come_before_the_callers_variables():
     x, degree = np.zeros(len(DATA)), 2  # noqa: F841
     expected = model_matrix("y ~ poly(x, 2)", DATA)
-    assert_allclose([model_matrix("y ~ poly(x, degree)", DATA) for _ in range(1)][0], expected)
+    assert_allclose([model_matrix("y ~ poly(x, degree)", DATA) for _ in range(2)], [expected] * 2)
 
 
 def test_vectors_matrices_and_frames_from_the_caller():

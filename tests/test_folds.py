@@ -1,0 +1,103 @@
+"""Fold schemes, and the other things that `folds=` takes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit, cross_val_score
+
+from conftest import assert_close
+from formulacv import RRandom, cv_lm, holdout, kfold, load_data, rolling
+
+PANEL = load_data("grunfeld")
+FORMULA = "invest ~ value"
+
+
+def test_groups_stay_whole_and_are_drawn_like_rows():
+    ids = cv_lm(FORMULA, PANEL, folds=kfold(4, group="firm"), seed=5).foldid
+    assert np.array_equal(ids, np.repeat((RRandom(5).sample(11) - 1) % 4 + 1, 20))
+
+
+def test_strata_are_spread_evenly():
+    strata = PANEL["invest"] > 300
+    counts = pd.crosstab(strata, cv_lm(FORMULA, PANEL, folds=kfold(7, strata=strata)).foldid)
+    assert (np.ptp(counts.to_numpy(), axis=1) <= 1).all()
+    assert np.ptp(counts.sum()) <= 1
+
+
+def test_strata_of_whole_groups():
+    large = PANEL.groupby("firm")["value"].transform("mean") > 500
+    ids = pd.Series(cv_lm(FORMULA, PANEL, folds=kfold(2, group="firm", strata=large)).foldid)
+    assert (ids.groupby(PANEL["firm"]).nunique() == 1).all()
+    assert (np.ptp(pd.crosstab(large, ids).to_numpy(), axis=1) <= 20).all()
+
+
+def test_repeats_continue_one_stream():
+    rng = RRandom(9)
+    singly = [cv_lm(FORMULA, PANEL, folds=3, seed=rng) for _ in range(2)]
+    together = cv_lm(FORMULA, PANEL, folds=kfold(3, repeats=2), seed=9)
+    assert np.array_equal(together.foldid.T, [one.foldid for one in singly])
+    assert_close(together.table["cv_se"], np.mean([one.table["cv_se"] for one in singly]))
+    assert_close(together.predictions().loc[2], singly[1].predictions())
+    assert together.by_fold["repeat"].tolist() == [1, 1, 1, 2, 2, 2]
+
+
+def test_holdout_sizes_round_down():
+    sizes = [
+        cv_lm(FORMULA, PANEL.head(100), folds=holdout(t)).by_fold["n_train"][0] for t in (0.29, 0.555, 40)
+    ]
+    assert sizes == [29, 55, 40]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        PANEL["year"],
+        pd.to_datetime(PANEL["year"].astype(str)),
+        PANEL["year"].astype(str) + "Q1",
+        pd.Categorical.from_codes(PANEL["year"] - 1935, [f"t{at}" for at in range(20)]),
+    ],
+)
+def test_rolling_windows_are_whole_periods(time):
+    cv = cv_lm(FORMULA, PANEL, folds=rolling(time, initial=8, horizon=4, gap=2, window=5))
+    years = [[PANEL["year"][rows].agg(["min", "max"]).tolist() for rows in split] for split in cv.folds]
+    assert years == [[[1938, 1942], [1945, 1948]], [[1942, 1946], [1949, 1952]], [[1946, 1950], [1953, 1954]]]
+    assert cv.table["cv_adjusted"].isna().all()
+
+
+def test_a_column_ids_and_an_index_level_agree():
+    expected = cv_lm(FORMULA, PANEL, folds=PANEL["year"].to_numpy() - 1935).table
+    pd.testing.assert_frame_equal(cv_lm(FORMULA, PANEL, folds="year").table, expected)
+    pd.testing.assert_frame_equal(
+        cv_lm(FORMULA, PANEL.set_index(["firm", "year"]), folds="year").table, expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("splitter", "rounds"),
+    [
+        (TimeSeriesSplit(4), 1),
+        (RepeatedKFold(n_splits=4, n_repeats=3, random_state=0), 3),
+        (ShuffleSplit(5, test_size=0.3, random_state=0), 5),
+    ],
+)
+def test_scikit_learn_splitters(splitter, rounds):
+    cv = cv_lm(FORMULA, PANEL, folds=splitter)
+    assert len(cv.folds.rounds) == rounds
+    assert_close(cv.by_fold["test_mse"], sklearn_errors(splitter))
+
+
+@pytest.mark.parametrize(
+    "scheme", [kfold(5, repeats=2), holdout(0.7), kfold(3, group="firm"), rolling("firm")]
+)
+def test_our_schemes_work_in_scikit_learn(scheme):
+    groups = PANEL["firm"]
+    assert_close(sklearn_errors(scheme, groups), cv_lm(FORMULA, PANEL, folds=scheme).by_fold["test_mse"])
+    seeded = cv_lm(FORMULA, PANEL, folds=scheme, seed=4).by_fold["test_mse"]
+    assert_close(sklearn_errors(scheme.seeded(4), groups), seeded)
+    assert scheme.get_n_splits(PANEL) == len(seeded)
+
+
+def sklearn_errors(splitter, groups=None):
+    options = {"cv": splitter, "groups": groups, "scoring": "neg_mean_squared_error"}
+    return -cross_val_score(LinearRegression(), PANEL[["value"]], PANEL["invest"], **options)

@@ -1,0 +1,144 @@
+"""Every shortcut equals the plain refit, and no test row's response reaches its own prediction."""
+
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeRegressor
+
+from conftest import assert_close
+from formulacv import compare, cv_lm, estimator, holdout, kfold, lasso, lm, ridge, rolling
+from formulacv.crossval import shortcuts
+from formulacv.solvers import triangles
+
+TERMS = [
+    *[
+        "x",
+        "z",
+        "year",
+        "g",
+        "rare",
+        "l",
+        "I(x^2)",
+        "I(2 * x)",
+        "log(w)",
+        "offset(z)",
+        "x:g",
+        "x:year",
+        "g * l",
+    ],
+    *["poly(x, 3)", "poly(x, 2):g", "poly(x, 2) * g", "poly(year, 3, raw = TRUE)", "poly(x, z, degree = 2)"],
+    *[
+        "scale(z)",
+        "scale(z):x",
+        "scale(z) * l",
+        "ns(x, 2)",
+        "cut(x, 2)",
+        "I(z - mean(z))",
+        "poly(scale(x), 2)",
+    ],
+    *["poly(x - mean(x), 2)", "I(x * mean(z))", "ordered(g)", "0"],
+]
+SCHEMES = [3, "loo", kfold(4, repeats=2), kfold(3, group="year"), holdout(0.8, repeats=2)]
+SCHEMES += [rolling("year", initial=9), rolling("year", window=10, gap=1)]
+formulas = st.lists(st.sampled_from(TERMS), min_size=1, max_size=4).map(
+    lambda terms: "y ~ " + " + ".join(terms)
+)
+
+
+def frame(seed, n=48):
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, n))
+    columns = {"x": x, "z": z, "y": x + rng.normal(size=n), "w": rng.uniform(0.5, 2, n), "l": z > 0.2}
+    rare = np.where(np.arange(n) == n - 3, "c", rng.choice(["a", "b"], n))
+    return pd.DataFrame(
+        columns | {"year": 2000 + np.arange(n) // 4, "g": rng.choice(list("pqr"), n), "rare": rare}
+    )
+
+
+@settings(max_examples=80)
+@given(
+    st.lists(formulas, min_size=1, max_size=3),
+    st.sampled_from(SCHEMES),
+    st.sampled_from([None, "w"]),
+    st.integers(0, 99),
+)
+def test_shortcuts_equal_the_plain_refit(candidates, folds, weights, seed):
+    quick = cv_lm(candidates, frame(seed), folds=folds, weights=weights)
+    with mock.patch("formulacv.crossval.loop.shortcuts", return_value={}):
+        plain = cv_lm(candidates, frame(seed), folds=folds, weights=weights)
+    assert_close(quick.predictions(), plain.predictions(), 1e-6, 1e-8)
+    assert_close(quick.by_fold.iloc[:, 1:], plain.by_fold.iloc[:, 1:], 1e-6, 1e-8)
+    assert_close(quick.table.iloc[:, :10], plain.table.iloc[:, :10], 1e-6, 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("right", "taken"),
+    [
+        ("poly(x, 3) * g", True),
+        ("scale(z)", True),
+        ("0 + g / poly(x, 2)", True),
+        ("0 + poly(x, 2)", False),
+        ("ns(x, 2)", False),
+    ],
+)
+def test_which_candidates_take_the_shortcut(right, taken):
+    (scores,) = cv_lm(f"y ~ {right}", frame(1, 200)).scores
+    assert (not scores.refits) == taken
+
+
+@pytest.mark.parametrize("folds", [5, holdout(repeats=3), rolling("year", horizon=40), "loo"])
+def test_chunks_and_batches_do_not_change_the_result(folds):
+    data = frame(3, 3000)
+    candidates = [
+        "y ~ poly(x, 3) + g",
+        "y ~ z * g + offset(x)",
+        "y ~ factor(year %% 50)",
+        "y ~ factor(year %% 53)",
+    ]
+    expected = cv_lm(candidates, data, folds=folds, weights="w").table
+    with (
+        mock.patch.multiple(triangles, _SMALL=50, _CHUNK_CELLS=500, _MOST_CHUNK_CELLS=9000),
+        mock.patch.multiple(shortcuts, _SMALL_CELLS=0, _STACK_CELLS=20_000),
+    ):
+        assert_close(cv_lm(candidates, data, folds=folds, weights="w").table, expected, 1e-8, 1e-12)
+
+
+def test_tall_data_equals_numpy():
+    data = frame(4, 150_000)
+    fit = lm("y ~ x * g + z", data)
+    x = np.column_stack(
+        [
+            np.ones(len(data)),
+            data["x"],
+            *(d := [data["g"] == v for v in "qr"]),
+            data["z"],
+            *(data["x"] * v for v in d),
+        ]
+    )
+    assert_close(fit.coef(), np.linalg.lstsq(x, data["y"])[0])
+    assert_close(fit.hatvalues().sum(), 7)
+
+
+@pytest.mark.filterwarnings("ignore:.*limit of maxit")
+@settings(max_examples=10)
+@given(formulas, st.integers(1, 3), st.integers(0, 99))
+def test_a_test_folds_response_never_reaches_its_predictions(formula, fold, seed):
+    wide = f"{formula} + w + I(w^2)"
+    tree = estimator(wide, DecisionTreeRegressor(max_depth=2, random_state=0))
+    candidates = [
+        formula,
+        formula.replace("y ~", "log(y) ~"),
+        lasso(wide, nlambda=10),
+        ridge(wide, nlambda=10),
+        tree,
+    ]
+    data = frame(seed).assign(y=lambda d: np.exp(d["y"] / 3))
+    before = compare(candidates, data, folds=3)
+    held = before.foldid == fold
+    after = compare(candidates, data.assign(y=np.where(held, 3 * data["y"] + data["w"], data["y"])), folds=3)
+    assert_close(after.predictions()[held], before.predictions()[held], 1e-8, 1e-10)
+    assert not np.allclose(after.predictions()[~held], before.predictions()[~held])
