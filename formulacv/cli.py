@@ -124,7 +124,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _data(args: argparse.Namespace) -> Any:
-    from formulacv.datasets import DATASETS
+    from formulacv.files.datasets import DATASETS
 
     options = {name: value for name in _FILE_OPTIONS if (value := getattr(args, name)) is not None}
     is_name = args.data.isalnum() and not os.path.isfile(args.data)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from formulacv.datasets import DATASETS, load_data
 from formulacv.errors import ArgumentError
+from formulacv.files.datasets import DATASETS, load_data
 
 SHAPES = {
     "auto": (392, 9),

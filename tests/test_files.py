@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from formulacv import files
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaCVWarning
-from formulacv.files import read_data
+from formulacv.files import read
+from formulacv.files.read import read_data
 
 FROM_R = Path(__file__).parent / "r" / "files"
 CLEAN = pd.DataFrame(
@@ -337,7 +337,7 @@ def test_a_missing_file_or_reader_is_explained(read, tmp_path, monkeypatch):
     read(CSV, "cities.csv")
     with pytest.raises(DataError, match=r"Did you mean 'cities\.csv'"):
         read_data(tmp_path / "citys.csv")
-    monkeypatch.setattr(files, "find_spec", lambda name: None)
+    monkeypatch.setattr(read, "find_spec", lambda name: None)
     with pytest.raises(DataError, match=r"needs rdata.*formulacv\[files\]"):
         read_data(FROM_R / "panel.rds")
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import hadamard
 
-from formulacv.datasets import load_data
 from formulacv.errors import ArgumentError, FitError, LimitError
+from formulacv.files.datasets import load_data
 from formulacv.solvers.subsets import METHODS, best_subsets
 
 KINDS = [

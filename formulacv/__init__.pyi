@@ -1,0 +1,24 @@
+from .crossval.candidates import elastic_net, estimator, lasso, ridge
+from .crossval.compare import compare, cv_glm, cv_lm
+from .crossval.cv_glmnet import cv_glmnet
+from .errors import FormulaCVError, FormulaCVWarning
+from .files.datasets import load_data
+from .files.read import read_data
+from .formula.api import model_matrix
+from .models.anova import anova
+from .models.glm import glm
+from .models.glmnet import glmnet
+from .models.hypothesis import linear_hypothesis
+from .models.lm import lm
+from .sampling.schemes import holdout, kfold, rolling
+from .sampling.stream import RRandom
+from .search.bootstrap import boot
+from .search.holdback import Holdback
+from .search.nested import best_of, stepwise
+from .search.simulation import bias_variance
+from .search.step import step
+from .search.subsets import regsubsets
+from .search.validation import split, validate
+
+__version__: str
+__all__ = ['FormulaCVError', 'FormulaCVWarning', 'Holdback', 'RRandom', 'anova', 'best_of', 'bias_variance', 'boot', 'compare', 'cv_glm', 'cv_glmnet', 'cv_lm', 'elastic_net', 'estimator', 'glm', 'glmnet', 'holdout', 'kfold', 'lasso', 'linear_hypothesis', 'lm', 'load_data', 'model_matrix', 'read_data', 'regsubsets', 'ridge', 'rolling', 'split', 'step', 'stepwise', 'validate']

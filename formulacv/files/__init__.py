@@ -1,0 +1,1 @@
+"""Users' files and the shipped data sets, as DataFrames."""

@@ -1,0 +1,35 @@
+"""The data sets that ship with formulacv."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from formulacv.errors import check_choice
+
+DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "wage")
+
+# R keeps these factors' levels in the order of the rows. The others are sorted.
+_IN_ROW_ORDER = ("country", "firm")
+
+
+def load_data(name: str) -> pd.DataFrame:
+    """Load a shipped data set: auto, gapminder, grunfeld, hitters or wage, in any letter case.
+
+    Columns, rows and factor levels are in R's order. Each call returns a new frame.
+
+    R: ``ISLR2::Auto``, ``ISLR2::Hitters``, ``ISLR2::Wage``, ``gapminder::gapminder``,
+    ``data(Grunfeld, package = "AER")``.
+
+    >>> hitters = load_data("Hitters")
+    >>> hitters.shape
+    (322, 20)
+    >>> list(hitters["League"].cat.categories)
+    ['A', 'N']
+    """
+    key = check_choice("the data set's name", name.lower() if isinstance(name, str) else name, DATASETS)
+    with (files("formulacv_data") / f"{key}.csv").open("rb") as file:
+        frame = pd.read_csv(file)
+    for column in frame.select_dtypes(exclude="number"):
+        levels = list(frame[column].unique())
+        frame[column] = pd.Categorical(frame[column], levels if column in _IN_ROW_ORDER else sorted(levels))
+    return frame

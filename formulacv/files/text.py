@@ -1,0 +1,257 @@
+"""Delimited text as a table: its separator, header, rows and footer."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+from pandas.errors import DtypeWarning, ParserError
+
+from formulacv.errors import ArgumentError, DataError, listed
+from formulacv.files.columns import NUMBER, missing_marks, option, typed
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_FOOTER = r"(?i)(?:(?:grand )?totals?|sum|mean|average):?|(?:sources?|notes?):.*"
+
+
+def read_text(file: Path, *, encoding: str = "utf-8-sig", **options: Any) -> pd.DataFrame:
+    opener = _OPENERS.get(file.suffix.lower(), open)
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError):
+        raise ArgumentError(f"encoding must be a name such as 'cp1252'; got {encoding!r}.") from None
+    return parse(
+        partial(opener, file, "rt", encoding=encoding), file if encoding == "utf-8-sig" else None, **options
+    )
+
+
+def parse(
+    opened: Callable[[], IO[str]],
+    file: Path | None = None,
+    *,
+    sep: str | None = None,
+    skip: int | None = None,
+    nrows: int | None = None,
+    fill: bool = False,
+    **spelling: Any,
+) -> pd.DataFrame:
+    """Read the text that `opened` gives. `file` is the same text in UTF-8, which pandas reads faster."""
+    with opened() as text:
+        lines = [line.lstrip("\ufeff") for line in islice(text, skip or 0, (skip or 0) + 100)]
+    if "\0" in "".join(lines):
+        raise DataError(f"it has NUL bytes. If it is Unicode text, pass {option('encoding', 'utf-16')}.")
+    score = partial(_separator_score, lines)
+    sep = sep or max(",\t;|" if any(score(mark)[0] for mark in ",\t;|") else ", ", key=score)
+    names, start, regular = _header(lines, sep, skip)
+
+    width = len(names)
+    read = partial(
+        pd.read_csv, sep=sep, names=range(width), nrows=nrows, skipinitialspace=True, keep_default_na=False,
+        na_values=missing_marks(spelling.get("na")), decimal=spelling.get("decimal", "."),
+    )  # fmt: skip
+
+    @contextmanager
+    def body() -> Iterator[IO[str]]:
+        with opened() as text:
+            for _ in range(start):
+                text.readline()
+            yield text
+
+    frame, blank = None, []
+    if regular:
+        with (
+            body() as text,
+            suppress(ParserError),
+            warnings.catch_warnings(action="ignore", category=DtypeWarning),
+        ):
+            frame = read(file, skiprows=1) if file and start == 1 else read(text)
+    with body() as text:
+        counted = nrows is None and sep not in (" ", spelling.get("decimal"))
+        whole = frame is not None and _is_whole(frame, text if counted else None, sep)
+    if not whole:
+        with body() as text:
+            blank = _check_lines(text, sep, width, start, nrows, fill)
+    # pandas types a long column in chunks, and where they disagree leaves a mix of objects.
+    if frame is None or blank or (frame.dtypes == "object").any():
+        with body() as text:
+            frame = read(text, skiprows=blank, usecols=range(width), index_col=False, low_memory=False)
+    if all(frame[place].eq(name).any() for place, name in enumerate(names) if name) and len(names) > 1:
+        raise DataError("the header comes again among the rows. Delete the repeat from the file.")
+    if nrows is None:
+        _check_footer(frame)
+    for place, name in enumerate(names):
+        if not pd.api.types.is_numeric_dtype(frame[place]):
+            frame[place] = typed(frame[place].astype("str").rename(name), **spelling)
+    return _named(frame, names)
+
+
+def _records(lines: Iterable[str], sep: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+
+
+def _separator_score(lines: list[str], sep: str) -> tuple[int, bool]:
+    """The best separator cuts the most lines into one number of fields. Commas also occur in numbers."""
+    rows = [row for row in _records(lines, sep) if row]
+    width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
+    if width < 2 or (sep == " " and not any(map(_numeric, rows))):  # Spaces also occur in text.
+        return 0, False
+    return count, sep != ","
+
+
+def _numeric(row: list[str]) -> set[int]:
+    """The places of the cells that are numbers."""
+    return {place for place, cell in enumerate(row) if re.fullmatch(NUMBER, cell.replace(",", "."))}
+
+
+def _header(lines: list[str], sep: str, skip: int | None) -> tuple[list[str], int, bool]:
+    """The names, the number of lines down to the data, and whether the first rows are all as wide."""
+    reader = _records(lines, sep)
+    rows, tops, ends = [], [], [skip or 0]
+    for record in reader:
+        if any(cells := [cell.strip() for cell in record]):
+            rows.append(cells)
+            tops.append(ends[-1])
+        ends.append((skip or 0) + reader.line_num)
+    if len(rows) < 2:
+        raise DataError("it has no rows of data below a header.")
+    filled = [sum(map(bool, row)) + (not row[0]) for row in rows]
+    usual = sorted(filled)[len(filled) // 2]
+    first = next(place for place, count in enumerate(filled) if count > usual / 2)
+    if first and skip is None and len(_numeric(rows[first])) < len(rows[first]):
+        raise DataError(
+            f"line {tops[0] + 1} looks like a title, not a header: {max(rows[0], key=len)[:60]!r}. "
+            f"If the header is line {tops[first] + 1}, pass {option('skip', tops[first])}."
+        )
+    names, start = rows[0], ends[ends.index(tops[0]) + 1]
+    # R's write.table quotes its row names and gives them no field in the header.
+    if all(len(row) == len(names) + 1 and row[-1] for row in rows[1:]) and lines[-1].startswith('"'):
+        names = ["", *names]
+    _check_header(names, rows[1:], tops)
+    return names, start, all(len(row) == len(names) for row in rows[1:])
+
+
+def _check_header(names: list[str], rows: list[list[str]], tops: list[int]) -> None:
+    """Refuse a header that is really data, and a first row of data that is really more header."""
+    numbers = [names[place] for place in sorted(_numeric(names))]
+    # A wide table may name its columns by year, or number them.
+    counted = [int(name) for name in numbers if name.isdigit()]
+    years = len(counted) == len(numbers) > 1 and counted == sorted(set(counted))
+    years = years and (1500 < counted[0] < counted[-1] < 2200 or max(np.diff(counted)) == 1)
+    counts = Counter(place for row in rows for place in _numeric(row))
+    usual = {place for place, count in counts.items() if count > len(rows) / 2}
+    worded = {place for place, name in enumerate(names) if name} - _numeric(names)
+    if numbers and not years and not usual & worded:
+        raise DataError(
+            f"line {tops[0] + 1} holds numbers ({listed(numbers, 3)}) where the header should be. "
+            "Add a line of column names above the data."
+        )
+    units = {cell for place, cell in enumerate(rows[0]) if place in usual} - set(missing_marks(None))
+    if len(rows) > 3 and len(units) > 1 and not _numeric(rows[0]):
+        raise DataError(
+            f"line {tops[1] + 1} holds text ({listed(sorted(units), 3)}) above columns of numbers. Delete it "
+            f"from the file or, if it is the header, pass {option('skip', tops[1])}."
+        )
+    check_names(names)
+
+
+def _is_whole(frame: pd.DataFrame, text: IO[str] | None, sep: str) -> bool:
+    """Rule out, without parsing again, that pandas padded a short line or let a quote swallow lines."""
+    words = [column.str for _, column in frame.select_dtypes("str").items()]
+    if any(column.contains("\n", regex=False).any() for column in words):
+        return False
+    padded = frame[frame.iloc[:, -1].isna()]
+    if padded.empty or text is None or padded.isna().all(axis=1).any():
+        return padded.empty
+    expected = frame.size - len(frame) + sum(column.count(re.escape(sep)).sum() for column in words)
+    return expected == sum(chunk.count(sep) for chunk in iter(partial(text.read, 1 << 20), ""))
+
+
+def _check_lines(
+    lines: Iterable[str], sep: str, width: int, start: int, nrows: int | None, fill: bool
+) -> list[int]:
+    """Refuse a line with too few or too many fields. Return the places of the blank ones."""
+    reader, blank, line = _records(lines, sep, strict=True), list[int](), start + 1
+    try:
+        for place, row in enumerate(reader):
+            count = place - len(blank)
+            if count == nrows:
+                break
+            if not any(map(str.strip, row)):
+                blank.append(place)
+            elif (len(row) < width and not fill) or any(map(str.strip, row[width:])):
+                fix = (
+                    "If its last cells are just empty, pass fill=True (--fill)."
+                    if len(row) < width
+                    else f"Quote any value that holds {sep!r}, such as a number with a decimal comma."
+                )
+                if count:
+                    fix += f" If the data end above it, pass {option('nrows', count)}."
+                else:
+                    fix += f" If it is the header, pass {option('skip', line - 1)}."
+                raise DataError(f"line {line} has {len(row)} fields but the header has {width}. {fix}")
+            line = start + reader.line_num + 1
+    except csv.Error:
+        raise DataError(
+            f'line {line} opens a quote that does not close. Write a quote in text as "".'
+        ) from None
+    return blank
+
+
+def _check_footer(frame: pd.DataFrame) -> None:
+    """Refuse totals and notes under the data, which would otherwise count as observations."""
+    numbers = frame.select_dtypes("number")
+    for place in range(max(len(frame) - 5, 2), len(frame)):
+        row = frame.iloc[place].dropna()
+        if row.empty:
+            continue
+        label, above = str(row.iloc[0]).strip(), frame[row.index[0]].iloc[:place]
+        alone = len(row) == 1 and frame.shape[1] > 2 and " " in label
+        labelled = re.fullmatch(_FOOTER, label) and not (above == row.iloc[0]).any()
+        note = alone and len(label) > above.astype("str").str.len().max()
+        last = numbers.iloc[place].dropna()
+        sums = place == len(frame) - 1 and place > 3 and len(last) > 1 and last.all()
+        if (
+            labelled
+            or note
+            or (sums and all(np.isclose(numbers[j].iloc[:place].sum(), last[j], atol=0) for j in last.index))
+        ):
+            raise DataError(
+                f"row {place + 1} ({label[:60]!r}) looks like a total or a note. To stop above it pass "
+                f"{option('nrows', place)}; to keep it, {option('nrows', len(frame))}."
+            )
+
+
+def _named(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Name the columns. A first one without a name holds row names, as R and pandas write them."""
+    unnamed = [place for place, name in enumerate(names) if not name]
+    used = [place for place in unnamed if frame[place].notna().any()]
+    if used[:1] == [0] and frame[0].is_unique:
+        frame = with_row_names(frame, frame[used.pop(0)])
+    if used:
+        raise DataError(
+            f"column {used[0] + 1} has values but no name. Name it in the file, or if the header is "
+            "further down, pass the number of lines above it as skip (--skip)."
+        )
+    return frame.drop(columns=unnamed).set_axis([name for name in names if name], axis=1)
+
+
+def with_row_names(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
+    index = pd.Index(np.asarray(labels))
+    counts_rows = index.equals(pd.RangeIndex(1, len(frame) + 1))
+    return frame.reset_index(drop=True) if counts_rows else frame.set_axis(index)
+
+
+def check_names(names: Iterable[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise DataError(f"more than one column is named {twice[0]!r}. Rename one in the file.")
