@@ -88,6 +88,7 @@ def test_what_a_term_learns_is_frozen():
     for right in [
         "I(x - mean(x))",
         "cut(x, 3)",
+        "ave(x, b)",
         "I(x > median(x))",
         "as.numeric(factor(b))",
         "factor(b, labels = 1:3)",

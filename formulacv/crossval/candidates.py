@@ -42,7 +42,7 @@ def ridge(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: An
 
     >>> from formulacv import compare, load_data, ridge
     >>> compare(ridge("Salary ~ ."), load_data("hitters"), folds=5).table["df"].round(1).tolist()
-    [12.4]
+    [13.9]
     """
     return _penalised("ridge", formula, [0.0], s, folds, options)
 
@@ -59,7 +59,7 @@ def elastic_net(
     >>> from formulacv import compare, elastic_net, load_data
     >>> cv = compare(elastic_net("Salary ~ .", alpha=[0.1, 0.5, 1]), load_data("hitters"), folds=5)
     >>> cv.fit().glmnet_fit.alpha
-    1.0
+    0.1
     """
     alphas = np.ravel(alpha).tolist()
     if not alphas:
@@ -79,7 +79,7 @@ def estimator(formula: str, model: Any) -> Candidate:
     >>> from formulacv import compare, estimator, load_data
     >>> tree = estimator("mpg ~ weight + year", DecisionTreeRegressor(max_depth=4, random_state=0))
     >>> compare(["mpg ~ weight + year", tree], load_data("auto")).table["cv_mse"].round(1).tolist()
-    [11.9, 11.0]
+    [11.8, 10.1]
     """
     if isinstance(model, type) or not all(
         callable(getattr(model, name, None)) for name in ("fit", "predict")

@@ -65,9 +65,9 @@ def list_candidates(candidates: Any, grid: Any = None) -> list[Listed]:
             f"the grid's variable {unused!r} is in no formula; use it, as in poly(x, {unused})."
         )
     own = [[name for name in values if name in names] for names in mentions]
-    if (count := sum(prod(len(values[name]) for name in names) for names in own)) > MAX_CANDIDATES:
+    if sum(prod(len(values[name]) for name in names) for names in own) > MAX_CANDIDATES:
         raise LimitError(
-            f"there are {count:,} candidates; the limit is {MAX_CANDIDATES:,}. Use a smaller grid."
+            f"there are more than {MAX_CANDIDATES:,} candidates, which is the limit. Use a smaller grid."
         )
     rows: list[Listed] = []
     seen: Counter[Hashable] = Counter()

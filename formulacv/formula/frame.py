@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from formulacv.errors import FormulaCVError
 from formulacv.formula import callers
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS
-from formulacv.formula.functions.mathematics import subscript
+from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.storage import to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table
@@ -99,7 +100,7 @@ class Frame:
         if node.key not in self._values:
             if self.parent and not self.parent.learns(node):
                 return self.parent[node]
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore") if node.args else nullcontext():
                 self._values[node.key] = self._evaluate(node)
         return self._values[node.key]
 
@@ -138,14 +139,14 @@ class Frame:
         if node.kind == "member" and not self._replaying:
             raise node.args[0].error(f"no data frame named {node.args[0].text!r} to take {name!r} from.")
         if name in self.table:
-            return _placed(node, lambda: to_value(self.table.series(name)), about=f"column {name!r}: ")
+            return _placed(node, self.table.value, name, about=f"column {name!r}: ")
         if name in _CONSTANTS:
             value = to_value(_CONSTANTS[name])
             self._learned[node.key] = _Learned(value)
             return value
         if name == ".":
             raise node.error("the dot can only be a term on the right side, not part of a call.")
-        raise node.error(self.table.unknown(name) + " It is needed in newdata." * self._replaying)
+        raise node.error("newdata has " * self._replaying + self.table.unknown(name))
 
     def _indexed(self, node: Node) -> Value:
         if self._replaying and node.args[0].key not in self._learned and isinstance(node.args[-1].value, str):
@@ -189,11 +190,12 @@ class Frame:
         return result
 
     def _argument(self, call: Node, at: int) -> Any:
-        arg = call.args[at]
-        if call.function == "C" and (at or call.labels[at] == "contr") and arg.text in CONTRASTS:
+        arg, label = call.args[at], call.labels[at]
+        takes_contrast = call.function == "C" and (label == "contr" or (at == 1 and not label))
+        if takes_contrast and arg.text in CONTRASTS:
             return Contrast(CONTRASTS[arg.text])
         value = self[arg]
-        if isinstance(value, Contrast) and (call.function != "C" or at == 0):
+        if isinstance(value, Contrast) and not takes_contrast:
             raise arg.error("a contrast can only be the second argument of C().")
         return value
 

@@ -28,6 +28,8 @@ class Monomials:
 def monomials(node: Node, frame: Frame) -> Monomials | None:
     """The reading of a numeric variable, or None for one such as a spline."""
     value, inner = frame[node], node.bare
+    if inner.kind == "name" and not isinstance(value, Matrix):
+        return Monomials(node, {inner.key: inner}, [1.0], [{inner.key: 1}])
     by_row = [arg.bare for arg in inner.args if _per_row(arg, frame)] if inner.kind == "call" else []
     bases = {arg.key: arg for arg in by_row}
     plain = len(bases) == len(by_row) and not any(isinstance(frame[arg], Matrix) for arg in by_row)

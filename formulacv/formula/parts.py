@@ -35,6 +35,9 @@ class Numeric:
 
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         value = frame[self.node]
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and len(self.suffixes) == 1:
+            out[:, 0] = value[rows]
+            return
         if isinstance(value, Factor):
             raise self.node.error(f"{self.node.text} was numbers in the fit, but is text here.", DataError)
         columns = value.at(rows) if isinstance(value, Matrix) else numbers(take(value, rows))[:, None]

@@ -38,18 +38,15 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
         for node in variables:
             frame[node]
         raise DataError("the data has no rows.")
-    rows = complete_rows(frame, variables, among)
+    doubtful = {node.key: node for node in variables if not _all_finite(frame.variable(node))}
+    rows = complete_rows(frame, doubtful.values(), among)
     if rows is not among:
-        _explain_gaps(frame, variables, among, len(np.arange(len(frame))[rows]))
+        _explain_gaps(frame, list(doubtful.values()), among, len(np.arange(len(frame))[rows]))
     for node in used:
         value = frame[node]
         if isinstance(value, Factor):
-            if value.text and node.kind in ("name", "member") and (reason := stray_text(value)):
-                raise node.error(
-                    f"{node.text} cannot be used: {reason} If it does hold categories, write factor({node.text}).",
-                    DataError,
-                )
-        elif not _all_finite(value):
+            check_text(node, value)
+        elif node.key in doubtful:
             columns = value.inputs if isinstance(value, Matrix) else [getattr(value, "values", value)]
             infinite = np.logical_or.reduce([np.isinf(column[rows]) for column in columns])
             if infinite.any():
@@ -59,6 +56,26 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
                     DataError,
                 )
     return rows
+
+
+def check_text(node: Node, value: Factor) -> None:
+    """Refuse a column of text that looks like misread numbers."""
+    if value.text and node.kind in ("name", "member") and (reason := stray_text(value)):
+        raise node.error(
+            f"{node.text} cannot be used: {reason} If it does hold categories, write factor({node.text}).",
+            DataError,
+        )
+
+
+def undefined(frame: Frame, node: Node, among: Rows, gap: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Those of a variable's gaps in which its columns are present, as for the log of a negative number."""
+    sources = [inner for inner in node.walk() if inner.kind == "name" and inner.value in frame.table]
+    on_purpose = any(inner.text == "NA" for inner in node.walk())
+    if not node.args or node.kind == "member" or not sources or on_purpose:
+        return np.zeros_like(gap)
+    for source in sources:
+        gap = gap & ~missing(take(frame[source], among))
+    return gap
 
 
 def _all_finite(value: Value) -> bool:
@@ -82,15 +99,8 @@ def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -
             "Leave out the variables that are mostly missing."
         )
     for node, gap in gaps.items():
-        if node.args and node.kind != "member" and gap.any():
-            sources = [inner for inner in node.walk() if inner.kind == "name" and inner.value in frame.table]
-            for source in sources:
-                gap = gap & ~missing(take(frame[source], among))
-            on_purpose = any(inner.text == "NA" for inner in node.walk())
-            if sources and gap.any() and not on_purpose:
-                warn(
-                    f"{node.text} is undefined in {_some_rows(frame, among, gap)}, which are dropped, as in R."
-                )
+        if gap.any() and (gap := undefined(frame, node, among, gap)).any():
+            warn(f"{node.text} is undefined in {_some_rows(frame, among, gap)}, which are dropped, as in R.")
 
 
 def _some_rows(frame: Frame, rows: Rows, marked: NDArray[np.bool_]) -> str:

@@ -29,10 +29,26 @@ def is_frame(item: Any) -> bool:
     return isinstance(item, Mapping) or (hasattr(item, "columns") and not isinstance(item, type))
 
 
+def is_dask(item: Any) -> bool:
+    """Whether this is a Dask DataFrame, found out without importing Dask."""
+    return hasattr(type(item), "__dask_graph__") and hasattr(type(item), "columns") and item.ndim == 2
+
+
+def refuse_dask(item: Any) -> None:
+    """NumPy and pandas would compute a Dask collection unasked, however large it is."""
+    if hasattr(type(item), "__dask_graph__"):
+        raise DataError(
+            f"a Dask {type(item).__name__} cannot be used here. Only lm, cv_lm and gaussian cv_glmnet work on "
+            "partitions, given a formula and one Dask DataFrame that holds every column. If the data fits in "
+            "memory, call compute() on it first."
+        )
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas frame from a pandas, polars or Arrow one, a dict of columns or a record array."""
     if isinstance(data, pd.DataFrame):
         return data
+    refuse_dask(data)
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "get_columns"):
         return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
@@ -44,7 +60,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         except (TypeError, ValueError) as error:
             raise DataError(f"data must hold columns of one length: {error}") from None
     advice = {"str": " Open a file with read_data, or shipped data with load_data."}.get(type(data).__name__)
-    advice = advice or (" Collect or compute it first." if library in ("polars", "dask") else "")
+    advice = advice or (" Collect it first." if library == "polars" else "")
     raise DataError(f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{advice}")
 
 
@@ -70,6 +86,7 @@ def to_value(item: Any, copy: bool = False) -> Value:
             raise DataError("this matrix has no columns.")
         names = frame.columns if isinstance(item, pd.DataFrame) else frame.columns + 1
         return Matrix(tuple(map(str, names)), columns, side_by_side)
+    refuse_dask(item)
     if type(item).__module__.startswith("polars") and hasattr(item, "dtype"):
         item = _from_polars(item)
     if getattr(item, "ndim", 1) > 2:

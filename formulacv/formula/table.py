@@ -73,8 +73,13 @@ class Table:
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.columns):
             self._places.setdefault(name, []).append(place)
+        self._asked = 0
+        self._floats: dict[str, Value] = {}
         self.outside: dict[str, Value] = {}
         self.functions: dict[str, Pickled] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_asked": 0, "_floats": {}}
 
     def __len__(self) -> int:
         return len(self.data.index)
@@ -93,6 +98,17 @@ class Table:
                 f"the data has more than one column named {name!r}; rename or drop the duplicate."
             )
         return self.data[self._labels[self._places[name][0]]]
+
+    def value(self, name: str) -> Value:
+        """A column as a value."""
+        self._asked += 1
+        # pandas is slow to hand out columns one at a time, so short ones are taken together once many are wanted.
+        if self._asked == 16 + len(self.columns) // 32 and len(self) <= 10_000 and self.data.size < 2**25:
+            dtypes = self.data.dtypes.tolist()
+            plain = [at for at, *twins in self._places.values() if not twins and dtypes[at] == np.float64]
+            block = np.ascontiguousarray(self.data.iloc[:, plain].to_numpy().T)
+            self._floats = dict(zip(map(self.columns.__getitem__, plain), block))
+        return self._floats[name] if name in self._floats else to_value(self.series(name))
 
     def unknown(self, name: str) -> str:
         if not self.has_data:

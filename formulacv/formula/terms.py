@@ -123,7 +123,8 @@ class _Algebra:
             if not self.dot:
                 raise node.error("the dot stands for the data's other columns, and there are none.")
             self.check(len(self.dot), node)
-            return {term: None for name in self.dot for term in self.variable(replace(node, value=name))}
+            names = (Node("name", name, (), (), node.source, node.start, node.end) for name in self.dot)
+            return {term: None for name in names for term in self.variable(name)}
         if node.kind == "unary" and node.value in "+-":
             inner = self.terms(node.args[0], adding == (node.value == "+"))
             return inner if node.value == "+" else {}

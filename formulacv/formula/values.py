@@ -190,7 +190,7 @@ _SPELLINGS = {
     r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": "",
     r"[-+]?(\d+|\d{1,3}(\.\d{3})+),(\d{1,2}|\d{4,})|[-+]?(0|\d{4,}),\d+": "a decimal comma. Read the file "
     "with decimal=','",
-    r"[-+]?\d{1,3},\d{3}": "a comma, a thousands separator or a decimal comma. Read the file with "
+    r"[-+]?\d{1,3},\d{3}": "either a thousands separator or a decimal comma. Read the file with "
     "thousands=',' or decimal=','",
     r"[-+]?\d{1,3}([,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d{1,3}(\.\d{3}){2,}": "a thousands separator. Read "
     "the file with thousands= set to it",
@@ -218,7 +218,7 @@ def stray_text(column: Factor) -> str | None:
         stray = labels[~numeric].iloc[0]
         return (
             f"it is mostly numbers, but was read as text because of the value {stray!r}. If that means "
-            f"missing, read the file with na={stray!r}, or use pd.to_numeric(..., errors='coerce')."
+            f"missing, read the file with na={stray!r} (--na), or use pd.to_numeric(..., errors='coerce')."
         )
     # A few codes, or ids that repeat, are categories.
     if len(labels) > 10 and (

@@ -111,7 +111,7 @@ class Fit(ABC):
         >>> from formulacv import lm, load_data
         >>> fit = lm("invest ~ value", load_data("grunfeld"))
         >>> fit.robust(cluster="firm").se().round(4).tolist()
-        [17.7365, 0.0205]
+        [12.2662, 0.014]
         """
         return replace(self, covariance=sandwich(self, type, cluster, lag, adjust))
 
@@ -296,10 +296,11 @@ class Fit(ABC):
 
     def predicted(self, newdata: Any, with_se: bool) -> tuple[Floats, pd.Index]:
         """The linear predictor and, in a second row if asked, its SE; NaN where the data is incomplete."""
-        frame, rows, index = self.sample.frame, self.sample.rows, self.sample.index
         places: Rows = slice(None)
-        if newdata is not None:
-            frame, rows = new_rows(self.linear.design, frame, newdata)
+        if newdata is None:
+            frame, rows, index = self.sample.frame, self.sample.rows, self.sample.index
+        else:
+            frame, rows = new_rows(self.linear.design, self.sample.frame, newdata)
             index, places = frame.table.data.index, rows
             self._check_estimable(frame, rows)
         values = np.full((2 if with_se else 1, len(index)), np.nan)

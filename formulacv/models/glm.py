@@ -45,7 +45,7 @@ def glm(
     >>> from formulacv import glm, load_data
     >>> fit = glm("I(mpg > 25) ~ weight", load_data("auto"), family="binomial")
     >>> fit.coef().round(4).tolist()
-    [11.8243, -0.0046]
+    [9.7041, -0.0037]
     """
     chosen = make_family(family, link)
     (terms,), sample = gather([formula], data, weights=weights, subset=subset)
@@ -73,12 +73,7 @@ def fit_glm(terms: Terms, sample: Sample, family: Family) -> "GlmFit":
     if found.direction is not None and not sample.in_fold:
         raise FitError(_separation(plain, sample, found.direction))
     # Rotate so that the columns are orthonormal under the final working weights.
-    root = (
-        np.eye(len(found.coefficients))
-        if found.direction is not None
-        else np.linalg.cholesky(found.information).T
-    )
-    before = plain.solution
+    root, before = found.root, plain.solution
     solution = replace(
         before, r=root @ before.r, effects=root @ found.coefficients, dependent=root @ before.dependent
     )

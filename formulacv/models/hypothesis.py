@@ -25,7 +25,7 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     >>> from formulacv import linear_hypothesis, lm, load_data
     >>> fit = lm("invest ~ value + capital", load_data("grunfeld"))
     >>> linear_hypothesis(fit.robust("HC1"), "value = capital").round(4).tolist()
-    [4.8479, 1.0, 217.0, 0.0287]
+    [4.9191, 1.0, 217.0, 0.0276]
     """
     fit = check_fit("linear_hypothesis", fit)
     test = check_choice("test", test or ("Chisq" if hasattr(fit, "family") else "F"), ["F", "Chisq"])
@@ -63,12 +63,10 @@ def wald(fit: Fit, combinations: Floats, values: Floats) -> float:
     # Orthonormal combinations, since those of raw powers are nearly parallel.
     q, r = np.linalg.qr(combinations.T)
     values, covariance = np.linalg.solve(r.T, values), q.T @ fit.effect_covariance @ q
-    if not fit.covariance:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float(values @ values / fit.dispersion / len(values))
-    if np.linalg.matrix_rank(covariance, hermitian=True, rtol=1e-12) < len(values):
+    if not np.isfinite(covariance).all() or np.linalg.matrix_rank(covariance, rtol=1e-12) < len(values):
         return np.nan
-    return float(values @ np.linalg.solve(covariance, values) / len(values))
+    with np.errstate(over="ignore"):
+        return float(values @ np.linalg.solve(covariance, values) / len(values))
 
 
 def _restriction(equation: str, names: list[str]) -> Floats:

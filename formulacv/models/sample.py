@@ -13,7 +13,7 @@ from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaEr
 from formulacv.formula.api import captured
 from formulacv.formula.design import Design, make_design
 from formulacv.formula.frame import Frame
-from formulacv.formula.functions.mathematics import positions
+from formulacv.formula.functions.vectors import positions
 from formulacv.formula.parser import Formula, parse_expression, parse_formula
 from formulacv.formula.rows import complete_rows, usable_rows
 from formulacv.formula.storage import to_python, to_value
@@ -100,7 +100,7 @@ class Sample:
         return numbers(value)
 
     def weights_from(self, given: Any) -> Floats:
-        weights = _weights(_vector("weights", given, self.frame.table, caller_scope()))[self.rows]
+        weights = as_weights(_vector("weights", given, self.frame.table, caller_scope()))[self.rows]
         check_weights(weights)
         return weights
 
@@ -124,12 +124,9 @@ def gather(
     As in R, a term such as `scale(x)` learns from every row of the data; with `relearn`, from the sample's alone.
     """
     scope = caller_scope() if scope is None else scope
-    parsed = [one if isinstance(one, Formula) else parse_formula(one) for one in formulas]
-    for formula in parsed:
-        if formula.left is None:
-            raise FormulaError(f"{formula.text} has no response; put it before the ~, as in y ~ x.")
+    parsed = with_responses(formulas)
     table = data if isinstance(data, Table) else Table(data)
-    options = [_expression(*option, table) for option in [("weights", weights), ("subset", subset)]]
+    options = [expression(*option, table) for option in [("weights", weights), ("subset", subset)]]
     nodes = [*(side for formula in parsed for side in formula.sides), *filter(None, options)]
     table = captured(table, nodes, scope)
     expanded = [expand(formula, table.columns) for formula in parsed]
@@ -137,6 +134,14 @@ def gather(
     if relearn and not isinstance(sample.rows, slice):
         sample = replace(sample, frame=sample.frame.relearned(sample.rows))
     return expanded, sample
+
+
+def with_responses(formulas: Sequence[str | Formula]) -> list[Formula]:
+    parsed = [one if isinstance(one, Formula) else parse_formula(one) for one in formulas]
+    for formula in parsed:
+        if formula.left is None:
+            raise FormulaError(f"{formula.text} has no response; put it before the ~, as in y ~ x.")
+    return parsed
 
 
 def new_rows(design: Design, frame: Frame, newdata: Any) -> tuple[Frame, Rows]:
@@ -155,7 +160,7 @@ def chunks(n: int, width: int) -> Iterator[slice]:
 
 
 def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any) -> Sample:
-    weights = None if weigh_by is None else _weights(_vector("weights", weigh_by, frame.table, {}))
+    weights = None if weigh_by is None else as_weights(_vector("weights", weigh_by, frame.table, {}))
     condition = None if subset is None else _vector("subset", subset, frame.table, {}, any_length=True)
     chosen, undecided = (EVERY_ROW, 0) if condition is None else _subset(condition, subset, len(frame))
     given = (
@@ -190,7 +195,7 @@ def check_weights(weights: Floats) -> None:
 
 def _vector(name: str, given: Any, table: Table, scope: Scope, any_length: bool = False) -> Value:
     """A value for each row of the table, from a column's name, an R expression or a vector."""
-    node = _expression(name, given, table)
+    node = expression(name, given, table)
     with _about(name):
         if node:
             value = Frame(captured(table, [node], scope))[node]
@@ -212,7 +217,7 @@ def _vector(name: str, given: Any, table: Table, scope: Scope, any_length: bool 
     return value
 
 
-def _expression(name: str, given: Any, table: Table) -> Node | None:
+def expression(name: str, given: Any, table: Table) -> Node | None:
     if not isinstance(given, str) or given in table:
         return None
     with _about(name):
@@ -228,7 +233,7 @@ def _about(name: str) -> Iterator[None]:
         raise type(error)(f"{name}: {error}") from None
 
 
-def _weights(value: Value) -> Floats:
+def as_weights(value: Value) -> Floats:
     if isinstance(value, Factor):
         raise DataError(f"weights must be numbers: {stray_text(value) or 'these are categories.'}")
     return numbers(value)

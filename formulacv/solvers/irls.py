@@ -30,7 +30,8 @@ class Likelihood(Protocol):
 @dataclass(frozen=True, eq=False)
 class Scoring:
     coefficients: Floats
-    information: Floats
+    # The Cholesky factor of the information, once converged.
+    root: Floats
     deviance: float
     # The step at which R's looser rule would have stopped.
     iterations: int
@@ -58,7 +59,7 @@ def score(
             coefficients = q.T @ (weights * (level - offset))
         else:
             coefficients = start
-        information, settled, direction = np.eye(q.shape[1]), 0, None
+        settled, direction = 0, None
         for iteration in range(1, MAX_ITERATIONS + 1):
             fresh = start is None and iteration == 1
             working, residuals = family.working(y, eta, mu)
@@ -89,10 +90,14 @@ def score(
             if direction is not None and settled:
                 break
             if settled and gain <= 1e-16 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
-                return Scoring(coefficients, information, deviance, settled, "converged")
-    if direction is None:
-        return Scoring(coefficients, information, deviance, iteration, "stuck")
-    return Scoring(coefficients, information, deviance, iteration, "separated", direction)
+                try:
+                    return Scoring(
+                        coefficients, np.linalg.cholesky(information).T, deviance, settled, "converged"
+                    )
+                except np.linalg.LinAlgError:
+                    break
+    outcome: Any = "stuck" if direction is None else "separated"
+    return Scoring(coefficients, np.eye(q.shape[1]), deviance, iteration, outcome, direction)
 
 
 def _runaway(q: Floats, y: Floats, weights: Floats, family: Likelihood, *directions: Floats) -> Floats | None:

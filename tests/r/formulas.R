@@ -57,7 +57,9 @@ written <- c(
   "cut(x, seq(0, 10, 2.5), ordered_result = TRUE)", "cut(x, quantile(x))", "cut(z, 3, labels = FALSE)",
   "cut(k, quantile(k, 0:2 / 2), include.lowest = TRUE, labels = c('lo', 'hi'))", "cut(x / 1000 + 1, 5)",
   "cut(x, breaks = seq(min(x), max(x), length = 4), include.lowest = TRUE)",
-  "cbind(x, q = z, x^2)", "cbind(x^2, z^3)", "poly(x, 3)[, 2:3]", "rep(1:4, each = 12)", "ns(t, 4)", "bs(t, 6)", "ns(m, 2)")
+  "cbind(x, q = z, x^2)", "cbind(x^2, z^3)", "poly(x, 3)[, 2:3]", "rep(1:4, each = 12)", "ns(t, 4)", "bs(t, 6)", "ns(m, 2)",
+  "ave(x, b) + ave(m, a, l)", "seq_along(x) + I((1:length(x))^2) + log(seq_len(48))", "factor(o, rev(levels(o)))",
+  "unclass(o) + I(x / IQR(x)) + rowMeans(cbind(x, z)) + rowSums(cbind(k, m))")
 extrapolated <- c(
   "poly(x, 5)", "poly(x, degree = 1)", "poly(x, 3, raw = T) * a", "poly(x, z, degree = 3)", "poly(cbind(x, z), 2)",
   "polym(x, z, k, degree = 2, raw = TRUE)", "poly(z, deg = 2):b", "scale(x) * scale(z)",

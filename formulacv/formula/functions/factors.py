@@ -10,8 +10,7 @@ import numpy as np
 
 from formulacv.errors import DataError, FormulaError, LimitError, listed, suggest
 from formulacv.formula.functions.operators import alike
-from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole, word
-from formulacv.formula.functions.summaries import finite
+from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole, word
 from formulacv.formula.values import Contrast, Factor, Floats, Value, categories, labelled, numbers
 
 # The names that C() takes unquoted: R's, long and short, and patsy's.

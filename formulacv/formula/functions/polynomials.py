@@ -9,8 +9,7 @@ import numpy as np
 
 from formulacv.errors import DataError, LimitError
 from formulacv.formula.functions.operators import alike
-from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
-from formulacv.formula.functions.summaries import finite
+from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole
 from formulacv.formula.newton import Newton, newton
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Value, numbers, side_by_side
 
@@ -51,9 +50,16 @@ def orthogonal(x: Floats, degree: int) -> Orthogonal:
             f"the degree must be less than the number of distinct values, which is {len(basis.noise) + 1}; "
             f"got {degree}."
         )
+    return orthogonalised(basis, basis_triangles(basis, x))
+
+
+def basis_triangles(basis: Newton, x: Floats) -> list[Floats]:
     # In pieces that fit the cache, which also bounds the memory that tall data takes.
-    pieces = (x[start : start + 8192] for start in range(0, len(x), 8192))
-    triangles = [np.linalg.qr(side_by_side(np.ones(len(p)), *basis.columns(p, degree)), "r") for p in pieces]
+    pieces, degree = (x[start : start + 8192] for start in range(0, len(x), 8192)), len(basis.scales)
+    return [np.linalg.qr(side_by_side(np.ones(len(p)), *basis.columns(p, degree)), "r") for p in pieces]
+
+
+def orthogonalised(basis: Newton, triangles: list[Floats]) -> Orthogonal:
     triangle = triangles[0] if len(triangles) == 1 else np.linalg.qr(np.vstack(triangles), "r")
     return Orthogonal(basis, (np.linalg.inv(triangle) * np.sign(np.diag(triangle)))[:, 1:])
 

@@ -16,8 +16,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from formulacv.errors import FormulaError, listed, suggest
-from formulacv.formula.values import Factor, Rows, Value, numbers, take
+import numpy as np
+
+from formulacv.errors import DataError, FormulaError, listed, suggest
+from formulacv.formula.values import Factor, Floats, Rows, Value, numbers, take
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
 
@@ -95,7 +97,7 @@ class Function:
             hint = suggest(label, self.spelling) or (
                 f" It takes {listed(self.spelling)}." if self.spelling else ""
             )
-            raise FormulaError(f"{self.name}() has no argument {label!r}.{hint}")
+            raise FormulaError(f"there is no argument {label!r}.{hint}")
         return self.spelling[starts[0]]
 
 
@@ -137,6 +139,15 @@ def whole(name: str, value: Any, least: int = 1, most: int = 10_000) -> int:
     return int(number)
 
 
+def finite(x: Value) -> Floats:
+    """The values that a transform can learn from."""
+    values = numbers(x)
+    usable = np.isfinite(values)
+    if not usable.any():
+        raise DataError("every value is missing or infinite.")
+    return values if usable.all() else values[usable]
+
+
 def word(name: str, value: Any) -> str:
     if isinstance(value, str):
         return value
@@ -153,7 +164,7 @@ _ELSEWHERE = {
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
     "Surv strata": "belongs to survival models, which are not supported.",
-    "ave tapply cumsum rank trend season": "works across rows. Make the column first, with pandas.",
+    "tapply cumsum rank trend season": "works across rows. Make the column first, with pandas.",
     "center standardize": "is patsy's. Write scale(x, scale = FALSE) to centre, or scale(x).",
 }
 _ADVICE = {name: advice for names, advice in _ELSEWHERE.items() for name in names.split()}

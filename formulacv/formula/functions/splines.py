@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import DataError, FormulaError, warn
-from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
-from formulacv.formula.functions.summaries import finite, quantiles
+from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole
+from formulacv.formula.functions.summaries import quantiles
 from formulacv.formula.values import Floats, Matrix, Value, numbers
 
 MAX_DF = 1000

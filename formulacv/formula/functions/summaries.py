@@ -7,22 +7,15 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import DataError, FormulaError
-from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
+from formulacv.formula.functions.factors import interaction
+from formulacv.formula.functions.operators import alike
+from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole
 from formulacv.formula.values import Floats, Logical, Value, numbers
 
 _QUANTILE_TYPES = [
     *["inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"],
     *["hazen", "weibull", "linear", "median_unbiased", "normal_unbiased"],
 ]
-
-
-def finite(x: Value) -> Floats:
-    """The values that a transform can learn from."""
-    values = numbers(x)
-    usable = np.isfinite(values)
-    if not usable.any():
-        raise DataError("every value is missing or infinite.")
-    return values if usable.all() else values[usable]
 
 
 def _present(x: Value, na_rm: Any) -> Floats:
@@ -62,6 +55,7 @@ define("mean", "np.mean")(_of_one(_mean))
 define("median", "np.median")(_of_one(np.median))
 define("sd")(_of_one(_sd))
 define("var")(_of_one(lambda values: _sd(values) ** 2))
+define("IQR")(_of_one(lambda values: np.diff(quantiles(values, np.array([0.25, 0.75])))[0]))
 define("min", "np.min")(_of_all(np.min))
 define("max", "np.max")(_of_all(np.max))
 define("sum", "np.sum")(_of_all(np.sum))
@@ -86,6 +80,22 @@ def quantiles(values: Floats, levels: Floats) -> Floats:
     place = 1 + (len(values) - 1) * levels
     below, above = ordered[np.floor(place).astype(int) - 1], ordered[np.ceil(place).astype(int) - 1]
     return np.where(below == above, below, (1 - place % 1) * below + place % 1 * above)
+
+
+@define("ave")
+def group_means(*values: Value, seen: Seen) -> Frozen:
+    """Each row gets its group's mean; a group that was not seen gets the overall mean."""
+    x, *groups = map(seen, alike(*values))
+    if not groups or len(x) != len(cells := interaction(*groups)):
+        raise FormulaError("ave() takes a column, then the columns that group it.")
+    known = cells.codes >= 0
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(cells.codes[known], numbers(x)[known], len(cells.levels)) / cells.counts()
+    return Frozen(partial(_by_group, cells.levels, np.append(means, [_mean(finite(x)), np.nan])), *values[1:])
+
+
+def _by_group(levels: tuple[str, ...], means: Floats, *groups: Value) -> Floats:
+    return means[interaction(*groups).codes_in(levels, unknown=len(levels))]
 
 
 @define("scale")

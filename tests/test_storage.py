@@ -1,0 +1,186 @@
+"""The storage type never changes the answer, and random frames raise nothing but our errors."""
+
+import contextlib
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from conftest import assert_close
+from formulacv import FormulaCVError, anova, cv_glm, cv_lm, glm, lm, model_matrix
+
+rng = np.random.default_rng(5)
+N = 40
+PLAIN = pd.DataFrame(
+    {
+        "y": rng.normal(size=N),
+        "x": np.where(np.arange(N) == 3, np.nan, rng.integers(0, 800, N) / 8),
+        "k": np.where(np.arange(N) == 5, np.nan, rng.integers(1, 4, N)),
+        "g": pd.Series(rng.choice(["no", "Yes", "maybe"], N)).mask(np.arange(N) == 7),
+        "l": pd.Series(rng.random(N) < 0.5, dtype="boolean").mask(np.arange(N) == 9),
+        "t": pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 999, N), "D")).mask(
+            np.arange(N) == 11
+        ),
+    }
+)
+FORMULA = "y ~ log(x + 1) + factor(k) + g * l + t + I(t > '2021-01-01') + I(g == 'no' & k > 1)"
+
+
+def objects(column, convert):
+    return pd.Series([None if pd.isna(value) else convert(value) for value in column], dtype=object)
+
+
+STORED = {
+    "nullable": PLAIN.convert_dtypes(),
+    "arrow": PLAIN.convert_dtypes(dtype_backend="pyarrow"),
+    "arrow dictionary": PLAIN.assign(
+        g=PLAIN["g"].astype(pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string())))
+    ),
+    "arrow dates": PLAIN.assign(t=PLAIN["t"].astype(pd.ArrowDtype(pa.date32()))),
+    "arrow decimals": PLAIN.assign(x=PLAIN["x"].astype(pd.ArrowDtype(pa.decimal128(9, 3)))),
+    "arrow table": pa.Table.from_pandas(PLAIN),
+    "object": PLAIN.astype(object),
+    "python objects": PLAIN.assign(
+        x=objects(PLAIN["x"], decimal.Decimal),
+        k=objects(PLAIN["k"], int),
+        t=objects(PLAIN["t"], datetime.datetime.date),
+    ),
+    "float32": PLAIN.astype({"x": "float32", "k": "Float32"}),
+    "sparse": PLAIN.astype({"x": pd.SparseDtype(float)}),
+    "categories": PLAIN.astype(
+        {"k": "category", "g": pd.CategoricalDtype(["maybe", "unused", "no", "Yes"])}
+    ).assign(k=PLAIN["k"]),
+    "time zone": PLAIN.assign(t=PLAIN["t"].dt.tz_localize("UTC")),
+    "periods": PLAIN.assign(t=PLAIN["t"].dt.to_period("D")),
+    "polars": pl.from_pandas(PLAIN),
+    "polars categorical": pl.from_pandas(PLAIN).cast({"g": pl.Categorical, "t": pl.Date, "k": pl.UInt8}),
+    "polars enum": pl.from_pandas(PLAIN).cast({"g": pl.Enum(["maybe", "no", "Yes"])}),
+    "dict": {name: column.tolist() for name, column in PLAIN.items()},
+    "repeated labels": PLAIN.set_axis(["a", "b"] * (N // 2)),
+    "index levels": PLAIN.set_index(["g", "k"]),
+}
+
+
+@pytest.mark.parametrize("kind", STORED)
+def test_storage_does_not_change_the_answer(kind):
+    expected, fit = lm(FORMULA, PLAIN), lm(FORMULA, STORED[kind])
+    assert list(fit.coef().index) == list(expected.coef().index)
+    assert_close(fit.coef(), expected.coef())
+    assert_close(expected.predict(STORED[kind]), expected.predict(PLAIN))
+    assert_close(
+        cv_lm(FORMULA, STORED[kind], folds=3).table, cv_lm(FORMULA, PLAIN, folds=3).table, atol=1e-12
+    )
+    assert fit.nobs == N - 5
+
+
+@pytest.mark.parametrize(
+    "name", ["class", "a b", "a`b", "2020", "TRUE", "log", "é", "a\\b", "x.1", "(Intercept)", "np", "T"]
+)
+def test_any_column_name(name):
+    data = PLAIN[["y", "x"]].rename(columns={"x": name})
+    fit = lm("y ~ .", data)
+    assert_close(fit.coef(), lm("y ~ x", PLAIN).coef())
+    assert_close(lm(f"y ~ {fit.coef().index[1]}", data).coef(), fit.coef())
+    assert_close(fit.update(". ~ .").predict(data), fit.predict(data))
+
+
+def test_columns_that_are_not_named_by_text():
+    assert list(lm("`0` ~ .", pd.DataFrame(PLAIN[["y", "x"]].to_numpy())).coef().index) == [
+        "(Intercept)",
+        "`1`",
+    ]
+
+
+def test_a_wide_frame_of_mixed_types():
+    wide = (
+        pd.DataFrame(rng.normal(size=(N, 60)))
+        .add_prefix("v")
+        .astype({"v30": "float32"})
+        .assign(g=PLAIN["g"].fillna("no"))
+    )
+    assert_close(model_matrix("~ . - g", wide).iloc[:, 1:], wide.iloc[:, :-1])
+
+
+def test_levels_sort_as_in_r():
+    levels = ["_x", "<5", ">5", "10", "5+", "9", "a", "A", "a b", "a-c", "ab", "b", "B", "é", "Z"]
+    assert [name[1:] for name in model_matrix("~ 0 + g", {"g": levels[::-1]})] == levels
+
+
+def test_a_few_codes_stored_as_text_are_a_factor():
+    assert list(model_matrix("~ k", {"k": ["4", "6", "8"] * 3})) == ["(Intercept)", "k6", "k8"]
+
+
+def test_missing_weights_drop_their_rows():
+    fit = lm("y ~ 1", PLAIN, weights="k", subset="x > 0")
+    assert "(2 observations deleted" in str(fit.summary())
+
+
+numbers = st.one_of(
+    st.integers(-3, 3), st.floats(-9, 9), st.sampled_from([np.nan, np.inf, 1e300, 1e-300, 0.0])
+)
+cells = st.sampled_from(
+    [
+        st.integers(0, 1),
+        st.floats(0.5, 9),
+        numbers,
+        st.booleans(),
+        st.sampled_from(["a", "b", "", "1", None]),
+        st.none(),
+    ]
+    + [
+        st.dates(datetime.date(2000, 1, 1), datetime.date(2030, 1, 1)),
+        st.one_of(numbers, st.text(max_size=2)),
+    ]
+)
+RIGHTS = [
+    "x",
+    "x * z",
+    "poly(x, 2)",
+    "factor(x) + z",
+    "ns(x, 2)",
+    "log(x) + cut(z, 2)",
+    "0 + scale(x):z",
+    "1",
+    "offset(x)",
+]
+
+
+@st.composite
+def frames(draw):
+    n = draw(st.integers(0, 9))
+    usually_numbers = st.one_of(st.just(st.floats(0, 1)), st.just(st.integers(0, 1)), cells)
+    return pd.DataFrame(
+        {name: draw(st.lists(draw(usually_numbers), min_size=n, max_size=n)) for name in "yxzw"}
+    )
+
+
+@pytest.mark.filterwarnings("ignore::formulacv.FormulaCVWarning")
+@settings(max_examples=150)
+@given(
+    frames(),
+    st.sampled_from(RIGHTS),
+    st.sampled_from([None, None, "w"]),
+    st.sampled_from(["binomial", "poisson", "Gamma"]),
+)
+def test_random_frames_raise_only_our_errors(data, right, weights, family):
+    before, formula = data.copy(), f"y ~ {right}"
+    for fitter, options in [(lm, {}), (glm, {"family": family})]:
+        with contextlib.suppress(FormulaCVError):
+            fit = fitter(formula, data, weights=weights, **options)
+            assert np.isfinite(fit.fitted()).all()
+            for use in [fit.summary, fit.augment, fit.confint, fit.robust, lambda f=fit: anova(f)]:
+                with contextlib.suppress(FormulaCVError):
+                    use()
+            assert len(fit.predict(data, interval="confidence")) == len(data)
+    for folds, family_used in [(2, "gaussian"), ("loo", "gaussian"), ("z", "gaussian"), (2, family)]:
+        with contextlib.suppress(FormulaCVError):
+            cv = cv_glm([formula, "y ~ 1"], data, folds=folds, weights=weights, family=family_used)
+            assert str(cv)
+            assert len(cv.by_fold) == 2 * len(cv.folds)
+    pd.testing.assert_frame_equal(data, before)
