@@ -1,0 +1,246 @@
+"""The bootstrap, of a fit or of any statistic."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import (
+    ArgumentError,
+    DataError,
+    check_choice,
+    check_count,
+    check_fraction,
+    listed,
+    suggest,
+    warn,
+)
+from formulacv.formula.values import Floats
+from formulacv.memory import check_fits
+from formulacv.models.distributions import critical_value
+from formulacv.models.fit import Fit
+from formulacv.report.tables import Table, Tabular
+from formulacv.sampling.schemes import Lookup, codes
+from formulacv.sampling.stream import RRandom, as_stream
+from formulacv.search.estimators import FAULTS, Coefficients, Statistic
+from formulacv.search.intervals import (
+    acceleration_of,
+    jackknife_influence,
+    order_statistic,
+    regression_influence,
+    tail_shares,
+)
+from formulacv.search.partition import as_rows
+from formulacv.search.resamples import Integers, Resamples
+from formulacv.workers import check_jobs, run_all
+
+# Ours, and boot.ci's shorter spellings.
+_METHODS = {name: name for name in ("percentile", "basic", "normal", "bca")}
+_METHODS |= {"perc": "percentile", "norm": "normal", "BCa": "bca"}
+_MOST_PANELS = 12
+
+
+def boot(
+    data: Any,
+    statistic: Callable[..., Any] | None = None,
+    R: int = 999,
+    *,
+    seed: int | RRandom = 1,
+    strata: Any = None,
+    cluster: Any = None,
+    n_jobs: int | None = None,
+) -> "Bootstrap":
+    """Resample the rows `R` times, as R's `boot` does, and recompute a fit's coefficients or a statistic.
+
+    - `data` is an `lm` or `glm` fit, whose rows keep their weights and whose terms keep their knots and
+      bases; or a frame, Series or array.
+    - `statistic` takes the resampled data (for a fit, the refitted model), or else the data and row numbers
+      from 0. It returns a number, or a vector, Series or dict of them.
+    - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
+
+    What a resample cannot estimate, as when it loses a factor level, is NaN there, and is counted.
+
+    R: ``set.seed(1); boot(data, function(d, i) coef(lm(formula, d[i, ])), R = 999)``
+
+    >>> from formulacv import boot, lm, load_data
+    >>> auto = load_data("auto")
+    >>> boot(lm("mpg ~ horsepower", auto), R=1000, seed=1).se().round(4).tolist()
+    [0.8439, 0.0074]
+    >>> boot(auto, lambda d: {"median": d["mpg"].median()}).confint()
+            conf_low  conf_high
+    median      21.0       24.0
+    """
+    check_jobs(n_jobs)
+    count, stream = check_count("R", R, 2), as_stream(seed)
+    if not callable(statistic) and not (statistic is None and isinstance(data, Fit)):
+        raise ArgumentError(
+            "boot needs a fit from lm or glm, or data and a function of it, as in "
+            f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
+        )
+    data, sample = (data, data.sample) if isinstance(data, Fit) else as_rows(data)
+    resamples = _resamples(count, len(sample), sample.vector, strata, cluster, stream)
+    estimator = Coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
+    check_fits(3 * count * len(estimator.original), f"a table of {count:,} replicates", "Lower R.")
+    found: list[tuple[Floats, Integers]] = []
+    for batch in resamples.batches(stream):
+        blocks = [batch[at : at + estimator.block] for at in range(0, len(batch), estimator.block)]
+        found += run_all(estimator, blocks, n_jobs, doing="Resampling")
+    values, status = map(np.concatenate, zip(*found))
+    result = Bootstrap(pd.DataFrame(values, columns=estimator.original.index), status, estimator)
+    if result.incomplete:
+        warn(" ".join(result._faults()))
+    return result
+
+
+def _resamples(count: int, n: int, lookup: Lookup, strata: Any, cluster: Any, stream: RRandom) -> Resamples:
+    unit = None if cluster is None else codes("cluster", lookup("cluster", cluster), sort=False)
+    stratum = np.zeros(n, int) if strata is None else codes("strata", lookup("strata", strata))
+    if unit is not None:
+        by_row, stratum = stratum, stratum[np.unique(unit, return_index=True)[1]]
+        if (stratum[unit] != by_row).any():
+            raise ArgumentError("each cluster must lie in one stratum; leave out strata= or cluster=.")
+    if np.bincount(stratum, minlength=1).max() < 2:
+        units = ("rows" if unit is None else "clusters") + " in some stratum" * (strata is not None)
+        raise DataError(f"there is nothing to resample: the bootstrap needs at least 2 {units}.")
+    return Resamples(count, stratum, unit, stream.copy())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Tabular):
+    """What `boot` returns. `replicates` has a row for each resample, as R's ``t``."""
+
+    replicates: pd.DataFrame
+    status: Integers
+    estimator: Coefficients | Statistic
+
+    @property
+    def original(self) -> pd.Series:
+        """The values on the data itself. R: ``b$t0``."""
+        return self.estimator.original.rename("estimate")
+
+    @property
+    def incomplete(self) -> int:
+        """How many resamples lack some value that the data has."""
+        return int(np.count_nonzero(self.status))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row a value: `estimate bias std_error`, the 95% percentile limits, the `replicates` used."""
+        limits = self._limits(0.95, "percentile")[0]
+        return pd.concat([self.original, self.bias(), self.se(), limits], axis=1).assign(
+            replicates=self.replicates.count().to_numpy()
+        )
+
+    def se(self) -> pd.Series:
+        """The standard errors. R: ``apply(b$t, 2, sd)``."""
+        return self.replicates.std().rename("std_error")
+
+    def bias(self) -> pd.Series:
+        """The replicates' mean less the original. R: ``colMeans(b$t) - b$t0``."""
+        return (self.bagged() - self.original.to_numpy()).rename("bias")
+
+    def vcov(self) -> pd.DataFrame:
+        """The replicates' covariance, each pair over the resamples that have both. R: ``cov(b$t)``."""
+        return self.replicates.cov()
+
+    def bagged(self, method: str = "mean") -> pd.Series:
+        """The replicates' "mean" or "median". R: ``colMeans(b$t)``."""
+        return self.replicates.agg(check_choice("method", method, ["mean", "median"])).rename("bagged")
+
+    def confint(self, *, level: float = 0.95, method: str = "percentile") -> pd.DataFrame:
+        """Intervals by `method` "percentile", "basic", "normal" or "bca", as `conf_low` and `conf_high`.
+
+        As in R, BCa's acceleration comes from regressing the replicates on the rows' frequencies, or from
+        the jackknife if there are fewer resamples than rows.
+
+        R: ``boot.ci(b, conf = level, type = "bca", index = j)``
+        """
+        method = _METHODS[check_choice("method", method, _METHODS)]
+        limits, extreme = self._limits(check_fraction("level", level), method)
+        if extreme:
+            warn(f"the limits for {listed(extreme)} are the outermost replicates, and too narrow; raise R.")
+        undefined = limits.index[
+            limits["conf_low"].isna().to_numpy() & (self.replicates.count() > 1).to_numpy()
+        ]
+        if len(undefined):
+            warn(
+                f"{listed(undefined)} has no {method} interval, since its replicates lie all to one side of "
+                "the estimate, or no row's influence can be found. Use method='percentile'."
+            )
+        return limits
+
+    def plot(self, which: Hashable | Sequence[Hashable] = None, *, axes: Any = None) -> Any:
+        """Histograms of the replicates, with the estimate and the 95% percentile interval; returns the axes.
+
+        `which` names the values to draw: by default the first twelve. R: ``plot(b, index = j)``.
+        """
+        from formulacv.report.search_plots import histograms
+
+        labels = list(self.replicates.columns)
+        places = np.flatnonzero(self.replicates.count() > 0)[:_MOST_PANELS].tolist()
+        if which is not None:
+            chosen = list(which) if isinstance(which, list | pd.Index) else [which]
+            for label in (label for label in chosen if label not in labels):
+                hint = suggest(label, labels) or f" There are {listed(labels)}."
+                raise ArgumentError(f"which must name bootstrapped values; got {label!r}.{hint}")
+            places = [labels.index(label) for label in chosen]
+        if not places:
+            raise ArgumentError("there are no replicates to draw.")
+        return histograms(self.replicates.iloc[:, places], self.table.iloc[places], axes)
+
+    @cached_property
+    def _acceleration(self) -> Floats:
+        influence = regression_influence(self.replicates.to_numpy(), self.estimator.resamples)
+        if (lacking := np.isnan(influence[0]) & (self.replicates.count() > 1).to_numpy()).any():
+            jackknife = jackknife_influence(
+                self.original.to_numpy(), self.estimator.left_out(), self.estimator.resamples
+            )
+            influence[:, lacking] = jackknife[:, lacking]
+        return acceleration_of(influence)
+
+    def _limits(self, level: float, method: str) -> tuple[pd.DataFrame, list[Hashable]]:
+        """The limits, and the labels of those that the replicates do not reach past."""
+        limits, extreme = np.full((self.replicates.shape[1], 2), np.nan), []
+        for at, ((label, original), column) in enumerate(
+            zip(self.original.items(), self.replicates.to_numpy().T)
+        ):
+            values = np.sort(column[~np.isnan(column)])
+            if len(values) < 2:
+                continue
+            if method == "normal":
+                reach = critical_value(level, np.inf) * values.std(ddof=1)
+                limits[at] = 2 * original - values.mean() + np.array([-reach, reach])
+            elif values[0] == values[-1] == original:
+                limits[at] = original
+            else:
+                shares = tail_shares(
+                    values, original, level, self._acceleration[at] if method == "bca" else None
+                )
+                limits[at] = [order_statistic(values, share) for share in shares]
+                if min(shares[0], 1 - shares[1]) * (len(values) + 1) < 1 - 1e-9:
+                    extreme.append(label)
+                if method == "basic":
+                    limits[at] = 2 * original - limits[at, ::-1]
+        return pd.DataFrame(limits, self.replicates.columns, ["conf_low", "conf_high"]), extreme
+
+    def _faults(self) -> list[str]:
+        counts = {words: np.count_nonzero(self.status & bit) for bit, words in FAULTS.items()}
+        notes = [f"{n:,} of {len(self.status):,} resamples {words}." for words, n in counts.items() if n]
+        return [*notes, "Each value is summarised over the resamples that can estimate it."] if notes else []
+
+    def _table(self) -> Table:
+        resamples = self.estimator.resamples
+        drawn = f"{resamples.n:,} rows"
+        if resamples.cluster is not None:
+            drawn = f"{resamples.units:,} clusters ({drawn})"
+        if strata := resamples.stratum.max():
+            drawn += f" within {strata + 1:,} strata"
+        notes = [f"{resamples.count:,} resamples of {drawn}, seed {resamples.stream.seed}."]
+        notes.append("The limits are the 95% percentile interval.")
+        if isinstance(self.estimator, Coefficients):
+            notes.insert(0, f"Model: {self.estimator.fit.formula}")
+        shown = self.table if self.incomplete else self.table.drop(columns="replicates")
+        return Table(shown, notes=notes + self._faults())

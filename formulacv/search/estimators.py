@@ -1,0 +1,254 @@
+"""What the bootstrap computes on each resample: a fit's coefficients, or the caller's statistic."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, FitError, FormulaCVError
+from formulacv.formula.table import Pickled
+from formulacv.formula.values import Floats
+from formulacv.models.fit import Fit
+from formulacv.models.glm import GlmFit
+from formulacv.models.sample import chunks
+from formulacv.search.partition import rows_at
+from formulacv.search.resamples import Integers, Resamples
+from formulacv.solvers.irls import score
+from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
+from formulacv.solvers.triangles import triangle
+from formulacv.threads import serial_blas
+from formulacv.workers import run_all
+
+# Why a resample lacks some values; each is a bit of its status.
+FAULTS = {
+    1: "lost a factor level or became collinear",
+    2: "had separation",
+    4: "could not be fitted",
+    8: "gave other labels than the data does, as when a level is lost",
+    16: "gave a missing or infinite value",
+}
+LOST, SEPARATED, FAILED, RELABELLED, UNDEFINED = FAULTS
+
+# Up to this rank, one product with every pair of columns gives all the resamples' cross-products.
+_NARROW = 40
+# With more units, a glm's jackknife stops after one step, whose error shrinks as they grow.
+_MOST_REFITS = 5000
+
+
+class Coefficients:
+    """A resample is the fit's own rows and columns, with each row's weight times how often it was drawn.
+
+    In the fit's orthonormal columns a resample's cross-products are near the identity, so safe to solve.
+    """
+
+    @serial_blas()
+    def __init__(self, fit: Fit, resamples: Resamples) -> None:
+        if not fit.df_residual:
+            raise FitError(
+                f"{fit.formula[:200]} has as many coefficients as rows, so no other resample can estimate "
+                "them. Use fewer terms."
+            )
+        self.fit, self.resamples, self.original = fit, resamples, fit.coef()
+        self.q = fit.linear.orthonormal(fit.sample)
+        self.to_coefficients = fit.linear.as_written(fit.linear.whitener)
+        weights, self.residuals = fit.working
+        self.weights = np.ones(len(self.q)) if weights is None else weights
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Coefficients, (self.fit, self.resamples)
+
+    @property
+    def block(self) -> int:
+        """How many resamples make one job."""
+        if isinstance(self.fit, GlmFit):
+            return 25
+        return int(np.clip(2**22 // (len(self.q) + self.fit.rank**2), 4, 250))
+
+    def __call__(self, drawn: Integers) -> tuple[Floats, Integers]:
+        counts, fit = self.resamples.frequencies(drawn), self.fit
+        counts = counts if self.resamples.cluster is None else counts[:, self.resamples.cluster]
+        weights = counts * self.weights
+        squares = self._cross_products(weights)
+        sound = _is_sound(squares)
+        effects, status = np.zeros((len(drawn), fit.rank)), np.zeros(len(drawn), int)
+        # One Newton step from the fit solves least squares, and is a close start for a glm.
+        gradients = (weights[sound] * self.residuals) @ self.q
+        effects[sound] = np.linalg.solve(squares[sound], gradients[:, :, None])[:, :, 0]
+        effects += fit.linear.solution.effects
+        values = effects @ self.to_coefficients.T
+        for at in range(len(drawn)) if isinstance(fit, GlmFit) else np.flatnonzero(~sound).tolist():
+            values[at], status[at] = self._refitted(counts[at], effects[at] if sound[at] else None)
+        return values, status
+
+    def left_out(self) -> Floats:
+        """The coefficients without each unit in turn. One Newton step gives a linear model's exactly."""
+        fit, resamples, identity = self.fit, self.resamples, np.eye(self.fit.rank)
+        pulls = self.q * (self.weights * self.residuals)[:, None]
+        if resamples.cluster is None:
+            room = 1 - fit.leverage
+            steps = pulls / np.where(room > 1e-5, room, np.nan)[:, None]
+        else:
+            steps = np.full((resamples.units, fit.rank), np.nan)
+            for step, rows in zip(steps, resamples.members):
+                rest = identity - (self.q[rows].T * self.weights[rows]) @ self.q[rows]
+                if _is_sound(rest):
+                    step[:] = np.linalg.solve(rest, pulls[rows].sum(axis=0))
+        effects = fit.linear.solution.effects - steps
+        values, lost = effects @ self.to_coefficients.T, np.isnan(steps.sum(axis=1))
+        iterate = isinstance(fit, GlmFit) and resamples.units <= _MOST_REFITS
+        owner = np.arange(resamples.n) if resamples.cluster is None else resamples.cluster
+        with serial_blas():
+            for unit in np.flatnonzero(lost | iterate).tolist():
+                values[unit] = self._refitted(1.0 * (owner != unit), None if lost[unit] else effects[unit])[0]
+        return values
+
+    def _cross_products(self, weights: Floats) -> Floats:
+        rank = self.fit.rank
+        squares = np.zeros((len(weights), rank, rank))
+        if rank > _NARROW or len(weights) < rank:
+            for square, row in zip(squares, weights):
+                scaled = self.q * np.sqrt(row)[:, None]
+                square[:] = scaled.T @ scaled
+            return squares
+        i, j = np.triu_indices(rank)
+        pairs = sum(weights[:, at] @ (self.q[at, i] * self.q[at, j]) for at in chunks(len(self.q), len(i)))
+        squares[:, i, j] = squares[:, j, i] = pairs
+        return squares
+
+    def _refitted(self, counts: Floats, start: Floats | None) -> tuple[Floats, int]:
+        """One resample's coefficients, NaN where it cannot identify them. A `start` implies full rank."""
+        fit, status = self.fit, 0
+        rows = np.flatnonzero(counts * self.weights)
+        while len(rows):
+            q, root = self.q[rows], np.sqrt(counts[rows] * self.weights[rows])
+            seen, unseen = np.eye(fit.rank), np.empty((fit.rank, 0))
+            if start is None:
+                _, sizes, directions = np.linalg.svd(triangle(q * root[:, None]))
+                rank = int((sizes > LM_TOLERANCE).sum())
+                seen, unseen = directions[:rank].T / sizes[:rank], directions[rank:].T
+                q, status = q @ seen, status or LOST * (rank < fit.rank)
+            if not isinstance(fit, GlmFit):
+                effects = fit.linear.solution.effects + seen @ (q.T @ (root**2 * self.residuals[rows]))
+                return self._identified(effects, unseen), status
+            offset = fit.offset if isinstance(fit.offset, float) else fit.offset[rows]
+            weights = counts[rows] * fit.response.weights[rows]
+            near = q.T @ (root**2 * (fit.eta[rows] - offset)) if start is None else start
+            found = score(q, fit.y[rows], weights, offset, fit.family, near)
+            if found.outcome == "converged":
+                return self._identified(seen @ found.coefficients, unseen), status
+            if found.direction is not None:
+                # The rows that are predicted perfectly say nothing more; the others fix what stays finite.
+                move = np.abs(q @ found.direction)
+                rows, status = rows[move < 1e-6 * move.max()], status | SEPARATED
+            elif start is None:
+                status |= FAILED
+                break
+            start = None
+        return np.full(len(self.original), np.nan), status or LOST
+
+    def _identified(self, effects: Floats, unseen: Floats) -> Floats:
+        """A coefficient that moves along a direction that the rows cannot see has no estimate."""
+        values = self.to_coefficients @ effects
+        if unseen.size:
+            drift = lengths((self.to_coefficients @ unseen).T)
+            values[drift > LM_TOLERANCE * lengths(self.to_coefficients.T)] = np.nan
+        return values
+
+
+class Statistic:
+    """The caller's function of the resampled data, of the data and row numbers, or of the refitted model."""
+
+    block = 25
+
+    def __init__(self, subject: Any, function: Callable[..., Any], resamples: Resamples) -> None:
+        self.subject, self.function, self.resamples = subject, Pickled(function), resamples
+        self.takes_rows = not isinstance(subject, Fit) and _required_arguments(function) == 2
+        self.original = _as_series(self._evaluate(np.arange(resamples.n)))
+
+    def __call__(self, drawn: Integers) -> tuple[Floats, Integers]:
+        values, status = zip(*(self._on(self.resamples.rows(units)) for units in drawn))
+        return np.array(values), np.array(status)
+
+    def left_out(self) -> Floats:
+        """The values without each unit in turn."""
+        return np.array(list(run_all(self._without, range(self.resamples.units), 1, doing="Jackknife")))
+
+    def _without(self, unit: int) -> Floats:
+        return self._on(self.resamples.rows(np.delete(np.arange(self.resamples.units), unit)))[0]
+
+    def _evaluate(self, positions: Integers) -> Any:
+        subject = self.subject
+        if self.takes_rows:
+            return self.function.item(subject, positions)
+        if not isinstance(subject, Fit):
+            return self.function.item(rows_at(subject, positions))
+        sample = subject.sample
+        part = replace(sample, rows=sample.rows_at(positions), weights=sample.weights_at(positions))
+        refit = subject.refit(subject.terms, part)
+        # Without its baseline, a factor's coefficients would keep their names and change their meaning.
+        whole = refit.rank == subject.rank and refit.linear.design.names == subject.linear.design.names
+        return self.function.item(refit) if whole else _LOST
+
+    def _on(self, positions: Integers) -> tuple[Floats, int]:
+        labels, nothing = self.original.index, np.full(len(self.original), np.nan)
+        try:
+            result = self._evaluate(positions)
+        except FormulaCVError:
+            return nothing, FAILED
+        if result is _LOST:
+            return nothing, LOST
+        if isinstance(result, Mapping | pd.Series | pd.DataFrame):
+            result = _as_series(result)
+            if not result.index.equals(labels):
+                if not labels.is_unique or len(result) != len(labels) or set(result.index) != set(labels):
+                    return nothing, RELABELLED
+                result = result.reindex(labels)
+        values = _numbers(result)
+        if len(values) != len(labels):
+            return nothing, RELABELLED
+        finite = np.isfinite(values)
+        if finite.all():
+            return values, 0
+        return np.where(finite, values, np.nan), UNDEFINED * bool(np.isfinite(self.original[~finite]).any())
+
+
+_LOST = object()
+
+
+def _is_sound(squares: Floats) -> Any:
+    """Whether cross-products (or each of a stack) are far enough from singular to be solved as they are."""
+    inverse = np.linalg.inv(squares + 1e-11 * np.eye(squares.shape[-1]))
+    return np.abs(inverse).max(axis=(-2, -1), initial=0) < 1e5
+
+
+def _required_arguments(function: Callable[..., Any]) -> int:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return 1
+    return sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)
+
+
+def _as_series(result: Any) -> pd.Series:
+    result = result.stack() if isinstance(result, pd.DataFrame) else result
+    if isinstance(result, pd.Series):
+        return pd.Series(_numbers(result), result.index)
+    if isinstance(result, Mapping):
+        return pd.Series(_numbers([_numbers(one, single=True)[0] for one in result.values()]), list(result))
+    values = _numbers(result)
+    return pd.Series(values, [f"t{at + 1}" for at in range(len(values))])
+
+
+def _numbers(result: Any, single: bool = False) -> Floats:
+    try:
+        values = np.array([] if result is None else np.nan if result is pd.NA else result, float).ravel()
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if not len(values) or (single and len(values) > 1):
+        raise ArgumentError(
+            f"statistic must return a number, or a vector, Series or dict of numbers; got {result!r:.80}."
+        )
+    return values

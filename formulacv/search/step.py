@@ -1,0 +1,365 @@
+"""Stepwise search over a model's terms, by AIC."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, listed, warn
+from formulacv.formula.api import captured
+from formulacv.formula.frame import Frame
+from formulacv.formula.parser import Formula, parse_formula
+from formulacv.formula.rows import usable_rows
+from formulacv.formula.syntax import Node
+from formulacv.formula.table import caller_scope
+from formulacv.formula.terms import Terms, expand, updated
+from formulacv.formula.values import missing, take
+from formulacv.models.criteria import information_criteria
+from formulacv.models.families import Family
+from formulacv.models.fit import Fit, check_fit
+from formulacv.models.glm import GlmFit
+from formulacv.models.lm import LinearFit
+from formulacv.models.sample import Sample
+from formulacv.report.tables import Table, Tabular
+from formulacv.search.moves import GlmMoves, LinearMoves, Score
+from formulacv.threads import serial_blas
+
+Term = tuple[Node, ...]
+
+# Changes in AIC that differ by less are equal, and the first of them wins.
+_TIE = 1e-8
+
+
+def step(
+    fit: Fit,
+    scope: str | Mapping[str, str] | None = None,
+    *,
+    direction: str | None = None,
+    k: float = 2,
+    steps: int = 1000,
+    scale: float = 0,
+    trace: bool = False,
+) -> "SteppedLinearFit | SteppedGlmFit":
+    """Drop or add one term at a time while the AIC falls, and return the last fit.
+
+    - `scope` is the largest model, or a dict with "lower" and "upper". A dot there means the fit's terms.
+    - `direction` is "both", "backward" or "forward"; by default "both" with a scope and "backward" without.
+    - `k` is the penalty for a coefficient: ``np.log(n)`` gives BIC. A `scale` above 0 is a known error
+      variance for an `lm`, and gives Mallows' Cp.
+
+    A term stays while an interaction holds it. Every model is fitted on the rows of `fit`. The result is an
+    `lm` or `glm` fit that also has `anova`, the steps taken, and `path`, which prints and plots them.
+    Its p-values ignore the search: `stepwise` and `Holdback` give an honest error.
+
+    R: ``step(fit, scope, direction = "both", k = 2, trace = 0)``
+
+    >>> from formulacv import lm, load_data, step
+    >>> found = step(lm("mpg ~ weight + year + acceleration + cylinders", load_data("auto")))
+    >>> found.formula
+    'mpg ~ weight + year'
+    >>> found.anova["step"].tolist()
+    ['', '- cylinders', '- acceleration']
+    """
+    sample, bounds = check_fit("step", fit).sample, read_scope(scope)
+    rules = Rules.checked(direction or ("backward" if scope is None else "both"), k, steps, scale)
+    # A dot may be crossed, as in .^2, which an offset cannot be.
+    bare = replace(fit.terms, offsets=())
+    limits = {name: updated(bare, Formula(None, bound.right)) for name, bound in bounds.items()}
+    upper = limits.get("upper", fit.terms if scope is None else None)
+    if "upper" in limits:
+        sample = _reaching(sample, limits["upper"])
+    if rules.direction == "forward" and (upper is None or len(upper.terms) == len(fit.terms.terms)):
+        warn(
+            "a forward search has nothing to add, since the scope has only the fit's own terms. Start from a "
+            "smaller fit, and name the terms in scope=. A dot there means the fit's terms, not all columns."
+        )
+    family = fit.family if isinstance(fit, GlmFit) else None
+    terms, path = search(fit.terms, limits.get("lower"), upper, sample, family, rules)
+    found = with_path(fit.refit(terms, sample), path)
+    if trace:
+        print(found.path)
+    return found
+
+
+@dataclass(frozen=True)
+class Rules:
+    direction: str
+    k: float
+    steps: int
+    scale: float
+
+    @classmethod
+    def checked(cls, direction: str, k: Any, steps: int, scale: Any) -> "Rules":
+        for name, value in [("k", k), ("scale", scale)]:
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+                raise ArgumentError(f"{name} must be a finite number of at least 0; got {value!r}.")
+        direction = check_choice("direction", direction, ["both", "backward", "forward"])
+        return cls(direction, float(k), check_count("steps", steps, 0), float(scale))
+
+
+def read_scope(scope: Any) -> dict[str, Formula]:
+    """The formulas of a scope, under "lower" and "upper"."""
+    if not isinstance(scope, str | Mapping | None):
+        raise ArgumentError(
+            f"scope must be a formula such as '~ a + b', or a dict of 'lower' and 'upper'; got {scope!r}."
+        )
+    bounds = {"upper": scope} if isinstance(scope, str) else scope or {}
+    return {
+        check_choice("a key of scope", name, ["lower", "upper"]): parse_formula(
+            bound.terms.formula().text if isinstance(bound, Fit) else bound
+        )
+        for name, bound in bounds.items()
+        if bound is not None
+    }
+
+
+class Visit(NamedTuple):
+    step: str
+    resid_df: int
+    resid_dev: float
+    aic: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StepPath(Tabular):
+    """The models that a stepwise search went through."""
+
+    visits: tuple[Visit, ...]
+    first: str
+    last: str
+    rules: Rules
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row a step: `step df deviance resid_df resid_dev aic`. R: ``fit$anova``."""
+        table = pd.DataFrame(self.visits)
+        table.insert(1, "df", table["resid_df"].diff())
+        change = table["resid_dev"].diff().abs()
+        table.insert(2, "deviance", change.mask(change < 1e-12 * table["resid_dev"], 0.0))
+        return table
+
+    def plot(self, ax: Any = None) -> Any:
+        """The criterion after each step; returns the axes."""
+        from formulacv.report.search_plots import step_path
+
+        name = (
+            "Cp" if self.rules.scale else "AIC" if self.rules.k == 2 else f"AIC with k = {self.rules.k:.3g}"
+        )
+        return step_path([one.step or "start" for one in self.visits], self.table["aic"], name, ax)
+
+    def _table(self) -> Table:
+        notes = [f"Start: {self.first}", f"End: {self.last}"]
+        notes.append(
+            f"Direction: {self.rules.direction}. aic is R's extractAIC, with k = {self.rules.k:.4g}."
+        )
+        return Table(self.table, notes=notes, index=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Stepped:
+    path: StepPath = field(kw_only=True)
+
+    @property
+    def anova(self) -> pd.DataFrame:
+        """The steps taken. R: ``fit$anova``."""
+        return self.path.table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SteppedLinearFit(_Stepped, LinearFit):
+    """An `lm` fit, with the `path` that led to it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SteppedGlmFit(_Stepped, GlmFit):
+    """A `glm` fit, with the `path` that led to it."""
+
+
+def with_path(fit: Fit, path: StepPath) -> SteppedLinearFit | SteppedGlmFit:
+    kind = SteppedGlmFit if isinstance(fit, GlmFit) else SteppedLinearFit
+    return kind(**{one.name: getattr(fit, one.name) for one in fields(fit)}, path=path)
+
+
+@serial_blas()
+def search(
+    start: Terms,
+    lower: Terms | None,
+    upper: Terms | None,
+    sample: Sample,
+    family: Family | None,
+    rules: Rules,
+) -> tuple[Terms, StepPath]:
+    """The terms that the search ends on. `family` is None for an `lm`."""
+    kept, allowed = _keyed(lower), _keyed(upper)
+    _check_within(kept, _keyed(start), "the lower scope has {}, which the starting model lacks")
+    if upper is not None:
+        _check_within(_keyed(start), allowed, "the starting model has {}, which the upper scope lacks")
+    widest = _having(start, list(allowed.values())) if allowed and rules.direction != "backward" else start
+    judge = _Judge(widest, sample, family, rules)
+    terms, label, visits = start, "", list[Visit]()
+    while True:
+        present = _keyed(terms)
+        free = {key: term for key, term in present.items() if key not in kept}
+        drops = [] if rules.direction == "forward" else _outermost(free)
+        absent = {key: term for key, term in allowed.items() if key not in present}
+        adds = [] if rules.direction == "backward" else _innermost(absent)
+        here, options = judge.options(terms, terms, drops)
+        visits.append(Visit(label, judge.nobs - here.rank, here.deviance, judge.aic(here)))
+        if not visits[0].resid_df:
+            raise FitError(
+                f"{start.text[:200]} has as many coefficients as rows, so its AIC is minus infinity. "
+                "Start from a smaller model, and search forward."
+            )
+        # A move is chosen without recoding the other terms, so it can turn out no better.
+        if len(visits) > rules.steps or (len(visits) > 1 and visits[-1].aic >= visits[-2].aic + 1e-7):
+            break
+        # As in R, terms that add nothing go first, from the last.
+        term = next((one.term for one in reversed(options) if not one.df), None)
+        if term is None:
+            if adds:
+                options += judge.options(terms, _having(terms, [*terms.terms, *adds]), adds)[1]
+            options = [one for one in options if one.df]
+            least = min((one.change for one in options), default=0.0)
+            if least > -_TIE:
+                break
+            term = next(one.term for one in options if one.change <= least + _TIE)
+        dropping = _key(term) in present
+        label = f"{'-' if dropping else '+'} {_label(term)}"
+        others = [one for one in terms.terms if one is not term]
+        # R's update writes the formula out and reads it again, which can reorder an interaction.
+        terms = expand(_having(terms, others if dropping else [*others, term]).formula())
+    return terms, StepPath(tuple(visits), start.text, terms.text, rules)
+
+
+class _Option(NamedTuple):
+    term: Term
+    df: int
+    change: float
+
+
+class _Judge:
+    """R's criterion for a model, and for a move from it."""
+
+    def __init__(self, widest: Terms, sample: Sample, family: Family | None, rules: Rules) -> None:
+        if family and family.name.startswith("quasi"):
+            raise ArgumentError(
+                f"the {family.name} family has no AIC to search by; use best_of, with its CV."
+            )
+        if family and rules.scale:
+            raise ArgumentError("scale= is the error variance of an lm; leave it out for a glm.")
+        self.sample, self.rules = sample, rules
+        self.moves = (
+            GlmMoves(widest, sample, family, rules.k)
+            if family
+            else LinearMoves(widest, sample, sample.numeric_response(widest.left))
+        )
+        self.nobs, y = self.moves.sample.nobs, self.moves.y
+        # Below this an RSS is rounding error, and must not decide between exact fits.
+        self.floor = max(1e-28 * float(y @ (y if sample.weights is None else y * sample.weights)), 1e-300)
+
+    def options(self, terms: Terms, within: Terms, moved: Sequence[Term]) -> tuple[Score, list[_Option]]:
+        """The score of `terms`, and of dropping or adding each of `moved`, all coded as they are `within`."""
+        place = {key: at for at, key in enumerate(_keyed(within), within.intercept)}
+        base = sorted([*range(within.intercept), *(place[key] for key in _keyed(terms))])
+        here, scores = self.moves.around(
+            self.sample.design(within), base, [place[_key(one)] for one in moved]
+        )
+        dispersion = self._dispersion(here)
+        level = self._misfit(here.deviance, dispersion)
+        return here, [
+            _Option(term, df, self._misfit(one.deviance, dispersion) - level + self.rules.k * df)
+            for term, one in zip(moved, scores)
+            for df in [one.rank - here.rank]
+            # A saturated model is never a pick.
+            if one.rank < self.nobs
+        ]
+
+    def aic(self, model: Score) -> float:
+        """R's extractAIC, which counts a row of zero weight as a row and as a coefficient."""
+        edf, moves = model.rank + len(self.sample) - self.nobs, self.moves
+        if not isinstance(moves, GlmMoves):
+            return self._misfit(model.deviance, 1.0) + self.rules.k * edf
+        assert model.eta is not None
+        family = moves.family
+        log_lik = family.log_lik(moves.response, family.mean(model.eta), model.deviance)
+        aic = information_criteria(log_lik, model.rank + family.has_dispersion, self.nobs)["aic"]
+        return float(aic + (self.rules.k - 2) * edf)
+
+    def _misfit(self, deviance: float, dispersion: float) -> float:
+        n = len(self.sample)
+        if self.rules.scale:
+            return deviance / self.rules.scale - n
+        if isinstance(self.moves, GlmMoves) and self.moves.family.name != "gaussian":
+            return deviance / dispersion
+        return float(n * np.log(max(deviance, self.floor) / n))
+
+    def _dispersion(self, model: Score) -> float:
+        moves = self.moves
+        if not isinstance(moves, GlmMoves) or not moves.family.has_dispersion or model.eta is None:
+            return 1.0
+        weights, residuals = moves.family.working(moves.y, model.eta, moves.family.mean(model.eta))
+        pearson = float(moves.response.weights @ (weights * residuals**2))
+        return max(pearson / max(self.nobs - model.rank, 1), 1e-300)
+
+
+def _key(term: Term) -> frozenset[str]:
+    return frozenset(node.key for node in term)
+
+
+def _label(term: Term) -> str:
+    return ":".join(node.text for node in term)
+
+
+def _keyed(terms: Terms | None) -> dict[frozenset[str], Term]:
+    return {_key(term): term for term in terms.terms} if terms else {}
+
+
+def _having(terms: Terms, chosen: Sequence[Term]) -> Terms:
+    """The same response, intercept and offsets, with other terms."""
+    return expand(replace(terms, terms=tuple(chosen)).formula())
+
+
+def _outermost(terms: dict[frozenset[str], Term]) -> list[Term]:
+    """Those that no other holds."""
+    crossed = [key for key in terms if len(key) > 1]
+    return [term for key, term in terms.items() if not any(map(key.__lt__, crossed))]
+
+
+def _innermost(terms: dict[frozenset[str], Term]) -> list[Term]:
+    """Those that hold no other. Terms come in order of degree, so only the ones found need be tried."""
+    found: dict[frozenset[str], Term] = {}
+    for key, term in terms.items():
+        if len(key) == 1 or not any(map(key.__gt__, found)):
+            found[key] = term
+    return list(found.values())
+
+
+def _check_within(inner: dict[frozenset[str], Term], outer: dict[frozenset[str], Term], fault: str) -> None:
+    if strays := [_label(term) for key, term in inner.items() if key not in outer]:
+        raise ArgumentError(
+            f"{fault.format(listed(strays))}. The starting model must lie between the two scopes; "
+            "in a scope, '~ . + x' means its terms and x."
+        )
+
+
+def _reaching(sample: Sample, upper: Terms) -> Sample:
+    """The same rows, in a frame that can evaluate the scope's variables, which must be complete there."""
+    old, nodes = sample.frame, upper.predictors
+    table = captured(old.table, nodes, caller_scope())
+    frame = old
+    if (table.outside.keys(), table.functions.keys()) != (
+        old.table.outside.keys(),
+        old.table.functions.keys(),
+    ):
+        frame = Frame(table).relearned(old.seen) if old.parent else Frame(table)
+    if usable_rows(frame, nodes, nodes, sample.rows) is not sample.rows:
+        gaps = {node.text: int(missing(take(frame[node], sample.rows)).sum()) for node in nodes}
+        counts = ", ".join([f"{name} in {count:,}" for name, count in gaps.items() if count][:5])
+        raise DataError(
+            f"the scope has missing values in rows that the fit uses ({counts}), so its models cannot be "
+            "compared. Fit on the complete rows, as from data.dropna(subset=[...]), or narrow the scope."
+        )
+    return replace(sample, frame=frame)
