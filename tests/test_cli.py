@@ -101,7 +101,7 @@ def test_formats(run, format, bold):
 
 def test_a_file_and_a_plot(run, tmp_path):
     file, plot = tmp_path / "Cars.CSV", tmp_path / "curve.png"
-    load_data("auto").to_csv(file, sep=";", decimal=",", index=False)
+    load_data("auto").drop(columns="name").to_csv(file, sep=";", decimal=",", index=False)
     assert run(file, *POLY[1:], "--decimal", ",", "--plot", plot) == run(*POLY)
     assert plot.read_bytes().startswith(b"\x89PNG")
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaCVWarning
-from formulacv.files import read
 from formulacv.files.read import read_data
 
 FROM_R = Path(__file__).parent / "r" / "files"
@@ -337,8 +336,8 @@ def test_a_missing_file_or_reader_is_explained(read, tmp_path, monkeypatch):
     read(CSV, "cities.csv")
     with pytest.raises(DataError, match=r"Did you mean 'cities\.csv'"):
         read_data(tmp_path / "citys.csv")
-    monkeypatch.setattr(read, "find_spec", lambda name: None)
-    with pytest.raises(DataError, match=r"needs rdata.*formulacv\[files\]"):
+    monkeypatch.setattr("formulacv.files.read.find_spec", lambda name: None)
+    with pytest.raises(DataError, match=r"needs rdata.*pip install rdata"):
         read_data(FROM_R / "panel.rds")
 
 

@@ -71,7 +71,9 @@ def read_data(
     if idle := [name for name in options if name not in allowed.split()]:
         raise ArgumentError(f"{idle[0]} does nothing for {file.name}; leave it out.")
     if package and not find_spec(package):
-        raise DataError(f"reading {file.name} needs {package}. Run: pip install 'formulacv[files]'")
+        raise DataError(
+            f"reading {file.name} needs {package}, from the files extra. Run: pip install {package}"
+        )
     try:
         frame = reader(file, **options)
     except FormulaCVError as error:

@@ -1,0 +1,91 @@
+"""Writes docs/api.md from the docstrings, and the README's figure. Run: python docs/build.py"""
+
+import inspect
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import formulacv
+from formulacv.crossval.comparison import Comparison
+from formulacv.crossval.cv_glmnet import CVGlmnet
+from formulacv.models.glm import GlmFit
+from formulacv.models.glmnet_fit import GlmnetFit
+from formulacv.models.lm import LinearFit
+
+HERE = Path(__file__).parent
+FIT = "summary coef se vcov confint tidy glance augment fitted residuals hatvalues predict robust update "
+FIT += "plot plot_fit to_statsmodels formula nobs rank"
+# Each section's public names, and the results whose methods it lists: all documented ones, or those named.
+SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
+    "Fits": (
+        "lm glm anova linear_hypothesis model_matrix",
+        {LinearFit: FIT, GlmFit: "residuals predict confint"},
+    ),
+    "Comparisons": ("cv_lm cv_glm compare lasso ridge elastic_net estimator", {Comparison: None}),
+    "Folds and random numbers": ("kfold holdout rolling RRandom", {}),
+    "Penalised regression": ("glmnet cv_glmnet", {GlmnetFit: None, CVGlmnet: None}),
+    "Search": ("regsubsets step best_of stepwise split validate Holdback boot bias_variance", {}),
+    "Data and errors": ("load_data read_data FormulaCVError FormulaCVWarning", {}),
+}
+
+
+def reference() -> str:
+    parts = [
+        "# API reference",
+        "Made from the docstrings by `docs/build.py`. Import each name from `formulacv`.",
+    ]
+    for title, (names, _) in SECTIONS.items():
+        parts.append(f"**{title}:** " + ", ".join(f"[`{name}`](#{name.lower()})" for name in names.split()))
+    for title, (names, results) in SECTIONS.items():
+        parts.append(f"## {title}")
+        for name in names.split():
+            item = getattr(formulacv, name)
+            parts += [f"### {name}", *_signature(name, item), _text(item)]
+            parts += _members(item) if inspect.isclass(item) else []
+            # The search functions each have a result of their own.
+            returned = (
+                inspect.get_annotations(item, eval_str=True).get("return") if title == "Search" else None
+            )
+            if getattr(returned, "__module__", "") == item.__module__:
+                parts += _members(returned)
+        for result, members in results.items():
+            parts += [f"### {result.__name__}", _text(result), *_members(result, members)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _members(owner: Any, names: str | None = None) -> list[str]:
+    parts = []
+    for name in names.split() if names else [name for name in vars(owner) if not name.startswith("_")]:
+        member = inspect.getattr_static(owner, name)
+        if isinstance(member, property | cached_property) or inspect.isfunction(member):
+            call = _call(name, member) if inspect.isfunction(member) else name
+            parts += [f"#### `.{call}`", _text(member)] if member.__doc__ else []
+    return parts
+
+
+def _call(name: str, item: Any) -> str:
+    given = inspect.signature(item).parameters.values()
+    plain = [one.replace(annotation=one.empty) for one in given if one.name != "self"]
+    return name + re.sub(r"<object .*?>", "...", str(inspect.Signature(plain)))
+
+
+def _signature(name: str, item: Any) -> list[str]:
+    return [] if inspect.isclass(item) and issubclass(item, Exception) else [f"`{_call(name, item)}`"]
+
+
+def _text(item: Any) -> str:
+    prose, prompt, example = inspect.cleandoc(item.__doc__).partition(">>>")
+    return prose.strip().replace("``", "`") + (f"\n\n```pycon\n{prompt}{example}\n```" if prompt else "")
+
+
+def draw_figure() -> None:
+    auto, formula = formulacv.load_data("auto"), "mpg ~ poly(horsepower, d, raw=TRUE)"
+    ax = formulacv.cv_lm(formula, auto, grid={"d": range(1, 11)}, seed=17).plot()
+    ax.set_xlabel("Degree in horsepower")
+    ax.figure.savefig(HERE / "degree.png", dpi=100)
+
+
+if __name__ == "__main__":
+    (HERE / "api.md").write_text(reference(), "utf-8")
+    draw_figure()

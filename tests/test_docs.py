@@ -1,0 +1,74 @@
+"""The README and the manual: their examples run, their printouts are real, and their links lead somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import formulacv
+from formulacv.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_examples_run(page, capsys):
+    scope = {}
+    for block in blocks(page, "python"):
+        exec(block, scope)
+    printed = capsys.readouterr().out
+    for table in (block for block in blocks(page, "text") if "cv_mse" in block):
+        assert table in printed
+
+
+def test_the_commands_run():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [found[1] for line in lines if (found := re.search(r"(?:^|/)formulacv (.*)", line))]
+    assert len(commands) >= 5
+    assert [main(shlex.split(command)) for command in commands] == [0] * len(commands)
+
+
+def test_the_phrase_book_runs():
+    scope = {name: getattr(formulacv, name) for name in formulacv.__all__}
+    scope |= {"np": np, "auto": formulacv.load_data("auto")}
+    calls = re.findall(r"\| `([^`]*)` \|$", (ROOT / "docs/phrasebook.md").read_text("utf-8"), re.MULTILINE)
+    assert len(calls) > 25
+    for call in calls:
+        if not call.startswith("read_data"):
+            exec(call, scope)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_api_reference_is_current_and_whole():
+    text = runpy.run_path(str(ROOT / "docs/build.py"))["reference"]()
+    assert text == (ROOT / "docs/api.md").read_text("utf-8")
+    for name in formulacv.__all__:
+        assert f"### {name}\n" in text
+
+
+@pytest.mark.parametrize("name", sorted(set(formulacv.__all__) - {"FormulaCVWarning"}))
+def test_each_public_name_has_an_example_and_its_r_equivalent(name):
+    text = getattr(formulacv, name).__doc__
+    assert ">>>" in text
+    assert "R: " in text
