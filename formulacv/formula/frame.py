@@ -50,6 +50,11 @@ class Frame:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def relearning(self) -> bool:
+        """Whether terms learn from part of the data, where they must make the best of what it has."""
+        return self.parent is not None
+
     def relearned(self, rows: Rows) -> "Frame":
         """The same table, learning afresh from `rows`. Values that learn nothing are shared."""
         frame = Frame(self.table, rows)
@@ -169,7 +174,7 @@ class Frame:
         if function is None and own is None:
             raise replace(node, end=node.start + len(node.value)).error(advice_for(node.function))
         values = [self._argument(node, at) for at in range(len(node.args))]
-        seen = Seen(-1 if self._replaying else len(self), self.seen, relearning=self.parent is not None)
+        seen = Seen(-1 if self._replaying else len(self), self.seen, relearning=self.relearning)
         if node.function == "cut":
             seen.learned = [value for arg, value in zip(node.args, values) if self.learns(arg)]
         if node.function == "cbind":

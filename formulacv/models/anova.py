@@ -10,7 +10,7 @@ from formulacv.formula.values import Floats
 from formulacv.models.distributions import f_tail
 from formulacv.models.fit import Fit, check_fit
 from formulacv.models.glm import GlmFit
-from formulacv.models.linear import least_squares
+from formulacv.models.lm import LinearFit
 
 
 def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
@@ -68,9 +68,8 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
 
 
 def _sequential(fit: Fit) -> pd.DataFrame:
-    linear = fit.linear
-    if not linear.basis.in_order:
-        linear = least_squares(linear.design, fit.sample, fit.y, in_order=True)
+    assert isinstance(fit, LinearFit)
+    linear = fit.linear if fit.linear.basis.in_order else fit.solved_in_order()
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
     squares = pd.Series(linear.solution.effects**2).groupby(owners, sort=False).agg(["size", "sum"])
     table = squares.drop("(Intercept)", errors="ignore").set_axis(["Df", "Sum Sq"], axis=1)
@@ -96,6 +95,14 @@ def _path(fit: Fit) -> list[tuple[float, float]]:
 def _check_comparable(first: Fit, other: Fit) -> None:
     if getattr(first, "family", None) != getattr(other, "family", None):
         raise ArgumentError("anova compares fits of one kind: all lm, or all glm with one family and link.")
+    # Fits on partitions have no rows to compare, but a mark that sums them up.
+    if any(marks := [getattr(fit.sample, "mark", None) for fit in (first, other)]):
+        if marks[0] != marks[1]:
+            raise ArgumentError(
+                "the fits differ in their rows, response or weights. Fit them all on one Dask DataFrame, "
+                "with its incomplete rows dropped first."
+            )
+        return
     if len(first.sample) != len(other.sample) or not first.sample.index.equals(other.sample.index):
         raise ArgumentError(
             f"the fits use different rows ({len(first.sample)} and {len(other.sample)} of them). "

@@ -10,7 +10,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed
 from formulacv.formula.design import Design, Layout
 from formulacv.formula.frame import Frame
-from formulacv.formula.storage import as_frame, is_frame, to_value
+from formulacv.formula.storage import as_frame, is_frame, refuse_dask, to_value
 from formulacv.formula.table import Table
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Factor, Logical, Matrix, Value, missing, numbers
@@ -156,6 +156,7 @@ class _MatrixReader:
 
 def _matrix(name: str, x: Any, one_row: bool = False) -> tuple[Any, list[str] | None, Any]:
     """The numbers, copied only if need be, with the column names and row labels if there are any."""
+    refuse_dask(x)
     if hasattr(x, "tocsr"):
         from scipy.sparse import csr_array
 
@@ -205,6 +206,7 @@ def _gathered(columns: list[Any], rows: Any) -> Floats:
 def _value(name: str, given: Any, n: int, index: Any) -> Value:
     if isinstance(given, str):
         raise ArgumentError(f"{name} must be a vector when there is no formula; got {given!r}.")
+    refuse_dask(given)
     if index is not None:
         given = Table(pd.DataFrame(index=index)).aligned(name, given)
     if isinstance(given, list | tuple) and given and np.ndim(given[0]) == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -97,15 +97,27 @@ def least_squares(
     design: Design, sample: Sample, y: Floats, tolerance: float = LM_TOLERANCE, *, in_order: bool = False
 ) -> Linear:
     """Regress `y`, less any offset, on the design."""
-    basis = stable_basis(design, sample.frame, sample.rows, in_order=in_order)
+    return solved(design, sample, partial(triangle_of, design, sample, y), tolerance, in_order)
+
+
+def triangle_of(design: Design, sample: Sample, y: Floats, layout: Layout) -> Floats:
+    """The triangle of `layout`'s columns, then `y` less any offset."""
     offset = design.offset(sample.frame, sample.rows)
-    build = weighted_rows(basis.layout, sample, y if offset is None else y - offset)
-    (triangle,) = block_triangles(build, len(sample), design.width + 1)
+    build = weighted_rows(layout, sample, y if offset is None else y - offset)
+    return block_triangles(build, len(sample), design.width + 1)[0]
+
+
+def solved(
+    design: Design, sample: Sample, factor: Callable[[Layout], Floats], tolerance: float, in_order: bool
+) -> Linear:
+    """The fit in a basis that suits `sample`. `factor` gives the triangle, wherever the rows are."""
+    basis = stable_basis(design, sample.frame, sample.rows, in_order=in_order)
+    triangle = factor(basis.layout)
     check_range(triangle, design)
     solution = solve(triangle, basis_tolerance(basis, tolerance))
     if solution.rank < design.width and not basis.in_order:
         # Which of the collinear columns goes is decided by their order as written.
-        return least_squares(design, sample, y, tolerance, in_order=True)
+        return solved(design, sample, factor, tolerance, True)
     return Linear(design, basis, solution)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, check_fraction
 from formulacv.formula.frame import Frame
+from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
@@ -16,7 +17,7 @@ from formulacv.models.criteria import adjusted_r2, gaussian_log_lik, r_squared, 
 from formulacv.models.distributions import critical_value, f_tail
 from formulacv.models.fit import Fit
 from formulacv.models.hypothesis import wald
-from formulacv.models.linear import least_squares
+from formulacv.models.linear import Linear, least_squares
 from formulacv.models.sample import Sample, gather
 from formulacv.report.summary import lm_print, lm_summary
 from formulacv.report.tables import Printout
@@ -27,6 +28,7 @@ def lm(formula: str, data: Any = None, *, weights: Any = None, subset: Any = Non
 
     Names in the formula are the data's columns, or else the caller's variables. `weights` and `subset` are
     each a column's name, an R expression or a vector. Rows with a missing value are dropped and counted.
+    `data` may be a Dask DataFrame, whose rows then stay on the workers.
 
     R: ``lm(formula, data, subset, weights)``
 
@@ -37,6 +39,10 @@ def lm(formula: str, data: Any = None, *, weights: Any = None, subset: Any = Non
     horsepower     -0.1578
     Name: estimate, dtype: float64
     """
+    if is_dask(data):
+        from formulacv.models.lm_spread import lm_spread
+
+        return lm_spread(formula, data, weights, subset)
     (terms,), sample = gather([formula], data, weights=weights, subset=subset)
     return fit_lm(terms, sample)
 
@@ -67,6 +73,7 @@ class LinearFit(Fit):
 
         `interval` is "confidence" or "prediction", and gives the columns `fit lwr upr`. A prediction
         interval is for a row of weight 1, unless `weights` says otherwise or there is no `newdata`.
+        A Dask DataFrame gives a lazy result.
 
         R: ``predict(fit, newdata, interval, level)``
 
@@ -79,6 +86,10 @@ class LinearFit(Fit):
         kind = check_choice("interval", interval or "none", ["none", "confidence", "prediction"])
         if weights is not None and kind != "prediction":
             raise ArgumentError("weights only matter to interval='prediction'.")
+        if is_dask(newdata):
+            from formulacv.models.lm_spread import predict_lazily
+
+            return predict_lazily(self, newdata, weights, interval=interval, level=level, se_fit=se_fit)
         (fit, *errors), index = self.predicted(newdata, with_se=se_fit or kind != "none")
         if not errors:
             return pd.Series(fit, index, name="fit", copy=False)
@@ -123,13 +134,13 @@ class LinearFit(Fit):
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
-        whole, weights = self.glance(), self.sample.weights
+        whole, (residuals, weighted) = self.glance(), self._shown_residuals()
         test = (whole["statistic"], whole["df"], self.df_residual, whole["p_value"])
         text = lm_summary(
             call=self._call("lm"),
             coefficients=self.tidy(),
-            residuals=self.residuals("pearson"),
-            weighted=weights is not None and bool(np.ptp(weights)),
+            residuals=residuals,
+            weighted=weighted,
             sigma=whole["sigma"],
             df_residual=self.df_residual,
             dropped=self.sample.dropped,
@@ -145,6 +156,10 @@ class LinearFit(Fit):
 
     def refit(self, terms: Terms, sample: Sample) -> "LinearFit":
         return fit_lm(terms, sample)
+
+    def solved_in_order(self) -> Linear:
+        """The fit in a basis whose effects belong to the terms in turn."""
+        return least_squares(self.linear.design, self.sample, self.y, in_order=True)
 
     def mean(self, eta: Floats) -> Floats:
         return eta
@@ -180,6 +195,11 @@ class LinearFit(Fit):
     @property
     def deviance_residuals(self) -> Floats:
         return self.pearson_residuals
+
+    def _shown_residuals(self) -> tuple[pd.Series | None, bool]:
+        """The residuals that `summary` describes, and whether their weights vary."""
+        weights = self.sample.weights
+        return self.residuals("pearson"), weights is not None and bool(np.ptp(weights))
 
     def _is_flat(self) -> bool:
         """Whether the response is constant to rounding, so that R2 would be a ratio of two errors."""

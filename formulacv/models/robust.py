@@ -31,12 +31,7 @@ class Covariance:
 
 @serial_blas()
 def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust: bool) -> Covariance:
-    if type is not None:
-        check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HAC"] if cluster is None else ["HC0", "HC1"])
-    if type != "HAC" and (lag is not None or adjust):
-        raise ArgumentError("lag= and adjust= belong to robust('HAC', lag=...).")
-    if fit.df_residual == 0:
-        raise FitError("the fit is saturated, so it has no residuals to estimate a covariance from.")
+    check_request(fit, type, cluster, lag, adjust)
     if cluster is not None:
         # vcovCL's own defaults.
         return _clustered(fit, cluster, type or ("HC0" if hasattr(fit, "family") else "HC1"))
@@ -45,13 +40,22 @@ def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust
     return _heteroskedastic(fit, type or "HC3")
 
 
+def check_request(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust: bool) -> None:
+    if type is not None:
+        check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HAC"] if cluster is None else ["HC0", "HC1"])
+    if type != "HAC" and (lag is not None or adjust):
+        raise ArgumentError("lag= and adjust= belong to robust('HAC', lag=...).")
+    if fit.df_residual == 0:
+        raise FitError("the fit is saturated, so it has no residuals to estimate a covariance from.")
+
+
 def _multipliers(fit: "Fit") -> Floats:
     """A row's contribution to the estimating equations is this times its columns."""
     weights, residuals = fit.working
     return residuals if weights is None else residuals * weights
 
 
-def _all_scores(fit: "Fit") -> tuple[Floats, Any]:
+def all_scores(fit: "Fit") -> tuple[Floats, Any]:
     """The contributions of the rows that have weight, and which those are."""
     scores, weights = fit.linear.orthonormal(fit.sample), fit.working[0]
     scores *= _multipliers(fit)[:, None]
@@ -86,14 +90,19 @@ def _newey_west(fit: "Fit", lag: int | None, adjust: bool) -> Covariance:
         raise ArgumentError(f"robust('HAC') needs lag=; a common rule gives lag={usual} for {fit.nobs} rows.")
     if check_count("lag", lag, 0) >= fit.nobs:
         raise ArgumentError(f"lag must be less than the {fit.nobs} rows; got {lag}.")
-    meat = S_hac_simple(_all_scores(fit)[0], int(lag))
+    meat = S_hac_simple(all_scores(fit)[0], int(lag))
     return Covariance(meat * (fit.nobs / fit.df_residual if adjust else 1), f"Newey-West, lag {int(lag)}")
 
 
 def _clustered(fit: "Fit", cluster: Any, type: str) -> Covariance:
-    ways = _ways(cluster, fit)
-    scores, counted = _all_scores(fit)
+    ways = groupings(cluster, fit)
+    scores, counted = all_scores(fit)
     ids = [codes("cluster", fit.sample.vector("cluster", way).iloc[counted], sort=False) for way in ways]
+    return by_cluster(fit, scores, ids, ways, type)
+
+
+def by_cluster(fit: "Fit", scores: Floats, ids: list[Any], ways: list[Any], type: str) -> Covariance:
+    """From the scores of rows, or their sums within clusters, and each one's id in each of the `ways`."""
     meat = np.zeros((fit.rank, fit.rank))
     for size in range(1, len(ids) + 1):
         for first, *others in combinations(ids, size):
@@ -115,7 +124,7 @@ def _clustered(fit: "Fit", cluster: Any, type: str) -> Covariance:
     return Covariance(meat, f"clustered by {' and '.join(counts)}")
 
 
-def _ways(cluster: Any, fit: "Fit") -> list[Any]:
+def groupings(cluster: Any, fit: "Fit") -> list[Any]:
     """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
     ways, table = [cluster], fit.sample.frame.table
     if isinstance(cluster, pd.DataFrame):
