@@ -40,10 +40,7 @@ def set_up(
     measures = ["mse", "mae", "deviance", *["class", "auc"] * (chosen.distribution == "binomial")]
     measure = check_choice(f"type_measure, for the {chosen.name} family,", type_measure, measures)
     rows, table = list_candidates(candidates, grid), Table(data)
-    for name in (name for _, _, point in rows for name in point if name in table):
-        raise ArgumentError(
-            f"{name!r} is both in the grid and a column of the data; rename the grid's variable."
-        )
+    check_grid(rows, table)
     formulas = [formula for _, candidate, _ in rows for formula in candidate.formulas]
     expanded, sample = gather(formulas, table, weights=weights, subset=subset, relearn=True)
     responses = [terms.response for terms in expanded if terms.response]
@@ -54,6 +51,13 @@ def set_up(
         Entry(label, one, tuple(next(terms) for _ in one.formulas), point) for label, one, point in rows
     ]
     return entries, Task(sample, chosen, measure, target, scales, as_stream(seed).copy())
+
+
+def check_grid(rows: list[Listed], table: Table) -> None:
+    for name in (name for _, _, point in rows for name in point if name in table):
+        raise ArgumentError(
+            f"{name!r} is both in the grid and a column of the data; rename the grid's variable."
+        )
 
 
 def list_candidates(candidates: Any, grid: Any = None) -> list[Listed]:
