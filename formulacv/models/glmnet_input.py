@@ -59,9 +59,9 @@ def read_problem(
     return problem, lookup
 
 
-def problem_of(terms: Terms, sample: Sample, family: str) -> Problem:
-    """A formula's problem on a sample. Its matrix is built only as it is read."""
-    design = sample.design(terms)
+def problem_of(terms: Terms, sample: Sample, family: str, design: Design | None = None) -> Problem:
+    """A formula's problem on a sample, by default in its own design. Its matrix is built as it is read."""
+    design = design or sample.design(terms)
     first = int(terms.intercept)
     layout = Layout(design.blocks[first:])
     response = sample.response(terms.left) if family == "binomial" else sample.numeric_response(terms.left)
@@ -78,12 +78,16 @@ def problem_of(terms: Terms, sample: Sample, family: str) -> Problem:
     )
 
 
+def with_offset(formula: str, offset: str, table: Table) -> str:
+    """As a term, an offset is checked like any other, and predict reads it from the new data."""
+    return f"{formula} + offset({f'`{offset}`' if offset in table else offset})"
+
+
 def _from_formula(
     formula: Any, data: Any, family: str, weights: Any, offset: Any, subset: Any
 ) -> tuple[Problem, Lookup]:
     if isinstance(offset, str) and isinstance(formula, str):
-        # As a term, it is checked like any other, and predict reads it from the new data.
-        formula, offset = f"{formula} + offset({f'`{offset}`' if offset in Table(data) else offset})", None
+        formula, offset = with_offset(formula, offset, Table(data)), None
     (terms,), sample = gather([formula], data, weights=weights, subset=subset)
     problem = problem_of(terms, sample, family)
     if offset is not None:
