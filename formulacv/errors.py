@@ -1,12 +1,18 @@
 """The errors and warnings that formulacv raises, and the checks that word them alike."""
 
+import contextlib
 import difflib
-import inspect
+import functools
 import os
+import sys
 import warnings
 from collections.abc import Collection, Iterable
 from numbers import Real
+from types import FrameType
 from typing import Any
+
+# Our code, and the decorators that come between our functions.
+_OURS = (os.path.dirname(__file__) + os.sep, contextlib.__file__, functools.__file__)
 
 
 class FormulaCVError(Exception):
@@ -49,12 +55,18 @@ class FormulaCVWarning(UserWarning):
     """The result is right, but there is something to know about it."""
 
 
+def our_frames() -> list[FrameType]:
+    """The calls in progress inside formulacv, from the caller's up to the one that the user made."""
+    frames, frame = [], sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_OURS):
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
 def warn(message: str) -> None:
-    """Warn, pointing at the caller's line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, FormulaCVWarning, stacklevel=level)
+    """Warn, pointing at the user's line."""
+    warnings.warn(message, FormulaCVWarning, stacklevel=len(our_frames()) + 1)
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -68,6 +68,20 @@ def test_update_keeps_weights_subset_and_variables():
     assert direct.update(data=AUTO.tail(100), weights=None).nobs == 100
 
 
+def test_update_crosses_the_terms_but_not_the_offset():
+    fit = lm("mpg ~ weight + year + offset(origin)", AUTO).update("~ .^2")
+    assert fit.formula == "mpg ~ weight + year + weight:year + offset(origin)"
+
+
+def test_the_callers_variables_reach_cluster_and_warnings_point_at_the_caller():
+    decade = AUTO["year"] // 5
+    fit = lm("mpg ~ weight", AUTO)
+    assert_close(fit.robust(cluster="decade").se(), fit.robust(cluster=decade).se())
+    with pytest.warns(FormulaCVWarning) as caught:
+        lm("mpg ~ sqrt(year - 75)", AUTO)
+    assert caught[0].filename == __file__
+
+
 def test_robust_covariances():
     fit, r = lm("invest ~ value + capital", GRUNFELD, weights="sqrt(capital)"), R["robust"]
     for kind in ["HC0", "HC1", "HC2", "HC3"]:
@@ -124,7 +138,8 @@ def test_a_fit_is_apart_from_the_callers_data():
     fit = lm("mpg ~ weight", data, weights=weights)
     pd.testing.assert_frame_equal(data, AUTO)
     data.loc[:, "weight"], weights[:5] = 1, 9
-    fit.coef().iloc[0] = fit.se().iloc[0] = 0
+    for series in (fit.coef(), fit.se()):
+        series.iloc[0] = 0
     assert_close(fit.augment()[[".fitted", ".hat"]], lm("mpg ~ weight", AUTO).augment()[[".fitted", ".hat"]])
     assert fit.tidy().iloc[0, :2].all()
 

@@ -1,6 +1,5 @@
 """Where a formula's names come from: the data's columns, then the caller's variables."""
 
-import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, listed, suggest
+from formulacv.errors import ArgumentError, DataError, listed, our_frames, suggest
 from formulacv.formula.storage import as_frame, is_frame, to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import Value
@@ -20,12 +19,9 @@ Scope = Mapping[str, Any]
 
 def caller_scope() -> Scope:
     """The variables visible where the user called us."""
-    frame = inspect.currentframe()
-    while frame and frame.f_back and _is_ours(frame):
-        if frame.f_globals.get("HIDES_CALLERS"):
-            return {}
-        frame = frame.f_back
-    if frame is None:
+    ours = our_frames()
+    frame = ours[-1].f_back
+    if frame is None or any(one.f_globals.get("HIDES_CALLERS") for one in ours):
         return {}
     scopes, code, outer = [frame.f_locals], frame.f_code, frame.f_back
     # A comprehension or inner function holds only the outer variables that its Python code names.
@@ -35,12 +31,6 @@ def caller_scope() -> Scope:
             code = outer.f_code
         outer = outer.f_back
     return ChainMap(*scopes, frame.f_globals)
-
-
-def _is_ours(frame: Any) -> bool:
-    # A docstring example runs with its module's name, but is a user's code.
-    named = frame.f_globals.get("__name__", "").startswith("formulacv.")
-    return bool(named and frame.f_code.co_filename[:1] != "<")
 
 
 @dataclass(frozen=True)

@@ -81,18 +81,22 @@ def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
 
 def updated(old: Terms, change: "str | Formula") -> Terms:
     """R's `update`: on each side of `change`, a dot stands for that side of the old formula."""
-    before, new = old.formula(), parse_formula(change) if isinstance(change, str) else change
+    new = parse_formula(change) if isinstance(change, str) else change
 
     def filled(node: Node, side: Node | None) -> Node:
         if side and node.kind == "name" and node.value == ".":
             return side
         return replace(node, args=tuple(filled(arg, side) for arg in node.args)) if node.args else node
 
-    left = before.left
+    left = old.response
     if new.left:
         nested = left and left.kind == "chain" and new.left.kind == "chain"
         left = filled(new.left, Node("group", None, (left,)) if left and nested else left)
-    merged = expand(Formula(left, filled(new.right, Node("group", None, (before.right,)))))
+    # The dot may be crossed, as in .^2, which an offset cannot be.
+    dot = Node("group", None, (replace(old, offsets=()).formula().right,))
+    merged = expand(Formula(left, filled(new.right, dot)))
+    if "." in new.right.names():
+        merged = replace(merged, offsets=(*old.offsets, *merged.offsets))
     return expand(merged.formula())
 
 

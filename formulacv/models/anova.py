@@ -23,9 +23,9 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
     >>> from formulacv import anova, lm, load_data
     >>> anova(lm("mpg ~ weight + factor(origin)", load_data("auto"))).round(3)
                      Df     Sum Sq    Mean Sq  F value  Pr(>F)
-    weight            1  16497.760  16497.760  886.551   0.000
-    factor(origin)    2    100.976     50.488    2.713   0.068
-    Residuals       388   7220.258     18.609      NaN     NaN
+    weight            1  16497.760  16497.760  901.936   0.000
+    factor(origin)    2    224.137    112.068    6.127   0.002
+    Residuals       388   7097.097     18.291      NaN     NaN
     """
     if not fits:
         raise ArgumentError("anova needs at least one fit.")

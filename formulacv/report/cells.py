@@ -9,7 +9,7 @@ import pandas as pd
 # Shares are read against 1, so their decimals are fixed.
 DECIMALS = {"r2": 4, "adj_r2": 4, "train_r2": 4, "test_r2": 4, "dev_ratio": 4, "win_rate": 3}
 # A measure of uncertainty, or an effective df, does not deserve six digits.
-ROUGH = {"cv_se", "cv_gap", "cv_gap_se", "cvsd", "df", "statistic"}
+ROUGH = {"cv_se", "cv_gap", "cv_gap_se", "test_se", "validation_se", "std_error", "bias", "df", "statistic"}
 HUGE, TINY = 1e9, 1e-4
 
 

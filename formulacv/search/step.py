@@ -65,9 +65,7 @@ def step(
     """
     sample, bounds = check_fit("step", fit).sample, read_scope(scope)
     rules = Rules.checked(direction or ("backward" if scope is None else "both"), k, steps, scale)
-    # A dot may be crossed, as in .^2, which an offset cannot be.
-    bare = replace(fit.terms, offsets=())
-    limits = {name: updated(bare, Formula(None, bound.right)) for name, bound in bounds.items()}
+    limits = {name: updated(fit.terms, Formula(None, bound.right)) for name, bound in bounds.items()}
     upper = limits.get("upper", fit.terms if scope is None else None)
     if "upper" in limits:
         sample = _reaching(sample, limits["upper"])
