@@ -1,0 +1,88 @@
+"""Time formulacv beside R, scikit-learn, statsmodels and glmstar, and print the results as Markdown.
+
+Progress goes to stderr, with each peer's time and distance from our answer. The exit status is 1 if a
+peer failed or disagreed.
+"""
+
+import argparse
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from fnmatch import fnmatch
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+from costs import COSTS, HEADER
+from harness import MOST_RUNS, SECONDS, Row, markdown, measure, report
+from jobs import JOBS
+
+from formulacv.threads import cores
+
+PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
+R_VERSIONS = """
+have <- intersect(c("glmnet", "boot", "leaps", "sandwich"), .packages(all.available = TRUE))
+versions <- sapply(have, function(name) format(packageVersion(name)))
+cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")
+"""
+METHOD = (
+    f"Each time is the best of up to {MOST_RUNS} runs in a warm process; a peer that takes over {SECONDS} s "
+    "runs once. It includes building the design from a data frame and drawing the folds, ten unless stated. "
+    "A ratio is the fastest peer's time over ours, given only if every peer's answer is within a relative "
+    "1e-6 of ours. `LassoCV` gets our lambdas but has its own stopping rule, so its CV curve need only be "
+    "within 2%."
+)
+
+
+def machine(rscript: str | None) -> str:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    versions = [f"Python {platform.python_version()}"]
+    for name in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions.append(f"{name} {metadata.version(name)}")
+    memory = psutil.virtual_memory().total / 2**30
+    lines = [f"{processor}, {cores()} cores, {memory:.0f} GiB, {platform.system()}", ", ".join(versions)]
+    if rscript:
+        lines.append(subprocess.check_output([rscript, "-"], input=R_VERSIONS, text=True))
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    names = [*JOBS, *COSTS]
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"jobs: {', '.join(names)}")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help='a name, or a pattern such as "glmnet-*"')
+    parser.add_argument("--rscript", default="Rscript", metavar="PATH", help="default: Rscript on the PATH")
+    options = parser.parse_args(arguments)
+    patterns, rscript = options.jobs or ["*"], shutil.which(options.rscript)
+    for pattern in patterns:
+        if not any(fnmatch(name, pattern) for name in names):
+            parser.error(f"no job matches {pattern!r}; choose from {', '.join(names)}")
+
+    about = machine(rscript)
+    rows: list[Row] = []
+    costs: list[list[str]] = []
+    for name in (name for name in names if any(fnmatch(name, pattern) for pattern in patterns)):
+        print(name, end=": ", file=sys.stderr, flush=True)
+        start, progress = time.perf_counter(), ""
+        if name in COSTS:
+            costs += COSTS[name]()
+        else:
+            rows += measure(JOBS[name], rscript)
+            progress = rows[-1].progress()
+        print(f"{time.perf_counter() - start:.0f} s in all{progress}", file=sys.stderr)
+
+    sections = [report(rows), METHOD] if rows else []
+    if costs:
+        sections.append(markdown(HEADER, costs))
+    print(*sections, about, sep="\n\n")
+    return int(not all(row.sound for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
