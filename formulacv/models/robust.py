@@ -95,7 +95,7 @@ def _newey_west(fit: "Fit", lag: int | None, adjust: bool) -> Covariance:
 
 
 def _clustered(fit: "Fit", cluster: Any, type: str) -> Covariance:
-    ways = groupings(cluster, fit)
+    ways = _ways(cluster, fit)
     scores, counted = all_scores(fit)
     ids = [codes("cluster", fit.sample.vector("cluster", way).iloc[counted], sort=False) for way in ways]
     return by_cluster(fit, scores, ids, ways, type)
@@ -124,7 +124,7 @@ def by_cluster(fit: "Fit", scores: Floats, ids: list[Any], ways: list[Any], type
     return Covariance(meat, f"clustered by {' and '.join(counts)}")
 
 
-def groupings(cluster: Any, fit: "Fit") -> list[Any]:
+def _ways(cluster: Any, fit: "Fit") -> list[Any]:
     """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
     ways, table = [cluster], fit.sample.frame.table
     if isinstance(cluster, pd.DataFrame):
