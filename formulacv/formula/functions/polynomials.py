@@ -56,7 +56,8 @@ def orthogonal(x: Floats, degree: int) -> Orthogonal:
 def basis_triangles(basis: Newton, x: Floats) -> list[Floats]:
     # In pieces that fit the cache, which also bounds the memory that tall data takes.
     pieces, degree = (x[start : start + 8192] for start in range(0, len(x), 8192)), len(basis.scales)
-    return [np.linalg.qr(side_by_side(np.ones(len(p)), *basis.columns(p, degree)), "r") for p in pieces]
+    blocks = (side_by_side(np.ones(len(piece)), *basis.columns(piece, degree)) for piece in pieces)
+    return [np.asarray(np.linalg.qr(block, "r")) for block in blocks]
 
 
 def orthogonalised(basis: Newton, triangles: list[Floats]) -> Orthogonal:
