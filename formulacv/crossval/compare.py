@@ -12,6 +12,7 @@ from formulacv.crossval.loop import cross_validate
 from formulacv.crossval.splits import draw_folds
 from formulacv.crossval.tabulate import table_columns
 from formulacv.crossval.task import Entry
+from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats
 from formulacv.sampling.stream import RRandom
 from formulacv.workers import check_jobs
@@ -54,6 +55,10 @@ def compare(
         "link": link,
         "type_measure": type_measure,
     }
+    if is_dask(data):
+        from formulacv.crossval.compare_spread import compare_spread
+
+        return compare_spread(candidates, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
     entries, task = set_up(candidates, data, grid=grid, seed=seed, **options)
     drawn = draw_folds(folds, len(task.sample), seed, task.sample.vector, task.y)
     scores = cross_validate(entries, task, drawn, n_jobs, doing="Cross-validating")
@@ -94,6 +99,7 @@ def cv_lm(
     - `folds` is a number, "loo", a scheme (`kfold`, `holdout`, `rolling`), a column's name, fold ids or a
       scikit-learn splitter. They are drawn as R draws them after ``set.seed(seed)``.
     - `weights` enter both the fits and the errors. `type_measure` is "mse" or "mae".
+    - `data` may be a Dask DataFrame, whose rows then stay on the workers; `folds` is a number or a column.
 
     R: ``set.seed(17); fold <- sample(rep(1:10, length = n))``, then `lm` and `predict` in a loop.
 

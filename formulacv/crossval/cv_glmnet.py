@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +12,13 @@ import pandas as pd
 from formulacv.crossval.glmnet_folds import Curve, curve, se_by_rows
 from formulacv.crossval.splits import draw_folds
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, warn
+from formulacv.formula.storage import is_dask
 from formulacv.models.glmnet import settings_for
 from formulacv.models.glmnet_fit import GlmnetFit, finished
 from formulacv.models.glmnet_input import read_problem
 from formulacv.models.glmnet_options import Options
 from formulacv.models.glmnet_problem import Problem
+from formulacv.models.partitions import lazily
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.sampling.folds import Folds
@@ -114,6 +116,8 @@ class CVGlmnet(Tabular):
     def predict(self, new: Any, s: Any = "lambda.1se", *, type: str = "link", newoffset: Any = None) -> Any:
         """Predictions for `new` at `s`, which is as in `coef`. The rest is as in `glmnet`'s `predict`.
 
+        A Dask DataFrame gives a lazy result.
+
         R: ``predict(cv, newx, s = "lambda.min")``
 
         >>> from formulacv import cv_glmnet, load_data
@@ -121,6 +125,9 @@ class CVGlmnet(Tabular):
         >>> cv_glmnet("Salary ~ .", hitters).predict(hitters.head(2), s="lambda.min").round().tolist()
         [195.0, 408.0]
         """
+        if is_dask(new) and newoffset is None:
+            light = replace(self, folds=None)
+            return lazily(partial(light.predict, s=s, type=type), new)
         return _renamed(self.glmnet_fit.predict(new, self._lambdas(s), type=type, newoffset=newoffset), s)
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -192,6 +199,8 @@ def cv_glmnet(
     `type_measure` is "mse" (the gaussian default), "deviance" (that of the other families) or "mae", and
     for a binomial fit also "class" or "auc". ``grouped=False`` takes the SE from rows instead of folds.
 
+    A gaussian fit also takes a formula with a Dask DataFrame, whose rows then stay on the workers.
+
     R: ``set.seed(1); cv.glmnet(model.matrix(Salary ~ ., hitters)[, -1], hitters$Salary)``
 
     >>> from formulacv import cv_glmnet, load_data
@@ -211,12 +220,19 @@ def cv_glmnet(
         raise ArgumentError(f"foldid must be a fold id for each row, or a column's name; got {foldid!r}.")
     if not isinstance(grouped, bool | np.bool_):
         raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
+    scheme = asked[given[0]] if given else 10
+    inputs = [one for one in (formula, x, y, data) if one is not None]
+    if len(inputs) == 2 and isinstance(inputs[0], str) and is_dask(inputs[1]):
+        from formulacv.crossval.glmnet_spread import cross_validate_spread
+
+        rows = {"weights": weights, "offset": offset, "subset": subset, "folds": scheme, "seed": seed}
+        return cross_validate_spread(inputs[0], inputs[1], checked, type_measure, bool(grouped), **rows)
     problem, lookup = read_problem(x, y, formula, data, checked.family, weights, offset, subset)
 
     def as_named(name: str, value: Any) -> Any:
         return lookup(name if foldid is None else "foldid", value)
 
-    drawn = draw_folds(asked[given[0]] if given else 10, len(problem.y), seed, as_named, problem.y)
+    drawn = draw_folds(scheme, len(problem.y), seed, as_named, problem.y)
     return cross_validate(problem, checked, drawn, type_measure, grouped=bool(grouped))
 
 
@@ -225,9 +241,13 @@ def cross_validate(
 ) -> CVGlmnet:
     """`cv_glmnet` on numbers that have been read, and folds that have been drawn."""
     settings = settings_for(problem, options)
-    measure = _measure(type_measure, options.family, folds)
+    measure = measure_for(type_measure, options.family, folds)
     scored, found = curve(problem, settings, options.engine, folds, measure, grouped)
-    fit = finished(scored, problem)
+    return concluded(finished(scored, problem), found, measure, folds, grouped)
+
+
+def concluded(fit: GlmnetFit, found: Curve, measure: str, folds: Folds, grouped: bool) -> CVGlmnet:
+    """The result for a curve, if the curve is of any use."""
     if not np.isfinite(found.error).any():
         raise FitError("the test error is infinite at every lambda. Check the test rows for extreme values.")
     by_row = se_by_rows(folds.rounds[0], measure, grouped)
@@ -235,14 +255,14 @@ def cross_validate(
     if found.cut_short:
         remarks.append(
             f"In {found.cut_short} of {len(folds)} training fits the solver reached its limit of maxit = "
-            f"{settings.maxit:,} sweeps, so the errors at the smallest lambdas are those of a larger one. "
-            "Raise maxit or thresh."
+            f"{fit.scored.settings.maxit:,} sweeps, so the errors at the smallest lambdas are those of a "
+            "larger one. Raise maxit or thresh."
         )
         warn(remarks[-1])
     return CVGlmnet(fit, found, measure, folds, tuple(remarks))
 
 
-def _measure(asked: str, family: str, folds: Folds) -> str:
+def measure_for(asked: str, family: str, folds: Folds) -> str:
     """The measure to use. Where R falls back on another with a warning, so does this."""
     default = "mse" if family == "gaussian" else "deviance"
     if check_choice("type_measure", asked, _MEASURES) in ("class", "auc") and family != "binomial":

@@ -20,7 +20,7 @@ from formulacv.formula.stable import Basis, shared_span
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.linear import Linear, basis_tolerance, check_range, weighted_rows
-from formulacv.models.sample import chunks
+from formulacv.models.sample import Sample, chunks
 from formulacv.sampling.folds import Folds, Partition, Round
 from formulacv.solvers.lstsq import solve, solve_stack
 from formulacv.solvers.triangles import all_but_one, block_triangles, merged, small_triangle
@@ -91,6 +91,12 @@ class Union:
         self.members[number] = design, basis, [self.places[key] for own in keys for key in own]
         return True
 
+    def rows(self, sample: Sample, y: Floats) -> tuple[Callable[[Rows], Floats], int]:
+        """What builds the weighted columns and responses at any positions, and how many there are."""
+        offsets = (design.offset(sample.frame, sample.rows) for design in self.responses.values())
+        ys = (y if offset is None else y - offset for offset in offsets)
+        return weighted_rows(Layout(self.blocks), sample, *ys), self.width + len(self.responses)
+
     def columns(self, number: int) -> list[int]:
         """A member's columns, then its response."""
         design, _, columns = self.members[number]
@@ -105,11 +111,8 @@ def shortcuts(candidates: dict[int, Terms], task: Task, folds: Folds) -> dict[in
     """The results of those of the plain linear `candidates` that qualify."""
     sample = task.sample
     found: dict[int, Shortcut] = {}
-    for union in unions(candidates, task):
-        width = union.width + len(union.responses)
-        offsets = (design.offset(sample.frame, sample.rows) for design in union.responses.values())
-        ys = (task.y if offset is None else task.y - offset for offset in offsets)
-        build = weighted_rows(Layout(union.blocks), sample, *ys)
+    for union in unions(candidates, sample):
+        build, width = union.rows(sample, task.y)
         if len(sample) * width <= _SMALL_CELLS:
             build = _from_memory(build(slice(None)))
         if len(folds.rounds) == 1 and len(folds) == len(sample) and isinstance(folds.rounds[0], Partition):
@@ -123,8 +126,8 @@ def shortcuts(candidates: dict[int, Terms], task: Task, folds: Folds) -> dict[in
     return found
 
 
-def unions(candidates: dict[int, Terms], task: Task) -> list[Union]:
-    sample, found = task.sample, [Union()]
+def unions(candidates: dict[int, Terms], sample: Sample) -> list[Union]:
+    found = [Union()]
     known: dict[str, Newton] = {}
     designs = {number: sample.design(terms) for number, terms in candidates.items()}
     # Widest first, so that nested candidates find their columns already there.
@@ -139,7 +142,7 @@ def unions(candidates: dict[int, Terms], task: Task) -> list[Union]:
 def from_triangles(
     union: Union, whole: Floats, batches: Iterator[tuple[list[Floats], list[Floats]]]
 ) -> dict[int, Shortcut]:
-    """Every member's results, from the triangle of all rows and batches of each split's training and test ones."""
+    """Every member's results, from the triangle of all rows and batches of training and test ones."""
     fits = {number: _whole_fit(union, number, whole) for number in union.members}
     pieces: dict[int, list[tuple[Floats, ...]]] = {number: [] for number in fits}
     for batch in batches:

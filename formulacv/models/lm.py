@@ -105,7 +105,7 @@ class LinearFit(Fit):
         return pd.DataFrame(columns | ({"se_fit": errors[0]} if se_fit else {}), index)
 
     def glance(self) -> pd.Series:
-        """The fit in one row: R2, sigma, the F test, the likelihood and criteria. R: ``broom::glance(fit)``."""
+        """One row of R2, sigma, the F test, the likelihood and criteria. R: ``broom::glance(fit)``."""
         constant, effects = int(self.terms.intercept), self.linear.solution.effects
         explained, df = float(effects[constant:] @ effects[constant:]), self.rank - constant
         r2 = statistic = np.nan
