@@ -46,8 +46,8 @@ print(cv)
 #
 # Training error falls all the way down the table. BIC stops at degree 5, AIC at 6 and cross-validation at
 # 7. That is less of a quarrel than it looks: those three have CV errors of 51.83, 51.59 and 51.57, each
-# with a standard error above 6. The right-hand panel adds a warning: the curves bend to suit a few rich
-# countries.
+# with a standard error above 6. The right-hand panel adds a warning: these curves have dips and humps
+# that no theory of health would predict.
 
 # %% figure="preston" alt="Training and CV error by degree, and the curves of degrees 4 and 7 over the data"
 fig, (left, right) = plt.subplots(1, 2, figsize=(9, 3.8), layout="constrained")

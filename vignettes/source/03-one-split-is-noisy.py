@@ -70,7 +70,7 @@ print(f"The simulation error of a share is at most {50 / np.sqrt(len(picks)):.1f
 # folds raise that to 67%. AIC and AICc, which estimate the same prediction error without splitting at
 # all, reach 76% and 79%. All four err by keeping too many terms, and more data would not cure that,
 # because a useless term always has some chance of paying its small charge. BIC charges more, and is right
-# in 99%.
+# in 99%. The one-SE rule, which prefers the simpler model in any close contest, does as well.
 #
 # ## The score is noisy too
 #

@@ -138,9 +138,9 @@ print(both[both.any(axis=1)].round(3))
 # #>     -52.289       0.155
 # ```
 #
-# With `Years` in, `CRuns` and `CRBI`, the career totals that stood in for it, shrink. So its zero in the
-# first column meant that it added little to them, not that experience is unpaid. Nor does the exemption
-# make a control's coefficient causal: it picks up whatever was shrunk out of the variables that are
+# The first column gives `Years` a zero, but that does not mean that experience is unpaid. The career
+# totals `CRuns` and `CRBI` were standing in for it, and they shrink once it is in. Do not read a
+# control's coefficient as causal, either: it picks up whatever was shrunk out of the variables that are
 # correlated with it.
 #
 # Does the penalty improve the predictions here? Run the same contest, on five draws of the folds.

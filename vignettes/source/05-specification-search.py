@@ -2,8 +2,8 @@
 # # Specification search and holdback samples
 #
 # You tried many specifications and kept the best. How good is it really? Its own statistics cannot say,
-# because it was chosen for having good ones. Every honest answer comes from rows that had no part in the
-# choice. Here are four ways to arrange that.
+# because it was chosen for having good ones. An honest answer needs rows that had no part in the choice,
+# or a way to repeat the choice on other rows.
 #
 # ## Train, validate, test
 #
@@ -47,7 +47,7 @@ print(validate(candidates, wage, fractions=(0.5, 0.25, 0.25), seed=1))
 # ## A holdback wears out
 #
 # When the search is by hand, set some rows aside first. `Holdback` gives you `explore` to work on, and
-# `evaluate` scores a model on the rest. It keeps count.
+# `evaluate` scores a model on the rest. It keeps a record of every look, in `looks`.
 
 # %%
 held = Holdback(load_data("auto"), 0.25, seed=1)
@@ -119,7 +119,7 @@ print(nested)
 #
 # `cv_naive` cross-validates the winning formula as if it had been the only one tried. It says that
 # pruning cuts the error from 119631 to 108028. The nested figure is 115110, so more than half of that
-# gain was the search admiring itself.
+# gain was an artefact of the search.
 #
 # ## Bootstrap the search too
 #
