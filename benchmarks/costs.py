@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -19,6 +20,8 @@ import formulacv as fcv
 HEADER = ["Measure", "formulacv", "Against", "Result", "Limit", "Verdict"]
 README_COMMAND = ["auto", "mpg ~ poly(horsepower, d, raw=TRUE)", "--grid", "d=1:10", "--seed", "17"]
 ROWS, COLUMNS = 5_000_000, 40
+# The aims are about five seconds to compile and about ten times the time; "about" allows a fifth more.
+COMPILE_SECONDS, TENFOLD_TIME = 6, 12
 STATUS = Path("/proc/self/status")
 
 
@@ -54,11 +57,22 @@ def startup() -> list[list[str]]:
 
 def compiling() -> list[list[str]]:
     code = "from formulacv import cv_glmnet, load_data; cv_glmnet('Salary ~ .', load_data('hitters'))"
-    first = best_time(lambda: uncached("-c", code)).seconds
     with tempfile.TemporaryDirectory() as cache:
+        start = time.perf_counter()
+        python("-c", code, cache=cache)
+        first = time.perf_counter() - start
         later = best_time(lambda: python("-c", code, cache=cache), 3).seconds
     title = "A script's first `cv_glmnet` after installing"
-    return [row(title, duration(first), f"later runs, {duration(later)}", first - later, 6, " s more")]
+    return [
+        row(
+            title,
+            duration(first),
+            f"later runs, {duration(later)}",
+            first - later,
+            COMPILE_SECONDS,
+            " s more",
+        )
+    ]
 
 
 def resident(field: str) -> int:
@@ -86,7 +100,8 @@ def _tall(name: str) -> list[list[str]]:
         print("Skipped: peak memory is read from /proc, which only Linux has.", file=sys.stderr)
     whole, tenth = (best_time(partial(call, frame.head(n)), 2).seconds for n in (ROWS, ROWS // 10))
     title = f"`{name}`, {ROWS:,} x {COLUMNS}: time"
-    return [*rows, row(title, duration(whole), f"a tenth of the rows, {duration(tenth)}", whole / tenth, 12)]
+    against = f"a tenth of the rows, {duration(tenth)}"
+    return [*rows, row(title, duration(whole), against, whole / tenth, TENFOLD_TIME)]
 
 
 def tall(name: str) -> list[list[str]]:

@@ -1,4 +1,8 @@
-"""Every timed job: its data, our call, the peers' calls and the ratio that we aim for."""
+"""Every timed job: its data, our call, the peers' calls and the ratio that we aim for.
+
+statsmodels sits out the two largest cross-validations: it is slower than scikit-learn at one such fit (see
+`lm-tall`), and would add minutes to a run.
+"""
 
 from functools import partial
 from typing import Any
@@ -237,7 +241,6 @@ JOBS = {
         [
             R("lm_loop('y ~ x + g', d, d$y)"),
             peers.sklearn_cv(LEVELS_DESIGNS),
-            peers.statsmodels_cv(LEVELS_DESIGNS),
         ],
     ),
     "nested-glmnet": Job(
