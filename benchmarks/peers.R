@@ -1,0 +1,109 @@
+# R's side of the benchmarks. The harness calls `Rscript peers.R FOLDER`, having left there the data and
+# an expression from jobs.py, which uses the functions below.
+
+fold_ids <- function(n, k = 10) {
+  set.seed(1)
+  sample(rep(seq_len(k), length = n))
+}
+
+# predictor(train, test) gives the predictions for test.
+cv_mse <- function(predictor, d, y, fold) {
+  predicted <- numeric(nrow(d))
+  for (k in seq_len(max(fold))) predicted[fold == k] <- predictor(d[fold != k, ], d[fold == k, ])
+  mean((y - predicted)^2)
+}
+
+by_lm <- function(f) function(train, test) predict(lm(f, train), test)
+
+lm_loop <- function(formulas, d, y) {
+  fold <- fold_ids(nrow(d))
+  sapply(formulas, \(f) cv_mse(by_lm(as.formula(f)), d, y, fold))
+}
+
+holdout_loop <- function(formulas, d, y, repeats) {
+  set.seed(1)
+  rowMeans(replicate(repeats, {
+    rows <- sample(nrow(d), nrow(d) %/% 2)
+    train <- d[rows, ]
+    test <- d[-rows, ]
+    sapply(formulas, \(f) mean((y[-rows] - predict(lm(f, train), test))^2))
+  }))
+}
+
+cv_glm <- function(formulas, d, family = gaussian, K = nrow(d)) {
+  sapply(formulas, function(f) {
+    set.seed(1)
+    # cv.glm evaluates the fit's call again, so the call must hold the formula and the family themselves.
+    fit <- eval(bquote(glm(.(as.formula(f)), .(family), data = d)))
+    boot::cv.glm(d, fit, K = K)$delta[1]
+  })
+}
+
+leverage_loo <- function(formulas, d) {
+  sapply(formulas, function(f) {
+    fit <- lm(f, d)
+    mean((resid(fit) / (1 - hatvalues(fit)))^2)
+  })
+}
+
+# Quicker than model.matrix, and the same fit where no factor has more than two levels.
+predictors <- function(d) data.matrix(d[names(d) != "y"])
+
+cv_glmnet <- function(d, ...) {
+  set.seed(1)
+  glmnet::cv.glmnet(predictors(d), d$y, ...)
+}
+
+nested_glmnet <- function(d) {
+  net <- \(alpha) \(train, test) predict(cv_glmnet(train, alpha = alpha), predictors(test), s = "lambda.min")
+  sapply(list(by_lm(y ~ .), net(1), net(0)), cv_mse, d, d$y, fold_ids(nrow(d)))
+}
+
+nested_search <- function(formulas, full, d) {
+  by_cv <- \(train, test) predict(lm(formulas[which.min(lm_loop(formulas, train, train$mpg))], train), test)
+  by_step <- \(train, test) predict(step(do.call(lm, list(full, train)), trace = 0), test)
+  sapply(list(by_cv, by_step), cv_mse, d, d$mpg, fold_ids(nrow(d)))
+}
+
+boot_se <- function(f, d, R) {
+  set.seed(1)
+  apply(boot::boot(d, \(d, i) coef(lm(f, d[i, ])), R = R)$t, 2, sd)
+}
+
+estimates <- function(fit) coef(summary(fit))[, 1:2]
+
+standard_errors <- function(covariance) sqrt(diag(covariance))
+
+# The harness ---------------------------------------------------------------------------------------------
+
+need <- function(package) {
+  if (requireNamespace(package, quietly = TRUE)) return(invisible())
+  message("R's ", package, " package is not installed")
+  quit(status = 3)
+}
+
+read_frame <- function(path, order) {
+  input <- file(path, "rb")
+  on.exit(close(input))
+  columns <- lapply(order$columns, function(column) {
+    values <- readBin(input, "double", order$rows)
+    levels <- unlist(column$levels)
+    switch(column$kind, number = values, text = levels[values], factor = factor(levels[values], levels))
+  })
+  list2DF(setNames(columns, sapply(order$columns, `[[`, "name")))
+}
+
+need("jsonlite")
+folder <- commandArgs(trailingOnly = TRUE)
+order <- jsonlite::read_json(file.path(folder, "order.json"))
+need(order$package)
+d <- read_frame(file.path(folder, "data"), order)
+code <- str2lang(order$code)
+times <- numeric()
+invisible(gc())
+while (sum(times) < order$seconds && length(times) < order$most_runs) {
+  start <- Sys.time()
+  answer <- eval(code)
+  times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+}
+writeBin(c(min(times), as.numeric(answer)), file.path(folder, "result"))
