@@ -125,6 +125,7 @@ def test_folds_are_those_in_memory(folds):
     assert_same_comparison(ours, theirs)
     assert [ours.best(name) for name in ("1se", "bic")] == [theirs.best(name) for name in ("1se", "bic")]
     assert ours.plot().lines
+    assert ours.to_latex() == theirs.to_latex()
 
 
 def test_a_level_that_one_fold_has_gets_the_average_as_in_memory():
@@ -175,6 +176,33 @@ def test_parquet_files_give_only_the_columns_that_are_named(tmp_path):
     assert_close(ours[0].robust(cluster="firm").se(), theirs[0].robust(cluster="firm").se())
     (piece,) = dask.compute(ours[0].sample.spread.partitions.pieces[0])
     assert piece.shape == (50, 2)
+
+
+def test_any_storage_and_heavy_tails_give_the_fit_in_memory():
+    data = DATA.assign(
+        k=DATA.k.astype("Int64").mask(DATA.index < 140),
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.firm, "D"),
+        flag=DATA.z > 1,
+        wild=DATA.z**4,
+    ).set_index("firm")
+    formula = "y ~ factor(k) + day + flag + log1p(firm) + poly(wild, 5, raw=TRUE)"
+    assert_same_fit(lm(formula, spread(data)), lm(formula, data))
+
+
+def test_update_keeps_the_variables_that_the_fit_took():
+    degree = 2
+    fit = lm("y ~ poly(z, degree)", spread(DATA))
+    degree = 3  # noqa: F841
+    assert fit.update(". ~ . + x").rank == 4
+
+
+def test_a_function_is_tried_on_missing_values_however_late_they_come():
+    def filled(x):
+        return x.fillna(x.mean())
+
+    data = pd.concat([DATA.dropna()] * 4 + [DATA], ignore_index=True)
+    with pytest.raises(FormulaCVError, match="looks across the rows"):
+        lm("y ~ filled(x)", dd.from_pandas(data, npartitions=1))
 
 
 def test_inference_is_that_in_memory():

@@ -33,6 +33,7 @@ from formulacv.formula.values import (
     Rows,
     Value,
     categories,
+    missing,
     numbers,
     stray_text,
     take,
@@ -135,8 +136,8 @@ class StandIn(Frame):
             for arg in filter(self.per_row, call.args):
                 value = piece[arg]
                 if builtin(call.function) is None:
-                    found.append(np.arange(min(len(value), _TRIAL_ROWS)))
-                elif name in _BY_LEVELS:
+                    found += [np.arange(min(len(value), _TRIAL_ROWS)), np.flatnonzero(missing(value))[:1]]
+                if name in _BY_LEVELS:
                     found.append(telling(arg, categories(value)))
                 elif not (isinstance(value, Factor) and value.text):
                     found.append(telling(arg, value, int(min(degree, MAX_DEGREE))))

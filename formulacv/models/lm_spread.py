@@ -27,8 +27,8 @@ from formulacv.solvers.moments import Moments
 from formulacv.solvers.triangles import merged
 
 
-def lm_spread(formula: Any, data: Any, weights: Any, subset: Any) -> "SpreadFit":
-    (terms,), spread = survey([formula], data, weights=weights, subset=subset)
+def lm_spread(formula: Any, data: Any, weights: Any, subset: Any, table: Table | None = None) -> "SpreadFit":
+    (terms,), spread = survey([formula], data, weights=weights, subset=subset, table=table)
     return fit_spread(terms, spread)
 
 
@@ -96,12 +96,16 @@ class SpreadFit(LinearFit):
         self, formula: str = ". ~ .", *, data: Any = None, weights: Any = _UNCHANGED, subset: Any = _UNCHANGED
     ) -> Any:
         """Refit with changes, as for a fit in memory. R: ``update(fit, . ~ . + x)``."""
-        changed: Any = updated(self.terms, parse_formula(formula)).formula()
+        change = parse_formula(formula)
+        changed: Any = updated(self.terms, change).formula()
         weights, subset = (
             old if new is _UNCHANGED else new for old, new in zip(self.sample.given, [weights, subset])
         )
-        data = self.sample.spread.partitions.data if data is None else data
-        return lm(changed, data, weights=weights, subset=subset)
+        if data is not None:
+            return lm(changed, data, weights=weights, subset=subset)
+        spread = self.sample.spread
+        table = spread.table.renewed(None, [name for side in change.sides for name in side.names()])
+        return lm_spread(changed, spread.partitions.data, weights, subset, table)
 
     def solved_in_order(self) -> Linear:
         return fit_spread(self.terms, self.sample.spread, in_order=True).linear
@@ -115,8 +119,7 @@ class SpreadFit(LinearFit):
 
     def _clustered(self, cluster: Any, type: str) -> Covariance:
         spread = self.sample.spread
-        table = Table(meta_of(spread.partitions.data))
-        if not isinstance(cluster, str) or (name := cluster.strip("~ ")) not in table:
+        if not isinstance(cluster, str) or (name := cluster.strip("~ ")) not in spread.table:
             raise ArgumentError(
                 f"on a Dask DataFrame, cluster must name one of its columns; got {cluster!r:.60}. "
                 "Vectors and multi-way clustering need the rows in memory."

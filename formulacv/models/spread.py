@@ -39,6 +39,8 @@ class Spread:
     census: Census
     dropped: int
     given: tuple[Any, Any]
+    # The data's columns with no rows, and the caller's variables that the formulas name.
+    table: Table
 
     def __len__(self) -> int:
         return self.census.sizes.total()
@@ -138,10 +140,11 @@ def survey(
     weights: Any = None,
     subset: Any = None,
     folds: str | None = None,
+    table: Table | None = None,
     spans_only: bool = False,
 ) -> tuple[list[Terms], Spread]:
     """`gather` for a Dask DataFrame. With `spans_only`, a predictor's own scale or basis is left rough."""
-    parsed, table = with_responses(formulas), Table(meta_of(data))
+    parsed, table = with_responses(formulas), Table(meta_of(data)) if table is None else table
     options = [column(*one, table) for one in [("weights", weights), ("subset", subset), ("folds", folds)]]
     extra = list(filter(None, options))
     table = captured(table, [*(side for one in parsed for side in one.sides), *extra], caller_scope())
@@ -163,7 +166,9 @@ def survey(
     census = rule.census(partitions)
     rule.report(census)
     frame = frame.on(stacked([frame.table.data, *census.rows]))
-    return expanded, Spread(partitions, rule, frame, census, census.totals["dropped"], (weights, subset))
+    return expanded, Spread(
+        partitions, rule, frame, census, census.totals["dropped"], (weights, subset), table
+    )
 
 
 def column(name: str, given: Any, table: Table) -> Node | None:
