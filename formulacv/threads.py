@@ -38,7 +38,8 @@ def serial_blas() -> Iterator[None]:
     Its own threads compete with ours, and on a busy machine they make a mid-sized QR twenty times slower.
     """
     # The setting belongs to the process, so the last thread out restores it.
-    libraries = _blas("scipy.linalg" in sys.modules)
+    # The package's name appears before its library is loaded, if another thread is still importing it.
+    libraries = _blas("scipy.linalg._flapack" in sys.modules)
     with _lock:
         covered = bool(_limits) and _limits[-1][0] is libraries
         _limits.append((libraries, [] if covered else [(one, one.get_num_threads()) for one in libraries]))
