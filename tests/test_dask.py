@@ -328,10 +328,11 @@ def test_rows_that_change_between_passes_are_refused():
         lm("k ~ z", dd.from_map(lambda _: DATA.head(next(sizes)), [0], meta=DATA.iloc[:0]))
 
 
-def test_dask_is_not_imported_for_pandas():
+def test_dask_is_not_imported_for_pandas_and_needs_no_cluster():
     script = (
         "import sys, formulacv as f; d = f.load_data('auto'); f.lm('mpg ~ year', d).predict(d);"
-        "f.cv_lm('mpg ~ year', d); f.cv_glmnet; assert 'dask' not in sys.modules"
+        "f.cv_lm('mpg ~ year', d); f.cv_glmnet; assert 'dask' not in sys.modules;"
+        "import dask.dataframe as dd; assert f.lm('mpg ~ year', dd.from_pandas(d, npartitions=3)).nobs == 392"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

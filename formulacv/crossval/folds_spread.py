@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from formulacv.crossval.losses import by_rows
 from formulacv.crossval.splits import draw_folds
 from formulacv.errors import ArgumentError, LimitError
-from formulacv.formula.storage import to_python
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import categories, take
 from formulacv.memory import check_fits
-from formulacv.models.sample import Sample
+from formulacv.models.sample import Sample, as_series
 from formulacv.models.spread import Spread, needs_rows
 from formulacv.sampling.folds import Folds, Partition, Rows, from_ids
 from formulacv.sampling.schemes import KFold, codes, kfold
@@ -81,7 +80,7 @@ class Dealt:
 def deal(folds: Any, spread: Spread, seed: int | RRandom) -> Dealt:
     if node := spread.rule.folds:
         value = take(spread.frame[node], spread.stand_in.rows)
-        block = codes("the fold id", to_python(value))
+        block = codes("the fold id", as_series(value))
         _check_count(count := int(block.max()) + 1)
         labels = categories(value).labels()[np.unique(block, return_index=True)[1]]
         return Dealt(Splitter(count, node, tuple(labels)), spread.sizes, from_ids(block).description)

@@ -25,6 +25,7 @@ from formulacv.solvers import moments
 from formulacv.solvers.lstsq import LM_TOLERANCE
 from formulacv.solvers.moments import Moments
 from formulacv.solvers.triangles import merged
+from formulacv.threads import serial_blas
 
 
 def lm_spread(formula: Any, data: Any, weights: Any, subset: Any, table: Table | None = None) -> "SpreadFit":
@@ -32,6 +33,7 @@ def lm_spread(formula: Any, data: Any, weights: Any, subset: Any, table: Table |
     return fit_spread(terms, spread)
 
 
+@serial_blas()
 def fit_spread(terms: Terms, spread: Spread, *, in_order: bool = False) -> "SpreadFit":
     spread.stand_in.numeric_response(terms.left)
     design, responses = spread.stand_in.design(terms), []

@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 Change = Callable[[pd.DataFrame, Any], pd.DataFrame]
 
 _FAN_IN = 8
+# Exists only once `distributed` is imported, and setting it before would spoil that package's defaults.
+_LARGE_GRAPH = "distributed.admin.large-graph-warning-threshold"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class Partitions:
         while len(level) > 1:
             level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         # Drawn folds travel in the graph, a byte a row, where a worker's death cannot lose them.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        with dask.config.set({_LARGE_GRAPH: "1TB"} if dask.config.get(_LARGE_GRAPH, None) else {}):
             result = level[0].compute()
         if isinstance(result, FormulaCVError):
             raise result
