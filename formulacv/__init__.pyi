@@ -21,4 +21,36 @@ from .search.subsets import regsubsets
 from .search.validation import split, validate
 
 __version__: str
-__all__ = ['FormulaCVError', 'FormulaCVWarning', 'Holdback', 'RRandom', 'anova', 'best_of', 'bias_variance', 'boot', 'compare', 'cv_glm', 'cv_glmnet', 'cv_lm', 'elastic_net', 'estimator', 'glm', 'glmnet', 'holdout', 'kfold', 'lasso', 'linear_hypothesis', 'lm', 'load_data', 'model_matrix', 'read_data', 'regsubsets', 'ridge', 'rolling', 'split', 'step', 'stepwise', 'validate']
+__all__ = [
+    "FormulaCVError",
+    "FormulaCVWarning",
+    "Holdback",
+    "RRandom",
+    "anova",
+    "best_of",
+    "bias_variance",
+    "boot",
+    "compare",
+    "cv_glm",
+    "cv_glmnet",
+    "cv_lm",
+    "elastic_net",
+    "estimator",
+    "glm",
+    "glmnet",
+    "holdout",
+    "kfold",
+    "lasso",
+    "linear_hypothesis",
+    "lm",
+    "load_data",
+    "model_matrix",
+    "read_data",
+    "regsubsets",
+    "ridge",
+    "rolling",
+    "split",
+    "step",
+    "stepwise",
+    "validate",
+]

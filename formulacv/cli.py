@@ -109,6 +109,7 @@ def _run(args: argparse.Namespace) -> None:
         {"type_measure": args.measure} if args.measure else {}
     )
     grid, data = _grid(args.grid or []), _data(args)
+    result: Any
     if args.glmnet is None:
         result = formulacv.compare(args.formulas, data, grid=grid, **options)
     elif len(args.formulas) == 1 and not grid:
@@ -137,7 +138,7 @@ def _data(args: argparse.Namespace) -> Any:
 
 def _folds(args: argparse.Namespace) -> Any:
     try:
-        count = float(args.folds)
+        count: Any = float(args.folds)
     except ValueError:
         if args.group or args.repeats is not None:
             raise ArgumentError("--group and --repeats need a number of --folds.") from None

@@ -112,9 +112,32 @@ def test_a_lost_level_never_changes_a_coefficients_meaning(rare, lost):
     assert (found.replicates.isna() == np.outer(lacking, fit.coef().index.isin(lost))).all(axis=None)
     slopes = [lm("mpg ~ g + weight", data.iloc[one]).coef()["weight"] for one in rows]
     np.testing.assert_allclose(found.replicates["weight"], slopes)
-    for subject, statistic in [(fit, lambda f: f.coef()), (data, lambda d: lm(fit.formula, d).coef())]:
-        with pytest.warns(FormulaCVWarning, match=f"{lacking.sum()} of 40"):
-            assert (boot(subject, statistic, R=40).replicates.isna().all(axis=1) == lacking).all()
+    with pytest.warns(FormulaCVWarning, match=f"{lacking.sum()} of 40"):
+        np.testing.assert_allclose(boot(fit, lambda f: f.coef(), R=40).replicates, found.replicates)
+    with pytest.warns(FormulaCVWarning, match=f"{lacking.sum()} of 40"):
+        by_hand = boot(data, lambda d: lm(fit.formula, d).coef(), R=40)
+    assert (by_hand.replicates.isna().all(axis=1) == lacking).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*resamples")
+def test_a_clustered_fixed_effects_fit_is_resampled_by_its_clusters():
+    fit = lm("invest ~ value + firm", load_data("grunfeld"))
+    expected = boot(fit, R=30, cluster="firm").replicates["value"]
+    found = boot(fit.robust(cluster="firm"), lambda f: f.coef()["value"], R=30)
+    np.testing.assert_allclose(found.replicates["t1"], expected)
+
+
+def test_update_stays_within_a_resample():
+    found = boot(lm("mpg ~ weight", AUTO), lambda f: f.update("~ . + year").coef(), R=20)
+    np.testing.assert_allclose(found.replicates, boot(lm("mpg ~ weight + year", AUTO), R=20).replicates)
+
+
+def test_text_strata_are_drawn_in_rs_order():
+    means = [
+        boot(AUTO["mpg"], np.mean, R=9, strata=np.where(AUTO["origin"] == 1, *labels))
+        for labels in [("no", "Yes"), (1, 2)]
+    ]
+    assert means[0].replicates.equals(means[1].replicates)
 
 
 def test_separation_loses_only_the_coefficients_that_are_infinite():

@@ -198,6 +198,45 @@ def test_a_training_fold_with_one_class_predicts_that_class():
     assert "separation" in str(cv)
 
 
+def test_a_separated_candidate_does_not_stop_the_others():
+    formulas = ["I(mpg > 27) ~ year", "I(mpg > 27) ~ year + I(cylinders == 8)"]
+    cv = cv_glm(formulas, AUTO, family="binomial")
+    assert cv.table["aic"].isna().tolist() == [False, True]
+    assert "Separation on all rows" in str(cv)
+    for call in (lambda: cv.fit(formulas[1]), lambda: cv_glm(formulas[1], AUTO, family="binomial")):
+        with pytest.raises(FormulaCVError, match="separation"):
+            call()
+
+
+def test_an_impossible_prediction_costs_infinity():
+    candidates = ["HmRun ~ RBI", estimator("HmRun ~ RBI", LinearRegression())]
+    cv = compare(candidates, HITTERS, family="poisson", type_measure="deviance")
+    assert np.isinf(cv.table["cv_deviance"]).tolist() == [False, True]
+    assert "outside the response's range" in " ".join(str(cv).split())
+
+
+def test_rows_that_a_fold_cannot_determine_are_counted():
+    cv = cv_lm("mpg ~ weight + I(weight == 3504)", AUTO)
+    assert "take its NA coefficients as 0: 1." in " ".join(str(cv).split())
+
+
+def test_a_candidates_fit_keeps_the_common_rows_when_updated():
+    cv = cv_lm(["Hits ~ Runs", "Hits ~ Salary"], load_data("hitters"))
+    assert cv.fit("Hits ~ Runs").update("~ . + Walks").nobs == 263
+
+
+def test_penalty_factors_survive_a_fold_that_lacks_a_level():
+    formula, data = "mpg ~ weight + factor(cylinders)", AUTO.query("cylinders != 5 or weight > 3500")
+    factors = [[0, 1, 2, 1, 1], {"weight": 0, "factor(cylinders)5": 2}]
+    errors = compare([lasso(formula, penalty_factor=one) for one in factors], data, folds=3).table["cv_mse"]
+    assert_close(*errors)
+
+
+def test_a_candidate_can_tune_on_its_own_measure():
+    cv = compare(lasso("League ~ Hits + Runs", type_measure="class"), HITTERS, family="binomial", folds=2)
+    assert cv.fit().type_measure == "class"
+
+
 def test_penalised_candidates_tune_inside_each_fold():
     options = {"penalty_factor": {"Hits": 0}, "nlambda": 20}
     candidates = [lasso("Salary ~ .", **options), ridge("Salary ~ .", s="lambda.1se", folds=4)]

@@ -258,6 +258,8 @@ def unreadable():
         (lambda d: lm("y ~ ns(x, 4)", d), r"ns\(x, 4\) puts its knots at quantiles.*Give knots"),
         (lambda d: cv_lm("y ~ I(x > median(x))", d), r"median\(x\) needs the rows in order"),
         (lambda d: cv_glmnet("y ~ x + cut(z, quantile(z))", d), r"quantile\(z\) needs"),
+        (lambda d: lm("y ~ ave(x, g)", d), r"ave\(x, g\) looks across the rows"),
+        (lambda d: lm("y ~ seq_along(x)", d), "looks across the rows"),
         (lambda d: lm("y ~ I(k %in% fold)", d), "whole column"),
         (lambda d: lm("y ~ yaer", d), "Did you mean 'year'"),
         (lambda d: lm("y ~ lgo(x)", d), "no function"),

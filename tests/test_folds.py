@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit, cross_val_score
 
 from conftest import assert_close
-from formulacv import RRandom, cv_lm, holdout, kfold, load_data, rolling
+from formulacv import FormulaCVError, RRandom, cv_lm, holdout, kfold, load_data, rolling
 
 PANEL = load_data("grunfeld")
 FORMULA = "invest ~ value"
@@ -42,11 +42,11 @@ def test_repeats_continue_one_stream():
     assert together.by_fold["repeat"].tolist() == [1, 1, 1, 2, 2, 2]
 
 
-def test_holdout_sizes_round_down():
+def test_holdout_sizes_are_rs_floor():
     sizes = [
         cv_lm(FORMULA, PANEL.head(100), folds=holdout(t)).by_fold["n_train"][0] for t in (0.29, 0.555, 40)
     ]
-    assert sizes == [29, 55, 40]
+    assert sizes == [28, 55, 40]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_column_ids_and_an_index_level_agree():
     [
         (TimeSeriesSplit(4), 1),
         (RepeatedKFold(n_splits=4, n_repeats=3, random_state=0), 3),
-        (ShuffleSplit(5, test_size=0.3, random_state=0), 5),
+        (ShuffleSplit(9, test_size=4, random_state=0), 9),
     ],
 )
 def test_scikit_learn_splitters(splitter, rounds):
@@ -88,14 +88,28 @@ def test_scikit_learn_splitters(splitter, rounds):
 
 
 @pytest.mark.parametrize(
-    "scheme", [kfold(5, repeats=2), holdout(0.7), kfold(3, group="firm"), rolling("firm")]
+    "scheme", [kfold(5, repeats=2), holdout(0.7), kfold(3, group="firm"), rolling("year")]
 )
 def test_our_schemes_work_in_scikit_learn(scheme):
-    groups = PANEL["firm"]
+    groups = next((PANEL[name] for name in ("firm", "year") if name in vars(scheme).values()), None)
     assert_close(sklearn_errors(scheme, groups), cv_lm(FORMULA, PANEL, folds=scheme).by_fold["test_mse"])
     seeded = cv_lm(FORMULA, PANEL, folds=scheme, seed=4).by_fold["test_mse"]
     assert_close(sklearn_errors(scheme.seeded(4), groups), seeded)
     assert scheme.get_n_splits(PANEL) == len(seeded)
+
+
+def test_pairs_of_rows_and_a_results_own_ids():
+    data = PANEL.assign(value=PANEL["value"].mask(PANEL.index < 5))
+    cv = cv_lm(FORMULA, data, folds=4)
+    for folds in (list(cv.folds), cv.foldid):
+        pd.testing.assert_frame_equal(cv_lm(FORMULA, data, folds=folds).table, cv.table)
+
+
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_times_that_sort_alphabetically_are_refused(dtype):
+    months = pd.Series(pd.date_range("2020", periods=220, freq="MS").strftime("%b %Y"), dtype=dtype)
+    with pytest.raises(FormulaCVError, match="does not sort into time order"):
+        cv_lm(FORMULA, PANEL, folds=rolling(months))
 
 
 def sklearn_errors(splitter, groups=None):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from formulacv import FormulaCVWarning, lm, model_matrix
+from formulacv import FormulaCVError, FormulaCVWarning, lm, model_matrix
 
 R = json.loads((Path(__file__).parent / "r" / "formulas.json").read_text("utf-8"))
 
@@ -95,6 +95,18 @@ def test_what_a_term_learns_is_frozen():
     ]:
         fit = lm(f"y ~ {right}", DATA)
         assert_allclose(fit.predict(DATA.head(2)), fit.fitted().head(2))
+
+
+def test_a_function_of_the_whole_column_is_not_applied_to_new_rows():
+    fit = (lambda above: lm("y ~ above(k)", DATA))(lambda v: v - v.min())
+    with pytest.raises(FormulaCVError, match="depends on the other rows"):
+        fit.predict({"k": [3]})
+
+
+def test_new_data_takes_the_fits_column_types():
+    fit = lm("y ~ I(o >= 'mid') + as.numeric(k) + factor(a)", DATA)
+    typed_otherwise = DATA.assign(o=DATA["o"].astype(str), k=pd.Categorical(DATA["k"] + 0.0))
+    assert_allclose(fit.predict(typed_otherwise.tail(3)), fit.fitted().tail(3))
 
 
 def test_learned_outer_bins_are_open_ended():

@@ -84,7 +84,7 @@ def test_gaussian_is_lm_even_on_raw_powers_of_years():
     [
         ("I(weight > 3000) ~ weight", "'weight'"),
         ("I(weight > 3000) ~ weight + year", "'weight'"),
-        ("I(mpg > 27) ~ year + I(cylinders == 8)", r"'I\(cylinders == 8\)TRUE' can"),
+        ("I(mpg > 27) ~ year + I(cylinders == 8)", r"'I\(cylinders == 8\) = TRUE' can"),
         ("I(mpg > 0) ~ year", "only one value"),
     ],
 )
@@ -94,8 +94,13 @@ def test_separation_is_an_error(formula, blamed, link):
 
 
 def test_a_level_with_no_counts_is_separation():
-    with pytest.raises(FitError, match=r"separation.*factor\(origin\)3"):
+    with pytest.raises(FitError, match=r"separation.*factor\(origin\) = 3"):
         glm("I(cylinders * (origin < 3)) ~ factor(origin) + year", AUTO, family="poisson")
+
+
+def test_separation_in_the_baseline_level_names_it():
+    with pytest.raises(FitError, match=r"'education = 1\. < HS Grad' can"):
+        glm("I(wage > 250) ~ age + education", load_data("wage"), family="binomial")
 
 
 def test_extreme_probabilities_are_not_separation():

@@ -68,6 +68,30 @@ def test_update_keeps_weights_subset_and_variables():
     assert direct.update(data=AUTO.tail(100), weights=None).nobs == 100
 
 
+def test_update_aligns_a_series_with_new_data_and_reads_new_weights():
+    fit = lm("mpg ~ weight", AUTO, weights=AUTO["cylinders"], subset=AUTO["origin"] == 1)
+    assert_close(fit.update(data=AUTO.sort_values("horsepower")).coef(), fit.coef())
+    w = AUTO["year"]
+    first = lm("mpg ~ weight", AUTO, weights="w")
+    w = AUTO["origin"]
+    assert_close(first.update(weights="w").coef(), lm("mpg ~ weight", AUTO, weights=w).coef())
+
+
+def test_offset_as_an_argument():
+    expected = lm("mpg ~ weight + offset(log(year))", AUTO)
+    assert_close(lm("mpg ~ weight", AUTO, offset="log(year)").predict(AUTO.head()), expected.fitted().head())
+    assert_close(lm("mpg ~ weight", AUTO, offset=np.log(AUTO["year"])).coef(), expected.coef())
+
+
+def test_a_fits_residuals_and_fitted_values_in_a_formula():
+    fit = lm("mpg ~ weight", AUTO)
+    data = AUTO.assign(e=fit.residuals(), f=fit.fitted())
+    expected = lm("I(e^2) ~ I(f^2)", data, weights="1 / f").coef()
+    assert_close(
+        lm("I(resid(fit)^2) ~ I(fit$fitted.values^2)", AUTO, weights="1 / fitted(fit)").coef(), expected
+    )
+
+
 def test_update_crosses_the_terms_but_not_the_offset():
     fit = lm("mpg ~ weight + year + offset(origin)", AUTO).update("~ .^2")
     assert fit.formula == "mpg ~ weight + year + weight:year + offset(origin)"
@@ -164,6 +188,11 @@ def test_to_statsmodels(weights):
         )
         assert_close([result.rsquared, result.llf], one.glance()[["r2", "log_lik"]])
     assert "year" in str(fit.update(". ~ year").robust().to_statsmodels().summary())
+
+
+def test_to_statsmodels_refuses_what_it_would_get_wrong():
+    with pytest.raises(FormulaCVError, match="without raw"):
+        lm("invest ~ poly(year, 6, raw = TRUE)", GRUNFELD).to_statsmodels()
 
 
 def test_maketables():

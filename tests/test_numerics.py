@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close
-from formulacv import RRandom, anova, cv_lm, lm, load_data
+from formulacv import RRandom, anova, cv_lm, linear_hypothesis, lm, load_data
 
 rng = RRandom(11)
 N = 90
@@ -110,6 +110,29 @@ def test_an_outlier_does_not_cost_a_degree():
 def test_truly_collinear_columns_are_na_and_the_later_one_loses(right, dropped):
     coefficients = lm(f"y ~ {right}", DATA).coef()
     assert coefficients.index[coefficients.isna()].tolist() == dropped
+
+
+def test_collinearity_is_not_hidden_by_rounded_storage():
+    a, b = 9 + DATA["z"] / 9, 4 + DATA["narrow"] / 99
+    stored = DATA.assign(a=a, b=b, both=a + b).astype(dict.fromkeys(("a", "b", "both"), "float32"))
+    assert lm("y ~ a + b + both", stored).coef().isna().tolist() == [False, False, False, True]
+    assert lm("y ~ year + months", DATA.assign(months=(DATA["year"] / 12).round(5))).rank == 2
+
+
+def test_stored_powers_of_whole_numbers_are_kept():
+    fit = lm("y ~ year + two + three", DATA.assign(two=DATA["year"] ** 2, three=DATA["year"] ** 3))
+    assert_close(fit.coef(), exact([ONE, *powers(YEAR, 3)])[0], 1e-7)
+
+
+def test_a_joint_test_of_raw_powers():
+    fit = lm("y ~ z + poly(year, 8, raw = TRUE)", DATA)
+    test = linear_hypothesis(fit, fit.coef().index[2:])
+    assert_close(test["statistic"], anova(fit.update("~ z"), fit)["F"].iloc[1])
+
+
+def test_descending_powers_beside_a_collinear_column():
+    fit = lm("y ~ np.power(year, 4) + I(year^3) + I(year^2) + year + z + I(2 * z)", DATA)
+    assert_close(fit.coef().dropna(), exact([ONE, *powers(YEAR, 4)[::-1], Z])[0])
 
 
 def test_a_dropped_column_leaves_the_others_as_if_it_were_absent():

@@ -150,3 +150,10 @@ def test_searches_that_cannot_work_say_so():
         step("mpg ~ weight")
     with pytest.warns(FormulaCVWarning, match="nothing to add"):
         step(lm("mpg ~ 1", AUTO), "mpg ~ .", direction="forward")
+
+
+def test_a_full_fit_or_its_formula_is_a_scope():
+    data = load_data("auto").drop(columns="name")
+    null, full = lm("mpg ~ 1", data), lm("mpg ~ .", data)
+    expected = step(null, "~ " + " + ".join(data.columns[1:])).formula
+    assert step(null, full).formula == step(null, full.formula).formula == expected != "mpg ~ 1"

@@ -97,6 +97,32 @@ def test_columns_that_are_not_named_by_text():
     ]
 
 
+def test_an_arrow_dictionary_is_sorted_like_text():
+    table = pa.table({"g": pa.array(["manual", "auto"]).dictionary_encode()})
+    assert list(model_matrix("~ g", table)) == ["(Intercept)", "gmanual"]
+
+
+def test_round_codes_are_one_level_as_integers_and_floats():
+    data = pd.DataFrame({"y": [1.0, 2, 4, 8], "k": [100_000, 200_000] * 2})
+    assert_close(lm("y ~ factor(k)", data).predict({"k": [2e5, None]}), [5, np.nan])
+    assert lm("y ~ 1", data.astype({"k": "category"}), subset="k != 100000").nobs == 2
+
+
+def test_a_float32_equals_the_decimal_that_it_stands_for():
+    assert lm("x ~ 1", {"x": np.float32([3.92, 1, 5])}, subset="x <= 3.92").nobs == 2
+
+
+def test_mixed_objects_that_are_all_numbers():
+    column = pd.Series([1, 2.5, decimal.Decimal(3), pd.NaT, True], dtype=object)
+    assert model_matrix("~ 0 + x", {"x": column})["x"].tolist() == [1, 2.5, 3, 1]
+
+
+def test_zoned_times_are_local_however_stored():
+    data = pd.DataFrame({"t": pd.to_datetime(["1970-01-02 12:00"]).tz_localize("Asia/Tokyo")})
+    for stored in (data, data.astype(object), pl.from_pandas(data)):
+        assert model_matrix("~ 0 + t", stored)["t"].tolist() == [1.5]
+
+
 def test_a_wide_frame_of_mixed_types():
     wide = (
         pd.DataFrame(rng.normal(size=(N, 60)))
@@ -124,19 +150,11 @@ def test_missing_weights_drop_their_rows():
 numbers = st.one_of(
     st.integers(-3, 3), st.floats(-9, 9), st.sampled_from([np.nan, np.inf, 1e300, 1e-300, 0.0])
 )
+labels = st.sampled_from(["a", "b", "", "1", None])
+dates = st.dates(datetime.date(2000, 1, 1), datetime.date(2030, 1, 1))
+mixed = st.one_of(numbers, st.text(max_size=2))
 cells = st.sampled_from(
-    [
-        st.integers(0, 1),
-        st.floats(0.5, 9),
-        numbers,
-        st.booleans(),
-        st.sampled_from(["a", "b", "", "1", None]),
-        st.none(),
-    ]
-    + [
-        st.dates(datetime.date(2000, 1, 1), datetime.date(2030, 1, 1)),
-        st.one_of(numbers, st.text(max_size=2)),
-    ]
+    [st.integers(0, 1), st.floats(0.5, 9), numbers, st.booleans(), labels, st.none(), dates, mixed]
 )
 RIGHTS = [
     "x",

@@ -39,7 +39,7 @@ def test_split_deals_rs_permutation():
     assert [part.index.tolist() for part in parts] == [sorted(one) for one in np.split(order, [196, 313])]
     polar = split(pl.DataFrame({"row": np.arange(392)}), (0.5, 0.3, 0.2), seed=3)
     assert [part["row"].to_list() for part in polar] == [part.index.tolist() for part in parts]
-    assert [len(part) for part in split(np.arange(100), 0.29)] == [29, 71]
+    assert [len(part) for part in split(np.arange(100), 0.29)] == [28, 72]  # as floor(0.29 * 100) is in R
 
 
 def test_split_keeps_groups_whole():
@@ -155,11 +155,31 @@ def test_a_fit_that_saw_held_back_rows_is_refused():
         lm(formula, edited),
         regsubsets(formula, AUTO),
         cv_glmnet(formula, AUTO),
+        cv_glmnet("mpg ~ weight + year", split(AUTO, 0.75, seed=2)[0]),
     ]:
         with pytest.raises(FormulaCVError, match=r"Fit it on \.explore"):
             held.evaluate(model)
     assert held.looks.empty
     assert held.evaluate(lm(formula, held.explore.reset_index(drop=True).assign(name="?"))).clean
+
+
+def test_a_fit_on_edited_columns_is_refused():
+    held = Holdback(AUTO)
+    with pytest.raises(FormulaCVError, match="write it in the formula"):
+        held.evaluate(lm("mpg ~ weight", held.explore.assign(weight=lambda d: d["weight"] / 1000)))
+
+
+def test_a_glmnet_fits_weights_and_subset_carry_over():
+    options = {"weights": "weight", "subset": "origin == 3"}
+    explore = Holdback(AUTO).explore
+    plain = Holdback(AUTO).evaluate(lm("mpg ~ weight + year", explore, **options))
+    path = glmnet("mpg ~ weight + year", explore, lambda_=[0], thresh=1e-20, **options)
+    penalised = Holdback(AUTO).evaluate(path, s=0)
+    np.testing.assert_allclose([penalised.n, penalised.mse], [plain.n, plain.mse])
+
+
+def test_updating_the_winner_leaves_the_test_part_alone():
+    assert validate("mpg ~ weight", AUTO).fit().update("~ . + year").nobs == 294
 
 
 def test_rows_that_repeat_are_not_mistaken_for_a_leak():

@@ -1,16 +1,20 @@
 """Candidates for `compare` that are not plain fits: penalised regressions, and any scikit-learn model."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from formulacv.crossval.cv_glmnet import PICKS, cross_validate
-from formulacv.crossval.splits import check_inner_folds, draw_folds
+from formulacv.crossval.splits import check_inner_folds, inner_folds
 from formulacv.crossval.task import Candidate, Task, Trained
 from formulacv.errors import ArgumentError, FitError, check_choice
+from formulacv.formula.design import Design
+from formulacv.formula.frame import Frame
 from formulacv.formula.parser import parse_formula
 from formulacv.formula.table import Pickled
 from formulacv.formula.terms import Terms
@@ -24,7 +28,7 @@ def lasso(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: An
     """A lasso for `compare`, whose lambda is chosen by `cv_glmnet` inside each training fold.
 
     `s` is "lambda.min" or "lambda.1se". `folds` are the inner folds: a number or a scheme, such as
-    ``kfold(5, group="firm")``. Other options, such as `penalty_factor`, go to `cv_glmnet`.
+    ``kfold(5, group="firm")``. Other options, such as `penalty_factor` and `type_measure`, go to `cv_glmnet`.
 
     R: ``predict(cv.glmnet(x[train, ], y[train]), x[test, ], s = "lambda.min")`` in each fold.
 
@@ -91,13 +95,13 @@ def estimator(formula: str, model: Any) -> Candidate:
 def _penalised(
     name: str, formula: str, alphas: list[float], s: str, folds: Any, options: dict[str, Any]
 ) -> Candidate:
-    for taken in options.keys() & {"alpha", "family", "weights", "seed"}:
+    for taken in options.keys() & {"alpha", "family", "weights", "subset", "seed"}:
         advice = "use elastic_net" if taken == "alpha" else "pass it to compare, for all the candidates"
         raise ArgumentError(f"{name} does not take {taken}=; {advice}.")
-    checked = tuple(Options.named({**options, "alpha": alpha}, ["s", "folds"]) for alpha in alphas)
-    return _Penalised(
-        (parse_formula(formula),), name, checked, check_choice("s", s, PICKS), check_inner_folds(folds)
-    )
+    measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
+    checked = tuple(Options.named({**options, "alpha": alpha}, own) for alpha in alphas)
+    formulas = (parse_formula(formula),)
+    return _Penalised(formulas, name, checked, check_choice("s", s, PICKS), check_inner_folds(folds), measure)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,6 +110,7 @@ class _Penalised(Candidate):
     options: tuple[Options, ...]
     s: str
     folds: Any
+    measure: str
 
     @property
     def label(self) -> str:
@@ -117,25 +122,33 @@ class _Penalised(Candidate):
             raise ArgumentError(
                 f"{self.name} needs the gaussian, binomial or poisson family, with its usual link."
             )
-        problem, design = problem_of(terms[0], sample, family.name), sample.design(terms[0])
+        design = sample.design(terms[0])
+        problem = problem_of(terms[0], sample, family.name, design)
         if family.name == "binomial":
             # The event is the one that glm takes, which for cbind is not glmnet's.
             classes = problem.classes[::-1] if problem.trials is not None else problem.classes
             problem = replace(problem, y=task.y, weights=task.weights, classes=classes)
-        inner = draw_folds(self.folds, len(sample), task.stream.copy(), sample.vector, problem.y)
-        paths = [cross_validate(problem, replace(one, family=family.name), inner) for one in self.options]
-        best = min(paths, key=lambda path: path.cvm[path.index["lambda.min"]])
-        coefficients = best.coef(self.s).to_numpy()
-
-        def predict(rows: Rows) -> Floats:
-            eta = (
-                coefficients[0]
-                + design.matrix(sample.frame, rows)[:, design.terms.intercept :] @ coefficients[1:]
-            )
-            offset = design.offset(sample.frame, rows)
-            return mean_of(family.name, eta if offset is None else eta + offset)
-
+        inner, options = (
+            inner_folds(self.folds, task),
+            [replace(one, family=family.name) for one in self.options],
+        )
+        if sample.in_fold and any(one.by_column for one in options):
+            # Values were given for the columns of all the rows, of which this fold may lack some.
+            whole = replace(sample, rows=task.all_rows).design(terms[0])
+            names, labels = (each[terms[0].intercept :] for each in (whole.names, whole.column_terms))
+            options = [one.narrowed(names, labels, problem.names) for one in options]
+        paths = [cross_validate(problem, one, inner, self.measure) for one in options]
+        sign = -1 if paths[0].type_measure == "auc" else 1
+        best = min(paths, key=lambda path: sign * path.cvm[path.index["lambda.min"]])
+        predict = partial(penalised_means, best.coef(self.s).to_numpy(), design, family.name, sample.frame)
         return Trained(best, design, predict, lambda: float(best.summary().loc[self.s, "df"]))
+
+
+def penalised_means(coefficients: Floats, design: Design, family: str, frame: Frame, rows: Rows) -> Floats:
+    """Predictions from glmnet's coefficients, whose first is an intercept whether or not the design has one."""
+    eta = coefficients[0] + design.matrix(frame, rows)[:, design.terms.intercept :] @ coefficients[1:]
+    offset = design.offset(frame, rows)
+    return mean_of(family, eta if offset is None else eta + offset)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,18 +178,24 @@ class _Estimator(Candidate):
         (x, offset), y = parts(sample.rows), sample.numeric_response(design.terms.left) if linear else task.y
         weighted = sample.weights is not None or task.response.trials is not None
         last_step = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
-        try:
+        with _blaming(model):
             model.fit(x, y - offset, **({f"{last_step}sample_weight": task.weights} if weighted else {}))
-        except (TypeError, ValueError) as error:
-            raise FitError(f"{type(model).__name__}.fit raised {type(error).__name__}: {error}") from error
 
         def predict(rows: Rows) -> Floats:
             x, offset = parts(rows)
-            return (
-                np.ravel(model.predict_proba(x) @ model.classes_ if classifier else model.predict(x)) + offset
-            )
+            with _blaming(model):
+                means = model.predict_proba(x) @ model.classes_ if classifier else model.predict(x)
+            return np.ravel(means) + offset
 
         return Trained(model, design, predict, lambda: np.nan)
+
+
+@contextmanager
+def _blaming(model: Any) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise FitError(f"{type(model).__name__} raised {type(error).__name__}: {error}") from error
 
 
 def _fresh(model: Any) -> Any:

@@ -44,8 +44,8 @@ def compare(
     >>> cv = compare({"ols": "Salary ~ .", "lasso": lasso("Salary ~ .")}, load_data("hitters"), folds=5)
     >>> cv.table[["df", "cv_mse"]].round()
              df    cv_mse
-    ols    20.0  113000.0
-    lasso  16.0  113000.0
+    ols    20.0  112876.0
+    lasso  16.0  118697.0
     """
     check_jobs(n_jobs)
     options = {
@@ -107,7 +107,7 @@ def cv_lm(
     >>> cv = cv_lm("mpg ~ poly(horsepower, d, raw=TRUE)", load_data("auto"), grid={"d": [1, 2]}, seed=17)
     >>> cv.table[["d", "aic", "aicc", "cv_mse"]].round(2)
          d      aic     aicc  cv_mse
-    d=1  1  2363.32  2363.39   24.25
+    d=1  1  2363.32  2363.39   24.32
     d=2  2  2274.35  2274.46   19.24
     """
     options = {"weights": weights, "subset": subset, "type_measure": type_measure}
@@ -138,7 +138,7 @@ def cv_glm(
     >>> from formulacv import cv_glm, load_data
     >>> cv = cv_glm("I(mpg > 25) ~ weight", load_data("auto"), family="binomial", type_measure="class")
     >>> cv.table["cv_class"].round(3).tolist()
-    [0.145]
+    [0.168]
     """
     options = {
         "weights": weights,

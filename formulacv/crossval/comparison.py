@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.crossval.loop import Scores
+from formulacv.crossval.loop import DOUBTS, Scores
 from formulacv.crossval.losses import by_rows
 from formulacv.crossval.tabulate import criterion_pick, variance_of
 from formulacv.crossval.task import Entry, Task
@@ -17,6 +16,7 @@ from formulacv.errors import ArgumentError, FitError, check_choice, listed, sugg
 from formulacv.models.criteria import r_squared
 from formulacv.models.exports import plot_curves
 from formulacv.models.fit import Fit
+from formulacv.report.cells import is_number
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.sampling.folds import Folds
@@ -87,7 +87,7 @@ class Comparison(Tabular):
             *CRITERIA,
             "r2",
             "cv_adjusted",
-            "train_mse",
+            *dict.fromkeys(["train_mse", f"train_{self.measure}"]),
             *self.table.columns.intersection(["win_rate"]),
         ]
         at = self._pick(check_choice("criterion", criterion or error, choices))
@@ -104,8 +104,10 @@ class Comparison(Tabular):
         fit, and `estimator` the fitted estimator.
         """
         at = self._place(self.best() if label is None else label)
-        result = self.scores[at].whole.result
-        return self.task.fit(self.entries[at].terms[0]) if result is None else result
+        whole = self.scores[at].whole
+        return (
+            self.task.fit(whole.winner or self.entries[at].terms[0]) if whole.result is None else whole.result
+        )
 
     def predictions(self) -> pd.DataFrame:
         """Each tested row's out-of-fold prediction, a column for each candidate; by repeat, under repeats."""
@@ -122,7 +124,7 @@ class Comparison(Tabular):
         """Training and CV error, with SE bars and the picks marked; returns the axes."""
         from formulacv.report.plots import error_curve
 
-        error, (x, xlabel) = f"cv_{self.measure}", self._axis()
+        error, (x, xlabel) = f"cv_{self.measure}", candidate_axis(self.entries)
         picks = {"CV": self._pick(error)} | {_SHORT[name]: self._pick(name) for name in ("1se", "aic", "bic")}
         return error_curve(
             x,
@@ -145,11 +147,11 @@ class Comparison(Tabular):
         picks = {
             name: at for name in names if name in self._criteria and (at := self._pick(name)) is not None
         }
-        x, xlabel = self._axis()
+        x, xlabel = candidate_axis(self.entries)
         return criteria_panels(x, self.table[names], picks, xlabel=xlabel, axes=axes)
 
     def plot_fit(
-        self, x: str | None = None, *, labels: Sequence[Hashable] | None = None, ax: Any = None
+        self, x: str | None = None, ax: Any = None, *, labels: Sequence[Hashable] | None = None
     ) -> Any:
         """Fitted curves over the data, against column `x`; returns the axes.
 
@@ -185,17 +187,6 @@ class Comparison(Tabular):
             raise ArgumentError(f"no candidate is labelled {label!r}.{hint}")
         return labels.index(label)
 
-    def _is_one_grid(self) -> bool:
-        """Whether the rows are one candidate over a grid, so that the grid's columns name them."""
-        return bool(self._grid) and len({entry.candidate.label for entry in self.entries}) == 1
-
-    def _axis(self) -> tuple[Any, str]:
-        if self._is_one_grid() and len(self._grid) == 1:
-            values = self.table[self._grid[0]]
-            if all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
-                return values, str(next(iter(self.entries[0].point)))
-        return list(map(str, self.table.index)), ""
-
     def _variances(self) -> np.ndarray:
         """The response's variance in each split's training rows, then in its test rows."""
         y, weights = self.task.y, self.task.weights
@@ -212,7 +203,7 @@ class Comparison(Tabular):
             return np.where(variances > 1e-12 * second / total, variances, 0)
 
     def _table(self) -> Table:
-        error, one_grid = f"cv_{self.measure}", self._is_one_grid()
+        error, one_grid = f"cv_{self.measure}", is_one_grid(self.entries)
         shown = [*self._grid * one_grid, "df", *CRITERIA, f"train_{self.measure}", error, "cv_se"]
         shown += [name for name in ("cv_naive", "win_rate") if name in self.table]
         picks = {(at, name) for name in self._criteria if (at := self._pick(name)) is not None}
@@ -226,9 +217,11 @@ class Comparison(Tabular):
 
     def _notes(self) -> list[str]:
         task, notes = self.task, []
-        if len(self.table) > 1 and (simplest := self._pick("1se")) is not None:
+        # Repeats of a holdout sharpen the mean but not the SE, so the rule would be far too cautious.
+        repeated_holdout = len(self.folds.rounds) == len(self.folds) > 1
+        if len(self.table) > 1 and not repeated_holdout and (simplest := self._pick("1se")) is not None:
             notes.append(f"The one-SE rule picks {self.table.index[simplest]}.")
-        if self._is_one_grid():
+        if is_one_grid(self.entries):
             notes.append(f"Model: {self.entries[0].candidate.label}")
         if not task.family.is_linear:
             notes.append(f"Family: {task.family.text}.")
@@ -250,21 +243,31 @@ class Comparison(Tabular):
         )
 
     def _refit_notes(self) -> list[str]:
-        notes = []
-        for field, words in [
-            (
-                "unseen",
-                "Test rows with a level that their training rows lack get the average over levels: {}.",
-            ),
-            ("separated", "Training sets with separation give their limiting predictions: {}."),
-        ]:
+        notes, labels = [], self.table.index
+        for field, words in DOUBTS.items():
             counts = [sum(getattr(refit, field) for refit in one.refits.values()) for one in self.scores]
-            if any(counts):
-                each = (f"{count:,} for {label}" for label, count in zip(self.table.index, counts) if count)
-                alike = len(set(counts)) == 1
+            if len(set(counts)) > 1:
                 notes.append(
-                    words.format(
-                        f"{counts[0]:,}" + " for each" * (len(counts) > 1) if alike else "; ".join(each)
-                    )
+                    f"{words}: {'; '.join(f'{n:,} for {label}' for label, n in zip(labels, counts) if n)}."
                 )
+            elif counts[0]:
+                notes.append(f"{words}: {counts[0]:,}{' for each' * (len(counts) > 1)}.")
+        if separated := [label for label, one in zip(labels, self.scores) if one.whole.separated]:
+            notes.append(f"Separation on all rows leaves {listed(separated)} with no estimates or criteria.")
+        if impossible := list(labels[np.isinf(self.table[f"cv_{self.measure}"])]):
+            notes.append(f"Some predictions of {listed(impossible)} are outside the response's range.")
         return notes
+
+
+def is_one_grid(entries: Sequence[Entry]) -> bool:
+    """Whether the entries are one candidate over a grid, so that the grid's values name them."""
+    return bool(entries[0].point) and len({entry.candidate.label for entry in entries}) == 1
+
+
+def candidate_axis(entries: Sequence[Entry]) -> tuple[list[Any], str]:
+    """The candidates' places in a plot (a lone grid variable's numbers, or labels), and the axis's name."""
+    if is_one_grid(entries) and len(entries[0].point) == 1:
+        (name,) = entries[0].point
+        if all(map(is_number, values := [entry.point[name] for entry in entries])):
+            return values, name
+    return [str(entry.label) for entry in entries], ""

@@ -13,7 +13,7 @@ from formulacv.crossval.task import Candidate, Entry, Plain, Task
 from formulacv.errors import ArgumentError, LimitError, check_choice, listed
 from formulacv.formula.parser import parse_formula
 from formulacv.formula.table import Table
-from formulacv.models.families import make_family
+from formulacv.models.families import Family, make_family
 from formulacv.models.sample import gather
 from formulacv.sampling.stream import RRandom, as_stream
 
@@ -37,8 +37,7 @@ def set_up(
 ) -> tuple[list[Entry], Task]:
     """The rows of a comparison, and the one sample and scale that they share."""
     chosen = make_family(family, link)
-    measures = ["mse", "mae", "deviance", *["class", "auc"] * (chosen.distribution == "binomial")]
-    measure = check_choice(f"type_measure, for the {chosen.name} family,", type_measure, measures)
+    measure = check_measure(type_measure, chosen)
     rows, table = list_candidates(candidates, grid), Table(data)
     check_grid(rows, table)
     formulas = [formula for _, candidate, _ in rows for formula in candidate.formulas]
@@ -50,7 +49,9 @@ def set_up(
     entries = [
         Entry(label, one, tuple(next(terms) for _ in one.formulas), point) for label, one, point in rows
     ]
-    return entries, Task(sample, chosen, measure, target, scales, as_stream(seed).copy())
+    return entries, Task(
+        sample, chosen, measure, target, scales, as_stream(seed).copy(), all_rows=sample.rows
+    )
 
 
 def check_grid(rows: list[Listed], table: Table) -> None:
@@ -58,6 +59,11 @@ def check_grid(rows: list[Listed], table: Table) -> None:
         raise ArgumentError(
             f"{name!r} is both in the grid and a column of the data; rename the grid's variable."
         )
+
+
+def check_measure(measure: str, family: Family) -> str:
+    measures = ["mse", "mae", "deviance", *["class", "auc"] * (family.distribution == "binomial")]
+    return check_choice(f"type_measure, for the {family.name} family,", measure, measures)
 
 
 def list_candidates(candidates: Any, grid: Any = None) -> list[Listed]:

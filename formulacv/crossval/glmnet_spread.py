@@ -11,16 +11,14 @@ from formulacv.crossval.folds_spread import Splitter, deal, fold_column
 from formulacv.crossval.glmnet_folds import curve_from_moments
 from formulacv.errors import ArgumentError
 from formulacv.formula.design import Design
-from formulacv.formula.table import Table
 from formulacv.memory import check_fits
 from formulacv.models.glmnet import settings_for
 from formulacv.models.glmnet_fit import finished
-from formulacv.models.glmnet_input import problem_of, with_offset
+from formulacv.models.glmnet_input import FormulaReader, problem_of
 from formulacv.models.glmnet_options import Options
 from formulacv.models.lm_spread import check_levels
-from formulacv.models.partitions import meta_of
 from formulacv.models.sample import Sample
-from formulacv.models.spread import column, survey
+from formulacv.models.spread import Absent, survey
 from formulacv.solvers.moments import Moments, merge
 
 
@@ -48,9 +46,8 @@ def cross_validate_spread(
                 f"{asked} needs every row in memory; a Dask DataFrame gives only the gaussian fit and its "
                 "MSE by fold. Leave the option out, or call compute() on the data first."
             )
-    if column("offset", offset, table := Table(meta_of(data))):
-        formula = with_offset(formula, offset, table)
-    (terms,), spread = survey([formula], data, weights=weights, subset=subset, folds=fold_column(folds, seed))
+    named = {"weights": weights, "subset": subset, "offset": offset, "folds": fold_column(folds, seed)}
+    (terms,), spread = survey([formula], data, **named)
     design = spread.stand_in.design(terms)
     problem = problem_of(terms, spread.stand_in, "gaussian", design)
     # Any fault in the options should be found before the long pass.
@@ -68,6 +65,8 @@ def cross_validate_spread(
     counted = dealt.counted([part.rows for part in parts])
     measure = measure_for(type_measure, "gaussian", counted)
     scored, curve = curve_from_moments(parts, settings)
+    assert isinstance(problem.reader, FormulaReader)
+    problem = replace(problem, reader=replace(problem.reader, sample=Absent.of(spread)))
     return concluded(finished(scored, problem), curve, measure, counted, grouped)
 
 

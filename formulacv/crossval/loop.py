@@ -1,7 +1,7 @@
 """The one cross-validation loop: train on some rows, predict the others, for each candidate and split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,6 +27,12 @@ class Whole:
     loss: float
     result: Any = None
     winner: Terms | None = None
+    separated: bool = False
+
+    @classmethod
+    def from_rss(cls, terms: Terms, rank: int, rss: float, task: Task) -> "Whole":
+        mse = rss / task.weights.sum()
+        return cls(rank, task.criteria(terms, rank, rss=rss), mse, mse)
 
 
 class Refit(NamedTuple):
@@ -34,8 +40,17 @@ class Refit(NamedTuple):
 
     errors: tuple[float, float, float, float]
     predictions: Floats
-    unseen: int
-    separated: bool
+    unseen: int = 0
+    separated: bool = False
+    inestimable: int = 0
+
+
+# What is said under a table of each of `Refit`'s counts.
+DOUBTS = {
+    "unseen": "Test rows with a level that their training rows lack get the average over levels",
+    "inestimable": "Test rows that a rank-deficient training fit cannot determine take its NA coefficients as 0",
+    "separated": "Training sets with separation give their limiting predictions",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +82,13 @@ def cross_validate(
         raise DataError(
             "a training set has no rows of weight above zero; use other folds, or drop those rows."
         )
-    plain = {at: entry.terms[0] for at, entry in enumerate(entries) if _is_least_squares(entry, task)}
+    plain = task.by_rss(entries)
     quick = shortcuts(plain, task, folds) if plain else {}
     errors = np.full((len(entries), len(folds), 4), np.nan)
     wholes: dict[int, Whole] = {}
     for at, shortcut in quick.items():
         solution = shortcut.linear.solution
-        mse = solution.rss / task.weights.sum()
-        wholes[at] = Whole(solution.rank, task.criteria(plain[at], solution.rank, rss=solution.rss), mse, mse)
+        wholes[at] = Whole.from_rss(plain[at], solution.rank, solution.rss, task)
         with np.errstate(invalid="ignore"):
             errors[at, :, ::2] = (shortcut.train_rss / train_weight)[:, None]
             errors[at, :, 1::2] = (shortcut.test_rss / test_weight)[:, None]
@@ -89,21 +103,26 @@ def cross_validate(
             wholes[at] = result
         elif split is not None:
             refits[at][split], errors[at, split] = result, result.errors
+    if all(whole.separated for whole in wholes.values()) and not task.sample.in_fold:
+        # There is nothing to set them beside, so let the fit say what is wrong.
+        task.fit(wholes[0].winner or entries[0].terms[0])
     return [Scores(wholes[at], errors[at], quick.get(at), refits[at]) for at in range(len(entries))]
 
 
 def in_sample(entry: Entry, task: Task) -> Whole:
     """Train on all of the task's rows, and score on the same."""
-    trained = entry.candidate.train(entry.terms, task)
+    trained = entry.candidate.train(entry.terms, replace(task, limits=True))
     df, predicted = trained.df(), task.predictions(trained, EVERY_ROW)
     fitted = trained.predict(task.sample.rows) if task.scales else predicted
+    criteria = task.criteria(trained.design.terms, df, fitted=fitted)
     return Whole(
         df,
-        task.criteria(trained.design.terms, df, fitted=fitted),
+        dict.fromkeys(criteria, np.nan) if trained.separated else criteria,
         task.mean_loss(predicted, EVERY_ROW, "mse"),
         task.mean_loss(predicted, EVERY_ROW),
-        None if isinstance(entry.candidate, Plain) else trained.result,
+        None if isinstance(entry.candidate, Plain) or trained.separated else trained.result,
         trained.winner,
+        trained.separated,
     )
 
 
@@ -113,19 +132,12 @@ def refit(entry: Entry, task: Task, train: Any, test: Any) -> tuple[Trained, Ref
     trained = entry.candidate.train(entry.terms, part)
     predicted = task.predictions(trained, train)
     if np.isnan(predicted[test]).any():
-        raise DataError("some test rows have no prediction, since a learned term is undefined for them.")
-    measures = dict.fromkeys(["mse", task.measure])
+        raise DataError("some test rows have no prediction: a learned term, or the link, is undefined there.")
+    measures, rows = dict.fromkeys(["mse", task.measure]), task.sample.rows_at(test)
     errors = [task.mean_loss(predicted[at], at, measure) for measure in measures for at in (train, test)]
-    unseen = np.sum(trained.design.unseen(part.sample.frame, task.sample.rows_at(test)))
-    return trained, Refit(
-        (errors[0], errors[1], errors[-2], errors[-1]), predicted[test], int(unseen), trained.separated
-    )
-
-
-def _is_least_squares(entry: Entry, task: Task) -> bool:
-    on_scale = entry.terms[0].left.key not in task.scales
-    squared = task.family.is_linear and task.measure in ("mse", "deviance")
-    return isinstance(entry.candidate, Plain) and on_scale and squared
+    unseen = np.asarray(trained.design.unseen(part.sample.frame, rows))
+    doubts = int(unseen.sum()), trained.separated, int((trained.inestimable(rows) & ~unseen).sum())
+    return trained, Refit((errors[0], errors[1], errors[-2], errors[-1]), predicted[test], *doubts)
 
 
 def _run(entries: Sequence[Entry], task: Task, folds: Folds, job: tuple[int, int | None]) -> Whole | Refit:

@@ -109,20 +109,26 @@ def _offsets(design: Design) -> tuple[str, ...]:
 
 def shortcuts(candidates: dict[int, Terms], task: Task, folds: Folds) -> dict[int, Shortcut]:
     """The results of those of the plain linear `candidates` that qualify."""
-    sample = task.sample
+    n = len(task.sample)
+    if len(folds.rounds) == 1 and len(folds) == n and isinstance(folds.rounds[0], Partition):
+        return {at: _leave_one_out(fit, task, folds) for at, fit in whole_fits(candidates, task).items()}
     found: dict[int, Shortcut] = {}
-    for union in unions(candidates, sample):
-        build, width = union.rows(sample, task.y)
-        if len(sample) * width <= _SMALL_CELLS:
+    for union in unions(candidates, task.sample):
+        build, width = union.rows(task.sample, task.y)
+        if n * width <= _SMALL_CELLS:
             build = _from_memory(build(slice(None)))
-        if len(folds.rounds) == 1 and len(folds) == len(sample) and isinstance(folds.rounds[0], Partition):
-            (whole,) = block_triangles(build, len(sample), width)
-            found |= {
-                number: _leave_one_out(_whole_fit(union, number, whole), task, folds)
-                for number in union.members
-            }
-        elif max(map(len, folds.rounds)) * width * min(width, len(sample)) <= 8 * _STACK_CELLS:
-            found |= from_triangles(union, *_triangles(build, width, folds))
+        if max(map(len, folds.rounds)) * width * min(width, n) <= 8 * _STACK_CELLS:
+            found |= from_triangles(union, *split_triangles(build, width, folds))
+    return found
+
+
+def whole_fits(candidates: dict[int, Terms], task: Task) -> dict[int, Linear]:
+    """The qualifying candidates' fits to all the rows, which they share one pass over."""
+    found: dict[int, Linear] = {}
+    for union in unions(candidates, task.sample):
+        build, width = union.rows(task.sample, task.y)
+        (whole,) = block_triangles(build, len(task.sample), width)
+        found |= {number: _whole_fit(union, number, whole) for number in union.members}
     return found
 
 
@@ -150,7 +156,9 @@ def from_triangles(
         for number, linear in fits.items():
             kept, columns = linear.solution.kept, np.array(union.columns(number))
             columns = np.append(columns[kept], columns[-1])
-            slopes, train_rss, _ = solve_stack(_narrowed(trains, columns), basis_tolerance(linear.basis))
+            slopes, train_rss, _ = solve_stack(
+                _narrowed(trains, columns), basis_tolerance(linear.basis)[kept]
+            )
             residuals = tests[:, :, columns[-1]] - np.einsum("sij,sj->si", tests[:, :, columns[:-1]], slopes)
             coefficients = np.zeros((len(trains), linear.design.width))
             coefficients[:, kept] = slopes
@@ -183,9 +191,11 @@ def _from_memory(matrix: Floats) -> Callable[[Rows], Floats]:
     return lambda positions: by_row[positions].copy()
 
 
-def _triangles(
+def split_triangles(
     build: Callable[[Rows], Floats], width: int, folds: Folds
 ) -> tuple[Floats, Iterator[tuple[list[Floats], list[Floats]]]]:
+    """The triangle of all the rows, and batches of the splits' training and test triangles."""
+
     def of(positions: NDArray[np.intp]) -> Floats:
         return block_triangles(lambda at: build(positions[at]), len(positions), width)[0]
 

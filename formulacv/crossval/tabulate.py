@@ -61,8 +61,9 @@ def cv_columns(
     rounds: Sequence[tuple[Floats, Floats]], measure: str, allowed: NDArray[np.bool_]
 ) -> dict[str, Floats]:
     """Each round is losses, a column for each candidate, and the weights of their rows or folds."""
-    # A fold with one class has no AUC.
-    rounds = [(losses, weights * ~np.isnan(losses).all(axis=1)) for losses, weights in rounds]
+    if measure == "auc":
+        # A fold with one class has none.
+        rounds = [(losses, weights * ~np.isnan(losses).all(axis=1)) for losses, weights in rounds]
     if not all(weights.any() for _, weights in rounds):
         raise FitError("no test set can be scored: each has no weight, or only one class. Use fewer folds.")
     name = f"cv_{measure}"

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from formulacv.formula.design import Design
 from formulacv.formula.parser import Formula
 from formulacv.formula.syntax import Node
 from formulacv.formula.terms import Terms
-from formulacv.formula.values import Floats, Rows
+from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.models.criteria import gaussian_log_lik, information_criteria, sum_of_logs
 from formulacv.models.families import Family, Response
 from formulacv.models.fit import Fit
@@ -35,6 +35,8 @@ class Trained:
     # The plain model that a search chose, whose own CV error flatters the search.
     winner: Terms | None = None
     separated: bool = False
+    # Which rows' predictions depend on the choice among collinear columns.
+    inestimable: Callable[[Rows], Any] = lambda rows: False
 
     @classmethod
     def of(cls, fit: Fit, *, searched: bool = False) -> "Trained":
@@ -42,9 +44,11 @@ class Trained:
             return fit.mean(fit.linear.predictor(fit.sample.frame, rows))
 
         separated = hasattr(fit, "scoring") and fit.scoring.outcome == "separated"
-        return cls(
-            fit, fit.linear.design, predict, lambda: fit.rank, fit.terms if searched else None, separated
+        winner, inestimable = (
+            fit.terms if searched else None,
+            partial(fit.linear.inestimable, fit.sample.frame),
         )
+        return cls(fit, fit.linear.design, predict, lambda: fit.rank, winner, separated, inestimable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +63,16 @@ class Task:
     scales: dict[str, Scale]
     # The stream as the caller passed it, from which inner folds are drawn afresh.
     stream: RRandom
+    # Whether a glm with separation gives its limiting predictions, as it always does in a fold.
+    limits: bool = False
+    # The rows of the whole comparison, of which the sample may be a part.
+    all_rows: Rows = field(default_factory=lambda: EVERY_ROW)
+
+    def by_rss(self, entries: Sequence["Entry"]) -> dict[int, Terms]:
+        """The entries that a sum of squares is enough to score, by position."""
+        squared = self.family.is_linear and self.measure in ("mse", "deviance")
+        plain = ((at, one.terms[0]) for at, one in enumerate(entries) if isinstance(one.candidate, Plain))
+        return {at: terms for at, terms in plain if squared and terms.left.key not in self.scales}
 
     def part(self, positions: Any) -> "Task":
         """The same task on some of the rows, with every term learned again from them."""
@@ -67,7 +81,9 @@ class Task:
     def fit(self, terms: Terms) -> Fit:
         """The plain `lm` or `glm` on this task's rows."""
         return (
-            fit_lm(terms, self.sample) if self.family.is_linear else fit_glm(terms, self.sample, self.family)
+            fit_lm(terms, self.sample)
+            if self.family.is_linear
+            else fit_glm(terms, self.sample, self.family, limits=self.limits)
         )
 
     @cached_property
@@ -82,7 +98,12 @@ class Task:
     def weights(self) -> Floats:
         return self.response.weights
 
-    @property
+    @cached_property
+    def _rounding(self) -> float:
+        """A sum of squares below this is rounding error, which must not decide between exact fits."""
+        return 1e-29 * float(self.weights @ self.y**2)
+
+    @cached_property
     def nobs(self) -> int:
         return int(np.count_nonzero(self.weights))
 
@@ -96,10 +117,13 @@ class Task:
 
     def losses(self, predicted: Floats, positions: Rows, measure: str | None = None) -> Floats:
         measure, y = measure or self.measure, self.y[positions]
+        distribution = self.family.distribution
         with np.errstate(all="ignore"):
-            if measure == "deviance" and self.family.distribution in ("Gamma", "inverse.gaussian"):
-                return self.family.unit_deviance(y, predicted)
-            return row_loss(measure, self.family.distribution, y, predicted)
+            if measure != "deviance" or distribution in ("gaussian", "binomial"):
+                return row_loss(measure, distribution, y, predicted)
+            # A mean outside the family's range makes the data impossible.
+            possible = (predicted > 0) | ((predicted == 0) & (y == 0))
+            return np.where(possible, self.family.unit_deviance(y, np.maximum(predicted, 1e-300)), np.inf)
 
     def mean_loss(self, predicted: Floats, positions: Rows, measure: str | None = None) -> float:
         """The loss of predictions for `positions`; NaN if those have no weight."""
@@ -124,9 +148,8 @@ class Task:
             return information_criteria(log_lik, df + self.family.has_dispersion, self.nobs)
         if fitted is not None:
             rss = float(self.weights @ (self.sample.numeric_response(terms.left) - fitted) ** 2)
-        log_lik = gaussian_log_lik(
-            0.0 if df >= self.nobs else rss, self.nobs, sum_of_logs(self.sample.weights)
-        )
+        exact = df >= self.nobs or (terms.left.key not in self.scales and rss <= self._rounding)
+        log_lik = gaussian_log_lik(0.0 if exact else rss, self.nobs, sum_of_logs(self.sample.weights))
         if scale := self.scales.get(terms.left.key):
             log_lik += scale.log_jacobian(self.y[self.weights > 0])
         return information_criteria(log_lik, df + 1, self.nobs)

@@ -30,8 +30,8 @@ def constant(expression: str) -> list[Any]:
 def model_matrix(formula: str, data: Any = None) -> pd.DataFrame:
     """A formula's design matrix: R's columns, in R's order, under R's names.
 
-    Rows with a missing value are left out, and the others keep the data's labels. Levels that no
-    remaining row has are dropped, as in `lm`.
+    Rows with a missing value are left out, and the others keep the data's labels. A factor's unused
+    levels keep their columns, as in R and unlike in `lm`, so that parts of one data set match.
 
     R: ``model.matrix(formula, data)``
 
@@ -45,6 +45,6 @@ def model_matrix(formula: str, data: Any = None) -> pd.DataFrame:
     terms = expand(parsed, table.columns)
     frame = Frame(captured(table, parsed.sides, caller_scope()))
     rows = usable_rows(frame, list(terms.variables), terms.predictors)
-    design = make_design(terms, frame, rows)
+    design = make_design(terms, frame, rows, keep_levels=True)
     index = frame.table.data.index[rows]
     return pd.DataFrame(design.matrix(frame, rows), index=index, columns=design.names, copy=False)

@@ -59,8 +59,10 @@ def call(
         return result
     if len(result) != seen.n:
         return bound(*map(seen, columns))
-    halves = [slice(seen.n // 2), slice(seen.n // 2, None)] if seen.n > 1 else []
-    if all(_gives(bound, [take(column, half) for column in columns], take(result, half)) for half in halves):
+    # Halves show a mean or a lag. Single rows show a minimum too, which both halves may well hold.
+    trials = [slice(seen.n // 2), slice(seen.n // 2, None)] if seen.n > 1 else []
+    trials += [slice(at, at + 1) for at in range(0, seen.n, seen.n // 7 + 1)]
+    if all(_gives(bound, [take(column, rows) for column in columns], take(result, rows)) for rows in trials):
         return Frozen(bound, *columns)
     seen.looked = True
     return Frozen(AcrossRows(function, tuple(labels), fixed, places), *columns)
@@ -72,7 +74,7 @@ def _gives(bound: RowByRow, columns: list[Value], expected: Value) -> bool:
     except FormulaCVError:
         return False
     if a.shape != b.shape or a.dtype != b.dtype:
-        return False
+        return bool(a.shape == b.shape and pd.isna(a).all() and pd.isna(b).all())
     return bool((a == b).all() if a.dtype == object else np.allclose(a, b, 1e-12, 0, equal_nan=True))
 
 

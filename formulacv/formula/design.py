@@ -128,13 +128,15 @@ def crossed(columns: Sequence[Sequence]) -> list[tuple]:
     return [combination[::-1] for combination in product(*reversed(columns))]
 
 
-def make_design(terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False) -> Design:
+def make_design(
+    terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False, keep_levels: bool = False
+) -> Design:
     """Code the terms for the levels that `rows` have. In a fold, a factor left with one level drops out."""
     parts: dict[tuple[str, bool], Numeric | Coded] = {}
 
     def part(node: Node, full: bool) -> Numeric | Coded:
         if (node.key, full) not in parts:
-            parts[node.key, full] = _part(node, frame, rows, full, in_fold)
+            parts[node.key, full] = _part(node, frame, rows, full, in_fold, keep_levels)
         return parts[node.key, full]
 
     blocks: list[tuple[Numeric | Coded, ...]] = [()] * terms.intercept
@@ -158,7 +160,9 @@ def make_design(terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False
     return Design(terms, tuple(blocks))
 
 
-def _part(node: Node, frame: Frame, rows: Rows, full: bool, in_fold: bool) -> Numeric | Coded:
+def _part(
+    node: Node, frame: Frame, rows: Rows, full: bool, in_fold: bool, keep_levels: bool
+) -> Numeric | Coded:
     value = frame[node]
     if not isinstance(value, Factor | Logical):
         several = isinstance(value, Matrix) and len(value.suffixes) > 1
@@ -166,7 +170,7 @@ def _part(node: Node, frame: Frame, rows: Rows, full: bool, in_fold: bool) -> Nu
     factor = categories(value)
     counts = factor.counts(rows)
     # A logical keeps both of its levels, as in R.
-    used = (counts > 0) | isinstance(value, Logical)
+    used = (counts > 0) | (isinstance(value, Logical) or (keep_levels and not factor.text))
     levels = factor.levels if used.all() else tuple(compress(factor.levels, used))
     if len(levels) < 2 and not in_fold:
         raise node.error(

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import FormulaCVError
+from formulacv.errors import DataError, FormulaCVError, listed
 from formulacv.formula import callers
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
-from formulacv.formula.functions.factors import CONTRASTS
+from formulacv.formula.functions.factors import CONTRASTS, recoded
+from formulacv.formula.functions.operators import read
 from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.storage import to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table
-from formulacv.formula.values import EVERY_ROW, Contrast, Rows, Value
+from formulacv.formula.values import EVERY_ROW, Contrast, Factor, Rows, Value, missing, take
 
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "np.inf": math.inf, "np.nan": math.nan}
 
@@ -30,6 +31,9 @@ class _Learned:
     places: tuple[int, ...] = ()
     # Whether it came from the rows, and so must be learned again in each training fold.
     from_rows: bool = False
+
+
+_NUMBERS = _Learned(np.empty(0))
 
 
 class Frame:
@@ -144,7 +148,13 @@ class Frame:
         if node.kind == "member" and not self._replaying:
             raise node.args[0].error(f"no data frame named {node.args[0].text!r} to take {name!r} from.")
         if name in self.table:
-            return _placed(node, self.table.value, name, about=f"column {name!r}: ")
+            value, key = _placed(node, self.table.value, name, about=f"column {name!r}: "), f"type of {name}"
+            if not self._replaying:
+                plain = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
+                self._learned[key] = _NUMBERS if plain else _Learned(take(value, np.empty(0, np.intp)))
+            elif key in self._learned:
+                return _placed(node, _like, self._learned[key].constant, value)
+            return value
         if name in _CONSTANTS:
             value = to_value(_CONSTANTS[name])
             self._learned[node.key] = _Learned(value)
@@ -203,6 +213,25 @@ class Frame:
         if isinstance(value, Contrast) and not takes_contrast:
             raise arg.error("a contrast can only be the second argument of C().")
         return value
+
+
+def _like(old: Value, new: Value) -> Value:
+    """A new column as the type that the fit had: "high" is a level again, and "2020-01-31" a date."""
+    if isinstance(old, Factor) and not old.text:
+        found = recoded(old.levels, old.levels, old.ordered, False, new)
+        if (
+            old.ordered
+            and (strange := found.levels[len(old.levels) :])
+            and found.counts()[len(old.levels) :].any()
+        ):
+            raise DataError(f"the fit never saw the levels {listed(strange)}, so their order is unknown.")
+        return found
+    if isinstance(old, np.ndarray) and isinstance(new, Factor) and old.dtype.kind != "m":
+        values = read(new, dates=old.dtype.kind == "M")
+        if (unread := np.isnan(values) & ~missing(new)).any():
+            raise DataError(f"it was numbers in the fit, but holds {new.labels()[unread][0]!r} here.")
+        return values if old.dtype.kind != "M" else (values * 86400e6).round().astype("datetime64[us]")
+    return new
 
 
 def _placed(node: Node, function: Callable[..., Any], *args: Any, about: str = "") -> Any:

@@ -60,6 +60,7 @@ def _product(node: Node, frame: Frame, bases: dict[str, Node]) -> tuple[float, d
     if not _per_row(node, frame):
         return numbers(frame[node])[0], {}
     signs = node.value if node.kind == "chain" else ()
+    signs = ("^",) if node.function.endswith(".power") and node.labels == (None, None) else signs
     with np.errstate(all="ignore"):
         if signs == ("^",) and not _per_row(node.args[1], frame):
             exponent = numbers(frame[node.args[1]])[0]

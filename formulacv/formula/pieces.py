@@ -48,7 +48,7 @@ _TRIAL_ROWS = 1024
 _BY_SUMS = {"mean", "sd", "var", "sum", "scale", "poly", "polym"}
 _BY_EXTREMES = {"min", "max", "range", "cut", "bs", "ns"}
 _BY_LEVELS = {"factor", "ordered", "relevel", "C"}
-_BY_CODES = {"as.numeric", "as.double", "as.integer"}
+_BY_CODES = {"as.numeric", "as.double", "as.integer", "unclass"}
 _SUMMARIES = {"mean", "sd", "var", "sum", "min", "max", "range"}
 
 
@@ -111,8 +111,10 @@ class StandIn(Frame):
             if node.value not in self.table.functions:
                 self[node]
             return True
-        if name in ("median", "quantile"):
+        if name in ("median", "quantile", "IQR"):
             raise _refusal(node, "needs the rows in order", "Work it out first, and write the number.")
+        if getattr(builtin(node.function), "sees", False) and name not in _BY_SUMS | _BY_EXTREMES | {"cbind"}:
+            raise _refusal(node, "looks across the rows", "Make the column first.")
         if name in ("c", "rep"):
             raise _refusal(node, "joins whole columns", "Make the column first.")
         given = _arguments(node)

@@ -14,6 +14,7 @@ from itertools import product
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.formula.design import Block, Design, Layout, crossed
 from formulacv.formula.frame import Frame
@@ -69,18 +70,28 @@ class Basis:
     to_design: Floats | None = None
     # The rounding error that the working columns inherit from the data, relative to their size.
     noise: float = 0.0
+    # For each column of decimals that was moved towards zero, how many times shorter that left it.
+    shortened: Floats | float = 1.0
 
     @property
     def in_order(self) -> bool:
         """Whether every leading set of columns has the span that it has in the design."""
-        return self.to_design is None or not np.tril(self.to_design, -1).any()
+        return not self.reordered.any()
+
+    @property
+    def reordered(self) -> NDArray[np.bool_]:
+        """The columns that lean on later ones, and those later ones."""
+        if self.to_design is None:
+            return np.zeros(self.layout.width, bool)
+        below = np.tril(self.to_design, -1) != 0
+        return below.any(axis=0) | below.any(axis=1)
 
 
 def stable_basis(design: Design, frame: Frame, rows: Rows, *, in_order: bool = False) -> Basis:
     """The basis to fit in. With `in_order`, a column may lean only on the columns before it."""
     search = _Search(design, frame, rows, {}, in_order=in_order, span_only=False)
     return (
-        Basis(Layout(search.blocks), search.to_design(), search.noise)
+        Basis(Layout(search.blocks), search.to_design(), search.noise, search.shortened)
         if search.swaps
         else Basis(design.layout)
     )
@@ -104,7 +115,7 @@ def shared_span(design: Design, frame: Frame, rows: Rows, known: dict[str, Newto
     return (
         None
         if any(map(frame.learns, design.terms.offsets))
-        else Basis(Layout(search.blocks), None, search.noise)
+        else Basis(Layout(search.blocks), None, search.noise, search.shortened)
     )
 
 
@@ -121,7 +132,8 @@ class _Search:
         self.design, self.in_order = design, in_order
         self.blocks: list[Block] = list(design.blocks)
         self.swaps: dict[int, dict[str, Newton]] = {}
-        self.noise = 0.0
+        self.noise, self.shortened = 0.0, np.ones(design.width)
+        self._decimal: set[str] = set()
         numeric = dict.fromkeys(
             part for block in design.blocks for part in block if isinstance(part, Numeric)
         )
@@ -138,6 +150,8 @@ class _Search:
                 if base not in known or len(known[base].scales) < degree:
                     known[base] = newton(numbers(take(frame[node], rows)), degree)
                 needy[base] = known[base]
+                if _is_far(known[base]) and (numbers(take(frame[node], rows)) % 1).any():
+                    self._decimal.add(base)
         for at in range(len(design.blocks)) if needy else ():
             self._swap(at, needy)
 
@@ -160,6 +174,10 @@ class _Search:
         if not swapped:
             return
         self.swaps[at] = swapped
+        for base in self._decimal & swapped.keys():
+            columns = range(self.starts[at], self.starts[at + 1])
+            linear = [column for column in columns if self.columns[column][1].get(base) == 1]
+            self.shortened[linear] *= 2 * abs(swapped[base].knots[0]) / swapped[base].scales[0]
         parts = list(self.blocks[at])
         for place, part in enumerate(block):
             written = self.read.get(part)
@@ -264,6 +282,10 @@ def _lower_powers(powers: dict[str, int], bases: list[str]) -> list[tuple[tuple[
         (degrees, frozenset([*fixed, *(pair for pair in zip(bases, degrees) if pair[1])]))
         for degrees in product(*(range(powers.get(base, 0) + 1) for base in bases))
     ]
+
+
+def _is_far(basis: Newton) -> bool:
+    return abs(basis.knots[0]) > _FAR * basis.scales[0]
 
 
 def _far_from_zero(frame: Frame, node: Node, rows: Rows) -> bool:

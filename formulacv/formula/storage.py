@@ -1,6 +1,8 @@
 """Turns frames and columns of any storage type into values, so that storage never changes an answer."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from formulacv.formula.values import (
     text,
 )
 
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_NUMERIC = {"integer", "floating", "decimal", "empty"}
 
 
 def is_frame(item: Any) -> bool:
@@ -53,7 +55,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     if library == "polars" and hasattr(data, "get_columns"):
         return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return data.to_pandas()
+        return data.to_pandas(types_mapper=pd.ArrowDtype)
     if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
         try:
             return pd.DataFrame(dict(data) if isinstance(data, Mapping) else data)
@@ -65,7 +67,9 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def _from_polars(column: Any) -> Any:
-    values = column.to_numpy()
+    values = (
+        column.dt.replace_time_zone(None) if getattr(column.dtype, "time_zone", None) else column
+    ).to_numpy()
     if type(column.dtype).__name__ == "Enum":
         return pd.Categorical(values, categories=column.dtype.categories.to_list())
     return values if values.ndim == 1 else list(values)
@@ -114,6 +118,13 @@ def _from_series(column: pd.Series) -> Value:
     if isinstance(dtype, pd.SparseDtype):
         return _from_series(column.sparse.to_dense())
     kind = infer_dtype(column)
+    if kind.startswith("mixed"):
+        present = column.dropna()
+        kind = (
+            "floating" if all(isinstance(item, Real | Decimal) for item in present) else infer_dtype(present)
+        )
+        kind = "boolean" if infer_dtype(present) == "boolean" else kind
+        column = column.where(column.notna(), None)
     if kind == "string":
         return text(column)
     if kind == "boolean":
@@ -123,12 +134,16 @@ def _from_series(column: pd.Series) -> Value:
     if kind in _NUMERIC or kind == "integer-na" or column.isna().all():
         return column.to_numpy(np.float32 if str(dtype) == "Float32" else float, na_value=np.nan)
     if kind in ("date", "datetime", "datetime64"):
-        return _from_series(pd.to_datetime(column, utc=True))
+        return _from_series(pd.to_datetime(column.map(_local, na_action="ignore")))
     if kind in ("timedelta", "timedelta64"):
         return _from_series(pd.to_timedelta(column))
     if kind == "complex" or (not all(map(pd.api.types.is_scalar, column)) and kind != "interval"):
         raise DataError(f"its values are {kind} objects, not real numbers, text, dates or logicals.")
     return text(column.map(str, na_action="ignore").astype(object))
+
+
+def _local(moment: Any) -> Any:
+    return moment.replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
 
 
 def _category_labels(levels: pd.Index) -> list[str]:

@@ -16,6 +16,8 @@ from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
 
+_OF_FITS = {"fitted": "fitted", "fitted.values": "fitted", "resid": "residuals", "residuals": "residuals"}
+
 
 def caller_scope() -> Scope:
     """The variables visible where the user called us."""
@@ -113,7 +115,9 @@ class Table:
         table.__dict__ = self.__dict__ | {"outside": dict(self.outside), "functions": dict(self.functions)}
         found = {}
         for node in (inner for outer in nodes for inner in outer.walk()):
-            if node.kind == "call" and node.value not in self.functions and not is_builtin(node.function):
+            if node.key not in self.outside and (method := _of_fit(node, scope)):
+                found[node.key] = node, method()
+            elif node.kind == "call" and node.value not in self.functions and not is_builtin(node.function):
                 if callable(function := _attribute(scope, node.value)):
                     table.functions[node.value] = Pickled(function)
             elif node.key in self.outside or node.key in found:
@@ -175,6 +179,14 @@ def _attribute(scope: Scope, name: str) -> Any:
     for part in rest:
         item = None if part.startswith("_") else getattr(item, part, None)
     return item
+
+
+def _of_fit(node: Node, scope: Scope) -> Any:
+    """The method behind `resid(fit)` or `fit$fitted.values`, as in a RESET or Breusch-Pagan regression."""
+    if node.kind not in ("call", "member") or node.value not in _OF_FITS or len(node.args) != 1:
+        return None
+    fit = scope.get(node.args[0].value) if node.args[0].kind == "name" else None
+    return getattr(fit, _OF_FITS[node.value]) if hasattr(type(fit), "hatvalues") else None
 
 
 def _column_of(node: Node, frame: Table) -> pd.Series:

@@ -26,6 +26,7 @@ class Terms:
     # Everything mentioned, removed variables too, since their missing values still drop rows.
     variables: tuple[Node, ...]
     text: str
+    dotted: bool = False
 
     @property
     def left(self) -> Node:
@@ -76,6 +77,7 @@ def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
         tuple(variables[at] for at in sorted(offsets)),
         variables,
         formula.text,
+        algebra.dotted,
     )
 
 
@@ -105,7 +107,7 @@ class _Algebra:
         self.dot = dot
         self.variables: list[Node] = []
         self.places: dict[str, int] = {}
-        self.intercept = True
+        self.intercept, self.dotted = True, False
         self.products = 0
 
     def variable(self, node: Node) -> _TermSet:
@@ -127,6 +129,7 @@ class _Algebra:
             if not self.dot:
                 raise node.error("the dot stands for the data's other columns, and there are none.")
             self.check(len(self.dot), node)
+            self.dotted = True
             names = (Node("name", name, (), (), node.source, node.start, node.end) for name in self.dot)
             return {term: None for name in names for term in self.variable(name)}
         if node.kind == "unary" and node.value in "+-":

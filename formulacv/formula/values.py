@@ -4,6 +4,7 @@ Numbers are one-dimensional arrays in their own storage type, NaN or NaT when mi
 array of length one, as in R.
 """
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -60,7 +61,10 @@ class Factor:
         if levels == self.levels:
             return self.codes[rows]
         place = {level: at for at, level in enumerate(levels)}
-        return np.array([*(place.get(level, unknown) for level in self.levels), -1])[self.codes[rows]]
+        if not place.keys() >= set(self.levels):
+            place = {_in_full(level): at for level, at in place.items()} | place
+        found = (place.get(level, place.get(_in_full(level), unknown)) for level in self.levels)
+        return np.array([*found, -1])[self.codes[rows]]
 
     def counts(self, rows: Rows = EVERY_ROW) -> NDArray[np.intp]:
         return np.bincount(np.add(self.codes[rows], 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
@@ -92,6 +96,11 @@ class Matrix:
 
 
 Value = NDArray[Any] | Logical | Factor | Matrix
+
+
+def _in_full(label: str) -> str:
+    """R labels 100000 as such if it is an integer and as 1e+05 if not, but it is one level."""
+    return f"{float(label):.0f}" if "e+" in label and re.fullmatch(r"-?\d(\.\d+)?e\+\d\d", label) else label
 
 
 def side_by_side(*columns: Floats) -> Floats:

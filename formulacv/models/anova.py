@@ -35,7 +35,9 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
         )
     first, largest = fits[0], min(fits, key=lambda fit: fit.df_residual)
     if test is not None:
-        check_choice("test", test, ["F", "Chisq", "LRT"] if isinstance(first, GlmFit) else ["F"])
+        check_choice(
+            "test", test, ["F", "Chisq", "LRT"] if isinstance(first, GlmFit) or len(fits) > 1 else ["F"]
+        )
     for fit in fits[1:]:
         _check_comparable(first, fit)
     if len(fits) == 1 and not isinstance(first, GlmFit):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, listed
+from formulacv.errors import ArgumentError, FitError, listed
 from formulacv.formula.values import Factor, numbers, take
 
 if TYPE_CHECKING:
@@ -29,6 +29,11 @@ def to_statsmodels(fit: "Fit") -> Any:
     weights = None if weights is None else weights[counted]
     root = fit.linear.as_written(fit.linear.whitener)[kept]
     estimates, unscaled, constant = fit.coef().to_numpy()[kept], root @ root.T, fit.terms.intercept
+    if np.abs(x @ estimates + offset - fit.eta[counted]).max() > 1e-6 * np.abs(fit.eta).max():
+        raise FitError(
+            "statsmodels would lose its digits when it multiplies out these raw powers. "
+            "Use poly() without raw, or centre the variable."
+        )
     if hasattr(fit, "family"):
         model = generalised.GLM(y, x, fit.family.statsmodels, offset, var_weights=weights, hasconst=constant)
         model.df_model, model.df_resid, model.scaletype = fit.rank - constant, fit.df_residual, fit.dispersion

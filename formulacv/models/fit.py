@@ -1,6 +1,7 @@
 """What lm and glm fits share: coefficients, their uncertainty, influence and prediction."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_choice, check_fraction, warn
+from formulacv.errors import ArgumentError, FitError, FormulaCVError, check_choice, check_fraction, warn
 from formulacv.formula.frame import Frame
-from formulacv.formula.parser import parse_formula
+from formulacv.formula.parser import Formula, parse_expression, parse_formula
 from formulacv.formula.terms import Terms, updated
 from formulacv.formula.values import Floats, Rows
 from formulacv.models import exports
@@ -39,8 +40,8 @@ class Fit(ABC):
 
     @property
     def formula(self) -> str:
-        """The formula, as R prints it."""
-        return self.terms.text
+        """The formula as R prints it, with any dot written out. R: ``formula(fit)``."""
+        return self.terms.formula().text if self.terms.dotted else self.terms.text
 
     @property
     def rank(self) -> int:
@@ -64,7 +65,7 @@ class Fit(ABC):
         """The coefficients' covariance matrix. R: ``vcov(fit)``, or the sandwich of `robust`."""
         root, names = self.linear.as_written(self.linear.whitener), self.linear.design.names
         matrix = root @ self.effect_covariance @ root.T
-        matrix[self.linear.solution.aliased] = np.nan
+        matrix[self.linear.undefined] = np.nan
         return pd.DataFrame((matrix + matrix.T) / 2, index=names, columns=names)
 
     def se(self) -> pd.Series:
@@ -120,6 +121,8 @@ class Fit(ABC):
     ) -> Self:
         """Refit with changes. A dot stands for that side of the old formula. The covariance is the plain one.
 
+        A fit from a comparison, a validation or a resample keeps to its rows, unless you pass `data`.
+
         R: ``update(fit, . ~ . + x)``
 
         >>> from formulacv import lm, load_data
@@ -127,14 +130,23 @@ class Fit(ABC):
         'log(mpg) ~ weight + year'
         """
         change = parse_formula(formula)
-        names = [node.value for side in change.sides for node in side.walk() if node.kind in ("name", "call")]
+        # Whatever the changes name is read from the caller anew.
+        written = [*change.sides]
+        for text in (weights, subset):
+            # A column's name need not be an expression, and any other fault is reported by the refit.
+            with suppress(FormulaCVError):
+                written += [parse_expression(text)] if isinstance(text, str) else []
+        nodes = [node for outer in written for node in outer.walk()]
+        stale = [*(node.key for node in nodes), *(node.value for node in nodes if node.function)]
         weights, subset = (
             old if new is _UNCHANGED else new for old, new in zip(self.sample.given, [weights, subset])
         )
-        table = self.sample.frame.table.renewed(data, names)
-        (terms,), sample = gather(
-            [updated(self.terms, change).formula()], table, weights=weights, subset=subset
-        )
+        return self._updated(updated(self.terms, change).formula(), stale, data, weights, subset)
+
+    def _updated(self, formula: Formula, stale: list[str], data: Any, weights: Any, subset: Any) -> Self:
+        table = self.sample.frame.table.renewed(data, stale)
+        within = self.sample if self.sample.pinned and data is None else None
+        (terms,), sample = gather([formula], table, weights=weights, subset=subset, within=within)
         return self.refit(terms, sample)
 
     def plot(self, axes: Any = None) -> Any:
@@ -146,12 +158,12 @@ class Fit(ABC):
             frame = frame[self.sample.weights > 0]
         return diagnostics(frame, rank=self.rank, axes=axes)
 
-    def plot_fit(self, x: str | None = None, *, ax: Any = None) -> Any:
+    def plot_fit(self, x: str | None = None, ax: Any = None) -> Any:
         """The fitted curve over the data, against column `x`; returns the axes.
 
         `x` may be left out if the formula has only one. Any others are held at their median or commonest value.
         """
-        return exports.plot_curves({self.formula: self}, x, ax)
+        return exports.plot_curves({self.terms.text: self}, x, ax)
 
     def to_statsmodels(self) -> Any:
         """The same fit, with the same covariance, as a statsmodels result. Aliased columns are left out."""
@@ -261,7 +273,7 @@ class Fit(ABC):
         root = self.linear.as_written(self.linear.whitener)
         # Scaled, so that a column in tiny units does not overflow when squared.
         unit = np.abs(root).max(axis=1, initial=np.finfo(float).tiny)
-        return np.where(self.linear.solution.aliased, np.nan, unit * self._spread_of(root / unit[:, None]))
+        return np.where(self.linear.undefined, np.nan, unit * self._spread_of(root / unit[:, None]))
 
     @cached_property
     def _names(self) -> pd.Index:
@@ -312,14 +324,9 @@ class Fit(ABC):
         return values, index
 
     def _check_estimable(self, frame: Frame, rows: Rows) -> None:
-        if self.rank == self.linear.design.width:
-            return
-        null = self.linear.solution.null_space()
-
-        def breaks(z: Floats) -> Any:
-            return (np.abs(z @ null) > 1e-6 * (np.abs(z) @ np.abs(null) + 1e-6)).any(axis=1)
-
-        if count := int(self.linear.by_row(breaks, frame, rows).sum()):
+        if count := int(self.linear.inestimable(frame, rows).sum()):
+            if self.linear.strict:
+                raise FitError("this resample lacks a level that these predictions need.")
             warn(
                 f"{count} of the new rows break a collinearity that the fit's rows have, so their "
                 "predictions depend on which column was dropped. They take its coefficient as 0, as in R."
@@ -331,7 +338,7 @@ class Fit(ABC):
             for name, given in zip(["subset", "weights"], self.sample.given[::-1])
             if given is not None
         )
-        return f"{function}({', '.join([f'formula = {self.formula}', *options, *named])})"
+        return f"{function}({', '.join([f'formula = {self.terms.text}', *options, *named])})"
 
     def _notes(self) -> list[str]:
         return [f"Standard errors: {self.covariance.label}"] if self.covariance else []

@@ -32,6 +32,7 @@ def glm(
     link: str | None = None,
     weights: Any = None,
     subset: Any = None,
+    offset: Any = None,
 ) -> "GlmFit":
     """Fit a generalised linear model, to full convergence.
 
@@ -40,7 +41,7 @@ def glm(
     is 0/1, a logical, a factor, a share (with trials as `weights`) or ``cbind(successes, failures)``.
     If the estimates do not exist (separation) or are not reached, that is an error.
 
-    R: ``glm(formula, family, data, weights, subset)``
+    R: ``glm(formula, family, data, weights, subset, offset)``
 
     >>> from formulacv import glm, load_data
     >>> fit = glm("I(mpg > 25) ~ weight", load_data("auto"), family="binomial")
@@ -48,13 +49,13 @@ def glm(
     [9.7041, -0.0037]
     """
     chosen = make_family(family, link)
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset)
+    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=offset)
     return fit_glm(terms, sample, chosen)
 
 
 @serial_blas()
-def fit_glm(terms: Terms, sample: Sample, family: Family) -> "GlmFit":
-    """In a fold, a separated fit is kept, since its predictions have a limit although its coefficients do not."""
+def fit_glm(terms: Terms, sample: Sample, family: Family, *, limits: bool = False) -> "GlmFit":
+    """In a fold, or with `limits`, a separated fit is kept: its predictions have a limit, if not its slopes."""
     response, design = family.response(terms.left, sample), sample.design(terms)
     weighted = (
         sample
@@ -70,7 +71,7 @@ def fit_glm(terms: Terms, sample: Sample, family: Family) -> "GlmFit":
             f"{terms.text} did not converge in {found.iterations} steps. The best fit may lie on the edge of what "
             f"the {family.link} link allows; try the family's usual link, or fewer terms."
         )
-    if found.direction is not None and not sample.in_fold:
+    if found.direction is not None and not (limits or sample.in_fold):
         raise FitError(_separation(plain, sample, found.direction))
     # Rotate so that the columns are orthonormal under the final working weights.
     root, before = found.root, plain.solution
@@ -86,6 +87,13 @@ def _separation(plain: Linear, sample: Sample, direction: Floats) -> str:
     pull = np.nan_to_num(np.abs(plain.as_written(plain.whitener @ direction)) * reach)
     names = [design.names[at] for at in np.argsort(-pull) if pull[at] > 1e-3 * pull.max()]
     blamed = [name for name in names if name != "(Intercept)"]
+    # If the rows that run off are just those of some levels, name them: one may be the baseline.
+    move = np.abs(plain.by_row(lambda z: plain.whitened(z) @ direction, sample.frame, sample.rows))
+    runs = move > 1e-5 * move.max()
+    for factor in design.factors if not runs.all() else ():
+        codes = factor.codes(sample.frame, sample.rows)
+        if not np.isin(codes[~runs], codes[runs]).any():
+            blamed = [f"{factor.node.text} = {factor.levels[at]}" for at in np.unique(codes[runs])]
     if not blamed:
         return f"the response {design.terms.response} has only one value, so there is separation and no estimate."
     return (

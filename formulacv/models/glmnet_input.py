@@ -71,24 +71,17 @@ def problem_of(terms: Terms, sample: Sample, family: str, design: Design | None 
         terms=design.column_terms[first:],
         intercept=terms.intercept,
         offset=design.offset(sample.frame, sample.rows),
-        # A frame applied to no data keeps what the terms learned, and none of the rows.
-        reader=_FormulaReader(design, layout, sample.frame.applied_to(None)),
+        reader=FormulaReader(design, layout, sample),
         dropped=sample.dropped,
         **_response(terms.left.text, response, family, sample.weights),
     )
 
 
-def with_offset(formula: str, offset: str, table: Table) -> str:
-    """As a term, an offset is checked like any other, and predict reads it from the new data."""
-    return f"{formula} + offset({f'`{offset}`' if offset in table else offset})"
-
-
 def _from_formula(
     formula: Any, data: Any, family: str, weights: Any, offset: Any, subset: Any
 ) -> tuple[Problem, Lookup]:
-    if isinstance(offset, str) and isinstance(formula, str):
-        formula, offset = with_offset(formula, offset, Table(data)), None
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset)
+    named, offset = (offset, None) if isinstance(offset, str) else (None, offset)
+    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=named)
     problem = problem_of(terms, sample, family)
     if offset is not None:
         given = _numbers("offset", to_value(sample.vector("offset", offset)))
@@ -113,15 +106,15 @@ def response_fault(y: Floats, weights: Floats, family: str, classes: Sequence[An
 
 
 @dataclass(frozen=True, eq=False)
-class _FormulaReader:
+class FormulaReader:
     """New data for a fit on a formula. An incomplete row is all NaN."""
 
     design: Design
     layout: Layout
-    frame: Frame
+    sample: Sample
 
     def read(self, new: Any) -> tuple[Any, Floats | None, Any]:
-        frame, rows = new_rows(self.design, self.frame, new)
+        frame, rows = new_rows(self.design, self.sample.frame, new)
         complete = np.zeros(len(frame), bool)
         complete[rows] = True
 

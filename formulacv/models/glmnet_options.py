@@ -1,7 +1,7 @@
 """glmnet's options as users give them: checked at once, and later matched to the columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from formulacv.solvers.elnet import FAMILIES, Settings
 from formulacv.solvers.elnet_state import Floats
 
 MOST_LAMBDAS = 10_000
+_DEFAULTS = {"penalty_factor": 1.0, "lower_limits": -np.inf, "upper_limits": np.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +69,22 @@ class Options:
                     "lambda_. Leave them out, or leave out lambda_."
                 )
 
+    @property
+    def by_column(self) -> list[str]:
+        """The options that were given a value for each column."""
+        return [name for name in _DEFAULTS if not isinstance(getattr(self, name), Real | None)]
+
+    def narrowed(self, names: Sequence[str], terms: Sequence[str], kept: Sequence[str]) -> "Options":
+        """Options given for the columns `names`, for a fit that has only `kept`."""
+        places = {name: at for at, name in enumerate(names)}
+        # As many columns are the same ones, although the labels of learned bins may differ.
+        at = range(len(names)) if len(kept) == len(names) else [places[name] for name in kept]
+        given = {name: _by_column(name, getattr(self, name), names, terms)[at] for name in self.by_column}
+        return replace(self, **given)  # type: ignore[arg-type]
+
     def settings(self, names: Sequence[str], terms: Sequence[str] = (), intercept: bool = True) -> Settings:
         """The solver's settings for columns called `names`, from `terms`; `intercept` is the default."""
-        factor = _by_column("penalty_factor", self.penalty_factor, 1.0, names, terms)
-        lower = _by_column("lower_limits", self.lower_limits, -np.inf, names, terms)
-        upper = _by_column("upper_limits", self.upper_limits, np.inf, names, terms)
+        factor, lower, upper = (_by_column(name, getattr(self, name), names, terms) for name in _DEFAULTS)
         for name, values, side, rule in [
             ("penalty_factor", factor, 1, "0 or more"),
             ("lower_limits", lower, -1, "0 or less, since the path starts at 0"),
@@ -122,8 +134,9 @@ def _numbers(name: str, value: Any) -> Floats:
     return values
 
 
-def _by_column(name: str, value: Any, default: float, names: Sequence[str], terms: Sequence[str]) -> Floats:
+def _by_column(name: str, value: Any, names: Sequence[str], terms: Sequence[str]) -> Floats:
     """A value for each column, from one number, a vector, or a dict by column or term."""
+    default = _DEFAULTS[name]
     if isinstance(value, pd.Series) and not pd.api.types.is_numeric_dtype(value.index):
         value = value.to_dict()
     if not isinstance(value, Mapping):

@@ -29,25 +29,27 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     """
     fit = check_fit("linear_hypothesis", fit)
     test = check_choice("test", test or ("Chisq" if hasattr(fit, "family") else "F"), ["F", "Chisq"])
-    equations = [hypotheses] if isinstance(hypotheses, str) else list(hypotheses)
+    equations = list(hypotheses) if np.ndim(hypotheses) else [hypotheses]
     if not equations or not all(isinstance(equation, str) for equation in equations):
         raise ArgumentError("hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'].")
-    names, aliased = fit.linear.design.names, fit.linear.solution.aliased
-    rows = np.array([_restriction(equation, names) for equation in equations])
+    names, aliased = fit.linear.design.names, fit.linear.undefined
+    rows = np.array([_restriction(str(equation), names) for equation in equations])
     if (undefined := rows[:, :-1].any(axis=0) & aliased).any():
         raise FitError(
             f"{names[undefined.argmax()]} is collinear with other columns, so it cannot be tested."
         )
-    weights = rows[:, :-1][:, ~aliased]
-    if np.linalg.matrix_rank(weights) < len(equations):
+    if np.linalg.matrix_rank(rows[:, :-1]) < len(equations):
         raise ArgumentError(
             "the hypotheses repeat or contradict each other, or name no coefficient; drop one."
         )
-    combinations = weights @ fit.linear.as_written(fit.linear.whitener)[~aliased]
-    statistic, df = (
-        wald(fit, combinations, weights @ fit.coef().to_numpy()[~aliased] + rows[:, -1]),
-        len(rows),
-    )
+    # Restrictions on raw powers are nearly parallel. Made orthonormal in the stable basis, and only over the
+    # columns that they touch, they keep their digits.
+    linear, df = fit.linear, len(rows)
+    weights = rows[:, :-1] if linear.basis.to_design is None else rows[:, :-1] @ linear.basis.to_design
+    touched = weights.any(axis=0)
+    q, r = np.linalg.qr(weights[:, touched].T)
+    values = q.T @ linear.working[touched] + np.linalg.solve(r.T, rows[:, -1])
+    statistic = wald(fit, q.T @ linear.whitener[touched], values)
     if np.isnan(statistic):
         raise FitError(
             f"the covariance is singular for these {df} restrictions: there are too few clusters or residuals."
@@ -60,7 +62,7 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
 
 def wald(fit: Fit, combinations: Floats, values: Floats) -> float:
     """The F statistic for combinations of the fit's effects being zero; NaN if their covariance is singular."""
-    # Orthonormal combinations, since those of raw powers are nearly parallel.
+    # Orthonormal combinations, so that the covariance's rank does not depend on the columns' units.
     q, r = np.linalg.qr(combinations.T)
     values, covariance = np.linalg.solve(r.T, values), q.T @ fit.effect_covariance @ q
     if not np.isfinite(covariance).all() or np.linalg.matrix_rank(covariance, rtol=1e-12) < len(values):
@@ -72,10 +74,18 @@ def wald(fit: Fit, combinations: Floats, values: Floats) -> float:
 def _restriction(equation: str, names: list[str]) -> Floats:
     """The weights on the coefficients, then the constant, of "left - right = 0"."""
     # Names are not R expressions (`poly(x, 2)1`), so they are put in backticks before parsing.
-    places = {"".join(name.split()): at for at, name in reversed(list(enumerate(names)))}
-    spellings = (r"\s*".join(map(re.escape, name)) for name in sorted(places, key=len, reverse=True))
-    pattern = re.compile(rf"(?<![\w.])(?:{'|'.join(spellings)})(?![\w.:(])")
-    marked = pattern.sub(lambda found: f"`{places[''.join(found[0].split())]}`", equation)
+    squeezed = ["".join(name.split()) for name in names]
+    spellings = (r"\s*".join(map(re.escape, name)) for name in sorted(set(squeezed), key=len, reverse=True))
+
+    def place(found: re.Match[str]) -> str:
+        among, name = (names, found[0]) if found[0] in names else (squeezed, "".join(found[0].split()))
+        if among.count(name) > 1:
+            raise ArgumentError(
+                f"more than one coefficient is named {found[0]!r}; rename a column or a level."
+            )
+        return f"`{among.index(name)}`"
+
+    marked = re.sub(rf"(?<![\w.])(?:{'|'.join(spellings)})(?![\w.:(])", place, equation)
     sides = re.split("==?", re.sub(r"(?<=[\d.])\s+`", " * `", marked))
     try:
         if len(sides) > 2:

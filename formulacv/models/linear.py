@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.errors import DataError
 from formulacv.formula.design import Design, Layout
@@ -14,7 +15,7 @@ from formulacv.formula.stable import Basis, stable_basis
 from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
 from formulacv.models.sample import Sample, chunks
-from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, solve
+from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
 from formulacv.solvers.triangles import block_triangles
 from formulacv.threads import in_threads, serial_blas
 
@@ -31,6 +32,19 @@ class Linear:
     design: Design
     basis: Basis
     solution: Solution
+    # Whether collinearity leaves every column in it without an estimate, and not only the last.
+    strict: bool = False
+
+    @cached_property
+    def undefined(self) -> NDArray[np.bool_]:
+        """Which of the design's columns have no estimate."""
+        if not self.strict:
+            return self.solution.aliased
+        null, sizes = self.solution.null_space(), np.abs(self.solution.spread(np.eye(self.solution.rank)))
+        if self.basis.to_design is not None:
+            null, sizes = self.basis.to_design @ null, np.abs(self.basis.to_design) @ sizes
+        drift = np.abs(null) / np.where(self.solution.aliased, np.inf, sizes.sum(axis=1))[:, None]
+        return self.solution.aliased | (drift > 1e-7 * drift.max(axis=0, initial=0)).any(axis=1)
 
     @cached_property
     def working(self) -> Floats:
@@ -45,7 +59,7 @@ class Linear:
     def as_written(self, working: Floats) -> Floats:
         """Coefficients (or a matrix with a row for each) for the design's columns, NaN where aliased."""
         written = working.copy() if self.basis.to_design is None else self.basis.to_design @ working
-        written[self.solution.aliased] = np.nan
+        written[self.undefined] = np.nan
         return written
 
     def columns(self, frame: Frame, rows: Rows) -> Iterator[Floats]:
@@ -86,6 +100,17 @@ class Linear:
         """Each row's leverage, before it is multiplied by the row's weight."""
         return self.by_row(lambda z: np.square(self.whitened(z)).sum(axis=1), frame, rows)
 
+    def inestimable(self, frame: Frame, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows break a collinearity of the fit's, so that a dropped column decides their prediction."""
+        if self.solution.rank == self.solution.width:
+            return np.zeros(len(Sample(frame, rows, None)), bool)
+        null = self.solution.null_space()
+
+        def breaks(z: Floats) -> Any:
+            return (np.abs(z @ null) > 1e-6 * (np.abs(z) @ np.abs(null) + 1e-6)).any(axis=1)
+
+        return self.by_row(breaks, frame, rows) > 0
+
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         """The linear predictor, offset included."""
         values, offset = self.by_row(lambda z: z @ self.working, frame, rows), self.design.offset(frame, rows)
@@ -116,14 +141,21 @@ def solved(
     check_range(triangle, design)
     solution = solve(triangle, basis_tolerance(basis, tolerance))
     if solution.rank < design.width and not basis.in_order:
-        # Which of the collinear columns goes is decided by their order as written.
-        return solved(design, sample, factor, tolerance, True)
+        shares = np.abs(solution.null_space()) * np.maximum(lengths(triangle[:, :-1]), 1e-300)[:, None]
+        if (shares > 1e-6 * shares.max(axis=0))[basis.reordered].any():
+            # Which of the collinear columns goes is decided by their order as written.
+            return solved(design, sample, factor, tolerance, True)
     return Linear(design, basis, solution)
 
 
-def basis_tolerance(basis: Basis, tolerance: float = LM_TOLERANCE) -> float:
-    """Shifting a column magnifies its rounding error, which must not pass for information."""
-    return max(tolerance, 8 * basis.noise)
+def basis_tolerance(basis: Basis, tolerance: float = LM_TOLERANCE) -> Floats:
+    """Each column's tolerance. Shifting one magnifies its rounding error, which must not pass for information.
+
+    Decimals may have been rounded when they were stored. They keep R's tolerance on their length as written,
+    unless the other columns leave a thousandth of their spread, which is more than rounding would.
+    """
+    as_written = np.minimum(tolerance * np.broadcast_to(basis.shortened, basis.layout.width), 1e-3)
+    return np.maximum(as_written, max(tolerance, 8 * basis.noise))
 
 
 def weighted_rows(layout: Layout, sample: Sample, *responses: Floats) -> Callable[[Rows], Floats]:

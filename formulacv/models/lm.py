@@ -23,14 +23,16 @@ from formulacv.report.summary import lm_print, lm_summary
 from formulacv.report.tables import Printout
 
 
-def lm(formula: str, data: Any = None, *, weights: Any = None, subset: Any = None) -> "LinearFit":
+def lm(
+    formula: str, data: Any = None, *, weights: Any = None, subset: Any = None, offset: Any = None
+) -> "LinearFit":
     """Fit a linear model by least squares.
 
-    Names in the formula are the data's columns, or else the caller's variables. `weights` and `subset` are
-    each a column's name, an R expression or a vector. Rows with a missing value are dropped and counted.
-    `data` may be a Dask DataFrame, whose rows then stay on the workers.
+    Names in the formula are the data's columns, or else the caller's variables. `weights`, `subset` and
+    `offset` are each a column's name, an R expression or a vector. Rows with a missing value are dropped and
+    counted. `data` may be a Dask DataFrame, whose rows then stay on the workers.
 
-    R: ``lm(formula, data, subset, weights)``
+    R: ``lm(formula, data, subset, weights, offset)``
 
     >>> from formulacv import lm, load_data
     >>> fit = lm("mpg ~ horsepower", load_data("auto"))
@@ -42,8 +44,8 @@ def lm(formula: str, data: Any = None, *, weights: Any = None, subset: Any = Non
     if is_dask(data):
         from formulacv.models.lm_spread import lm_spread
 
-        return lm_spread(formula, data, weights, subset)
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset)
+        return lm_spread(formula, data, weights, subset, offset)
+    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=offset)
     return fit_lm(terms, sample)
 
 
@@ -64,6 +66,7 @@ class LinearFit(Fit):
         self,
         newdata: Any = None,
         *,
+        type: str = "response",
         interval: str | None = None,
         level: float = 0.95,
         se_fit: bool = False,
@@ -83,6 +86,7 @@ class LinearFit(Fit):
              fit    lwr    upr
         0  24.47  14.81  34.12
         """
+        check_choice("type", type, ["response", "link"])
         kind = check_choice("interval", interval or "none", ["none", "confidence", "prediction"])
         if weights is not None and kind != "prediction":
             raise ArgumentError("weights only matter to interval='prediction'.")

@@ -9,12 +9,10 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.design import Design, Layout
-from formulacv.formula.parser import parse_formula
 from formulacv.formula.table import Table
-from formulacv.formula.terms import Terms, updated
+from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
 from formulacv.models.criteria import gaussian_log_lik
-from formulacv.models.fit import _UNCHANGED
 from formulacv.models.linear import Linear, solved, triangle_of
 from formulacv.models.lm import LinearFit, lm
 from formulacv.models.partitions import lazily, meta_of
@@ -28,8 +26,10 @@ from formulacv.solvers.triangles import merged
 from formulacv.threads import serial_blas
 
 
-def lm_spread(formula: Any, data: Any, weights: Any, subset: Any, table: Table | None = None) -> "SpreadFit":
-    (terms,), spread = survey([formula], data, weights=weights, subset=subset, table=table)
+def lm_spread(
+    formula: Any, data: Any, weights: Any, subset: Any, offset: Any = None, table: Table | None = None
+) -> "SpreadFit":
+    (terms,), spread = survey([formula], data, weights=weights, subset=subset, offset=offset, table=table)
     return fit_spread(terms, spread)
 
 
@@ -94,20 +94,13 @@ class SpreadFit(LinearFit):
         of_share = partial(_heteroskedastic, self.linear, self.nobs, type)
         return replace(self, covariance=self.sample.spread.reduce(of_share, _added))
 
-    def update(
-        self, formula: str = ". ~ .", *, data: Any = None, weights: Any = _UNCHANGED, subset: Any = _UNCHANGED
-    ) -> Any:
-        """Refit with changes, as for a fit in memory. R: ``update(fit, . ~ . + x)``."""
-        change = parse_formula(formula)
-        changed: Any = updated(self.terms, change).formula()
-        weights, subset = (
-            old if new is _UNCHANGED else new for old, new in zip(self.sample.given, [weights, subset])
-        )
+    def _updated(self, formula: Any, stale: list[str], data: Any, weights: Any, subset: Any) -> Any:
         if data is not None:
-            return lm(changed, data, weights=weights, subset=subset)
+            return lm(formula, data, weights=weights, subset=subset)
         spread = self.sample.spread
-        table = spread.table.renewed(None, [name for side in change.sides for name in side.names()])
-        return lm_spread(changed, spread.partitions.data, weights, subset, table)
+        return lm_spread(
+            formula, spread.partitions.data, weights, subset, table=spread.table.renewed(None, stale)
+        )
 
     def solved_in_order(self) -> Linear:
         return fit_spread(self.terms, self.sample.spread, in_order=True).linear

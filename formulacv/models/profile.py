@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from formulacv.errors import listed, warn
 from formulacv.formula.values import Floats
 from formulacv.solvers.irls import score
 from formulacv.threads import serial_blas
@@ -26,6 +27,10 @@ def profile_limits(fit: "GlmFit", critical: float) -> Floats:
             limits[column, side] = estimates[column] + sign * abs(length[0, 0]) * _reach(
                 fit, moved, rotated[:, 1:], critical
             )
+    if lacking := [
+        fit.linear.design.names[at] for at in fit.linear.solution.kept if np.isnan(limits[at]).any()
+    ]:
+        warn(f"the likelihood of {listed(lacking)} could not be profiled to a limit; try method='wald'.")
     return limits
 
 
@@ -33,7 +38,7 @@ def _reach(fit: "GlmFit", moved: Floats, free: Floats, critical: float) -> float
     """How far to go along `moved`. The signed root is nearly straight, so secant steps find it in a few fits."""
     before, root_before = 0.0, 0.0
     distance, start = critical * np.sqrt(fit.dispersion), np.zeros(free.shape[1])
-    for _ in range(50):
+    for _ in range(25):
         found = score(free, fit.y, fit.response.weights, fit.eta + distance * moved, fit.family, start)
         if found.outcome == "stuck" or not distance > 0:
             distance = (distance + before) / 2

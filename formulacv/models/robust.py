@@ -27,6 +27,7 @@ MAX_WAYS = 4
 class Covariance:
     matrix: Floats
     label: str
+    clusters: tuple[Any, ...] = ()
 
 
 @serial_blas()
@@ -121,7 +122,7 @@ def by_cluster(fit: "Fit", scores: Floats, ids: list[Any], ways: list[Any], type
         )
     names = (way.strip("~ ") if isinstance(way, str) else "the given ids" for way in ways)
     counts = (f"{name} ({one.max() + 1:,} groups)" for name, one in zip(names, ids))
-    return Covariance(meat, f"clustered by {' and '.join(counts)}")
+    return Covariance(meat, f"clustered by {' and '.join(counts)}", tuple(ways))
 
 
 def _ways(cluster: Any, fit: "Fit") -> list[Any]:

@@ -1,5 +1,6 @@
 """The sample that models are fitted on: the rows that all of them can use, and their weights."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -33,6 +34,9 @@ from formulacv.formula.values import (
     take,
 )
 
+# The name under which an offset that is given as a vector enters the formula.
+_OFFSET = "(offset)"
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -46,6 +50,10 @@ class Sample:
     # The weights and subset as they were given, for refitting with another formula.
     given: tuple[Any, Any] = (None, None)
     in_fold: bool = False
+    # Whether we chose the rows (a training part, a resample, a common sample), so that a refit must keep them.
+    pinned: bool = False
+    # The rows whose levels the design has, if they are others than ours.
+    coded_on: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.frame) if isinstance(self.rows, slice) else len(self.rows)
@@ -68,7 +76,13 @@ class Sample:
     def part(self, positions: NDArray[np.intp]) -> "Sample":
         """A training set: these positions alone, with every term learned again from them."""
         rows = self.rows_at(positions)
-        return Sample(self.frame.relearned(rows), rows, self.weights_at(positions), in_fold=True)
+        frame = self.frame.relearned(rows)
+        return Sample(frame, rows, self.weights_at(positions), given=self.given, in_fold=True, pinned=True)
+
+    def resampled(self, positions: NDArray[np.intp]) -> "Sample":
+        """These positions, with the terms and levels of the whole, so that every column keeps its meaning."""
+        rows, weights = self.rows_at(positions), self.weights_at(positions)
+        return replace(self, rows=rows, weights=weights, pinned=True, coded_on=self.rows)
 
     def with_fixed(self, nodes: Sequence[Node]) -> "Sample":
         """This sample, with `nodes` no longer learned again in its parts.
@@ -78,7 +92,8 @@ class Sample:
         return replace(self, frame=self.frame.fixing(nodes))
 
     def design(self, terms: Terms) -> Design:
-        return make_design(terms, self.frame, self.rows, in_fold=self.in_fold)
+        rows = self.rows if self.coded_on is None else self.coded_on
+        return make_design(terms, self.frame, rows, in_fold=self.in_fold)
 
     def response(self, node: Node) -> Value:
         """The response as it is: numbers, a logical, a factor or a matrix."""
@@ -106,8 +121,11 @@ class Sample:
 
     def vector(self, name: str, given: Any) -> pd.Series:
         """An argument such as `cluster=` on the sample's rows: a column, an expression or a vector."""
-        value = take(_vector(name, given, self.frame.table, caller_scope()), self.rows)
-        return pd.Series(value) if isinstance(value, np.ndarray) else to_python(value)
+        table = self.frame.table
+        if not isinstance(given, str) and hasattr(given, "__len__") and len(given) == len(self) != len(table):
+            # One value for each row in use, as a result's own fold ids have.
+            return as_series(_vector(name, given, Table(pd.DataFrame(index=self.index)), {}))
+        return as_series(take(_vector(name, given, table, caller_scope()), self.rows))
 
 
 def gather(
@@ -116,24 +134,46 @@ def gather(
     *,
     weights: Any = None,
     subset: Any = None,
-    scope: Scope | None = None,
+    offset: Any = None,
     relearn: bool = False,
+    within: Sample | None = None,
 ) -> tuple[list[Terms], Sample]:
     """Expand the formulas and find the rows that are complete for all of them.
 
-    As in R, a term such as `scale(x)` learns from every row of the data; with `relearn`, from the sample's alone.
+    As in R, a term such as `scale(x)` learns from every row of the data; with `relearn`, from the sample's
+    alone. `within` is a sample of the same data, whose rows are the only ones to use.
     """
-    scope = caller_scope() if scope is None else scope
-    parsed = with_responses(formulas)
-    table = data if isinstance(data, Table) else Table(data)
+    parsed, table = with_responses(formulas), data if isinstance(data, Table) else Table(data)
+    parsed = [with_offset(formula, offset, table) for formula in parsed]
     options = [expression(*option, table) for option in [("weights", weights), ("subset", subset)]]
     nodes = [*(side for formula in parsed for side in formula.sides), *filter(None, options)]
-    table = captured(table, nodes, scope)
+    table = captured(table, nodes, ChainMap({_OFFSET: offset}, caller_scope()))  # type: ignore[arg-type]
     expanded = [expand(formula, table.columns) for formula in parsed]
-    sample = _sample(Frame(table), expanded, weights, subset)
+    sample = _sample(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
+    relearn = relearn or (within is not None and within.frame.parent is not None)
     if relearn and not isinstance(sample.rows, slice):
         sample = replace(sample, frame=sample.frame.relearned(sample.rows))
-    return expanded, sample
+    return expanded, replace(sample, pinned=True) if relearn or within is not None else sample
+
+
+def as_series(value: Value) -> pd.Series:
+    """Ids or times for pandas. Text comes as a categorical, so that it sorts as in R."""
+    if isinstance(value, np.ndarray):
+        return pd.Series(value)
+    return to_python(replace(value, text=False) if isinstance(value, Factor) else value)
+
+
+def with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
+    """As a term, an offset is checked like any other, and `predict` reads it from the new data."""
+    if offset is None:
+        return formula
+    name = offset if isinstance(offset, str) else _OFFSET
+    inner = expression("offset", offset, table) or Node("name", name, source=name, end=len(name))
+    term = Node("call", "offset", (inner,), (None,), inner.source, inner.start, inner.end)
+    return Formula(
+        formula.left,
+        replace(formula.right, kind="chain", value=("+",), args=(formula.right, term), labels=()),
+    )
 
 
 def with_responses(formulas: Sequence[str | Formula]) -> list[Formula]:
@@ -159,14 +199,13 @@ def chunks(n: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
 
-def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any) -> Sample:
+def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any, within: Rows) -> Sample:
     weights = None if weigh_by is None else as_weights(_vector("weights", weigh_by, frame.table, {}))
     condition = None if subset is None else _vector("subset", subset, frame.table, {}, any_length=True)
     chosen, undecided = (EVERY_ROW, 0) if condition is None else _subset(condition, subset, len(frame))
-    given = (
-        weigh_by if isinstance(weigh_by, str) else weights,
-        subset if isinstance(subset, str) else condition,
-    )
+    if not isinstance(within, slice):
+        chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
+    given = _kept(weigh_by, weights), _kept(subset, condition)
     among = chosen
     if weights is not None and np.isnan(weights[chosen]).any():
         among = np.arange(len(frame))[chosen][~np.isnan(weights[chosen])]
@@ -180,6 +219,13 @@ def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any)
         check_weights(kept)
     sample = Sample(frame, rows, kept, given=given)
     return replace(sample, dropped=len(Sample(frame, chosen, None)) + undecided - len(sample))
+
+
+def _kept(given: Any, value: Value | None) -> Any:
+    """What a refit needs of an argument. A Series keeps its labels, for data that comes in another order."""
+    return (
+        given if isinstance(given, str) else given.copy(deep=False) if isinstance(given, pd.Series) else value
+    )
 
 
 def check_weights(weights: Floats) -> None:

@@ -21,7 +21,7 @@ from formulacv.formula.terms import Terms, expand
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.models.census import Census, Rule
 from formulacv.models.partitions import Partitions, meta_of
-from formulacv.models.sample import Sample, expression, with_responses
+from formulacv.models.sample import Sample, expression, with_offset, with_responses
 
 Result = TypeVar("Result")
 
@@ -139,12 +139,15 @@ def survey(
     *,
     weights: Any = None,
     subset: Any = None,
+    offset: Any = None,
     folds: str | None = None,
     table: Table | None = None,
     spans_only: bool = False,
 ) -> tuple[list[Terms], Spread]:
     """`gather` for a Dask DataFrame. With `spans_only`, a predictor's own scale or basis is left rough."""
-    parsed, table = with_responses(formulas), Table(meta_of(data)) if table is None else table
+    table = Table(meta_of(data)) if table is None else table
+    column("offset", offset, table)
+    parsed = [with_offset(formula, offset, table) for formula in with_responses(formulas)]
     options = [column(*one, table) for one in [("weights", weights), ("subset", subset), ("folds", folds)]]
     extra = list(filter(None, options))
     table = captured(table, [*(side for one in parsed for side in one.sides), *extra], caller_scope())

@@ -163,7 +163,9 @@ def from_splits(n: int, splits: Iterable[Split], description: str) -> Folds:
     for train, test in splits:
         for rows in (train, test):
             if rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= n:
-                raise ArgumentError(f"each split needs training and test row numbers from 0 to {n - 1}.")
+                raise ArgumentError(
+                    f"each split needs training and test row numbers from 0 to {n - 1}, counting only the rows in use. Drop incomplete rows first."
+                )
         if np.isin(test, train).any():
             raise ArgumentError("a split has rows that are both trained and tested on; keep them apart.")
         if tested[test].any():
@@ -173,7 +175,11 @@ def from_splits(n: int, splits: Iterable[Split], description: str) -> Folds:
         rounds[-1].append((np.sort(train), np.sort(test)))
     if not rounds:
         raise ArgumentError("folds gave no splits.")
-    return Folds(n, tuple(_round(n, one) for one in rounds), description)
+    found = tuple(_round(n, one) for one in rounds)
+    if len(found) > 1 and not all(isinstance(one, Partition) for one in found):
+        # Test sets that overlap are repeats of a holdout, even where a few happen to lie apart.
+        found = tuple(Listed((split,)) for one in rounds for split in one)
+    return Folds(n, found, description)
 
 
 def _round(n: int, splits: list[Split]) -> Round:

@@ -1,5 +1,6 @@
 """Fold schemes: rules that deal rows into training and test sets."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -37,28 +38,31 @@ class Scheme(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """scikit-learn's splitter protocol. A named column comes from `X`, or else from `groups`."""
+    """scikit-learn's splitter protocol. A column that `X` lacks is `groups`, or for strata `y`."""
 
     scheme: Scheme
     seed: int
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        return iter(self._deal(X, groups))
+        return iter(self._deal(X, y, groups))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         if X is not None:
-            return len(self._deal(X, groups))
+            return len(self._deal(X, y, groups))
         if isinstance(self.scheme, KFold | Holdout):
             return getattr(self.scheme, "k", 1) * self.scheme.repeats
         raise ArgumentError("the number of rolling windows depends on the data; pass X.")
 
-    def _deal(self, X: Any, groups: Any) -> Folds:
+    def _deal(self, X: Any, y: Any, groups: Any) -> Folds:
         n = X.shape[0] if hasattr(X, "shape") else len(X)
+        named = getattr(self.scheme, "group", getattr(self.scheme, "time", None))
+        if groups is not None and not isinstance(named, str):
+            raise ArgumentError("this scheme would ignore groups=; write kfold(k, group='id') to use them.")
 
         def lookup(name: str, value: Any) -> Any:
             found = value
             if isinstance(value, str):
-                found = X[value] if value in getattr(X, "columns", ()) else groups
+                found = X[value] if value in getattr(X, "columns", ()) else y if name == "strata" else groups
             if found is None or len(found) != n:
                 raise ArgumentError(
                     f"{name} needs a value for each of the {n} rows: make it a column of X, or pass groups=."
@@ -213,8 +217,8 @@ def rolling(
 
 
 def share_of(n: int, fraction: float) -> int:
-    """That share of `n` rows, rounded down; 0.29 of 100 is 29, though the product falls just short."""
-    return int(n * fraction * (1 + 1e-12))
+    """That share of `n` rows, as R's floor gives it: 0.7 of 180 is 125, for the product falls short."""
+    return int(fraction * n)
 
 
 def codes(name: str, values: Any, *, sort: bool = True) -> NDArray[np.intp]:
@@ -229,13 +233,20 @@ def codes(name: str, values: Any, *, sort: bool = True) -> NDArray[np.intp]:
 
 def _periods(values: Any) -> NDArray[np.intp]:
     series = pd.Series(values)
-    if not isinstance(series.dtype, pd.CategoricalDtype) and pd.api.types.infer_dtype(series) == "string":
-        # Text sorts into time order only if the year leads and every field is padded: 2020-03, 2020Q1.
-        shapes = pd.Series(series.dropna().unique()).str.replace(r"\d", "0", regex=True)
-        if shapes.nunique() > 1 or not shapes.iloc[0].startswith("0000"):
+    categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    labels = pd.Series(
+        series.cat.remove_unused_categories().cat.categories if categorical else series.unique()
+    )
+    if pd.api.types.infer_dtype(labels) == "string":
+        labels = labels.dropna()
+        # Categories that are not simply alphabetical were put in order by someone.
+        chosen = categorical and (series.cat.ordered or not labels.str.casefold().is_monotonic_increasing)
+        # Other text sorts into time order only if every field is padded and the year leads: 2020-03, 2020Q1.
+        shapes = labels.str.replace(r"\d", "0", regex=True)
+        if not chosen and (shapes.nunique() > 1 or not re.fullmatch(r"\D*0+|0000.*", shapes.iloc[0])):
             raise DataError(
                 f"time is text such as {series.iloc[0]!r}, which does not sort into time order; "
-                "convert it with pd.to_datetime or pd.to_numeric."
+                "convert it with pd.to_datetime or pd.to_numeric, or make it an ordered categorical."
             )
     return codes("time", series)
 

@@ -74,8 +74,10 @@ class RRandom:
         centre[moving] += spread[moving] * np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), float)
         return centre
 
-    def sample(self, x: Any, size: int | None = None, replace: bool = False) -> NDArray[Any]:
+    def sample(self, x: Any, size: Any = None, replace: bool = False) -> NDArray[Any]:
         """Draw from the items of `x`, or from 1 to `x` if it is a number. R: ``sample(x, size, replace)``."""
+        # As in R, sample(n, 0.8 * n) rounds the size down.
+        size = int(size) if isinstance(size, float) and 0 <= size < np.inf else size
         if np.ndim(x) == 0:
             return self.positions(check_count("x", x), size, replace) + 1
         return np.asarray(x)[self.positions(len(x), size, replace)]

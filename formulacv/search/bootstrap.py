@@ -60,6 +60,7 @@ def boot(
     - `statistic` takes the resampled data (for a fit, the refitted model), or else the data and row numbers
       from 0. It returns a number, or a vector, Series or dict of them.
     - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
+      A fit from `robust(cluster=)` is resampled by its clusters.
 
     What a resample cannot estimate, as when it loses a factor level, is NaN there, and is counted.
 
@@ -80,6 +81,12 @@ def boot(
             "boot needs a fit from lm or glm, or data and a function of it, as in "
             f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
         )
+    if cluster is None and isinstance(data, Fit) and data.covariance and data.covariance.clusters:
+        if len(data.covariance.clusters) > 1:
+            raise ArgumentError(
+                "the fit is clustered in several ways; name the one to resample with cluster=."
+            )
+        (cluster,) = data.covariance.clusters
     data, sample = (data, data.sample) if isinstance(data, Fit) else as_rows(data)
     resamples = _resamples(count, len(sample), sample.vector, strata, cluster, stream)
     estimator = Coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
@@ -241,6 +248,6 @@ class Bootstrap(Tabular):
         notes = [f"{resamples.count:,} resamples of {drawn}, seed {resamples.stream.seed}."]
         notes.append("The limits are the 95% percentile interval.")
         if isinstance(self.estimator, Coefficients):
-            notes.insert(0, f"Model: {self.estimator.fit.formula}")
+            notes.insert(0, f"Model: {self.estimator.fit.terms.text}")
         shown = self.table if self.incomplete else self.table.drop(columns="replicates")
         return Table(shown, notes=notes + self._faults())

@@ -28,7 +28,7 @@ FAULTS = {
     2: "had separation",
     4: "could not be fitted",
     8: "gave other labels than the data does, as when a level is lost",
-    16: "gave a missing or infinite value",
+    16: "gave a missing or infinite value, as when a level is lost",
 }
 LOST, SEPARATED, FAILED, RELABELLED, UNDEFINED = FAULTS
 
@@ -185,12 +185,11 @@ class Statistic:
             return self.function.item(subject, positions)
         if not isinstance(subject, Fit):
             return self.function.item(rows_at(subject, positions))
-        sample = subject.sample
-        part = replace(sample, rows=sample.rows_at(positions), weights=sample.weights_at(positions))
-        refit = subject.refit(subject.terms, part)
-        # Without its baseline, a factor's coefficients would keep their names and change their meaning.
-        whole = refit.rank == subject.rank and refit.linear.design.names == subject.linear.design.names
-        return self.function.item(refit) if whole else _LOST
+        refit = subject.refit(subject.terms, subject.sample.resampled(positions))
+        if refit.rank < subject.rank:
+            # Without its baseline, a factor's coefficients would keep their names and change their meaning.
+            refit = replace(refit, linear=replace(refit.linear, strict=True))
+        return self.function.item(refit)
 
     def _on(self, positions: Integers) -> tuple[Floats, int]:
         labels, nothing = self.original.index, np.full(len(self.original), np.nan)
@@ -198,8 +197,6 @@ class Statistic:
             result = self._evaluate(positions)
         except FormulaCVError:
             return nothing, FAILED
-        if result is _LOST:
-            return nothing, LOST
         if isinstance(result, Mapping | pd.Series | pd.DataFrame):
             result = _as_series(result)
             if not result.index.equals(labels):
@@ -213,9 +210,6 @@ class Statistic:
         if finite.all():
             return values, 0
         return np.where(finite, values, np.nan), UNDEFINED * bool(np.isfinite(self.original[~finite]).any())
-
-
-_LOST = object()
 
 
 def _is_sound(squares: Floats) -> Any:

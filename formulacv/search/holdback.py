@@ -1,6 +1,6 @@
 """A sample that is held back from the search, and a record of each look at it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -8,29 +8,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from formulacv.crossval.candidates import penalised_means
 from formulacv.crossval.cv_glmnet import CVGlmnet
-from formulacv.crossval.entries import set_up
+from formulacv.crossval.entries import check_measure, set_up
 from formulacv.crossval.loop import refit
 from formulacv.crossval.task import Candidate, Task
-from formulacv.errors import ArgumentError, DataError, check_choice, check_fraction, warn
+from formulacv.errors import ArgumentError, DataError, check_fraction, warn
 from formulacv.formula.design import Design
 from formulacv.formula.frame import Frame
 from formulacv.formula.parser import Formula
 from formulacv.formula.rows import usable_rows
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table as Columns
-from formulacv.formula.values import Factor, Floats, Matrix, Rows
+from formulacv.formula.values import Factor, Floats, Matrix, Rows, numbers
 from formulacv.models.families import Family, make_family
 from formulacv.models.fit import Fit
 from formulacv.models.glm import GlmFit
 from formulacv.models.glmnet_fit import GlmnetFit
+from formulacv.models.glmnet_input import FormulaReader
 from formulacv.models.sample import Sample, gather
 from formulacv.report.tables import Table, Tabular
 from formulacv.sampling.stream import RRandom, as_stream
 from formulacv.search.partition import Positions, as_rows, deal, rows_at
 from formulacv.search.scoring import standard_error
 from formulacv.search.subsets import BestSubsets
-from formulacv.solvers.elnet import mean_of
 
 _WORN = (
     "The held-back rows have been looked at {} times, so this estimate is no longer clean: "
@@ -87,7 +88,9 @@ class Holdback(Tabular):
     def __init__(
         self, data: Any, fraction: float = 0.25, *, seed: int | RRandom = 1, group: Any = None
     ) -> None:
-        self._frame = Columns(data).data
+        self._columns = Columns(data)
+        self._frame = self._columns.data
+        self._hashes: dict[str, Any] = {}
         self._data, sample = as_rows(data)
         share, self._stream = check_fraction("fraction", fraction), as_stream(seed).copy()
         self._explored, self._held = deal(sample, [1 - share, share], as_stream(seed), group)
@@ -156,19 +159,16 @@ class Holdback(Tabular):
 
     def _fitted(self, model: Any, s: Any, size: Any) -> "_Fitted":
         if isinstance(model, GlmnetFit | CVGlmnet):
-            return _penalised(model, s, len(self._explored))
-        if isinstance(model, BestSubsets):
-            label = (
-                f"{model.full.design.terms.text}, size {size if isinstance(size, int) else model.best(size)}"
-            )
-            design, sample = model.full.design, model.task.sample
-            found = _Fitted(label, design, sample.frame, partial(model.predictor, size=size), sample=sample)
+            found = _penalised(model, s)
+        elif isinstance(model, BestSubsets):
+            design = model.full.design
+            label = f"{design.terms.text}, size {size if isinstance(size, int) else model.best(size)}"
+            found = _Fitted(label, design, model.task.sample, partial(model.predictor, size=size))
         elif isinstance(model, Fit):
-            sample, predictor = model.sample, model.linear.predictor
+            sample, linear = model.sample, model.linear
             found = _Fitted(
-                model.formula, model.linear.design, sample.frame, lambda *at: model.mean(predictor(*at))
+                model.terms.text, linear.design, sample, lambda *at: model.mean(linear.predictor(*at))
             )
-            found = replace(found, sample=sample)
             if isinstance(model, GlmFit):
                 response = sample.response(model.terms.left)
                 failure = response.used_levels()[0] if isinstance(response, Factor) else None
@@ -178,37 +178,44 @@ class Holdback(Tabular):
                 "model must be one fit, formula or candidate; for a comparison, pass its .fit(). "
                 f"Got {type(model).__name__}."
             )
-        if leaked := self._leaked(sample, found.design):
-            raise DataError(f"{found.label} was trained on {leaked:,} of the held-back rows. {_REFIT}")
+        self._check_rows(found)
         return found
 
-    def _leaked(self, sample: Sample, design: Design) -> int:
-        """How many of a fit's rows are held-back ones. They are known by value, since labels get reset."""
-        theirs, ours = sample.frame.table, Columns(self._frame)
+    def _check_rows(self, found: "_Fitted") -> None:
+        """Refuse a fit on other rows than `explore`'s. They are known by value, since labels get reset."""
+        theirs, ours, n = found.sample.frame.table, self._columns, len(found.sample)
         shared = [
             name for name in ours.columns if ours.columns.count(name) == theirs.columns.count(name) == 1
         ]
-        used = {name for node in design.terms.variables for name in node.names()}
-        hashes = {
-            name: np.r_[_hashed(theirs.series(name))[sample.rows], _hashed(ours.series(name))]
-            for name in shared
-        }
-        counts, n = [0], len(sample)
+        used = {name for node in found.design.terms.variables for name in node.names()}
+        for name in set(shared) - self._hashes.keys():
+            self._hashes[name] = _hashed(ours, name)
+
+        def counts(names: list[str]) -> Iterator[Any]:
+            """How often each distinct row occurs in the fit, in `explore`, and in the held-back part."""
+            hashes = (
+                np.concatenate([_hashed(theirs, name)[found.sample.rows], self._hashes[name]])
+                for name in names
+            )
+            kind = pd.factorize(reduce(lambda a, b: a * np.uint64(1_000_003) ^ b, hashes))[0]
+            parts = (kind[:n], kind[n:][self._explored], kind[n:][self._held])
+            return (np.bincount(part, minlength=len(kind)) for part in parts)
+
         # Whole rows tell apart those that agree in the model's columns, but the others may have been edited.
         for names in filter(None, (shared, [name for name in shared if name in used])):
-            kind = pd.factorize(
-                reduce(lambda a, b: a * np.uint64(1_000_003) ^ b, map(hashes.__getitem__, names))
-            )[0]
-            parts = (kind[:n], kind[n:][self._explored], kind[n:][self._held])
-            fitted, explored, held = (np.bincount(part, minlength=len(kind)) for part in parts)
-            counts.append(int(np.clip(fitted - explored, 0, held).sum()))
-        return max(counts)
+            fitted, explored, held = counts(names)
+            if leaked := int(np.clip(fitted - explored, 0, held).sum()):
+                raise DataError(f"{found.label} was trained on {leaked:,} of the held-back rows. {_REFIT}")
+        if used & set(shared) and 2 * fitted[explored > 0].sum() < n:
+            raise DataError(
+                f"most rows of {found.label} are not those of .explore. If you changed a column there, the "
+                "held-back rows lack the change; write it in the formula."
+            )
 
     def _as_fitted(self, fitted: "_Fitted", measure: str, weights: Any) -> "_Scored":
-        terms, family, notes = fitted.design.terms, fitted.family, list(fitted.notes)
-        measures = ["mse", "mae", "deviance", *["class", "auc"] * (family.distribution == "binomial")]
-        check_choice(f"type_measure, for the {family.name} family,", measure, measures)
-        weighed, subset = fitted.sample.given if fitted.sample else (None, None)
+        terms, family, notes = fitted.design.terms, fitted.family, []
+        check_measure(measure, family)
+        weighed, subset = fitted.sample.given
         if weights is None and not isinstance(weighed, str | None):
             raise ArgumentError(
                 "the fit's weights were a vector, so the held-back rows have none. Pass weights=, as a "
@@ -219,11 +226,11 @@ class Holdback(Tabular):
         # Every row is evaluated, so that an event keeps its meaning if the held-back rows have one class.
         _, usable = gather(
             [Formula(terms.left, Node("literal", 1.0))],
-            fitted.frame.table.renewed(self._frame, []),
+            fitted.sample.frame.table.renewed(self._frame, []),
             weights=weighed if weights is None else weights,
             subset=subset if isinstance(subset, str) else None,
         )
-        frame, among = fitted.frame.applied_to(self._frame), np.arange(len(self._frame))[usable.rows]
+        frame, among = fitted.sample.frame.applied_to(self._frame), np.arange(len(self._frame))[usable.rows]
         if not np.isin(among, self._held).any():
             raise DataError("no held-back row has a response and a weight, and meets the fit's subset.")
         rows = usable_rows(frame, terms.predictors, terms.predictors, among[np.isin(among, self._held)])
@@ -236,8 +243,7 @@ class Holdback(Tabular):
                     f"the fit's response has other levels than {terms.left.text} has here. {_REFIT}"
                 )
             predicted = 1 - predicted
-        elif isinstance(response, Matrix) and len(response.suffixes) == 2 and fitted.sample is None:
-            # glmnet's event is the second column of counts, and glm's the first.
+        elif isinstance(response, Matrix) and len(response.suffixes) == 2 and fitted.events_second:
             predicted = 1 - predicted
         unseen = int(np.sum(fitted.design.unseen(frame, rows)))
         return _Scored(fitted.label, task, np.arange(len(task.sample)), predicted, unseen, notes)
@@ -256,17 +262,17 @@ class Holdback(Tabular):
 
 @dataclass(frozen=True, eq=False)
 class _Fitted:
-    """What scoring needs of a model that is already trained. A glmnet fit keeps no `sample`."""
+    """What scoring needs of a model that is already trained."""
 
     label: str
     design: Design
-    frame: Frame
+    sample: Sample
     predict: Callable[[Frame, Rows], Floats]
     family: Family = make_family("gaussian")  # noqa: RUF009  (it is frozen)
-    sample: Sample | None = None
     # The level of a factor response that is not the event.
     failure: Any = None
-    notes: tuple[str, ...] = ()
+    # glmnet's event is the second column of counts, and glm's the first.
+    events_second: bool = False
 
 
 class _Scored(NamedTuple):
@@ -290,39 +296,27 @@ class _Scored(NamedTuple):
         return Look(number, self.label, len(at), mse, task.measure, error, se, (*notes, *self.notes))
 
 
-def _penalised(model: GlmnetFit | CVGlmnet, s: Any, explored: int) -> _Fitted:
+def _penalised(model: GlmnetFit | CVGlmnet, s: Any) -> _Fitted:
     path = model.glmnet_fit if isinstance(model, CVGlmnet) else model
-    reader: Any = path.reader
-    if not hasattr(reader, "design") or path.has_offset:
+    if not isinstance(path.reader, FormulaReader) or path.has_offset:
         raise ArgumentError(
             "a glmnet fit must come from a formula, with any offset in it, to be read from the data."
         )
     s = "lambda.1se" if s is None and path is not model else s
     if s is None or np.ndim(s):
         raise ArgumentError("s must be the one lambda to score; a whole path would be many looks at once.")
-    if (rows := path.nobs + path.dropped) > explored:
-        raise DataError(
-            f"the fit has {rows:,} rows and .explore only {explored:,}, so some are held back. {_REFIT}"
-        )
-    coefficients, design = model.coef(s).to_numpy(), reader.design
-
-    def predict(frame: Frame, at: Rows) -> Floats:
-        eta, offset = (
-            coefficients[0] + reader.layout.matrix(frame, at) @ coefficients[1:],
-            design.offset(frame, at),
-        )
-        return mean_of(path.family, eta if offset is None else eta + offset)
-
-    doubt = "A glmnet fit keeps no rows, so that these came from .explore is taken on trust."
-    label, family = f"glmnet({design.terms.text}, s = {s})", make_family(path.family)
+    design = path.reader.design
+    predict = partial(penalised_means, model.coef(s).to_numpy(), design, path.family)
+    label = f"glmnet({design.terms.text}, s = {s})"
     return _Fitted(
-        label, design, reader.frame, predict, family, None, path.classes[0], (doubt,) * (rows < explored)
+        label, design, path.reader.sample, predict, make_family(path.family), path.classes[0], True
     )
 
 
-def _hashed(series: pd.Series) -> Any:
-    """A hash of each value, whatever its storage type."""
-    numeric = series.dtype.kind in "biuf"
-    return pd.util.hash_array(
-        series.to_numpy(float, na_value=np.nan) if numeric else series.astype(str).to_numpy()
-    )
+def _hashed(table: Columns, name: str) -> Any:
+    """A hash of each value in a column, whatever its storage type."""
+    try:
+        value = table.value(name)
+    except DataError:
+        return np.zeros(len(table), np.uint64)
+    return pd.util.hash_array(value.labels() if isinstance(value, Factor) else numbers(value))

@@ -7,7 +7,7 @@ from typing import Any
 
 from formulacv.crossval.entries import Listed, list_candidates
 from formulacv.crossval.loop import cross_validate
-from formulacv.crossval.splits import check_inner_folds, draw_folds
+from formulacv.crossval.splits import check_inner_folds, inner_folds
 from formulacv.crossval.tabulate import criterion_pick, table_columns
 from formulacv.crossval.task import Candidate, Entry, Plain, Task, Trained
 from formulacv.errors import ArgumentError, FitError, check_choice
@@ -83,13 +83,13 @@ class _BestOf(Candidate):
         return f"best of {len(self.rows)} by {self.by}"
 
     def train(self, terms: Sequence[Terms], task: Task) -> Trained:
-        entries, sample = self._entries(terms, task), task.sample
+        entries = self._entries(terms, task)
         error = f"cv_{task.measure}"
         criterion = error if self.by == "cv" else self.by
         if criterion in _IN_SAMPLE:
             columns = criteria_columns(in_sample_all(entries, task), task)
         elif criterion in (error, "1se"):
-            inner = draw_folds(self.folds, len(sample), task.stream.copy(), sample.vector, task.y)
+            inner = inner_folds(self.folds, task)
             columns = table_columns(cross_validate(entries, task, inner), task, inner)
         else:
             raise ArgumentError(f"by={self.by!r} does not match type_measure={task.measure!r}; pass by='cv'.")

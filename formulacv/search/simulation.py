@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from formulacv.crossval.compare import labelled
+from formulacv.crossval.comparison import candidate_axis
 from formulacv.crossval.entries import list_candidates, set_up
 from formulacv.crossval.losses import mean_and_se
 from formulacv.crossval.tabulate import pick
 from formulacv.crossval.task import Entry, Plain, Task
 from formulacv.errors import ArgumentError, DataError, FitError, check_count
+from formulacv.formula.api import constant
 from formulacv.formula.frame import Frame
+from formulacv.formula.parser import parse_expression
 from formulacv.formula.table import Table as Columns
 from formulacv.formula.values import EVERY_ROW, Floats
 from formulacv.models.sample import Sample
 from formulacv.report.tables import Table, Tabular
 from formulacv.sampling.stream import RRandom, as_stream
-from formulacv.search.scoring import candidate_axis
 from formulacv.workers import check_jobs, run_all
 
 # The most simulated values to hold at once.
@@ -140,7 +142,9 @@ def _joined(response: str, train: pd.DataFrame, y: Floats, tested: _Points) -> p
 
 
 def _on_rows(name: str, given: Any, table: Columns) -> Floats:
-    if isinstance(given, str):
+    if isinstance(given, str) and not parse_expression(given).names():
+        given = constant(given)
+    elif isinstance(given, str):
         given = Sample(Frame(table), EVERY_ROW, None).vector(name, given)
     elif callable(given):
         given = given(table.data.copy(deep=False))

@@ -35,7 +35,7 @@ _TIE = 1e-8
 
 def step(
     fit: Fit,
-    scope: str | Mapping[str, str] | None = None,
+    scope: str | Fit | Mapping[str, str | Fit] | None = None,
     *,
     direction: str | None = None,
     k: float = 2,
@@ -45,7 +45,7 @@ def step(
 ) -> "SteppedLinearFit | SteppedGlmFit":
     """Drop or add one term at a time while the AIC falls, and return the last fit.
 
-    - `scope` is the largest model, or a dict with "lower" and "upper". A dot there means the fit's terms.
+    - `scope` is the largest model (a formula or a fit), or a dict with "lower" and "upper". A dot there means the fit's terms.
     - `direction` is "both", "backward" or "forward"; by default "both" with a scope and "backward" without.
     - `k` is the penalty for a coefficient: ``np.log(n)`` gives BIC. A `scale` above 0 is a known error
       variance for an `lm`, and gives Mallows' Cp.
@@ -69,9 +69,10 @@ def step(
     upper = limits.get("upper", fit.terms if scope is None else None)
     if "upper" in limits:
         sample = _reaching(sample, limits["upper"])
-    if rules.direction == "forward" and (upper is None or len(upper.terms) == len(fit.terms.terms)):
+    only_adds = rules.direction == "forward" or not (fit.terms.terms or scope is None)
+    if only_adds and (upper is None or len(upper.terms) == len(fit.terms.terms)):
         warn(
-            "a forward search has nothing to add, since the scope has only the fit's own terms. Start from a "
+            "the search has nothing to add, since the scope has only the fit's own terms. Start from a "
             "smaller fit, and name the terms in scope=. A dot there means the fit's terms, not all columns."
         )
     family = fit.family if isinstance(fit, GlmFit) else None
@@ -100,11 +101,11 @@ class Rules:
 
 def read_scope(scope: Any) -> dict[str, Formula]:
     """The formulas of a scope, under "lower" and "upper"."""
-    if not isinstance(scope, str | Mapping | None):
+    if not isinstance(scope, str | Fit | Mapping | None):
         raise ArgumentError(
             f"scope must be a formula such as '~ a + b', or a dict of 'lower' and 'upper'; got {scope!r}."
         )
-    bounds = {"upper": scope} if isinstance(scope, str) else scope or {}
+    bounds = {"upper": scope} if isinstance(scope, str | Fit) else scope or {}
     return {
         check_choice("a key of scope", name, ["lower", "upper"]): parse_formula(
             bound.terms.formula().text if isinstance(bound, Fit) else bound

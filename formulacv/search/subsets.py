@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.crossval.comparison import CRITERIA
-from formulacv.crossval.loop import Scores
-from formulacv.crossval.shortcuts import Shortcut
+from formulacv.crossval.loop import Scores, Whole
+from formulacv.crossval.shortcuts import Shortcut, split_triangles
 from formulacv.crossval.splits import draw_folds
 from formulacv.crossval.tabulate import criterion_pick, table_columns
 from formulacv.crossval.task import Task
@@ -25,12 +25,12 @@ from formulacv.models.families import make_family
 from formulacv.models.linear import Linear, basis_tolerance, check_range, weighted_rows
 from formulacv.models.sample import gather, new_rows
 from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.folds import Folds, Partition
+from formulacv.sampling.folds import Folds
 from formulacv.sampling.stream import RRandom, as_stream
-from formulacv.search.scoring import criteria_columns, whole_from_rss
+from formulacv.search.scoring import criteria_columns
 from formulacv.solvers.lstsq import solve
 from formulacv.solvers.subsets import METHODS, best_subsets
-from formulacv.solvers.triangles import all_but_one, block_triangles, small_triangle
+from formulacv.solvers.triangles import block_triangles, small_triangle
 from formulacv.threads import serial_blas
 from formulacv.workers import check_jobs, run_all
 
@@ -79,14 +79,16 @@ def regsubsets(
     models = search(triangle)
     _explain_shortfall(search, models, full, task.nobs)
 
-    wholes = [whole_from_rss(terms, one.rank, one.rss, task) for one in models]
+    wholes = [Whole.from_rss(terms, one.rank, one.rss, task) for one in models]
     drawn = None if folds is None else draw_folds(folds, len(sample), seed, sample.vector, task.y)
     if drawn is None:
         columns = criteria_columns(wholes, task)
     else:
+        cells = 2 * len(drawn) * (design.width + 1) * min(design.width + 1, drawn.n)
+        check_fits(cells, f"a search in {len(drawn):,} folds", "Use fewer.")
         tested = run_all(
             partial(_on_split, replace(search, sizes=len(models))),
-            list(_split_triangles(build, design.width + 1, drawn)),
+            [pair for batch in split_triangles(build, design.width + 1, drawn)[1] for pair in zip(*batch)],
             n_jobs,
             doing="Searching each fold",
         )
@@ -206,23 +208,6 @@ def _explain_shortfall(search: _Search, models: list[_Model], full: Linear, nobs
             f"the sizes stop at {size}, since larger subsets of these columns are too nearly collinear to "
             "rank. Centre the variables before taking their powers."
         )
-
-
-def _split_triangles(build: Any, width: int, folds: Folds) -> Iterator[tuple[Floats, Floats]]:
-    """Each split's training and test triangles."""
-    check_fits(
-        2 * len(folds) * width * min(width, folds.n), f"a search in {len(folds):,} folds", "Use fewer."
-    )
-
-    def of(positions: NDArray[np.intp]) -> Floats:
-        return block_triangles(lambda at: build(positions[at]), len(positions), width)[0]
-
-    for one in folds.rounds:
-        if isinstance(one, Partition):
-            tests = block_triangles(build, folds.n, width, one.block, len(one))
-            yield from zip(all_but_one(tests), tests)
-        else:
-            yield from ((of(train), of(test)) for train, test in one)
 
 
 def _on_split(search: _Search, triangles: tuple[Floats, Floats]) -> tuple[Floats, Floats]:

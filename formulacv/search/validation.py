@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from formulacv.crossval.compare import labelled
-from formulacv.crossval.comparison import CRITERIA
+from formulacv.crossval.comparison import CRITERIA, candidate_axis
 from formulacv.crossval.entries import set_up
-from formulacv.crossval.loop import Refit, Whole, refit
+from formulacv.crossval.loop import DOUBTS, Refit, Whole, refit
 from formulacv.crossval.shortcuts import shortcuts
 from formulacv.crossval.tabulate import eligible, pick
 from formulacv.crossval.task import Entry, Task
@@ -22,13 +22,7 @@ from formulacv.report.tables import Table, Tabular
 from formulacv.sampling.folds import Folds, Listed
 from formulacv.sampling.stream import RRandom, as_stream
 from formulacv.search.partition import Positions, as_rows, check_fractions, deal, rows_at
-from formulacv.search.scoring import (
-    candidate_axis,
-    criteria_columns,
-    least_squares_terms,
-    standard_error,
-    whole_from_rss,
-)
+from formulacv.search.scoring import criteria_columns, standard_error
 from formulacv.workers import check_jobs, run_all
 
 _PARTS = ("training", "validation", "test")
@@ -120,9 +114,7 @@ def validate(
             test = {"test_mse": last.errors[1], f"test_{task.measure}": last.errors[3], "test_se": se}
             scored.append(last)
     scored += [trial.scored for at, trial in enumerate(trials) if at != winner]
-    notes = ["Test or validation rows with a level that the fit lacks get the average over levels."]
-    notes *= any(one.unseen for one in scored)
-    notes += ["Fits with separation give their limiting predictions."] * any(one.separated for one in scored)
+    notes = [f"{words}." for field, words in DOUBTS.items() if any(getattr(one, field) for one in scored)]
     table = labelled(entries, columns)
     return Validation(table, test, winner, trained.result, tuple(entries), task, tuple(parts), tuple(notes))
 
@@ -138,12 +130,12 @@ def _trials(
     entries: Sequence[Entry], task: Task, train: Positions, check: Positions, n_jobs: int | None
 ) -> list[_Trial]:
     folds, training = Folds(len(task.sample), (Listed(((train, check),)),), ""), task.part(train)
-    plain, found = least_squares_terms(entries, task), {}
+    plain, found = task.by_rss(entries), {}
     for at, quick in (shortcuts(plain, task, folds) if plain else {}).items():
         if not np.isnan(quick.train_rss[0]):
-            whole = whole_from_rss(plain[at], quick.linear.solution.rank, quick.train_rss[0], training)
+            whole = Whole.from_rss(plain[at], quick.linear.solution.rank, quick.train_rss[0], training)
             errors = (whole.mse, quick.test_rss[0] / task.weights[check].sum())
-            found[at] = _Trial(whole, Refit((*errors, *errors), quick.predictions(task, folds), 0, False))
+            found[at] = _Trial(whole, Refit((*errors, *errors), quick.predictions(task, folds)))
     rest = [at for at in range(len(entries)) if at not in found]
     refitted = run_all(
         partial(_trial, task, train, check), [entries[at] for at in rest], n_jobs, doing="Fitting"

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 MAX_ITERATIONS = 200
+# Scoring can crawl or oscillate under a link that is not canonical; Newton's method then takes over.
+_PATIENCE = 25
 
 
 class Likelihood(Protocol):
@@ -67,8 +69,10 @@ def score(
             scaled = q * np.sqrt(working)[:, None]
             information = scaled.T @ scaled
             gradient = q.T @ (working * (residuals + eta - offset - q @ coefficients if fresh else residuals))
+            slow = iteration > _PATIENCE or (settled and iteration > settled + 1)
+            observed = _observed(q, y, eta, weights, family) if slow else None
             try:
-                step: Any = np.linalg.solve(information, gradient)
+                step: Any = np.linalg.solve(information if observed is None else observed, gradient)
             except np.linalg.LinAlgError:
                 break
             gain, before, eta_before = float(gradient @ step), deviance, eta
@@ -92,12 +96,28 @@ def score(
             if settled and gain <= 1e-16 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
                 try:
                     return Scoring(
-                        coefficients, np.linalg.cholesky(information).T, deviance, settled, "converged"
+                        coefficients,
+                        np.linalg.cholesky(information).T.astype(float),
+                        deviance,
+                        settled,
+                        "converged",
                     )
                 except np.linalg.LinAlgError:
                     break
     outcome: Any = "stuck" if direction is None else "separated"
     return Scoring(coefficients, np.eye(q.shape[1]), deviance, iteration, outcome, direction)
+
+
+def _observed(q: Floats, y: Floats, eta: Floats, weights: Floats, family: Likelihood) -> Floats | None:
+    """The observed information, by differencing each row's score; None unless it is positive definite."""
+    nudge = 1e-6 * (np.abs(eta) + 1e-3 * np.abs(eta).mean())
+    up, down = (np.multiply(*family.working(y, at, family.mean(at))) for at in (eta + nudge, eta - nudge))
+    information = q.T @ (q * (weights * (down - up) / (2 * nudge))[:, None])
+    return (
+        information
+        if np.isfinite(information).all() and (np.linalg.eigvalsh(information) > 0).all()
+        else None
+    )
 
 
 def _runaway(q: Floats, y: Floats, weights: Floats, family: Likelihood, *directions: Floats) -> Floats | None:

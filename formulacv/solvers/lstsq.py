@@ -53,7 +53,7 @@ class Solution:
         return coefficients
 
 
-def solve(triangle: Floats, tolerance: float = LM_TOLERANCE) -> Solution:
+def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solution:
     """Left to right, drop a column if the kept ones leave less than `tolerance` of its length."""
     width = triangle.shape[1] - 1
     least = tolerance * lengths(triangle[:, :width])
@@ -88,7 +88,7 @@ def solve(triangle: Floats, tolerance: float = LM_TOLERANCE) -> Solution:
 
 
 def solve_stack(
-    triangles: Floats, tolerance: float = LM_TOLERANCE
+    triangles: Floats, tolerance: Floats | float = LM_TOLERANCE
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """Coefficients and RSS for a stack of triangles, and which have full rank; the others' are NaN."""
     count, height, width = triangles.shape[0], triangles.shape[1], triangles.shape[2] - 1

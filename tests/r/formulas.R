@@ -21,7 +21,7 @@ random_side <- function(depth) {
   sprintf(if (runif(1) < 0.5) "(%s %s %s)" else "%s %s %s", random_side(depth - 1), sign, random_side(depth - 1))
 }
 recorded <- function(formula, predicted = FALSE) {
-  frame <- model.frame(as.formula(formula), framed(dat), drop.unused.levels = TRUE)
+  frame <- model.frame(as.formula(formula), framed(dat))
   x <- model.matrix(terms(frame), frame)
   out <- list(formula = formula, names = I(as.character(colnames(x))), sums = I(drop(probe[as.integer(rownames(x))] %*% x)))
   if (predicted) out$new <- unname(predict(lm(as.formula(formula), framed(dat)), framed(new)))
@@ -59,7 +59,8 @@ written <- c(
   "cut(x, breaks = seq(min(x), max(x), length = 4), include.lowest = TRUE)",
   "cbind(x, q = z, x^2)", "cbind(x^2, z^3)", "poly(x, 3)[, 2:3]", "rep(1:4, each = 12)", "ns(t, 4)", "bs(t, 6)", "ns(m, 2)",
   "ave(x, b) + ave(m, a, l)", "seq_along(x) + I((1:length(x))^2) + log(seq_len(48))", "factor(o, rev(levels(o)))",
-  "unclass(o) + I(x / IQR(x)) + rowMeans(cbind(x, z)) + rowSums(cbind(k, m))")
+  "I(o:factor(a)) + scale(x)[, 1] + as.vector(scale(z)) + I(k - weighted.mean(k, x))", "factor(k, 0:8)",
+  "complete.cases(m, x) + is.finite(log(k))", "unclass(o) + I(x / IQR(x)) + rowMeans(cbind(x, z)) + rowSums(cbind(k, m))")
 extrapolated <- c(
   "poly(x, 5)", "poly(x, degree = 1)", "poly(x, 3, raw = T) * a", "poly(x, z, degree = 3)", "poly(cbind(x, z), 2)",
   "polym(x, z, k, degree = 2, raw = TRUE)", "poly(z, deg = 2):b", "scale(x) * scale(z)",

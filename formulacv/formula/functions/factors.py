@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from formulacv.errors import DataError, FormulaError, LimitError, listed, suggest
-from formulacv.formula.functions.operators import alike
+from formulacv.formula.functions.operators import alike, steps
 from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole, word
 from formulacv.formula.values import Contrast, Factor, Floats, Value, categories, labelled, numbers
 
@@ -29,23 +29,22 @@ def factor(
     if exclude is None:
         raise FormulaError("exclude = NULL is not supported; fill the missing values in with fillna first.")
     ranked = found.ordered if ordered is None else bool(scalar("ordered", ordered))
-    kept = found.used_levels() if levels is None else _matched(categories(levels), found)
+    kept = found.used_levels() if levels is None else _listed(levels)
     if exclude is not False:
         kept = tuple(level for level in kept if level not in categories(exclude).levels)
     if levels is None and labels is None and exclude is False:
         return Factor(found.codes_in(kept), kept, ranked)
     names = kept if labels is None else _labels(labels, len(kept))
     closed = levels is not None or exclude is not False
-    return Frozen(partial(_recoded, kept, names, ranked, closed), x)
+    return Frozen(partial(recoded, kept, names, ranked, closed), x)
 
 
-def _matched(levels: Factor, found: Factor) -> tuple[str, ...]:
-    """The given levels in their own order, a number spelt as the data spells it (1e+05 or 100000)."""
-    wanted = [label for label in levels.labels() if label is not None]
+def _listed(levels: Value) -> tuple[str, ...]:
+    """The given levels, in their own order."""
+    wanted = tuple(label for label in categories(levels).labels() if label is not None)
     if len(set(wanted)) < len(wanted):
         raise FormulaError("levels has a value twice.")
-    spelt = {label: f"{float(label):.0f}" for label in wanted if not levels.text and "e+" in label}
-    return tuple(spelt[label] if spelt.get(label) in found.levels else label for label in wanted)
+    return wanted
 
 
 def _labels(labels: Value, count: int) -> tuple[str, ...]:
@@ -55,12 +54,18 @@ def _labels(labels: Value, count: int) -> tuple[str, ...]:
     return names if len(names) == count else tuple(f"{names[0]}{at + 1}" for at in range(count))
 
 
-def _recoded(
+def recoded(
     levels: tuple[str, ...], labels: tuple[str, ...], ordered: bool, closed: bool, x: Value
 ) -> Factor:
     """Values outside a closed list of levels are missing; otherwise they are new levels."""
     found = categories(x)
-    new = () if closed else tuple(level for level in found.levels if level not in set(levels))
+    new = (
+        ()
+        if closed
+        else tuple(
+            compress(found.levels, replace(found, codes=np.arange(len(found.levels))).codes_in(levels) < 0)
+        )
+    )
     return labelled(found.codes_in(levels + new), labels + new, ordered)
 
 
@@ -117,9 +122,9 @@ def coded(
         raise FormulaError(
             "contr must be contr.treatment, contr.sum, contr.helmert, contr.poly or contr.SAS."
         )
-    order = None if levels is None else _matched(categories(levels), found)
+    order = None if levels is None else _listed(levels)
     if base is None and contrast.base is not None:
-        base = categories_of(contrast.base)
+        base = _as_value(contrast.base)
     if base is not None:
         if contrast.kind != "treatment":
             raise FormulaError("base= goes with treatment contrasts only.")
@@ -129,12 +134,12 @@ def coded(
     return Frozen(partial(_with_contrast, contrast, order), object)
 
 
-def categories_of(base: str | int) -> Value:
+def _as_value(base: str | int) -> Value:
     return Factor(np.zeros(1, int), (base,)) if isinstance(base, str) else np.array([base], float)
 
 
 def _with_contrast(contrast: Contrast, order: tuple[str, ...] | None, x: Value) -> Factor:
-    found = categories(x) if order is None else _recoded(order, order, False, False, x)
+    found = categories(x) if order is None else recoded(order, order, False, False, x)
     return replace(found, text=False, contrast=contrast)
 
 
@@ -154,7 +159,7 @@ for _kind in ["sum", "helmert", "poly"]:
 
 @define("interaction")
 def interaction(*values: Value, drop: Any = False, sep: Any = ".", lex_order: Any = False) -> Factor:
-    """Only the combinations that occur are levels, as in any fit."""
+    """Only the combinations that occur are levels, which is all that a fit uses."""
     factors = [categories(value) for value in alike(*values)]
     sizes = [max(len(one.levels), 1) for one in factors]
     if prod(sizes) >= 2**62:
@@ -171,6 +176,15 @@ def interaction(*values: Value, drop: Any = False, sep: Any = ".", lex_order: An
     joined = np.full(codes.shape[1], -1)
     joined[complete] = found
     return labelled(joined, list(map(word("sep", sep).join, zip(*parts))))
+
+
+@define(":")
+def colon(from_: Value, to: Value) -> Value:
+    """A run of numbers, or the interaction of two factors."""
+    if isinstance(from_, Factor) and isinstance(to, Factor):
+        return interaction(from_, to, sep=":", lex_order=True)
+    first, last = scalar("each side of :", from_), scalar("each side of :", to)
+    return steps(first, last, 1 if last >= first else -1)
 
 
 @define("cut")

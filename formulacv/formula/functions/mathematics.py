@@ -66,7 +66,7 @@ define("ceiling", "np.ceil")(_of_numbers(np.ceil))
 define("np.square")(_of_numbers(np.square))
 define("np.power")(arithmetic(np.power))
 define("atan2", "np.arctan2")(lambda y, x: np.arctan2(*alike(numbers(y), numbers(x))))
-define("I")(lambda x: x)
+define("I", "as.vector", "as.matrix")(lambda x: x)
 define("offset")(_of_numbers(np.asarray))
 
 

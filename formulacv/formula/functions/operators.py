@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import FormulaError, LimitError, listed
-from formulacv.formula.functions.registry import define, scalar
+from formulacv.formula.functions.registry import define
 from formulacv.formula.values import Factor, Floats, Logical, Value, categories, missing, numbers, text
 
 MAX_SEQUENCE = 10_000_000
@@ -43,21 +43,27 @@ def _comparison(sign: str, operation: np.ufunc) -> Callable[[Value, Value], Logi
 def _comparable(x: Value, y: Value, ranked: bool = False) -> tuple[Floats, Floats]:
     """Two values as numbers on one scale, so that they compare as R compares them."""
     if not isinstance(x, Factor):
-        return (numbers(x), numbers(y)) if not isinstance(y, Factor) else _comparable(y, x, ranked)[::-1]
+        if isinstance(y, Factor):
+            return _comparable(y, x, ranked)[::-1]
+        # 3.92 in a float32 column equals the 3.92 that is typed.
+        single = any(getattr(side, "dtype", None) == np.float32 for side in (x, y))
+        a, b = (numbers(side).astype(np.float32 if single else float, copy=False) for side in (x, y))
+        return a, b
     if x.text and isinstance(y, np.ndarray) and (y.dtype.kind == "M" or len(x) < len(y)):
         return read(x, dates=y.dtype.kind == "M"), numbers(y)
     if x.text and ranked and not isinstance(y, Factor):
         return numbers(x), numbers(y)
     if y is None:
         raise FormulaError("nothing can be compared with NULL.")
-    pair = x, categories(y)
-    levels = text([*pair[0].levels, *pair[1].levels]).levels
+    pair, levels = (x, categories(y)), x.levels
+    if ranked:
+        levels = text([*pair[0].levels, *pair[1].levels]).levels
     if ranked and not (pair[0].text and pair[1].text):
         ordered = [side for side in pair if side.ordered]
         if not ordered or set(levels) - set(ordered[0].levels):
             raise FormulaError("< and > need numbers, or an ordered factor and one of its levels.")
         levels = ordered[0].levels
-    a, b = (np.where(side.codes < 0, np.nan, side.codes_in(levels)) for side in pair)
+    a, b = (np.where(side.codes < 0, np.nan, side.codes_in(levels, unknown=-2)) for side in pair)
     return a, b
 
 
@@ -126,6 +132,10 @@ def negate(x: Value) -> Logical:
 define("unary -")(lambda x: -numbers(x))
 define("unary +")(lambda x: numbers(x))
 define("as.logical")(lambda x: Logical(truth(x)))
+define("is.finite")(lambda x: Logical(np.isfinite(numbers(x)).astype(float)))
+define("complete.cases")(
+    lambda *values: Logical(1.0 - np.any(np.broadcast_arrays(*map(missing, alike(*values))), axis=0))
+)
 define("is.na", "np.isnan")(lambda x: Logical(missing(x).astype(float)))
 
 
@@ -133,12 +143,6 @@ define("is.na", "np.isnan")(lambda x: Logical(missing(x).astype(float)))
 def among(x: Value, table: Value) -> Logical:
     values, allowed = _comparable(x, table)
     return Logical((np.isin(values, allowed) | (np.isnan(values) & np.isnan(allowed).any())).astype(float))
-
-
-@define(":")
-def span(from_: Value, to: Value) -> Floats:
-    first, last = scalar("each side of :", from_), scalar("each side of :", to)
-    return steps(first, last, 1 if last >= first else -1)
 
 
 def steps(first: float, last: float, by: float) -> Floats:

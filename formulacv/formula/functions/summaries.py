@@ -82,6 +82,12 @@ def quantiles(values: Floats, levels: Floats) -> Floats:
     return np.where(below == above, below, (1 - place % 1) * below + place % 1 * above)
 
 
+@define("weighted.mean")
+def weighted_mean(x: Value, w: Value, *, seen: Seen) -> Floats:
+    values, weights = np.broadcast_arrays(*alike(_present(seen(x), False), _present(seen(w), False)))
+    return np.array([values @ weights / weights.sum()])
+
+
 @define("ave")
 def group_means(*values: Value, seen: Seen) -> Frozen:
     """Each row gets its group's mean; a group that was not seen gets the overall mean."""

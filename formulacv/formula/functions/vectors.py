@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import FormulaError, LimitError
-from formulacv.formula.functions.operators import MAX_SEQUENCE, alike, steps
+from formulacv.formula.functions.operators import MAX_SEQUENCE, alike, steps, truth
 from formulacv.formula.functions.registry import Seen, define, scalar, whole
 from formulacv.formula.values import (
     EVERY_ROW,
@@ -55,6 +55,12 @@ define("seq_along")(lambda x, *, seen: sequence(1, length(x, seen=seen)))
 define("seq_len")(lambda length_out: sequence(length_out=length_out))
 
 
+@define("which")
+def which(x: Value, *, seen: Seen) -> Floats:
+    seen(x)
+    return np.flatnonzero(truth(x) == 1).astype(float) + 1
+
+
 @define("levels")
 def levels(x: Value, *, seen: Seen) -> Value:
     seen(x)
@@ -90,6 +96,8 @@ def bind(*values: Value, seen: Seen) -> Matrix:
 
 def subscript(x: Value, where: list[Value | None], n: int) -> Value:
     """`knots[2:3]`, `breaks[-1]`, or a matrix's columns as in `poly(x, 3)[, 2]`."""
+    if len(where) == 2 and where[0] is None and isinstance(x, np.ndarray):
+        x = Matrix(("",), (numbers(x),), side_by_side)
     by_column = isinstance(x, Matrix) and len(where) == 2 and where[0] is None
     if not by_column and (len(where) != 1 or len(x) == n):
         raise FormulaError("rows cannot be picked inside a formula; pass subset= instead.")
