@@ -116,6 +116,8 @@ def test_collinearity_is_not_hidden_by_rounded_storage():
     a, b = 9 + DATA["z"] / 9, 4 + DATA["narrow"] / 99
     stored = DATA.assign(a=a, b=b, both=a + b).astype(dict.fromkeys(("a", "b", "both"), "float32"))
     assert lm("y ~ a + b + both", stored).coef().isna().tolist() == [False, False, False, True]
+    whole = 1 + 3e-8 * (DATA["g"] == "a")
+    assert lm("y ~ whole", DATA.assign(whole=whole)).rank == 1
     assert lm("y ~ year + months", DATA.assign(months=(DATA["year"] / 12).round(5))).rank == 2
 
 

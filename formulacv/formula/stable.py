@@ -295,4 +295,5 @@ def _far_from_zero(frame: Frame, node: Node, rows: Rows) -> bool:
         low, high = (min(x.tolist()), max(x.tolist())) if len(x) <= 8 else (x.min(), x.max())
         if min(abs(low), abs(high)) <= _FAR * (high - low):
             return False
-    return True
+    # Shares that sum to 1, but for rounding, are a constant and not a variable far from zero.
+    return bool(high - low > 1e-3)

@@ -38,9 +38,12 @@ def _reach(fit: "GlmFit", moved: Floats, free: Floats, critical: float) -> float
     """How far to go along `moved`. The signed root is nearly straight, so secant steps find it in a few fits."""
     before, root_before = 0.0, 0.0
     distance, start = critical * np.sqrt(fit.dispersion), np.zeros(free.shape[1])
+    failures = 0
     for _ in range(25):
         found = score(free, fit.y, fit.response.weights, fit.eta + distance * moved, fit.family, start)
         if found.outcome == "stuck" or not distance > 0:
+            if (failures := failures + 1) > 4:
+                break
             distance = (distance + before) / 2
             continue
         root, start = np.sqrt(max(found.deviance - fit.deviance, 0) / fit.dispersion), found.coefficients
