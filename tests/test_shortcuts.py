@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 from conftest import assert_close
-from formulacv import compare, cv_lm, estimator, holdout, kfold, lasso, lm, ridge, rolling
+from formulacv import compare, cv_glm, cv_lm, estimator, glm, holdout, kfold, lasso, lm, ridge, rolling
 from formulacv.crossval import shortcuts
 from formulacv.solvers import triangles
 
@@ -73,6 +73,31 @@ def test_shortcuts_equal_the_plain_refit(candidates, folds, weights, seed):
     assert_close(quick.predictions(), plain.predictions(), 1e-6, 1e-8)
     assert_close(quick.by_fold.iloc[:, 1:], plain.by_fold.iloc[:, 1:], 1e-6, 1e-8)
     assert_close(quick.table.iloc[:, :10], plain.table.iloc[:, :10], 1e-6, 1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::formulacv.FormulaCVWarning")
+@given(
+    formulas,
+    st.sampled_from(SCHEMES[:5]),
+    st.sampled_from(["binomial", "binomial(probit)", "poisson"]),
+    st.integers(0, 99),
+)
+def test_the_glm_shortcut_equals_the_plain_refit(formula, folds, family, seed):
+    data = frame(seed, 80).assign(y=lambda d: 1 * (np.sin(9 * d["y"]) > 0))
+    options = {"folds": folds, "weights": "w", "family": family, "type_measure": "deviance"}
+    quick = cv_glm([formula, "y ~ 1"], data, **options)
+    with mock.patch("formulacv.crossval.loop.WarmGlm.of", return_value=None):
+        plain = cv_glm([formula, "y ~ 1"], data, **options)
+    assert_close(quick.predictions(), plain.predictions(), 1e-6, 1e-8)
+    assert_close(quick.table, plain.table, 1e-6, 1e-8)
+
+
+def test_a_tall_glm_meets_its_score_equations():
+    data = frame(5, 90_000).assign(y=lambda d: d["y"] > 0.5)
+    for link in ("logit", "cloglog"):
+        fit = glm("y ~ x + z + g", data, family="binomial", link=link)
+        other = fit.to_statsmodels().model.fit(tol=1e-12)
+        assert_close(fit.tidy().iloc[:, :2], np.c_[other.params, other.bse], 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulacv.crossval.glm_shortcut import WarmGlm
 from formulacv.crossval.shortcuts import Shortcut, shortcuts
 from formulacv.crossval.task import Entry, Plain, Task, Trained
 from formulacv.errors import DataError, FormulaCVError
@@ -93,12 +94,21 @@ def cross_validate(
             errors[at, :, ::2] = (shortcut.train_rss / train_weight)[:, None]
             errors[at, :, 1::2] = (shortcut.test_rss / test_weight)[:, None]
 
-    jobs: list[tuple[int, int | None]] = [(at, None) for at in range(len(entries)) if at not in quick]
-    jobs += [(at, split) for split, at in np.argwhere(np.isnan(errors[:, :, 0]).T).tolist()]
     refits: list[dict[int, Refit]] = [{} for _ in entries]
-    for result, (at, split) in zip(
-        run_all(partial(_run, entries, task, folds), jobs, n_jobs, doing=doing), jobs
-    ):
+    if not task.family.is_linear:
+        plain = {at: one.terms[0] for at, one in enumerate(entries) if isinstance(one.candidate, Plain)}
+        warmed = run_all(partial(_warm_refits, task, folds), list(plain.values()), n_jobs, doing=doing)
+        for found, at in zip(warmed, plain):
+            if found:
+                wholes[at], refits[at] = found
+                errors[at, list(refits[at])] = np.reshape(
+                    [one.errors for one in refits[at].values()], (-1, 4)
+                )
+
+    jobs: list[tuple[int, int | None]] = [(at, None) for at in range(len(entries)) if at not in wholes]
+    jobs += [(at, split) for split, at in np.argwhere(np.isnan(errors[:, :, 0]).T).tolist()]
+    results = run_all(partial(_run, entries, task, folds), jobs, n_jobs, doing=doing)
+    for result, (at, split) in zip(results, jobs):
         if isinstance(result, Whole):
             wholes[at] = result
         elif split is not None:
@@ -133,11 +143,29 @@ def refit(entry: Entry, task: Task, train: Any, test: Any) -> tuple[Trained, Ref
     predicted = task.predictions(trained, train)
     if np.isnan(predicted[test]).any():
         raise DataError("some test rows have no prediction: a learned term, or the link, is undefined there.")
-    measures, rows = dict.fromkeys(["mse", task.measure]), task.sample.rows_at(test)
-    errors = [task.mean_loss(predicted[at], at, measure) for measure in measures for at in (train, test)]
+    rows = task.sample.rows_at(test)
     unseen = np.asarray(trained.design.unseen(part.sample.frame, rows))
     doubts = int(unseen.sum()), trained.separated, int((trained.inestimable(rows) & ~unseen).sum())
-    return trained, Refit((errors[0], errors[1], errors[-2], errors[-1]), predicted[test], *doubts)
+    return trained, Refit(_errors(task, predicted, train, test), predicted[test], *doubts)
+
+
+def _errors(task: Task, predicted: Floats, train: Any, test: Any) -> tuple[float, float, float, float]:
+    measures = dict.fromkeys(["mse", task.measure])
+    errors = [task.mean_loss(predicted[at], at, measure) for measure in measures for at in (train, test)]
+    return errors[0], errors[1], errors[-2], errors[-1]
+
+
+def _warm_refits(task: Task, folds: Folds, terms: Terms) -> tuple[Whole, dict[int, Refit]] | None:
+    """A plain glm's results on all the rows, and in the splits that need no rebuilding."""
+    if (model := WarmGlm.of(terms, task)) is None:
+        return None
+    found = {}
+    for split, (train, test) in enumerate(folds):
+        if (means := model.means(train)) is not None:
+            found[split] = Refit(_errors(task, means, train, test), means[test])
+    fitted, df = model.means_at(model.start), len(model.start)
+    mse, _, loss, _ = _errors(task, fitted, EVERY_ROW, EVERY_ROW)
+    return Whole(df, task.criteria(terms, df, fitted=fitted), mse, loss), found
 
 
 def _run(entries: Sequence[Entry], task: Task, folds: Folds, job: tuple[int, int | None]) -> Whole | Refit:

@@ -188,14 +188,23 @@ class _Search:
         self.blocks[at] = tuple(parts)
 
     def _spans_lower_powers(self, at: int, bases: list[str]) -> bool:
+        checked: set[tuple[_Powers, _Others]] = set()
         for column in range(self.starts[at], self.starts[at + 1]):
             _, powers, others = self.columns[column]
             if prod(powers.get(base, 0) + 1 for base in bases) > _MOST_LOWER_POWERS:
                 return False
-            for _, lower in _lower_powers(powers, bases)[:-1]:
-                found = self._combination(lower, others)
-                if found is None or (self.in_order and max(found, default=-1) >= column):
-                    return False
+            # Step down one power at a time; an earlier column has mostly checked what lies below.
+            pending = [powers]
+            while pending:
+                above = pending.pop()
+                for base in filter(above.get, bases):
+                    lower = {key: power for key, power in (above | {base: above[base] - 1}).items() if power}
+                    if (key := (frozenset(lower.items()), others)) not in checked:
+                        found = self._combination(*key)
+                        if found is None or (self.in_order and max(found, default=-1) >= column):
+                            return False
+                        checked.add(key)
+                        pending.append(lower)
         return True
 
     def to_design(self) -> Floats:

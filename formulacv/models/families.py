@@ -102,14 +102,19 @@ class Family:
         return self.statsmodels.link.inverse_deriv(self._bounded(eta))
 
     def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
-        slope = self.slope(eta)
-        weights = slope**2 / self.statsmodels.variance(mu)
-        if self.distribution == "binomial":
+        variance = self.statsmodels.variance(mu)
+        canonical = (self.distribution, self.link) in (("binomial", "logit"), ("poisson", "log"))
+        slope = variance if canonical else self.slope(eta)
+        weights = variance.copy() if canonical else slope**2 / variance
+        if self.distribution == "binomial" and weights.min() < 1e-9:
             # Past its bound a well-fitted row's weight would stop falling, and would hold the others back.
             weights[(np.abs(y - mu) < 1e-12) & (self._bounded(eta) != eta)] *= 1e-12
         return weights, (y - mu) / slope
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        if self.distribution == "binomial" and not (y * (1 - y)).any():
+            # For zeros and ones, one logarithm does the work of the general form's two.
+            return -2 * np.log(np.abs(mu - (1 - y)))
         return self.statsmodels._resid_dev(y, mu)
 
     def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:

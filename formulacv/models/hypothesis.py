@@ -48,6 +48,8 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     weights = rows[:, :-1] if linear.basis.to_design is None else rows[:, :-1] @ linear.basis.to_design
     touched = weights.any(axis=0)
     q, r = np.linalg.qr(weights[:, touched].T)
+    if len(r) < df or not (np.abs(np.diag(r)) > 0).all():
+        raise FitError("these coefficients are too small or too large to test; rescale the variables.")
     values = q.T @ linear.working[touched] + np.linalg.solve(r.T, rows[:, -1])
     statistic = wald(fit, q.T @ linear.whitener[touched], values)
     if np.isnan(statistic):

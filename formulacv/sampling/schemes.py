@@ -232,13 +232,12 @@ def codes(name: str, values: Any, *, sort: bool = True) -> NDArray[np.intp]:
 
 
 def _periods(values: Any) -> NDArray[np.intp]:
-    series = pd.Series(values)
+    series, numbers = pd.Series(values), codes("time", values)
     categorical = isinstance(series.dtype, pd.CategoricalDtype)
     labels = pd.Series(
         series.cat.remove_unused_categories().cat.categories if categorical else series.unique()
     )
     if pd.api.types.infer_dtype(labels) == "string":
-        labels = labels.dropna()
         # Categories that are not simply alphabetical were put in order by someone.
         chosen = categorical and (series.cat.ordered or not labels.str.casefold().is_monotonic_increasing)
         # Other text sorts into time order only if every field is padded and the year leads: 2020-03, 2020Q1.
@@ -248,7 +247,7 @@ def _periods(values: Any) -> NDArray[np.intp]:
                 f"time is text such as {series.iloc[0]!r}, which does not sort into time order; "
                 "convert it with pd.to_datetime or pd.to_numeric, or make it an ordered categorical."
             )
-    return codes("time", series)
+    return numbers
 
 
 def _strata(values: Any, unit: Rows | None) -> NDArray[np.intp]:

@@ -43,8 +43,9 @@ class RRandom:
         self.sample_kind: str = check_choice("sample_kind", sample_kind, ["Rejection", "Rounding"])
         multipliers, increments = _scrambler()
         key = multipliers * np.uint32(self.seed % 2**32) + increments
-        self._twister: np.random.MT19937 = np.random.MT19937(0)
-        self._twister.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
+        self._twister: np.random.MT19937 = _twister(
+            {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
+        )
         self._unread: NDArray[np.int64] = np.empty(0, np.int64)
 
     def __repr__(self) -> str:
@@ -52,7 +53,9 @@ class RRandom:
 
     def copy(self) -> "RRandom":
         """A stream at the same place, which advances on its own."""
-        return copy.deepcopy(self)
+        twin = copy.copy(self)
+        twin._twister = _twister(self._twister.state)
+        return twin
 
     def runif(self, n: int, min: ArrayLike = 0.0, max: ArrayLike = 1.0) -> NDArray[np.float64]:
         """`n` uniform draws. R: ``runif(n, min, max)``."""
@@ -153,6 +156,12 @@ class RRandom:
 def as_stream(seed: "int | RRandom") -> RRandom:
     """What `seed=` means: a fresh stream for a number, or the caller's own stream."""
     return seed if isinstance(seed, RRandom) else RRandom(seed)
+
+
+def _twister(state: Any) -> np.random.MT19937:
+    twister = np.random.MT19937(0)
+    twister.state = state
+    return twister
 
 
 def _shuffle(pool: Any, live: int, stop: int, words: Any, rounding: bool) -> tuple[int, int]:

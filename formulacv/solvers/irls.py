@@ -1,10 +1,13 @@
 """Fisher scoring for generalised linear models, on orthonormal columns."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from functools import partial
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from formulacv.threads import in_threads
 
 Floats = NDArray[np.float64]
 
@@ -42,6 +45,16 @@ class Scoring:
     direction: Floats | None = None
 
 
+class _Point(NamedTuple):
+    """The likelihood at some coefficients. `rounding` is the size of gain that rounding alone could show."""
+
+    eta: Floats
+    deviance: float
+    information: Floats
+    gradient: Floats
+    rounding: float
+
+
 def score(
     q: Floats,
     y: Floats,
@@ -50,62 +63,83 @@ def score(
     family: Likelihood,
     start: Floats | None = None,
 ) -> Scoring:
-    """Maximise the likelihood. `q` is orthonormal under `weights`, so its normal equations are safe."""
+    """Maximise the likelihood. `q` is orthonormal under `weights`, or nearly, so its normal equations are safe."""
+    at = partial(_point, q, y, weights, np.broadcast_to(offset, len(y)), family)
     with np.errstate(all="ignore"):
-        eta = family.start(y, weights) if start is None else q @ start + offset
-        mu = family.mean(eta)
-        deviance = family.deviance(y, mu, weights)
         if start is None:
             # A first step that leaves the family's range retreats towards the constant fit.
             level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
             coefficients = q.T @ (weights * (level - offset))
         else:
             coefficients = start
-        settled, direction = 0, None
+        here, settled, direction = at(coefficients, from_data=start is None), 0, None
         for iteration in range(1, MAX_ITERATIONS + 1):
             fresh = start is None and iteration == 1
-            working, residuals = family.working(y, eta, mu)
-            working = working * weights
-            scaled = q * np.sqrt(working)[:, None]
-            information = scaled.T @ scaled
-            gradient = q.T @ (working * (residuals + eta - offset - q @ coefficients if fresh else residuals))
             slow = iteration > _PATIENCE or (settled and iteration > settled + 1)
-            observed = _observed(q, y, eta, weights, family) if slow else None
+            observed = _observed(q, y, here.eta, weights, family) if slow else None
             try:
-                step: Any = np.linalg.solve(information if observed is None else observed, gradient)
+                step: Any = np.linalg.solve(here.information if observed is None else observed, here.gradient)
+                gain = here.gradient @ step
+                if not fresh and direction is None and gain <= 1e-16 * abs(here.deviance) + here.rounding:
+                    root = np.linalg.cholesky(here.information).T.astype(float)
+                    return Scoring(
+                        coefficients + step, root, here.deviance, settled or iteration, "converged"
+                    )
             except np.linalg.LinAlgError:
                 break
-            gain, before, eta_before = float(gradient @ step), deviance, eta
+            allowed = np.inf if fresh else here.deviance + 1e-7 * (abs(here.deviance) + 0.1)
             for _ in range(60):
-                eta = q @ (coefficients + step) + offset
-                mu = family.mean(eta)
-                deviance = family.deviance(y, mu, weights)
-                if deviance < np.inf and (fresh or deviance <= before + 1e-7 * (abs(before) + 0.1)):
+                if (there := at(coefficients + step)).deviance < allowed:
                     break
                 step = step / 2
             else:
                 break
             coefficients = coefficients + step
-            if not settled and abs(deviance - before) < 1e-8 * (abs(deviance) + 0.1):
+            if not settled and abs(there.deviance - here.deviance) < 1e-8 * (abs(there.deviance) + 0.1):
                 settled = iteration
             # A fit that is still on the move this late may never stop.
-            if direction is None and (settled or iteration > 10) and np.abs(eta - eta_before).max() > 1e-3:
+            if (
+                direction is None
+                and (settled or iteration > 10)
+                and np.abs(there.eta - here.eta).max() > 1e-3
+            ):
                 direction = _runaway(q, y, weights, family, step, coefficients)
+            here = there
             if direction is not None and settled:
                 break
-            if settled and gain <= 1e-16 * abs(deviance) + 1e-27 * (working @ (eta**2 + residuals**2)):
-                try:
-                    return Scoring(
-                        coefficients,
-                        np.linalg.cholesky(information).T.astype(float),
-                        deviance,
-                        settled,
-                        "converged",
-                    )
-                except np.linalg.LinAlgError:
-                    break
     outcome: Any = "stuck" if direction is None else "separated"
-    return Scoring(coefficients, np.eye(q.shape[1]), deviance, iteration, outcome, direction)
+    return Scoring(coefficients, np.eye(q.shape[1]), here.deviance, iteration, outcome, direction)
+
+
+def _point(
+    q: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    family: Likelihood,
+    coefficients: Floats,
+    from_data: bool = False,
+) -> _Point:
+    """One pass over the rows, in chunks that stay in the cache. `from_data` works about the family's start."""
+
+    def of_chunk(rows: slice) -> _Point:
+        with np.errstate(all="ignore"):
+            fitted = q[rows] @ coefficients + offset[rows]
+            eta = family.start(y[rows], weights[rows]) if from_data else fitted
+            mu = family.mean(eta)
+            working, residuals = family.working(y[rows], eta, mu)
+            root = np.sqrt(working * weights[rows])
+            scaled, pulls = q[rows].T * root, root * (residuals + eta - fitted if from_data else residuals)
+            rounding = 1e-27 * (pulls @ pulls + (root * eta) @ (root * eta))
+            return _Point(
+                eta, family.deviance(y[rows], mu, weights[rows]), scaled @ scaled.T, scaled @ pulls, rounding
+            )
+
+    size = max(2**19 // (q.shape[1] + 4), 4096)
+    if len(y) <= size:
+        return of_chunk(slice(None))
+    etas, *sums = zip(*in_threads(of_chunk, (slice(at, at + size) for at in range(0, len(y), size))))
+    return _Point(np.concatenate(etas), *map(sum, sums))  # type: ignore[arg-type]
 
 
 def _observed(q: Floats, y: Floats, eta: Floats, weights: Floats, family: Likelihood) -> Floats | None:

@@ -59,7 +59,11 @@ def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solutio
     least = tolerance * lengths(triangle[:, :width])
     passes = np.abs(np.diag(triangle)[:width]) > least[: len(triangle)]
     first = len(passes) if passes.all() else int(passes.argmin())
-    kept, r = list(range(first)), triangle if first == width else triangle.copy()
+    if first == width:
+        left = triangle[width:, width]
+        r, none = triangle[:width, :width], np.empty((width, 0))
+        return Solution(width, np.arange(width), r, triangle[:width, width], float(left @ left), none)
+    kept, r = list(range(first)), triangle.copy()
     for column in range(first, width):
         # Dropped columns leave entries below the place of this one's diagonal; a reflection clears them.
         top = len(kept)

@@ -1,7 +1,7 @@
 """`poly` and `polym`, orthogonal and raw, in one variable or several."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from math import comb
 from typing import Any
 
@@ -93,6 +93,7 @@ def _inputs(values: tuple[Value, ...]) -> list[Floats]:
     return [x for v in values for x in (v.at(EVERY_ROW).T if isinstance(v, Matrix) else [numbers(v)])]
 
 
+@lru_cache(maxsize=128)
 def _degrees(count: int, total: int) -> tuple[tuple[int, ...], ...]:
     """Each way to share at most `total` degrees among `count` variables, the first varying fastest."""
     found: list[tuple[int, ...]] = [()]
