@@ -13,8 +13,8 @@ def check_fits(numbers: float, what: str, advice: str) -> None:
     needed = 8 * numbers
     if needed > _ALWAYS_FITS and needed > (allowed := memory_limit()) / 2:
         raise LimitError(
-            f"{what} is too large: it needs {needed / 2**30:,.1f} GiB of memory, and the limit is half of the "
-            f"{allowed / 2**30:,.1f} GiB here. {advice}"
+            f"{what} is too large: it needs {needed / 2**30:,.1f} GiB of memory, and the limit is half "
+            f"of the {allowed / 2**30:,.1f} GiB here. {advice}"
         )
 
 

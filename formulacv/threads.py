@@ -55,7 +55,7 @@ def serial_blas() -> Iterator[None]:
 
 @cache
 def _blas(scipy_loaded: bool) -> list[Any]:
-    """The BLAS libraries in this process. SciPy brings its own, so they are sought again once it is loaded."""
+    """The BLAS libraries in this process. SciPy brings its own, so they are sought again once it loads."""
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)

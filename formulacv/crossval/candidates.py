@@ -145,7 +145,7 @@ class _Penalised(Candidate):
 
 
 def penalised_means(coefficients: Floats, design: Design, family: str, frame: Frame, rows: Rows) -> Floats:
-    """Predictions from glmnet's coefficients, whose first is an intercept whether or not the design has one."""
+    """Predictions from glmnet's coefficients, which begin with an intercept even if the design has none."""
     eta = coefficients[0] + design.matrix(frame, rows)[:, design.terms.intercept :] @ coefficients[1:]
     offset = design.offset(frame, rows)
     return mean_of(family, eta if offset is None else eta + offset)

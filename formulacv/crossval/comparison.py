@@ -46,7 +46,7 @@ class Comparison(Tabular):
 
     @property
     def foldid(self) -> np.ndarray:
-        """The fold in which each row used was tested, from 1 (0 if in none); under repeats, a column for each."""
+        """The fold that tested each row used, from 1 (0 if none did); under repeats, a column for each."""
         return self.folds.foldid
 
     @cached_property

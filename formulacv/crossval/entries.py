@@ -57,7 +57,7 @@ def set_up(
 def check_grid(rows: list[Listed], table: Table) -> None:
     for name in (name for _, _, point in rows for name in point if name in table):
         raise ArgumentError(
-            f"{name!r} is both in the grid and a column of the data; rename the grid's variable."
+            f"{name!r} is ambiguous: it is in the grid and is a column of the data. Rename the grid's."
         )
 
 

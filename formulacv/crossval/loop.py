@@ -49,7 +49,7 @@ class Refit(NamedTuple):
 # What is said under a table of each of `Refit`'s counts.
 DOUBTS = {
     "unseen": "Test rows with a level that their training rows lack get the average over levels",
-    "inestimable": "Test rows that a rank-deficient training fit cannot determine take its NA coefficients as 0",
+    "inestimable": "Test rows that a rank-deficient fit cannot determine take its NA coefficients as 0",
     "separated": "Training sets with separation give their limiting predictions",
 }
 

@@ -54,7 +54,7 @@ def common_scale(
     for node in distinct[1:]:
         if not linear or not _same(target, scales[node.key].core, frame, rows):
             raise ArgumentError(
-                f"the responses {first.text} and {node.text} cannot be compared. Give every model one response"
+                f"the responses {first.text} and {node.text} cannot be compared. Give all one response"
                 + (
                     "; only y, log(y) and sqrt(y), shifted or scaled, can be put on one scale."
                     if linear

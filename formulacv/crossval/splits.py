@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def draw_folds(folds: Any, n: int, seed: int | RRandom, lookup: Lookup, y: Any = None) -> Folds:
-    """Folds for `n` rows, from a count, "loo", a scheme, a splitter, a column's name, ids or (train, test) pairs.
+    """Folds for `n` rows, from a count, "loo", a scheme, a splitter, a column, ids or (train, test) pairs.
 
     `lookup(name, value)` gives a column or vector on those rows; for a formula it is `Sample.vector`.
     """

@@ -43,8 +43,9 @@ class AcrossRows(RowByRow):
 
     def refusal(self, node: Node) -> FormulaCVError:
         return node.error(
-            f"{node.value}() gives each row a value that depends on the other rows, so it would mean something "
-            "else on new rows. Make the column first, or use scale(), mean() or quantile(), which are frozen."
+            f"{node.value}() gives each row a value that depends on the other rows, so it would mean "
+            "something else on new rows. Make the column first, or use scale(), mean() or quantile(), "
+            "which are frozen."
         )
 
 

@@ -1,4 +1,4 @@
-"""Reads a variable's columns as constants times powers: I(0.5 * x^2), poly(x, z, degree = 2), cbind(x, x^2)."""
+"""Reads a variable's columns as constants times powers: I(0.5 * x^2), poly(x, 2), cbind(x, x^2)."""
 
 from dataclasses import dataclass
 

@@ -94,7 +94,7 @@ class Table:
     def value(self, name: str) -> Value:
         """A column as a value."""
         self._asked += 1
-        # pandas is slow to hand out columns one at a time, so short ones are taken together once many are wanted.
+        # pandas hands out single columns slowly, so short ones are taken together once many are wanted.
         if self._asked == 8 + len(self.columns) // 32 and len(self) <= 10_000 and self.data.size < 2**25:
             dtypes = self.data.dtypes.tolist()
             plain = [at for at, *twins in self._places.values() if not twins and dtypes[at] == np.float64]

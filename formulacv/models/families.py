@@ -161,9 +161,7 @@ class Family:
             levels = sample.frame[node].used_levels() if sample.in_fold else value.used_levels()
             y = (value.codes_in(levels) > 0).astype(float)
             if len(levels) > 2 and not sample.in_fold:
-                warn(
-                    f"{node.text} has the levels {listed(levels)}; as in R, all but the first count as success."
-                )
+                warn(f"{node.text} has the levels {listed(levels)}; as in R, all but the first are success.")
         elif self.distribution == "binomial" and isinstance(value, Matrix) and len(value.suffixes) == 2:
             counts = value.at(EVERY_ROW)
             if counts.min() < 0:
@@ -189,7 +187,8 @@ class Family:
             and not _whole(y * weights if self.name == "binomial" else y)
         ):
             warn(
-                f"{node.text} does not give whole counts, which the {self.name} likelihood needs; try quasi{self.name}."
+                f"{node.text} does not give whole counts, which the {self.name} likelihood needs; "
+                f"try quasi{self.name}."
             )
         return Response(y, weights, trials)
 

@@ -161,7 +161,7 @@ class Fit(ABC):
     def plot_fit(self, x: str | None = None, ax: Any = None) -> Any:
         """The fitted curve over the data, against column `x`; returns the axes.
 
-        `x` may be left out if the formula has only one. Any others are held at their median or commonest value.
+        `x` may be left out if the formula has only one. Others are held at their median or mode.
         """
         return exports.plot_curves({self.terms.text: self}, x, ax)
 

@@ -55,7 +55,7 @@ def glm(
 
 @serial_blas()
 def fit_glm(terms: Terms, sample: Sample, family: Family, *, limits: bool = False) -> "GlmFit":
-    """In a fold, or with `limits`, a separated fit is kept: its predictions have a limit, if not its slopes."""
+    """In a fold, or with `limits`, a separated fit is kept, since its predictions have a limit."""
     response, design = family.response(terms.left, sample), sample.design(terms)
     weighted = (
         sample
@@ -68,8 +68,8 @@ def fit_glm(terms: Terms, sample: Sample, family: Family, *, limits: bool = Fals
     found = score(q, response.y, response.weights, 0.0 if offset is None else offset, family)
     if found.outcome == "stuck":
         raise FitError(
-            f"{terms.text} did not converge in {found.iterations} steps. The best fit may lie on the edge of what "
-            f"the {family.link} link allows; try the family's usual link, or fewer terms."
+            f"{terms.text} did not converge in {found.iterations} steps. The best fit may lie on the edge "
+            f"of what the {family.link} link allows; try the family's usual link, or fewer terms."
         )
     if found.direction is not None and not (limits or sample.in_fold):
         raise FitError(_separation(plain, sample, found.direction))
@@ -95,10 +95,10 @@ def _separation(plain: Linear, sample: Sample, direction: Floats) -> str:
         if not np.isin(codes[~runs], codes[runs]).any():
             blamed = [f"{factor.node.text} = {factor.levels[at]}" for at in np.unique(codes[runs])]
     if not blamed:
-        return f"the response {design.terms.response} has only one value, so there is separation and no estimate."
+        return f"the response {design.terms.left} has only one value, which is separation: no estimate."
     return (
-        f"separation in {design.terms.text}: {listed(blamed, 5)} can predict some rows perfectly, so the estimates "
-        "are infinite. Drop those terms or rows, merge the levels, or penalise the fit with glmnet."
+        f"separation in {design.terms.text}: {listed(blamed, 5)} can predict some rows perfectly, so the "
+        "estimates are infinite. Drop those terms or rows, merge the levels, or penalise the fit with glmnet."
     )
 
 

@@ -54,7 +54,7 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     statistic = wald(fit, q.T @ linear.whitener[touched], values)
     if np.isnan(statistic):
         raise FitError(
-            f"the covariance is singular for these {df} restrictions: there are too few clusters or residuals."
+            f"the covariance is singular for these {df} restrictions: too few clusters or residuals."
         )
     p_value = f_tail(statistic, df, fit.df_residual if test == "F" else np.inf)
     values = [statistic * (1 if test == "F" else df), df, fit.df_residual, p_value]
@@ -63,7 +63,7 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
 
 
 def wald(fit: Fit, combinations: Floats, values: Floats) -> float:
-    """The F statistic for combinations of the fit's effects being zero; NaN if their covariance is singular."""
+    """The F statistic for combinations of the effects being zero; NaN if their covariance is singular."""
     # Orthonormal combinations, so that the covariance's rank does not depend on the columns' units.
     q, r = np.linalg.qr(combinations.T)
     values, covariance = np.linalg.solve(r.T, values), q.T @ fit.effect_covariance @ q

@@ -149,7 +149,7 @@ def solved(
 
 
 def basis_tolerance(basis: Basis, tolerance: float = LM_TOLERANCE) -> Floats:
-    """Each column's tolerance. Shifting one magnifies its rounding error, which must not pass for information.
+    """Each column's tolerance. A shift magnifies rounding error, which must not pass for information.
 
     Decimals may have been rounded when they were stored. They keep R's tolerance on their length as written,
     unless the other columns leave a thousandth of their spread, which is more than rounding would.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @serial_blas()
 def profile_limits(fit: "GlmFit", critical: float) -> Floats:
-    """For each coefficient, the values at which the signed root of the deviance reaches -critical and critical."""
+    """For each coefficient, where the signed root of the deviance reaches -critical and critical."""
     q, root = fit.linear.orthonormal(fit.sample), fit.linear.as_written(fit.linear.whitener)
     estimates, limits = fit.coef().to_numpy(), np.full((len(root), 2), np.nan)
     for column in fit.linear.solution.kept:
@@ -35,7 +35,7 @@ def profile_limits(fit: "GlmFit", critical: float) -> Floats:
 
 
 def _reach(fit: "GlmFit", moved: Floats, free: Floats, critical: float) -> float:
-    """How far to go along `moved`. The signed root is nearly straight, so secant steps find it in a few fits."""
+    """How far to go along `moved`. The signed root is nearly straight, so a few secant steps find it."""
     before, root_before = 0.0, 0.0
     distance, start = critical * np.sqrt(fit.dispersion), np.zeros(free.shape[1])
     failures = 0

@@ -69,8 +69,9 @@ def _heteroskedastic(fit: "Fit", type: str) -> Covariance:
     if type in ("HC2", "HC3"):
         if (alone := fit.leverage > 1 - 1e-9).any():
             raise FitError(
-                f"{type} divides by 1 - leverage, and the rows labelled {listed(fit.sample.index[alone].tolist())} "
-                "have leverage 1 (each may be alone in its level). Use HC1, or leave those rows out."
+                f"{type} divides by 1 - leverage, and the rows labelled "
+                f"{listed(fit.sample.index[alone].tolist())} have leverage 1 (each may be alone in its "
+                "level). Use HC1, or leave those rows out."
             )
         factor = (1 - fit.leverage) ** (-0.5 if type == "HC2" else -1.0)
     scale = _multipliers(fit) * factor

@@ -50,7 +50,7 @@ class Sample:
     # The weights and subset as they were given, for refitting with another formula.
     given: tuple[Any, Any] = (None, None)
     in_fold: bool = False
-    # Whether we chose the rows (a training part, a resample, a common sample), so that a refit must keep them.
+    # Whether we chose the rows (a training part, a resample, a common sample), so a refit must keep them.
     pinned: bool = False
     # The rows whose levels the design has, if they are others than ours.
     coded_on: Rows | None = None

@@ -47,7 +47,9 @@ def format_numbers(name: str, values: list) -> list[str]:
         if math.isinf(value):
             return "Inf" if value > 0 else "-Inf"
         size = abs(value)
-        vanishes = 0 < size < max(TINY, 10.0**-decimals / 2) and name not in DECIMALS
+        vanishes = (
+            0 < size < max(min(TINY, 10.0 ** (2 - decimals)), 10.0**-decimals / 2) and name not in DECIMALS
+        )
         if vanishes or size >= HUGE or (size >= 10.0**digits and decimals > 1):
             return f"{value:.{digits - 1}e}"
         return f"{value:z.{decimals}f}"

@@ -164,7 +164,8 @@ def from_splits(n: int, splits: Iterable[Split], description: str) -> Folds:
         for rows in (train, test):
             if rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= n:
                 raise ArgumentError(
-                    f"each split needs training and test row numbers from 0 to {n - 1}, counting only the rows in use. Drop incomplete rows first."
+                    f"each split needs training and test row numbers from 0 to {n - 1}, counting only the "
+                    "rows in use. Drop incomplete rows first."
                 )
         if np.isin(test, train).any():
             raise ArgumentError("a split has rows that are both trained and tested on; keep them apart.")

@@ -45,7 +45,8 @@ def step(
 ) -> "SteppedLinearFit | SteppedGlmFit":
     """Drop or add one term at a time while the AIC falls, and return the last fit.
 
-    - `scope` is the largest model (a formula or a fit), or a dict with "lower" and "upper". A dot there means the fit's terms.
+    - `scope` is the largest model (a formula or a fit), or a dict with "lower" and "upper". A dot there
+      means the fit's terms.
     - `direction` is "both", "backward" or "forward"; by default "both" with a scope and "backward" without.
     - `k` is the penalty for a coefficient: ``np.log(n)`` gives BIC. A `scale` above 0 is a known error
       variance for an `lm`, and gives Mallows' Cp.

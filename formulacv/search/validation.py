@@ -17,6 +17,7 @@ from formulacv.crossval.shortcuts import shortcuts
 from formulacv.crossval.tabulate import eligible, pick
 from formulacv.crossval.task import Entry, Task
 from formulacv.errors import ArgumentError, DataError, FitError, FormulaCVError, check_choice
+from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.sampling.folds import Folds, Listed
@@ -235,7 +236,7 @@ class Validation(Tabular):
         if self.test:
             measure, se = heading(f"test_{task.measure}"), self.test["test_se"]
             outcome += f" {measure}: {self.test[f'test_{task.measure}']:.6g}"
-            outcome += "." if np.isnan(se) else f" (SE {se:.4g})."
+            outcome += "." if np.isnan(se) else f" (SE {format_numbers('test_se', [se])[0]})."
         else:
             outcome += " With no test part, its error is optimistic."
         sizes = ", ".join(f"{len(part):,} {name}" for name, part in zip(_PARTS, self.parts))

@@ -63,7 +63,7 @@ def score(
     family: Likelihood,
     start: Floats | None = None,
 ) -> Scoring:
-    """Maximise the likelihood. `q` is orthonormal under `weights`, or nearly, so its normal equations are safe."""
+    """Maximise the likelihood. `q` is about orthonormal under `weights`, so normal equations are safe."""
     at = partial(_point, q, y, weights, np.broadcast_to(offset, len(y)), family)
     with np.errstate(all="ignore"):
         if start is None:
@@ -120,7 +120,7 @@ def _point(
     coefficients: Floats,
     from_data: bool = False,
 ) -> _Point:
-    """One pass over the rows, in chunks that stay in the cache. `from_data` works about the family's start."""
+    """One pass over the rows, in chunks that stay in the cache. `from_data` takes the family's start."""
 
     def of_chunk(rows: slice) -> _Point:
         with np.errstate(all="ignore"):

@@ -159,7 +159,7 @@ def word(name: str, value: Any) -> str:
 _ELSEWHERE = {
     "lag lead L l F f d D diff shift": "would take other rows' values, which R's lm does not do either. "
     "Make the column first, as in data.groupby('id')['x'].shift(1).",
-    "s te ti t2 lo gam pspline rcs cr cc": "is a smoother from another package. Write ns(x, df) or bs(x, df).",
+    "s te ti t2 lo gam pspline rcs cr cc": "is another package's smoother. Write ns(x, df) or bs(x, df).",
     "i fe": "belongs to fixest. Write factor(g), or factor(g):x for slopes by group.",
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
