@@ -19,6 +19,10 @@ from formulacv.formula.values import (
     stray_text,
     take,
 )
+from formulacv.threads import in_threads
+
+# From this many rows on, checking a column takes longer than handing it to a thread.
+_TALL = 100_000
 
 
 def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_ROW) -> Rows:
@@ -38,7 +42,9 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
         for node in variables:
             frame[node]
         raise DataError("the data has no rows.")
-    doubtful = {node.key: node for node in variables if not _all_finite(frame.variable(node))}
+    values = [frame.variable(node) for node in variables]
+    finite = (in_threads if len(frame) > _TALL else map)(_all_finite, values)
+    doubtful = {node.key: node for sound, node in zip(finite, variables) if not sound}
     rows = complete_rows(frame, doubtful.values(), among)
     if rows is not among:
         _explain_gaps(frame, list(doubtful.values()), among, len(np.arange(len(frame))[rows]))

@@ -95,7 +95,11 @@ class Table:
         """A column as a value."""
         self._asked += 1
         # pandas hands out single columns slowly, so short ones are taken together once many are wanted.
-        if self._asked == 8 + len(self.columns) // 32 and len(self) <= 10_000 and self.data.size < 2**25:
+        if (
+            self._asked == 8 + len(self.columns) // 32 < len(self.columns) / 3
+            and len(self) <= 10_000
+            and self.data.size < 2**25
+        ):
             dtypes = self.data.dtypes.tolist()
             plain = [at for at, *twins in self._places.values() if not twins and dtypes[at] == np.float64]
             block = np.ascontiguousarray(self.data.iloc[:, plain].to_numpy().T)

@@ -110,6 +110,9 @@ class LinearFit(Fit):
 
     def glance(self) -> pd.Series:
         """One row of R2, sigma, the F test, the likelihood and criteria. R: ``broom::glance(fit)``."""
+        return pd.Series(self._statistics(), dtype=float)
+
+    def _statistics(self) -> dict[str, Any]:
         constant, effects = int(self.terms.intercept), self.linear.solution.effects
         explained, df = float(effects[constant:] @ effects[constant:]), self.rank - constant
         r2 = statistic = np.nan
@@ -121,7 +124,7 @@ class LinearFit(Fit):
                 statistic = explained / df / np.float64(self.dispersion)
             if self.covariance:
                 statistic = wald(self, np.eye(self.rank)[constant:], effects[constant:])
-        values = {
+        return {
             "r2": r2,
             "adj_r2": adjusted_r2(r2, self.rank, self.nobs, constant) if df else 0.0,
             "sigma": np.sqrt(self.dispersion),
@@ -134,11 +137,10 @@ class LinearFit(Fit):
             "df_residual": self.df_residual,
             "nobs": self.nobs,
         }
-        return pd.Series(values, dtype=float)
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
-        whole, (residuals, weighted) = self.glance(), self._shown_residuals()
+        whole, (residuals, weighted) = self._statistics(), self._shown_residuals()
         test = (whole["statistic"], whole["df"], self.df_residual, whole["p_value"])
         text = lm_summary(
             call=self._call("lm"),

@@ -163,19 +163,17 @@ def _residuals(residuals: pd.Series, df_residual: int) -> list[str]:
 def _coefficients(coefficients: pd.DataFrame, statistic: str) -> list[str]:
     if coefficients.empty:
         return ["No Coefficients"]
-    aliased = coefficients["estimate"].isna().tolist()
-    p_values = coefficients["p_value"].tolist()
-    estimates, errors = _estimates_and_errors(
-        coefficients["estimate"].tolist(), coefficients["std_error"].tolist()
-    )
-    statistics = format_block([r_round(value, DIGITS - 1) for value in coefficients["statistic"]], DIGITS)
+    given = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))
+    aliased, p_values = list(map(math.isnan, given["estimate"])), given["p_value"]
+    estimates, errors = _estimates_and_errors(given["estimate"], given["std_error"])
+    statistics = format_block([r_round(value, DIGITS - 1) for value in given["statistic"]], DIGITS)
     numbers = {
         "Estimate": estimates,
         "Std. Error": errors,
         f"{statistic} value": statistics,
         f"Pr(>|{statistic}|)": format_p_values(p_values, DIGITS - 1),
     }
-    columns = [_column(["", *map(str, coefficients.index)], right=False)]
+    columns = [_column(["", *map(str, coefficients.index.tolist())], right=False)]
     for name, cells in numbers.items():
         columns.append(_column([name, *("NA" if gone else cell for gone, cell in zip(aliased, cells))]))
     starred = any(p < 0.1 for p in p_values)
