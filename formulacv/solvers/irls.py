@@ -130,7 +130,7 @@ def _point(
             working, residuals = family.working(y[rows], eta, mu)
             root = np.sqrt(working * weights[rows])
             scaled, pulls = q[rows].T * root, root * (residuals + eta - fitted if from_data else residuals)
-            rounding = 1e-27 * (pulls @ pulls + (root * eta) @ (root * eta))
+            rounding = 1e-27 * float(pulls @ pulls + (root * eta) @ (root * eta))
             return _Point(
                 eta, family.deviance(y[rows], mu, weights[rows]), scaled @ scaled.T, scaled @ pulls, rounding
             )
