@@ -4,7 +4,9 @@ import argparse
 import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -108,7 +110,8 @@ def _run(args: argparse.Namespace) -> None:
     options |= {"weights": args.weights, "subset": args.subset} | (
         {"type_measure": args.measure} if args.measure else {}
     )
-    grid, data = _grid(args.grid or []), _data(args)
+    grid = _grid(args.grid or [])
+    data = _in_the_typed_case(_data(args), args, grid or {})
     result: Any
     if args.glmnet is None:
         result = formulacv.compare(args.formulas, data, grid=grid, **options)
@@ -134,6 +137,21 @@ def _data(args: argparse.Namespace) -> Any:
             f"--{next(iter(options))} is for reading a file, and {args.data} is a shipped data set."
         )
     return formulacv.load_data(args.data) if is_name else formulacv.read_data(args.data, **options)
+
+
+def _in_the_typed_case(data: Any, args: argparse.Namespace, grid: dict[str, Any]) -> Any:
+    """Let `gdp` find a column GDP, where only one column could be meant."""
+    from formulacv.formula.parser import parse_expression
+
+    typed: set[str] = set()
+    for text in filter(None, [*args.formulas, args.weights, args.subset, args.group, args.folds]):
+        # A mistake is reported later, with its place.
+        with suppress(FormulaCVError):
+            typed.update(parse_expression(text).names())
+    spellings = [*map(str, data.columns), *(typed - {*data.columns, *grid, "T", "F", "pi", "loo"})]
+    alike = Counter(name.casefold() for name in spellings)
+    wanted = {name.casefold(): name for name in spellings[data.shape[1] :] if alike[name.casefold()] == 2}
+    return data.rename(columns=lambda name: name if name in typed else wanted.get(str(name).casefold(), name))
 
 
 def _folds(args: argparse.Namespace) -> Any:

@@ -106,6 +106,14 @@ def test_a_file_and_a_plot(run, tmp_path):
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
+def test_headers_in_another_letter_case(run, tmp_path):
+    file, auto = tmp_path / "cars.csv", load_data("auto").drop(columns="name")
+    auto.rename(columns=str.upper).assign(D=1, t=2).to_csv(file, index=False)
+    assert run(file, *POLY[1:]) == run(*POLY)
+    auto.assign(Year=1).to_csv(file, index=False)
+    assert "no column 'YEAR'" in run(file, "mpg ~ YEAR")[2]
+
+
 def test_a_warning_is_one_line(run):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.filters", [])

@@ -45,6 +45,7 @@ def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "e
     vectors = _candidates(triangle, forced)
     if method == "exhaustive":
         _check_size(vectors, nvmax)
+        vectors[:-1][_repeats(vectors[:-1])] = 0
     order = _backward(vectors)[:nvmax] if method == "backward" else _forward(vectors, nvmax)
     members = [order[:size] for size in range(1, len(order) + 1)]
     if method == "exhaustive" and len(order) > 1:
@@ -68,6 +69,13 @@ def _candidates(triangle: np.ndarray, forced: int) -> np.ndarray:
     vectors = vectors[done:, done:]
     _independent(vectors, forced - done)
     return np.ascontiguousarray(vectors[forced - done :])
+
+
+def _repeats(vectors: np.ndarray) -> np.ndarray:
+    """The rows that are multiples of earlier ones. Left in, rounding would decide which twin is chosen."""
+    products = vectors @ vectors.T
+    squares = products.diagonal()
+    return np.tril(products**2 > (1 - _ALIASED) * np.outer(squares, squares), -1).any(axis=1)
 
 
 def _project(vectors: np.ndarray, pivot: int) -> None:
