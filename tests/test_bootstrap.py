@@ -114,6 +114,7 @@ def test_a_lost_level_never_changes_a_coefficients_meaning(rare, lost):
     np.testing.assert_allclose(found.replicates["weight"], slopes)
     with pytest.warns(FormulaCVWarning, match=f"{lacking.sum()} of 40"):
         np.testing.assert_allclose(boot(fit, lambda f: f.coef(), R=40).replicates, found.replicates)
+        np.testing.assert_allclose(boot(fit, lambda f: f.update().coef(), R=40).replicates, found.replicates)
     with pytest.warns(FormulaCVWarning, match=f"{lacking.sum()} of 40"):
         by_hand = boot(data, lambda d: lm(fit.formula, d).coef(), R=40)
     assert (by_hand.replicates.isna().all(axis=1) == lacking).all()

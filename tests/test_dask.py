@@ -401,3 +401,11 @@ def test_joblib_spreads_refits_over_the_cluster(client):
             there = job(-1)
         assert len({task["worker"] for task in ran.data}) == 2
         pd.testing.assert_frame_equal(there, job(1), check_exact=True)
+
+
+def test_objects_that_dask_made_into_text_are_refused():
+    days = pd.date_range("2020", periods=len(DATA)).date
+    data = dd.from_pandas(DATA.assign(day=days, flag=(DATA["x"] > 0).astype(object)), npartitions=2)
+    for formula in ["y ~ day", "y ~ I(flag == TRUE)"]:
+        with pytest.raises(fcv.FormulaCVError, match="as Dask makes of Python objects"):
+            lm(formula, data)

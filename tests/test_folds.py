@@ -112,6 +112,11 @@ def test_times_that_sort_alphabetically_are_refused(dtype):
         cv_lm(FORMULA, PANEL, folds=rolling(months))
 
 
+def test_unpadded_text_times_are_refused():
+    with pytest.raises(FormulaCVError, match="does not sort into time order"):
+        cv_lm(FORMULA, PANEL, folds=rolling((PANEL["year"] - 1934).astype(str) + "_2020"))
+
+
 def sklearn_errors(splitter, groups=None):
     options = {"cv": splitter, "groups": groups, "scoring": "neg_mean_squared_error"}
     return -cross_val_score(LinearRegression(), PANEL[["value"]], PANEL["invest"], **options)

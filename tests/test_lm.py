@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close, read_recorded
-from formulacv import FormulaCVError, FormulaCVWarning, anova, linear_hypothesis, lm, load_data
+from formulacv import FormulaCVError, FormulaCVWarning, anova, cv_lm, linear_hypothesis, lm, load_data
 
 R = read_recorded("models")
 ROWS = [0, 49, 199]
@@ -81,6 +81,29 @@ def test_offset_as_an_argument():
     expected = lm("mpg ~ weight + offset(log(year))", AUTO)
     assert_close(lm("mpg ~ weight", AUTO, offset="log(year)").predict(AUTO.head()), expected.fitted().head())
     assert_close(lm("mpg ~ weight", AUTO, offset=np.log(AUTO["year"])).coef(), expected.coef())
+
+
+def test_an_offset_argument_adds_to_the_formulas_and_outlives_an_update():
+    fit = lm("mpg ~ weight + offset(year)", AUTO, offset="year")
+    assert_close(fit.coef(), lm("mpg ~ weight + offset(2 * year)", AUTO).coef())
+    assert_close(fit.update("~ 1").coef(), lm("mpg ~ offset(year)", AUTO).coef())
+
+
+def test_a_control_function_is_fitted_but_not_cross_validated():
+    first = lm("weight ~ displacement", AUTO)
+    expected = lm("mpg ~ weight + e", AUTO.assign(e=first.residuals())).coef()
+    assert_close(lm("mpg ~ weight + resid(first)", AUTO).coef(), expected)
+    with pytest.raises(FormulaCVError, match="saw every row"):
+        cv_lm("mpg ~ fitted(first)", AUTO)
+
+
+def test_dates_in_new_data_and_in_plots():
+    data = GRUNFELD.assign(day=pd.to_datetime(GRUNFELD["year"].astype(str)))
+    fit = lm("invest ~ day", data)
+    assert_close(fit.predict({"day": ["1935-01-01"]}), fit.fitted().head(1))
+    assert_close(fit.plot_fit().lines[-1].get_ydata()[0], fit.fitted().iloc[0])
+    with pytest.raises(FormulaCVError, match="was dates in the fit"):
+        fit.predict({"day": [1950]})
 
 
 def test_a_fits_residuals_and_fitted_values_in_a_formula():

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from conftest import assert_close
@@ -180,6 +180,8 @@ def frames(draw):
 
 @pytest.mark.filterwarnings("ignore::formulacv.FormulaCVWarning")
 @settings(max_examples=150)
+@example(pd.DataFrame({"y": [0, 1, 0, 1], "x": 0, "z": 0, "w": [0, 1, 1, 1e-309]}), "x", "w", "binomial")
+@example(pd.DataFrame({"y": 0, "x": 0, "z": 0, "w": [0, 1e-309]}), "x", "w", "binomial")
 @given(
     frames(),
     st.sampled_from(RIGHTS),

@@ -166,7 +166,8 @@ def test_a_fit_that_saw_held_back_rows_is_refused():
 def test_a_fit_on_edited_columns_is_refused():
     held = Holdback(AUTO)
     with pytest.raises(FormulaCVError, match="write it in the formula"):
-        held.evaluate(lm("mpg ~ weight", held.explore.assign(weight=lambda d: d["weight"] / 1000)))
+        held.evaluate(lm("mpg ~ weight", held.explore.assign(weight=lambda d: d["weight"].clip(upper=4500))))
+    assert held.evaluate(lm("mpg ~ factor(origin)", held.explore.astype({"origin": "category"}))).clean
 
 
 def test_a_glmnet_fits_weights_and_subset_carry_over():

@@ -127,7 +127,7 @@ def in_sample(entry: Entry, task: Task) -> Whole:
     criteria = task.criteria(trained.design.terms, df, fitted=fitted)
     return Whole(
         df,
-        dict.fromkeys(criteria, np.nan) if trained.separated else criteria,
+        criteria,
         task.mean_loss(predicted, EVERY_ROW, "mse"),
         task.mean_loss(predicted, EVERY_ROW),
         None if isinstance(entry.candidate, Plain) or trained.separated else trained.result,

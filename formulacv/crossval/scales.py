@@ -75,6 +75,8 @@ def _same(a: Node, b: Node, frame: Frame, rows: Rows) -> bool:
 def _unwrapped(node: Node, frame: Frame) -> Scale:
     """Peel constants and at most one log or root off a response."""
     node = node.bare
+    if node.key in frame.table.outside:
+        return Scale(node)
     varying = [at for at, arg in enumerate(node.args) if frame[arg] is not None and len(frame[arg]) > 1]
     if len(varying) != 1 or node.kind not in ("call", "chain", "unary") or frame.learns(node):
         return Scale(node)

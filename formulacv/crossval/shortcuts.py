@@ -232,11 +232,12 @@ def split_triangles(
 
 def _leave_one_out(linear: Linear, task: Task, folds: Folds) -> Shortcut:
     sample, weights = task.sample, task.weights
-    room = 1 - weights * linear.leverage(sample.frame, sample.rows)
+    room = 1 - weights * np.where(weights > 0, linear.leverage(sample.frame, sample.rows), 0)
     # A row that nearly decides a coefficient alone would lose its digits here.
     room[room < 1e-6] = np.nan
     residuals = task.y - linear.predictor(sample.frame, sample.rows)
     left_out = residuals / room
     train_rss = np.maximum(linear.solution.rss - weights * residuals * left_out, 0)
     order = folds.tested
-    return Shortcut(linear, train_rss[order], (weights * left_out**2)[order], left_out=task.y - left_out)
+    losses = (np.sqrt(weights) * left_out) ** 2
+    return Shortcut(linear, train_rss[order], losses[order], left_out=task.y - left_out)

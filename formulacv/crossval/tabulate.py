@@ -23,6 +23,9 @@ def in_sample_columns(wholes: Sequence[Whole], measure: str, nobs: int, variance
     columns |= {
         name: np.array([whole.criteria[name] for whole in wholes], float) for name in wholes[0].criteria
     }
+    # A fit with separation has no estimates to judge.
+    separated = [whole.separated for whole in wholes]
+    columns |= {name: np.where(separated, np.nan, columns[name]) for name in ("adj_r2", *wholes[0].criteria)}
     return columns | {"train_mse": mse, f"train_{measure}": np.array([whole.loss for whole in wholes])}
 
 

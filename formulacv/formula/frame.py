@@ -12,6 +12,7 @@ from formulacv.errors import DataError, FormulaCVError, listed
 from formulacv.formula import callers
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS, recoded
+from formulacv.formula.functions.mathematics import as_character
 from formulacv.formula.functions.operators import read
 from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.storage import to_value
@@ -226,6 +227,12 @@ def _like(old: Value, new: Value) -> Value:
         ):
             raise DataError(f"the fit never saw the levels {listed(strange)}, so their order is unknown.")
         return found
+    if isinstance(old, Factor) and isinstance(new, Factor):
+        return new if new.text else as_character(new)
+    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and not missing(new).all():
+        was, now = ({"M": "dates", "m": "durations"}.get(side.dtype.kind, "numbers") for side in (old, new))
+        if was != now:
+            raise DataError(f"it was {was} in the fit, but is {now} here; convert it.")
     if isinstance(old, np.ndarray) and isinstance(new, Factor) and old.dtype.kind != "m":
         values = read(new, dates=old.dtype.kind == "M")
         if (unread := np.isnan(values) & ~missing(new)).any():

@@ -28,7 +28,7 @@ class Monomials:
 def monomials(node: Node, frame: Frame) -> Monomials | None:
     """The reading of a numeric variable, or None for one such as a spline."""
     value, inner = frame[node], node.bare
-    if inner.kind == "name" and not isinstance(value, Matrix):
+    if (inner.kind == "name" or inner.key in frame.table.outside) and not isinstance(value, Matrix):
         return Monomials(node, {inner.key: inner}, [1.0], [{inner.key: 1}])
     by_row = [arg.bare for arg in inner.args if _per_row(arg, frame)] if inner.kind == "call" else []
     bases = {arg.key: arg for arg in by_row}

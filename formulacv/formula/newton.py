@@ -55,7 +55,7 @@ def newton(x: Floats, degree: int) -> Newton:
         gap = min(abs(knot - earlier) for earlier in knots)
         if gap <= _SAME * abs(knot) or not 0 < largest < np.inf:
             break
-        size *= 1 / largest
+        size /= largest
         knots.append(knot)
         scales.append(largest)
         noise.append(_EPSILON * abs(knot) / gap)

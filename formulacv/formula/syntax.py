@@ -53,7 +53,8 @@ class Node:
             key = f"{text}<{_exactly(self.value)}>"
         else:
             keys = [arg.key for arg in self.args]
-            key = text if all(arg.key is arg.text for arg in self.args) else self._print(keys)
+            plain = self.spelling is None and all(arg.key is arg.text for arg in self.args)
+            key = text if plain else self._print(keys)
         object.__setattr__(self, "text", text)
         object.__setattr__(self, "key", key)
 

@@ -69,6 +69,8 @@ class Table:
         self._floats: dict[str, Value] = {}
         self.outside: dict[str, Value] = {}
         self.functions: dict[str, Pickled] = {}
+        # Those of `outside` that are another fit's fitted values or residuals.
+        self.of_fits: frozenset[str] = frozenset()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_asked": 0, "_floats": {}}
@@ -120,7 +122,9 @@ class Table:
         found = {}
         for node in (inner for outer in nodes for inner in outer.walk()):
             if node.key not in self.outside and (method := _of_fit(node, scope)):
-                found[node.key] = node, method()
+                # A glm's $residuals are its working residuals.
+                found[node.key] = node, method("working") if node.text.endswith("$residuals") else method()
+                table.of_fits |= {node.key}
             elif node.kind == "call" and node.value not in self.functions and not is_builtin(node.function):
                 if callable(function := _attribute(scope, node.value)):
                     table.functions[node.value] = Pickled(function)

@@ -11,6 +11,9 @@ MAX_TERMS = 50_000
 # Products of terms tried in one formula, so that a refusal comes within a second.
 _MAX_PRODUCTS = 1_000_000
 
+# Marks an offset that was passed beside the formula. It adds to any in it, and outlives an update.
+OFFSET_ARGUMENT = "argument::offset"
+
 _Term = frozenset[int]
 _TermSet = dict[_Term, None]
 
@@ -97,9 +100,8 @@ def updated(old: Terms, change: "str | Formula") -> Terms:
     # The dot may be crossed, as in .^2, which an offset cannot be.
     dot = Node("group", None, (replace(old, offsets=()).formula().right,))
     merged = expand(Formula(left, filled(new.right, dot)))
-    if "." in new.right.names():
-        merged = replace(merged, offsets=(*old.offsets, *merged.offsets))
-    return expand(merged.formula())
+    kept = (one for one in old.offsets if one.value == OFFSET_ARGUMENT or "." in new.right.names())
+    return expand(replace(merged, offsets=(*kept, *merged.offsets)).formula())
 
 
 class _Algebra:

@@ -30,7 +30,7 @@ def information_criteria(log_lik: Any, k: Any, n: int) -> dict[str, Any]:
 
 def r_squared(loss: Any, null_loss: Any) -> Any:
     """The share of the null model's loss that is explained; NaN if there was nothing to explain."""
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         return np.where(np.asarray(null_loss) > 0, 1 - np.divide(loss, null_loss), np.nan)[()]
 
 

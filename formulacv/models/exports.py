@@ -110,6 +110,8 @@ def plot_curves(fits: Mapping[Any, "Fit"], x: str | None, ax: Any) -> Any:
         for part in f.linear.design.factors
     )
     grid = np.unique(along) if coded else np.linspace(along.min(), along.max(), 200)
+    if (kind := np.asarray(columns[x]).dtype.kind) in "Mm":
+        along, grid = ((days * 86400e6).astype(f"{kind}8[us]") for days in (along, grid))
     new = pd.DataFrame(held | {x: grid})
     curves = {label: fit.mean(fit.predicted(new, with_se=False)[0][0]) for label, fit in fits.items()}
     return fitted_curves(along, first.y, grid, curves, xlabel=x, ylabel=str(first.terms.response), ax=ax)

@@ -145,7 +145,7 @@ class Family:
             n, k = np.round(size), np.round(size * y)
             terms = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1) + xlogy(k, mu) + xlogy(n - k, 1 - mu)
             return float(np.divide(w, size, out=np.zeros_like(w), where=size > 0) @ terms)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             shape = w.sum() / deviance
             if self.name == "Gamma":
                 return float(w @ (shape * (np.log(shape * y / mu) - y / mu) - np.log(y) - gammaln(shape)))

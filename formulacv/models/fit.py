@@ -147,7 +147,11 @@ class Fit(ABC):
         table = self.sample.frame.table.renewed(data, stale)
         within = self.sample if self.sample.pinned and data is None else None
         (terms,), sample = gather([formula], table, weights=weights, subset=subset, within=within)
-        return self.refit(terms, sample)
+        fit = self.refit(terms, sample)
+        # In a resample that has lost a level, no coefficient may change its meaning.
+        factors = fit.linear.design.factors if sample.coded_on is not None else []
+        lost = any(len(np.unique(one.codes(sample.frame, sample.rows))) < len(one.levels) for one in factors)
+        return replace(fit, linear=replace(fit.linear, strict=True)) if lost else fit
 
     def plot(self, axes: Any = None) -> Any:
         """The four diagnostic panels; returns their axes. R: ``plot(fit)``."""
@@ -257,7 +261,7 @@ class Fit(ABC):
     @cached_property
     def leverage(self) -> Floats:
         hat, weights = self.linear.leverage(self.sample.frame, self.sample.rows), self.working[0]
-        hat = hat if weights is None else hat * weights
+        hat = hat if weights is None else np.where(weights > 0, hat, 0) * weights
         return np.where(hat > 1 - 1e-12, 1.0, hat)
 
     def _spread_of(self, combinations: Floats) -> Floats:

@@ -29,7 +29,7 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     """
     fit = check_fit("linear_hypothesis", fit)
     test = check_choice("test", test or ("Chisq" if hasattr(fit, "family") else "F"), ["F", "Chisq"])
-    equations = list(hypotheses) if np.ndim(hypotheses) else [hypotheses]
+    equations = list(hypotheses) if pd.api.types.is_list_like(hypotheses) else [hypotheses]
     if not equations or not all(isinstance(equation, str) for equation in equations):
         raise ArgumentError("hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'].")
     names, aliased = fit.linear.design.names, fit.linear.undefined

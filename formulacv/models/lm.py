@@ -120,7 +120,7 @@ class LinearFit(Fit):
             r2 = 0.0
         elif not self._is_flat():
             r2 = r_squared(self.deviance, self.deviance + explained)
-            with np.errstate(divide="ignore"):
+            with np.errstate(divide="ignore", over="ignore"):
                 statistic = explained / df / np.float64(self.dispersion)
             if self.covariance:
                 statistic = wald(self, np.eye(self.rank)[constant:], effects[constant:])

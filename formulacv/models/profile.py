@@ -40,7 +40,8 @@ def _reach(fit: "GlmFit", moved: Floats, free: Floats, critical: float) -> float
     distance, start = critical * np.sqrt(fit.dispersion), np.zeros(free.shape[1])
     failures = 0
     for _ in range(25):
-        found = score(free, fit.y, fit.response.weights, fit.eta + distance * moved, fit.family, start)
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = score(free, fit.y, fit.response.weights, fit.eta + distance * moved, fit.family, start)
         if found.outcome == "stuck" or not distance > 0:
             if (failures := failures + 1) > 4:
                 break

@@ -20,7 +20,7 @@ from formulacv.formula.rows import complete_rows, usable_rows
 from formulacv.formula.storage import to_python, to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Scope, Table, caller_scope
-from formulacv.formula.terms import Terms, expand
+from formulacv.formula.terms import OFFSET_ARGUMENT, Terms, expand
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,
@@ -150,17 +150,30 @@ def gather(
     table = captured(table, nodes, ChainMap({_OFFSET: offset}, caller_scope()))  # type: ignore[arg-type]
     expanded = [expand(formula, table.columns) for formula in parsed]
     sample = _sample(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
+    for node in (
+        (inner for terms in expanded for outer in terms.predictors for inner in outer.walk())
+        if relearn
+        else ()
+    ):
+        if node.key in table.of_fits:
+            raise node.error(
+                f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated."
+            )
     relearn = relearn or (within is not None and within.frame.parent is not None)
     if relearn and not isinstance(sample.rows, slice):
         sample = replace(sample, frame=sample.frame.relearned(sample.rows))
-    return expanded, replace(sample, pinned=True) if relearn or within is not None else sample
+    if within is not None:
+        return expanded, replace(sample, pinned=True, coded_on=within.coded_on)
+    return expanded, replace(sample, pinned=relearn)
 
 
 def as_series(value: Value) -> pd.Series:
     """Ids or times for pandas. Text comes as a categorical, so that it sorts as in R."""
     if isinstance(value, np.ndarray):
         return pd.Series(value)
-    return to_python(replace(value, text=False) if isinstance(value, Factor) else value)
+    series = to_python(replace(value, text=False) if isinstance(value, Factor) else value)
+    series.attrs["text"] = isinstance(value, Factor) and value.text
+    return series
 
 
 def with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
@@ -169,7 +182,14 @@ def with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
         return formula
     name = offset if isinstance(offset, str) else _OFFSET
     inner = expression("offset", offset, table) or Node("name", name, source=name, end=len(name))
-    term = Node("call", "offset", (inner,), (None,), inner.source, inner.start, inner.end)
+    term = replace(
+        inner,
+        kind="call",
+        value=OFFSET_ARGUMENT,
+        args=(inner,),
+        labels=(None,),
+        spelling=f"offset({inner.text})",
+    )
     return Formula(
         formula.left,
         replace(formula.right, kind="chain", value=("+",), args=(formula.right, term), labels=()),
@@ -205,6 +225,8 @@ def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any,
     chosen, undecided = (EVERY_ROW, 0) if condition is None else _subset(condition, subset, len(frame))
     if not isinstance(within, slice):
         chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
+        if not len(chosen):
+            raise DataError("subset is true for none of this fit's rows; pass data= to leave them.")
     given = _kept(weigh_by, weights), _kept(subset, condition)
     among = chosen
     if weights is not None and np.isnan(weights[chosen]).any():

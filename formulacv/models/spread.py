@@ -168,10 +168,26 @@ def survey(
     rule = Rule(frame.applied_to(None), variables, used, *options)
     census = rule.census(partitions)
     rule.report(census)
+    _check_strings(census.rows[0])
     frame = frame.on(stacked([frame.table.data, *census.rows]))
     return expanded, Spread(
         partitions, rule, frame, census, census.totals["dropped"], (weights, subset), table
     )
+
+
+def _check_strings(rows: pd.DataFrame) -> None:
+    """Dask turns columns of Python objects into text, which would make a factor of dates."""
+    for name, values in rows.select_dtypes("string").items():
+        for pattern, fix in [
+            ("True|False", "astype('boolean')"),
+            (r"\d{4}-\d\d-\d\d( .*)?", "dd.to_datetime"),
+        ]:
+            if values.count() and values.dropna().str.fullmatch(pattern).all():
+                raise DataError(
+                    f"column {name!r} is text such as {values.dropna().iloc[0]!r}, as Dask makes of Python "
+                    f"objects. Convert it with {fix}, before Dask does, "
+                    "or with astype('category') for a factor."
+                )
 
 
 def column(name: str, given: Any, table: Table) -> Node | None:

@@ -239,7 +239,8 @@ def _periods(values: Any) -> NDArray[np.intp]:
     )
     if pd.api.types.infer_dtype(labels) == "string":
         # Categories that are not simply alphabetical were put in order by someone.
-        chosen = categorical and (series.cat.ordered or not labels.str.casefold().is_monotonic_increasing)
+        chosen = categorical and not getattr(values, "attrs", {}).get("text")
+        chosen = chosen and (series.cat.ordered or not labels.str.casefold().is_monotonic_increasing)
         # Other text sorts into time order only if every field is padded and the year leads: 2020-03, 2020Q1.
         shapes = labels.str.replace(r"\d", "0", regex=True)
         if not chosen and (shapes.nunique() > 1 or not re.fullmatch(r"\D*0+|0000.*", shapes.iloc[0])):

@@ -206,9 +206,9 @@ class Holdback(Tabular):
             fitted, explored, held = counts(names)
             if leaked := int(np.clip(fitted - explored, 0, held).sum()):
                 raise DataError(f"{found.label} was trained on {leaked:,} of the held-back rows. {_REFIT}")
-        if used & set(shared) and 2 * fitted[explored > 0].sum() < n:
+        if used & set(shared) and (strange := int(fitted[explored == 0].sum())):
             raise DataError(
-                f"most rows of {found.label} are not those of .explore. If you changed a column there, the "
+                f"{strange:,} rows of {found.label} are not in .explore. If you changed a column there, the "
                 "held-back rows lack the change; write it in the formula."
             )
 
@@ -319,4 +319,10 @@ def _hashed(table: Columns, name: str) -> Any:
         value = table.value(name)
     except DataError:
         return np.zeros(len(table), np.uint64)
-    return pd.util.hash_array(value.labels() if isinstance(value, Factor) else numbers(value))
+    if not isinstance(value, Factor):
+        return pd.util.hash_array(numbers(value))
+    # Codes are the same whether they are stored as numbers or as categories.
+    codes = pd.to_numeric(np.array(value.levels, object), errors="coerce").astype(float)
+    return pd.util.hash_array(
+        value.labels() if np.isnan(codes).any() else np.append(codes, np.nan)[value.codes]
+    )

@@ -150,7 +150,9 @@ def _trial(task: Task, train: Positions, check: Positions, entry: Entry) -> _Tri
         trained, scored = refit(entry, task, train, check)
     df, fitted = trained.df(), trained.predict(task.sample.rows_at(train))
     criteria = task.part(train).criteria(trained.design.terms, df, fitted=fitted)
-    return _Trial(Whole(df, criteria, scored.errors[0], scored.errors[2]), scored)
+    return _Trial(
+        Whole(df, criteria, scored.errors[0], scored.errors[2], separated=trained.separated), scored
+    )
 
 
 @contextmanager

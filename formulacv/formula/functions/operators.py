@@ -46,7 +46,7 @@ def _comparable(x: Value, y: Value, ranked: bool = False) -> tuple[Floats, Float
         if isinstance(y, Factor):
             return _comparable(y, x, ranked)[::-1]
         # 3.92 in a float32 column equals the 3.92 that is typed.
-        single = any(getattr(side, "dtype", None) == np.float32 for side in (x, y))
+        single = len(x) != len(y) and getattr(max(x, y, key=len), "dtype", None) == np.float32
         a, b = (numbers(side).astype(np.float32 if single else float, copy=False) for side in (x, y))
         return a, b
     if x.text and isinstance(y, np.ndarray) and (y.dtype.kind == "M" or len(x) < len(y)):

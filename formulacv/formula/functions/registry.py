@@ -165,6 +165,8 @@ _ELSEWHERE = {
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
     "Surv strata": "belongs to survival models, which are not supported.",
     "tapply cumsum rank trend season": "works across rows. Make the column first, with pandas.",
+    "fitted resid residuals": "takes just an earlier lm or glm fit, and has values only for that fit's rows. "
+    "Make the column first.",
     "center standardize": "is patsy's. Write scale(x, scale = FALSE) to centre, or scale(x).",
 }
 _ADVICE = {name: advice for names, advice in _ELSEWHERE.items() for name in names.split()}
