@@ -5,7 +5,18 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close, read_recorded
-from formulacv import FormulaCVError, FormulaCVWarning, anova, cv_lm, linear_hypothesis, lm, load_data
+from formulacv import (
+    FormulaCVError,
+    FormulaCVWarning,
+    anova,
+    cv_glmnet,
+    cv_lm,
+    glmnet,
+    linear_hypothesis,
+    lm,
+    load_data,
+    regsubsets,
+)
 
 R = read_recorded("models")
 ROWS = [0, 49, 199]
@@ -95,6 +106,21 @@ def test_a_control_function_is_fitted_but_not_cross_validated():
     assert_close(lm("mpg ~ weight + resid(first)", AUTO).coef(), expected)
     with pytest.raises(FormulaCVError, match="saw every row"):
         cv_lm("mpg ~ fitted(first)", AUTO)
+
+
+@pytest.mark.parametrize("term", ["fitted(first)", "I(fitted(first)^2)", "offset(fitted(first))"])
+@pytest.mark.parametrize("cross_validate", [cv_lm, cv_glmnet, regsubsets])
+def test_no_cross_validation_takes_an_earlier_fits_values(cross_validate, term):
+    first = lm("mpg ~ displacement", AUTO)  # noqa: F841
+    with pytest.raises(FormulaCVError, match="saw every row"):
+        cross_validate(f"mpg ~ weight + year + {term}", AUTO, folds=5)
+
+
+def test_searches_without_folds_take_an_earlier_fits_values():
+    first = lm("mpg ~ displacement", AUTO)
+    formula, plain, data = "mpg ~ year + fitted(first)", "mpg ~ year + f", AUTO.assign(f=first.fitted())
+    assert_close(glmnet(formula, AUTO).coef(0.1), glmnet(plain, data).coef(0.1))
+    assert_close(regsubsets(formula, AUTO).table["rss"], regsubsets(plain, data).table["rss"])
 
 
 def test_dates_in_new_data_and_in_plots():

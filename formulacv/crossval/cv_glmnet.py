@@ -227,7 +227,7 @@ def cv_glmnet(
 
         rows = {"weights": weights, "offset": offset, "subset": subset, "folds": scheme, "seed": seed}
         return cross_validate_spread(inputs[0], inputs[1], checked, type_measure, bool(grouped), **rows)
-    problem, lookup = read_problem(x, y, formula, data, checked.family, weights, offset, subset)
+    problem, lookup = read_problem(x, y, formula, data, checked.family, weights, offset, subset, tested=True)
 
     def as_named(name: str, value: Any) -> Any:
         return lookup(name if foldid is None else "foldid", value)

@@ -41,7 +41,7 @@ def set_up(
     rows, table = list_candidates(candidates, grid), Table(data)
     check_grid(rows, table)
     formulas = [formula for _, candidate, _ in rows for formula in candidate.formulas]
-    expanded, sample = gather(formulas, table, weights=weights, subset=subset, relearn=True)
+    expanded, sample = gather(formulas, table, weights=weights, subset=subset, tested=True, relearn=True)
     responses = [terms.response for terms in expanded if terms.response]
     sample = sample.with_fixed(responses)
     target, scales = common_scale(responses, sample.frame, sample.rows, chosen.is_linear)

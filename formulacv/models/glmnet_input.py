@@ -21,7 +21,16 @@ from formulacv.solvers.elnet_state import Floats
 
 
 def read_problem(
-    x: Any, y: Any, formula: Any, data: Any, family: str, weights: Any, offset: Any, subset: Any
+    x: Any,
+    y: Any,
+    formula: Any,
+    data: Any,
+    family: str,
+    weights: Any,
+    offset: Any,
+    subset: Any,
+    *,
+    tested: bool = False,
 ) -> tuple[Problem, Lookup]:
     """The problem, and a way to look up a column or vector, such as fold ids, on its rows."""
     if formula is None and isinstance(x, str):
@@ -29,7 +38,7 @@ def read_problem(
     if formula is not None and data is None:
         data, y = y, None
     if formula is not None and x is None and y is None:
-        return _from_formula(formula, data, family, weights, offset, subset)
+        return _from_formula(formula, data, family, weights, offset, subset, tested)
     if formula is not None or data is not None or x is None or y is None or isinstance(y, str):
         raise ArgumentError(
             "pass either a formula and its data, as in ('y ~ .', frame), or a matrix and its response, "
@@ -78,10 +87,10 @@ def problem_of(terms: Terms, sample: Sample, family: str, design: Design | None 
 
 
 def _from_formula(
-    formula: Any, data: Any, family: str, weights: Any, offset: Any, subset: Any
+    formula: Any, data: Any, family: str, weights: Any, offset: Any, subset: Any, tested: bool
 ) -> tuple[Problem, Lookup]:
     named, offset = (offset, None) if isinstance(offset, str) else (None, offset)
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=named)
+    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=named, tested=tested)
     problem = problem_of(terms, sample, family)
     if offset is not None:
         given = _numbers("offset", to_value(sample.vector("offset", offset)))

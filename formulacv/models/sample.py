@@ -135,13 +135,15 @@ def gather(
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
+    tested: bool = False,
     relearn: bool = False,
     within: Sample | None = None,
 ) -> tuple[list[Terms], Sample]:
     """Expand the formulas and find the rows that are complete for all of them.
 
     As in R, a term such as `scale(x)` learns from every row of the data; with `relearn`, from the sample's
-    alone. `within` is a sample of the same data, whose rows are the only ones to use.
+    alone. `tested` says that some rows will be held out. `within` is a sample of the same data, whose rows
+    are the only ones to use.
     """
     parsed, table = with_responses(formulas), data if isinstance(data, Table) else Table(data)
     parsed = [with_offset(formula, offset, table) for formula in parsed]
@@ -150,21 +152,24 @@ def gather(
     table = captured(table, nodes, ChainMap({_OFFSET: offset}, caller_scope()))  # type: ignore[arg-type]
     expanded = [expand(formula, table.columns) for formula in parsed]
     sample = _sample(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
-    for node in (
-        (inner for terms in expanded for outer in terms.predictors for inner in outer.walk())
-        if relearn
-        else ()
-    ):
-        if node.key in table.of_fits:
-            raise node.error(
-                f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated."
-            )
+    if tested:
+        _refuse_fitted(expanded, table)
     relearn = relearn or (within is not None and within.frame.parent is not None)
     if relearn and not isinstance(sample.rows, slice):
         sample = replace(sample, frame=sample.frame.relearned(sample.rows))
     if within is not None:
         return expanded, replace(sample, pinned=True, coded_on=within.coded_on)
     return expanded, replace(sample, pinned=relearn)
+
+
+def _refuse_fitted(formulas: Sequence[Terms], table: Table) -> None:
+    """An earlier fit's values would carry the test rows' responses into the predictors."""
+    for node in (inner for terms in formulas for outer in terms.predictors for inner in outer.walk()):
+        if node.key in table.of_fits:
+            raise node.error(
+                f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated. "
+                "Put that fit's own terms in the formula instead."
+            )
 
 
 def as_series(value: Value) -> pd.Series:

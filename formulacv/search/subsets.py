@@ -66,7 +66,7 @@ def regsubsets(
     check_choice("method", method, METHODS)
     if (check_jobs(n_jobs) is not None or seed != 1) and folds is None:
         raise ArgumentError("seed= and n_jobs= are for cross-validation; pass folds= too, or leave them out.")
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset)
+    (terms,), sample = gather([formula], data, weights=weights, subset=subset, tested=folds is not None)
     task = Task(sample, make_family("gaussian"), "mse", terms.left, {}, as_stream(seed).copy())
     design = sample.design(terms)
     basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
