@@ -11,14 +11,14 @@ from operator import and_
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.errors import DataError
+from formulacv.contrasts import Contrast
+from formulacv.errors import DataError, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.interactions import Interactions
 from formulacv.formula.parts import Coded, Numeric, Part
 from formulacv.formula.syntax import Node
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import (
-    Contrast,
     Factor,
     Floats,
     Logical,
@@ -176,7 +176,12 @@ def _part(
         raise node.error(
             f"{node.text} has only one level, {levels[0]!r}, in the rows used; leave it out.", DataError
         )
-    contrast = factor.contrast or Contrast("poly" if factor.ordered else "treatment")
+    contrast = factor.contrast
+    if contrast and contrast.stored_for and not used.all():
+        contrast = None
+        if not in_fold:
+            warn(f"the contrasts stored with {node.text} are dropped, as in R, since a level has no rows.")
+    contrast = contrast or Contrast("poly" if factor.ordered else "treatment")
     return Coded(node, levels, counts[used], None if full else contrast)
 
 

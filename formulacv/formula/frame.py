@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, FormulaCVError, listed
 from formulacv.formula import callers
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
@@ -18,7 +19,7 @@ from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.storage import to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table
-from formulacv.formula.values import EVERY_ROW, Contrast, Factor, Rows, Value, missing, take
+from formulacv.formula.values import EVERY_ROW, Factor, Rows, Value, missing, take
 
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "np.inf": math.inf, "np.nan": math.nan}
 

@@ -8,11 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, LimitError, listed
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions.polynomials import MAX_DEGREE, orthogonal
 from formulacv.formula.syntax import Node
-from formulacv.formula.values import Contrast, Factor, Floats, Matrix, Rows, categories, numbers, take
+from formulacv.formula.values import Factor, Floats, Matrix, Rows, categories, numbers, take
 
 
 class Part(Protocol):
@@ -59,6 +60,8 @@ class Coded:
     def width(self) -> int:
         if self.contrast is None:
             return len(self.levels)
+        if self.contrast.rows:
+            return len(self.contrast.names)
         return min(len(self.levels) - 1, self.contrast.how_many or len(self.levels))
 
     @property
@@ -83,7 +86,7 @@ class Coded:
             return tuple(str(at + 1) if numbered else self.levels[at] for at in self._indicated.tolist())
         if self.contrast and self.contrast.kind == "poly":
             return tuple("." + "LQC"[at] if at < 3 else f"^{at + 1}" for at in range(self.width))
-        return tuple(str(at + 1) for at in range(self.width))
+        return (self.contrast and self.contrast.names) or tuple(str(at + 1) for at in range(self.width))
 
     @cached_property
     def coding(self) -> Floats:
@@ -91,6 +94,8 @@ class Coded:
         level, column = np.ogrid[: len(self.levels), : self.width]
         if self._indicated is not None or self.contrast is None or not self.width:
             matrix = level == (column if self._indicated is None else self._indicated)
+        elif self.contrast.rows:
+            matrix = np.array(self.contrast.rows)
         elif self.contrast.kind == "sum":
             matrix = np.where(level == len(self.levels) - 1, -1, level == column)
         elif self.contrast.kind == "helmert":

@@ -1,6 +1,7 @@
 """Turns frames and columns of any storage type into values, so that storage never changes an answer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from formulacv.contrasts import stored_contrast
 from formulacv.errors import DataError
 from formulacv.formula.syntax import literal_text
 from formulacv.formula.values import (
@@ -104,7 +106,8 @@ def _from_series(column: pd.Series) -> Value:
     if isinstance(dtype, np.dtype) and dtype.kind in "iufMm":
         return column.to_numpy(np.float32) if dtype == np.float16 else column.values
     if isinstance(dtype, pd.CategoricalDtype):
-        return labelled(column.array.codes, _category_labels(dtype.categories), bool(dtype.ordered))
+        factor = labelled(column.array.codes, _category_labels(dtype.categories), bool(dtype.ordered))
+        return replace(factor, contrast=stored_contrast(dtype))
     if isinstance(dtype, pd.ArrowDtype):
         plain = column.array.__arrow_array__().to_pandas(date_as_object=False)
         # Arrow's dictionaries are a way to store text, and have an order only if they say so.

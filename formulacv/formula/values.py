@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, FormulaError
 from formulacv.formula.syntax import number_text
 
@@ -31,16 +32,6 @@ class Logical:
 
     def __len__(self) -> int:
         return len(self.values)
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """How a factor is coded beside an intercept."""
-
-    kind: str
-    base: str | int | None = None
-    how_many: int | None = None
-    numbered: bool = False
 
 
 @dataclass(frozen=True, eq=False)

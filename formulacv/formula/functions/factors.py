@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contrasts import KINDS, Contrast
 from formulacv.errors import DataError, FormulaError, LimitError, listed, suggest
 from formulacv.formula.functions.operators import alike, steps
 from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole, word
-from formulacv.formula.values import Contrast, Factor, Floats, Value, categories, labelled, numbers
+from formulacv.formula.values import Factor, Floats, Value, categories, labelled, numbers
 
 # The names that C() takes unquoted: R's, long and short, and patsy's.
-CONTRASTS = {
-    name: kind
-    for kind in ["treatment", "sum", "helmert", "poly", "SAS"]
-    for name in [kind, f"contr.{kind}", kind.capitalize()]
-}
+CONTRASTS = {name: kind for kind in KINDS for name in [kind, f"contr.{kind}", kind.capitalize()]}
 
 
 @define("factor")
@@ -75,7 +72,7 @@ def ordered(x: Value, levels: Any = None, labels: Any = None) -> Factor | Frozen
 
 
 define("as.factor")(lambda x: replace(categories(x), text=False))
-define("as.ordered")(lambda x: replace(categories(x), text=False, ordered=True))
+define("as.ordered")(lambda x: replace(categories(x), text=False, ordered=True, contrast=None))
 define("droplevels")(lambda x: factor(x))
 
 
