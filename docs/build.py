@@ -10,7 +10,7 @@ import formulacv
 from formulacv.crossval.comparison import Comparison
 from formulacv.crossval.cv_glmnet import CVGlmnet
 from formulacv.models.glm import GlmFit
-from formulacv.models.glmnet_fit import GlmnetFit
+from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.lm import LinearFit
 
 HERE = Path(__file__).parent

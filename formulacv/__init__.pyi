@@ -5,14 +5,14 @@ from .errors import FormulaCVError, FormulaCVWarning
 from .files.datasets import load_data
 from .files.read import read_data
 from .formula.api import model_matrix
-from .models.anova import anova
+from .inference.anova import anova
+from .inference.bootstrap import boot
+from .inference.hypothesis import linear_hypothesis
 from .models.glm import glm
-from .models.glmnet import glmnet
-from .models.hypothesis import linear_hypothesis
+from .models.glmnet.api import glmnet
 from .models.lm import lm
-from .sampling.schemes import holdout, kfold, rolling
-from .sampling.stream import RRandom
-from .search.bootstrap import boot
+from .resampling.schemes import holdout, kfold, rolling
+from .resampling.stream import RRandom
 from .search.holdback import Holdback
 from .search.nested import best_of, stepwise
 from .search.simulation import bias_variance

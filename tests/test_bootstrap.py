@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 from formulacv import FormulaCVError, FormulaCVWarning, RRandom, boot, glm, lm, load_data, model_matrix
-from formulacv.search import estimators, resamples
+from formulacv.inference import replicates as estimators
+from formulacv.resampling import resamples
 
 AUTO, GRUNFELD = load_data("auto"), load_data("grunfeld")
 RUNS = {

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from formulacv.solvers import elnet, moments
-from formulacv.solvers.elnet import Rows, Settings, mean_of, path_from_moments
-from formulacv.solvers.elnet_df import trace_from_moments, trace_from_rows
+from formulacv.solvers import moments
+from formulacv.solvers.elnet import path as elnet
+from formulacv.solvers.elnet.df import trace_from_moments, trace_from_rows
+from formulacv.solvers.elnet.path import Rows, Settings, mean_of, path_from_moments
 
 
 @st.composite

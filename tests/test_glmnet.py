@@ -14,7 +14,7 @@ from scipy import sparse
 
 from formulacv import FormulaCVWarning, cv_glmnet, glmnet, holdout, kfold, load_data, model_matrix, rolling
 from formulacv.crossval.glmnet_folds import curve_from_moments
-from formulacv.models import glmnet_problem
+from formulacv.models.glmnet import problem as glmnet_problem
 from formulacv.solvers import moments
 
 AUTO = load_data("auto").dropna().drop(columns="name").reset_index(drop=True)
@@ -75,7 +75,7 @@ def test_chunks_give_the_answer_of_one_block(monkeypatch, measure):
     options = {"weights": "cylinders - 3", "folds": kfold(3, group="year"), "type_measure": measure}
     whole, by_columns = cv_glmnet(formula, data, **options), cv_glmnet(X, Y, nfolds=3)
     monkeypatch.setattr(glmnet_problem, "CHUNK", 1)
-    monkeypatch.setattr("formulacv.models.glmnet_input.CHUNK", 1)
+    monkeypatch.setattr("formulacv.models.glmnet.inputs.CHUNK", 1)
     chunked = cv_glmnet(formula, data, **options)
     assert_same(chunked, whole)
     assert_allclose(chunked.table, whole.table, rtol=1e-9, atol=1e-12)

@@ -19,9 +19,9 @@ from formulacv.formula.parser import parse_formula
 from formulacv.formula.table import Pickled
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.glmnet_input import problem_of
-from formulacv.models.glmnet_options import Options
-from formulacv.solvers.elnet import mean_of
+from formulacv.models.glmnet.inputs import problem_of
+from formulacv.models.glmnet.options import Options
+from formulacv.solvers.elnet.path import mean_of
 
 
 def lasso(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: Any) -> Candidate:

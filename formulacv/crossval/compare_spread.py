@@ -31,9 +31,9 @@ from formulacv.models.families import make_family
 from formulacv.models.linear import solved, weighted_rows
 from formulacv.models.lm_spread import SpreadFit, check_levels, fit_spread, response_moments
 from formulacv.models.partitions import meta_of
-from formulacv.models.sample import Sample
 from formulacv.models.spread import Absent, Spread, survey
-from formulacv.sampling.stream import as_stream
+from formulacv.resampling.stream import as_stream
+from formulacv.sample.sample import Sample
 from formulacv.solvers.lstsq import LM_TOLERANCE
 from formulacv.solvers.moments import Moments, merge
 from formulacv.solvers.triangles import all_but_one, block_triangles, merged

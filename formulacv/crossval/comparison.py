@@ -19,7 +19,7 @@ from formulacv.models.fit import Fit
 from formulacv.report.cells import is_number
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.folds import Folds
+from formulacv.resampling.folds import Folds
 
 CRITERIA = ("adj_r2", "aic", "aicc", "bic")
 _SHORT = {"adj_r2": "Adj. R²", "aic": "AIC", "aicc": "AICc", "bic": "BIC", "1se": "1 SE"}

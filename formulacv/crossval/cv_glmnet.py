@@ -13,16 +13,16 @@ from formulacv.crossval.glmnet_folds import Curve, curve, se_by_rows
 from formulacv.crossval.splits import draw_folds
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, warn
 from formulacv.formula.storage import is_dask
-from formulacv.models.glmnet import settings_for
-from formulacv.models.glmnet_fit import GlmnetFit, finished
-from formulacv.models.glmnet_input import read_problem
-from formulacv.models.glmnet_options import Options
-from formulacv.models.glmnet_problem import Problem
+from formulacv.models.glmnet.api import settings_for
+from formulacv.models.glmnet.fit import GlmnetFit, finished
+from formulacv.models.glmnet.inputs import read_problem
+from formulacv.models.glmnet.options import Options
+from formulacv.models.glmnet.problem import Problem
 from formulacv.models.partitions import lazily
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.folds import Folds
-from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.resampling.folds import Folds
+from formulacv.solvers.elnet.state import Floats, Integers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

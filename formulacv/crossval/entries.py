@@ -14,8 +14,8 @@ from formulacv.errors import ArgumentError, LimitError, check_choice, listed
 from formulacv.formula.parser import parse_formula
 from formulacv.formula.table import Table
 from formulacv.models.families import Family, make_family
-from formulacv.models.sample import gather
-from formulacv.sampling.stream import RRandom, as_stream
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.sample import gather
 
 MAX_CANDIDATES = 10_000
 

@@ -14,11 +14,11 @@ from formulacv.errors import ArgumentError, LimitError
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import categories, take
 from formulacv.memory import check_fits
-from formulacv.models.sample import Sample, as_series
 from formulacv.models.spread import Spread, needs_rows
-from formulacv.sampling.folds import Folds, Partition, Rows, from_ids
-from formulacv.sampling.schemes import KFold, codes, kfold
-from formulacv.sampling.stream import RRandom, as_stream
+from formulacv.resampling.folds import Folds, Partition, Rows, from_ids
+from formulacv.resampling.schemes import KFold, codes, kfold
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.sample import Sample, as_series
 
 MAX_FOLDS = 100
 

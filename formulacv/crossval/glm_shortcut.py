@@ -12,7 +12,7 @@ from formulacv.crossval.shortcuts import whole_fits
 from formulacv.crossval.task import Task
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
-from formulacv.sampling.folds import Rows
+from formulacv.resampling.folds import Rows
 from formulacv.solvers.irls import score
 
 

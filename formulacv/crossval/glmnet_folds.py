@@ -12,14 +12,14 @@ import numpy as np
 
 from formulacv.crossval.losses import auc, by_rows, row_loss
 from formulacv.errors import FitError
-from formulacv.models.glmnet import fit_all_rows
-from formulacv.models.glmnet_criteria import Scored, scored_by_moments
-from formulacv.models.glmnet_input import response_fault
-from formulacv.models.glmnet_problem import Problem, started
-from formulacv.models.sample import chunks
-from formulacv.sampling.folds import Folds, Partition, Round, Rows
-from formulacv.solvers.elnet import Path, Settings, mean_of, path_from_moments
-from formulacv.solvers.elnet_state import Floats
+from formulacv.models.glmnet.api import fit_all_rows
+from formulacv.models.glmnet.criteria import Scored, scored_by_moments
+from formulacv.models.glmnet.inputs import response_fault
+from formulacv.models.glmnet.problem import Problem, started
+from formulacv.resampling.folds import Folds, Partition, Round, Rows
+from formulacv.sample.sample import chunks
+from formulacv.solvers.elnet.path import Path, Settings, mean_of, path_from_moments
+from formulacv.solvers.elnet.state import Floats
 from formulacv.solvers.moments import Moments, merge
 from formulacv.threads import in_threads
 

@@ -12,13 +12,13 @@ from formulacv.crossval.glmnet_folds import curve_from_moments
 from formulacv.errors import ArgumentError
 from formulacv.formula.design import Design
 from formulacv.memory import check_fits
-from formulacv.models.glmnet import settings_for
-from formulacv.models.glmnet_fit import finished
-from formulacv.models.glmnet_input import FormulaReader, problem_of
-from formulacv.models.glmnet_options import Options
+from formulacv.models.glmnet.api import settings_for
+from formulacv.models.glmnet.fit import finished
+from formulacv.models.glmnet.inputs import FormulaReader, problem_of
+from formulacv.models.glmnet.options import Options
 from formulacv.models.lm_spread import check_levels
-from formulacv.models.sample import Sample
 from formulacv.models.spread import Absent, survey
+from formulacv.sample.sample import Sample
 from formulacv.solvers.moments import Moments, merge
 
 

@@ -13,7 +13,7 @@ from formulacv.crossval.task import Entry, Plain, Task, Trained
 from formulacv.errors import DataError, FormulaCVError
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Floats
-from formulacv.sampling.folds import Folds
+from formulacv.resampling.folds import Folds
 from formulacv.threads import serial_blas
 from formulacv.workers import run_all
 

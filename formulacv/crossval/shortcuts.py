@@ -20,8 +20,8 @@ from formulacv.formula.stable import Basis, shared_span
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.linear import Linear, basis_tolerance, check_range, weighted_rows
-from formulacv.models.sample import Sample, chunks
-from formulacv.sampling.folds import Folds, Partition, Round
+from formulacv.resampling.folds import Folds, Partition, Round
+from formulacv.sample.sample import Sample, chunks
 from formulacv.solvers.lstsq import solve, solve_stack
 from formulacv.solvers.triangles import all_but_one, block_triangles, merged, small_triangle
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from formulacv.errors import ArgumentError
-from formulacv.sampling.folds import Folds, from_ids, from_splits, leave_one_out
-from formulacv.sampling.schemes import Lookup, Scheme, codes, kfold
-from formulacv.sampling.stream import RRandom, as_stream
+from formulacv.resampling.folds import Folds, from_ids, from_splits, leave_one_out
+from formulacv.resampling.schemes import Lookup, Scheme, codes, kfold
+from formulacv.resampling.stream import RRandom, as_stream
 
 if TYPE_CHECKING:
     from formulacv.crossval.task import Task

@@ -11,7 +11,7 @@ from formulacv.crossval.task import Task
 from formulacv.errors import FitError
 from formulacv.formula.values import Floats
 from formulacv.models.criteria import adjusted_r2, r_squared
-from formulacv.sampling.folds import Folds, Partition
+from formulacv.resampling.folds import Folds, Partition
 
 HIGHER_IS_BETTER = {"r2", "adj_r2", "cv_auc", "train_auc", "validation_auc", "win_rate"}
 

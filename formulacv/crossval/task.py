@@ -20,8 +20,8 @@ from formulacv.models.families import Family, Response
 from formulacv.models.fit import Fit
 from formulacv.models.glm import fit_glm
 from formulacv.models.lm import fit_lm
-from formulacv.models.sample import Sample
-from formulacv.sampling.stream import RRandom
+from formulacv.resampling.stream import RRandom
+from formulacv.sample.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)

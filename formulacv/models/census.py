@@ -14,7 +14,7 @@ from formulacv.formula.rows import check_text, complete_rows, undefined, usable_
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Logical, Rows, categories, missing, take
 from formulacv.models.partitions import Partitions
-from formulacv.models.sample import Sample, as_weights, check_weights
+from formulacv.sample.sample import Sample, as_weights, check_weights
 
 
 @dataclass

@@ -12,7 +12,7 @@ from formulacv.errors import ArgumentError, DataError, check_choice, listed, war
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix
 from formulacv.models.criteria import gaussian_log_lik, sum_of_logs
-from formulacv.models.sample import Sample
+from formulacv.sample.sample import Sample
 
 # R's name: statsmodels' name, and bounds on eta that keep the mean a hair inside its range.
 _LINKS = {

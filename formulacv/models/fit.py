@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from formulacv.covariance.sandwich import Covariance, sandwich
 from formulacv.errors import ArgumentError, FitError, FormulaCVError, check_choice, check_fraction, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.parser import Formula, parse_expression, parse_formula
@@ -16,11 +17,10 @@ from formulacv.formula.terms import Terms, updated
 from formulacv.formula.values import Floats, Rows
 from formulacv.models import exports
 from formulacv.models.criteria import information_criteria
-from formulacv.models.distributions import critical_value, two_sided_p
 from formulacv.models.linear import Linear
-from formulacv.models.robust import Covariance, sandwich
-from formulacv.models.sample import Sample, gather, new_rows
 from formulacv.report.tables import Printout
+from formulacv.sample.sample import Sample, gather, new_rows
+from formulacv.solvers.distributions import critical_value, two_sided_p
 
 _UNCHANGED: Any = object()
 _TIDY = pd.Index(["estimate", "std_error", "statistic", "p_value"])

@@ -10,14 +10,14 @@ import pandas as pd
 from formulacv.errors import ArgumentError, FitError, check_choice, check_fraction, listed
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
-from formulacv.models.distributions import critical_value
 from formulacv.models.families import Family, Response, make_family
 from formulacv.models.fit import Fit
 from formulacv.models.linear import Linear, least_squares
 from formulacv.models.profile import profile_limits
-from formulacv.models.sample import Sample, gather
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
+from formulacv.sample.sample import Sample, gather
+from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.irls import Scoring, score
 from formulacv.threads import serial_blas
 

@@ -13,14 +13,14 @@ from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
+from formulacv.inference.hypothesis import wald
 from formulacv.models.criteria import adjusted_r2, gaussian_log_lik, r_squared, sum_of_logs
-from formulacv.models.distributions import critical_value, f_tail
 from formulacv.models.fit import Fit
-from formulacv.models.hypothesis import wald
 from formulacv.models.linear import Linear, least_squares
-from formulacv.models.sample import Sample, gather
 from formulacv.report.summary import lm_print, lm_summary
 from formulacv.report.tables import Printout
+from formulacv.sample.sample import Sample, gather
+from formulacv.solvers.distributions import critical_value, f_tail
 
 
 def lm(

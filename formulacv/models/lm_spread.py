@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from formulacv.covariance.sandwich import Covariance, all_scores, by_cluster, check_request, sandwich
 from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.design import Design, Layout
 from formulacv.formula.table import Table
@@ -16,9 +17,8 @@ from formulacv.models.criteria import gaussian_log_lik
 from formulacv.models.linear import Linear, solved, triangle_of
 from formulacv.models.lm import LinearFit, lm
 from formulacv.models.partitions import lazily, meta_of
-from formulacv.models.robust import Covariance, all_scores, by_cluster, check_request, sandwich
-from formulacv.models.sample import Sample
 from formulacv.models.spread import Absent, Spread, column, survey
+from formulacv.sample.sample import Sample
 from formulacv.solvers import moments
 from formulacv.solvers.lstsq import LM_TOLERANCE
 from formulacv.solvers.moments import Moments

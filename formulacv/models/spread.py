@@ -21,7 +21,7 @@ from formulacv.formula.terms import Terms, expand
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.models.census import Census, Rule
 from formulacv.models.partitions import Partitions, meta_of
-from formulacv.models.sample import Sample, expression, with_offset, with_responses
+from formulacv.sample.sample import Sample, expression, with_offset, with_responses
 
 Result = TypeVar("Result")
 

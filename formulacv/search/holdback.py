@@ -24,12 +24,12 @@ from formulacv.formula.values import Factor, Floats, Matrix, Rows, numbers
 from formulacv.models.families import Family, make_family
 from formulacv.models.fit import Fit
 from formulacv.models.glm import GlmFit
-from formulacv.models.glmnet_fit import GlmnetFit
-from formulacv.models.glmnet_input import FormulaReader
-from formulacv.models.sample import Sample, gather
+from formulacv.models.glmnet.fit import GlmnetFit
+from formulacv.models.glmnet.inputs import FormulaReader
 from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.stream import RRandom, as_stream
-from formulacv.search.partition import Positions, as_rows, deal, rows_at
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.sample import Sample, gather
+from formulacv.sample.tables import Positions, as_rows, deal, rows_at
 from formulacv.search.scoring import standard_error
 from formulacv.search.subsets import BestSubsets
 

@@ -15,7 +15,7 @@ from formulacv.formula.values import Floats
 from formulacv.models.families import Family
 from formulacv.models.glm import GLM_TOLERANCE
 from formulacv.models.linear import Linear, check_range, least_squares, weighted_rows
-from formulacv.models.sample import Sample
+from formulacv.sample.sample import Sample
 from formulacv.solvers.irls import score
 from formulacv.solvers.lstsq import LM_TOLERANCE, lengths, solve
 from formulacv.solvers.triangles import block_triangles, small_triangle

@@ -23,10 +23,10 @@ from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
 from formulacv.models.families import make_family
 from formulacv.models.linear import Linear, basis_tolerance, check_range, weighted_rows
-from formulacv.models.sample import gather, new_rows
 from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.folds import Folds
-from formulacv.sampling.stream import RRandom, as_stream
+from formulacv.resampling.folds import Folds
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.sample import gather, new_rows
 from formulacv.search.scoring import criteria_columns
 from formulacv.solvers.lstsq import solve
 from formulacv.solvers.subsets import METHODS, best_subsets

@@ -20,9 +20,9 @@ from formulacv.errors import ArgumentError, DataError, FitError, FormulaCVError,
 from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.folds import Folds, Listed
-from formulacv.sampling.stream import RRandom, as_stream
-from formulacv.search.partition import Positions, as_rows, check_fractions, deal, rows_at
+from formulacv.resampling.folds import Folds, Listed
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.tables import Positions, as_rows, check_fractions, deal, rows_at
 from formulacv.search.scoring import criteria_columns, standard_error
 from formulacv.workers import check_jobs, run_all
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.solvers.elnet.state import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import FitError, warn
-from formulacv.models.glmnet_criteria import Scored, scored_by_moments, scored_by_rows
-from formulacv.models.glmnet_fit import GlmnetFit, finished
-from formulacv.models.glmnet_input import read_problem, response_fault
-from formulacv.models.glmnet_options import Options
-from formulacv.models.glmnet_problem import Problem, started
-from formulacv.solvers.elnet import Settings, path_from_moments
+from formulacv.models.glmnet.criteria import Scored, scored_by_moments, scored_by_rows
+from formulacv.models.glmnet.fit import GlmnetFit, finished
+from formulacv.models.glmnet.inputs import read_problem, response_fault
+from formulacv.models.glmnet.options import Options
+from formulacv.models.glmnet.problem import Problem, started
+from formulacv.solvers.elnet.path import Settings, path_from_moments
 
 
 def glmnet(

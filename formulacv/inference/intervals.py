@@ -7,7 +7,7 @@ import pandas as pd
 
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
-from formulacv.search.resamples import Resamples
+from formulacv.resampling.resamples import Resamples
 
 _NORMAL = NormalDist()
 

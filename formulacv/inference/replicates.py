@@ -13,9 +13,9 @@ from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats
 from formulacv.models.fit import Fit
 from formulacv.models.glm import GlmFit
-from formulacv.models.sample import chunks
-from formulacv.search.partition import rows_at
-from formulacv.search.resamples import Integers, Resamples
+from formulacv.resampling.resamples import Integers, Resamples
+from formulacv.sample.sample import chunks
+from formulacv.sample.tables import rows_at
 from formulacv.solvers.irls import score
 from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
 from formulacv.solvers.triangles import triangle

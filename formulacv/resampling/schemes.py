@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.errors import ArgumentError, DataError, check_choice, check_count, check_fraction, warn
-from formulacv.sampling.folds import Folds, Listed, Partition, Rows, Split
-from formulacv.sampling.stream import RRandom, as_stream
+from formulacv.resampling.folds import Folds, Listed, Partition, Rows, Split
+from formulacv.resampling.stream import RRandom, as_stream
 
 # Given an argument's name and value (a column name or a vector), the values on the rows in use.
 Lookup = Callable[[str, Any], Any]

@@ -7,10 +7,10 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice
 from formulacv.formula.values import Floats
-from formulacv.models.distributions import f_tail
 from formulacv.models.fit import Fit, check_fit
 from formulacv.models.glm import GlmFit
 from formulacv.models.lm import LinearFit
+from formulacv.solvers.distributions import f_tail
 
 
 def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:

@@ -14,9 +14,9 @@ from formulacv.models.criteria import (
     r_squared,
     sum_of_logs,
 )
-from formulacv.models.glmnet_problem import Problem
-from formulacv.solvers.elnet import Path, Settings, weighted_mean
-from formulacv.solvers.elnet_df import HatTrace, trace_from_moments, trace_from_rows
+from formulacv.models.glmnet.problem import Problem
+from formulacv.solvers.elnet.df import HatTrace, trace_from_moments, trace_from_rows
+from formulacv.solvers.elnet.path import Path, Settings, weighted_mean
 from formulacv.solvers.moments import Moments
 from formulacv.threads import in_threads
 

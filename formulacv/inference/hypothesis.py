@@ -10,8 +10,8 @@ from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice
 from formulacv.formula.parser import parse_expression
 from formulacv.formula.syntax import Node
 from formulacv.formula.values import Floats
-from formulacv.models.distributions import f_tail
 from formulacv.models.fit import Fit, check_fit
+from formulacv.solvers.distributions import f_tail
 
 
 def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | None = None) -> pd.Series:

@@ -9,7 +9,7 @@ import math
 from numpy import float32
 
 from formulacv.jit import inner, kernel
-from formulacv.solvers.elnet_state import (
+from formulacv.solvers.elnet.state import (
     BINOMIAL,
     DENSE,
     GAUSSIAN,

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, check_count, check_fraction, listed, suggest
-from formulacv.solvers.elnet import FAMILIES, Settings
-from formulacv.solvers.elnet_state import Floats
+from formulacv.solvers.elnet.path import FAMILIES, Settings
+from formulacv.solvers.elnet.state import Floats
 
 MOST_LAMBDAS = 10_000
 _DEFAULTS = {"penalty_factor": 1.0, "lower_limits": -np.inf, "upper_limits": np.inf}

@@ -14,10 +14,10 @@ from formulacv.formula.storage import as_frame, is_frame, refuse_dask, to_value
 from formulacv.formula.table import Table
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Factor, Logical, Matrix, Value, missing, numbers
-from formulacv.models.glmnet_problem import CHUNK, LazyMatrix, Problem, not_finite
-from formulacv.models.sample import Sample, check_weights, gather, new_rows
-from formulacv.sampling.schemes import Lookup
-from formulacv.solvers.elnet_state import Floats
+from formulacv.models.glmnet.problem import CHUNK, LazyMatrix, Problem, not_finite
+from formulacv.resampling.schemes import Lookup
+from formulacv.sample.sample import Sample, check_weights, gather, new_rows
+from formulacv.solvers.elnet.state import Floats
 
 
 def read_problem(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError
-from formulacv.solvers.elnet import Path, Settings, null_model, weighted_mean
-from formulacv.solvers.elnet_state import Floats
+from formulacv.solvers.elnet.path import Path, Settings, null_model, weighted_mean
+from formulacv.solvers.elnet.state import Floats
 
 
 def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, settings: Settings) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.errors import LimitError
-from formulacv.sampling.stream import RRandom
+from formulacv.resampling.stream import RRandom
 
 Integers = NDArray[Any]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.solvers import elnet_state as state
-from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.solvers.elnet import state
+from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
 FAMILIES = {"gaussian": state.GAUSSIAN, "binomial": state.BINOMIAL, "poisson": state.POISSON}
@@ -178,7 +178,7 @@ def _trace(
     x: state.Columns, y: state.Outcome, fit: state.State, settings: Settings, rows: int, units: _Units
 ) -> Path:
     """Run the kernel, and put its answers back on the data's scale."""
-    from formulacv.solvers.elnet_kernel import trace_path
+    from formulacv.solvers.elnet.kernel import trace_path
 
     p, given, gaussian = len(units.mean), settings.lambda_, y.family == state.GAUSSIAN
     y_scale = units.y_scale or 1
@@ -219,7 +219,7 @@ def _trace(
 
 
 def _spreads(dense: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    from formulacv.solvers.elnet_kernel import column_spreads
+    from formulacv.solvers.elnet.kernel import column_spreads
 
     mean, variance = np.empty((2, len(dense)))
     column_spreads(state.read_only(dense), weights, int(weights.argmax()), mean, variance)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.solvers.elnet import Path, Settings, mean_of
-from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.solvers.elnet.path import Path, Settings, mean_of
+from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
 # A fit with more rows and more non-zero coefficients than this would wait minutes for its eigenvalues.

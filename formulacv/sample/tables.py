@@ -14,9 +14,9 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.storage import as_frame, is_frame
 from formulacv.formula.table import Table
 from formulacv.formula.values import EVERY_ROW
-from formulacv.models.sample import Sample
-from formulacv.sampling.schemes import codes, share_of
-from formulacv.sampling.stream import RRandom
+from formulacv.resampling.schemes import codes, share_of
+from formulacv.resampling.stream import RRandom
+from formulacv.sample.sample import Sample
 
 Positions = NDArray[np.intp]
 

@@ -19,22 +19,22 @@ from formulacv.errors import (
     warn,
 )
 from formulacv.formula.values import Floats
-from formulacv.memory import check_fits
-from formulacv.models.distributions import critical_value
-from formulacv.models.fit import Fit
-from formulacv.report.tables import Table, Tabular
-from formulacv.sampling.schemes import Lookup, codes
-from formulacv.sampling.stream import RRandom, as_stream
-from formulacv.search.estimators import FAULTS, Coefficients, Statistic
-from formulacv.search.intervals import (
+from formulacv.inference.intervals import (
     acceleration_of,
     jackknife_influence,
     order_statistic,
     regression_influence,
     tail_shares,
 )
-from formulacv.search.partition import as_rows
-from formulacv.search.resamples import Integers, Resamples
+from formulacv.inference.replicates import FAULTS, Coefficients, Statistic
+from formulacv.memory import check_fits
+from formulacv.models.fit import Fit
+from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.resamples import Integers, Resamples
+from formulacv.resampling.schemes import Lookup, codes
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.tables import as_rows
+from formulacv.solvers.distributions import critical_value
 from formulacv.workers import check_jobs, run_all
 
 # Ours, and boot.ci's shorter spellings.

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from formulacv.errors import DataError, FitError
-from formulacv.models.sample import chunks
+from formulacv.sample.sample import chunks
 from formulacv.solvers import moments
-from formulacv.solvers.elnet import SCREENED_FROM, Path, Rows, Settings, path_from_moments
-from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.solvers.elnet.path import SCREENED_FROM, Path, Rows, Settings, path_from_moments
+from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 from formulacv.threads import in_threads
 
@@ -121,7 +121,7 @@ class Problem:
             weights = np.zeros(len(weights))
             weights[train] = self.weights_at(train)
         if engine == "glmnet":
-            from formulacv.solvers.elnet_glmstar import glmstar_path
+            from formulacv.solvers.elnet.glmstar import glmstar_path
 
             rows: Any = slice(None) if train is None else train
             offset = None if self.offset is None else self.offset[rows]

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError, check_choice, warn
-from formulacv.models.glmnet_criteria import Scored
-from formulacv.models.glmnet_input import vector
-from formulacv.models.glmnet_options import penalties
-from formulacv.models.glmnet_problem import Problem, Reader, rows_of
-from formulacv.models.sample import chunks
+from formulacv.models.glmnet.criteria import Scored
+from formulacv.models.glmnet.inputs import vector
+from formulacv.models.glmnet.options import penalties
+from formulacv.models.glmnet.problem import Problem, Reader, rows_of
 from formulacv.report.tables import Table, Tabular
-from formulacv.solvers.elnet import mean_of
-from formulacv.solvers.elnet_state import Floats, Integers
+from formulacv.sample.sample import chunks
+from formulacv.solvers.elnet.path import mean_of
+from formulacv.solvers.elnet.state import Floats, Integers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

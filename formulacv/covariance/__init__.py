@@ -1,0 +1,1 @@
+"""Robust covariances, for any fit that hands over its scores and bread."""

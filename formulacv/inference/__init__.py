@@ -1,0 +1,1 @@
+"""Tests, intervals and the bootstrap: what is worked out from a fit."""

@@ -1,0 +1,1 @@
+"""Ridge, lasso and the elastic net, along a path of penalties."""
