@@ -6,7 +6,7 @@ They are formed for the orthonormal columns, whose bread is the identity, so raw
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,6 @@ from formulacv.formula.parser import parse_expression
 from formulacv.formula.values import Floats
 from formulacv.resampling.schemes import codes
 from formulacv.threads import serial_blas
-
-if TYPE_CHECKING:
-    from formulacv.models.fit import Fit
 
 MAX_WAYS = 4
 
@@ -31,7 +28,7 @@ class Covariance:
 
 
 @serial_blas()
-def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust: bool) -> Covariance:
+def sandwich(fit: Any, type: str | None, cluster: Any, lag: int | None, adjust: bool) -> Covariance:
     check_request(fit, type, cluster, lag, adjust)
     if cluster is not None:
         # vcovCL's own defaults.
@@ -41,7 +38,7 @@ def sandwich(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust
     return _heteroskedastic(fit, type or "HC3")
 
 
-def check_request(fit: "Fit", type: str | None, cluster: Any, lag: int | None, adjust: bool) -> None:
+def check_request(fit: Any, type: str | None, cluster: Any, lag: int | None, adjust: bool) -> None:
     if type is not None:
         check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HAC"] if cluster is None else ["HC0", "HC1"])
     if type != "HAC" and (lag is not None or adjust):
@@ -50,13 +47,13 @@ def check_request(fit: "Fit", type: str | None, cluster: Any, lag: int | None, a
         raise FitError("the fit is saturated, so it has no residuals to estimate a covariance from.")
 
 
-def _multipliers(fit: "Fit") -> Floats:
+def _multipliers(fit: Any) -> Floats:
     """A row's contribution to the estimating equations is this times its columns."""
     weights, residuals = fit.working
     return residuals if weights is None else residuals * weights
 
 
-def all_scores(fit: "Fit") -> tuple[Floats, Any]:
+def all_scores(fit: Any) -> tuple[Floats, Any]:
     """The contributions of the rows that have weight, and which those are."""
     scores, weights = fit.linear.orthonormal(fit.sample), fit.working[0]
     scores *= _multipliers(fit)[:, None]
@@ -64,7 +61,7 @@ def all_scores(fit: "Fit") -> tuple[Floats, Any]:
     return scores[counted], counted
 
 
-def _heteroskedastic(fit: "Fit", type: str) -> Covariance:
+def _heteroskedastic(fit: Any, type: str) -> Covariance:
     factor: Floats | float = np.sqrt(fit.nobs / fit.df_residual) if type == "HC1" else 1.0
     if type in ("HC2", "HC3"):
         if (alone := fit.leverage > 1 - 1e-9).any():
@@ -84,7 +81,7 @@ def _heteroskedastic(fit: "Fit", type: str) -> Covariance:
     return Covariance(meat, f"heteroskedasticity-robust ({type})")
 
 
-def _newey_west(fit: "Fit", lag: int | None, adjust: bool) -> Covariance:
+def _newey_west(fit: Any, lag: int | None, adjust: bool) -> Covariance:
     from statsmodels.stats.sandwich_covariance import S_hac_simple
 
     if lag is None:
@@ -96,14 +93,14 @@ def _newey_west(fit: "Fit", lag: int | None, adjust: bool) -> Covariance:
     return Covariance(meat * (fit.nobs / fit.df_residual if adjust else 1), f"Newey-West, lag {int(lag)}")
 
 
-def _clustered(fit: "Fit", cluster: Any, type: str) -> Covariance:
+def _clustered(fit: Any, cluster: Any, type: str) -> Covariance:
     ways = _ways(cluster, fit)
     scores, counted = all_scores(fit)
     ids = [codes("cluster", fit.sample.vector("cluster", way).iloc[counted], sort=False) for way in ways]
     return by_cluster(fit, scores, ids, ways, type)
 
 
-def by_cluster(fit: "Fit", scores: Floats, ids: list[Any], ways: list[Any], type: str) -> Covariance:
+def by_cluster(fit: Any, scores: Floats, ids: list[Any], ways: list[Any], type: str) -> Covariance:
     """From the scores of rows, or their sums within clusters, and each one's id in each of the `ways`."""
     meat = np.zeros((fit.rank, fit.rank))
     for size in range(1, len(ids) + 1):
@@ -126,7 +123,7 @@ def by_cluster(fit: "Fit", scores: Floats, ids: list[Any], ways: list[Any], type
     return Covariance(meat, f"clustered by {' and '.join(counts)}", tuple(ways))
 
 
-def _ways(cluster: Any, fit: "Fit") -> list[Any]:
+def _ways(cluster: Any, fit: Any) -> list[Any]:
     """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
     ways, table = [cluster], fit.sample.frame.table
     if isinstance(cluster, pd.DataFrame):

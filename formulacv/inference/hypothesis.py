@@ -51,7 +51,7 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     if len(r) < df or not (np.abs(np.diag(r)) > 0).all():
         raise FitError("these coefficients are too small or too large to test; rescale the variables.")
     values = q.T @ linear.working[touched] + np.linalg.solve(r.T, rows[:, -1])
-    statistic = wald(fit, q.T @ linear.whitener[touched], values)
+    statistic = fit.wald(q.T @ linear.whitener[touched], values)
     if np.isnan(statistic):
         raise FitError(
             f"the covariance is singular for these {df} restrictions: too few clusters or residuals."
@@ -60,17 +60,6 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     values = [statistic * (1 if test == "F" else df), df, fit.df_residual, p_value]
     label = test + (f", {fit.covariance.label}" if fit.covariance else "")
     return pd.Series(values, ["statistic", "df", "df_residual", "p_value"], float, name=label)
-
-
-def wald(fit: Fit, combinations: Floats, values: Floats) -> float:
-    """The F statistic for combinations of the effects being zero; NaN if their covariance is singular."""
-    # Orthonormal combinations, so that the covariance's rank does not depend on the columns' units.
-    q, r = np.linalg.qr(combinations.T)
-    values, covariance = np.linalg.solve(r.T, values), q.T @ fit.effect_covariance @ q
-    if not np.isfinite(covariance).all() or np.linalg.matrix_rank(covariance, rtol=1e-12) < len(values):
-        return np.nan
-    with np.errstate(over="ignore"):
-        return float(values @ np.linalg.solve(covariance, values) / len(values))
 
 
 def _restriction(equation: str, names: list[str]) -> Floats:

@@ -264,6 +264,16 @@ class Fit(ABC):
         hat = hat if weights is None else np.where(weights > 0, hat, 0) * weights
         return np.where(hat > 1 - 1e-12, 1.0, hat)
 
+    def wald(self, combinations: Floats, values: Floats) -> float:
+        """The F statistic for combinations of the effects being zero; NaN if their covariance is singular."""
+        # With orthonormal combinations, the covariance's rank does not depend on the columns' units.
+        q, r = np.linalg.qr(combinations.T)
+        values, covariance = np.linalg.solve(r.T, values), q.T @ self.effect_covariance @ q
+        if not np.isfinite(covariance).all() or np.linalg.matrix_rank(covariance, rtol=1e-12) < len(values):
+            return np.nan
+        with np.errstate(over="ignore"):
+            return float(values @ np.linalg.solve(covariance, values) / len(values))
+
     def _spread_of(self, combinations: Floats) -> Floats:
         """The standard error of each row's combination of the effects."""
         weighed = (

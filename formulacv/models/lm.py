@@ -13,7 +13,6 @@ from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
-from formulacv.inference.hypothesis import wald
 from formulacv.models.criteria import adjusted_r2, gaussian_log_lik, r_squared, sum_of_logs
 from formulacv.models.fit import Fit
 from formulacv.models.linear import Linear, least_squares
@@ -123,7 +122,7 @@ class LinearFit(Fit):
             with np.errstate(divide="ignore", over="ignore"):
                 statistic = explained / df / np.float64(self.dispersion)
             if self.covariance:
-                statistic = wald(self, np.eye(self.rank)[constant:], effects[constant:])
+                statistic = self.wald(np.eye(self.rank)[constant:], effects[constant:])
         return {
             "r2": r2,
             "adj_r2": adjusted_r2(r2, self.rank, self.nobs, constant) if df else 0.0,
