@@ -35,6 +35,13 @@ _FILE_OPTIONS: dict[str, dict[str, Any]] = {
     "encoding": {"help": "such as cp1252 or utf-16 (default: UTF-8)"},
     "na": {"help": "text that means missing; may be repeated", "action": "append", "metavar": "TEXT"},
     "date_format": {"help": "such as %%d/%%m/%%Y", "metavar": "FORMAT"},
+    "col_types": {
+        "help": "a column's type: text, numeric or a date format; may be repeated",
+        "action": "append",
+        "metavar": "COLUMN=TYPE",
+    },
+    "totals": {"help": "what to do with rows that look like totals", "choices": ["drop", "keep"]},
+    "labels": {"help": "make factors of columns with value labels", "action": "store_const", "const": True},
     "table": {"help": "the sheet of a workbook, or the data frame in an .RData file", "metavar": "NAME"},
 }
 
@@ -131,7 +138,12 @@ def _data(args: argparse.Namespace) -> Any:
     from formulacv.files.datasets import DATASETS
 
     options = {name: value for name in _FILE_OPTIONS if (value := getattr(args, name)) is not None}
-    is_name = args.data.isalnum() and not os.path.isfile(args.data)
+    if args.col_types:
+        if not all("=" in pair for pair in args.col_types):
+            raise ArgumentError("--col-types takes COLUMN=TYPE, such as zip=text.")
+        options["col_types"] = dict(pair.rsplit("=", 1) for pair in args.col_types)
+    is_path = os.path.isfile if args.data.lower() in DATASETS else os.path.exists
+    is_name = args.data.isalnum() and not is_path(args.data)
     if is_name and options and args.data.lower() in DATASETS:
         raise ArgumentError(
             f"--{next(iter(options))} is for reading a file, and {args.data} is a shipped data set."

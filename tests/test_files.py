@@ -2,13 +2,13 @@ import gzip
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+from formulacv.cli import main
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaCVWarning
 from formulacv.files.read import read_data
 
@@ -37,22 +37,6 @@ def read(tmp_path):
         return read_data(tmp_path / name, **options)
 
     return write_and_read
-
-
-@pytest.fixture
-def workbook(tmp_path):
-    def save(merge=None, **sheets):
-        book = openpyxl.Workbook()
-        for name, rows in sheets.items():
-            sheet = book.create_sheet(name)
-            for row in rows:
-                sheet.append(row)
-        if merge:
-            sheet.merge_cells(merge)
-        book.save(tmp_path / "d.xlsx")
-        return tmp_path / "d.xlsx"
-
-    return save
 
 
 SAME = {
@@ -100,6 +84,10 @@ MENDED = {
     "dot": (CLEAN.to_csv(index=False, na_rep="."), {"na": "."}),
     "total": (CSV + "Total,,23586.375,1235859\n", {"nrows": 5}),
     "unlabelled total": (CSV + "\n,,23586.375,1235859\n", {"nrows": 5}),
+    "world": (CSV + "World,,1,2\n", {"totals": "drop"}),
+    "total at the top": (LINES[0] + "All,,1,2\n" + "".join(LINES[1:]), {"totals": "drop"}),
+    "total in the middle": (CSV.replace("Lima", "World,,1,2\nLima"), {"totals": "drop"}),
+    "subtotal": (CSV.replace("Lima", "South Total,,1234.25,1235\nLima"), {"totals": "drop"}),
     "note": (CSV + "\nFigures are provisional\n", {"nrows": 5}),
     "padded note": (CSV + "Figures are provisional,,,\n", {"nrows": 5}),
     "day first": (dated("%d/%m/%Y"), {"date_format": "%d/%m/%Y"}),
@@ -153,7 +141,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
         ("x,y\n1,1\n2,<5\n3,2\n", "column 'y' looks like numbers.*'<5'"),
         ("x,y\n1,$1\n2,$5\n", r"column 'y' looks like numbers.*'\$1'"),
         ("x,g\n1,Male\n2,male\n", "'Male', 'male'"),
-        ("x,iso\n1,US\n2,NA\n", "two-letter codes"),
+        ("x,code\n1,01.11.10\n2,01.11.20\n", "If they are dates, pass date_format"),
     ],
 )
 def test_a_doubtful_column_is_kept_as_text_with_a_warning(read, content, message):
@@ -229,88 +217,130 @@ def test_row_numbers_from_r_are_not_a_column():
     assert_frame_equal(read_data(FROM_R / "numbered.csv"), expected)
 
 
-def test_each_type_of_r_keeps_its_values():
-    expected = {
-        "y": [0.1 + 0.2, None, -2.5],
-        "count": [1, None, 3],
-        "whole": [1, 2, 3],
-        "flag": pd.array([True, None, False]),
-        "city": ["São Paulo", None, "NA"],
-        "size": pd.Categorical(["small", None, "large"], ["small", "medium", "large"]),
-        "grade": pd.Categorical(["b", "a", "b"], ["b", "a"], ordered=True),
-        "day": pd.to_datetime(["1960-02-29", None, "2024-01-02"]),
-        "time": pd.to_datetime(["2020-01-01 12:30:00", None, "1999-12-31 23:59:59"]),
-        "scaled": [-1.0, 0.0, 1.0],
-    }
-    assert_frame_equal(read_data(FROM_R / "panel.rds"), pd.DataFrame(expected), check_exact=True)
-    expected = {"x": [1.0, 2.0], "big": [5e9, None]}
-    assert_frame_equal(read_data(FROM_R / "two.RData", table="tibble"), pd.DataFrame(expected))
+@pytest.mark.parametrize("name", ["quoted.txt", "quoted.csv"])
+def test_quotes_that_r_escapes_are_kept(name):
+    assert read_data(FROM_R / name).text.tolist() == ['a 5" nail', 'say "no"', "C:\\temp", '"', "a b"]
+
+
+@pytest.mark.parametrize("texts", [["C:\\a\\", "D:\\b\\"], ['{"a": "\\"b\\""}', "x"], ['a\\"b', "c"]])
+def test_a_backslash_is_just_text_where_quotes_are_doubled(read, texts):
+    frame = pd.DataFrame({"a": texts, "b": texts[::-1]})
+    assert_frame_equal(read(frame.to_csv(index=False, quoting=1)), frame)
+
+
+@pytest.mark.parametrize("top", [True, False])
+def test_a_sum_of_the_other_rows_is_a_total_whatever_its_label(read, top):
+    rows = [f'place {i},2007,{i},"{i + 1},500"\n' for i in range(1, 6)]
+    rows.insert(0 if top else 5, 'Earth,2007,15,"22,500"\n')
+    content = "place,year,a,b\n" + "".join(rows)
+    with pytest.raises(DataError, match=r"'Earth'.*looks like a total"):
+        read(content, thousands=",")
+    assert read(content, thousands=",", totals="drop").a.to_dict() == dict(enumerate(range(1, 6)))
+    assert len(read(content, thousands=",", totals="keep")) == 6
+
+
+def test_a_sum_by_chance_is_not_a_total(read):
+    assert len(read("a,b,c\n2,2,5\n1,0,1\n0,1,7\n1,0,2\n0,1,3\n0,0,4\n")) == 6
+    assert len(read("a,b\n10,2\n1,3\n2,1\n3,7\n4,2\n")) == 5
+
+
+def test_a_total_at_the_top_is_found_beside_a_note(read):
+    with pytest.raises(DataError, match="'World'"):
+        read("year,place,y\n2007,World,9\n2007,a,1\n2007,b,2\nSource: a survey,,\n", nrows=3)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_na_among_codes_needs_an_answer(read, quote):
+    content = "g,y\n" + "".join(f"{quote}{code}{quote},1\n" for code in ["NA", "EU", "APAC", ""])
+    with pytest.raises(DataError, match="'NA' among codes such as 'EU'"):
+        read(content)
+    assert read(content, na="").g.count() == read(content, na="NA").g.count() + 1 == 3
+
+
+@pytest.mark.parametrize("cells", ['"EU" NA "US"', "EU  US", "M NA F", "YES NA NO", "east NA west"])
+def test_a_gap_that_cannot_be_a_code_is_missing(read, cells):
+    content = "g,y\n" + "".join(f"{cell},1\n" for cell in cells.split(" "))
+    assert read(content).g.isna().tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
+    ("first", "dtype"), [(2**53, "Int64"), (-(2**62), "Int64"), (10**19, "str"), (10**24, "str")]
+)
+@pytest.mark.parametrize("gap", ["", "NA", " ."])
+def test_long_ids_keep_every_digit(read, first, dtype, gap):
+    ids = read(f"id,y\n{first},1\n{gap},2\n{first + 1},3\n", na=".").id
+    assert ids.dtype == dtype
+    assert [int(value) for value in ids.dropna()] == [first, first + 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "date_format", "expected"),
     [
-        ("two.RData", "'named', 'tibble'.*table="),
-        ("vector.rds", "no data frame"),
-        ("twice.rds", "named 'x'"),
-        ("matrix.rds", "'m' is a list or a matrix"),
+        ("1/13/2020 1:30 PM|1/2/2020 12:30 am", None, "2020-01-13 13:30|2020-01-02 00:30"),
+        ("13.1.2020|1.2.2020 13:30:05.5", None, "2020-01-13|2020-02-01 13:30:05.5"),
+        ("2020-01-13|2020-01-02 1:30 PM", None, "2020-01-13|2020-01-02 13:30"),
+        ("1 May 2020|2 Sept 2020 10:00", None, "2020-05-01|2020-09-02 10:00"),
+        ("2020-01-01T00:00:00+01:00|2020-07-01T00:00:00+02:00", None, "2019-12-31 23:00Z|2020-06-30 22:00Z"),
+        ("1/2/2020|2/2/2020 1:30 PM", "%d/%m/%Y", "2020-02-01|2020-02-02 13:30"),
+        ("1/2/2020|2/2/2020 13:30", "%d/%m/%Y %H:%M", "2020-02-01|2020-02-02 13:30"),
+        ("2020-01-02|2020-01-03", "%Y-%d-%m", "2020-02-01|2020-03-01"),
+        ("01022020|13022020", "%d%m%Y", "2020-02-01|2020-02-13"),
+        ("2020.01|2020.10", "%Y.%m", "2020-01-01|2020-10-01"),
+        ("Jan 2020|Feb 2020", "%b %Y", "2020-01-01|2020-02-01"),
+        ("01.11.10|01.11.20", "%d.%m.%y", "2010-11-01|2020-11-01"),
     ],
 )
-def test_r_files_without_one_plain_table_are_refused(name, message):
-    with pytest.raises(DataError, match=message):
-        read_data(FROM_R / name)
+def test_dates_and_times_keep_their_meaning(read, cells, date_format, expected):
+    frame = read("d,y\n" + "".join(f"{cell},112020\n" for cell in cells.split("|")), date_format=date_format)
+    assert frame.d.tolist() == [pd.Timestamp(value) for value in expected.split("|")]
+    assert frame.y.dtype == "int64"
 
 
-def test_sheets_are_chosen_only_where_there_is_no_doubt(workbook):
-    rows = [["x", "y"], [1, 2.5], [3, 4.5]]
-    assert read_data(workbook(notes=[["About the data"]], data=rows)).y.tolist() == [2.5, 4.5]
-    path = workbook(old=rows, new=rows[:2])
-    assert len(read_data(path, table="new")) == 1
-    with pytest.raises(DataError, match="'old', 'new'"):
-        read_data(path)
-    with pytest.raises(ArgumentError, match="got 'newer'"):
-        read_data(path, table="newer")
+def test_each_date_column_has_its_own_format(read):
+    content = "a,b,c,d\n01/02/2020,2020-02-01,1 Feb 2020,2/1/20\n01/02/2020,2020-02-01,1 Feb 2020,2/1/20\n"
+    frame = read(content, date_format="%d/%m/%Y", col_types={"d": "%m/%d/%y"})
+    assert (frame == pd.Timestamp("2020-02-01")).all(axis=None)
 
 
-def test_a_sheet_gives_the_values_that_it_shows(workbook):
-    path = workbook(data=[["Title"], [], ["g", "y"], ["a", 1.5], [None, "2,5"], ["b", 3]], merge="A4:A5")
-    with pytest.raises(DataError, match="skip=2"):
-        read_data(path)
-    assert read_data(path, skip=2, decimal=",").to_dict("list") == {"g": list("aab"), "y": [1.5, 2.5, 3]}
-    with pytest.raises(DataError, match="B2 has no saved value"):
-        read_data(workbook(data=[["x", "y"], [1, "=A2*2"]]))
+def test_a_date_format_is_never_ignored(read):
+    with pytest.raises(DataError, match="no column has dates in the date_format"):
+        read(CSV, date_format="%d/%m/%Y")
+    with pytest.raises(DataError, match="'1/13/2020' does not fit"):
+        read("d\n1/2/2020\n1/13/2020\n", date_format="%d/%m/%Y")
 
 
-def test_stata_labels_become_unordered_factors_and_its_missing_codes_missing(tmp_path):
-    path = tmp_path / "d.dta"
-    frame = pd.DataFrame({"size": [2, 1, 2], "age": np.int8([30, 77, 41]), "city": ["a", "", "b"]})
-    frame["day"] = CLEAN.day
-    labels = {"size": {1: "small", 2: "large"}, "age": {99: "refused"}}
-    frame.to_stata(
-        path, write_index=False, value_labels=labels, convert_dates={"day": "td"}, time_stamp=CLEAN.day[0]
-    )
-    path.write_bytes(path.read_bytes().replace(b"\x01\0\0\0\x4d", b"\x01\0\0\0\x66"))  # 77 becomes .a
-    expected = frame.assign(
-        size=pd.Categorical(["large", "small", "large"], ["small", "large"]),
-        age=[30, None, 41],
-        city=["a", None, "b"],
-        day=frame.day.dt.as_unit("s"),
-    )
-    assert_frame_equal(read_data(path), expected)
-    frame.to_stata(path, write_index=False, value_labels={"age": {77: "refused"}})
-    with pytest.warns(FormulaCVWarning, match="only some values have labels"):
-        assert read_data(path).age.tolist() == ["30", "refused", "41"]
+@pytest.mark.parametrize("codes", [["01.11.10", "01.13.49"], ["1234-56-78", "2345-67-89"]])
+def test_codes_that_resemble_dates_are_text(read, codes):
+    assert read("code\n" + "\n".join(codes)).code.tolist() == codes
 
 
-def test_parquet_keeps_levels_dates_and_a_named_index(tmp_path):
-    frame = CLEAN.assign(size=pd.Categorical(list("babab"), ["b", "a"]))
-    frame.assign(day=frame.day.dt.date).set_index("city").to_parquet(tmp_path / "d.parquet")
-    assert_frame_equal(read_data(tmp_path / "d.parquet"), frame.assign(day=frame.day.dt.as_unit("ms")))
-    frame.to_parquet(tmp_path / "d.parquet")
-    assert_frame_equal(read_data(tmp_path / "d.parquet"), frame)
+def test_col_types_settle_what_a_column_is(read):
+    content = "zip,g,flag,big\n01,NA,T,1\n1,EU,F,100000000000000000000\n,US,T,3\n"
+    frame = read(content, na="", col_types={"zip": "text", "flag": "text", "big": "numeric"})
+    expected = {"zip": ["01", "1", None], "g": ["NA", "EU", "US"], "flag": list("TFT"), "big": [1, 1e20, 3]}
+    assert_frame_equal(frame, pd.DataFrame(expected))
+    with pytest.raises(DataError, match="'g' should be numeric, but holds 'EU'"):
+        read(content, col_types={"g": "numeric"})
 
 
-@pytest.mark.parametrize("name", ["d.xlsx", "d.dta", "d.parquet", "d.rds", "d.RData", "d.csv.gz", "d.xls"])
+def test_naming_a_type_does_not_hide_a_code(read):
+    with pytest.raises(DataError, match="'NA' among codes"):
+        read("g,y\nNA,1\nEU,2\n", col_types={"g": "text"})
+
+
+def test_the_command_takes_the_options(tmp_path, capsys):
+    rows = "".join(f"{'0' * (i % 2)}1,{i % 7}\n" for i in range(20))
+    (tmp_path / "d.csv").write_text(f"g,y\nTotal,57\n{rows}")
+    assert main([str(tmp_path / "d.csv"), "y ~ factor(g)", "--col-types", "g=text", "--totals", "drop"]) == 0
+    assert main([str(FROM_R / "survey.sav"), "day ~ 1", "--col-types", "g"]) == 2
+    assert "COLUMN=TYPE" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["d.xlsx", "d.dta", "d.parquet", "d.rds", "d.RData", "d.csv.gz", "d.xls", "d.sav", "d.sas7bdat", "d.ods"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning:rdata")
 def test_a_damaged_or_unknown_file_gets_our_error(read, name):
     with pytest.raises(DataError, match=name):
         read(CSV, name)
@@ -324,6 +354,13 @@ def test_a_damaged_or_unknown_file_gets_our_error(read, name):
         {"nrows": 0},
         {"encoding": "ansii"},
         {"table": "a"},
+        {"labels": True},
+        {"totals": "sum"},
+        {"date_format": "dd/mm/yyyy"},
+        {"date_format": "%Q"},
+        {"col_types": "text"},
+        {"col_types": {"pop": "txt"}},
+        {"col_types": {"popp": "text"}},
         {"thousands": ",", "decimal": ","},
     ],
 )

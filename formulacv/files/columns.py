@@ -1,87 +1,139 @@
 """What a column of text in a file holds: numbers, logicals, dates or labels."""
 
 import re
-import shlex
-import warnings
+from contextlib import suppress
 
+import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from formulacv.errors import DataError, listed, warn
+from formulacv.files.dates import DATE, as_dates, found_dates, parsed
+from formulacv.files.layout import option
 
 _PERHAPS_MISSING = r"\?|\.{1,3}|-{1,2}|[–—]|(?i:n/a|n\.a\.)|NULL|\\N"
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf)"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
-_DATE = (
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[T ]\d\d?:.*)?"
-)
 _NUMBER_LIKE = "[-+−($€£]* ?[.,]?[0-9][0-9.,'’ \xa0\u202f]*([eE][-+]?[0-9]+)?[-%)$€£]?"
-
-
-def option(name: str, value: object) -> str:
-    """An option as Python spells it, and as the command does."""
-    return f"{name}={value!r} (--{name.replace('_', '-')} {shlex.quote(str(value))})"
 
 
 def missing_marks(na: list[str] | None) -> list[str]:
     """The cells that mean missing."""
-    return ["", "NaN", "nan", "#N/A", *(na or []), *([] if _is_complete(na) else ["NA"])]
+    return ["", "NaN", "nan", "#N/A", *(na or []), *([] if na_is_complete(na) else ["NA"])]
 
 
-def _is_complete(na: list[str] | None) -> bool:
+def na_is_complete(na: list[str] | None) -> bool:
     return bool({"", "NA"}.intersection(na or []))
+
+
+def holds_codes(column: pd.Series) -> bool:
+    """Whether a column with gaps holds short codes in capitals, of which NA could be one."""
+    if column.dtype != "str" or not column.hasnans:
+        return False
+    values = pd.Series(column.dropna().unique(), dtype="str").str.strip()
+    words = values.str.fullmatch("[A-Z]?|YES|TRUE|FALSE|NA").all() or set(values) == {"YES", "NO"}
+    return not words and values.str.fullmatch("[A-Z]{0,5}").all()
+
+
+def lost_digits(column: pd.Series) -> bool:
+    """Whether these may be whole numbers, such as ids, that are too long for a float."""
+    if column.dtype.kind not in "fu" or not 2**53 <= max(column.max(), -float(column.min())) < float("inf"):
+        return False
+    return not (column % 1).any()
+
+
+def whole_numbers(column: pd.Series) -> pd.Series:
+    """Nullable integers as NumPy's numbers, unless a float would round them."""
+    if not column.hasnans:
+        return column.astype("int64")
+    return column if (column.abs() > 2**53).any() else column.astype(float)
+
+
+def _cleaned(column: pd.Series, na: list[str] | None) -> tuple[pd.Series, pd.Series]:
+    """The column, trimmed and with its missing values marked, and its distinct values."""
+    column = column.str.strip()
+    # An accent can be stored in two ways that look the same.
+    if column.str.contains("[\u0300-\u036f]").any():
+        column = column.str.normalize("NFC")
+    column = column.mask(column.isin(missing_marks(na)))
+    return column, pd.Series(column.dropna().unique(), dtype="str")
+
+
+def date_columns(frame: pd.DataFrame, date_format: str, na: list[str] | None) -> list[int]:
+    """The columns that `date_format` is for: those that it fits, or else the one that it nearly fits."""
+    shares = {}
+    for place, column in frame.items():
+        values = _cleaned(column, [*(na or []), "NA"])[1]
+        if parsed(values.head(200), date_format).count():
+            dates = parsed(values, date_format)
+            # Many a number could be read as a date, so it must have all its digits and be of our era.
+            full = dates.dt.strftime(date_format).str.lstrip("0") == values.str.lstrip("0")
+            plausible = full & dates.dt.year.between(1500, 2199)
+            shares[place] = (dates.notna() & (plausible | ~values.str.fullmatch(NUMBER))).mean()
+    if not any(shares.values()):
+        raise DataError(
+            f"no column has dates in the date_format {date_format!r}. Correct it, or leave it out."
+        )
+    return [place for place in shares if shares[place] == 1] or [max(shares, key=shares.__getitem__)]
 
 
 def typed(
     column: pd.Series,
+    kind: str | None = None,
     *,
     decimal: str | None = None,
     thousands: str | None = None,
     na: list[str] | None = None,
-    date_format: str | None = None,
 ) -> pd.Series:
-    """A column that pandas left as text: as numbers, logicals or dates if it is, or else trimmed."""
-    column = column.str.strip()
-    if column.str.contains(
-        "[\u0300-\u036f]"
-    ).any():  # An accent can be stored in two ways that look the same.
-        column = column.str.normalize("NFC")
-    column = column.mask(column.isin(missing_marks(na)))
-    values, where = pd.Series(column.dropna().unique(), dtype="str"), f"column {column.name!r}"
-    if not _is_complete(na) and len(marks := values[values.str.fullmatch(_PERHAPS_MISSING)]):
+    """A column of text as the `kind` given, or else as the numbers, logicals or dates that it holds."""
+    column, values = _cleaned(column, na)
+    name, where = str(column.name), f"column {column.name!r}"
+    if kind == "text":
+        return column
+    if not na_is_complete(na) and len(marks := values[values.str.fullmatch(_PERHAPS_MISSING)]):
         raise DataError(
             f"{where} holds {marks.iloc[0]!r}. If that means missing, pass {option('na', marks.iloc[0])}; "
             f"to keep it as text, {option('na', 'NA')}."
         )
-    if 0 < len(values) < 7 and (
-        set(values) == {"T", "F"} or values.str.lower().isin(["true", "false"]).all()
+    if (
+        not kind
+        and 0 < len(values) < 7
+        and (set(values) == {"T", "F"} or values.str.lower().isin(["true", "false"]).all())
     ):
         truth = column.str[0].str.upper().map({"T": True, "F": False})
         return truth.astype("boolean" if column.hasnans else bool)
     values = values[values != "NA"]  # Among numbers and dates, it can only mean missing.
     sample = values.head(200)
-    if sample.str.fullmatch(_DATE).mean() >= 0.5:
-        dates = _dates(values, where, date_format)
+    if kind and kind != "numeric":
+        return _recoded(column, values, as_dates(values, name, [kind]))
+    if not kind and sample.str.fullmatch(DATE).mean() >= 0.5:
+        dates = found_dates(values, name)
         return column if dates is None else _recoded(column, values, dates)
-    if values.empty or sample.str.fullmatch(_NUMBER_LIKE).mean() >= 0.5:
+    if kind or values.empty or sample.str.fullmatch(_NUMBER_LIKE).mean() >= 0.5:
         plain = _plain_numbers(values, decimal or ".", thousands)
         if plain.notna().all():
-            return _recoded(column, values, pd.to_numeric(plain))
-        _check_numbers(values, values[plain.isna()].iloc[0], where, decimal)
-    elif not _is_complete(na) and column.hasnans and values.str.fullmatch("[A-Z]{2}").all():
-        warn(
-            f"{where} holds two-letter codes, and any 'NA' was read as missing. "
-            f"If that is a code, pass {option('na', '')}."
-        )
+            return _numbers(column, values, plain, kind, na)
+        _check_numbers(values, values[plain.isna()].iloc[0], name, decimal, kind)
     elif len(values) <= 1000:
         _check_labels(values, where)
     return column
 
 
 def _recoded(column: pd.Series, values: pd.Series, meanings: pd.Series) -> pd.Series:
-    codes, seen = column.factorize()
-    return pd.Series(meanings.set_axis(values).reindex(seen).reset_index(drop=True).reindex(codes).to_numpy())
+    places = pd.Index(values).get_indexer(column)
+    return pd.Series(meanings.reset_index(drop=True).reindex(places).array, column.index)
+
+
+def _numbers(
+    column: pd.Series, values: pd.Series, plain: pd.Series, kind: str | None, na: list[str] | None
+) -> pd.Series:
+    numbers = plain.astype(float)
+    known = ~numbers.isin([float(mark) for mark in na or [] if re.fullmatch(NUMBER, mark)])
+    if known.any() and plain[known].str.fullmatch(r"[-+]?\d+").all():
+        with suppress(OverflowError):
+            exact = pd.Series(np.array(list(map(int, plain[known])), "int64"), dtype="Int64")
+            return whole_numbers(_recoded(column, values[known], exact))
+        if not kind:  # Whole numbers beyond 64 bits are ids, which floats would merge.
+            return column
+    return _recoded(column, values[known], numbers[known])
 
 
 def _plain_numbers(values: pd.Series, decimal: str, thousands: str | None) -> pd.Series:
@@ -102,7 +154,7 @@ def _check_labels(values: pd.Series, where: str) -> None:
         warn(f"{where} has {listed(values[plain == twice.iloc[0]])}, which count as different values.")
 
 
-def _check_numbers(values: pd.Series, stray: str, where: str, decimal: str | None) -> None:
+def _check_numbers(values: pd.Series, stray: str, name: str, decimal: str | None, kind: str | None) -> None:
     """Speak up about text that was probably meant as numbers."""
     readings = [(",", None), (".", ","), (",", "."), (".", " "), (",", " "), (".", "'"), (".", "’")]
     fixes: list[str] = []
@@ -113,49 +165,11 @@ def _check_numbers(values: pd.Series, stray: str, where: str, decimal: str | Non
     if fixes and decimal != ".":
         fixes = [fix for fix in fixes if fix == fixes[0] or not fix.startswith(fixes[0])]
         raise DataError(
-            f"{where} holds numbers with a decimal comma or a thousands separator, such as {stray!r}. "
-            f"Pass {', or '.join(fixes)}; to keep them as text, {option('decimal', '.')}."
+            f"column {name!r} holds numbers with a decimal comma or a thousands separator, "
+            f"such as {stray!r}. Pass {', or '.join(fixes)}; "
+            f"to keep them as text, {option('col_types', {name: 'text'})}."
         )
-    warn(
-        f"{where} looks like numbers but was read as text, because of {stray!r}. "
-        f"Correct it in the file or, if it means missing, pass {option('na', stray)}."
-    )
-
-
-def _dates(values: pd.Series, where: str, date_format: str | None) -> pd.Series | None:
-    """The values as dates, or None if they only resemble dates."""
-    sample = values[values.str.fullmatch(_DATE)].iloc[0]
-    if re.match(r"\d{4}-", sample):
-        formats = ["ISO8601"]
-    elif date_format:
-        formats = [date_format]
-    elif not re.search(r"\d{4}", sample):
-        example = "%d-%b-%y" if re.search(_MONTH, sample) else "%m/%d/%y"
-        raise DataError(
-            f"{where} holds dates with a two-digit year, such as {sample!r}. Give their format, "
-            f"as in {option('date_format', example)}; 69 to 99 then mean the 1900s."
-        )
-    else:
-        with warnings.catch_warnings(action="ignore"):
-            orders = [False] if sample[:4].isdigit() else [True, False]
-            guesses = [guess_datetime_format(sample, dayfirst=first) for first in orders]
-        formats = [*dict.fromkeys(filter(None, guesses))]
-        formats += [spelling.replace("%B", "%b") for spelling in formats if "May" in sample]
-    if not formats:
-        return None
-    readings = [
-        pd.to_datetime(values, format=f, errors="coerce", utc=True).dt.tz_localize(None) for f in formats
-    ]
-    best = max(readings, key=pd.Series.count)
-    if best.hasnans:
-        stray = values[best.isna()].iloc[0]
-        raise DataError(
-            f"{where} holds dates, but {stray!r} does not fit their format. Correct it in the file, "
-            f"pass date_format (--date-format) or, if it means missing, {option('na', stray)}."
-        )
-    if any(not other.hasnans and not other.equals(best) for other in readings):
-        raise DataError(
-            f"{where} holds dates such as {sample!r}, where the day or the month could come first. "
-            f"Pass {' or '.join(option('date_format', spelling) for spelling in formats)}."
-        )
-    return best
+    fix = f"Correct it in the file or, if it means missing, pass {option('na', stray)}."
+    if kind:
+        raise DataError(f"column {name!r} should be numeric, but holds {stray!r}. {fix}")
+    warn(f"column {name!r} looks like numbers but was read as text, because of {stray!r}. {fix}")

@@ -3,9 +3,9 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,13 +16,30 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from pandas.errors import DtypeWarning, ParserError
+from pandas.errors import ParserError
 
-from formulacv.errors import ArgumentError, DataError, listed
-from formulacv.files.columns import NUMBER, missing_marks, option, typed
+from formulacv.errors import ArgumentError, DataError, listed, suggest
+from formulacv.files.columns import (
+    NUMBER,
+    date_columns,
+    holds_codes,
+    lost_digits,
+    missing_marks,
+    na_is_complete,
+    typed,
+)
+from formulacv.files.layout import (
+    check_names,
+    check_notes,
+    labelled_totals,
+    named,
+    option,
+    summed_totals,
+    without_totals,
+)
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_FOOTER = r"(?i)(?:(?:grand )?totals?|sum|mean|average):?|(?:sources?|notes?):.*"
+_ESCAPED_LINE = re.compile(r'(?:[^"\\]|(?<![^,;|\s\ufeff])"(?:\\"|[^"])*+"(?![^,;|\s]))*+')
 
 
 def read_text(file: Path, *, encoding: str = "utf-8-sig", **options: Any) -> pd.DataFrame:
@@ -31,9 +48,26 @@ def read_text(file: Path, *, encoding: str = "utf-8-sig", **options: Any) -> pd.
         "".encode(encoding)
     except (LookupError, TypeError):
         raise ArgumentError(f"encoding must be a name such as 'cp1252'; got {encoding!r}.") from None
-    return parse(
-        partial(opener, file, "rt", encoding=encoding), file if encoding == "utf-8-sig" else None, **options
-    )
+    opened = partial(opener, file, "rt", encoding=encoding)
+    if _escapes_quotes(opened):
+        with opened() as text:
+            doubled = text.read().replace('\\"', '""')
+        return parse(partial(io.StringIO, doubled), **options)
+    return parse(opened, file if encoding == "utf-8-sig" else None, **options)
+
+
+def _holds(opened: Callable[[], IO[str]], piece: str) -> bool:
+    with opened() as text:
+        return any(piece in chunk for chunk in iter(lambda: text.read(1 << 20) + text.readline(), ""))
+
+
+def _escapes_quotes(opened: Callable[[], IO[str]]) -> bool:
+    r"""Whether a quote within text is written \", as by R's write.table, and not doubled."""
+    with opened() as text:
+        if not any('"' in line for line in islice(text, 100)) or not _holds(opened, '\\"'):
+            return False
+    with opened() as text:
+        return all(_ESCAPED_LINE.fullmatch(line) for line in text if '\\"' in line)
 
 
 def parse(
@@ -44,9 +78,16 @@ def parse(
     skip: int | None = None,
     nrows: int | None = None,
     fill: bool = False,
+    totals: str | None = None,
+    col_types: dict[str, str] | None = None,
+    cell_types: dict[int, str] | None = None,
+    date_format: str | None = None,
     **spelling: Any,
 ) -> pd.DataFrame:
-    """Read the text that `opened` gives. `file` is the same text in UTF-8, which pandas reads faster."""
+    """Read the text that `opened` gives. `file` is the same text in UTF-8, which pandas reads faster.
+
+    `cell_types` are the types that a sheet's cells give their columns, by place.
+    """
     with opened() as text:
         lines = [line.lstrip("\ufeff") for line in islice(text, skip or 0, (skip or 0) + 100)]
     if "\0" in "".join(lines):
@@ -55,11 +96,20 @@ def parse(
     sep = sep or max(",\t;|" if any(score(mark)[0] for mark in ",\t;|") else ", ", key=score)
     names, start, regular = _header(lines, sep, skip)
 
-    width = len(names)
-    read = partial(
-        pd.read_csv, sep=sep, names=range(width), nrows=nrows, skipinitialspace=True, keep_default_na=False,
-        na_values=missing_marks(spelling.get("na")), decimal=spelling.get("decimal", "."),
-    )  # fmt: skip
+    width, types = len(names), dict(cell_types or {})
+    for name, kind in (col_types or {}).items():
+        if name not in names:
+            raise ArgumentError(f"col_types names {name!r}, which is not a column.{suggest(name, names)}")
+        types[names.index(name)] = kind
+
+    def read(source: Any, **options: Any) -> pd.DataFrame:
+        # In chunks of our own, since pandas warns where its chunks disagree about a column's type.
+        with pd.read_csv(
+            source, sep=sep, names=range(width), nrows=nrows, skipinitialspace=True, keep_default_na=False,
+            na_values=missing_marks(spelling.get("na")), decimal=spelling.get("decimal", "."),
+            low_memory=False, chunksize=max(2**20 // width, 2**12), **options,
+        ) as chunks:  # fmt: skip
+            return pd.concat(chunks)
 
     @contextmanager
     def body() -> Iterator[IO[str]]:
@@ -70,11 +120,7 @@ def parse(
 
     frame, blank = None, []
     if regular:
-        with (
-            body() as text,
-            suppress(ParserError),
-            warnings.catch_warnings(action="ignore", category=DtypeWarning),
-        ):
+        with body() as text, suppress(ParserError):
             frame = read(file, skiprows=1) if file and start == 1 else read(text)
     with body() as text:
         counted = nrows is None and sep not in (" ", spelling.get("decimal"))
@@ -82,18 +128,50 @@ def parse(
     if not whole:
         with body() as text:
             blank = _check_lines(text, sep, width, start, nrows, fill)
-    # pandas types a long column in chunks, and where they disagree leaves a mix of objects.
-    if frame is None or blank or (frame.dtypes == "object").any():
+    if frame is None or blank:
         with body() as text:
-            frame = read(text, skiprows=blank, usecols=range(width), index_col=False, low_memory=False)
+            frame = read(text, skiprows=blank, usecols=range(width), index_col=False)
+
+    # Some columns are needed as they were typed, before pandas took them for numbers or for missing.
+    codes = (
+        []
+        if na_is_complete(spelling.get("na"))
+        else [j for j in frame if types.get(j, "text") == "text" and holds_codes(frame[j])]
+    )
+    unsure = [j for j in frame if frame[j].dtype == "object" or lost_digits(frame[j]) or j in codes]
+    digits = date_format and re.fullmatch(NUMBER, pd.Timestamp(2000, 1, 1).strftime(date_format))
+    numbers = [j for j in frame.select_dtypes(exclude="str") if types.get(j) != "numeric"]
+    if again := sorted({*unsure, *(j for j in numbers if j in types or digits)}):
+        with body() as text:
+            written = read(text, skiprows=blank, usecols=again, index_col=False, dtype="str", na_filter=False)
+        for place in codes:
+            _check_codes(written[place].str.strip(), names[place], opened)
+        frame[again] = written.mask(written.isin(missing_marks(spelling.get("na"))))
+
     if all(frame[place].eq(name).any() for place, name in enumerate(names) if name) and len(names) > 1:
         raise DataError("the header comes again among the rows. Delete the repeat from the file.")
     if nrows is None:
-        _check_footer(frame)
-    for place, name in enumerate(names):
-        if not pd.api.types.is_numeric_dtype(frame[place]):
-            frame[place] = typed(frame[place].astype("str").rename(name), **spelling)
-    return _named(frame, names)
+        check_notes(frame)
+    if totals != "keep":
+        frame = without_totals(frame, labelled_totals(frame), totals, nrows)
+    if date_format:
+        untyped = frame.drop(columns=list(types)).select_dtypes("str")
+        types |= dict.fromkeys(date_columns(untyped, date_format, spelling.get("na")), date_format)
+    for place in frame.select_dtypes("str"):
+        frame[place] = typed(frame[place].rename(names[place]), types.get(place), **spelling)
+    if totals != "keep":
+        frame = without_totals(frame, summed_totals(frame), totals, nrows)
+    return named(frame.reset_index(drop=True), names)
+
+
+def _check_codes(column: pd.Series, name: str, opened: Callable[[], IO[str]]) -> None:
+    """NA may be Namibia or North America, unless the file quotes the other codes and not this one."""
+    code = column[column.str.fullmatch("[A-Z]+") & (column != "NA")].iloc[0]
+    if column.eq("NA").any() and (not _holds(opened, f'"{code}"') or _holds(opened, '"NA"')):
+        raise DataError(
+            f"column {name!r} holds 'NA' among codes such as {code!r}. If it is a code too, pass "
+            f"{option('na', '')}; if it means missing, {option('na', 'NA')}."
+        )
 
 
 def _records(lines: Iterable[str], sep: str, strict: bool = False) -> Any:
@@ -206,52 +284,3 @@ def _check_lines(
             f'line {line} opens a quote that does not close. Write a quote in text as "".'
         ) from None
     return blank
-
-
-def _check_footer(frame: pd.DataFrame) -> None:
-    """Refuse totals and notes under the data, which would otherwise count as observations."""
-    numbers = frame.select_dtypes("number")
-    for place in range(max(len(frame) - 5, 2), len(frame)):
-        row = frame.iloc[place].dropna()
-        if row.empty:
-            continue
-        label, above = str(row.iloc[0]).strip(), frame[row.index[0]].iloc[:place]
-        alone = len(row) == 1 and frame.shape[1] > 2 and " " in label
-        labelled = re.fullmatch(_FOOTER, label) and not (above == row.iloc[0]).any()
-        note = alone and len(label) > above.astype("str").str.len().max()
-        last = numbers.iloc[place].dropna()
-        sums = place == len(frame) - 1 and place > 3 and len(last) > 1 and last.all()
-        if (
-            labelled
-            or note
-            or (sums and all(np.isclose(numbers[j].iloc[:place].sum(), last[j], atol=0) for j in last.index))
-        ):
-            raise DataError(
-                f"row {place + 1} ({label[:60]!r}) looks like a total or a note. To stop above it pass "
-                f"{option('nrows', place)}; to keep it, {option('nrows', len(frame))}."
-            )
-
-
-def _named(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Name the columns. A first one without a name holds row names, as R and pandas write them."""
-    unnamed = [place for place, name in enumerate(names) if not name]
-    used = [place for place in unnamed if frame[place].notna().any()]
-    if used[:1] == [0] and frame[0].is_unique:
-        frame = with_row_names(frame, frame[used.pop(0)])
-    if used:
-        raise DataError(
-            f"column {used[0] + 1} has values but no name. Name it in the file, or if the header is "
-            "further down, pass the number of lines above it as skip (--skip)."
-        )
-    return frame.drop(columns=unnamed).set_axis([name for name in names if name], axis=1)
-
-
-def with_row_names(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
-    index = pd.Index(np.asarray(labels))
-    counts_rows = index.equals(pd.RangeIndex(1, len(frame) + 1))
-    return frame.reset_index(drop=True) if counts_rows else frame.set_axis(index)
-
-
-def check_names(names: Iterable[str]) -> None:
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise DataError(f"more than one column is named {twice[0]!r}. Rename one in the file.")

@@ -1,0 +1,80 @@
+"""Dates and times that are written as text."""
+
+import re
+
+import pandas as pd
+
+from formulacv.errors import DataError, warn
+from formulacv.files.layout import option
+
+_MONTH = "(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
+_DAY = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
+)
+_CLOCK = r"(?:T|,? +)(\d\d?:\d\d.*)"
+DATE = f"{_DAY}(?:{_CLOCK})?"
+
+
+def parsed(values: pd.Series, spelling: str) -> pd.Series:
+    """The values as dates, each with or without a time of day. Those that do not fit are missing."""
+    dates = pd.to_datetime(values, format=spelling, errors="coerce", utc=True)
+    if dates.hasnans:
+        parts = values[dates.isna()].str.extract(f"^(.*?)(?:{_CLOCK})?$")
+        day = re.sub("[T, ]+%[HI][^dmbBYy]*$", "", spelling)
+        days = pd.to_datetime(parts[0], format=day, errors="coerce", utc=True)
+        clocks = "1970-01-01 " + parts[1][days.notna()].fillna("00:00")
+        times = pd.to_datetime(clocks, format="mixed", errors="coerce", utc=True) - pd.Timestamp(0, tz="UTC")
+        dates = dates.dt.as_unit("us").fillna((days + times).dt.as_unit("us"))
+    zoned = values.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)$").any()
+    return dates if zoned else dates.dt.tz_localize(None)
+
+
+def as_dates(values: pd.Series, name: str, spellings: list[str]) -> pd.Series:
+    """The values as dates, in the one of the `spellings` that fits them all."""
+    readings = [parsed(values, spelling) for spelling in spellings]
+    best = max(readings, key=pd.Series.count)
+    if best.hasnans:
+        stray = values[best.isna()].iloc[0]
+        raise DataError(
+            f"column {name!r} holds dates, but {stray!r} does not fit their format. Correct it in the file, "
+            f"pass date_format (--date-format) or, if it means missing, {option('na', stray)}. "
+            f"To keep them as text, pass {option('col_types', {name: 'text'})}."
+        )
+    if any(not other.hasnans and not other.equals(best) for other in readings):
+        raise DataError(
+            f"column {name!r} holds dates such as {values.iloc[0]!r}, where the day or the month could come "
+            f"first. Pass {' or '.join(option('date_format', spelling) for spelling in spellings)}. "
+            f"If columns differ, give each its own, as in {option('col_types', {name: spellings[0]})}."
+        )
+    return best
+
+
+def found_dates(values: pd.Series, name: str) -> pd.Series | None:
+    """The values as dates in the format that they show, or None if they only resemble dates."""
+    sample = values[values.str.fullmatch(DATE)].iloc[0]
+    day = re.sub(_CLOCK, "", sample)
+    if re.fullmatch(r"\d\d\.\d\d\.\d\d", day) and day == sample:  # Product codes look the same.
+        if not parsed(values, "%d.%m.%y").hasnans:
+            warn(
+                f"column {name!r} holds codes such as {sample!r}, and was read as text. If they are dates, "
+                f"pass {option('date_format', '%d.%m.%y')}; if not, {option('col_types', {name: 'text'})}."
+            )
+        return None
+    if not re.search(r"\d{4}", day):
+        example = "%d-%b-%y" if re.search(_MONTH, day) else "%d.%m.%y" if "." in day else "%m/%d/%y"
+        raise DataError(
+            f"column {name!r} holds dates with a two-digit year, such as {sample!r}. Give their format, "
+            f"as in {option('date_format', example)}; 69 to 99 then mean the 1900s. "
+            f"To keep them as text, pass {option('col_types', {name: 'text'})}."
+        )
+    shape = re.sub(r"\d\d?", "{}", re.sub(r"\d{4}", "%Y", re.sub(_MONTH, "%b", day)))
+    if "%b" in shape:
+        values, spellings = values.str.replace(_MONTH, r"\1", regex=True), [shape.format("%d")]
+    elif shape.startswith("%Y"):
+        spellings = ["ISO8601"]
+    else:
+        spellings = [shape.format("%d", "%m"), shape.format("%m", "%d")]
+    if all(parsed(values.head(200), spelling).isna().mean() > 0.5 for spelling in spellings):
+        return None
+    return as_dates(values, name, spellings)
