@@ -56,6 +56,7 @@ SAME = {
     "quotes": CLEAN.to_csv(index=False, quoting=1),
     "pandas index": CLEAN.to_csv(),
     "NA": CLEAN.to_csv(index=False, na_rep="NA"),
+    "printed NA": CLEAN.to_csv(index=False, na_rep="<NA>"),
     "combining accent": CSV.replace("ã", "a\u0303"),
     "typeset minus": CSV.replace("-0.25", "−0.25"),
     "stata dates": dated("%d%b%Y"),
@@ -87,6 +88,7 @@ MENDED = {
     "world": (CSV + "World,,1,2\n", {"totals": "drop"}),
     "total at the top": (LINES[0] + "All,,1,2\n" + "".join(LINES[1:]), {"totals": "drop"}),
     "total in the middle": (CSV.replace("Lima", "World,,1,2\nLima"), {"totals": "drop"}),
+    "sum of one column": (LINES[0] + "All cities,,,1235859\n" + "".join(LINES[1:]), {"totals": "drop"}),
     "subtotal": (CSV.replace("Lima", "South Total,,1234.25,1235\nLima"), {"totals": "drop"}),
     "note": (CSV + "\nFigures are provisional\n", {"nrows": 5}),
     "padded note": (CSV + "Figures are provisional,,,\n", {"nrows": 5}),
@@ -123,6 +125,8 @@ def test_the_option_that_the_message_names_gives_the_clean_table(read, kind):
         ('a,b\n1,x\n2,y\n3,"z\n4,w\n', "line 4 opens a quote"),
         ("".join(LINES[1:]), "where the header should be"),
         ("3,10\n4,12\n5,19\n", "where the header should be"),
+        ("g,y\na,1\n#REF!,2\n", "spreadsheet error '#REF!'"),
+        ("d\n2020-01-02 10:00 XYZ\n", "does not fit"),
         (CSV + CSV, "header comes again"),
         ("y,x\nkg,cm\n1,2\n3,4\n5,6\n", "line 2 holds text"),
         ("g,y\na,1\n?,2\n", "column 'g' holds '\\?'"),
@@ -140,13 +144,25 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
     [
         ("x,y\n1,1\n2,<5\n3,2\n", "column 'y' looks like numbers.*'<5'"),
         ("x,y\n1,$1\n2,$5\n", r"column 'y' looks like numbers.*'\$1'"),
-        ("x,g\n1,Male\n2,male\n", "'Male', 'male'"),
+        (
+            "x,name\n1,audi 100 ls\n2,audi 100ls\n" + "".join(f"3,fiat {i}\n" for i in range(10)),
+            "'audi 100 ls', 'audi 100ls'",
+        ),
         ("x,code\n1,01.11.10\n2,01.11.20\n", "If they are dates, pass date_format"),
     ],
 )
 def test_a_doubtful_column_is_kept_as_text_with_a_warning(read, content, message):
     with pytest.warns(FormulaCVWarning, match=message):
         assert read(content).dtypes.iloc[1] == "str"
+
+
+@pytest.mark.parametrize("pair", [("Male", "male"), ("US", "U.S."), ("Москва", "москва")])
+def test_one_label_typed_two_ways_needs_an_answer(read, pair):
+    content = "g,y\n" + "".join(f"{label},1\n" for label in [*pair, "other", "other"])
+    with pytest.raises(DataError, match="look like one label"):
+        read(content)
+    assert read(content, col_types={"g": "text"}).g.nunique() == 3
+    assert read("g,y\n" + "dose 1.5,1\ndose 15,2\n" * 2).g.nunique() == 2
 
 
 def test_na_adds_marks_unless_its_list_is_complete(read):
@@ -157,7 +173,7 @@ def test_na_adds_marks_unless_its_list_is_complete(read):
 
 
 def test_options_keep_what_only_looks_wrong(read):
-    assert len(read(CSV + "Total,,1,2\n", nrows=6)) == 6
+    assert len(read(CSV + "Total,,1,2\n", totals="keep")) == 6
     assert read("a,b\n1,2\n3\n4,5\n", fill=True).b.isna().tolist() == [False, True, False]
 
 
@@ -212,6 +228,10 @@ def test_row_names_from_r_become_the_index(name):
     assert_frame_equal(read_data(FROM_R / name, decimal="," if "2" in name else None), expected)
 
 
+def test_row_names_that_reshape_makes_stay_apart(read):
+    assert read('"","y"\n"1.1",5\n"1.10",6\n').y.to_dict() == {"1.1": 5, "1.10": 6}
+
+
 def test_row_numbers_from_r_are_not_a_column():
     expected = pd.DataFrame({"y": [1.5, None, 3], "x": [1, None, 2]})
     assert_frame_equal(read_data(FROM_R / "numbered.csv"), expected)
@@ -244,14 +264,23 @@ def test_a_sum_by_chance_is_not_a_total(read):
     assert len(read("a,b\n10,2\n1,3\n2,1\n3,7\n4,2\n")) == 5
 
 
-def test_a_total_at_the_top_is_found_beside_a_note(read):
+def test_stopping_above_a_note_does_not_hide_a_total(read):
     with pytest.raises(DataError, match="'World'"):
-        read("year,place,y\n2007,World,9\n2007,a,1\n2007,b,2\nSource: a survey,,\n", nrows=3)
+        read("year,place,y\n2007,a,1\n2007,b,2\n2007,World,9\nSource: a survey,,\n", nrows=3)
 
 
-@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("label", ["Total SA", "All Saints", "World Bank"])
+def test_a_name_that_resembles_a_total_is_data(read, label):
+    assert len(read(f"name,y\n{label},9\na,1\nb,2\n")) == 3
+
+
+def test_a_total_may_be_named_beside_its_code(read):
+    assert read("code,name,y\nWLD,World,9\nPER,Peru,1\nTCD,Chad,2\n", totals="drop").y.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("quote", ["", '"', " "])
 def test_na_among_codes_needs_an_answer(read, quote):
-    content = "g,y\n" + "".join(f"{quote}{code}{quote},1\n" for code in ["NA", "EU", "APAC", ""])
+    content = "g,y\n" + "".join(f"{quote}{code}{quote},1\n" for code in ["NA", "EU", "EU27", ""])
     with pytest.raises(DataError, match="'NA' among codes such as 'EU'"):
         read(content)
     assert read(content, na="").g.count() == read(content, na="NA").g.count() + 1 == 3
@@ -277,6 +306,7 @@ def test_long_ids_keep_every_digit(read, first, dtype, gap):
     ("cells", "date_format", "expected"),
     [
         ("1/13/2020 1:30 PM|1/2/2020 12:30 am", None, "2020-01-13 13:30|2020-01-02 00:30"),
+        ("1/13/2020 1 PM|1/2/2020 12 AM", None, "2020-01-13 13:00|2020-01-02"),
         ("13.1.2020|1.2.2020 13:30:05.5", None, "2020-01-13|2020-02-01 13:30:05.5"),
         ("2020-01-13|2020-01-02 1:30 PM", None, "2020-01-13|2020-01-02 13:30"),
         ("1 May 2020|2 Sept 2020 10:00", None, "2020-05-01|2020-09-02 10:00"),
@@ -309,7 +339,9 @@ def test_a_date_format_is_never_ignored(read):
         read("d\n1/2/2020\n1/13/2020\n", date_format="%d/%m/%Y")
 
 
-@pytest.mark.parametrize("codes", [["01.11.10", "01.13.49"], ["1234-56-78", "2345-67-89"]])
+@pytest.mark.parametrize(
+    "codes", [["01.11.10", "01.13.49"], ["1234-56-78", "2345-67-89"], ["40/50/60", "30/40/50"]]
+)
 def test_codes_that_resemble_dates_are_text(read, codes):
     assert read("code\n" + "\n".join(codes)).code.tolist() == codes
 
@@ -358,6 +390,7 @@ def test_a_damaged_or_unknown_file_gets_our_error(read, name):
         {"totals": "sum"},
         {"date_format": "dd/mm/yyyy"},
         {"date_format": "%Q"},
+        {"date_format": "%d/%m/%Y %H:%M %p"},
         {"col_types": "text"},
         {"col_types": {"pop": "txt"}},
         {"col_types": {"popp": "text"}},

@@ -11,13 +11,15 @@ from formulacv.files.dates import DATE, as_dates, found_dates, parsed
 from formulacv.files.layout import option
 
 _PERHAPS_MISSING = r"\?|\.{1,3}|-{1,2}|[–—]|(?i:n/a|n\.a\.)|NULL|\\N"
+_SHEET_ERROR = r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
+_CODE = r"\s*(?:[A-Z][A-Z0-9&-]{0,4})?\s*"
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf)"
 _NUMBER_LIKE = "[-+−($€£]* ?[.,]?[0-9][0-9.,'’ \xa0\u202f]*([eE][-+]?[0-9]+)?[-%)$€£]?"
 
 
 def missing_marks(na: list[str] | None) -> list[str]:
     """The cells that mean missing."""
-    return ["", "NaN", "nan", "#N/A", *(na or []), *([] if na_is_complete(na) else ["NA"])]
+    return ["", "NaN", "nan", "#N/A", "<NA>", *(na or []), *([] if na_is_complete(na) else ["NA"])]
 
 
 def na_is_complete(na: list[str] | None) -> bool:
@@ -26,18 +28,20 @@ def na_is_complete(na: list[str] | None) -> bool:
 
 def holds_codes(column: pd.Series) -> bool:
     """Whether a column with gaps holds short codes in capitals, of which NA could be one."""
-    if column.dtype != "str" or not column.hasnans:
+    if column.dtype != "str" or not column.head(1000).dropna().str.fullmatch(_CODE).all():
         return False
     values = pd.Series(column.dropna().unique(), dtype="str").str.strip()
-    words = values.str.fullmatch("[A-Z]?|YES|TRUE|FALSE|NA").all() or set(values) == {"YES", "NO"}
-    return not words and values.str.fullmatch("[A-Z]{0,5}").all()
+    others = values[~values.isin(["NA", "YES", "NO", "TRUE", "FALSE"])]
+    gaps = column.hasnans or values.eq("NA").any()
+    return gaps and values.str.fullmatch(_CODE).all() and others.str.contains("[A-Z].*[A-Z]").any()
 
 
 def lost_digits(column: pd.Series) -> bool:
     """Whether these may be whole numbers, such as ids, that are too long for a float."""
-    if column.dtype.kind not in "fu" or not 2**53 <= max(column.max(), -float(column.min())) < float("inf"):
+    if column.dtype.kind not in "fu":
         return False
-    return not (column % 1).any()
+    values = column.to_numpy(float)
+    return 2**53 <= np.fmax.reduce(np.abs(values), initial=0) < np.inf and not (values % 1 > 0).any()
 
 
 def whole_numbers(column: pd.Series) -> pd.Series:
@@ -112,14 +116,20 @@ def typed(
         if plain.notna().all():
             return _numbers(column, values, plain, kind, na)
         _check_numbers(values, values[plain.isna()].iloc[0], name, decimal, kind)
+    elif len(errors := values[values.str.fullmatch(_SHEET_ERROR)]):
+        raise DataError(
+            f"{where} holds the spreadsheet error {errors.iloc[0]!r}. Correct it in the file or, if it means "
+            f"missing, pass {option('na', errors.iloc[0])}."
+        )
     elif len(values) <= 1000:
-        _check_labels(values, where)
+        _check_labels(column, values)
     return column
 
 
 def _recoded(column: pd.Series, values: pd.Series, meanings: pd.Series) -> pd.Series:
-    places = pd.Index(values).get_indexer(column)
-    return pd.Series(meanings.reset_index(drop=True).reindex(places).array, column.index)
+    places, seen = column.factorize()
+    found = meanings.set_axis(values).reindex(seen).array
+    return pd.Series(found.take(places, allow_fill=True), column.index)
 
 
 def _numbers(
@@ -147,11 +157,17 @@ def _plain_numbers(values: pd.Series, decimal: str, thousands: str | None) -> pd
     return values.where(values.str.fullmatch(NUMBER))
 
 
-def _check_labels(values: pd.Series, where: str) -> None:
-    """Speak up about one label typed in two ways, which would become two levels."""
-    plain = values.str.normalize("NFKC").str.casefold().str.replace(r"['’.\s]", "", regex=True)
-    if len(twice := plain[plain.duplicated() & plain.str.contains("[a-z]{2}")]):
-        warn(f"{where} has {listed(values[plain == twice.iloc[0]])}, which count as different values.")
+def _check_labels(column: pd.Series, values: pd.Series) -> None:
+    """Refuse one label typed in two ways, which would become two levels. In a column of names, only warn."""
+    plain = values.str.normalize("NFKC").str.casefold().str.replace(r"['’\s]|(?<!\d)\.|\.$", "", regex=True)
+    if len(twice := plain[plain.duplicated() & plain.str.contains(r"[a-z]{2}|[^ -~]{2}")]):
+        found = f"column {column.name!r} has {listed(values[plain == twice.iloc[0]])}"
+        if plain.nunique() <= max(10, column.count() / 4):
+            raise DataError(
+                f"{found}, which look like one label. Spell it one way in the file or, to keep them apart, "
+                f"pass {option('col_types', {column.name: 'text'})}."
+            )
+        warn(f"{found}, which count as different values.")
 
 
 def _check_numbers(values: pd.Series, stray: str, name: str, decimal: str | None, kind: str | None) -> None:

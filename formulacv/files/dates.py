@@ -10,24 +10,30 @@ from formulacv.files.layout import option
 _MONTH = "(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
 _DAY = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?(?:\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}})"
 )
-_CLOCK = r"(?:T|,? +)(\d\d?:\d\d.*)"
+_CLOCK = r"(?:T|,? +)(\d\d?:\d\d.*|\d\d? ?[AaPp][Mm])"
 DATE = f"{_DAY}(?:{_CLOCK})?"
 
 
 def parsed(values: pd.Series, spelling: str) -> pd.Series:
     """The values as dates, each with or without a time of day. Those that do not fit are missing."""
-    dates = pd.to_datetime(values, format=spelling, errors="coerce", utc=True)
+    dates = _parsed(values, spelling)
     if dates.hasnans:
-        parts = values[dates.isna()].str.extract(f"^(.*?)(?:{_CLOCK})?$")
+        rest = values[dates.isna()]
         day = re.sub("[T, ]+%[HI][^dmbBYy]*$", "", spelling)
-        days = pd.to_datetime(parts[0], format=day, errors="coerce", utc=True)
-        clocks = "1970-01-01 " + parts[1][days.notna()].fillna("00:00")
-        times = pd.to_datetime(clocks, format="mixed", errors="coerce", utc=True) - pd.Timestamp(0, tz="UTC")
+        days = _parsed(rest.str.replace(_CLOCK, "", regex=True), day)
+        clocks = rest[days.notna()].str.replace(f"^.*?(?:{_CLOCK})?$", r"1970-01-01 \1", regex=True)
+        times = _parsed(clocks.str.strip(), "mixed") - pd.Timestamp(0, tz="UTC")
         dates = dates.dt.as_unit("us").fillna((days + times).dt.as_unit("us"))
     zoned = values.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)$").any()
     return dates if zoned else dates.dt.tz_localize(None)
+
+
+def _parsed(values: pd.Series, spelling: str) -> pd.Series:
+    places, distinct = values.factorize()
+    dates = pd.to_datetime(distinct.to_numpy(), format=spelling, errors="coerce", utc=True, cache=False)
+    return pd.Series(dates[places], values.index)
 
 
 def as_dates(values: pd.Series, name: str, spellings: list[str]) -> pd.Series:
@@ -52,7 +58,7 @@ def as_dates(values: pd.Series, name: str, spellings: list[str]) -> pd.Series:
 
 def found_dates(values: pd.Series, name: str) -> pd.Series | None:
     """The values as dates in the format that they show, or None if they only resemble dates."""
-    sample = values[values.str.fullmatch(DATE)].iloc[0]
+    sample = next(value for value in values if re.fullmatch(DATE, value))
     day = re.sub(_CLOCK, "", sample)
     if re.fullmatch(r"\d\d\.\d\d\.\d\d", day) and day == sample:  # Product codes look the same.
         if not parsed(values, "%d.%m.%y").hasnans:
@@ -61,20 +67,21 @@ def found_dates(values: pd.Series, name: str) -> pd.Series | None:
                 f"pass {option('date_format', '%d.%m.%y')}; if not, {option('col_types', {name: 'text'})}."
             )
         return None
-    if not re.search(r"\d{4}", day):
-        example = "%d-%b-%y" if re.search(_MONTH, day) else "%d.%m.%y" if "." in day else "%m/%d/%y"
-        raise DataError(
-            f"column {name!r} holds dates with a two-digit year, such as {sample!r}. Give their format, "
-            f"as in {option('date_format', example)}; 69 to 99 then mean the 1900s. "
-            f"To keep them as text, pass {option('col_types', {name: 'text'})}."
-        )
-    shape = re.sub(r"\d\d?", "{}", re.sub(r"\d{4}", "%Y", re.sub(_MONTH, "%b", day)))
+    shape = re.sub(r"\d{4}", "%Y", re.sub(_MONTH, "%b", day))
+    shape = re.sub(r"\d\d?", "{}", shape if "%Y" in shape else f"{shape[:-2]}%y")
     if "%b" in shape:
         values, spellings = values.str.replace(_MONTH, r"\1", regex=True), [shape.format("%d")]
     elif shape.startswith("%Y"):
         spellings = ["ISO8601"]
     else:
         spellings = [shape.format("%d", "%m"), shape.format("%m", "%d")]
-    if all(parsed(values.head(200), spelling).isna().mean() > 0.5 for spelling in spellings):
-        return None
-    return as_dates(values, name, spellings)
+    days = values.head(200).str.replace(_CLOCK, "", regex=True)
+    fits = {spelling: _parsed(days, spelling).notna().mean() for spelling in spellings}
+    best = [spelling for spelling in fits if fits[spelling] == max(0.5, *fits.values())]
+    if best and "%y" in shape:
+        raise DataError(
+            f"column {name!r} holds dates with a two-digit year, such as {sample!r}. Give their format, "
+            f"as in {' or '.join(option('date_format', spelling) for spelling in best)}; 69 to 99 then mean "
+            f"the 1900s. To keep them as text, pass {option('col_types', {name: 'text'})}."
+        )
+    return as_dates(values, name, best) if best else None

@@ -10,9 +10,8 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, listed
 
-# Labels that mark a total wherever they stand, and those that do so only at the top or the foot.
-_TOTAL = r"(?i)(?:(?:grand |sub-? ?)?totals?|world):?"
-_TOTAL_AT_AN_END = r"(?i)(?:all|overall|sum|mean|average):?"
+# Labels that mark a total only at the top or the foot of a table.
+_SUMMARY = "all|overall|sum|mean|average"
 
 
 def option(name: str, value: object) -> str:
@@ -52,61 +51,60 @@ def check_notes(frame: pd.DataFrame) -> None:
 
 
 def labelled_totals(frame: pd.DataFrame) -> list[int]:
-    """The rows whose first text says that they are totals. A label that recurs is just a category."""
-    texts = frame.select_dtypes("str")
-    if texts.empty or len(frame) < 3:
-        return []
-    labels = texts.iloc[:, 0]
-    for _, column in texts.items():
-        labels = labels.fillna(column) if labels.hasnans else labels
-    labels = labels.str.strip()
-    ends = pd.concat([labels.head(1), labels.iloc[2:].tail(5)])
-    found = pd.concat([labels[labels.str.fullmatch(_TOTAL)], ends[ends.str.fullmatch(_TOTAL_AT_AN_END)]])
-    counts = labels[labels.isin(found)].value_counts()
-    rows = {row for row, label in found.items() if counts[label] == 1 or label[:3].lower() == "sub"}
-    # A spreadsheet's subtotals, such as "Asia Total", add up the rows since the last one.
-    numbers, start = frame.select_dtypes("number"), 0
-    for row in labels.index[labels.str.fullmatch(r"(?i).+ total|total .+")][:1000]:
-        sums = numbers.iloc[start:row].sum()
-        if (
-            row > start + 1
-            and (np.isclose(sums, numbers.iloc[row].astype(float), atol=0) & (sums != 0)).any()
-        ):
-            rows.add(row)
-        start = row + 1
+    """The rows with a label that says that they are totals. A label that recurs is just a category."""
+    rows, ends = set[int](), [0, *range(max(len(frame) - 5, 2), len(frame))]
+    for order, (_, column) in enumerate(frame.select_dtypes("str").items() if len(frame) > 2 else []):
+        # The first column of text is searched throughout, and the others only at the top and the foot.
+        labels = column.iloc[ends] if order else column[column.str.contains(f"(?i)total|world|{_SUMMARY}")]
+        labels = labels.str.strip().str.lower().str.removesuffix(":")
+        plain = labels.str.fullmatch("(grand )?totals?|world")
+        if not order:
+            plain |= labels.str.fullmatch(_SUMMARY) & labels.index.isin(ends)
+        found = column[labels.index[plain]]
+        rows.update(
+            found.index[found.map(column[column.isin(found)].value_counts()) == 1] if len(found) else []
+        )
+        rows.update(labels.index[labels.str.fullmatch("sub-? ?totals?")])
+        # "Asia Total" or "All countries" must also add up the rows since the last such label, or all below.
+        start = 0
+        for row in labels.index[labels.str.fullmatch(".+ total|(total|all) .+")][:1000]:
+            block = frame.iloc[start : row + 1] if row else frame.iloc[::-1]
+            values = block.select_dtypes("number").to_numpy(float, na_value=np.nan)
+            if len(values) > 2 and _sums(values, -1).any():
+                rows.add(row)
+            start = row + 1
     return sorted(rows)
+
+
+def _sums(values: np.ndarray, row: int) -> np.ndarray:
+    """The columns in which `row` is the sum of the others."""
+    with np.errstate(all="ignore"):
+        others = values.sum(axis=0, where=~np.isnan(values)) - values[row]
+        return np.isclose(others, values[row], atol=0) & (values[row] != 0)
 
 
 def summed_totals(frame: pd.DataFrame) -> list[int]:
     """The first or the last row, if it is the sum of the others in too many columns for chance."""
-    columns = [column.to_numpy(float, na_value=np.nan) for _, column in frame.select_dtypes("number").items()]
-    for end, others in [(-1, slice(-1)), (0, slice(1, None))] if len(frame) > 4 else []:
-        filled = [values for values in columns if np.isfinite(values[end])]
-        with np.errstate(all="ignore"):
-            sums = [v for v in filled if v[end] and np.isclose(np.nansum(v[others]), v[end], atol=0)]
-        amounts = [v for v in sums if not (v < 0).any() and (v[others] > 0).sum() >= 4]
-        if len(amounts) > 1 or (end == -1 and len(sums) == len(filled) > 1):
+    values = frame.select_dtypes("number").to_numpy(float, na_value=np.nan)
+    for end in (-1, 0) if len(frame) > 4 else ():
+        sums = values[:, _sums(values, end)]
+        amounts = ~(sums < 0).any(axis=0) & ((sums > 0).sum(axis=0) > 4)
+        if amounts.sum() > 1 or (end == -1 and sums.shape[1] == np.isfinite(values[end]).sum() > 1):
             return [frame.index[end]]
     return []
 
 
-def without_totals(
-    frame: pd.DataFrame, rows: list[int], totals: str | None, nrows: int | None
-) -> pd.DataFrame:
-    """Drop or refuse the `rows` that are totals. `nrows` has already said where the data end."""
-    if totals == "drop":
-        return frame.drop(index=rows)
-    foot = [row for row in rows if row >= max(len(frame) - 5, 1)]
-    if rows := [row for row in rows if not (nrows and row in foot)]:
+def without_totals(frame: pd.DataFrame, rows: list[int], totals: str | None) -> pd.DataFrame:
+    """Drop or refuse the `rows` that are totals."""
+    if rows and totals != "drop":
         cells = frame.loc[rows[0]].dropna()
         label = str(next((cell for cell in cells if isinstance(cell, str)), cells.iloc[0]))
-        last = rows == list(range(rows[0], len(frame)))
+        stop = f" or {option('nrows', rows[0])}" if rows == list(range(rows[0], len(frame))) else ""
         raise DataError(
             f"row {rows[0] + 1} ({label[:60]!r}) looks like a total. To leave totals out pass "
-            f"{option('totals', 'drop')}{' or ' + option('nrows', rows[0]) if last else ''}; "
-            f"to keep them, {option('totals', 'keep')}."
+            f"{option('totals', 'drop')}{stop}; to keep them, {option('totals', 'keep')}."
         )
-    return frame
+    return frame.drop(index=rows) if rows else frame
 
 
 def named(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def read_data(
     Where a file could mean two tables, the error names the option that settles it:
 
     - `sep`, `decimal`, `thousands`: the marks between fields and within numbers.
-    - `skip`: the lines above the header. `nrows`: the rows of data, if totals or notes follow.
+    - `skip`: the lines above the header. `nrows`: the rows of data, if notes follow.
     - `fill`: read the fields that a short line lacks as missing.
     - `encoding`: such as "cp1252" or "utf-16"; the default is UTF-8.
     - `na`: more text that means missing, besides "NA" and empty cells. A value or list that has "" or "NA"
@@ -139,8 +139,10 @@ def _checked(**given: Any) -> dict[str, Any]:
 
 
 def _check_date_format(name: str, value: Any, others: str = "") -> None:
+    if "%H" in str(value) and "%p" in str(value):
+        raise ArgumentError(f"{name} needs %I for the hour beside %p, since %H ignores AM and PM.")
     with suppress(ValueError, re.error):
-        if isinstance(value, str) and "%" in value:
+        if isinstance(value, str) and ("%" in value or value == "ISO8601"):
             pd.to_datetime(["0"], format=value, errors="coerce")
             return
     raise ArgumentError(f"{name} must be {others}a date format such as '%d/%m/%Y'; got {value!r}.")

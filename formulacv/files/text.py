@@ -96,7 +96,7 @@ def parse(
     sep = sep or max(",\t;|" if any(score(mark)[0] for mark in ",\t;|") else ", ", key=score)
     names, start, regular = _header(lines, sep, skip)
 
-    width, types = len(names), dict(cell_types or {})
+    width, types, na = len(names), dict(cell_types or {}), spelling.get("na")
     for name, kind in (col_types or {}).items():
         if name not in names:
             raise ArgumentError(f"col_types names {name!r}, which is not a column.{suggest(name, names)}")
@@ -106,7 +106,7 @@ def parse(
         # In chunks of our own, since pandas warns where its chunks disagree about a column's type.
         with pd.read_csv(
             source, sep=sep, names=range(width), nrows=nrows, skipinitialspace=True, keep_default_na=False,
-            na_values=missing_marks(spelling.get("na")), decimal=spelling.get("decimal", "."),
+            na_values=missing_marks(na), decimal=spelling.get("decimal", "."),
             low_memory=False, chunksize=max(2**20 // width, 2**12), **options,
         ) as chunks:  # fmt: skip
             return pd.concat(chunks)
@@ -132,41 +132,47 @@ def parse(
         with body() as text:
             frame = read(text, skiprows=blank, usecols=range(width), index_col=False)
 
-    # Some columns are needed as they were typed, before pandas took them for numbers or for missing.
-    codes = (
-        []
-        if na_is_complete(spelling.get("na"))
-        else [j for j in frame if types.get(j, "text") == "text" and holds_codes(frame[j])]
-    )
-    unsure = [j for j in frame if frame[j].dtype == "object" or lost_digits(frame[j]) or j in codes]
-    digits = date_format and re.fullmatch(NUMBER, pd.Timestamp(2000, 1, 1).strftime(date_format))
-    numbers = [j for j in frame.select_dtypes(exclude="str") if types.get(j) != "numeric"]
-    if again := sorted({*unsure, *(j for j in numbers if j in types or digits)}):
+    # Row names such as 1.1 and 1.10 differ only as text.
+    if not names[0] and frame[0].dtype == float and not frame[0].dropna().is_unique:
+        types[0] = "text"
+    texts = [] if na_is_complete(na) else [j for j in frame if types.get(j, "text") == "text"]
+    codes = [j for j in texts if holds_codes(frame[j])]
+    if again := sorted({*codes, *_needed_as_text(frame, types, date_format)}):
         with body() as text:
             written = read(text, skiprows=blank, usecols=again, index_col=False, dtype="str", na_filter=False)
         for place in codes:
             _check_codes(written[place].str.strip(), names[place], opened)
-        frame[again] = written.mask(written.isin(missing_marks(spelling.get("na"))))
+        frame[again] = written.mask(written.isin(missing_marks(na)))
 
     if all(frame[place].eq(name).any() for place, name in enumerate(names) if name) and len(names) > 1:
         raise DataError("the header comes again among the rows. Delete the repeat from the file.")
     if nrows is None:
         check_notes(frame)
     if totals != "keep":
-        frame = without_totals(frame, labelled_totals(frame), totals, nrows)
+        frame = without_totals(frame, labelled_totals(frame), totals)
     if date_format:
         untyped = frame.drop(columns=list(types)).select_dtypes("str")
-        types |= dict.fromkeys(date_columns(untyped, date_format, spelling.get("na")), date_format)
+        types |= dict.fromkeys(date_columns(untyped, date_format, na), date_format)
     for place in frame.select_dtypes("str"):
         frame[place] = typed(frame[place].rename(names[place]), types.get(place), **spelling)
     if totals != "keep":
-        frame = without_totals(frame, summed_totals(frame), totals, nrows)
+        frame = without_totals(frame, summed_totals(frame), totals)
     return named(frame.reset_index(drop=True), names)
+
+
+def _needed_as_text(frame: pd.DataFrame, types: dict[int, str], date_format: str | None) -> list[int]:
+    """The columns that pandas left as a mix of types, rounded, or wrongly took for numbers."""
+    digits = date_format and re.fullmatch(NUMBER, pd.Timestamp(2000, 1, 1).strftime(date_format))
+    return [
+        place
+        for place, column in frame.select_dtypes(exclude="str").items()
+        if column.dtype == "object" or lost_digits(column) or digits or place in types
+    ]
 
 
 def _check_codes(column: pd.Series, name: str, opened: Callable[[], IO[str]]) -> None:
     """NA may be Namibia or North America, unless the file quotes the other codes and not this one."""
-    code = column[column.str.fullmatch("[A-Z]+") & (column != "NA")].iloc[0]
+    code = column[column.str.contains("[A-Z].*[A-Z]") & (column != "NA")].iloc[0]
     if column.eq("NA").any() and (not _holds(opened, f'"{code}"') or _holds(opened, '"NA"')):
         raise DataError(
             f"column {name!r} holds 'NA' among codes such as {code!r}. If it is a code too, pass "
