@@ -1,13 +1,19 @@
-"""glm and its inference, against values recorded from R by tests/r/models.R."""
+"""glm and its inference, against values recorded from R by tests/r/models.R and glm_edges.R."""
+
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 from conftest import assert_close, read_recorded
 from formulacv import FormulaCVWarning, anova, glm, linear_hypothesis, lm, load_data
-from formulacv.errors import FitError
+from formulacv.errors import ArgumentError, DataError, FitError
+from formulacv.models.families import make_family
+from formulacv.sample.sample import gather
 
-R = read_recorded("models")
+R, EDGES = read_recorded("models"), read_recorded("glm_edges")
 ROWS = [0, 49, 199]
 AUTO = load_data("auto")
 
@@ -117,6 +123,103 @@ def test_a_fit_on_the_edge_does_not_converge():
 def test_doubtful_responses_warn():
     with pytest.warns(FormulaCVWarning, match="quasipoisson"):
         assert np.isnan(glm("mpg ~ year", AUTO, family="poisson").glance()["aic"])
-    with pytest.warns(FormulaCVWarning, match="all but the first"):
-        fit = glm("factor(origin) ~ year", AUTO, family="binomial")
-    assert_close(fit.coef(), glm("I(origin > 1) ~ year", AUTO, family="binomial").coef())
+
+
+@pytest.mark.parametrize("response", ["factor(origin)", "name"])
+def test_more_than_two_classes_are_refused(response):
+    with pytest.raises(DataError, match=r"two classes.* has (3|301): .*I\(") as caught:
+        glm(f"{response} ~ year", AUTO, family="binomial")
+    assert len(str(caught.value)) < 400
+
+
+@pytest.mark.parametrize("rows", [{"subset": "origin > 1"}, {"weights": "as.numeric(origin > 1)"}])
+def test_only_the_classes_in_use_count(rows):
+    fit = glm("factor(origin) ~ year", AUTO, family="binomial", **rows)
+    assert (fit.response.failure, fit.response.event) == ("2", "3")
+    assert_close(fit.coef(), glm("I(origin == 3) ~ year", AUTO.query("origin > 1"), family="binomial").coef())
+    fold = fit.refit(fit.terms, fit.sample.part(np.arange(len(fit.sample))))
+    assert_close(fold.coef(), fit.coef())
+
+
+def test_new_rows_are_read_as_the_fit_read_them():
+    def read(values):
+        (terms,), sample = gather(["y ~ 1"], pd.DataFrame({"y": values}))
+        return make_family("binomial").response(terms.left, sample, "no", "yes").y.tolist()
+
+    assert read(["yes", "yes"]) == [1, 1]
+    assert read(pd.Categorical(["yes", "no"], ["yes", "maybe", "no"])) == [1, 0]
+    with pytest.raises(DataError, match="'maybe'"):
+        read(["no", "maybe"])
+
+
+def test_log_density_and_deviance():
+    y, mu = np.array([[1.0], [4.0]]), np.array([[0.5, 2, 3], [1, 5, 6]])
+    densities = {
+        "gaussian": stats.norm.logpdf(y, mu, 0.3**0.5),
+        "poisson": stats.poisson.logpmf(y, mu),
+        "Gamma": stats.gamma.logpdf(y, 1 / 0.3, scale=0.3 * mu),
+        "inverse.gaussian": stats.invgauss.logpdf(y, 0.3 * mu, scale=1 / 0.3),
+    }
+    for name, expected in densities.items():
+        family, dispersion = make_family(name), 1 if name == "poisson" else 0.3
+        assert_close(family.log_density(y, mu, dispersion), expected)
+        assert_close(
+            family.unit_deviance(y, mu), 2 * dispersion * (family.log_density(y, y, dispersion) - expected)
+        )
+    shares = make_family("binomial").log_density(y / 8, mu / 8, 1, np.full((2, 1), 8))
+    assert_close(shares, stats.binom.logpmf(y, 8, mu / 8))
+    assert np.isnan(make_family("quasipoisson").log_density(y, mu, 1)).all()
+
+
+@pytest.mark.parametrize("link", ["log", "inverse", "sqrt"])
+def test_a_quasi_family_takes_zeros(link):
+    fit, r = glm("I(cylinders - 3) ~ weight", AUTO, family=f"quasi({link}, mu^2)"), EDGES["zeros"][link]
+    assert_close(fit.tidy().iloc[:, :2], r["tidy"], 1e-6)
+    assert_close([fit.deviance, fit.null_deviance], r["deviances"], 1e-6)
+
+
+def test_start():
+    fit = partial(glm, "I(mpg > 25) ~ weight + year", AUTO, family="binomial")
+    for start in ([0, 0, 0], [5, 0, 0], [1, 1, 1], fit().coef()[::-1]):
+        assert_close(fit(start=start).tidy().iloc[:, :2], fit().tidy().iloc[:, :2], 1e-6)
+    with pytest.raises(ArgumentError, match="3 numbers"):
+        fit(start=[0, 0])
+    with pytest.raises(ArgumentError, match="cannot have"):
+        fit(start=[1, 0, 0], link="log")
+
+
+@pytest.mark.parametrize("r", EDGES["limits"], ids=lambda r: f"{r['family']} {r['formula']}")
+def test_the_limiting_fit_is_where_r_is_heading(r):
+    fit = glm(r["formula"], AUTO, family=r["family"], separation="limit")
+    finite = np.array(r["tidy"])[:, 1] < 100
+    assert fit.separated and "limiting fit" in str(fit.summary()) and "Inf" in repr(fit)
+    assert_close(fit.tidy()[finite].iloc[:, :2], np.array(r["tidy"])[finite], 1e-6)
+    assert (fit.coef()[~finite] == np.copysign(np.inf, r["tidy"])[~finite, 0]).all()
+    assert fit.se()[~finite].isna().all()
+    assert_close(fit.glance()[["deviance", "null_deviance", "df_residual", "aic"]], r["glance"], 1e-7)
+    assert_close(fit.robust(cluster="year").se()[finite], np.array(r["clustered"])[finite], 1e-5)
+    np.testing.assert_allclose(fit.predict(AUTO[::20], type="response"), r["fitted"], atol=1e-7)
+    in_fold = fit.refit(fit.terms, fit.sample.part(np.arange(len(AUTO))))
+    np.testing.assert_allclose(in_fold.fitted(), fit.fitted())
+    assert np.isfinite(fit.augment()[[".resid", ".hat", ".cooksd"]]).all(axis=None)
+    assert_close(anova(fit).iloc[-1]["Resid. Dev"], fit.deviance)
+
+
+def test_the_limiting_fit_has_profile_intervals():
+    data = AUTO.assign(y=AUTO["mpg"] > 27, eight=1.0 * (AUTO["cylinders"] == 8))
+    fit = glm("y ~ year + eight", data, family="binomial", separation="limit")
+    limits = fit.confint()
+    assert_close(limits[:2], glm("y ~ year", data.query("eight == 0"), family="binomial").confint(), 1e-5)
+    low, high = limits.loc["eight"]
+    held = glm("y ~ year", data, family="binomial", offset=high * data["eight"])
+    assert low == -np.inf
+    assert_close(held.deviance - fit.deviance, stats.chi2.ppf(0.95, 1), 1e-5)
+
+
+@pytest.mark.parametrize("formula", ["I(weight > 3000) ~ weight + year", "I(mpg > 0) ~ year"])
+def test_complete_separation_predicts_every_row(formula):
+    fit = glm(formula, AUTO, family="binomial", separation="limit")
+    assert (fit.fitted() == fit.y).all() and fit.deviance == fit.log_lik == 0
+    assert fit.glance()["aic"] == 2 * len(fit.coef()) and not np.isfinite(fit.coef()).any()
+    assert fit.predict(AUTO[:3], se_fit=True)["se_fit"].isna().all()
+    assert fit.update(". ~ . + acceleration").separated

@@ -1,16 +1,16 @@
-"""R's GLM families, on statsmodels' links, variances and deviances."""
+"""R's GLM families, on statsmodels' links and variances."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
 from formulacv.formula.syntax import Node
-from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix
+from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, take
 from formulacv.models.criteria import gaussian_log_lik, sum_of_logs
 from formulacv.sample.sample import Sample
 
@@ -45,6 +45,9 @@ class Response:
     y: Floats
     weights: Floats
     trials: Floats | None = None
+    # A factor's levels, which count as 0 and 1. The event is unknown if the data has only one level.
+    failure: str | None = None
+    event: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,11 @@ class Family:
         return self.name not in ("binomial", "poisson")
 
     @property
+    def discrete(self) -> bool:
+        """Whether the likelihood is a probability, and not a density."""
+        return self.distribution in ("binomial", "poisson")
+
+    @property
     def text(self) -> str:
         usual = self.name != "quasi" and self.link == _DISTRIBUTIONS[self.distribution][1][0]
         return self.name if usual else f'{self.name}(link = "{self.link}")'
@@ -71,8 +79,7 @@ class Family:
         from statsmodels.genmod import families
 
         link = getattr(families.links, _LINKS[self.link][0])()
-        with warnings.catch_warnings(action="ignore"):
-            return getattr(families, _DISTRIBUTIONS[self.distribution][0])(link, check_link=False)
+        return getattr(families, _DISTRIBUTIONS[self.distribution][0])(link, check_link=False)
 
     def __getstate__(self) -> dict[str, str]:
         return {"name": self.name, "link": self.link, "distribution": self.distribution}
@@ -112,10 +119,21 @@ class Family:
         return weights, (y - mu) / slope
 
     def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
-        if self.distribution == "binomial" and not (y * (1 - y)).any():
+        """Each row's deviance at weight 1. The arguments broadcast."""
+        if self.distribution == "gaussian":
+            return (y - mu) ** 2
+        if self.distribution == "inverse.gaussian":
+            return (y - mu) ** 2 / (y * mu**2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.distribution == "poisson":
+                return 2 * (_y_log_ratio(y, mu) - (y - mu))
+            if self.distribution == "Gamma":
+                # A quasi family allows y = 0, whose deviance is defined only up to a constant. This is R's.
+                return 2 * ((y - mu) / mu - np.log((y + (y == 0)) / mu))
+            if (y * (1 - y)).any():
+                return 2 * (_y_log_ratio(y, mu) + _y_log_ratio(1 - y, 1 - mu))
             # For zeros and ones, one logarithm does the work of the general form's two.
             return -2 * np.log(np.abs(mu - (1 - y)))
-        return self.statsmodels._resid_dev(y, mu)
 
     def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
         if self.distribution != "gaussian" and (
@@ -125,43 +143,54 @@ class Family:
         return float(weights @ self.unit_deviance(y, mu))
 
     def escape(self, y: Floats) -> Floats | None:
-        if self.distribution not in ("binomial", "poisson") or self.link in ("identity", "sqrt", "inverse"):
+        if not self.discrete or self.link in ("identity", "sqrt", "inverse"):
             return None
         return ((y == 1) & (self.link != "log")).astype(float) - (y == 0)
 
-    def log_lik(self, response: Response, mu: Floats, deviance: float) -> float:
-        """R's log-likelihood, in which a dispersion is the deviance over the total weight."""
+    def log_density(self, y: Floats, mu: Floats, dispersion: Any, trials: Floats | None = None) -> Floats:
+        """Each row's log density or log probability. For a share of `trials`, it is that of the count."""
         from scipy.special import gammaln, xlogy
 
-        y, w = response.y, response.weights
-        if self.name.startswith("quasi"):
-            return np.nan
+        with np.errstate(all="ignore"):
+            if self.name == "binomial":
+                size = 1.0 if trials is None else trials
+                n, k = np.round(size), np.round(size * y)
+                ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+                return ways + xlogy(k, mu) + xlogy(n - k, 1 - mu)
+            if self.name == "poisson":
+                return np.where(_whole(y), xlogy(y, mu) - mu - gammaln(y + 1), np.nan)
+            if self.name == "Gamma":
+                shape = np.divide(1, dispersion)
+                return shape * (np.log(shape * y / mu) - y / mu) - np.log(y) - gammaln(shape)
+            factor = {"gaussian": 1.0, "inverse.gaussian": y**3}.get(self.name, np.nan)
+            return -(self.unit_deviance(y, mu) / dispersion + np.log(2 * np.pi * dispersion * factor)) / 2
+
+    def log_lik(self, response: Response, mu: Floats, deviance: float) -> float:
+        """R's log-likelihood. Gaussian weights are precisions; other weights count rows, or trials."""
+        w = response.weights
         if self.name == "gaussian":
             return float(gaussian_log_lik(deviance, int(np.count_nonzero(w)), sum_of_logs(w)))
-        if self.name == "poisson":
-            return float(w @ (xlogy(y, mu) - mu - gammaln(y + 1))) if _whole(y) else np.nan
+        trials = None
         if self.name == "binomial":
-            size = w if response.trials is None or response.trials.max() <= 1 else response.trials
-            n, k = np.round(size), np.round(size * y)
-            terms = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1) + xlogy(k, mu) + xlogy(n - k, 1 - mu)
-            return float(np.divide(w, size, out=np.zeros_like(w), where=size > 0) @ terms)
-        with np.errstate(all="ignore"):
-            shape = w.sum() / deviance
-            if self.name == "Gamma":
-                return float(w @ (shape * (np.log(shape * y / mu) - y / mu) - np.log(y) - gammaln(shape)))
-            return float(-(w.sum() * (1 + np.log(2 * np.pi / shape)) + 3 * w @ np.log(y)) / 2)
+            trials = w if response.trials is None or response.trials.max() <= 1 else response.trials
+            w = np.divide(w, trials, out=np.zeros_like(w), where=trials > 0)
+        return float(w @ np.where(w > 0, self.log_density(response.y, mu, deviance / w.sum(), trials), 0))
 
-    def response(self, node: Node, sample: Sample) -> Response:
-        """The response as numbers, checked against the family's range."""
+    def response(
+        self, node: Node, sample: Sample, failure: str | None = None, event: str | None = None
+    ) -> Response:
+        """The response as numbers, checked against the family's range.
+
+        With the `failure` and `event` of a fit's response, a factor in other rows is read as the fit read it.
+        """
         value = sample.response(node)
         weights = np.ones(len(sample)) if sample.weights is None else sample.weights
         trials = None
         if self.distribution == "binomial" and isinstance(value, Factor):
-            # Taken from every row, so that a fold with one class keeps its meaning.
-            levels = sample.frame[node].used_levels() if sample.in_fold else value.used_levels()
-            y = (value.codes_in(levels) > 0).astype(float)
-            if len(levels) > 2 and not sample.in_fold:
-                warn(f"{node.text} has the levels {listed(levels)}; as in R, all but the first are success.")
+            failure, event = _classes(
+                node, sample, value, [one for one in (failure, event) if one is not None]
+            )
+            y = (value.codes_in([failure]) != 0).astype(float)
         elif self.distribution == "binomial" and isinstance(value, Matrix) and len(value.suffixes) == 2:
             counts = value.at(EVERY_ROW)
             if counts.min() < 0:
@@ -176,7 +205,9 @@ class Family:
             "gaussian": (np.zeros(1, bool), ""),
             "binomial": ((y < 0) | (y > 1), "between 0 and 1, a factor, or cbind(successes, failures)"),
             "poisson": (y < 0, "0 or more"),
-        }.get(self.distribution, (y <= 0, "above 0"))
+            "Gamma": (y < 0, "0 or more") if self.name == "quasi" else (y <= 0, "above 0"),
+            "inverse.gaussian": (y <= 0, "above 0"),
+        }[self.distribution]
         if outside.any():
             raise node.error(
                 f"a {self.name} response must be {rule}; {node.text} has {y[outside][0]:g}.", DataError
@@ -184,17 +215,45 @@ class Family:
         if (
             not self.has_dispersion
             and not sample.in_fold
-            and not _whole(y * weights if self.name == "binomial" else y)
+            and not _whole(y * weights if self.name == "binomial" else y).all()
         ):
             warn(
                 f"{node.text} does not give whole counts, which the {self.name} likelihood needs; "
                 f"try quasi{self.name}."
             )
-        return Response(y, weights, trials)
+        return Response(y, weights, trials, failure, event)
 
 
-def _whole(values: Floats) -> bool:
-    return bool((np.abs(values - np.round(values)) < 1e-3).all())
+def _classes(node: Node, sample: Sample, value: Factor, known: list[str]) -> tuple[str, str | None]:
+    """The level that is failure and the one that is the event, of which the first or both may be `known`."""
+    counts = value.counts(EVERY_ROW if sample.weights is None else np.flatnonzero(sample.weights))
+    present = [level for level, count in zip(value.levels, counts) if count]
+    if len(present) == 1 and not known:
+        # A fold or a resample with one class reads it as all the rows do.
+        whole = take(sample.frame[node], EVERY_ROW if sample.coded_on is None else sample.coded_on)
+        assert isinstance(whole, Factor)
+        known = list(both) if len(both := whole.used_levels()) == 2 else [both[0]]
+    others = Factor(np.flatnonzero(counts), value.levels).codes_in(known) < 0
+    levels = [*known, *compress(present, others)]
+    if len(levels) > 2 and len(known) == 2:
+        raise node.error(
+            f"{node.text} has {levels[2]!r}, but the fit's classes are {listed(known)}.", DataError
+        )
+    if len(levels) > 2:
+        raise node.error(
+            f"a binomial response has two classes, but {node.text} has {len(levels):,}: {listed(levels, 5)}. "
+            f'Say which is the event, as in I({node.text} != "{levels[0]}").',
+            DataError,
+        )
+    return levels[0], levels[1] if len(levels) > 1 else None
+
+
+def _y_log_ratio(y: Floats, mu: Floats) -> Floats:
+    return y * np.log(np.where(y > 0, y / mu, 1))
+
+
+def _whole(values: Floats) -> Any:
+    return np.abs(values - np.round(values)) < 1e-3
 
 
 def make_family(family: Any, link: str | None = None) -> Family:

@@ -1,6 +1,6 @@
 """Generalised linear models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError, check_choice, check_fraction, listed
+from formulacv.formula.design import Design
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import Floats
 from formulacv.models.families import Family, Response, make_family
 from formulacv.models.fit import Fit
 from formulacv.models.linear import Linear, least_squares
 from formulacv.models.profile import profile_limits
+from formulacv.models.separation import LimitingLinear, limit, separation_message
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
 from formulacv.sample.sample import Sample, gather
@@ -33,15 +35,20 @@ def glm(
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
+    start: Any = None,
+    separation: str = "error",
 ) -> "GlmFit":
     """Fit a generalised linear model, to full convergence.
 
     `family` is "gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian", "quasibinomial",
     "quasipoisson" or "quasi", and may be spelt as in R: ``"binomial(link = 'probit')"``. A binomial response
-    is 0/1, a logical, a factor, a share (with trials as `weights`) or ``cbind(successes, failures)``.
-    If the estimates do not exist (separation) or are not reached, that is an error.
+    is 0/1, a logical, a factor of two levels, a share (with trials as `weights`) or ``cbind(successes,
+    failures)``. `start` has a first guess for each coefficient, which is seldom needed.
 
-    R: ``glm(formula, family, data, weights, subset, offset)``
+    If some rows can be predicted perfectly, some estimates are infinite. That is an error, unless
+    ``separation="limit"`` asks for the limiting fit, whose finite coefficients come from the other rows.
+
+    R: ``glm(formula, family, data, weights, subset, start, offset)``
 
     >>> from formulacv import glm, load_data
     >>> fit = glm("I(mpg > 25) ~ weight", load_data("auto"), family="binomial")
@@ -49,13 +56,16 @@ def glm(
     [9.7041, -0.0037]
     """
     chosen = make_family(family, link)
+    limits = check_choice("separation", separation, ["error", "limit"]) == "limit"
     (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=offset)
-    return fit_glm(terms, sample, chosen)
+    return fit_glm(terms, sample, chosen, limits=limits, start=start)
 
 
 @serial_blas()
-def fit_glm(terms: Terms, sample: Sample, family: Family, *, limits: bool = False) -> "GlmFit":
-    """In a fold, or with `limits`, a separated fit is kept, since its predictions have a limit."""
+def fit_glm(
+    terms: Terms, sample: Sample, family: Family, *, limits: bool = False, start: Any = None
+) -> "GlmFit":
+    """In a fold, or with `limits`, separation gives the limiting fit, and not an error."""
     response, design = family.response(terms.left, sample), sample.design(terms)
     weighted = (
         sample
@@ -65,41 +75,55 @@ def fit_glm(terms: Terms, sample: Sample, family: Family, *, limits: bool = Fals
     plain = least_squares(design, weighted, response.y, GLM_TOLERANCE)
     offset = design.offset(sample.frame, sample.rows)
     q = plain.orthonormal(sample)
-    found = score(q, response.y, response.weights, 0.0 if offset is None else offset, family)
-    if found.outcome == "stuck":
+    problem = q, response.y, response.weights, 0.0 if offset is None else offset, family
+    if start is not None:
+        start = q.T @ (response.weights * _starting_predictor(start, design, sample, response, family))
+    found = score(*problem, start)
+    if start is not None and found.outcome != "converged":
+        # A poor guess must not decide the result.
+        found = score(*problem)
+    if found.direction is not None:
+        if not (limits or sample.in_fold):
+            raise FitError(separation_message(plain, sample, found.direction))
+        reached = limit(*problem, found.direction)
+        if reached.scoring.outcome == "converged":
+            linear = LimitingLinear(design, plain.basis, plain.solution, limit=reached)
+            found = replace(found, deviance=reached.scoring.deviance)
+            return GlmFit(linear, sample, family, response, found, limits=limits)
+    if found.outcome != "converged":
         raise FitError(
             f"{terms.text} did not converge in {found.iterations} steps. The best fit may lie on the edge "
             f"of what the {family.link} link allows; try the family's usual link, or fewer terms."
         )
-    if found.direction is not None and not (limits or sample.in_fold):
-        raise FitError(_separation(plain, sample, found.direction))
     # Rotate so that the columns are orthonormal under the final working weights.
     root, before = found.root, plain.solution
     solution = replace(
         before, r=root @ before.r, effects=root @ found.coefficients, dependent=root @ before.dependent
     )
-    return GlmFit(Linear(design, plain.basis, solution), sample, family, response, found)
+    return GlmFit(Linear(design, plain.basis, solution), sample, family, response, found, limits=limits)
 
 
-def _separation(plain: Linear, sample: Sample, direction: Floats) -> str:
-    design = plain.design
-    reach = np.abs(design.matrix(sample.frame, sample.rows)).max(axis=0)
-    pull = np.nan_to_num(np.abs(plain.as_written(plain.whitener @ direction)) * reach)
-    names = [design.names[at] for at in np.argsort(-pull) if pull[at] > 1e-3 * pull.max()]
-    blamed = [name for name in names if name != "(Intercept)"]
-    # If the rows that run off are just those of some levels, name them: one may be the baseline.
-    move = np.abs(plain.by_row(lambda z: plain.whitened(z) @ direction, sample.frame, sample.rows))
-    runs = move > 1e-5 * move.max()
-    for factor in design.factors if not runs.all() else ():
-        codes = factor.codes(sample.frame, sample.rows)
-        if not np.isin(codes[~runs], codes[runs]).any():
-            blamed = [f"{factor.node.text} = {factor.levels[at]}" for at in np.unique(codes[runs])]
-    if not blamed:
-        return f"the response {design.terms.left} has only one value, which is separation: no estimate."
-    return (
-        f"separation in {design.terms.text}: {listed(blamed, 5)} can predict some rows perfectly, so the "
-        "estimates are infinite. Drop those terms or rows, merge the levels, or penalise the fit with glmnet."
-    )
+def _starting_predictor(
+    start: Any, design: Design, sample: Sample, response: Response, family: Family
+) -> Floats:
+    """The linear predictor, less any offset, at the user's coefficients. NaN marks an aliased one."""
+    if isinstance(start, pd.Series) and set(start.index) == set(design.names) and start.index.is_unique:
+        start = start[design.names]
+    try:
+        values = np.array(start, float).reshape(design.width)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"start needs {design.width} numbers, for {listed(design.names)}.") from None
+    offset = design.offset(sample.frame, sample.rows)
+    with np.errstate(all="ignore"):
+        eta = design.matrix(sample.frame, sample.rows) @ np.where(np.isnan(values), 0, values)
+        deviance = family.deviance(
+            response.y, family.mean(eta if offset is None else eta + offset), response.weights
+        )
+    if not np.isfinite([deviance, eta.sum()]).all():
+        raise ArgumentError(
+            f"start gives means that the {family.name} family cannot have; change or omit it."
+        )
+    return eta
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +133,13 @@ class GlmFit(Fit):
     family: Family
     response: Response
     scoring: Scoring
+    # Whether a refit that has separation gives its limit.
+    limits: bool = field(default=False, kw_only=True)
+
+    @property
+    def separated(self) -> bool:
+        """Whether this is a limiting fit, which predicts some rows perfectly and has infinite estimates."""
+        return self.scoring.outcome == "separated"
 
     def residuals(self, type: str = "deviance") -> pd.Series:
         """Of `type` "deviance", "pearson", "working" or "response". R: ``resid(fit, type)``."""
@@ -132,6 +163,7 @@ class GlmFit(Fit):
         on_response = check_choice("type", type, ["link", "response"]) == "response"
         limits = check_choice("interval", interval or "none", ["none", "confidence"]) != "none"
         (eta, *errors), index = self.predicted(newdata, with_se=se_fit or limits)
+        errors = [np.where(np.isinf(eta), np.nan, one) for one in errors]
         back = self.mean if on_response else np.asarray
         columns = {"fit": back(eta)}
         if limits:
@@ -155,7 +187,8 @@ class GlmFit(Fit):
         if method == "wald":
             limits = self.coef().to_numpy()[:, None] + np.outer(self.se(), [-critical, critical])
         else:
-            limits = profile_limits(self, critical)
+            reach = critical * np.sqrt(self.dispersion)
+            limits = profile_limits(self.linear, self.sample, self.response, self.family, reach)
         return pd.DataFrame(limits, index=self.linear.design.names, columns=["conf_low", "conf_high"])
 
     def glance(self) -> pd.Series:
@@ -188,6 +221,13 @@ class GlmFit(Fit):
     def __repr__(self) -> str:
         return glm_print(coefficients=self.coef(), **self._printed()).removesuffix("\n")
 
+    def _notes(self) -> list[str]:
+        count = np.count_nonzero(self.response.weights[np.isinf(self.eta)]) if self.separated else 0
+        note = (
+            f"Separation: this is the limiting fit, which predicts {count:,} of {self.nobs:,} rows perfectly."
+        )
+        return super()._notes() + [note] * self.separated
+
     def _printed(self) -> dict[str, Any]:
         names = ["null_deviance", "df_null", "deviance", "df_residual"]
         call = self._call("glm", f"family = {self.family.text}")
@@ -195,11 +235,16 @@ class GlmFit(Fit):
         return {name: getattr(self, name) for name in names} | others
 
     def refit(self, terms: Terms, sample: Sample) -> "GlmFit":
-        return fit_glm(terms, sample, self.family)
+        return fit_glm(terms, sample, self.family, limits=self.limits)
 
     def mean(self, eta: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return self.family.mean(eta)
+            mu = self.family.mean(eta)
+        if self.separated:
+            # The family keeps its means just inside their range, but the limit is on the edge.
+            top = np.inf if self.family.link == "log" else 1.0
+            return np.where(np.isinf(eta), np.where(eta > 0, top, 0.0), mu)
+        return mu
 
     @property
     def y(self) -> Floats:
@@ -215,9 +260,16 @@ class GlmFit(Fit):
         offset = self.linear.design.offset(self.sample.frame, self.sample.rows)
         return 0.0 if offset is None else offset
 
-    @property
+    @cached_property
     def deviance(self) -> float:
-        return self.scoring.deviance
+        return self._deviance_at(self.eta) if self.family.name == "quasi" else self.scoring.deviance
+
+    def _deviance_at(self, eta: Floats) -> float:
+        """As in R, no row counts as negative, which a zero can be under the variance mu^2."""
+        weights = self.response.weights
+        with np.errstate(all="ignore"):
+            rows = np.maximum(self.family.unit_deviance(self.y, self.mean(eta)), 0)
+        return float(weights @ np.where(weights > 0, rows, 0))
 
     @property
     def df_null(self) -> int:
@@ -225,15 +277,13 @@ class GlmFit(Fit):
 
     @cached_property
     def null_deviance(self) -> float:
-        y, weights = self.y, self.response.weights
+        weights = self.response.weights
         if not self.terms.intercept:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                return float(
-                    weights @ self.family.unit_deviance(y, self.mean(np.zeros(len(y)) + self.offset))
-                )
-        return score(
-            np.full((len(y), 1), weights.sum() ** -0.5), y, weights, self.offset, self.family
-        ).deviance
+            return self._deviance_at(np.zeros(len(weights)) + self.offset)
+        constant = np.full((len(weights), 1), weights.sum() ** -0.5)
+        found = score(constant, self.y, weights, self.offset, self.family)
+        separated = found.outcome == "separated"
+        return 0.0 if separated else self._deviance_at(constant @ found.coefficients + self.offset)
 
     @cached_property
     def dispersion(self) -> float:
@@ -256,7 +306,7 @@ class GlmFit(Fit):
 
     @cached_property
     def working(self) -> tuple[Floats, Floats]:
-        weights, residuals = self.family.working(self.y, self.eta, self.mean(self.eta))
+        weights, residuals = self.family.working(self.y, self.eta, self.family.mean(self.eta))
         return weights * self.response.weights, residuals
 
     @property
@@ -266,5 +316,6 @@ class GlmFit(Fit):
     @property
     def deviance_residuals(self) -> Floats:
         mu = self.mean(self.eta)
-        squares = np.maximum(self.family.unit_deviance(self.y, mu), 0) * self.response.weights
+        weights = self.response.weights
+        squares = np.where(weights > 0, np.maximum(self.family.unit_deviance(self.y, mu), 0), 0) * weights
         return np.sign(self.y - mu) * np.sqrt(squares)

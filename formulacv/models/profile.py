@@ -1,57 +1,99 @@
 """Profile-likelihood confidence limits for a glm."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from formulacv.errors import listed, warn
 from formulacv.formula.values import Floats
-from formulacv.solvers.irls import score
+from formulacv.models.families import Family, Response
+from formulacv.models.linear import Linear
+from formulacv.models.separation import LimitingLinear
+from formulacv.sample.sample import Sample
+from formulacv.solvers.irls import Scoring, score
 from formulacv.threads import serial_blas
-
-if TYPE_CHECKING:
-    from formulacv.models.glm import GlmFit
 
 
 @serial_blas()
-def profile_limits(fit: "GlmFit", critical: float) -> Floats:
-    """For each coefficient, where the signed root of the deviance reaches -critical and critical."""
-    q, root = fit.linear.orthonormal(fit.sample), fit.linear.as_written(fit.linear.whitener)
-    estimates, limits = fit.coef().to_numpy(), np.full((len(root), 2), np.nan)
-    for column in fit.linear.solution.kept:
-        # The first rotated column moves this coefficient; the others leave it alone.
-        rotation, length = np.linalg.qr(root[column][:, None], "complete")
-        rotated = q @ rotation
+def profile_limits(
+    linear: Linear, sample: Sample, response: Response, family: Family, reach: float
+) -> Floats:
+    """For each coefficient, the two values at which the deviance has risen by the square of `reach`."""
+    eta, estimates = linear.predictor(sample.frame, sample.rows), linear.as_written(linear.working)
+    limits = np.full((len(estimates), 2), np.nan)
+    # Under separation, the rows that are predicted perfectly say nothing about the finite coefficients.
+    rows, columns = np.isfinite(eta), linear.whitener.any(axis=0)
+    y, weights, eta = response.y[rows], response.weights[rows], eta[rows]
+    least = family.deviance(y, family.mean(eta), weights) if rows.any() else 0.0
+    q, root = linear.orthonormal(sample)[rows][:, columns], linear.as_written(linear.whitener)[:, columns]
+    for at in np.flatnonzero(np.isfinite(estimates)):
+        moved, free, unit = _isolated(q, root[at])
+        refit = partial(score, np.asfortranarray(free), y, weights, family=family)
         for side, sign in enumerate([-1, 1]):
-            moved = rotated[:, 0] * sign * np.sign(length[0, 0])
-            limits[column, side] = estimates[column] + sign * abs(length[0, 0]) * _reach(
-                fit, moved, rotated[:, 1:], critical
+            distance = _distance(refit, eta, sign * moved, np.zeros(free.shape[1]), least, reach)
+            limits[at, side] = estimates[at] + sign * unit * distance
+    if isinstance(linear, LimitingLinear):
+        offset, plain = linear.design.offset(sample.frame, sample.rows), linear.plain
+        q, root = plain.orthonormal(sample), plain.as_written(plain.whitener)
+        for at in np.flatnonzero(np.isinf(estimates)):
+            moved, free, unit = _isolated(q, root[at])
+            refit, sign = (
+                partial(score, free, response.y, response.weights, family=family),
+                np.sign(estimates[at]),
             )
-    if lacking := [
-        fit.linear.design.names[at] for at in fit.linear.solution.kept if np.isnan(limits[at]).any()
-    ]:
+            end = _finite_end(refit, 0.0 if offset is None else offset, sign * moved, least + reach**2)
+            limits[at] = [sign * unit * end, estimates[at]][:: int(sign)]
+    failed = np.isnan(limits).any(axis=1) & ~np.isnan(estimates)
+    if lacking := [linear.design.names[at] for at in np.flatnonzero(failed)]:
         warn(f"the likelihood of {listed(lacking)} could not be profiled to a limit; try method='wald'.")
     return limits
 
 
-def _reach(fit: "GlmFit", moved: Floats, free: Floats, critical: float) -> float:
-    """How far to go along `moved`. The signed root is nearly straight, so a few secant steps find it."""
-    before, root_before = 0.0, 0.0
-    distance, start = critical * np.sqrt(fit.dispersion), np.zeros(free.shape[1])
-    failures = 0
+def _isolated(q: Floats, coefficient: Floats) -> tuple[Floats, Floats, float]:
+    """Rotate `q` into one column that raises this coefficient, others that leave it alone, and the rate."""
+    rotation, length = np.linalg.qr(coefficient[:, None], "complete")
+    rotated = q @ rotation
+    return rotated[:, 0] * np.sign(length[0, 0]), rotated[:, 1:], abs(length[0, 0])
+
+
+def _distance(
+    refit: Callable[..., Scoring], eta: Floats, moved: Floats, start: Floats, least: float, reach: float
+) -> float:
+    """How far to go along `moved`. The deviance's root is nearly straight, so a few secant steps find it."""
+    before, root_before, distance, failures = 0.0, 0.0, reach, 0
     for _ in range(25):
         with np.errstate(over="ignore", invalid="ignore"):
-            found = score(free, fit.y, fit.response.weights, fit.eta + distance * moved, fit.family, start)
+            found = refit(eta + distance * moved, start=start)
         if found.outcome == "stuck" or not distance > 0:
             if (failures := failures + 1) > 4:
                 break
             distance = (distance + before) / 2
             continue
-        root, start = np.sqrt(max(found.deviance - fit.deviance, 0) / fit.dispersion), found.coefficients
+        root, start = np.sqrt(max(found.deviance - least, 0)), found.coefficients
         if root == root_before:
             break
-        step = (critical - root) * (distance - before) / (root - root_before)
-        if abs(root - critical) < 1e-5:
+        step = (reach - root) * (distance - before) / (root - root_before)
+        if abs(root - reach) < 1e-5 * reach:
             return distance + step
         before, root_before, distance = distance, root, max(distance + step, distance / 4)
     return np.nan
+
+
+def _finite_end(refit: Callable[..., Scoring], offset: Floats | float, moved: Floats, bound: float) -> float:
+    """The deviance falls without end along `moved`. This is where it passes `bound`, if it is ever above."""
+    from scipy.optimize import brentq
+
+    def excess(distance: float) -> float:
+        found = refit(offset + distance * moved)
+        return np.nan if found.outcome == "stuck" and found.deviance > bound else found.deviance - bound
+
+    near, sign = 0.0, np.sign(excess(0.0))
+    for far in sign * 2.0 ** np.arange(14) / np.abs(moved).max():
+        if not (there := sign * excess(far)) > 0:
+            try:
+                return np.nan if np.isnan(there) else brentq(excess, near, far, rtol=1e-7)
+            except ValueError:
+                return np.nan
+        near = far
+    return -np.inf if sign < 0 else np.nan

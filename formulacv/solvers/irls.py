@@ -97,13 +97,10 @@ def score(
             coefficients = coefficients + step
             if not settled and abs(there.deviance - here.deviance) < 1e-8 * (abs(there.deviance) + 0.1):
                 settled = iteration
-            # A fit that is still on the move this late may never stop.
-            if (
-                direction is None
-                and (settled or iteration > 10)
-                and np.abs(there.eta - here.eta).max() > 1e-3
-            ):
-                direction = _runaway(q, y, weights, family, step, coefficients)
+            # A fit that still moves this late may be separated. The latest direction is nearest to the limit.
+            if (settled or iteration > 10) and np.abs(there.eta - here.eta).max() > 1e-3:
+                latest = _runaway(q, y, weights, family, step, coefficients)
+                direction = direction if latest is None else latest
             here = there
             if direction is not None and settled:
                 break
