@@ -19,9 +19,10 @@ class Contrast:
     base: str | int | None = None
     how_many: int | None = None
     numbered: bool = False
-    # For a matrix: a row for each level, and the names of its columns.
+    # For a matrix: a row for each level, and the names of its columns and rows.
     rows: tuple[tuple[float, ...], ...] = ()
     names: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
     # The levels of the column that it is stored with. It holds only for that whole set.
     stored_for: tuple[Any, ...] = ()
 
@@ -44,7 +45,8 @@ def as_contrast(given: Any) -> Contrast:
     if columns in ([], list(range(len(columns)))):
         columns = list(range(1, matrix.shape[1] + 1))
     rows = tuple(map(tuple, matrix.tolist()))
-    return Contrast("matrix", rows=rows, names=tuple(map(str, columns)))
+    labels = tuple(map(str, given.index)) if isinstance(given, pd.DataFrame) else ()
+    return Contrast("matrix", rows=rows, names=tuple(map(str, columns)), labels=labels)
 
 
 def stored_contrast(dtype: pd.CategoricalDtype) -> Contrast | None:

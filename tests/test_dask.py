@@ -407,5 +407,15 @@ def test_objects_that_dask_made_into_text_are_refused():
     days = pd.date_range("2020", periods=len(DATA)).date
     data = dd.from_pandas(DATA.assign(day=days, flag=(DATA["x"] > 0).astype(object)), npartitions=2)
     for formula in ["y ~ day", "y ~ I(flag == TRUE)"]:
-        with pytest.raises(fcv.FormulaCVError, match="as Dask makes of Python objects"):
+        with pytest.raises(fcv.FormulaCVError, match=r"as Dask makes of Python objects|never equal it"):
             lm(formula, data)
+
+
+@pytest.mark.parametrize("right", ["t", "difftime(t, mean(t), units = 'days')", "poly(t, 2)"])
+def test_one_time_of_day_makes_every_partition_count_in_seconds(right):
+    data = DATA.assign(t=pd.date_range("2020", periods=len(DATA)))
+    data.loc[data.index[len(data) // 2], "t"] += pd.Timedelta(hours=5)
+    ours, theirs = (lm(f"y ~ {right}", one) for one in (dd.from_pandas(data, npartitions=4), data))
+    assert_close(ours.coef(), theirs.coef(), 1e-7)
+    with pytest.raises(fcv.FormulaCVError, match="needs a unit"):
+        lm("y ~ I(t - min(t))", dd.from_pandas(data, npartitions=4))

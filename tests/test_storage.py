@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from conftest import assert_close
 from formulacv import FormulaCVError, anova, cv_glm, cv_lm, glm, lm, model_matrix
+from formulacv.formula import table
 
 rng = np.random.default_rng(5)
 N = 40
@@ -56,7 +58,6 @@ STORED = {
     "categories": PLAIN.astype(
         {"k": "category", "g": pd.CategoricalDtype(["maybe", "unused", "no", "Yes"])}
     ).assign(k=PLAIN["k"]),
-    "time zone": PLAIN.assign(t=PLAIN["t"].dt.tz_localize("UTC")),
     "periods": PLAIN.assign(t=PLAIN["t"].dt.to_period("D")),
     "polars": pl.from_pandas(PLAIN),
     "polars categorical": pl.from_pandas(PLAIN).cast({"g": pl.Categorical, "t": pl.Date, "k": pl.UInt8}),
@@ -117,10 +118,65 @@ def test_mixed_objects_that_are_all_numbers():
     assert model_matrix("~ 0 + x", {"x": column})["x"].tolist() == [1, 2.5, 3, 1]
 
 
-def test_zoned_times_are_local_however_stored():
-    data = pd.DataFrame({"t": pd.to_datetime(["1970-01-02 12:00"]).tz_localize("Asia/Tokyo")})
-    for stored in (data, data.astype(object), pl.from_pandas(data)):
-        assert model_matrix("~ 0 + t", stored)["t"].tolist() == [1.5]
+def test_zoned_times_are_seconds_however_stored():
+    data = pd.DataFrame({"t": pd.to_datetime(["1970-01-02 12:00", None]).tz_localize("Asia/Tokyo")})
+    polars = pl.from_pandas(data)
+    for stored in (data, data.astype(object), polars, pa.table(data), {"t": polars["t"]}):
+        assert model_matrix("~ 0 + t + I(t == '1970-01-02 12:00')", stored).values.tolist() == [[97200, 0, 1]]
+
+
+IDS = [10**17 + step for step in (1, 2, 3)] * 4
+LONG = {
+    "nullable": pd.array([None, *IDS], "Int64"),
+    "unsigned": pd.array([None, *IDS], "UInt64"),
+    "arrow": pd.array([None, *IDS], "int64[pyarrow]"),
+    "arrow array": pa.array([None, *IDS]),
+    "list": [None, *IDS],
+    "decimals": [None, *map(decimal.Decimal, IDS)],
+    "polars": pl.Series([None, *IDS]),
+    "polars wide": pl.Series([None, *IDS], dtype=pl.Int128),
+}
+
+
+@pytest.mark.parametrize("kind", [*LONG, "polars frame", "arrow table"])
+def test_long_ids_stay_exact(kind):
+    short = pd.DataFrame({"y": PLAIN["y"][:13], "id": [None, *[1, 2, 3] * 4]})
+    data = {"y": short["y"].to_numpy(), "id": LONG.get(kind, LONG["list"])}
+    data = {"polars frame": pl.DataFrame, "arrow table": pa.table}.get(kind, dict)(data)
+    for right in [
+        "factor(id)",
+        "I(id == @2) + I(id > @2)",
+        "I(id %in% c(@1, @3))",
+        "I(id == '@2') + I(id == max(id, na.rm = TRUE))",
+        "interaction(id, y > 0)",
+        "ave(y^2, id)",
+        "I(id %% 10) + I((id - @0)^2)",
+        "factor(ifelse(y > 0, id, @1)) + factor(pmin(id, @2))",
+        "factor(id, levels = c(@3, @1, @2))",
+        "factor(as.numeric(as.character(-id)))",
+    ]:
+        fit = lm("y ~ " + right.replace("@", str(10**16)), data)
+        assert_close(fit.fitted(), lm("y ~ " + right.replace("@", ""), short).fitted())
+    ours, plain = (lm("y ~ 1", one, subset="!is.na(id)").robust(cluster="id") for one in (data, short))
+    assert_close(ours.se(), plain.se())
+    assert_close(lm("y ~ factor(id)", data).predict({"id": IDS[1:2]}), [short["y"][2::3].mean()])
+
+
+def test_only_the_columns_in_use_are_converted(monkeypatch):
+    seen = []
+    convert = table.from_narwhals
+    monkeypatch.setattr(table, "from_narwhals", lambda column: seen.append(column.name) or convert(column))
+    data = pl.from_pandas(PLAIN)
+    fit = pickle.loads(pickle.dumps(lm("y ~ x", data)))
+    assert set(seen) == {"x", "y"}
+    data[0, "y"] = 99
+    assert_close(fit.update(". ~ . + g").coef(), lm("y ~ x + g", PLAIN).coef())
+    assert list(table.Table(data).whole()) == list(PLAIN)
+
+
+def test_the_bins_of_pandas_are_unordered():
+    data = PLAIN.assign(bin=pd.cut(PLAIN["x"], [-1, 30, 60, 100]))
+    assert_close(lm("y ~ bin", data).coef(), lm("y ~ cut(x, c(-1, 30, 60, 100))", data).coef())
 
 
 def test_a_wide_frame_of_mixed_types():

@@ -1,6 +1,6 @@
 """From a formula and data to a model frame, and `model_matrix`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -27,13 +27,16 @@ def constant(expression: str) -> list[Any]:
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
-def model_matrix(formula: str, data: Any = None) -> pd.DataFrame:
+def model_matrix(
+    formula: str, data: Any = None, *, contrasts: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
     """A formula's design matrix: R's columns, in R's order, under R's names.
 
     Rows with a missing value are left out, and the others keep the data's labels. A factor's unused
     levels keep their columns, as in R and unlike in `lm`, so that parts of one data set match.
+    `contrasts` gives some factors a coding, by name or as a matrix: `{"region": "contr.sum"}`.
 
-    R: ``model.matrix(formula, data)``
+    R: ``model.matrix(formula, data, contrasts.arg)``
 
     >>> from formulacv import load_data, model_matrix
     >>> model_matrix("mpg ~ factor(origin) + log(weight)", load_data("auto")).head(2)
@@ -41,10 +44,10 @@ def model_matrix(formula: str, data: Any = None) -> pd.DataFrame:
     0          1.0              0.0              0.0     8.161660
     1          1.0              0.0              0.0     8.214194
     """
-    parsed, table = parse_formula(formula), Table(data)
+    parsed, table = parse_formula(formula), Table(data).with_contrasts(contrasts)
     terms = expand(parsed, table.columns)
     frame = Frame(captured(table, parsed.sides, caller_scope()))
     rows = usable_rows(frame, list(terms.variables), terms.predictors)
     design = make_design(terms, frame, rows, keep_levels=True)
-    index = frame.table.data.index[rows]
+    index = frame.table.index[rows]
     return pd.DataFrame(design.matrix(frame, rows), index=index, columns=design.names, copy=False)

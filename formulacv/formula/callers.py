@@ -1,7 +1,7 @@
 """Calls the user's own Python functions from a formula."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from formulacv.formula.functions import Frozen, Seen
 from formulacv.formula.storage import to_python, to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Pickled
+from formulacv.formula.times import as_type_of, is_time
 from formulacv.formula.values import EVERY_ROW, Factor, Matrix, Value, numbers, take
 
 
@@ -23,6 +24,8 @@ class RowByRow:
     labels: tuple[str | None, ...]
     fixed: tuple[Any, ...]
     places: tuple[int, ...]
+    # If it returns dates or date-times, an empty value in the unit that they had in the fit.
+    like: Value | None = None
 
     def __call__(self, *columns: Value) -> Value:
         args = list(self.fixed)
@@ -35,7 +38,8 @@ class RowByRow:
             raise FormulaError(f"your function raised {type(error).__name__}: {error}") from error
         if result is None:
             raise FormulaError("your function returned None.")
-        return to_value(result, copy=True)
+        value = to_value(result, copy=True)
+        return as_type_of(self.like, value) if self.like is not None and is_time(value) else value
 
 
 class AcrossRows(RowByRow):
@@ -60,13 +64,21 @@ def call(
         return result
     if len(result) != seen.n:
         return bound(*map(seen, columns))
-    # Halves show a mean or a lag. Single rows show a minimum too, which both halves may well hold.
+    if is_time(result):
+        bound = replace(bound, like=take(result, np.empty(0, np.intp)))
+    # Try it on parts of the data, to see whether it looks across rows. Halves reveal a mean or a lag.
+    # Single rows also reveal a minimum, which both halves may share.
     trials = [slice(seen.n // 2), slice(seen.n // 2, None)] if seen.n > 1 else []
     trials += [slice(at, at + 1) for at in range(0, seen.n, seen.n // 7 + 1)]
     if all(_gives(bound, [take(column, rows) for column in columns], take(result, rows)) for rows in trials):
         return Frozen(bound, *columns)
     seen.looked = True
     return Frozen(AcrossRows(function, tuple(labels), fixed, places), *columns)
+
+
+def summarised(function: Pickled, values: Value) -> Value:
+    """The caller's function of one group's values."""
+    return RowByRow(function, (None,), (None,), (0,))(values)
 
 
 def _gives(bound: RowByRow, columns: list[Value], expected: Value) -> bool:

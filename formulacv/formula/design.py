@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import compress, product
 from math import prod
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.contrasts import Contrast
-from formulacv.errors import DataError, warn
+from formulacv.errors import ArgumentError, DataError, listed, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.interactions import Interactions
 from formulacv.formula.parts import Coded, Numeric, Part
@@ -30,7 +30,7 @@ from formulacv.formula.values import (
 )
 from formulacv.memory import check_fits
 
-# A term's variables as they are coded there. The intercept has none.
+# A block is one term's variables, each with its coding in that term. The intercept's block is empty.
 Block = tuple[Part, ...]
 
 # A design narrower than this is never refused for its height, since it can be read in chunks.
@@ -140,7 +140,7 @@ def make_design(
         return parts[node.key, full]
 
     blocks: list[tuple[Numeric | Coded, ...]] = [()] * terms.intercept
-    # For each variable, a bit for each earlier term that has it.
+    # For each variable, a bit mask of the earlier terms that contain it.
     earlier: dict[str, int] = defaultdict(int)
     needs_constant = not terms.intercept
     for at, term in enumerate(terms.terms):
@@ -176,13 +176,28 @@ def _part(
         raise node.error(
             f"{node.text} has only one level, {levels[0]!r}, in the rows used; leave it out.", DataError
         )
-    contrast = factor.contrast
+    contrast = frame.table.contrasts.get(node.text, factor.contrast)
     if contrast and contrast.stored_for and not used.all():
         contrast = None
         if not in_fold:
             warn(f"the contrasts stored with {node.text} are dropped, as in R, since a level has no rows.")
+    elif contrast and contrast.rows and not contrast.stored_for:
+        contrast = _matched(node, contrast, factor.levels if in_fold else levels, levels)
     contrast = contrast or Contrast("poly" if factor.ordered else "treatment")
     return Coded(node, levels, counts[used], None if full else contrast)
+
+
+def _matched(node: Node, contrast: Contrast, every: Sequence[str], used: Sequence[str]) -> Contrast:
+    """A matrix of contrasts for the levels in use. A fold may lack some of them."""
+    levels = used if len(contrast.rows) == len(used) else every
+    if len(contrast.rows) != len(levels) or (
+        contrast.labels != tuple(levels) and set(contrast.labels) == set(levels)
+    ):
+        raise node.error(
+            f"the contrasts for {node.text} need a row for each level in use, in this order: {listed(used)}.",
+            ArgumentError,
+        )
+    return replace(contrast, rows=tuple(compress(contrast.rows, map(set(used).__contains__, levels))))
 
 
 def _check_size(blocks: Sequence[Sequence[Numeric | Coded]], n: int) -> None:

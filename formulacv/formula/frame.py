@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,24 @@ from formulacv.errors import DataError, FormulaCVError, listed
 from formulacv.formula import callers
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS, recoded
-from formulacv.formula.functions.mathematics import as_character
+from formulacv.formula.functions.groups import SUMMARIES, Summary
 from formulacv.formula.functions.operators import read
+from formulacv.formula.functions.strings import as_character
 from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.storage import to_value
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table
-from formulacv.formula.values import EVERY_ROW, Factor, Rows, Value, missing, take
+from formulacv.formula.times import as_type_of, is_time, same_clock
+from formulacv.formula.values import (
+    EVERY_ROW,
+    Factor,
+    LongIntegers,
+    Rows,
+    Times,
+    Value,
+    missing,
+    take,
+)
 
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "np.inf": math.inf, "np.nan": math.nan}
 
@@ -31,7 +43,7 @@ class _Learned:
     constant: Value | None = None
     transform: Callable[..., Value] | None = None
     places: tuple[int, ...] = ()
-    # Whether it came from the rows, and so must be learned again in each training fold.
+    # Whether it was learned from the rows, and so must be learned again in each training fold.
     from_rows: bool = False
 
 
@@ -58,7 +70,7 @@ class Frame:
 
     @property
     def relearning(self) -> bool:
-        """Whether terms learn from part of the data, where they must make the best of what it has."""
+        """Whether this is a training set, in which a tie or a constant column is put up with, not refused."""
         return self.parent is not None
 
     def relearned(self, rows: Rows) -> "Frame":
@@ -68,7 +80,7 @@ class Frame:
         return frame
 
     def fixing(self, nodes: Sequence[Node]) -> "Frame":
-        """This frame, in which `nodes` keep what they have learned even when others learn afresh."""
+        """A frame in which `nodes` keep what they have learned here, even in training folds."""
         fixed = [node for node in nodes if self.learns(node)]
         if not fixed:
             return self
@@ -126,7 +138,13 @@ class Frame:
             value = self.table.outside[node.key]
             if len(value) != len(self) or len(value) == 1:
                 self._learned[node.key] = _Learned(value)
-            return value
+            elif node.key in self.table.of_fits:
+                self._learned[f"fit in {node.key}"] = _NUMBERS
+            return self._typed(node, value)
+        if self._replaying and f"fit in {node.key}" in self._learned:
+            raise node.error(
+                f"{node.text} has values only for the earlier fit's rows. Make the column first."
+            )
         match node.kind:
             case "literal":
                 return None if node.value is None else _placed(node, to_value, node.value)
@@ -140,23 +158,17 @@ class Frame:
                 return self._operation(node, f"unary {node.value}", self[node.args[0]])
             case "chain":
                 value = self[node.args[0]]
-                for sign, operand in zip(node.value, node.args[1:]):
-                    value = self._operation(node, sign, value, self[operand])
+                for step, (sign, operand) in enumerate(zip(node.value, node.args[1:])):
+                    value = self._operation(node, sign, value, self[operand], step=step)
                 return value
         return self._call(node)
 
     def _column(self, node: Node, name: str) -> Value:
-        # New data has no frame to the left of $, so there frame$x is its column x.
+        # When predicting, frame$x means the column x of the new data.
         if node.kind == "member" and not self._replaying:
             raise node.args[0].error(f"no data frame named {node.args[0].text!r} to take {name!r} from.")
         if name in self.table:
-            value, key = _placed(node, self.table.value, name, about=f"column {name!r}: "), f"type of {name}"
-            if not self._replaying:
-                plain = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
-                self._learned[key] = _NUMBERS if plain else _Learned(take(value, np.empty(0, np.intp)))
-            elif key in self._learned:
-                return _placed(node, _like, self._learned[key].constant, value)
-            return value
+            return self._typed(node, _placed(node, self.table.value, name, about=f"column {name!r}: "))
         if name in _CONSTANTS:
             value = to_value(_CONSTANTS[name])
             self._learned[node.key] = _Learned(value)
@@ -164,6 +176,16 @@ class Frame:
         if name == ".":
             raise node.error("the dot can only be a term on the right side, not part of a call.")
         raise node.error("newdata has " * self._replaying + self.table.unknown(name))
+
+    def _typed(self, node: Node, value: Value) -> Value:
+        """The fit records each variable's type, and new data is converted to it."""
+        key = f"type of {node.key}"
+        if not self._replaying:
+            plain = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
+            self._learned[key] = _NUMBERS if plain else _Learned(take(value, np.empty(0, np.intp)))
+        elif key in self._learned:
+            return _placed(node, _like, self._learned[key].constant, value)
+        return value
 
     def _indexed(self, node: Node) -> Value:
         if self._replaying and node.args[0].key not in self._learned and isinstance(node.args[-1].value, str):
@@ -173,13 +195,21 @@ class Frame:
             raise node.error("this cannot be subscripted.")
         return _placed(node, subscript, x, where, -1 if self._replaying else len(self))
 
-    def _operation(self, node: Node, sign: str, *operands: Any) -> Value:
+    def _operation(self, node: Node, sign: str, *operands: Any, step: int = 0) -> Value:
         function = builtin(sign)
         if function is None:
             raise node.error(f"the operator {sign} is not supported inside a call; make the column first.")
         if any(value is None or isinstance(value, Contrast) for value in operands):
             raise node.error(f"{sign} needs a value on each side.")
-        return _placed(node, function.run, *operands)
+        result = _placed(node, function.run, *operands)
+        if not isinstance(result, Frozen):
+            return result
+        # The unit of a difference of date-times depends on the data, so it is frozen.
+        key = f"unit {step} of {node.key}"
+        if self._replaying and key not in self._learned:
+            raise node.error("this difference needs a unit; write difftime(a, b, units = 'days').")
+        learned: Any = self._learned.setdefault(key, _Learned(None, result.transform))
+        return learned.transform(*operands)
 
     def _call(self, node: Node) -> Any:
         function, own = builtin(node.function), self.table.functions.get(node.value)
@@ -211,14 +241,23 @@ class Frame:
         takes_contrast = call.function == "C" and (label == "contr" or (at == 1 and not label))
         if takes_contrast and arg.text in CONTRASTS:
             return Contrast(CONTRASTS[arg.text])
+        if (call.function, label or at) in (("ave", "FUN"), ("reorder", "FUN"), ("reorder", 2)):
+            return self._summary(arg)
         value = self[arg]
         if isinstance(value, Contrast) and not takes_contrast:
             raise arg.error("a contrast can only be the second argument of C().")
         return value
 
+    def _summary(self, arg: Node) -> Summary:
+        if arg.text.removeprefix("np.") in SUMMARIES:
+            return Summary(arg.text.removeprefix("np."))
+        if arg.text not in self.table.functions:
+            raise arg.error(f"FUN must be one of {listed(SUMMARIES)}, or the name of your own function.")
+        return Summary(partial(callers.summarised, self.table.functions[arg.text]))
+
 
 def _like(old: Value, new: Value) -> Value:
-    """A new column as the type that the fit had: "high" is a level again, and "2020-01-31" a date."""
+    """Convert a new column to the type that it had in the fit, such as text to levels or to dates."""
     if isinstance(old, Factor) and not old.text:
         found = recoded(old.levels, old.levels, old.ordered, False, new)
         if (
@@ -229,17 +268,32 @@ def _like(old: Value, new: Value) -> Value:
             raise DataError(f"the fit never saw the levels {listed(strange)}, so their order is unknown.")
         return found
     if isinstance(old, Factor) and isinstance(new, Factor):
+        if set(old.levels).issuperset(new.levels):
+            return replace(old, codes=new.codes_in(old.levels))
         return new if new.text else as_character(new)
-    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and not missing(new).all():
-        was, now = ({"M": "dates", "m": "durations"}.get(side.dtype.kind, "numbers") for side in (old, new))
-        if was != now:
-            raise DataError(f"it was {was} in the fit, but is {now} here; convert it.")
-    if isinstance(old, np.ndarray) and isinstance(new, Factor) and old.dtype.kind != "m":
-        values = read(new, dates=old.dtype.kind == "M")
-        if (unread := np.isnan(values) & ~missing(new)).any():
+    was, now = _kind(old), _kind(new)
+    if was == "dates" and missing(new).all():
+        return as_type_of(old, np.full(len(new), "NaT", "M8[s]"))
+    if was == "dates" and (now == "dates" or isinstance(new, Factor)):
+        if isinstance(new, Times) and getattr(old, "zone", None) is None and not same_clock(new):
+            raise DataError("it had no time zone in the fit; remove this one with .dt.tz_localize(None).")
+        return as_type_of(old, new)
+    if was and now and was != now and not missing(new).all():
+        raise DataError(f"it was {was} in the fit, but is {now} here; convert it.")
+    if was == "numbers" and isinstance(new, Factor):
+        values = read(new)
+        if (unread := missing(values) & ~missing(new)).any():
             raise DataError(f"it was numbers in the fit, but holds {new.labels()[unread][0]!r} here.")
-        return values if old.dtype.kind != "M" else (values * 86400e6).round().astype("datetime64[us]")
+        return values
     return new
+
+
+def _kind(value: Value) -> str | None:
+    if is_time(value):
+        return "dates"
+    if isinstance(value, np.ndarray) and value.dtype.kind == "m":
+        return "durations"
+    return "numbers" if isinstance(value, np.ndarray | LongIntegers) else None
 
 
 def _placed(node: Node, function: Callable[..., Any], *args: Any, about: str = "") -> Any:

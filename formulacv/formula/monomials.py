@@ -18,7 +18,7 @@ class Monomials:
     bases: dict[str, Node]
     constants: list[float]
     powers: list[dict[str, int]]
-    # Whether learned amounts of the lower powers are mixed in, as by `scale` and orthogonal `poly`.
+    # Whether each column also holds multiples of the lower powers, as in `scale` and orthogonal `poly`.
     mixed: bool = False
 
     def degree(self, base: str) -> int:
@@ -26,11 +26,12 @@ class Monomials:
 
 
 def monomials(node: Node, frame: Frame) -> Monomials | None:
-    """The reading of a numeric variable, or None for one such as a spline."""
+    """A numeric variable's columns as monomials, or None if they are not, as for a spline."""
     value, inner = frame[node], node.bare
     if (inner.kind == "name" or inner.key in frame.table.outside) and not isinstance(value, Matrix):
         return Monomials(node, {inner.key: inner}, [1.0], [{inner.key: 1}])
-    by_row = [arg.bare for arg in inner.args if _per_row(arg, frame)] if inner.kind == "call" else []
+    of_columns = inner.kind == "call" and (isinstance(value, Matrix) or inner.function == "scale")
+    by_row = [arg.bare for arg in inner.args if _per_row(arg, frame)] if of_columns else []
     bases = {arg.key: arg for arg in by_row}
     plain = len(bases) == len(by_row) and not any(isinstance(frame[arg], Matrix) for arg in by_row)
     if isinstance(value, Matrix) and value.degrees and plain and len(bases) == len(value.inputs):

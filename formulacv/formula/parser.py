@@ -175,7 +175,10 @@ class _Parser:
             raise self.error(f"a name or a number is missing {place}.", self.next)
         token = self.take()
         if token.kind == "number":
-            return self.node("literal", float(token.text.rstrip("L")), token.start)
+            digits = token.text.rstrip("L")
+            # A long id stays an integer if a float would round it.
+            long = digits.isdigit() and 15 < len(digits) < 40 and int(digits) != float(digits)
+            return self.node("literal", int(digits) if long else float(digits), token.start)
         if token.kind == "text":
             return self.node("literal", _unquoted(token), token.start)
         if token.text == "(":
@@ -236,6 +239,8 @@ class _Parser:
             advice = "write ~ after the response, and == to compare."
         elif text == ",":
             advice = "join terms with +, and pass options such as data= outside the formula's quotes."
+        elif re.search(r"\bfunction\s*\([^()]*\)\s*$", self.source[: self.next.start]):
+            advice = "a function cannot be written here. Define it in Python, and give its name."
         elif text in ("and", "or"):
             advice = "write & for and, | for or."
         else:
@@ -256,4 +261,11 @@ class _Parser:
 def _unquoted(token: _Token) -> str:
     if token.kind == "name":
         return token.text
-    return re.sub(r"\\(.)", lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), token.text[1:-1])
+    return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _escaped, token.text[1:-1])
+
+
+def _escaped(match: re.Match[str]) -> str:
+    if len(match[1]) > 1:
+        return chr(int(match[1][1:], 16))
+    # R has no escape such as \d. It is a pattern's, whose doubled backslash Python has already halved.
+    return {"n": "\n", "t": "\t", "r": "\r"}.get(match[1], match[1] if match[1] in "\\\"'`" else match[0])

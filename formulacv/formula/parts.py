@@ -112,9 +112,13 @@ class Coded:
         return np.vstack([matrix, self.counts @ matrix / self.counts.sum()])
 
     @cached_property
-    def inverse(self) -> Floats:
-        """A column for each level: its dummy, as a combination of one and the contrasts."""
-        return np.linalg.inv(np.column_stack([np.ones(len(self.levels)), self.coding[:-1]]))
+    def inverse(self) -> Floats | None:
+        """A column for each level: its dummy as a combination of one and the contrasts, if they span it."""
+        square = np.column_stack([np.ones(len(self.levels)), self.coding[:-1]])
+        given = self.contrast is not None and self.contrast.rows
+        if self.width != len(self.levels) - 1 or (given and np.linalg.matrix_rank(square) < len(square)):
+            return None
+        return np.linalg.inv(square)
 
     def codes(self, frame: Frame, rows: Rows) -> NDArray[Any]:
         """Each row's place among our levels; one past the last for a level that we lack."""

@@ -18,12 +18,14 @@ from formulacv.errors import DataError, LimitError
 from formulacv.formula.frame import Frame, _Learned
 from formulacv.formula.functions import Seen, builtin
 from formulacv.formula.functions.factors import CONTRASTS
+from formulacv.formula.functions.groups import SUMMARIES
 from formulacv.formula.functions.polynomials import MAX_DEGREE, basis_triangles, orthogonalised
 from formulacv.formula.functions.summaries import scale
 from formulacv.formula.monomials import monomials
 from formulacv.formula.newton import newton
 from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table
+from formulacv.formula.times import dated
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,
@@ -31,6 +33,7 @@ from formulacv.formula.values import (
     Logical,
     Matrix,
     Rows,
+    Times,
     Value,
     categories,
     missing,
@@ -67,6 +70,7 @@ class StandIn(Frame):
         """Other telling rows, with what has been learned so far."""
         frame = StandIn(Table(data))
         frame.table.functions, frame._learned = self.table.functions, dict(self._learned)
+        frame.table.contrasts = self.table.contrasts
         frame.relearning = self.relearning
         return frame
 
@@ -101,8 +105,15 @@ class StandIn(Frame):
     def _may_learn(self, node: Node) -> bool:
         """Refuses whatever needs all the rows at once."""
         name = _name(node)
-        if node.kind == "name" and node.value not in self.table and node.text not in CONTRASTS:
+        if node.kind == "name" and node.value not in self.table and node.text not in CONTRASTS | SUMMARIES:
             self[node]
+        if (
+            node.kind == "name"
+            and node.value in self.table
+            and self.table.series(node.value).dtype.kind == "M"
+        ):
+            # One time of day, in any piece, makes the whole column count in seconds.
+            return True
         if node.kind == "chain" and "%in%" in node.value and any(map(self.per_row, node.args[1:])):
             raise _refusal(node, "looks values up in a whole column", "List them, as in x %in% c(1, 2).")
         if not name or not any(map(self.per_row, node.args)):
@@ -121,6 +132,8 @@ class StandIn(Frame):
         if name in ("bs", "ns") and "df" in given and "knots" not in given:
             fix = "Give knots = c(...) and Boundary.knots = c(...) in place of df."
             raise _refusal(node, "puts its knots at quantiles", fix)
+        if name == "difftime" and "units" not in given:
+            raise _refusal(node, "takes its unit from the smallest difference", "Give units = 'days'.")
         if name in ("poly", "polym"):
             return "raw" not in given or given["raw"].text not in ("TRUE", "T", "True")
         if name in _BY_LEVELS:
@@ -132,6 +145,8 @@ class StandIn(Frame):
         piece, found = self.applied_to(data), [np.zeros(1, np.intp)]
         for call in calls:
             name, degree = _name(call), 1
+            if call.kind == "name" and isinstance(times := piece.table.value(call.value), Times):
+                found.append(np.flatnonzero(times.values % 86400 > 0)[:1])
             if name in ("poly", "polym"):
                 constants = (piece[arg] for arg in call.args if not self.per_row(arg))
                 degree = max([1, *(one[0] for one in constants if isinstance(one, np.ndarray))])
@@ -198,7 +213,7 @@ class StandIn(Frame):
             "sd": lambda: np.sqrt(scatter / (n - 1)),
             "sum": lambda: totals.sum() + sum(np.nansum(numbers(self[arg])) for arg in constants),
         }[name]()
-        self._learned[call.key] = replace(learned, constant=np.array([value], float))
+        self._learned[call.key] = replace(learned, constant=dated(learned.constant, np.array([value], float)))
 
 
 def telling_variables(variables: Sequence[Node], piece: Frame, rows: Rows) -> Positions:

@@ -14,6 +14,7 @@ from formulacv.formula.values import (
     Logical,
     Matrix,
     Rows,
+    Typed,
     Value,
     missing,
     stray_text,
@@ -26,7 +27,7 @@ _TALL = 100_000
 
 
 def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_ROW) -> Rows:
-    """Those of `rows` in which no variable is missing. That may be none."""
+    """Those of `rows` in which no variable is missing. The result can be empty."""
     gaps = None
     for node in variables:
         if not _all_finite(value := frame.variable(node)):
@@ -48,6 +49,7 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
     rows = complete_rows(frame, doubtful.values(), among)
     if rows is not among:
         _explain_gaps(frame, list(doubtful.values()), among, len(np.arange(len(frame))[rows]))
+    frame.table.check_contrasts(node.text for node in used if isinstance(frame[node], Factor | Logical))
     for node in used:
         value = frame[node]
         if isinstance(value, Factor):
@@ -74,7 +76,7 @@ def check_text(node: Node, value: Factor) -> None:
 
 
 def undefined(frame: Frame, node: Node, among: Rows, gap: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Those of a variable's gaps in which its columns are present, as for the log of a negative number."""
+    """Marks where a variable is missing although its columns are not, as for the log of a negative number."""
     sources = [inner for inner in node.walk() if inner.kind == "name" and inner.value in frame.table]
     on_purpose = any(inner.text == "NA" for inner in node.walk())
     if not node.args or node.kind == "member" or not sources or on_purpose:
@@ -89,7 +91,7 @@ def _all_finite(value: Value) -> bool:
         return all(map(_all_finite, value.inputs))
     if isinstance(value, Factor):
         return bool(value.codes.min(initial=0) >= 0)
-    values = value.values if isinstance(value, Logical) else value
+    values = value.values if isinstance(value, Typed) else value
     return values.dtype.kind in "iu" or bool(np.isfinite(values).all())
 
 
@@ -110,7 +112,7 @@ def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -
 
 
 def _some_rows(frame: Frame, rows: Rows, marked: NDArray[np.bool_]) -> str:
-    labels = frame.table.data.index[rows][marked]
+    labels = frame.table.index[rows][marked]
     return (
         f"{len(labels):,} of the rows (labelled {listed(labels[:3].tolist())}{', ...' * (len(labels) > 3)})"
     )

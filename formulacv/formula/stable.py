@@ -28,14 +28,15 @@ from formulacv.formula.values import Floats, Rows, numbers, take
 _FAR = 10
 _MOST_LOWER_POWERS = 4096
 
-# A column is a product of powers, {(expression, power)}, and of other things, {part's key}.
+# A column is a product of powers of expressions, as {(expression, power)}, and of columns that are not
+# powers, such as dummies and splines, as {their keys}.
 _Powers = frozenset[tuple[str, int]]
 _Others = frozenset[Hashable]
 _Combination = dict[int, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Steadied:
+class Conditioned:
     """A part whose powers of some expressions are swapped for Newton polynomials."""
 
     written: Monomials
@@ -70,7 +71,8 @@ class Basis:
     to_design: Floats | None = None
     # The rounding error that the working columns inherit from the data, relative to their size.
     noise: float = 0.0
-    # For each column of decimals that was moved towards zero, how many times shorter that left it.
+    # Shifting a column of decimals towards zero shrinks it but not its rounding error. This is the factor
+    # by which each column shrank, for the test of rank.
     shortened: Floats | float = 1.0
 
     @property
@@ -80,7 +82,7 @@ class Basis:
 
     @property
     def reordered(self) -> NDArray[np.bool_]:
-        """The columns that lean on later ones, and those later ones."""
+        """Marks each working column that is built from later columns of the design, and those columns."""
         if self.to_design is None:
             return np.zeros(self.layout.width, bool)
         below = np.tril(self.to_design, -1) != 0
@@ -88,7 +90,7 @@ class Basis:
 
 
 def stable_basis(design: Design, frame: Frame, rows: Rows, *, in_order: bool = False) -> Basis:
-    """The basis to fit in. With `in_order`, a column may lean only on the columns before it."""
+    """The basis to fit in. With `in_order`, a column may be built only from the columns before it."""
     search = _Search(design, frame, rows, {}, in_order=in_order, span_only=False)
     return (
         Basis(Layout(search.blocks), search.to_design(), search.noise, search.shortened)
@@ -98,14 +100,14 @@ def stable_basis(design: Design, frame: Frame, rows: Rows, *, in_order: bool = F
 
 
 def shared_span(design: Design, frame: Frame, rows: Rows, known: dict[str, Newton]) -> Basis | None:
-    """Columns that span what the design spans whichever rows it learns from, if there are such.
+    """One set of columns that has the design's span in every training fold, or None if there is none.
 
     `poly(x, 3)` learns its basis, but beside an intercept it always spans the cubics in x. `ns(x, 3)` has
     no such columns. Designs that share `known` get the same columns for the same powers.
     """
     search = _Search(design, frame, rows, known, in_order=False, span_only=True)
     for part in (part for block in search.blocks for part in block):
-        if isinstance(part, Steadied):
+        if isinstance(part, Conditioned):
             mixed = part.written.mixed and part.swapped.keys() != part.written.bases.keys()
             nodes = list(part.written.bases.values()) if part.written.mixed else [part.written.node]
             if mixed or any(map(frame.learns, nodes)):
@@ -120,6 +122,8 @@ def shared_span(design: Design, frame: Frame, rows: Rows, known: dict[str, Newto
 
 
 class _Search:
+    """Finds the powers that can be swapped for Newton polynomials without changing the span."""
+
     def __init__(
         self,
         design: Design,
@@ -144,16 +148,16 @@ class _Search:
         self.starts = np.cumsum([0, *design.layout.widths]).tolist()
         self._found: dict[tuple[_Powers, _Others], _Combination | None] = {}
 
-        needy: dict[str, Newton] = {}
+        candidates: dict[str, Newton] = {}
         for base, (node, degree, mixed) in self._bases().items():
             if degree > 1 or mixed or _far_from_zero(frame, node, rows):
                 if base not in known or len(known[base].scales) < degree:
                     known[base] = newton(numbers(take(frame[node], rows)), degree)
-                needy[base] = known[base]
+                candidates[base] = known[base]
                 if _is_far(known[base]) and (numbers(take(frame[node], rows)) % 1).any():
                     self._decimal.add(base)
-        for at in range(len(design.blocks)) if needy else ():
-            self._swap(at, needy)
+        for at in range(len(design.blocks)) if candidates else ():
+            self._swap(at, candidates)
 
     def _bases(self) -> dict[str, tuple[Node, int, bool]]:
         """Each expression, its highest power, and whether a learned polynomial is made of it."""
@@ -164,13 +168,13 @@ class _Search:
                 found[base] = node, max(degree, one.degree(base)), mixed or one.mixed
         return found
 
-    def _swap(self, at: int, needy: dict[str, Newton]) -> None:
+    def _swap(self, at: int, candidates: dict[str, Newton]) -> None:
         block = self.design.blocks[at]
         uses = Counter(base for part in block if part in self.read for base in self.read[part].bases)
         swapped: dict[str, Newton] = {}
-        for base in (base for base, count in uses.items() if count == 1 and base in needy):
+        for base in (base for base, count in uses.items() if count == 1 and base in candidates):
             if self._spans_lower_powers(at, [*swapped, base]):
-                swapped[base] = needy[base]
+                swapped[base] = candidates[base]
         if not swapped:
             return
         self.swaps[at] = swapped
@@ -182,7 +186,7 @@ class _Search:
         for place, part in enumerate(block):
             written = self.read.get(part)
             if written and (own := {base: swapped[base] for base in written.bases if base in swapped}):
-                parts[place] = Steadied(written, own)
+                parts[place] = Conditioned(written, own)
                 noises = (noise for base in own for noise in own[base].noise[: written.degree(base)])
                 self.noise = max(self.noise, *noises, 0.0)
         self.blocks[at] = tuple(parts)
@@ -193,7 +197,7 @@ class _Search:
             _, powers, others = self.columns[column]
             if prod(powers.get(base, 0) + 1 for base in bases) > _MOST_LOWER_POWERS:
                 return False
-            # Step down one power at a time; an earlier column has mostly checked what lies below.
+            # Lower one power at a time, skipping the products that an earlier column has checked.
             pending = [powers]
             while pending:
                 above = pending.pop()
@@ -222,7 +226,7 @@ class _Search:
 
     @cached_property
     def columns(self) -> list[tuple[float, dict[str, int], _Others]]:
-        """Each column of the design as a constant, powers, and other things."""
+        """Each column of the design as a constant, its powers, and its factors that are not powers."""
         columns = []
         for block in self.design.blocks:
             readings = [self.read[part] for part in block if part in self.read]
@@ -267,7 +271,7 @@ class _Search:
                 pieces = [
                     (w, self._written.get((powers, rest | {key}))) for w, key in zip(weights, part.keys) if w
                 ]
-            elif not full and own and own[1] and part.width == len(part.levels) - 1:
+            elif not full and own and own[1] and part.inverse is not None:
                 # A dummy is a combination of one and the contrasts.
                 wanted = [rest, *(rest | {key} for key in part.keys)]
                 weights = part.inverse[:, own[2]]
@@ -298,7 +302,7 @@ def _is_far(basis: Newton) -> bool:
 
 
 def _far_from_zero(frame: Frame, node: Node, rows: Rows) -> bool:
-    # A few rows settle it for most columns.
+    # The first few rows are enough to show that most columns are near zero.
     for some in (slice(8) if isinstance(rows, slice) else rows[:8], rows):
         x = numbers(take(frame[node], some))
         low, high = (min(x.tolist()), max(x.tolist())) if len(x) <= 8 else (x.min(), x.max())

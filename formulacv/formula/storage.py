@@ -15,15 +15,23 @@ from formulacv.errors import DataError
 from formulacv.formula.syntax import literal_text
 from formulacv.formula.values import (
     EVERY_ROW,
+    EXACT,
     Factor,
     Logical,
+    LongIntegers,
     Matrix,
+    Times,
     Value,
+    clock,
+    from_exact,
     labelled,
     level_labels,
+    missing,
     numbers,
+    seconds,
     side_by_side,
     text,
+    ticks_per_day,
 )
 
 _NUMERIC = {"integer", "floating", "decimal", "empty"}
@@ -48,33 +56,69 @@ def refuse_dask(item: Any) -> None:
         )
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """A pandas frame from a pandas, polars or Arrow one, a dict of columns or a record array."""
+def opened(data: Any) -> Any:
+    """A pandas frame, or narwhals' view of another library's, whose columns are converted when asked for."""
     if isinstance(data, pd.DataFrame):
-        return data
+        return data.copy(deep=False)
     refuse_dask(data)
-    library = type(data).__module__.partition(".")[0]
-    if library == "polars" and hasattr(data, "get_columns"):
-        return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
-    if library == "pyarrow" and hasattr(data, "column_names"):
-        return data.to_pandas(types_mapper=pd.ArrowDtype)
     if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
         try:
-            return pd.DataFrame(dict(data) if isinstance(data, Mapping) else data)
+            columns = {key: _for_pandas(data[key]) for key in data} if isinstance(data, Mapping) else data
+            return pd.DataFrame(columns)
         except (TypeError, ValueError) as error:
             raise DataError(f"data must hold columns of one length: {error}") from None
-    advice = {"str": " Open a file with read_data, or shipped data with load_data."}.get(type(data).__name__)
-    advice = advice or (" Collect it first." if library == "polars" else "")
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise DataError("the data has two columns of one name; rename or drop the duplicate.") from None
+    if isinstance(frame, nw.DataFrame):
+        return frame.clone()
+    advice = " Open a file with read_data, or shipped data with load_data." * isinstance(data, str)
+    advice += " Collect it first." * isinstance(frame, nw.LazyFrame)
     raise DataError(f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{advice}")
 
 
-def _from_polars(column: Any) -> Any:
-    values = (
-        column.dt.replace_time_zone(None) if getattr(column.dtype, "time_zone", None) else column
-    ).to_numpy()
-    if type(column.dtype).__name__ == "Enum":
-        return pd.Categorical(values, categories=column.dtype.categories.to_list())
-    return values if values.ndim == 1 else list(values)
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas frame from any library's, a dict of columns or a record array."""
+    frame = opened(data)
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    return pd.DataFrame({column.name: from_narwhals(column) for column in frame.iter_columns()})
+
+
+def from_narwhals(column: Any) -> pd.Series:
+    """narwhals' own `to_pandas` would need pyarrow, round ids beside a null, and order an Enum."""
+    import narwhals as nw
+
+    dtype = column.dtype
+    if column.implementation.is_pyarrow():
+        values = pd.arrays.ArrowExtensionArray(column.to_native())
+    elif dtype == nw.Enum:
+        values = pd.Categorical(column.to_numpy(), dtype.categories)
+    elif dtype in (nw.Int128, nw.UInt128) or dtype.is_nested():
+        values = pd.Series(column.to_list(), dtype=object)
+    elif dtype.is_integer() and column.null_count():
+        values = pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    elif zone := getattr(dtype, "time_zone", None):
+        values = pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(zone)
+    else:
+        values = column.to_numpy()
+    return pd.Series(values, name=column.name, copy=False)
+
+
+def _for_pandas(item: Any) -> Any:
+    """A vector in a form that pandas takes without losing a digit, a zone or the order of levels."""
+    if isinstance(item, list | tuple) and any(type(one) is int and abs(one) >= EXACT for one in item):
+        return np.array(item, object)
+    if hasattr(item, "__arrow_c_array__"):
+        return pd.arrays.ArrowExtensionArray(item)
+    if hasattr(item, "__arrow_c_stream__") and not isinstance(item, pd.Series) and not is_frame(item):
+        import narwhals as nw
+
+        return from_narwhals(nw.from_native(item, series_only=True)).array
+    return item
 
 
 def to_value(item: Any, copy: bool = False) -> Value:
@@ -84,7 +128,9 @@ def to_value(item: Any, copy: bool = False) -> Value:
     if isinstance(item, bool | np.bool_):
         return Logical(np.array([item], float))
     if isinstance(item, int | float):
-        return np.array([item], float)
+        return (
+            from_exact([item]) if EXACT <= abs(item) < 1e40 and type(item) is int else np.array([item], float)
+        )
     if isinstance(item, pd.DataFrame) or (isinstance(item, np.ndarray) and item.ndim == 2):
         frame = pd.DataFrame(item)
         columns = tuple(numbers(to_value(column, copy)) for _, column in frame.items())
@@ -93,31 +139,45 @@ def to_value(item: Any, copy: bool = False) -> Value:
         names = frame.columns if isinstance(item, pd.DataFrame) else frame.columns + 1
         return Matrix(tuple(map(str, names)), columns, side_by_side)
     refuse_dask(item)
-    if type(item).__module__.startswith("polars") and hasattr(item, "dtype"):
-        item = _from_polars(item)
     if getattr(item, "ndim", 1) > 2:
         raise DataError(f"a variable has rows and columns at most; this has {item.ndim} dimensions.")
-    item = list(item) if isinstance(item, set | frozenset | range) else item
+    item = _for_pandas(list(item) if isinstance(item, set | frozenset | range) else item)
     return _from_series(pd.Series(item[()] if isinstance(item, np.ndarray) else item, copy=copy))
 
 
 def _from_series(column: pd.Series) -> Value:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iufMm":
-        return column.to_numpy(np.float32) if dtype == np.float16 else column.values
+        return _from_array(column.values)
     if isinstance(dtype, pd.CategoricalDtype):
-        factor = labelled(column.array.codes, _category_labels(dtype.categories), bool(dtype.ordered))
+        # pandas marks the bins of pd.cut as ordered, and R's cut does not.
+        ranked = bool(dtype.ordered) and not isinstance(dtype.categories, pd.IntervalIndex)
+        factor = labelled(column.array.codes, _category_labels(dtype.categories), ranked)
         return replace(factor, contrast=stored_contrast(dtype))
+    if (
+        isinstance(dtype, pd.api.extensions.ExtensionDtype)
+        and hasattr(dtype, "numpy_dtype")
+        and dtype.kind in "iu"
+    ):
+        filled, gaps = _from_array(column.to_numpy(dtype.numpy_dtype, na_value=0)), column.isna().to_numpy()
+        values = np.where(gaps, np.nan, numbers(filled))
+        return (
+            replace(filled, values=values)
+            if isinstance(filled, LongIntegers)
+            else values
+            if gaps.any()
+            else filled
+        )
     if isinstance(dtype, pd.ArrowDtype):
         plain = column.array.__arrow_array__().to_pandas(date_as_object=False)
-        # Arrow's dictionaries are a way to store text, and have an order only if they say so.
+        # An Arrow dictionary is just compressed text, unless it is marked as ordered.
         if isinstance(plain.dtype, pd.CategoricalDtype) and not plain.dtype.ordered:
             plain = plain.astype(object)
         return _from_series(plain)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return column.dt.tz_localize(None).to_numpy()
+        return Times(seconds(pd.DatetimeIndex(column)), dtype.tz)
     if isinstance(dtype, pd.PeriodDtype):
-        return column.dt.to_timestamp().to_numpy()
+        return _from_series(column.dt.to_timestamp())
     if isinstance(dtype, pd.SparseDtype):
         return _from_series(column.sparse.to_dense())
     kind = infer_dtype(column)
@@ -132,12 +192,18 @@ def _from_series(column: pd.Series) -> Value:
         return text(column)
     if kind == "boolean":
         return Logical(column.to_numpy(float, na_value=np.nan))
-    if kind == "integer" and dtype.kind in "iu" and not column.hasnans:
-        return column.to_numpy(dtype.numpy_dtype)
     if kind in _NUMERIC or kind == "integer-na" or column.isna().all():
-        return column.to_numpy(np.float32 if str(dtype) == "Float32" else float, na_value=np.nan)
+        values = column.to_numpy(np.float32 if str(dtype) == "Float32" else float, na_value=np.nan)
+        long = dtype == np.dtype(object) and (np.abs(values) >= EXACT).any()
+        return from_exact(column.to_numpy(object, na_value=np.nan)) if long else values
     if kind in ("date", "datetime", "datetime64"):
-        return _from_series(pd.to_datetime(column.map(_local, na_action="ignore")))
+        zones = {getattr(moment, "tzinfo", None) for moment in column.dropna()}
+        if None in zones and len(zones) > 1:
+            raise DataError("some of its times have a zone and some have none; give them all one.")
+        moments = pd.to_datetime(column, utc=None not in zones)
+        return _from_series(
+            moments.dt.tz_convert(zones.pop()) if len(zones) == 1 and moments.dt.tz else moments
+        )
     if kind in ("timedelta", "timedelta64"):
         return _from_series(pd.to_timedelta(column))
     if kind == "complex" or (not all(map(pd.api.types.is_scalar, column)) and kind != "interval"):
@@ -145,11 +211,27 @@ def _from_series(column: pd.Series) -> Value:
     return text(column.map(str, na_action="ignore").astype(object))
 
 
-def _local(moment: Any) -> Any:
-    return moment.replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+def _from_array(values: np.ndarray) -> Value:
+    kind = values.dtype.kind
+    if kind == "f":
+        return values.astype(np.float32) if values.itemsize == 2 else values
+    if (
+        kind in "iu"
+        and len(values)
+        and max(values.item(values.argmax()), -values.item(values.argmin())) >= EXACT
+    ):
+        return LongIntegers(values.astype(float), values)
+    # pandas has no type for dates, so a column is dates if it has no time of day.
+    if kind == "M":
+        ticks, day = values.view(np.int64), ticks_per_day(values)
+        if not np.isnat(values[ticks // day * day != ticks]).all():
+            return Times(seconds(pd.DatetimeIndex(values)))
+    return values
 
 
 def _category_labels(levels: pd.Index) -> list[str]:
+    if isinstance(levels.dtype, pd.DatetimeTZDtype):
+        return level_labels(Times(seconds(levels), levels.tz))
     if isinstance(levels.dtype, np.dtype) and levels.dtype.kind in "iufM":
         return level_labels(levels.to_numpy())
     return [
@@ -166,4 +248,11 @@ def to_python(value: Value) -> pd.Series | pd.DataFrame:
         return column.astype("str") if value.text else column
     if isinstance(value, Logical):
         return pd.Series(value.values).astype("boolean" if np.isnan(value.values).any() else bool)
-    return pd.Series(value if value.dtype.kind in "Mm" else numbers(value), copy=True)
+    if isinstance(value, Times):
+        return pd.Series(clock(value))
+    if isinstance(value, LongIntegers):
+        column, gaps = pd.Series(value.exact, copy=True), missing(value)
+        return column.convert_dtypes().mask(gaps) if gaps.any() else column
+    return pd.Series(
+        value if isinstance(value, np.ndarray) and value.dtype.kind in "Mm" else numbers(value), copy=True
+    )

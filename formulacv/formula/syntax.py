@@ -145,7 +145,7 @@ def number_text(value: float) -> str:
     if not math.isfinite(value):
         return "NA" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
     # Integers, and whole numbers that do not end in zeros, are spelt in full, so long ids stay distinct.
-    if value == 0 or type(value) is int or (value % 1 == 0 and value % 10_000 != 0 and abs(value) < 2**53):
+    if value == 0 or type(value) is int or (value % 1 == 0 and value % 10_000 != 0 and abs(value) < 2**64):
         return str(int(value))
     mantissa, exponent = f"{value:.14e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".")

@@ -3,20 +3,22 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date, timedelta
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, listed, our_frames, suggest
-from formulacv.formula.storage import as_frame, is_frame, to_value
-from formulacv.formula.syntax import Node
+from formulacv.contrasts import Contrast, as_contrast
+from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
+from formulacv.formula.fits import attribute, from_fit
+from formulacv.formula.parser import parse_expression
+from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
+from formulacv.formula.syntax import Node, quoted
 from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
-
-_OF_FITS = {"fitted": "fitted", "fitted.values": "fitted", "resid": "residuals", "residuals": "residuals"}
 
 
 def caller_scope() -> Scope:
@@ -57,10 +59,12 @@ class Table:
     """The data, and the caller's variables that the formulas name, copied when they were named."""
 
     def __init__(self, data: Any = None) -> None:
-        # pandas copies on write, so this shallow copy never sees the caller's later changes.
-        self.data = pd.DataFrame() if data is None else as_frame(data).copy(deep=False)
+        # A shallow copy, which never sees the caller's later changes since frames copy on write.
+        self._source = source = pd.DataFrame() if data is None else opened(data)
+        self._in_pandas = isinstance(source, pd.DataFrame)
+        self.index = source.index if self._in_pandas else pd.RangeIndex(len(source))
         self.has_data = data is not None
-        self._labels = self.data.columns.tolist()
+        self._labels = source.columns.tolist() if self._in_pandas else source.columns
         self.columns = list(map(str, self._labels))
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.columns):
@@ -69,42 +73,59 @@ class Table:
         self._floats: dict[str, Value] = {}
         self.outside: dict[str, Value] = {}
         self.functions: dict[str, Pickled] = {}
-        # Those of `outside` that are another fit's fitted values or residuals.
+        # The expressions that take their values from an earlier fit.
         self.of_fits: frozenset[str] = frozenset()
+        # R's contrasts= argument, by the variable's text, and the keys not yet found among the factors.
+        self.contrasts: dict[str, Contrast] = {}
+        self._unchecked: list[str] = []
+
+    def _copy(self, **changes: Any) -> "Table":
+        table = object.__new__(Table)
+        table.__dict__ = self.__dict__ | changes
+        return table
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_asked": 0, "_floats": {}}
 
     def __len__(self) -> int:
-        return len(self.data.index)
+        return len(self.index)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._places or name in self.data.index.names
+        return name in self._places or name in self.index.names
+
+    def whole(self) -> pd.DataFrame:
+        """Every column, in pandas. This converts all of another library's frame, so avoid it if you can."""
+        return self._source if self._in_pandas else as_frame(self._source)
+
+    data = property(whole)
 
     def series(self, name: str) -> pd.Series:
         """A column, or else a level of the index, by name."""
         if name not in self:
             raise DataError(self.unknown(name))
         if name not in self._places:
-            return self.data.index.get_level_values(name).to_series()
+            return self.index.get_level_values(name).to_series()
         if len(self._places[name]) > 1:
             raise DataError(
                 f"the data has more than one column named {name!r}; rename or drop the duplicate."
             )
-        return self.data[self._labels[self._places[name][0]]]
+        label = self._labels[self._places[name][0]]
+        return self._source[label] if self._in_pandas else from_narwhals(self._source[label])
 
     def value(self, name: str) -> Value:
         """A column as a value."""
         self._asked += 1
-        # pandas hands out single columns slowly, so short ones are taken together once many are wanted.
+        # Taking one column from pandas is slow. Once a formula has asked a short, wide frame for several,
+        # all of its float columns are taken at once.
         if (
             self._asked == 8 + len(self.columns) // 32 < len(self.columns) / 3
             and len(self) <= 10_000
-            and self.data.size < 2**25
+            and self._in_pandas
+            and self._source.size < 2**25
         ):
-            dtypes = self.data.dtypes.tolist()
+            dtypes = self._source.dtypes.tolist()
             plain = [at for at, *twins in self._places.values() if not twins and dtypes[at] == np.float64]
-            block = np.ascontiguousarray(self.data.iloc[:, plain].to_numpy().T)
+            block = np.ascontiguousarray(self._source.iloc[:, plain].to_numpy().T)
             self._floats = dict(zip(map(self.columns.__getitem__, plain), block))
         return self._floats[name] if name in self._floats else to_value(self.series(name))
 
@@ -115,39 +136,78 @@ class Table:
             suggest(name, self.columns) or f" The data has {listed(self.columns)}."
         )
 
+    def with_contrasts(self, contrasts: Mapping[str, Any] | None) -> "Table":
+        """This table with R's `contrasts=`: for some factors, a name such as "contr.sum" or a matrix."""
+        if contrasts is None:
+            return self
+        if not isinstance(contrasts, Mapping) or not all(isinstance(key, str) for key in contrasts):
+            raise ArgumentError("contrasts must be a dict such as {'region': 'contr.sum'}.")
+        given = {}
+        for key, contrast in contrasts.items():
+            try:
+                given[quoted(key) if key in self else parse_expression(key).text] = as_contrast(contrast)
+            except FormulaCVError as error:
+                raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
+        return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))
+
+    def check_contrasts(self, factors: Iterable[str]) -> None:
+        """The first formula must have a factor for each contrast. Its updates and submodels need not."""
+        known = list(factors) if self._unchecked else []
+        for key in self._unchecked:
+            if key not in known:
+                hint = suggest(key, known) or (f" Its factors are {listed(known)}." if known else "")
+                raise ArgumentError(f"contrasts names {key!r}, which is not a factor in the formula.{hint}")
+        self._unchecked = []
+
     def capturing(self, nodes: Iterable[Node], scope: Scope, is_builtin: Callable[[str], bool]) -> "Table":
         """This table, with whatever else `nodes` name taken from `scope`."""
-        table = object.__new__(Table)
-        table.__dict__ = self.__dict__ | {"outside": dict(self.outside), "functions": dict(self.functions)}
-        found = {}
-        for node in (inner for outer in nodes for inner in outer.walk()):
-            if node.key not in self.outside and (method := _of_fit(node, scope)):
-                # A glm's $residuals are its working residuals.
-                found[node.key] = node, method("working") if node.text.endswith("$residuals") else method()
-                table.of_fits |= {node.key}
-            elif node.kind == "call" and node.value not in self.functions and not is_builtin(node.function):
-                if callable(function := _attribute(scope, node.value)):
-                    table.functions[node.value] = Pickled(function)
-            elif node.key in self.outside or node.key in found:
+        table = self._copy(outside=dict(self.outside), functions=dict(self.functions))
+        found: dict[str, tuple[Node, Any]] = {}
+        pending = list(nodes)[::-1]
+        while pending:
+            node = pending.pop()
+            if (node.kind == "name" and node.value in self) or node.key in self.outside or node.key in found:
                 continue
-            elif node.kind == "name" and node.value not in self:
-                found[node.key] = node, _attribute(scope, node.value)
+            of_fit, item = from_fit(node, scope, self.__contains__)
+            if of_fit:
+                table.of_fits |= {node.key}
+            if item is None and node.kind == "name":
+                item = attribute(scope, node.value)
             elif node.kind in ("member", "index") and is_frame(frame := scope.get(node.args[0].value)):
-                found[node.key] = node, _column_of(node, Table(frame))
-        found = {key: pair for key, pair in found.items() if _is_data(pair[1])}
+                item = _column_of(node, Table(frame)) if item is None else item
+            if _is_data(item):
+                found[node.key] = node, item
+                continue
+            pending += node.args[::-1]
+            # A function is named by a call, or by a bare name as in FUN = f.
+            if node.kind in ("name", "call") and node.value not in self.functions:
+                own = None if is_builtin(node.function or node.value) else attribute(scope, node.value)
+                if callable(own):
+                    table.functions[node.value] = Pickled(own)
         if not self.has_data and not len(self) and found:
             longest = max((item for _, item in found.values()), key=lambda item: np.shape(item)[:1])
             rows = longest.index if isinstance(longest, pd.Series) else range((*np.shape(longest), 1)[0])
-            table.data = pd.DataFrame(index=rows)
-        holders = {node.args[0].key for node, _ in found.values() if node.args}
+            table._source = pd.DataFrame(index=rows)
+            table.index = table._source.index
         for key, (node, item) in found.items():
-            if key not in holders:
-                table.outside[key] = to_value(table.aligned(node.text, item), copy=True)
+            aligned = table.aligned(node.text, item)
+            # Labels 0, 1, 2, ... may be real ones, or may be left from reset_index() or a plain array.
+            by_position = node.kind in ("member", "index") or not self.has_data
+            if aligned is not item and (
+                _is_default(item.index) or (by_position and _is_default(table.index))
+            ):
+                raise node.error(
+                    f"{node.text} has the other variables' row labels in another order. One order is just 0, "
+                    "1, 2, ..., so rows could be paired by label or by position. Put the variables in one "
+                    "frame: assign the Series to go by label, or its .to_numpy() to go by position.",
+                    DataError,
+                )
+            table.outside[key] = to_value(aligned, copy=True)
         return table
 
     def renewed(self, data: Any, names: Iterable[str]) -> "Table":
-        """For a refit, on `data` if given: the captured variables stay, except that `names` are read anew."""
-        table = Table(self.data if data is None else data)
+        """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
+        table = Table(self._source if data is None else data)
         table.has_data = self.has_data or data is not None
         stale = set(names)
         if data is not None:
@@ -156,11 +216,12 @@ class Table:
             }
         table.outside = {key: value for key, value in self.outside.items() if key not in stale}
         table.functions = {key: value for key, value in self.functions.items() if key not in stale}
+        table.of_fits, table.contrasts = self.of_fits - stale, self.contrasts
         return table
 
     def aligned(self, name: str, vector: Any) -> Any:
         """A Series that has the data's labels in another order, put in the data's order."""
-        index = self.data.index
+        index = self.index
         if not isinstance(vector, pd.Series | pd.DataFrame) or len(vector) != len(index):
             return vector
         if vector.index.equals(index) or vector.index.nlevels != index.nlevels:
@@ -176,25 +237,12 @@ class Table:
 
 
 def _is_data(item: Any) -> bool:
-    kinds = int | float | str | np.generic | list | tuple | range | set | frozenset
+    kinds = int | float | str | np.generic | date | timedelta | list | tuple | range | set | frozenset
     return (isinstance(item, kinds) or hasattr(item, "__array__")) and not isinstance(item, type | ModuleType)
 
 
-def _attribute(scope: Scope, name: str) -> Any:
-    """A variable, or a public attribute of one, as in `special.expit`."""
-    first, *rest = name.split(".")
-    item = scope.get(first)
-    for part in rest:
-        item = None if part.startswith("_") else getattr(item, part, None)
-    return item
-
-
-def _of_fit(node: Node, scope: Scope) -> Any:
-    """The method behind `resid(fit)` or `fit$fitted.values`, as in a RESET or Breusch-Pagan regression."""
-    if node.kind not in ("call", "member") or node.value not in _OF_FITS or len(node.args) != 1:
-        return None
-    fit = scope.get(node.args[0].value) if node.args[0].kind == "name" else None
-    return getattr(fit, _OF_FITS[node.value]) if hasattr(type(fit), "hatvalues") else None
+def _is_default(index: pd.Index) -> bool:
+    return index.name is None and index.equals(pd.RangeIndex(len(index)))
 
 
 def _column_of(node: Node, frame: Table) -> pd.Series:

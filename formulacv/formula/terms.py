@@ -11,7 +11,7 @@ MAX_TERMS = 50_000
 # Products of terms tried in one formula, so that a refusal comes within a second.
 _MAX_PRODUCTS = 1_000_000
 
-# Marks an offset that was passed beside the formula. It adds to any in it, and outlives an update.
+# Marks an offset that was passed as an argument. It adds to the formula's own, and `update` keeps it.
 OFFSET_ARGUMENT = "argument::offset"
 
 _Term = frozenset[int]

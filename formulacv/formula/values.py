@@ -1,13 +1,13 @@
 """The kinds of value that an expression can have, and R's conversions between them.
 
 Numbers are one-dimensional arrays in their own storage type, NaN or NaT when missing. A scalar is an
-array of length one, as in R.
+array of length one, as in R. An array of datetime64 is dates, which count in days.
 """
 
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,36 @@ Rows = NDArray[np.intp] | slice
 EVERY_ROW = slice(None)
 
 
+# Floats hold every whole number up to this one.
+EXACT = 2**53
+
+
 @dataclass(frozen=True, eq=False)
-class Logical:
-    """TRUE, FALSE and NA, as 1, 0 and NaN."""
+class Typed:
+    """A vector that is more than its numbers. In arithmetic it counts as `values`, NaN when missing."""
 
     values: Floats
 
     def __len__(self) -> int:
         return len(self.values)
+
+
+class Logical(Typed):
+    """TRUE, FALSE and NA, as 1, 0 and NaN."""
+
+
+@dataclass(frozen=True, eq=False)
+class Times(Typed):
+    """Date-times, in seconds since 1970 UTC. Without a zone, their clock is taken to be UTC's."""
+
+    zone: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class LongIntegers(Typed):
+    """Whole numbers, such as ids, that floats would merge. `exact` has them, with 0 where one is missing."""
+
+    exact: NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +108,7 @@ class Matrix:
             return self.compute(*(column[rows] for column in self.inputs))
 
 
-Value = NDArray[Any] | Logical | Factor | Matrix
+Value = NDArray[Any] | Typed | Factor | Matrix
 
 
 def _in_full(label: str) -> str:
@@ -99,14 +121,16 @@ def side_by_side(*columns: Floats) -> Floats:
 
 
 def take(value: Value, rows: Rows) -> Value:
-    if isinstance(value, Logical):
-        return Logical(value.values[rows])
+    if isinstance(value, np.ndarray):
+        return value[rows]
+    if isinstance(value, LongIntegers):
+        return LongIntegers(value.values[rows], value.exact[rows])
+    if isinstance(value, Typed):
+        return replace(value, values=value.values[rows])
     if isinstance(value, Factor):
         return Factor(value.codes[rows], value.levels, value.ordered, value.text, value.contrast)
-    if isinstance(value, Matrix):
-        inputs = tuple(column[rows] for column in value.inputs)
-        return Matrix(value.suffixes, inputs, value.compute, value.degrees, value.orthogonal)
-    return value[rows]
+    inputs = tuple(column[rows] for column in value.inputs)
+    return Matrix(value.suffixes, inputs, value.compute, value.degrees, value.orthogonal)
 
 
 def missing(value: Value) -> NDArray[np.bool_]:
@@ -114,16 +138,18 @@ def missing(value: Value) -> NDArray[np.bool_]:
         return value.codes < 0
     if isinstance(value, Matrix):
         return np.logical_or.reduce([np.isnan(column) for column in value.inputs])
-    return np.isnan(value.values if isinstance(value, Logical) else value)
+    return np.isnan(value.values if isinstance(value, Typed) else value)
 
 
 def numbers(value: Value | None) -> Floats:
-    """A value in float64. Dates are days since 1970, and durations are days."""
+    """A value in float64. Dates and durations are days, and date-times are seconds."""
     if isinstance(value, np.ndarray):
-        if value.dtype.kind == "M":
-            value = value - np.datetime64(0, "D")
-        return value / np.timedelta64(1, "D") if value.dtype.kind == "m" else value.astype(float, copy=False)
-    if isinstance(value, Logical):
+        if value.dtype.kind not in "Mm":
+            return value.astype(float, copy=False)
+        days = value.view(np.int64) / ticks_per_day(value)
+        days[np.isnat(value)] = np.nan
+        return days
+    if isinstance(value, Typed):
         return value.values
     if isinstance(value, Matrix) and len(value.suffixes) == 1:
         return value.at(EVERY_ROW)[:, 0]
@@ -137,20 +163,65 @@ def numbers(value: Value | None) -> Floats:
     raise FormulaError(f"one column of numbers is needed here, not {'NULL' if value is None else 'several'}.")
 
 
+def ticks_per_day(dates: NDArray[Any]) -> int:
+    """For arithmetic on the integers that dates are stored as, which is much quicker than on the dates."""
+    unit: Any = np.datetime_data(dates.dtype)
+    return int(np.timedelta64(1, "D") // np.timedelta64(1, unit))
+
+
+def exactly(value: Value) -> NDArray[Any]:
+    """A value as Python's numbers, whose integers never round."""
+    if isinstance(value, LongIntegers):
+        return np.where(missing(value), np.nan, value.exact.astype(object))
+    return np.array([int(x) if x.is_integer() else x for x in numbers(value).tolist()], object)
+
+
+def from_exact(items: Any) -> Floats | LongIntegers:
+    """Python's numbers, NaN when missing, as floats unless that would round whole ones."""
+    values = np.asarray(items, float)
+    present = ~np.isnan(values)
+    if not (np.abs(values) >= EXACT).any() or np.isinf(values).any() or (values[present] % 1).any():
+        return values
+    exact = np.array([int(item) for item in np.where(present, np.asarray(items, object), 0)], object)
+    return LongIntegers(values, exact.astype(np.int64) if np.abs(exact).max() < 2**63 else exact)
+
+
+def seconds(moments: pd.DatetimeIndex) -> Floats:
+    """Seconds since 1970 UTC."""
+    return np.where(moments.isna(), np.nan, moments.as_unit("us").asi8 / 1e6)
+
+
+def clock(value: Value) -> pd.DatetimeIndex:
+    """Dates or date-times for pandas, in their zone."""
+    if not isinstance(value, Times):
+        return pd.DatetimeIndex(value)
+    moments = pd.DatetimeIndex((value.values * 1e6).round().astype("M8[us]"))
+    return moments if value.zone is None else moments.tz_localize("UTC").tz_convert(value.zone)
+
+
 def categories(value: Value) -> Factor:
     """Any one-column value as a factor, its levels sorted as R sorts them."""
     if isinstance(value, Factor):
         return value
     if isinstance(value, Logical):
         return Factor(np.nan_to_num(value.values, nan=-1).astype(np.int8), ("FALSE", "TRUE"))
-    column = value if isinstance(value, np.ndarray) else numbers(value)
-    codes, distinct = pd.factorize(column, sort=True)
-    return labelled(codes, level_labels(distinct))
+    if isinstance(value, LongIntegers):
+        codes, present = np.full(len(value), -1), ~missing(value)
+        codes[present], distinct = pd.factorize(value.exact[present], sort=True)
+        return labelled(codes, list(map(str, distinct.tolist())))
+    codes, distinct = pd.factorize(value if isinstance(value, np.ndarray) else numbers(value), sort=True)
+    return labelled(
+        codes, level_labels(Times(distinct, value.zone) if isinstance(value, Times) else distinct)
+    )
 
 
-def level_labels(distinct: NDArray[Any]) -> list[str]:
-    if distinct.dtype.kind == "M":
-        return list(pd.DatetimeIndex(distinct).astype(str))
+def level_labels(distinct: Any) -> list[str]:
+    if isinstance(distinct, Times) or distinct.dtype.kind == "M":
+        # When the clocks go back an hour comes twice, and its second run is marked with the zone.
+        return [
+            str(one.replace(tzinfo=None)).removesuffix(" 00:00:00") + (f" {one.tzname()}" if one.fold else "")
+            for one in clock(distinct)
+        ]
     if distinct.dtype.kind in "iu":
         return list(map(str, distinct.tolist()))
     # A float32 is labelled by the shortest decimal that it stands for.
@@ -208,7 +279,7 @@ def stray_text(column: Factor) -> str | None:
     labels, counts = pd.Series(column.levels).str.strip(), column.counts()
     plain, *others = matches = [labels.str.fullmatch(pattern).to_numpy() for pattern in _SPELLINGS]
     numeric = np.logical_or.reduce(matches)
-    # Half of the values may be placeholders, if the numbers are varied.
+    # If at most half is numbers it is categories, unless the numbers vary and the rest are placeholders.
     if 2 * counts[numeric].sum() <= counts.sum() and (numeric.sum() <= 10 or (~numeric).sum() > 3):
         return None
     for match, advice in zip(others, list(_SPELLINGS.values())[1:]):

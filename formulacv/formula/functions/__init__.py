@@ -1,11 +1,15 @@
 """The functions and operators that a formula can use. Importing a module registers its definitions."""
 
 from formulacv.formula.functions import (  # noqa: F401
+    bins,
+    dates,
     factors,
+    groups,
     mathematics,
     operators,
     polynomials,
     splines,
+    strings,
     summaries,
     vectors,
 )

@@ -1,18 +1,19 @@
 """Functions that make factors or choose their coding."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import compress, pairwise
+from itertools import compress
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from formulacv.contrasts import KINDS, Contrast
-from formulacv.errors import DataError, FormulaError, LimitError, listed, suggest
-from formulacv.formula.functions.operators import alike, steps
-from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole, word
-from formulacv.formula.values import Factor, Floats, Value, categories, labelled, numbers
+from formulacv.errors import FormulaError, LimitError, listed, suggest
+from formulacv.formula.functions.operators import steps
+from formulacv.formula.functions.registry import Frozen, alike, define, scalar, whole, word
+from formulacv.formula.values import Factor, Value, categories, labelled
 
 # The names that C() takes unquoted: R's, long and short, and patsy's.
 CONTRASTS = {name: kind for kind in KINDS for name in [kind, f"contr.{kind}", kind.capitalize()]}
@@ -22,18 +23,46 @@ CONTRASTS = {name: kind for kind in KINDS for name in [kind, f"contr.{kind}", ki
 def factor(
     x: Value, levels: Any = None, labels: Any = None, exclude: Any = False, ordered: Any = None
 ) -> Factor | Frozen:
-    found = categories(x)
     if exclude is None:
-        raise FormulaError("exclude = NULL is not supported; fill the missing values in with fillna first.")
+        # NA is a level like any other.
+        label = _name_for_missing(x)
+        wanted = None if levels is None else missing_as(label, levels)
+        made = factor(missing_as(label, x), wanted, labels, False, ordered)
+        if isinstance(made, Frozen):
+            return Frozen(partial(_after_missing_as, label, made.transform), x)
+        return Frozen(partial(_after_missing_as, label, partial(factor, ordered=made.ordered)), x)
+    found = categories(x)
     ranked = found.ordered if ordered is None else bool(scalar("ordered", ordered))
     kept = found.used_levels() if levels is None else _listed(levels)
     if exclude is not False:
         kept = tuple(level for level in kept if level not in categories(exclude).levels)
     if levels is None and labels is None and exclude is False:
         return Factor(found.codes_in(kept), kept, ranked)
-    names = kept if labels is None else _labels(labels, len(kept))
+    names = kept if labels is None else named_levels(labels, len(kept))
     closed = levels is not None or exclude is not False
     return Frozen(partial(recoded, kept, names, ranked, closed), x)
+
+
+@define("addNA")
+def add_missing(x: Value, ifany: Any = False) -> Frozen:
+    found = categories(x)
+    if scalar("ifany", ifany) and not (found.codes < 0).any():
+        return Frozen(as_factor, x)
+    return Frozen(partial(missing_as, _name_for_missing(found)), x)
+
+
+def _name_for_missing(x: Value) -> str:
+    return "<NA>" if "NA" in categories(x).levels else "NA"
+
+
+def missing_as(label: str, x: Value) -> Factor:
+    found = categories(x)
+    codes = np.where(found.codes < 0, np.int32(len(found.levels)), found.codes)
+    return labelled(codes, [*found.levels, label], found.ordered)
+
+
+def _after_missing_as(label: str, transform: Callable[..., Any], x: Value) -> Value:
+    return transform(missing_as(label, x))
 
 
 def _listed(levels: Value) -> tuple[str, ...]:
@@ -44,7 +73,7 @@ def _listed(levels: Value) -> tuple[str, ...]:
     return wanted
 
 
-def _labels(labels: Value, count: int) -> tuple[str, ...]:
+def named_levels(labels: Value, count: int) -> tuple[str, ...]:
     names = tuple(map(str, categories(labels).labels()))
     if len(names) not in (1, count):
         raise FormulaError(f"there are {count} levels but {len(names)} labels.")
@@ -71,7 +100,11 @@ def ordered(x: Value, levels: Any = None, labels: Any = None) -> Factor | Frozen
     return factor(x, levels, labels, ordered=True)
 
 
-define("as.factor")(lambda x: replace(categories(x), text=False))
+@define("as.factor")
+def as_factor(x: Value) -> Factor:
+    return replace(categories(x), text=False)
+
+
 define("as.ordered")(lambda x: replace(categories(x), text=False, ordered=True, contrast=None))
 define("droplevels")(lambda x: factor(x))
 
@@ -182,91 +215,3 @@ def colon(from_: Value, to: Value) -> Value:
         return interaction(from_, to, sep=":", lex_order=True)
     first, last = scalar("each side of :", from_), scalar("each side of :", to)
     return steps(first, last, 1 if last >= first else -1)
-
-
-@define("cut")
-def cut(
-    x: Value,
-    breaks: Value,
-    labels: Any = None,
-    include_lowest: Any = False,
-    right: Any = True,
-    dig_lab: Any = 3,
-    ordered_result: Any = False,
-    *,
-    seen: Seen,
-) -> Frozen:
-    edges = np.sort(numbers(breaks))
-    closed, lowest = bool(scalar("right", right)), bool(scalar("include.lowest", include_lowest))
-    learned = len(edges) == 1 or any(breaks is value for value in seen.learned)
-    known = finite(seen(x)) if learned else edges
-    if len(edges) == 1:
-        edges = _equal_widths(known.min(), known.max(), whole("a number of breaks", breaks, 2))
-    if learned and seen.relearning:
-        edges = np.unique(edges)
-    if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
-        raise DataError(f"the breaks must be distinct numbers; they are {listed(edges.tolist())}.")
-    as_codes = labels is not None and not isinstance(labels, Factor) and len(labels) == 1
-    if labels is None or as_codes:
-        names = _intervals(edges, closed, lowest, whole("dig.lab", dig_lab, 1, 22))
-    elif len(labels) != len(edges) - 1:
-        raise FormulaError(f"there are {len(edges) - 1} intervals but {len(labels)} labels.")
-    else:
-        names = _labels(labels, len(labels))
-    # Learned breaks that cover the training values must cover any others too.
-    open_ends = learned and edges[0] <= known.min(), learned and edges[-1] >= known.max()
-    lowest |= learned and seen.relearning
-    ranked = bool(scalar("ordered_result", ordered_result))
-    return Frozen(_Bins(edges, names, closed, lowest, open_ends, ranked, as_codes), x)
-
-
-@dataclass(frozen=True, eq=False)
-class _Bins:
-    edges: Floats
-    names: tuple[str, ...]
-    right: bool
-    include_lowest: bool
-    open_ends: tuple[bool, bool]
-    ordered: bool
-    as_codes: bool
-
-    def __call__(self, x: Value) -> Value:
-        values, last = numbers(x), len(self.names) - 1
-        codes = np.searchsorted(self.edges, values, "left" if self.right else "right") - 1
-        codes[codes > last] = -1
-        if self.include_lowest:
-            codes[values == self.edges[0]], codes[values == self.edges[-1]] = 0, last
-        if self.open_ends[0]:
-            codes[values < self.edges[0]] = 0
-        if self.open_ends[1]:
-            codes[values > self.edges[-1]] = last
-        if self.as_codes:
-            return np.where(codes < 0, np.nan, codes + 1.0)
-        return labelled(codes, self.names, self.ordered)
-
-
-def _equal_widths(low: float, high: float, count: int) -> Floats:
-    margin = (high - low or abs(low) or 1) / 1000
-    edges = (
-        np.linspace(low, high, count + 1)
-        if high > low
-        else np.linspace(low - margin, high + margin, count + 1)
-    )
-    edges[[0, -1]] = low - margin, high + margin
-    return edges
-
-
-def _intervals(edges: Floats, right: bool, include_lowest: bool, digits: int) -> tuple[str, ...]:
-    # R pads Inf to the width of -Inf, if both are there.
-    infinity = " Inf" if edges[0] == -np.inf else "Inf"
-    for shown in range(digits, max(digits, 12) + 1):
-        ends = [f"{edge + 0:.{shown}g}".replace("-inf", "-Inf").replace("inf", infinity) for edge in edges]
-        if len(set(ends)) == len(ends):
-            break
-    else:
-        return tuple(f"Range_{at}" for at in range(1, len(edges)))
-    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(ends)]
-    if include_lowest:
-        at = 0 if right else -1
-        names[at] = f"[{names[at][1:-1]}]"
-    return tuple(names)

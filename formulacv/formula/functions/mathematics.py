@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import DataError
-from formulacv.formula.functions.operators import alike, arithmetic, read
-from formulacv.formula.functions.registry import Frozen, define, scalar, whole
+from formulacv.formula.functions.operators import arithmetic, picked, read
+from formulacv.formula.functions.registry import Frozen, alike, define, scalar, whole
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,
     Floats,
+    LongIntegers,
     Matrix,
     Value,
     categories,
     numbers,
-    text,
 )
 
 
@@ -96,9 +96,11 @@ define("rowSums")(_across(np.sum))
 define("rowMeans")(_across(np.mean))
 
 
-def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Floats]:
-    def extreme(*values: Value, na_rm: Any = False) -> Floats:
-        return reduce(lenient if scalar("na.rm", na_rm) else strict, alike(*map(numbers, values)))
+def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Value]:
+    def extreme(*values: Value, na_rm: Any = False) -> Value:
+        return picked(
+            lambda *sides: reduce(lenient if scalar("na.rm", na_rm) else strict, sides), *alike(*values)
+        )
 
     return extreme
 
@@ -108,16 +110,16 @@ define("pmax", "np.maximum")(_extreme(np.maximum, np.fmax))
 
 
 @define("as.numeric", "as.double", "unclass")
-def as_numeric(x: Value) -> Floats | Frozen:
+def as_numeric(x: Value) -> Value | Frozen:
     if not isinstance(x, Factor):
-        return numbers(x)
+        return x if isinstance(x, LongIntegers) else numbers(x)
     return read(x) if x.text else Frozen(partial(_level_numbers, x.levels), x)
 
 
 @define("as.integer")
-def as_integer(x: Value) -> Floats | Frozen:
+def as_integer(x: Value) -> Value | Frozen:
     value = as_numeric(x)
-    return value if isinstance(value, Frozen) else np.trunc(value)
+    return value if isinstance(value, Frozen | LongIntegers) else np.trunc(numbers(value))
 
 
 def _level_numbers(levels: tuple[str, ...], x: Value) -> Floats:
@@ -126,16 +128,3 @@ def _level_numbers(levels: tuple[str, ...], x: Value) -> Floats:
     if (codes == -2).any():
         raise DataError(f"level {found.labels()[codes == -2][0]!r} was not in the data, so it has no code.")
     return np.where(codes < 0, np.nan, codes + 1.0)
-
-
-@define("as.character")
-def as_character(x: Value) -> Factor:
-    found = categories(x)
-    levels = text(list(found.levels)).levels
-    return Factor(found.codes_in(levels), levels, text=True)
-
-
-@define("as.Date")
-def as_date(x: Value) -> Value:
-    days = np.floor(read(x, dates=True) if isinstance(x, Factor) else numbers(x))
-    return days.astype("datetime64[D]")

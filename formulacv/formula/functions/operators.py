@@ -1,31 +1,65 @@
 """Arithmetic, comparison and logic, with R's rules for missing values."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import FormulaError, LimitError, listed
-from formulacv.formula.functions.registry import define
-from formulacv.formula.values import Factor, Floats, Logical, Value, categories, missing, numbers, text
+from formulacv.errors import DataError, FormulaError, LimitError, listed
+from formulacv.formula.functions.dates import shifted
+from formulacv.formula.functions.registry import alike, define
+from formulacv.formula.times import as_type_of, dated, in_one_unit, is_time
+from formulacv.formula.values import (
+    EXACT,
+    Factor,
+    Floats,
+    Logical,
+    LongIntegers,
+    Value,
+    categories,
+    exactly,
+    from_exact,
+    missing,
+    numbers,
+    stray_text,
+    take,
+    text,
+)
 
 MAX_SEQUENCE = 10_000_000
 
 
-def alike(*values: Any) -> Any:
-    """The values, once known to have one length (or length one). R would recycle them."""
-    lengths = {len(value) for value in values} - {1}
-    if len(lengths) > 1:
-        raise FormulaError(
-            f"these values have different lengths, {listed(sorted(lengths))}. "
-            "To test for any of several values, write x %in% c(...)."
-        )
-    return values
+def arithmetic(operation: Any) -> Callable[[Value, Value], Any]:
+    def calculate(x: Value, y: Value) -> Any:
+        if operation in (np.add, np.subtract) and (is_time(x) or is_time(y)):
+            return shifted(operation, x, y)
+        values = operation(*alike(numbers(x), numbers(y)))
+        long = LongIntegers in (type(x), type(y)) and operation not in (np.divide, np.power, _power)
+        if long and np.isfinite(values[~(missing(x) | missing(y))]).all() and numbers(y).all():
+            return from_exact(operation(exactly(x), exactly(y)))
+        return values
+
+    return calculate
 
 
-def arithmetic(operation: Callable[..., Any]) -> Callable[[Value, Value], Floats]:
-    return lambda x, y: operation(*alike(numbers(x), numbers(y)))
+def picked(pick: Callable[..., Any], *values: Value) -> Value:
+    """What `pick` selects from the values' numbers, with dates still dates and long integers still exact."""
+    if any(isinstance(value, LongIntegers) for value in values):
+        # Python's numbers do not order NaN, so the choice is made among ranks.
+        distinct, ranks = _ranks(*values)
+        return from_exact(np.append(distinct, np.nan)[np.nan_to_num(pick(*ranks), nan=-1).astype(np.intp)])
+    values = in_one_unit(*values)
+    return dated(values[0], pick(*map(numbers, values)))
+
+
+def _ranks(*values: Value) -> tuple[Any, list[Floats]]:
+    """The distinct numbers in order, and each value's places among them."""
+    codes, distinct = pd.factorize(np.concatenate([exactly(value) for value in values]), sort=True)
+    return distinct, np.split(np.where(codes < 0, np.nan, codes), np.cumsum([*map(len, values)])[:-1])
 
 
 def _power(x: Floats, y: Floats) -> Floats:
@@ -45,16 +79,21 @@ def _comparable(x: Value, y: Value, ranked: bool = False) -> tuple[Floats, Float
     if not isinstance(x, Factor):
         if isinstance(y, Factor):
             return _comparable(y, x, ranked)[::-1]
+        if LongIntegers in (type(x), type(y)) and all((abs(numbers(side)) >= EXACT).any() for side in (x, y)):
+            a, b = _ranks(x, y)[1]
+            return a, b
+        x, y = in_one_unit(x, y)
         # 3.92 in a float32 column equals the 3.92 that is typed.
         single = len(x) != len(y) and getattr(max(x, y, key=len), "dtype", None) == np.float32
         a, b = (numbers(side).astype(np.float32 if single else float, copy=False) for side in (x, y))
         return a, b
-    if x.text and isinstance(y, np.ndarray) and (y.dtype.kind == "M" or len(x) < len(y)):
-        return read(x, dates=y.dtype.kind == "M"), numbers(y)
-    if x.text and ranked and not isinstance(y, Factor):
-        return numbers(x), numbers(y)
     if y is None:
         raise FormulaError("nothing can be compared with NULL.")
+    if x.text and is_time(y):
+        return numbers(as_type_of(y, x)), numbers(y)
+    if not isinstance(y, Factor) and not is_time(y) and not missing(y).all():
+        _check_comparable(x, y, ranked)
+        y = replace(categories(y), text=True)
     pair, levels = (x, categories(y)), x.levels
     if ranked:
         levels = text([*pair[0].levels, *pair[1].levels]).levels
@@ -67,17 +106,31 @@ def _comparable(x: Value, y: Value, ranked: bool = False) -> tuple[Floats, Float
     return a, b
 
 
-def read(x: Factor, dates: bool = False) -> Floats:
-    """Text as numbers, or as ISO dates."""
-    levels = pd.Series(x.levels, dtype=object).str.strip()
-    read = (
-        pd.to_datetime(levels, format="ISO8601", errors="coerce")
-        if dates
-        else pd.to_numeric(levels, "coerce")
-    )
-    if len(read) and read.isna().all():
-        raise FormulaError(f"{x.levels[0]!r} is not {'a date such as 2020-01-31' if dates else 'a number'}.")
-    return np.append(numbers(read.to_numpy()), np.nan)[x.codes]
+def _check_comparable(x: Factor, y: Value, ranked: bool) -> None:
+    """R compares a number with text as text, so they could never be equal unless the text spells numbers."""
+    if x.text and ranked and len(x) > len(y):
+        raise DataError(stray_text(x) or "this is text, which < and > would compare with a number as text.")
+    if isinstance(y, Logical):
+        possible = bool({"TRUE", "FALSE"} & set(x.levels))
+    else:
+        possible = any(re.fullmatch(r"-?(Inf|[\d.]+(e[-+]\d+)?)", level) for level in x.levels)
+    if x.levels and not possible:
+        raise FormulaError(
+            f"{'TRUE or FALSE' if isinstance(y, Logical) else 'a number'} is compared with labels that can "
+            f"never equal it: {listed(x.levels)}. Compare with a label, in quotes."
+        )
+
+
+def read(x: Factor) -> Value:
+    """Text as numbers."""
+    levels = [level.strip() for level in x.levels]
+    found = pd.to_numeric(pd.Series(levels, dtype=object), "coerce").to_numpy(float)
+    if len(found) and np.isnan(found).all():
+        raise FormulaError(f"{x.levels[0]!r} is not a number.")
+    items = np.append(found, np.nan).astype(object)
+    for at in np.flatnonzero((np.abs(found) >= EXACT) & (np.abs(found) < 1e40)):
+        items[at] = int(Decimal(levels[at]))
+    return take(from_exact(items), x.codes)
 
 
 def truth(value: Value) -> Floats:
@@ -94,7 +147,7 @@ for _sign, _operation in {
     "%%": np.mod,
     "%/%": np.floor_divide,
 }.items():
-    define(_sign)(arithmetic(_operation))  # type: ignore[arg-type]
+    define(_sign)(arithmetic(_operation))
 
 for _sign, _test in {
     "==": np.equal,
@@ -129,7 +182,7 @@ def negate(x: Value) -> Logical:
     return Logical(1 - truth(x))
 
 
-define("unary -")(lambda x: -numbers(x))
+define("unary -")(lambda x: from_exact(-exactly(x)) if isinstance(x, LongIntegers) else -numbers(x))
 define("unary +")(lambda x: numbers(x))
 define("as.logical")(lambda x: Logical(truth(x)))
 define("is.finite")(lambda x: Logical(np.isfinite(numbers(x)).astype(float)))
@@ -164,5 +217,12 @@ def choose(test: Value, yes: Value, no: Value) -> Value:
         levels = text([*a.levels, *b.levels]).levels
         codes = np.where(chosen == 1, a.codes_in(levels), b.codes_in(levels))
         return Factor(np.where(np.isnan(chosen), -1, codes), levels, text=True)
-    values = np.where(np.isnan(chosen), np.nan, np.where(chosen == 1, numbers(yes), numbers(no)))
-    return Logical(values) if isinstance(yes, Logical) and isinstance(no, Logical) else values
+
+    def pick(a: Floats, b: Floats) -> Floats:
+        return np.where(np.isnan(chosen), np.nan, np.where(chosen == 1, a, b))
+
+    # As in R, dates come out as plain numbers.
+    values = (
+        picked(pick, yes, no) if LongIntegers in (type(yes), type(no)) else pick(numbers(yes), numbers(no))
+    )
+    return Logical(numbers(values)) if isinstance(yes, Logical) and isinstance(no, Logical) else values

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import DataError, LimitError
-from formulacv.formula.functions.operators import alike
-from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar, whole
+from formulacv.formula.functions.registry import Frozen, Seen, alike, define, finite, scalar, whole
 from formulacv.formula.newton import Newton, newton
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Value, numbers, side_by_side
 

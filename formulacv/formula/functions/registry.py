@@ -30,7 +30,7 @@ class Seen:
 
     n: int
     rows: Rows
-    # The arguments that were themselves learned, and each argument's name for `cbind`.
+    # For `cut`, the arguments that were themselves learned from the rows. For `cbind`, the arguments' names.
     learned: Sequence[Any] = ()
     names: Sequence[str] = ()
     relearning: bool = False
@@ -118,6 +118,17 @@ def builtin(name: str) -> Function | None:
     return FUNCTIONS.get(f"np.{rest}" if module in ("numpy", "math") else name)
 
 
+def alike(*values: Any) -> Any:
+    """The values, once known to have one length (or length one). R would recycle them."""
+    lengths = {len(value) for value in values} - {1}
+    if len(lengths) > 1:
+        raise FormulaError(
+            f"these values have different lengths, {listed(sorted(lengths))}. "
+            "To test for any of several values, write x %in% c(...)."
+        )
+    return values
+
+
 def scalar(name: str, value: Any) -> float:
     """An argument that must be one number; a Python default passes through."""
     if isinstance(value, int | float):
@@ -165,8 +176,8 @@ _ELSEWHERE = {
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
     "Surv strata": "belongs to survival models, which are not supported.",
     "tapply cumsum rank trend season": "works across rows. Make the column first, with pandas.",
-    "fitted resid residuals": "takes just an earlier lm or glm fit, and has values only for that fit's rows. "
-    "Make the column first.",
+    "fitted resid residuals predict": "takes an earlier fit, then only constants and variables' names. Make "
+    "the column first.",
     "center standardize": "is patsy's. Write scale(x, scale = FALSE) to centre, or scale(x).",
 }
 _ADVICE = {name: advice for names, advice in _ELSEWHERE.items() for name in names.split()}

@@ -25,8 +25,8 @@ def bs(
     seen: Seen,
 ) -> Frozen:
     degree, dropped = whole("degree", degree, 1, 20), int(not scalar("intercept", intercept))
-    sequence = _knots(x, df, knots, Boundary_knots, degree, degree + 1 - dropped, seen)
-    return Frozen(_Spline(sequence, np.eye(len(sequence) - degree - 1)[:, dropped:], degree, False), x)
+    sequence, plain = _knots(x, df, knots, Boundary_knots, degree, degree + 1 - dropped, seen)
+    return Frozen(_Spline(sequence, plain[:, dropped:], degree, False), x)
 
 
 @define("ns")
@@ -40,15 +40,17 @@ def ns(
     seen: Seen,
 ) -> Frozen:
     dropped = int(not scalar("intercept", intercept))
-    sequence = _knots(x, df, knots, Boundary_knots, 3, 2 - dropped, seen)
-    plain = np.eye(len(sequence) - 4)[:, dropped:]
+    sequence, plain = _knots(x, df, knots, Boundary_knots, 3, 2 - dropped, seen)
+    plain = plain[:, dropped:]
     # Keep the combinations of B-splines that have no curvature at either boundary.
     curvature = _Spline(sequence, plain, 3, False).curve(sequence[[3, -4]], 2)
     return Frozen(_Spline(sequence, plain @ np.linalg.qr(curvature.T, "complete")[0][:, 2:], 3, True), x)
 
 
-def _knots(x: Value, df: Any, knots: Any, boundary: Any, degree: int, least_df: int, seen: Seen) -> Floats:
-    """The whole knot sequence. `least_df` is the number of columns without interior knots."""
+def _knots(
+    x: Value, df: Any, knots: Any, boundary: Any, degree: int, least_df: int, seen: Seen
+) -> tuple[Floats, Floats]:
+    """The knot sequence, and the columns in terms of its B-splines. `least_df` is the df without knots."""
     if boundary is None:
         known = finite(seen(x))
         low, high = known.min(), known.max()
@@ -68,7 +70,11 @@ def _knots(x: Value, df: Any, knots: Any, boundary: Any, degree: int, least_df: 
         inner = _inside(quantiles(known, np.linspace(0, 1, count + 2)[1:-1]), low, high)
     if not np.isfinite(inner).all() or len(inner) > MAX_DF:
         raise FormulaError(f"knots must be at most {MAX_DF:,} finite numbers.")
-    return np.sort(np.concatenate([np.repeat([low, high], degree + 1), inner]))
+    sequence = np.sort(
+        np.concatenate([np.repeat([low, high], degree + 1), inner[(inner > low) & (inner < high)]])
+    )
+    # A knot on or beyond the boundary adds a column that is zero within it.
+    return sequence, np.eye(len(sequence) - degree - 1, len(inner) + degree + 1, k=(inner <= low).sum())
 
 
 def _inside(knots: Floats, low: float, high: float) -> Floats:

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import FormulaError, LimitError
-from formulacv.formula.functions.operators import MAX_SEQUENCE, alike, steps, truth
-from formulacv.formula.functions.registry import Seen, define, scalar, whole
+from formulacv.formula.functions.operators import MAX_SEQUENCE, picked, steps, truth
+from formulacv.formula.functions.registry import Seen, alike, define, scalar, whole
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,
     Floats,
     Logical,
+    LongIntegers,
     Matrix,
     Value,
     categories,
@@ -26,8 +27,8 @@ from formulacv.formula.values import (
 def combine(*values: Value) -> Value:
     if any(isinstance(value, Factor) for value in values):
         return text([label for value in values for label in categories(value).labels()])
-    joined = np.concatenate([numbers(value) for value in values])
-    return Logical(joined) if all(isinstance(value, Logical) for value in values) else joined
+    joined = picked(lambda *parts: np.concatenate(parts), *values)
+    return Logical(numbers(joined)) if all(isinstance(value, Logical) for value in values) else joined
 
 
 @define("seq")
@@ -46,7 +47,7 @@ def sequence(from_: Any = 1, to: Any = None, by: Any = None, length_out: Any = N
 
 @define("length")
 def length(x: Value, *, seen: Seen) -> Floats:
-    # Looking freezes the count, so that a trend such as 1:length(x) cannot start again on new data.
+    # Calling `seen` freezes the count, so that a trend such as 1:length(x) cannot restart on new data.
     seen(x)
     return np.array([len(x)], float)
 
@@ -96,7 +97,7 @@ def bind(*values: Value, seen: Seen) -> Matrix:
 
 def subscript(x: Value, where: list[Value | None], n: int) -> Value:
     """`knots[2:3]`, `breaks[-1]`, or a matrix's columns as in `poly(x, 3)[, 2]`."""
-    if len(where) == 2 and where[0] is None and isinstance(x, np.ndarray):
+    if len(where) == 2 and where[0] is None and isinstance(x, np.ndarray | LongIntegers):
         x = Matrix(("",), (numbers(x),), side_by_side)
     by_column = isinstance(x, Matrix) and len(where) == 2 and where[0] is None
     if not by_column and (len(where) != 1 or len(x) == n):

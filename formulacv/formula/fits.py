@@ -1,0 +1,80 @@
+"""An earlier fit's values inside a formula, as in a RESET or Breusch-Pagan regression."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from formulacv.errors import FormulaCVError
+from formulacv.formula.syntax import Node
+
+# R's functions of a fit, and the parts that $ takes from one, as our methods and their arguments.
+_FUNCTIONS = {name: name for name in ["fitted", "residuals", "predict", "hatvalues"]}
+_FUNCTIONS |= {"fitted.values": "fitted", "resid": "residuals"}
+_PARTS: dict[Any, tuple[str, ...]] = dict.fromkeys(["fitted", "fitted.values"], ("fitted",))
+_PARTS |= dict.fromkeys(["resid", "residuals"], ("residuals", "working")) | {
+    "linear.predictors": ("predict",)
+}
+
+
+def _is_fit(item: Any) -> bool:
+    return hasattr(type(item), "fitted") and hasattr(type(item), "coef")
+
+
+def _path(scope: Mapping[str, Any], name: str) -> list[Any]:
+    """A variable, then each public attribute along a dotted name."""
+    first, *rest = name.split(".")
+    items = [scope.get(first)]
+    for part in rest:
+        items.append(None if part.startswith("_") else getattr(items[-1], part, None))
+    return items
+
+
+def attribute(scope: Mapping[str, Any], name: str) -> Any:
+    """A variable, or a public attribute of one, as in `special.expit`."""
+    return _path(scope, name)[-1]
+
+
+def from_fit(node: Node, scope: Mapping[str, Any], is_column: Callable[[str], bool]) -> tuple[bool, Any]:
+    """Whether a node draws on an earlier fit, and its values if they need none of the data's columns."""
+    if node.kind in ("member", "index"):
+        fit = _object(node.args[0], scope)
+        part = _PARTS.get(node.value if node.kind == "member" else node.args[-1].value)
+        if part and _is_fit(fit):
+            return True, _called(node, fit, part[0], part[1:], {})
+    if node.kind not in ("name", "call"):
+        return False, None
+    pairs, items = list(zip(node.labels, node.args)), _path(scope, node.value)
+    if node.function in _FUNCTIONS and node.args and _is_fit(fit := _object(node.args[0], scope)):
+        method, pairs = _FUNCTIONS[node.function], pairs[1:]
+    elif any(map(_is_fit, items)) or _is_fit(getattr(items[-1], "__self__", None)):
+        fit, method = items[-1], "__call__"
+    else:
+        return False, None
+    if node.kind == "name":
+        return True, None
+    named, others = {}, []
+    for label, arg in pairs:
+        value = arg.value if arg.kind == "literal" else _object(arg, scope)
+        if arg.kind != "literal" and (value is None or (arg.kind == "name" and is_column(arg.value))):
+            return True, None
+        if label:
+            named[label.replace(".", "_")] = value
+        else:
+            others.append(value)
+    return True, _called(node, fit, method, others, named)
+
+
+def _object(node: Node, scope: Mapping[str, Any]) -> Any:
+    """What a name, `models$first` or `models[["first"]]` stands for."""
+    if node.kind == "name":
+        return attribute(scope, node.value)
+    holder = _object(node.args[0], scope) if node.kind in ("member", "index") else None
+    if not isinstance(holder, Mapping):
+        return None
+    return holder.get(node.value if node.kind == "member" else node.args[-1].value)
+
+
+def _called(node: Node, fit: Any, method: str, args: Any, named: dict[str, Any]) -> Any:
+    try:
+        return getattr(fit, method)(*args, **named)
+    except (AttributeError, TypeError, FormulaCVError) as error:
+        raise node.error(f"in {node.text}: {error}") from None

@@ -1,0 +1,91 @@
+"""`ave` and `reorder`, which learn a summary of each group."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import FormulaError
+from formulacv.formula.functions.factors import interaction, recoded
+from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar
+from formulacv.formula.functions.summaries import means
+from formulacv.formula.times import dated
+from formulacv.formula.values import Factor, Floats, Value, categories, numbers, take
+
+# R's names for the summaries that pandas takes by group.
+SUMMARIES = {name: name for name in ["mean", "median", "sum", "min", "max", "var"]}
+SUMMARIES |= {"sd": "std", "length": "size"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What `FUN =` names: one of `SUMMARIES`, or the caller's function from a group's values to a number."""
+
+    function: str | Callable[[Floats], Value] = "mean"
+
+    def by_group(self, x: Floats, groups: Factor, na_rm: bool = False) -> Floats:
+        """A number for each level, NaN for one that has no rows."""
+        kept = (groups.codes >= 0) & ~(na_rm & np.isnan(x))
+        x, codes, count = x[kept], groups.codes[kept].astype(np.intp), len(groups.levels)
+        if self.function == "mean":
+            return means(x, codes, count)
+        grouped = pd.Series(x).groupby(codes)
+        if callable(own := self.function):
+            found = pd.Series({code: _one_number(own(part.to_numpy())) for code, part in grouped})
+        else:
+            found = grouped.size() if own == "length" else grouped.agg(SUMMARIES[own], skipna=False)
+        return found.reindex(range(count)).to_numpy(float)
+
+
+def _one_number(value: Value) -> float:
+    if len(value) != 1:
+        raise FormulaError("FUN must give one number for each group. Make the column first, with pandas.")
+    return numbers(value)[0]
+
+
+_MEAN = Summary()
+
+
+@define("ave")
+def ave(*values: Value, FUN: Summary = _MEAN, seen: Seen) -> Frozen:
+    """Each row gets its group's summary. A group that was not seen gets the average over the seen rows."""
+    if len({len(value) for value in values}) > 1:
+        raise FormulaError("ave() takes a column, then the columns that group it.")
+    x, *groups = map(seen, values)
+    cells = _cells(groups or [x], bool(groups))
+    found = FUN.by_group(numbers(x), cells)
+    usual = means(finite(np.where(cells.codes < 0, numbers(x), np.append(found, np.nan)[cells.codes])))
+    # R leaves a row with a missing group at its own value. In a fold that could be a held-out response.
+    own = bool((cells.codes < 0).any()) and not seen.relearning
+    table = dated(x, np.concatenate([found, usual, usual if seen.relearning else [np.nan]]))
+    inputs = (*values[1:], *values[: own or not groups])
+    return Frozen(partial(_looked_up, cells.levels, table, len(groups)), *inputs)
+
+
+def _cells(values: Any, grouped: bool) -> Factor:
+    return interaction(*values, sep="\0") if grouped else Factor(np.zeros(len(values[0]), np.intp), ("",))
+
+
+def _looked_up(levels: tuple[str, ...], table: Value, count: int, *inputs: Value) -> Value:
+    codes = _cells(inputs[:count] or inputs, count > 0).codes_in(levels, unknown=len(levels))
+    found = take(table, codes)
+    if len(inputs) == count:
+        return found
+    return dated(table, np.where(codes < 0, numbers(inputs[-1]), numbers(found)))
+
+
+@define("reorder")
+def reorder(
+    x: Value, X: Value, FUN: Summary = _MEAN, *, na_rm: Any = False, decreasing: Any = False, seen: Seen
+) -> Frozen:
+    """The levels in the order of their summaries of `X`. Ties keep their order, and NA comes last."""
+    if len(x) != len(X):
+        raise FormulaError("reorder() takes a factor, then the column that orders its levels.")
+    found = categories(seen(x))
+    scores = FUN.by_group(numbers(seen(X)), found, bool(scalar("na.rm", na_rm)))
+    order = np.argsort(-scores if scalar("decreasing", decreasing) else scores, kind="stable")
+    levels = tuple(found.levels[at] for at in order)
+    return Frozen(partial(recoded, levels, levels, found.ordered, False), x)
