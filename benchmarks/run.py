@@ -21,7 +21,7 @@ from costs import COSTS, HEADER
 from harness import MOST_RUNS, SECONDS, Row, markdown, measure, report
 from jobs import JOBS
 
-from formulacv.threads import cores
+from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
 R_VERSIONS = """

@@ -27,8 +27,8 @@ from formulacv import (
     lasso,
     lm,
     load_data,
+    parallel,
     ridge,
-    workers,
 )
 
 R = read_recorded("crossval")
@@ -303,7 +303,7 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    monkeypatch.setattr(workers, "_PATIENCE", -1)
+    monkeypatch.setattr(parallel, "_PATIENCE", 0)
     cv_lm("mpg ~ ns(weight, 2)", AUTO)
     assert ("Cross-validating" in stream.getvalue()) == terminal
 

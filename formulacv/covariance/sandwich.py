@@ -14,8 +14,8 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, listed, warn
 from formulacv.formula.parser import parse_expression
 from formulacv.formula.values import Floats
+from formulacv.parallel import serial_blas
 from formulacv.resampling.schemes import codes
-from formulacv.threads import serial_blas
 
 MAX_WAYS = 4
 

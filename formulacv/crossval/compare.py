@@ -14,8 +14,8 @@ from formulacv.crossval.tabulate import table_columns
 from formulacv.crossval.task import Entry
 from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats
+from formulacv.parallel import check_jobs
 from formulacv.resampling.stream import RRandom
-from formulacv.workers import check_jobs
 
 
 def compare(

@@ -32,13 +32,12 @@ from formulacv.models.linear import solved, weighted_rows
 from formulacv.models.lm_spread import SpreadFit, check_levels, fit_spread, response_moments
 from formulacv.models.partitions import meta_of
 from formulacv.models.spread import Absent, Spread, survey
+from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.stream import as_stream
 from formulacv.sample.sample import Sample
 from formulacv.solvers.lstsq import LM_TOLERANCE
 from formulacv.solvers.moments import Moments, merge
 from formulacv.solvers.triangles import all_but_one, block_triangles, merged
-from formulacv.threads import serial_blas
-from formulacv.workers import run_all
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,12 +16,12 @@ from formulacv.models.glmnet.api import fit_all_rows
 from formulacv.models.glmnet.criteria import Scored, scored_by_moments
 from formulacv.models.glmnet.inputs import response_fault
 from formulacv.models.glmnet.problem import Problem, started
+from formulacv.parallel import in_threads
 from formulacv.resampling.folds import Folds, Partition, Round, Rows
 from formulacv.sample.sample import chunks
 from formulacv.solvers.elnet.path import Path, Settings, mean_of, path_from_moments
 from formulacv.solvers.elnet.state import Floats
 from formulacv.solvers.moments import Moments, merge
-from formulacv.threads import in_threads
 
 # With more folds than this, merging all the others for each costs more than reading its rows again.
 _MOST_MERGED = 100

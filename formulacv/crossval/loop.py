@@ -13,9 +13,8 @@ from formulacv.crossval.task import Entry, Plain, Task, Trained
 from formulacv.errors import DataError, FormulaCVError
 from formulacv.formula.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Floats
+from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.folds import Folds
-from formulacv.threads import serial_blas
-from formulacv.workers import run_all
 
 
 @dataclass(frozen=True, eq=False)

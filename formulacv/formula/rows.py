@@ -20,7 +20,7 @@ from formulacv.formula.values import (
     stray_text,
     take,
 )
-from formulacv.threads import in_threads
+from formulacv.parallel import in_threads
 
 # From this many rows on, checking a column takes longer than handing it to a thread.
 _TALL = 100_000

@@ -29,13 +29,13 @@ from formulacv.inference.intervals import (
 from formulacv.inference.replicates import FAULTS, Coefficients, Statistic
 from formulacv.memory import check_fits
 from formulacv.models.fit import Fit
+from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.resampling.schemes import Lookup, codes
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.tables import as_rows
 from formulacv.solvers.distributions import critical_value
-from formulacv.workers import check_jobs, run_all
 
 # Ours, and boot.ci's shorter spellings.
 _METHODS = {name: name for name in ("percentile", "basic", "normal", "bca")}

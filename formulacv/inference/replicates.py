@@ -13,14 +13,13 @@ from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats
 from formulacv.models.fit import Fit
 from formulacv.models.glm import GlmFit
+from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.sample import chunks
 from formulacv.sample.tables import rows_at
 from formulacv.solvers.irls import score
 from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
 from formulacv.solvers.triangles import triangle
-from formulacv.threads import serial_blas
-from formulacv.workers import run_all
 
 # Why a resample lacks some values; each is a bit of its status.
 FAULTS = {

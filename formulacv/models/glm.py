@@ -16,12 +16,12 @@ from formulacv.models.fit import Fit
 from formulacv.models.linear import Linear, least_squares
 from formulacv.models.profile import profile_limits
 from formulacv.models.separation import LimitingLinear, limit, separation_message
+from formulacv.parallel import serial_blas
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
 from formulacv.sample.sample import Sample, gather
 from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.irls import Scoring, score
-from formulacv.threads import serial_blas
 
 GLM_TOLERANCE = 1e-11
 

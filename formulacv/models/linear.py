@@ -14,10 +14,10 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.stable import Basis, stable_basis
 from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
+from formulacv.parallel import in_threads, serial_blas
 from formulacv.sample.sample import Sample, chunks
 from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
 from formulacv.solvers.triangles import block_triangles
-from formulacv.threads import in_threads, serial_blas
 
 Result = TypeVar("Result")
 

@@ -18,12 +18,12 @@ from formulacv.models.linear import Linear, solved, triangle_of
 from formulacv.models.lm import LinearFit, lm
 from formulacv.models.partitions import lazily, meta_of
 from formulacv.models.spread import Absent, Spread, column, survey
+from formulacv.parallel import serial_blas
 from formulacv.sample.sample import Sample
 from formulacv.solvers import moments
 from formulacv.solvers.lstsq import LM_TOLERANCE
 from formulacv.solvers.moments import Moments
 from formulacv.solvers.triangles import merged
-from formulacv.threads import serial_blas
 
 
 def lm_spread(

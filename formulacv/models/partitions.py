@@ -9,7 +9,7 @@ from uuid import uuid4
 import pandas as pd
 
 from formulacv.errors import FormulaCVError
-from formulacv.threads import serial_blas
+from formulacv.parallel import serial_blas
 
 Result = TypeVar("Result")
 Change = Callable[[pd.DataFrame, Any], pd.DataFrame]

@@ -10,9 +10,9 @@ from formulacv.formula.values import Floats
 from formulacv.models.families import Family, Response
 from formulacv.models.linear import Linear
 from formulacv.models.separation import LimitingLinear
+from formulacv.parallel import serial_blas
 from formulacv.sample.sample import Sample
 from formulacv.solvers.irls import Scoring, score
-from formulacv.threads import serial_blas
 
 
 @serial_blas()

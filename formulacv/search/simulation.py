@@ -21,10 +21,10 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.parser import parse_expression
 from formulacv.formula.table import Table as Columns
 from formulacv.formula.values import EVERY_ROW, Floats
+from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.sample import Sample
-from formulacv.workers import check_jobs, run_all
 
 # The most simulated values to hold at once.
 _BATCH = 2**21

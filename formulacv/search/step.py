@@ -22,10 +22,10 @@ from formulacv.models.families import Family
 from formulacv.models.fit import Fit, check_fit
 from formulacv.models.glm import GlmFit
 from formulacv.models.lm import LinearFit
+from formulacv.parallel import serial_blas
 from formulacv.report.tables import Table, Tabular
 from formulacv.sample.sample import Sample
 from formulacv.search.moves import GlmMoves, LinearMoves, Score
-from formulacv.threads import serial_blas
 
 Term = tuple[Node, ...]
 

@@ -23,6 +23,7 @@ from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
 from formulacv.models.families import make_family
 from formulacv.models.linear import Linear, basis_tolerance, check_range, weighted_rows
+from formulacv.parallel import check_jobs, run_all, serial_blas
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.stream import RRandom, as_stream
@@ -31,8 +32,6 @@ from formulacv.search.scoring import criteria_columns
 from formulacv.solvers.lstsq import solve
 from formulacv.solvers.subsets import METHODS, best_subsets
 from formulacv.solvers.triangles import block_triangles, small_triangle
-from formulacv.threads import serial_blas
-from formulacv.workers import check_jobs, run_all
 
 
 def regsubsets(

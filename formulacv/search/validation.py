@@ -17,6 +17,7 @@ from formulacv.crossval.shortcuts import shortcuts
 from formulacv.crossval.tabulate import eligible, pick
 from formulacv.crossval.task import Entry, Task
 from formulacv.errors import ArgumentError, DataError, FitError, FormulaCVError, check_choice
+from formulacv.parallel import check_jobs, run_all
 from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
@@ -24,7 +25,6 @@ from formulacv.resampling.folds import Folds, Listed
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.tables import Positions, as_rows, check_fractions, deal, rows_at
 from formulacv.search.scoring import criteria_columns, standard_error
-from formulacv.workers import check_jobs, run_all
 
 _PARTS = ("training", "validation", "test")
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.threads import in_threads
+from formulacv.parallel import in_threads
 
 Floats = NDArray[np.float64]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.threads import in_threads, serial_blas
+from formulacv.parallel import in_threads, serial_blas
 
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp] | slice

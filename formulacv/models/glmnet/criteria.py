@@ -15,10 +15,10 @@ from formulacv.models.criteria import (
     sum_of_logs,
 )
 from formulacv.models.glmnet.problem import Problem
+from formulacv.parallel import in_threads
 from formulacv.solvers.elnet.df import HatTrace, trace_from_moments, trace_from_rows
 from formulacv.solvers.elnet.path import Path, Settings, weighted_mean
 from formulacv.solvers.moments import Moments
-from formulacv.threads import in_threads
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from formulacv.errors import DataError, FitError
+from formulacv.parallel import in_threads
 from formulacv.sample.sample import chunks
 from formulacv.solvers import moments
 from formulacv.solvers.elnet.path import SCREENED_FROM, Path, Rows, Settings, path_from_moments
 from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
-from formulacv.threads import in_threads
 
 # Tall data is read about this many numbers at a time.
 CHUNK = 2**20
