@@ -31,36 +31,40 @@ _LARGEST_LOG_MEAN = 250.0
 
 @kernel
 def trace_path(
-    x: Columns, y: Outcome, plan: Plan, fit: State, lambdas: Floats, solutions: Floats
-) -> tuple[int, bool]:
+    x: Columns, y: Outcome, plan: Plan, fit: State, lambdas: Floats, solutions: Floats, pause: int
+) -> bool:
     """Solve at each lambda in turn, filling in `lambdas` too if the sequence is automatic.
 
     A row of `solutions` gets the deviance explained, the intercept, then the coefficients in the order
-    of `fit.active`. Returns the number of points solved, and whether the sweeps allowed were enough.
+    of `fit.active`. Returns whether the path is finished. If not, `pause` sweeps have been made in all,
+    and another call goes on from there.
     """
     tally, family = fit.tally[0], y.family
-    if family != GAUSSIAN:
-        _reweigh(y, fit)
-    _measure_gradients(x, plan, fit, 0.0)
-    previous = 0.0
-    for k in range(len(lambdas)):
-        if plan.automatic and k == 1:
-            lambdas[0] = previous = _lambda_max(plan, fit)
-        lambda_ = lambdas[k]
-        if plan.automatic:
-            lambdas[k] = lambda_ = INFINITE_LAMBDA if k == 0 else previous * plan.step
-        _admit(plan, fit, 2 * lambda_ - previous)
+    resumed = tally.sweeps > 0
+    if not resumed:
+        if family != GAUSSIAN:
+            _reweigh(y, fit)
+        _measure_gradients(x, plan, fit, 0.0)
+    for k in range(tally.solved, len(lambdas)):
+        if not resumed:
+            if plan.automatic and k == 1:
+                lambdas[0] = _lambda_max(plan, fit)
+            previous = lambdas[k - 1] if k else 0.0
+            if plan.automatic:
+                lambdas[k] = previous * plan.step if k else INFINITE_LAMBDA
+            _admit(plan, fit, 2 * lambdas[k] - previous)
+            tally.on_active = family == GAUSSIAN and tally.unsettled
+        lambda_, resumed = lambdas[k], False
         following = lambda_ * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
         next_level = 0.0 if plan.automatic and k == 0 else 2 * following - lambda_
-        on_active = family == GAUSSIAN and tally.unsettled
         while True:
             # Sweep the candidates, then the active columns until they are quiet, and so on.
+            if tally.sweeps >= pause:
+                return False
             tally.sweeps += 1
-            if tally.sweeps > plan.maxit:
-                return k, False
-            quiet = _sweep(x, plan, fit, lambda_, on_active) < plan.threshold
-            if on_active or not quiet:
-                on_active, tally.unsettled = not quiet, True
+            quiet = _sweep(x, plan, fit, lambda_, tally.on_active) < plan.threshold
+            if tally.on_active or not quiet:
+                tally.on_active, tally.unsettled = not quiet, True
                 continue
             if family != GAUSSIAN:
                 _reweigh(y, fit)
@@ -69,7 +73,7 @@ def trace_path(
             _measure_gradients(x, plan, fit, next_level)
             if not _admit(plan, fit, lambda_):
                 break
-        previous = lambda_
+        tally.solved = k + 1
         explained = tally.explained if family == GAUSSIAN else 1 - _deviance(y, fit) / y.null_deviance
         solutions[k, 0], solutions[k, 1] = explained, tally.intercept
         for at in range(tally.n_active):
@@ -78,8 +82,8 @@ def trace_path(
             gain = explained - solutions[k - 4 if family == POISSON else k - 1, 0]
             enough = 1e-5 if family == BINOMIAL else explained * (1e-4 if family == POISSON else 1e-5)
             if explained > 0.999 or (plan.stop_when_flat and gain < enough):
-                return k + 1, True
-    return len(lambdas), True
+                break
+    return True
 
 
 @inner

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.parallel import stop_if_abandoned
 from formulacv.solvers.elnet import state
 from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
@@ -13,6 +14,8 @@ FAMILIES = {"gaussian": state.GAUSSIAN, "binomial": state.BINOMIAL, "poisson": s
 
 # From this many columns on, glmnet sweeps only those that pass its strong rule, in a gaussian fit too.
 SCREENED_FROM = 500
+# About a tenth of a second of work, if every sweep reads every column.
+_READS_PER_SLICE = 3 * 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,10 +200,15 @@ def _trace(
         step=float(settings.ratio(rows) ** (1 / max(settings.nlambda - 1, 1))),
         stop_when_flat=bool(settings.lower_limits.all() and settings.upper_limits.all()),
         threshold=settings.thresh * y.null_deviance,
-        maxit=settings.maxit,
     )
     solutions = np.zeros((len(lambdas), p + 2))
-    solved, converged = trace_path(x, y, plan, fit, lambdas, solutions)
+    # Compiled code does not see Ctrl-C, so it runs in short slices.
+    stride = 1 + _READS_PER_SLICE // (x.dense.size + 4 * x.values.size + 20 * len(fit.eta) + p)
+    for pause in range(stride, settings.maxit + stride, stride):
+        stop_if_abandoned()
+        if converged := trace_path(x, y, plan, fit, lambdas, solutions, min(pause, settings.maxit)):
+            break
+    solved = int(fit.tally["solved"][0])
     active = fit.active[: fit.tally["n_active"][0]]
     order = np.argsort(active)
     columns = active[order]
@@ -213,7 +221,7 @@ def _trace(
         slopes=slopes,
         dev_ratio=solutions[:solved, 0].copy(),
         null_deviance=float(units.null_deviance),
-        sweeps=int(fit.tally["sweeps"][0]),
+        sweeps=int(fit.tally["sweeps"][0]) + (not converged),
         converged=converged,
     )
 

@@ -62,7 +62,6 @@ class Plan(NamedTuple):
     step: float
     stop_when_flat: bool
     threshold: float
-    maxit: int
 
 
 TALLY = np.dtype(
@@ -74,6 +73,8 @@ TALLY = np.dtype(
         ("n_candidates", np.int64),
         ("n_active", np.int64),
         ("sweeps", np.int64),
+        ("solved", np.int64),
+        ("on_active", bool),
         ("unsettled", bool),
     ],
     align=True,
@@ -146,7 +147,7 @@ def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, interce
         is_active=is_active,
         candidates=candidates,
         active=active,
-        tally=np.array([(intercept, intercept, 1.0, 0.0, 0, 0, 0, False)], TALLY),
+        tally=np.array([(intercept, intercept, 1.0, 0.0, 0, 0, 0, 0, False, False)], TALLY),
     )
 
 
