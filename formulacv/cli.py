@@ -1,6 +1,7 @@
 """The `formulacv` command."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -130,8 +131,11 @@ def _run(args: argparse.Namespace) -> None:
     if args.plot:
         _save_plot(result, args.plot)
     text = f"{result}\n" if args.format == "text" else getattr(result, f"to_{args.format}")()
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A redirected document is UTF-8, as LaTeX and Markdown expect, whatever the console's encoding is.
+        saved = args.format != "text" and not sys.stdout.isatty()
+        sys.stdout.reconfigure(encoding="utf-8" if saved else None, errors="backslashreplace")
+    print(text, end="", flush=True)
 
 
 def _data(args: argparse.Namespace) -> Any:

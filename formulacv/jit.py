@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
 
 # Fast-math may reorder sums, so that they vectorise, but must keep NaN and infinity.
 _OPTIONS: dict[str, Any] = {
@@ -18,35 +18,28 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use and cache on disk (in the user's cache folder if the install is read-only)."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    # With no folder to write to, as in some containers, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    try:
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        # With no folder to write to, as in some containers, each process compiles for itself.
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+    source = Path(function.__code__.co_filename)
+    saved = Path(compiled.stats.cache_path).glob(f"{source.stem}.*.nbi")
+    if (
+        sys.stderr
+        and sys.stderr.isatty()
+        and all(one.stat().st_mtime < source.stat().st_mtime for one in saved)
+    ):
+        _explain_the_pause()
     return compiled
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A part of a kernel that Python never calls and that allocates nothing.
-
-    It needs no bridge from Python and no reference counts, so it compiles sooner and costs less to call.
-    """
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+    """A part of a kernel that Python never calls. It is inlined, so that passing it arrays costs nothing."""
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
     return numba.njit(**options)(function)
 
 
-class _Notice(event.Listener):
-    """Explains the one pause that compiling causes."""
-
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("formulacv.")
-        if ours and not self.given and sys.stderr is not None and sys.stderr.isatty():
-            self.given = True
-            print("formulacv: compiling, once for this install (a few seconds)", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())
+@cache
+def _explain_the_pause() -> None:
+    print("formulacv: compiling, once for this install (a few seconds)", file=sys.stderr)

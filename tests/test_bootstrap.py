@@ -244,3 +244,39 @@ def test_shows_itself():
 def test_bad_input(arguments, options, message):
     with pytest.raises(FormulaCVError, match=message):
         boot(*arguments, **options)
+
+
+@pytest.mark.parametrize("lag", [3, 6])
+def test_a_newey_west_fit_is_resampled_as_by_tsboot(lag, recorded):
+    fit, expected = lm("mpg ~ weight", AUTO).robust("HAC", lag=lag), recorded("tsboot")[str(lag)]
+    found = boot(fit, R=200, seed=5)
+    np.testing.assert_allclose(found.replicates.iloc[-1], expected["last"], rtol=1e-9)
+    np.testing.assert_allclose(found.se(), expected["se"], rtol=1e-9)
+    np.testing.assert_allclose(found.se(), fit.se(), rtol=0.15)
+    np.testing.assert_allclose(boot(fit, lambda one: one.coef(), R=200, seed=5).se(), expected["se"])
+    assert f"in blocks of {lag + 1}," in str(found)
+    with pytest.raises(FormulaCVError, match="not defined for blocks"):
+        found.confint(method="bca")
+    with pytest.raises(FormulaCVError, match="leave out strata"):
+        boot(fit, strata="origin")
+    with pytest.raises(FormulaCVError, match="too few"):
+        boot(fit.robust("HAC", lag=200))
+
+
+def test_intervals_count_infinite_replicates():
+    data = pd.DataFrame({"y": [0, 1] * 20 + [0] + [1] * 19, "x": [0] * 40 + [1] * 20})
+    with pytest.warns(FormulaCVWarning, match="count the infinite"):
+        found = boot(glm("y ~ x", data, family="binomial"), R=199)
+    # The slope is infinite wherever the one failure at x = 1 is not drawn.
+    assert (found.replicates["x"].isna() == (drawn(60, 199) != 40).all(axis=1)).all()
+    low, high = found.confint().loc["x"]
+    assert 0 < low < found.original["x"] and high == np.inf
+    assert np.isfinite(found.confint(method="normal")).all(axis=None) and "Inf" in str(found)
+    assert len(found.plot()) == 2
+
+
+def test_a_limiting_fit_has_replicates_of_its_finite_coefficients():
+    fit = glm("I(mpg > 27) ~ year + I(cylinders == 8)", AUTO, family="binomial", separation="limit")
+    found = boot(fit, R=10).replicates
+    np.testing.assert_allclose(found, boot(fit, lambda one: one.coef(), R=10).replicates, rtol=1e-6)
+    assert found.count().tolist() == [10, 10, 0]

@@ -1,6 +1,9 @@
 """The solver against its definition, and each shortcut against the plain way."""
 
+import threading
+from concurrent.futures import CancelledError
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from formulacv.parallel import in_threads
 from formulacv.solvers import moments
 from formulacv.solvers.elnet import path as elnet
 from formulacv.solvers.elnet.df import trace_from_moments, trace_from_rows
@@ -166,3 +170,37 @@ def test_squared_errors_from_moments_are_those_of_the_rows():
     columns, intercept = np.array([1, 4]), np.arange(3.0)
     plain = weights @ (y[:, None] - intercept - x[:, columns] @ slopes.T) ** 2
     assert_allclose(moments.of_rows(x, y, weights).squared_errors(columns, intercept, slopes), plain)
+
+
+@given(problems())
+def test_pausing_after_every_sweep_changes_nothing(problem):
+    x, y, weights, offset, settings = problem
+    whole = Rows(x).path(y, weights, offset, settings, len(y))
+    with mock.patch("formulacv.solvers.elnet.path._READS_PER_SLICE", 0):
+        assert_same_path(Rows(x).path(y, weights, offset, settings, len(y)), whole, x.shape[1])
+
+
+def test_a_path_in_a_thread_stops_once_the_caller_is_interrupted():
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    limit = np.full(3, np.inf)
+    running, stopped = threading.Event(), []
+
+    def work(item):
+        if item == 0:
+            running.wait(10)
+            raise KeyboardInterrupt
+        running.set()
+        with pytest.raises(CancelledError):
+            for _ in range(100_000):
+                Rows(x).path(
+                    1.0 * (x[:, 0] > 0),
+                    np.ones(50),
+                    None,
+                    Settings("binomial", 1, np.ones(3), -limit, limit),
+                    50,
+                )
+        stopped.append(item)
+
+    with mock.patch("formulacv.parallel.cores", lambda: 2), pytest.raises(KeyboardInterrupt):
+        list(in_threads(work, [0, 1]))
+    assert stopped == [1]

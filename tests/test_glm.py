@@ -223,3 +223,12 @@ def test_complete_separation_predicts_every_row(formula):
     assert fit.glance()["aic"] == 2 * len(fit.coef()) and not np.isfinite(fit.coef()).any()
     assert fit.predict(AUTO[:3], se_fit=True)["se_fit"].isna().all()
     assert fit.update(". ~ . + acceleration").separated
+
+
+def test_separation_is_found_where_scoring_breaks_down():
+    rng = np.random.default_rng(1)
+    for _ in range(150):
+        data = pd.DataFrame({"x": rng.normal(size=12), "z": rng.normal(size=12), "g": list("abcd") * 3})
+        data["y"] = data["x"] > 0
+        fit = glm("y ~ x + z + g", data, family="binomial(probit)", separation="limit")
+        assert (fit.fitted() == data["y"]).all()

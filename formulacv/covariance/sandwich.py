@@ -25,6 +25,7 @@ class Covariance:
     matrix: Floats
     label: str
     clusters: tuple[Any, ...] = ()
+    lag: int | None = None
 
 
 @serial_blas()
@@ -90,7 +91,9 @@ def _newey_west(fit: Any, lag: int | None, adjust: bool) -> Covariance:
     if check_count("lag", lag, 0) >= fit.nobs:
         raise ArgumentError(f"lag must be less than the {fit.nobs} rows; got {lag}.")
     meat = S_hac_simple(all_scores(fit)[0], int(lag))
-    return Covariance(meat * (fit.nobs / fit.df_residual if adjust else 1), f"Newey-West, lag {int(lag)}")
+    return Covariance(
+        meat * (fit.nobs / fit.df_residual if adjust else 1), f"Newey-West, lag {int(lag)}", lag=int(lag)
+    )
 
 
 def _clustered(fit: Any, cluster: Any, type: str) -> Covariance:

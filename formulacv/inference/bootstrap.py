@@ -26,7 +26,7 @@ from formulacv.inference.intervals import (
     regression_influence,
     tail_shares,
 )
-from formulacv.inference.replicates import FAULTS, Coefficients, Statistic
+from formulacv.inference.replicates import FAULTS, Coefficients, Statistic, coefficients
 from formulacv.memory import check_fits
 from formulacv.models.fit import Fit
 from formulacv.parallel import check_jobs, run_all
@@ -60,7 +60,8 @@ def boot(
     - `statistic` takes the resampled data (for a fit, the refitted model), or else the data and row numbers
       from 0. It returns a number, or a vector, Series or dict of them.
     - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
-      A fit from `robust(cluster=)` is resampled by its clusters.
+      A fit from `robust(cluster=)` is resampled by its clusters, and one from `robust("HAC", lag=)` in
+      blocks of `lag + 1` consecutive rows, as by R's `tsboot`.
 
     What a resample cannot estimate, as when it loses a factor level, is NaN there, and is counted.
 
@@ -81,28 +82,36 @@ def boot(
             "boot needs a fit from lm or glm, or data and a function of it, as in "
             f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
         )
-    if cluster is None and isinstance(data, Fit) and data.covariance and data.covariance.clusters:
-        if len(data.covariance.clusters) > 1:
+    block = 1
+    if cluster is None and isinstance(data, Fit) and (covariance := data.covariance):
+        if len(covariance.clusters) > 1:
             raise ArgumentError(
                 "the fit is clustered in several ways; name the one to resample with cluster=."
             )
-        (cluster,) = data.covariance.clusters
+        # Two rows then share a block about as often as Newey and West's weight for their distance.
+        cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
     data, sample = (data, data.sample) if isinstance(data, Fit) else as_rows(data)
-    resamples = _resamples(count, len(sample), sample.vector, strata, cluster, stream)
-    estimator = Coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
+    resamples = _resamples(count, len(sample), sample.vector, strata, cluster, block, stream)
+    estimator = coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
     check_fits(3 * count * len(estimator.original), f"a table of {count:,} replicates", "Lower R.")
     found: list[tuple[Floats, Integers]] = []
     for batch in resamples.batches(stream):
-        blocks = [batch[at : at + estimator.block] for at in range(0, len(batch), estimator.block)]
-        found += run_all(estimator, blocks, n_jobs, doing="Resampling")
+        jobs = [batch[at : at + estimator.per_job] for at in range(0, len(batch), estimator.per_job)]
+        found += run_all(estimator, jobs, n_jobs, doing="Resampling")
     values, status = map(np.concatenate, zip(*found))
-    result = Bootstrap(pd.DataFrame(values, columns=estimator.original.index), status, estimator)
+    result = Bootstrap(values, status, estimator)
     if result.incomplete:
         warn(" ".join(result._faults()))
     return result
 
 
-def _resamples(count: int, n: int, lookup: Lookup, strata: Any, cluster: Any, stream: RRandom) -> Resamples:
+def _resamples(
+    count: int, n: int, lookup: Lookup, strata: Any, cluster: Any, block: int, stream: RRandom
+) -> Resamples:
+    if block > 1 and strata is not None:
+        raise ArgumentError("a Newey-West fit is resampled in blocks of rows, so leave out strata=.")
+    if block > max(n / 2, 1):
+        raise DataError(f"{n:,} rows are too few to resample in blocks of {block:,}; lower the fit's lag.")
     unit = None if cluster is None else codes("cluster", lookup("cluster", cluster), sort=False)
     stratum = np.zeros(n, int) if strata is None else codes("strata", lookup("strata", strata))
     if unit is not None:
@@ -112,16 +121,23 @@ def _resamples(count: int, n: int, lookup: Lookup, strata: Any, cluster: Any, st
     if np.bincount(stratum, minlength=1).max() < 2:
         units = ("rows" if unit is None else "clusters") + " in some stratum" * (strata is not None)
         raise DataError(f"there is nothing to resample: the bootstrap needs at least 2 {units}.")
-    return Resamples(count, stratum, unit, stream.copy())
+    return Resamples(count, stratum, unit, stream.copy(), block)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Tabular):
-    """What `boot` returns. `replicates` has a row for each resample, as R's ``t``."""
+    """What `boot` returns."""
 
-    replicates: pd.DataFrame
+    # The replicates, with those that separation makes infinite.
+    values: Floats
     status: Integers
     estimator: Coefficients | Statistic
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """A row for each resample, NaN where it has no finite value. R: ``b$t``."""
+        finite = np.where(np.isinf(self.values), np.nan, self.values)
+        return pd.DataFrame(finite, columns=self.estimator.original.index)
 
     @property
     def original(self) -> pd.Series:
@@ -166,6 +182,8 @@ class Bootstrap(Tabular):
         R: ``boot.ci(b, conf = level, type = "bca", index = j)``
         """
         method = _METHODS[check_choice("method", method, _METHODS)]
+        if method == "bca" and self.estimator.resamples.block > 1:
+            raise ArgumentError("a BCa interval is not defined for blocks of rows; use method='percentile'.")
         limits, extreme = self._limits(check_fraction("level", level), method)
         if extreme:
             warn(f"the limits for {listed(extreme)} are the outermost replicates, and too narrow; raise R.")
@@ -211,10 +229,8 @@ class Bootstrap(Tabular):
     def _limits(self, level: float, method: str) -> tuple[pd.DataFrame, list[Hashable]]:
         """The limits, and the labels of those that the replicates do not reach past."""
         limits, extreme = np.full((self.replicates.shape[1], 2), np.nan), []
-        for at, ((label, original), column) in enumerate(
-            zip(self.original.items(), self.replicates.to_numpy().T)
-        ):
-            values = np.sort(column[~np.isnan(column)])
+        for at, ((label, original), column) in enumerate(zip(self.original.items(), self.values.T)):
+            values = np.sort(column[np.isfinite(column) if method == "normal" else ~np.isnan(column)])
             if len(values) < 2:
                 continue
             if method == "normal":
@@ -236,13 +252,18 @@ class Bootstrap(Tabular):
     def _faults(self) -> list[str]:
         counts = {words: np.count_nonzero(self.status & bit) for bit, words in FAULTS.items()}
         notes = [f"{n:,} of {len(self.status):,} resamples {words}." for words, n in counts.items() if n]
-        return [*notes, "Each value is summarised over the resamples that can estimate it."] if notes else []
+        advice = "Each value is summarised over the resamples that can estimate it."
+        if np.isinf(self.values).any():
+            advice += " Percentile limits count the infinite estimates too, but the SE and bias cannot."
+        return [*notes, advice] if notes else []
 
     def _table(self) -> Table:
         resamples = self.estimator.resamples
         drawn = f"{resamples.n:,} rows"
         if resamples.cluster is not None:
             drawn = f"{resamples.units:,} clusters ({drawn})"
+        if resamples.block > 1:
+            drawn += f" in blocks of {resamples.block:,}"
         if strata := resamples.stratum.max():
             drawn += f" within {strata + 1:,} strata"
         notes = [f"{resamples.count:,} resamples of {drawn}, seed {resamples.stream.seed}."]

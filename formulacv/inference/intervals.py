@@ -32,6 +32,8 @@ def order_statistic(ordered: Floats, share: float) -> float:
     if not 1 < rank < count:
         return float(ordered[0] if rank <= 1 else ordered[-1] if rank >= count else np.nan)
     k = int(rank)
+    if np.isinf(ordered[k - 1 : k + 1]).any():
+        return float(ordered[round(rank) - 1])
     low, high = _NORMAL.inv_cdf(k / (count + 1)), _NORMAL.inv_cdf((k + 1) / (count + 1))
     return float(
         ordered[k - 1] + (_NORMAL.inv_cdf(share) - low) / (high - low) * (ordered[k] - ordered[k - 1])

@@ -13,13 +13,12 @@ from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats
 from formulacv.models.fit import Fit
 from formulacv.models.glm import GlmFit
+from formulacv.models.separation import at_limit, drifts, limit, row_space
 from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.sample import chunks
 from formulacv.sample.tables import rows_at
 from formulacv.solvers.irls import score
-from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
-from formulacv.solvers.triangles import triangle
 
 # Why a resample lacks some values; each is a bit of its status.
 FAULTS = {
@@ -37,75 +36,78 @@ _NARROW = 40
 _MOST_REFITS = 5000
 
 
+def coefficients(fit: Fit, resamples: Resamples) -> "Coefficients":
+    return (GlmCoefficients if isinstance(fit, GlmFit) else Coefficients)(fit, resamples)
+
+
 class Coefficients:
-    """A resample is the fit's own rows and columns, with each row's weight times how often it was drawn.
+    """Least squares on a resample: the fit's own rows, each with its weight times how often it was drawn.
 
     In the fit's orthonormal columns a resample's cross-products are near the identity, so safe to solve.
+    A *step* is the change from the fit in the coefficients of those columns.
     """
 
+    # Whether one Newton step from the fit reaches a resample's estimates.
+    exact = True
+
     @serial_blas()
-    def __init__(self, fit: Fit, resamples: Resamples) -> None:
+    def __init__(self, fit: Any, resamples: Resamples) -> None:
+        self.fit, self.resamples, self.original = fit, resamples, fit.coef()
         if not fit.df_residual:
             raise FitError(
                 f"{fit.formula[:200]} has as many coefficients as rows, so no other resample can estimate "
                 "them. Use fewer terms."
             )
-        self.fit, self.resamples, self.original = fit, resamples, fit.coef()
-        self.q = fit.linear.orthonormal(fit.sample)
-        self.to_coefficients = fit.linear.as_written(fit.linear.whitener)
+        # A limiting fit has columns of zeros for what is infinite, and rows that say nothing about the rest.
+        self.q, columns = fit.linear.orthonormal(fit.sample), fit.linear.whitener.any(axis=0)
+        self.q, self.rank = self.q if columns.all() else self.q[:, columns], int(columns.sum())
+        self.to_coefficients = fit.linear.as_written(fit.linear.whitener)[:, columns]
+        if fit.rank and not np.isfinite(self.original).any():
+            raise FitError(f"{fit.formula[:200]} has no finite coefficient to resample.")
         weights, self.residuals = fit.working
-        self.weights = np.ones(len(self.q)) if weights is None else weights
+        self.weights = np.isfinite(fit.eta) * (1.0 if weights is None else weights)
+        self.per_job = int(np.clip(2**22 // (len(self.q) + self.rank**2), 4, 250)) if self.exact else 25
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Coefficients, (self.fit, self.resamples)
-
-    @property
-    def block(self) -> int:
-        """How many resamples make one job."""
-        if isinstance(self.fit, GlmFit):
-            return 25
-        return int(np.clip(2**22 // (len(self.q) + self.fit.rank**2), 4, 250))
+        return type(self), (self.fit, self.resamples)
 
     def __call__(self, drawn: Integers) -> tuple[Floats, Integers]:
-        counts, fit = self.resamples.frequencies(drawn), self.fit
+        counts = self.resamples.frequencies(drawn)
         counts = counts if self.resamples.cluster is None else counts[:, self.resamples.cluster]
         weights = counts * self.weights
         squares = self._cross_products(weights)
         sound = _is_sound(squares)
-        effects, status = np.zeros((len(drawn), fit.rank)), np.zeros(len(drawn), int)
-        # One Newton step from the fit solves least squares, and is a close start for a glm.
+        steps, status = np.zeros((len(drawn), self.rank)), np.zeros(len(drawn), int)
         gradients = (weights[sound] * self.residuals) @ self.q
-        effects[sound] = np.linalg.solve(squares[sound], gradients[:, :, None])[:, :, 0]
-        effects += fit.linear.solution.effects
-        values = effects @ self.to_coefficients.T
-        for at in range(len(drawn)) if isinstance(fit, GlmFit) else np.flatnonzero(~sound).tolist():
-            values[at], status[at] = self._refitted(counts[at], effects[at] if sound[at] else None)
+        steps[sound] = np.linalg.solve(squares[sound], gradients[:, :, None])[:, :, 0]
+        values = self._after(steps)
+        for at in np.flatnonzero(~(sound & self.exact)).tolist():
+            values[at], status[at] = self._refitted(counts[at], steps[at] if sound[at] else None)
         return values, status
 
     def left_out(self) -> Floats:
-        """The coefficients without each unit in turn. One Newton step gives a linear model's exactly."""
-        fit, resamples, identity = self.fit, self.resamples, np.eye(self.fit.rank)
-        pulls = self.q * (self.weights * self.residuals)[:, None]
+        """The coefficients without each unit in turn."""
+        resamples, identity = self.resamples, np.eye(self.rank)
+        pulls = -self.q * (self.weights * self.residuals)[:, None]
         if resamples.cluster is None:
-            room = 1 - fit.leverage
+            room = 1 - self.fit.leverage
             steps = pulls / np.where(room > 1e-5, room, np.nan)[:, None]
         else:
-            steps = np.full((resamples.units, fit.rank), np.nan)
+            steps = np.full((resamples.units, self.rank), np.nan)
             for step, rows in zip(steps, resamples.members):
                 rest = identity - (self.q[rows].T * self.weights[rows]) @ self.q[rows]
                 if _is_sound(rest):
                     step[:] = np.linalg.solve(rest, pulls[rows].sum(axis=0))
-        effects = fit.linear.solution.effects - steps
-        values, lost = effects @ self.to_coefficients.T, np.isnan(steps.sum(axis=1))
-        iterate = isinstance(fit, GlmFit) and resamples.units <= _MOST_REFITS
+        values, lost = self._after(steps), np.isnan(steps.sum(axis=1))
+        iterate = not self.exact and resamples.units <= _MOST_REFITS
         owner = np.arange(resamples.n) if resamples.cluster is None else resamples.cluster
         with serial_blas():
             for unit in np.flatnonzero(lost | iterate).tolist():
-                values[unit] = self._refitted(1.0 * (owner != unit), None if lost[unit] else effects[unit])[0]
+                values[unit] = self._refitted(1.0 * (owner != unit), None if lost[unit] else steps[unit])[0]
         return values
 
     def _cross_products(self, weights: Floats) -> Floats:
-        rank = self.fit.rank
+        rank = self.rank
         squares = np.zeros((len(weights), rank, rank))
         if rank > _NARROW or len(weights) < rank:
             for square, row in zip(squares, weights):
@@ -117,50 +119,52 @@ class Coefficients:
         squares[:, i, j] = squares[:, j, i] = pairs
         return squares
 
-    def _refitted(self, counts: Floats, start: Floats | None) -> tuple[Floats, int]:
-        """One resample's coefficients, NaN where it cannot identify them. A `start` implies full rank."""
-        fit, status = self.fit, 0
-        rows = np.flatnonzero(counts * self.weights)
-        while len(rows):
-            q, root = self.q[rows], np.sqrt(counts[rows] * self.weights[rows])
-            seen, unseen = np.eye(fit.rank), np.empty((fit.rank, 0))
-            if start is None:
-                _, sizes, directions = np.linalg.svd(triangle(q * root[:, None]))
-                rank = int((sizes > LM_TOLERANCE).sum())
-                seen, unseen = directions[:rank].T / sizes[:rank], directions[rank:].T
-                q, status = q @ seen, status or LOST * (rank < fit.rank)
-            if not isinstance(fit, GlmFit):
-                effects = fit.linear.solution.effects + seen @ (q.T @ (root**2 * self.residuals[rows]))
-                return self._identified(effects, unseen), status
-            offset = fit.offset if isinstance(fit.offset, float) else fit.offset[rows]
-            weights = counts[rows] * fit.response.weights[rows]
-            near = q.T @ (root**2 * (fit.eta[rows] - offset)) if start is None else start
-            found = score(q, fit.y[rows], weights, offset, fit.family, near)
-            if found.outcome == "converged":
-                return self._identified(seen @ found.coefficients, unseen), status
-            if found.direction is not None:
-                # The rows that are predicted perfectly say nothing more; the others fix what stays finite.
-                move = np.abs(q @ found.direction)
-                rows, status = rows[move < 1e-6 * move.max()], status | SEPARATED
-            elif start is None:
-                status |= FAILED
-                break
-            start = None
-        return np.full(len(self.original), np.nan), status or LOST
+    def _refitted(self, counts: Floats, step: Floats | None) -> tuple[Floats, int]:
+        """One resample's coefficients and status. `step` is its Newton step, if it has full rank."""
+        weights = counts * self.weights
+        estimable, inestimable = row_space(self.q, weights)
+        step = estimable @ (estimable.T @ ((weights * self.residuals) @ self.q))
+        lost = drifts(self.to_coefficients, inestimable)
+        return np.where(lost, np.nan, self._after(step)), LOST * bool(inestimable.size)
 
-    def _identified(self, effects: Floats, unseen: Floats) -> Floats:
-        """A coefficient that moves along a direction that the rows cannot see has no estimate."""
-        values = self.to_coefficients @ effects
-        if unseen.size:
-            drift = lengths((self.to_coefficients @ unseen).T)
-            values[drift > LM_TOLERANCE * lengths(self.to_coefficients.T)] = np.nan
-        return values
+    def _after(self, steps: Floats) -> Floats:
+        """The coefficients after a step, or after each of a stack."""
+        return self.original.to_numpy() + steps @ self.to_coefficients.T
+
+
+class GlmCoefficients(Coefficients):
+    """For a glm, the Newton step is only a close start for scoring."""
+
+    exact = False
+
+    def _refitted(self, counts: Floats, step: Floats | None) -> tuple[Floats, int]:
+        fit, rows = self.fit, np.flatnonzero(counts * self.weights)
+        problem = (
+            self.q[rows],
+            fit.y[rows],
+            counts[rows] * fit.response.weights[rows],
+            fit.eta[rows],
+            fit.family,
+        )
+        direction, status, lost = None, 0, np.zeros(len(self.original), bool)
+        if step is None:
+            linear, status = super()._refitted(counts, None)
+            lost = np.isnan(linear)
+        elif (found := score(*problem, step)).outcome == "converged":
+            return self._after(found.coefficients), 0
+        else:
+            direction = found.direction
+        reached = limit(*problem, direction)
+        if reached.scoring.outcome != "converged":
+            return np.full(len(lost), np.nan), status | FAILED
+        values = at_limit(self._after(reached.scoring.coefficients), self.to_coefficients, reached)
+        return np.where(lost, np.nan, values), status | SEPARATED * bool(reached.directions.size)
 
 
 class Statistic:
     """The caller's function of the resampled data, of the data and row numbers, or of the refitted model."""
 
-    block = 25
+    per_job = 25
 
     def __init__(self, subject: Any, function: Callable[..., Any], resamples: Resamples) -> None:
         self.subject, self.function, self.resamples = subject, Pickled(function), resamples

@@ -1,50 +1,56 @@
 """A fit as other tools want it: statsmodels, maketables and matplotlib."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError, listed
+from formulacv.formula.storage import to_value
 from formulacv.formula.values import Factor, numbers, take
 
-if TYPE_CHECKING:
-    from formulacv.models.fit import Fit
 
-
-def to_statsmodels(fit: "Fit") -> Any:
+def to_statsmodels(fit: Any) -> Any:
     """Given our estimates, since statsmodels' own solver is not accurate on ill-conditioned designs."""
     from statsmodels.genmod import generalized_linear_model as generalised
     from statsmodels.regression import linear_model as linear
 
+    if getattr(fit, "separated", False):
+        raise FitError(
+            "statsmodels cannot hold infinite estimates; drop the rows that are predicted perfectly."
+        )
     design, sample, kept = fit.linear.design, fit.sample, fit.linear.solution.kept
     response = getattr(fit, "response", None)
     weights = response.weights if response else sample.weights
     counted = np.ones(len(sample), bool) if weights is None else weights > 0
     x = pd.DataFrame(design.matrix(sample.frame, sample.rows), sample.index, design.names).iloc[counted, kept]
-    y = pd.Series(fit.y, sample.index, name=str(fit.terms.response))[counted]
+    y: Any = pd.Series(fit.y, sample.index, name=str(fit.terms.response))[counted]
     offset = design.offset(sample.frame, sample.rows)
-    offset = np.zeros(len(y)) if offset is None else offset[counted]
+    offset, shift = (None, 0.0) if offset is None else (offset[counted], offset[counted])
     weights = None if weights is None else weights[counted]
     root = fit.linear.as_written(fit.linear.whitener)[kept]
     estimates, unscaled, constant = fit.coef().to_numpy()[kept], root @ root.T, fit.terms.intercept
-    if np.abs(x @ estimates + offset - fit.eta[counted]).max() > 1e-6 * np.abs(fit.eta).max():
+    if np.abs(x @ estimates + shift - fit.eta[counted]).max() > 1e-6 * np.abs(fit.eta).max():
         raise FitError(
             "statsmodels would lose its digits when it multiplies out these raw powers. "
             "Use poly() without raw, or centre the variable."
         )
-    if hasattr(fit, "family"):
+    if response:
+        if fit.family.name == "binomial" and (y * (1 - y)).any():
+            # Only from counts does statsmodels get the binomial coefficients of the likelihood right.
+            trials = (response.weights if response.trials is None else response.trials)[counted]
+            y, weights = pd.DataFrame({y.name: y * trials, "failures": (1 - y) * trials}), weights / trials
         model = generalised.GLM(y, x, fit.family.statsmodels, offset, var_weights=weights, hasconst=constant)
         model.df_model, model.df_resid, model.scaletype = fit.rank - constant, fit.df_residual, fit.dispersion
         result = generalised.GLMResults(
             model, estimates, unscaled, fit.dispersion, use_t=fit.test_df < np.inf
         )
-        result.method, result.fit_history = "IRLS", {"iteration": fit.scoring.iterations}  # type: ignore[attr-defined]
+        result.method, result.fit_history = "IRLS", {"iteration": fit.scoring.iterations}
         wrapped = generalised.GLMResultsWrapper(result)
     else:
         kind, options = (linear.OLS, {}) if weights is None else (linear.WLS, {"weights": weights})
-        model = kind(y - offset, x, hasconst=constant, **options)
+        model = kind(y - shift, x, hasconst=constant, **options)
         model.rank, model.normalized_cov_params, model.pinv_wexog = (
             fit.rank,
             unscaled,
@@ -61,13 +67,13 @@ def to_statsmodels(fit: "Fit") -> Any:
     return wrapped
 
 
-def coefficient_table(fit: "Fit") -> pd.DataFrame:
+def coefficient_table(fit: Any) -> pd.DataFrame:
     table = fit.tidy().set_axis(["b", "se", "t", "p"], axis=1)[~fit.linear.solution.aliased]
     # maketables moves the constant to the end under this name.
     return table.rename(index={"(Intercept)": "Intercept"})
 
 
-def table_statistic(fit: "Fit", key: str) -> Any:
+def table_statistic(fit: Any, key: str) -> Any:
     if key == "se_type":
         return fit.covariance.label if fit.covariance else "iid"
     name = {
@@ -81,9 +87,8 @@ def table_statistic(fit: "Fit", key: str) -> Any:
     return int(value) if key in ("N", "df_resid") else value
 
 
-def plot_curves(fits: Mapping[Any, "Fit"], x: str | None, ax: Any) -> Any:
+def plot_curves(fits: Mapping[Any, Any], x: str | None, ax: Any) -> Any:
     """The fits' curves against one column, over the data of the first."""
-    from formulacv.formula.storage import to_value
     from formulacv.report.plots import fitted_curves
 
     first = next(iter(fits.values()))
@@ -93,7 +98,7 @@ def plot_curves(fits: Mapping[Any, "Fit"], x: str | None, ax: Any) -> Any:
     numeric = [name for name, value in columns.items() if isinstance(value, np.ndarray)]
     if x is None and len(numeric) == 1:
         x = numeric[0]
-    if x not in numeric:
+    if x is None or x not in numeric:
         raise ArgumentError(f"x must name a numeric column that the formula uses: one of {listed(numeric)}.")
     if len({fit.terms.response.key for fit in fits.values() if fit.terms.response}) > 1:
         raise ArgumentError("these fits have different responses, so they cannot share a plot; choose some.")

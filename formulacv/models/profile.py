@@ -9,7 +9,7 @@ from formulacv.errors import listed, warn
 from formulacv.formula.values import Floats
 from formulacv.models.families import Family, Response
 from formulacv.models.linear import Linear
-from formulacv.models.separation import LimitingLinear
+from formulacv.models.separation import LimitingLinear, limit
 from formulacv.parallel import serial_blas
 from formulacv.sample.sample import Sample
 from formulacv.solvers.irls import Scoring, score
@@ -38,11 +38,8 @@ def profile_limits(
         q, root = plain.orthonormal(sample), plain.as_written(plain.whitener)
         for at in np.flatnonzero(np.isinf(estimates)):
             moved, free, unit = _isolated(q, root[at])
-            refit, sign = (
-                partial(score, free, response.y, response.weights, family=family),
-                np.sign(estimates[at]),
-            )
-            end = _finite_end(refit, 0.0 if offset is None else offset, sign * moved, least + reach**2)
+            deviance, sign = partial(_least_deviance, free, response, family), np.sign(estimates[at])
+            end = _finite_end(deviance, 0.0 if offset is None else offset, sign * moved, least + reach**2)
             limits[at] = [sign * unit * end, estimates[at]][:: int(sign)]
     failed = np.isnan(limits).any(axis=1) & ~np.isnan(estimates)
     if lacking := [linear.design.names[at] for at in np.flatnonzero(failed)]:
@@ -80,13 +77,17 @@ def _distance(
     return np.nan
 
 
-def _finite_end(refit: Callable[..., Scoring], offset: Floats | float, moved: Floats, bound: float) -> float:
-    """The deviance falls without end along `moved`. This is where it passes `bound`, if it is ever above."""
+def _least_deviance(q: Floats, response: Response, family: Family, offset: Floats) -> float:
+    found = limit(q, response.y, response.weights, offset, family, None).scoring
+    return found.deviance if found.outcome == "converged" else np.nan
+
+
+def _finite_end(refit: Callable[..., float], offset: Floats | float, moved: Floats, bound: float) -> float:
+    """Where the deviance, which only falls along `moved`, passes `bound`; -inf if it is always below."""
     from scipy.optimize import brentq
 
     def excess(distance: float) -> float:
-        found = refit(offset + distance * moved)
-        return np.nan if found.outcome == "stuck" and found.deviance > bound else found.deviance - bound
+        return refit(offset + distance * moved) - bound
 
     near, sign = 0.0, np.sign(excess(0.0))
     for far in sign * 2.0 ** np.arange(14) / np.abs(moved).max():

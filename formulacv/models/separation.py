@@ -79,6 +79,14 @@ def drifts(to_coefficients: Floats, combinations: Floats) -> NDArray[np.bool_]:
     return lengths((to_coefficients @ combinations).T) > LM_TOLERANCE * lengths(to_coefficients.T)
 
 
+def at_limit(values: Floats, to_coefficients: Floats, reached: Limit) -> Floats:
+    """`values` where a coefficient has a finite estimate. The rest are infinite, or NaN if left open."""
+    directions = reached.directions / lengths(reached.directions)
+    with np.errstate(invalid="ignore"):
+        moves = to_coefficients @ directions / lengths(to_coefficients.T)[:, None]
+    return np.where(drifts(to_coefficients, reached.inestimable), _run_off(np.nan * values, moves), values)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LimitingLinear(Linear):
     """A predictor that is infinite on some rows. `solution` is that of `plain`, and gives only the rank."""
@@ -109,9 +117,7 @@ class LimitingLinear(Linear):
         written = super().as_written(working)
         if working.ndim > 1:
             return written
-        root = self.plain.as_written(self.plain.whitener)
-        moves = root @ (self.limit.directions / lengths(self.limit.directions))
-        return np.where(self.undefined, _run_off(written, moves / lengths(root.T)[:, None]), written)
+        return at_limit(written, self.plain.as_written(self.plain.whitener), self.limit)
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         directions = self.plain.whitener @ self.limit.directions

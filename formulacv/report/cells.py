@@ -6,9 +6,9 @@ from statistics import median_low
 
 import pandas as pd
 
-# Shares are read against 1, so their decimals are fixed.
+# Values between 0 and 1, such as R2, always get the same number of decimals.
 DECIMALS = {"r2": 4, "adj_r2": 4, "train_r2": 4, "test_r2": 4, "dev_ratio": 4, "win_rate": 3}
-# A measure of uncertainty, or an effective df, does not deserve six digits.
+# Standard errors and effective df are shown with fewer digits than estimates.
 ROUGH = {"cv_se", "cv_gap", "cv_gap_se", "test_se", "validation_se", "std_error", "bias", "df", "statistic"}
 HUGE, TINY = 1e9, 1e-4
 
@@ -58,7 +58,7 @@ def format_numbers(name: str, values: list) -> list[str]:
 
 
 def _decimals(sizes: list[float], digits: int) -> int:
-    """Enough for `digits` in the typical entry and a few in the smallest, unless fewer are exact."""
+    """Decimals that give the typical entry `digits` and the smallest a few, or fewer if that is exact."""
     if not sizes:
         return 0
     typical, least = (math.floor(math.log10(size)) for size in (median_low(sizes), min(sizes)))

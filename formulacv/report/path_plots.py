@@ -57,7 +57,7 @@ def coefficient_paths(
     lambdas, slopes = lambdas[shown], slopes[shown]
     order = np.argsort(-np.abs(slopes).max(axis=0), kind="stable")
     named = sorted(order[:MOST_NAMED], key=lambda column: -slopes[-1, column])
-    # Once the dashes come round again, thickness tells the lines apart in grey.
+    # When the dash patterns repeat, line width keeps the lines distinct in greyscale.
     widths = [1.3] * len(DASHES) + [2.4] * MOST_NAMED
     marker = "o" if len(lambdas) == 1 else None
     handles: list[Any] = [

@@ -73,7 +73,7 @@ def error_curve(
 
     candidates.label(ax, xlabel, ylabel)
     _scale_errors(ax, candidates, test, se, train, list(picks.values()))
-    # A dot plot has no corner that is sure to be empty.
+    # A legend inside a dot plot could hide a point.
     above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
     add_legend(
         ax, list(legend.values()), list(legend), labelspacing=0.8, **({} if candidates.numeric else above)
@@ -132,7 +132,7 @@ def fitted_curves(
         ax.plot(grid[order], np.asarray(curve, dtype=float)[order], linewidth=1.8, **line_style(number))[0]
         for number, curve in enumerate(curves.values())
     ]
-    # A curve that runs away leaves the picture, so that the data still fill it.
+    # The axis is limited to about the data's range, so an extreme curve is cut off.
     seen = y[np.isfinite(y)]
     if len(seen) and (slack := 0.25 * np.ptp(seen)):
         low, high = ax.dataLim.intervaly
@@ -147,7 +147,7 @@ def fitted_curves(
 
 
 class _Candidates:
-    """Where the candidates stand: along the bottom if they are numbers, and down the side if text."""
+    """Place the candidates: along the bottom if they are numbers, and down the side if text."""
 
     def __init__(self, x: Any, picks: Mapping[str, int]) -> None:
         values = list(x)
@@ -224,7 +224,7 @@ def _scale_errors(
     train: np.ndarray,
     picked: list[int],
 ) -> None:
-    """Keep the good candidates apart: take logs of a wide range, and let exploding errors off the edge."""
+    """Keep small errors distinct: use a log scale for a wide range, and cut off extreme errors."""
     known = test[np.isfinite(test)]
     if not len(known) or known.min() <= 0 or known.max() <= WIDE * known.min():
         return
@@ -265,7 +265,7 @@ def _scale_errors(
 
 
 def _plain_log_ticks(axis: Axis, ratio: float) -> None:
-    """Over a few powers of ten, write 20 and 50 rather than one lonely 10¹."""
+    """On a short log axis, label 20 and 50 as well as the powers of ten."""
     from matplotlib import ticker
 
     if ratio < 1000:

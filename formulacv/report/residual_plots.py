@@ -80,7 +80,7 @@ def smooth(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return x[:0], y[:0]
     rows = np.argsort(x, kind="stable")
     rows = rows[np.linspace(0, len(x) - 1, min(len(x), SMOOTHED)).round().astype(int)]
-    # lowess takes a small variance of x for none, so it is given the unit interval.
+    # lowess treats a tiny variance of x as zero, so x is rescaled to lie between 0 and 1.
     unit = (x[rows] - x.min()) / np.ptp(x)
     with np.errstate(invalid="ignore", divide="ignore"):
         return x[rows], lowess(

@@ -75,7 +75,7 @@ def decomposition(x: Sequence[Any], table: pd.DataFrame, *, xlabel: str, ax: Axe
             label: ax.plot(np.asarray(x)[order], table[name].to_numpy()[order], ms=4.5, **style)[0]
             for label, (name, style) in styles.items()
         }
-        # A variance that explodes leaves the picture, so that the trade-off still shows.
+        # An extreme variance is cut off, so that the trade-off stays visible.
         ax.set_ylim(0, min(ax.get_ylim()[1], 10 * table["test_mse"].median()) or None)
         if all(value % 1 == 0 for value in x):
             _whole_ticks(ax)

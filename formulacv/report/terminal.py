@@ -78,7 +78,7 @@ def _text_room(columns: list[Column], width: int) -> int:
 
 
 def _shorten(column: Column, room: int, key: list[str]) -> Column:
-    """Fit text into `room`, adding to `key` all that is cut."""
+    """Shorten text to `room` columns, and record the full text in `key`."""
     room -= bool(column.picked)
     long = [cell for cell in column.cells if text_width(cell) > room]
     if not long:

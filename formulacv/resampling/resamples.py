@@ -1,4 +1,4 @@
-"""The resamples that R's `boot` draws, a batch at a time."""
+"""The resamples that R's `boot` and `tsboot` draw, a batch at a time."""
 
 import shutil
 import tempfile
@@ -30,6 +30,8 @@ class Resamples:
     cluster: Integers | None
     # The stream as it stood before the first draw.
     stream: RRandom
+    # How many consecutive rows each draw brings. A block that passes the last row goes on from the first.
+    block: int = 1
 
     @property
     def units(self) -> int:
@@ -51,8 +53,9 @@ class Resamples:
         with tempfile.SpooledTemporaryFile(_IN_MEMORY) as store:
             pieces = []
             for among in (one.astype(kind) for one in members):
-                for start in range(0, len(among), height):
-                    width = min(height, len(among) - start)
+                draws = -(-len(among) // self.block)
+                for start in range(0, draws, height):
+                    width = min(height, draws - start)
                     pieces.append((store.tell(), width))
                     size = width * self.count
                     drawn = (
@@ -68,7 +71,11 @@ class Resamples:
                     parts.append(
                         np.frombuffer(store.read(count * width * kind.itemsize), kind).reshape(count, -1)
                     )
-                yield np.concatenate(parts, axis=1)[:, places]
+                drawn = np.concatenate(parts, axis=1)[:, places]
+                if self.block > 1:
+                    blocks = (drawn[:, :, None] + np.arange(self.block)) % self.units
+                    drawn = blocks.reshape(count, -1)[:, : self.units]
+                yield drawn
 
     def frequencies(self, drawn: Integers) -> NDArray[np.float64]:
         """How often each resample has each unit."""

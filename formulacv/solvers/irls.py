@@ -12,7 +12,7 @@ from formulacv.parallel import in_threads
 Floats = NDArray[np.float64]
 
 MAX_ITERATIONS = 200
-# Scoring can crawl or oscillate under a link that is not canonical; Newton's method then takes over.
+# Scoring can be slow under a link that is not canonical, so after this many steps Newton's method is used.
 _PATIENCE = 25
 
 
@@ -67,7 +67,7 @@ def score(
     at = partial(_point, q, y, weights, np.broadcast_to(offset, len(y)), family)
     with np.errstate(all="ignore"):
         if start is None:
-            # A first step that leaves the family's range retreats towards the constant fit.
+            # If the first step leaves the family's range, it is halved towards this constant fit.
             level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
             coefficients = q.T @ (weights * (level - offset))
         else:
@@ -104,6 +104,8 @@ def score(
             here = there
             if direction is not None and settled:
                 break
+        if direction is None:
+            direction = _runaway_by_programming(q, y, weights, family)
     outcome: Any = "stuck" if direction is None else "separated"
     return Scoring(coefficients, np.eye(q.shape[1]), here.deviance, iteration, outcome, direction)
 
@@ -162,3 +164,16 @@ def _runaway(q: Floats, y: Floats, weights: Floats, family: Likelihood, *directi
         if size > 1e-3 and np.where(free == 0, np.abs(move), -free * move).max() < 1e-7 * size:
             return direction
     return None
+
+
+def _runaway_by_programming(q: Floats, y: Floats, weights: Floats, family: Likelihood) -> Floats | None:
+    """In a small sample, scoring can break down before it shows separation. A linear programme decides."""
+    free = family.escape(y)
+    if free is None or not 0 < q.size <= 200_000:
+        return None
+    from scipy.optimize import linprog
+
+    scale = 1 / np.abs(q).max()
+    gains, fixed = (scale * q * free[:, None])[weights > 0], scale * q[(free == 0) & (weights > 0)]
+    found = linprog(-gains.sum(axis=0), -gains, np.zeros(len(gains)), fixed, np.zeros(len(fixed)), (-1, 1))
+    return _runaway(q, y, weights, family, scale * found.x) if found.success else None

@@ -45,7 +45,7 @@ def of_rows(x: Floats, y: Floats, weights: Floats | None = None) -> Moments:
     shares = np.ones(n) if weights is None else weights
     origin = np.append(x[shares.argmax()], y[shares.argmax()]) if n else np.zeros(p + 1)
     weight = float(shares.sum())
-    # A last column of ones makes the one product give the sums too.
+    # With a last column of ones, the same matrix product also gives the column sums.
     block = np.empty((n, p + 2), order="F" if x.strides[0] < x.strides[1] else "C")
     with np.errstate(invalid="ignore", over="ignore"):
         np.subtract(x, origin[:p], out=block[:, :p])

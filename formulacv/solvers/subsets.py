@@ -64,7 +64,7 @@ def _candidates(triangle: np.ndarray, forced: int) -> np.ndarray:
     vectors = np.array(triangle.T, float, order="C")
     lengths = np.hypot.reduce(vectors[:-1], axis=1)
     vectors[:-1] /= np.where(lengths > 0, lengths, 1)[:, None]
-    # Up to the first aliased column, the factor has already taken the forced ones out.
+    # The R factor has already projected out the forced columns that precede the first aliased one.
     done = int(np.cumprod(vectors.diagonal()[:forced] ** 2 >= _ALIASED).sum())
     vectors = vectors[done:, done:]
     _independent(vectors, forced - done)
@@ -105,7 +105,7 @@ def _full_model(vectors: np.ndarray) -> tuple[list[int], bool]:
 
 
 def _changes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's squared length, and the change in RSS along it."""
+    """Each row's squared length, and the change in RSS from adding or dropping it."""
     square = np.einsum("ij,ij->i", vectors, vectors)
     return square, (vectors @ vectors[-1] / np.sqrt(np.where(square > 0, square, 1))) ** 2
 

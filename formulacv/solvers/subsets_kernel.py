@@ -43,7 +43,7 @@ def _project(side: Side, old: int, new: int, pivot: int, free: np.ndarray, count
     vectors, square, change = side
     response, length = vectors.shape[1] - 1, vectors.shape[2]
     scale = 1 / square[old, pivot]
-    # Two passes run faster than one, since no vector waits for its own product.
+    # Computing all the products first is faster, because the updates then need not wait for them.
     for place in range(count + 1):
         j = free[place - 1] if place else response
         along = 0.0
@@ -124,7 +124,7 @@ def search(
             if level + 2 > largest or left < 2 or floor[level] >= best[level + 2]:
                 level -= 1
                 continue
-            spare = 2 * level + (source[level] == 2 * level)  # Two a level: in place would not vectorise.
+            spare = 2 * level + (source[level] == 2 * level)  # Two slots a level: in place is slower.
             _project(dropping, source[level], spare, dropped, free, left)
             source[level] = spare
 
@@ -138,7 +138,7 @@ def search(
                 at -= 1
             free[at] = j
 
-        # Size level + 1 was settled on the way in. Can any larger size still be bettered?
+        # Subsets of size level + 1 were tried on entering this node. See if a larger size can improve.
         hopeful, dearest, total = False, 0.0, 0.0
         for place in range(left - 1):
             size = level + left - place

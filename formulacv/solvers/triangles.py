@@ -36,7 +36,7 @@ def small_triangle(matrices: Floats) -> Floats:
 
 
 def merged(*triangles: Floats) -> Floats:
-    """The triangle of all the rows that these stand for."""
+    """Merge triangles into the triangle of all their rows."""
     filled = [one for one in triangles if len(one)] or triangles[:1]
     return filled[0] if len(filled) == 1 else triangle(np.concatenate(filled))
 

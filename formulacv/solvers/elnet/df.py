@@ -42,7 +42,7 @@ class HatTrace:
             return float(settings.intercept + len(free))
         if self.gram is None and min(self.z.shape[0], len(free)) > LARGEST_SPECTRUM:
             return np.nan
-        # An automatic path starts with every penalised coefficient at 0, whatever the first lambda's label.
+        # An automatic path starts with every penalised coefficient at 0, whatever lambda is shown there.
         first = point == 0 and settings.lambda_ is None
         ridge = np.inf if first else path.lambda_[point] * (1 - settings.alpha) / y_scale
         key = (free if settings.family == "gaussian" else np.array(point)).tobytes()

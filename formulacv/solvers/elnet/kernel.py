@@ -58,7 +58,7 @@ def trace_path(
         following = lambda_ * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
         next_level = 0.0 if plan.automatic and k == 0 else 2 * following - lambda_
         while True:
-            # Sweep the candidates, then the active columns until they are quiet, and so on.
+            # Sweep the candidates, then the active columns until they stop changing, and so on.
             if tally.sweeps >= pause:
                 return False
             tally.sweeps += 1
@@ -93,10 +93,10 @@ def _sweep(x: Columns, plan: Plan, fit: State, lambda_: float, on_active: bool) 
     lasso, ridge = lambda_ * plan.alpha, lambda_ * (1 - plan.alpha)
     largest = 0.0
     queue, count = (fit.active, tally.n_active) if on_active else (fit.candidates, tally.n_candidates)
-    # Dense columns go two to a pass over the rows, and their moves reach eta during the next pair's pass.
+    # One pass over the rows handles two dense columns, and applies the previous two's changes to eta.
     first = second = 0
     first_move = second_move = second_slope = second_curvature = overlap = 0.0
-    # A sparse column's centre moves every row alike, so that part waits in `shift` until the end.
+    # Centring a sparse column changes all rows equally, so `shift` sums that and applies it at the end.
     shift = 0.0
     residual = _total_residual(fit) if x.storage == SPARSE else 0.0
     for at in range(count):

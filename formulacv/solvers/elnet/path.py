@@ -94,7 +94,7 @@ class Rows:
     def __init__(self, x: Any) -> None:
         self.sparse = not isinstance(x, np.ndarray)
         if self.sparse:
-            # Implicit centring cancels digits only in a column that has no zeros, so shift those outright.
+            # Centring later would lose digits in a column with no zeros, so such columns are shifted now.
             self.x = x = x.tocsc(copy=True)
             filled = np.diff(x.indptr)
             self.origin = np.zeros(x.shape[1])
@@ -168,7 +168,7 @@ def mean_of(family: str, eta: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Units:
-    """What leads from the standardised problem back to the data's scale."""
+    """The centres and scales that convert a standardised fit back to the data's units."""
 
     mean: Floats
     variance: Floats

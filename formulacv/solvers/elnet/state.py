@@ -19,7 +19,7 @@ class Columns(NamedTuple):
     """The standardised columns, (x - centre) * inverse_scale, which are never written out.
 
     DENSE: `dense` has a row for each column. SPARSE: `starts`, `rows` and `values` are compressed columns;
-    being unsigned spares each look-up a test for counting from the end.
+    unsigned indices let Numba skip its check for negative ones.
     GRAM: `dense` holds the cross-products of the standardised columns, and there are no rows at all.
 
     Wide dense data has a `sketch`: each column less `sketch_centre`, over `sketch_length`, in single
