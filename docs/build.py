@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import formulacv
-from formulacv.crossval.comparison import Comparison
-from formulacv.crossval.cv_glmnet import CVGlmnet
 from formulacv.models.glm import GlmFit
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.lm import LinearFit
+from formulacv.selection.candidates.path import CVGlmnet
+from formulacv.selection.comparison.result import Comparison
 
 HERE = Path(__file__).parent
 FIT = "summary coef se vcov confint tidy glance augment fitted residuals hatvalues predict robust update "

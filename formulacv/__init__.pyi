@@ -1,6 +1,3 @@
-from .crossval.candidates import elastic_net, estimator, lasso, ridge
-from .crossval.compare import compare, cv_glm, cv_lm
-from .crossval.cv_glmnet import cv_glmnet
 from .errors import FormulaCVError, FormulaCVWarning
 from .files.datasets import load_data
 from .files.read import read_data
@@ -13,12 +10,15 @@ from .models.glmnet.api import glmnet
 from .models.lm import lm
 from .resampling.schemes import holdout, kfold, rolling
 from .resampling.stream import RRandom
-from .search.holdback import Holdback
-from .search.nested import best_of, stepwise
-from .search.simulation import bias_variance
-from .search.step import step
-from .search.subsets import regsubsets
-from .search.validation import split, validate
+from .selection.candidates.best_of import best_of
+from .selection.candidates.estimator import estimator
+from .selection.candidates.penalised import cv_glmnet, elastic_net, lasso, ridge
+from .selection.comparison.compare import compare, cv_glm, cv_lm
+from .selection.search.step import step, stepwise
+from .selection.search.subsets import regsubsets
+from .selection.validation.holdback import Holdback
+from .selection.validation.simulation import bias_variance
+from .selection.validation.validate import split, validate
 
 __version__: str
 __all__ = [

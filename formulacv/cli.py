@@ -81,7 +81,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--group", metavar="COLUMN", help="keep each group's rows in one fold")
     add("--repeats", type=int, metavar="N", help="draw this many sets of folds")
     add("--seed", type=int, default=1, metavar="N", help="as in R's set.seed (default: 1)")
-    add("--measure", choices=["mse", "mae", "deviance", "class", "auc"], help="the error to report")
+    add(
+        "--measure",
+        action="append",
+        metavar="NAME",
+        help="mse, rmse, mae, deviance, log_score, pinball, class or auc. Of several, the first decides",
+    )
 
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=["text", "csv", "markdown", "latex", "html"], default="text")
@@ -115,15 +120,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace) -> None:
     options = {"folds": _folds(args), "seed": args.seed, "family": args.family}
-    options |= {"weights": args.weights, "subset": args.subset} | (
-        {"type_measure": args.measure} if args.measure else {}
-    )
+    options |= {"weights": args.weights, "subset": args.subset}
+    if measures := [name.strip() for names in args.measure or () for name in names.split(",")]:
+        options["type_measure"] = measures if len(measures) > 1 else measures[0]
     grid = _grid(args.grid or [])
     data = _in_the_typed_case(_data(args), args, grid or {})
     result: Any
     if args.glmnet is None:
         result = formulacv.compare(args.formulas, data, grid=grid, **options)
-    elif len(args.formulas) == 1 and not grid:
+    elif len(args.formulas) == 1 and not grid and len(measures) < 2:
         result = formulacv.cv_glmnet(args.formulas[0], data, alpha=args.glmnet, **options)
     else:
         candidates = {formula: formulacv.elastic_net(formula, alpha=args.glmnet) for formula in args.formulas}
@@ -157,7 +162,7 @@ def _data(args: argparse.Namespace) -> Any:
 
 def _in_the_typed_case(data: Any, args: argparse.Namespace, grid: dict[str, Any]) -> Any:
     """Let `gdp` find a column GDP, where only one column could be meant."""
-    from formulacv.formula.parser import parse_expression
+    from formulacv.formula.language.parser import parse_expression
 
     typed: set[str] = set()
     for text in filter(None, [*args.formulas, args.weights, args.subset, args.group, args.folds]):

@@ -3,13 +3,16 @@
 import contextlib
 import difflib
 import functools
+import inspect
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from numbers import Real
-from types import FrameType
-from typing import Any
+from types import FrameType, FunctionType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Our code, and the decorators that come between our functions.
 _OURS = (os.path.dirname(__file__) + os.sep, contextlib.__file__, functools.__file__)
@@ -51,6 +54,14 @@ class LimitError(FormulaCVError):
     """The input is past a stated limit of size or nesting."""
 
 
+class UnknownOptionError(ArgumentError, TypeError):
+    """A call was given an option that it does not have."""
+
+
+class UnknownAttributeError(FormulaCVError, AttributeError):
+    """A result was asked for something that it does not have."""
+
+
 class FormulaCVWarning(UserWarning):
     """The result is right, but there is something to know about it."""
 
@@ -74,6 +85,58 @@ def suggest(name: object, known: Iterable[object]) -> str:
     by_lower = {str(item).lower(): str(item) for item in known}
     near = difflib.get_close_matches(str(name).lower()[:100], by_lower, n=1)
     return f" Did you mean {by_lower[near[0]]!r}?" if near else ""
+
+
+def checked(function: Function) -> Function:
+    """Makes a public function answer a misspelt option with the nearest one that it has."""
+    parameters = inspect.signature(function).parameters
+    if any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
+        return function
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        for name in options:
+            if name not in parameters:
+                known = [one for one in parameters if one != "self"]
+                hint = suggest(name, known) or (f" It takes {listed(known, 30)}." if known else "")
+                title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
+                raise UnknownOptionError(f"{title} has no option {name!r}.{hint}")
+        return function(*args, **options)
+
+    return call  # type: ignore[return-value]
+
+
+# What R and statsmodels call some of the things that our results give.
+_ELSEWHERE = {
+    "coef()": "coefficients params",
+    "se()": "bse",
+    "residuals()": "resid",
+    "fitted()": "fitted_values fittedvalues",
+    "glance()": "r_squared rsquared adj_r_squared rsquared_adj sigma aic bic llf",
+    "tidy()": "pvalues tvalues",
+}
+
+
+class Suggesting:
+    """A result that answers a misspelt attribute, or a method's misspelt option, with a suggestion."""
+
+    def __init_subclass__(cls) -> None:
+        for name, item in vars(cls).items():
+            has_options = isinstance(item, FunctionType) and (item.__defaults__ or item.__kwdefaults__)
+            if has_options and not name.startswith("_"):
+                setattr(cls, name, checked(item))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name):
+                return object.__getattribute__(self, name)
+            known = [one for one in dir(self) if not one.startswith("_")]
+            ours = [
+                call for call, theirs in _ELSEWHERE.items() if name in theirs.split() and call[:-2] in known
+            ]
+            hint = f" Use {ours[0]}." if ours else suggest(name, known)
+            raise UnknownAttributeError(f"{type(self).__name__} has no attribute {name!r}.{hint}")
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,11 @@ def read_recorded(name):
 def assert_close(ours, theirs, rtol=1e-9, atol=0):
     """Equal values, in any container; None, as R's NA is recorded, matches NaN."""
     np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol=rtol, atol=atol)
+
+
+def no_shortcuts():
+    """A context in which every model is refitted in every split."""
+    return mock.patch("formulacv.selection.engine.loop._shortcuts", lambda entries, _: [None] * len(entries))
 
 
 @pytest.fixture(scope="session")

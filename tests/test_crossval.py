@@ -201,11 +201,11 @@ def test_a_training_fold_with_one_class_predicts_that_class():
 def test_a_separated_candidate_does_not_stop_the_others():
     formulas = ["I(mpg > 27) ~ year", "I(mpg > 27) ~ year + I(cylinders == 8)"]
     cv = cv_glm(formulas, AUTO, family="binomial")
-    assert cv.table["aic"].isna().tolist() == [False, True]
-    assert "Separation on all rows" in str(cv)
-    for call in (lambda: cv.fit(formulas[1]), lambda: cv_glm(formulas[1], AUTO, family="binomial")):
-        with pytest.raises(FormulaCVError, match="separation"):
-            call()
+    limit = glm(formulas[1], AUTO, family="binomial", separation="limit")
+    assert_close(cv.table["aic"].iloc[1], limit.glance()["aic"])
+    assert cv.best("aic") == formulas[1] and "are their limits" in " ".join(str(cv).split())
+    assert_close(cv.fit(formulas[1]).coef(), limit.coef())
+    assert_close(cv_glm(formulas[1], AUTO, family="binomial").table["cv_mse"], cv.table["cv_mse"].iloc[1])
 
 
 def test_an_impossible_prediction_costs_infinity():
@@ -277,9 +277,7 @@ def test_alphas_are_tuned_too():
 def test_estimators_get_the_matrix_weights_and_offset():
     formula, model = "log(mpg) ~ ns(weight, 2) + factor(origin) + offset(year / 50)", LinearRegression()
     pipeline = make_pipeline(StandardScaler(), LinearRegression())
-    cv = compare(
-        [formula, estimator(formula, model), estimator(formula, pipeline), "mpg ~ 1"], AUTO, weights="year"
-    )
+    cv = compare([formula, estimator(formula, model), estimator(formula, pipeline)], AUTO, weights="year")
     assert_close(cv.table["cv_mse"].iloc[1:3], cv.table["cv_mse"].iloc[0])
     assert cv.table[["df", "adj_r2", "aic", "aicc", "bic"]].iloc[1].isna().all()
     assert not hasattr(model, "coef_")

@@ -117,7 +117,18 @@ def test_cv_lm_equals_the_comparison_in_memory(formula):
     assert_same_fit(ours.fit(), theirs.fit())
 
 
-@pytest.mark.parametrize("folds", [10, kfold(4, draw="cv.glm"), "fold", "g"])
+@pytest.mark.parametrize(
+    "folds",
+    [
+        10,
+        kfold(4, draw="cv.glm"),
+        "fold",
+        "g",
+        kfold(3, repeats=2, strata="k"),
+        kfold(4, group="firm^k"),
+        fcv.rolling("year", horizon=4),
+    ],
+)
 def test_folds_are_those_in_memory(folds):
     formulas, grid = ["y ~ poly(year, d) + g", "y ~ x + offset(z)"], {"d": [1, 2, 6]}
     data = DATA.dropna().head(500)
@@ -126,6 +137,30 @@ def test_folds_are_those_in_memory(folds):
     assert [ours.best(name) for name in ("1se", "bic")] == [theirs.best(name) for name in ("1se", "bic")]
     assert ours.plot().lines
     assert ours.to_latex() == theirs.to_latex()
+
+
+def test_other_losses_and_models_equal_those_in_memory():
+    candidates = [
+        "y ~ x + g",
+        "y ~ cut(z, 2)",
+        fcv.lasso("y ~ x + z + g", folds=3),
+        fcv.best_of(["y ~ x", "y ~ z"], by="bic"),
+    ]
+    data, options = DATA.dropna(), {"folds": "fold %% 2", "type_measure": ["mae", "rmse"], "weights": "w"}
+    ours, theirs = (fcv.compare(candidates, one, **options) for one in (spread(data), data))
+    assert_same_table(ours.table, theirs.table, 1e-6)
+    assert_close(ours.predict(spread(data)).compute(), theirs.predict(data))
+    assert_same_table(ours.test(data), theirs.test(data), 1e-6)
+    for search in (fcv.glmnet, partial(fcv.regsubsets, folds=3), partial(cv_glmnet, type_measure="mae")):
+        assert_same_table(*(search("y ~ x + z + g", one).table for one in (spread(data), data)), 1e-6)
+
+
+def test_notes_and_exact_fits_are_as_in_memory():
+    data = DATA.dropna().assign(exact=lambda d: 2 * d.x + 1, lone=lambda d: 1.0 * (d.z == d.z.max()))
+    for formulas in (["exact ~ x + z", "exact ~ x", "exact ~ x + k"], ["y ~ x + lone", "y ~ x"]):
+        ours, theirs = (cv_lm(formulas, one) for one in (spread(data), data))
+        assert ours.best("aic") == theirs.best("aic")
+    assert "rank-deficient" in str(ours) and str(ours) == str(theirs)
 
 
 def test_a_level_that_one_fold_has_gets_the_average_as_in_memory():
@@ -174,7 +209,7 @@ def test_parquet_files_give_only_the_columns_that_are_named(tmp_path):
     ours, theirs = ([lm(f"z ~ {right}", one) for right in ("k", "k + year + fold")] for one in (data, DATA))
     assert_same_table(anova(*ours), anova(*theirs))
     assert_close(ours[0].robust(cluster="firm").se(), theirs[0].robust(cluster="firm").se())
-    (piece,) = dask.compute(ours[0].sample.spread.partitions.pieces[0])
+    (piece,) = dask.compute(ours[0].sample.partitions.pieces[0])
     assert piece.shape == (50, 2)
 
 
@@ -207,7 +242,14 @@ def test_a_function_is_tried_on_missing_values_however_late_they_come():
 
 def test_inference_is_that_in_memory():
     ours, theirs = (lm("y ~ x + g + poly(year, 2)", one, weights="w") for one in (spread(DATA), DATA))
-    for options in [{}, {"type": "HC1"}, {"type": "HC2"}, {"cluster": "firm"}, {"cluster": "~ g"}]:
+    for options in [
+        {},
+        {"type": "HC1"},
+        {"type": "HC2"},
+        {"cluster": "firm"},
+        {"cluster": "~ g"},
+        {"cluster": "firm + g^k"},
+    ]:
         assert_same_table(ours.robust(**options).vcov(), theirs.robust(**options).vcov())
     assert_close(linear_hypothesis(ours, "gB = gc"), linear_hypothesis(theirs, "gB = gc"))
     assert_same_table(*(anova(fit.update(". ~ . - poly(year, 2)"), fit) for fit in (ours, theirs)))
@@ -266,24 +308,13 @@ def unreadable():
         (lambda d: lm("y ~ x", d, weights=d.w), "weights must be a column's name"),
         (lambda d: lm("y ~ x", DATA, weights=d.w), "Dask Series cannot be used"),
         (lambda d: fcv.glm("y ~ x", d), "Dask DataFrame cannot be used"),
-        (lambda d: fcv.glmnet("y ~ x + z", d), "cannot be used"),
         (lambda d: fcv.model_matrix("y ~ x", d), "cannot be used"),
-        (lambda d: fcv.regsubsets("y ~ x + z", d), "cannot be used"),
         (lambda d: fcv.boot(d, len), "cannot be used"),
         (lambda d: fcv.boot(d.x, len), "cannot be used"),
         (lambda d: fcv.split(d), "cannot be used"),
         (lambda d: cv_glmnet(d[["x", "z"]], d.y), "cannot be used"),
         (lambda d: cv_glmnet(d[["x", "z"]].values, d.y), "cannot be used"),
-        (lambda d: cv_glmnet("I(y > 0) ~ x + z", d, family="binomial"), "family='binomial' needs"),
-        (lambda d: cv_glmnet("y ~ x + z", d, type_measure="mae"), "needs every row"),
-        (lambda d: fcv.cv_glm("k ~ x", d, family="poisson"), "poisson.* needs every row"),
-        (lambda d: fcv.compare(["y ~ x", fcv.lasso("y ~ .")], d), "lasso.* needs every row"),
-        (lambda d: cv_lm(["z ~ x", "log(z) ~ x"], d), "different responses"),
-        (lambda d: cv_lm("y ~ x", d, folds="loo"), "folds must be a number"),
-        (lambda d: cv_lm("y ~ x", d, folds=fcv.holdout()), "folds must be a number"),
-        (lambda d: cv_lm("y ~ x", d, folds=kfold(5, group="firm")), "folds must be a number"),
-        (lambda d: cv_lm("y ~ x", d, folds=d.fold), "folds must be a number"),
-        (lambda d: cv_lm("y ~ x", d, n_jobs=2), "n_jobs does nothing"),
+        (lambda d: cv_lm("y ~ x", d, folds=d.fold), "folds must be a column's name"),
     ],
 )
 def test_refusals_come_before_any_partition_is_read(call, words):
@@ -306,8 +337,13 @@ def test_refusals_come_before_any_partition_is_read(call, words):
         (lambda d: lm("y ~ I(x - mean(x))", d), "na.rm"),
         (lambda d: lm("y ~ poly(k, 3)", d), "distinct values, which is 3"),
         (lambda d: lm("y ~ centred(z)", d), r"centred\(z\) looks across the rows"),
-        (lambda d: lm("y ~ x", d).robust("HAC", lag=2), "rows in order"),
-        (lambda d: lm("y ~ x", d).robust(cluster=["g", "k"]), "multi-way"),
+        (lambda d: lm("y ~ x", d).robust("HAC", lag=2), "needs every row"),
+        (lambda d: cv_glmnet("I(y > 0) ~ x + z", d, family="binomial"), "needs every row"),
+        (lambda d: fcv.cv_glm("k ~ x", d, family="poisson"), "needs every row"),
+        (lambda d: cv_lm(["z ~ x", "log(z) ~ x"], d), "needs every row"),
+        (lambda d: cv_lm("y ~ x", d, folds=fcv.holdout()), "needs every row"),
+        (lambda d: cv_lm("y ~ x", d, folds="loo"), "the limit is 100"),
+        (lambda d: cv_lm("y ~ x", d, n_jobs=2), "n_jobs does nothing"),
         (lambda d: cv_lm("y ~ x", d, folds="w"), "fold id is missing"),
         (lambda d: cv_lm("y ~ x", d, folds="0 * k"), "all the same"),
         (lambda d: cv_lm("y ~ x", d, folds="z"), "the limit is 100"),

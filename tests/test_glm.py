@@ -10,8 +10,8 @@ from scipy import stats
 from conftest import assert_close, read_recorded
 from formulacv import FormulaCVWarning, anova, glm, linear_hypothesis, lm, load_data
 from formulacv.errors import ArgumentError, DataError, FitError
-from formulacv.models.families import make_family
-from formulacv.sample.sample import gather
+from formulacv.models.core.families import make_family
+from formulacv.sample.gather import gather
 
 R, EDGES = read_recorded("models"), read_recorded("glm_edges")
 ROWS = [0, 49, 199]

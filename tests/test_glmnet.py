@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from formulacv import FormulaCVWarning, cv_glmnet, glmnet, holdout, kfold, load_data, model_matrix, rolling
-from formulacv.crossval.glmnet_folds import curve_from_moments
 from formulacv.models.glmnet import problem as glmnet_problem
-from formulacv.solvers import moments
+from formulacv.models.glmnet.model import ElasticNet
 
 AUTO = load_data("auto").dropna().drop(columns="name").reset_index(drop=True)
 AUTO["light"] = AUTO["mpg"] > 23
@@ -82,12 +81,14 @@ def test_chunks_give_the_answer_of_one_block(monkeypatch, measure):
     assert_same(cv_glmnet(X, Y, nfolds=3), by_columns)
 
 
-def test_the_folds_moments_alone_give_the_whole_curve():
-    cv = cv_glmnet(X, Y, alpha=0.5)
-    parts = [moments.of_rows(X.to_numpy()[test], Y.to_numpy()[test]) for _, test in cv.folds]
-    scored, curve = curve_from_moments(parts, cv.glmnet_fit.scored.settings)
-    assert_allclose([curve.error, curve.se], [cv.cvm, cv.cvsd], rtol=1e-9)
-    assert_allclose(scored.table(range(len(cv.lambda_))), cv.glmnet_fit.table, rtol=1e-9, atol=1e-12)
+@pytest.mark.parametrize("family, response", [("gaussian", "mpg"), ("binomial", "light")])
+@pytest.mark.parametrize("folds", [4, holdout(0.7, repeats=2), rolling("year", initial=9)])
+def test_the_shortcuts_equal_the_plain_refit(monkeypatch, family, response, folds):
+    options = {"alpha": 0.5, "family": family, "folds": folds, "weights": "cylinders"}
+    quick = cv_glmnet(f"{response} {RIGHT}", AUTO, **options)
+    monkeypatch.setattr(ElasticNet, "_shortcut", lambda *_: None)
+    plain = cv_glmnet(f"{response} {RIGHT}", AUTO, **options)
+    assert_allclose(quick.table, plain.table, rtol=1e-7, atol=1e-12)
 
 
 def test_tall_data_is_never_copied_whole(monkeypatch):

@@ -32,7 +32,7 @@ def spoilt(value):
         ({"x": X[[]]}, "no column to penalise"),
         ({"x": X[:1], "y": Y[:1], "folds": None}, "from 1 rows"),
         ({"x": "mpg ~ 1", "y": CARS}, "no column to penalise"),
-        ({"x": "mpg ~ weight", "y": CARS, "offset": np.where(ROW, 0, np.nan)}, "offset has a missing value"),
+        ({"offset": np.where(ROW, 0, np.nan)}, "offset has a missing value"),
         ({"y": None}, "either a formula and its data"),
         ({"y": Y[1:]}, "y must have a value for each of the 60 rows; it has 59"),
         ({"y": Y.where(ROW > 0, np.inf)}, "y has an infinite value"),
@@ -49,7 +49,7 @@ def spoilt(value):
         ),
         (
             {"y": ROW // 10 % 2, "family": "binomial", "foldid": ROW // 10, "type_measure": "auc"},
-            "no test fold",
+            "no test set",
         ),
         ({"weights": -Y}, "not negative"),
         ({"weights": ROW == 0}, "at least 2 rows with weight"),
@@ -74,7 +74,7 @@ def spoilt(value):
         ({"foldid": ROW[1:]}, "foldid has 59 values"),
         ({"x": X.to_numpy(), "folds": "year"}, "folds must be a vector, since x has no named columns"),
         ({"foldid": 5}, "foldid must be a fold id for each row"),
-        ({"type_measure": "rmse"}, "Did you mean 'mse'"),
+        ({"type_measure": "msee"}, "Did you mean 'mse'"),
     ],
 )
 def test_bad_input_is_named(change, message):

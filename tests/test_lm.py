@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from conftest import assert_close, read_recorded
 from formulacv import (
@@ -159,7 +160,9 @@ def test_robust_covariances():
     fit, r = lm("invest ~ value + capital", GRUNFELD, weights="sqrt(capital)"), R["robust"]
     for kind in ["HC0", "HC1", "HC2", "HC3"]:
         assert_close(fit.robust(kind).tidy(), r[kind])
-    assert_close(fit.robust(cluster=GRUNFELD["firm"]).tidy(), r["one"])
+    # R's coeftest takes the residual df, where we take one less than the 11 firms.
+    clustered, theirs = fit.robust(cluster=GRUNFELD["firm"]).tidy(), np.array(r["one"])
+    assert_close(clustered, np.c_[theirs[:, :3], 2 * stats.t.sf(np.abs(theirs[:, 2]), 10)])
     for ways in (["firm", "year"], "~ firm + year", GRUNFELD[["firm", "year"]]):
         assert_close(fit.robust(cluster=ways).vcov(), r["two"])
     assert_close(fit.robust("HAC", lag=3).vcov(), r["hac"])

@@ -130,7 +130,10 @@ def test_bad_options():
         (lambda: best_of(DEGREES, by="aic", folds=5), "uses no folds"),
         (lambda: best_of([]), "at least one formula"),
         (lambda: compare(best_of(DEGREES, by="cv_mae"), AUTO), "does not match"),
-        (lambda: compare(best_of("mpg ~ poly(weight, year)", grid={"year": [1]}), AUTO), "also a column"),
+        (
+            lambda: compare(best_of("mpg ~ poly(weight, year)", grid={"year": [1]}), AUTO),
+            "is a column of the data",
+        ),
     ]:
         with pytest.raises(FormulaCVError, match=message):
             call()

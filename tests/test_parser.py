@@ -12,7 +12,7 @@ import pytest
 from formulacv import FormulaCVError, lm, model_matrix
 from formulacv.errors import LimitError
 from formulacv.formula.functions import FUNCTIONS
-from formulacv.formula.parser import parse_expression
+from formulacv.formula.language.parser import parse_expression
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(

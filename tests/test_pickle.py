@@ -14,7 +14,7 @@ USES = {
     "robust": "r.tidy(), r.augment().tail()",
     "glm": "r.predict(new, type='response'), r.summary()",
     "cv_lm": "r, r.by_fold, r.predictions(), r.fit().predict(new)",
-    "compare": "r, r.fit(r.table.index[0]).predict(new), r.fit(r.table.index[1]).get_depth()",
+    "compare": "r, r.fit(r.table.index[0]).predict(new), r.fit(r.table.index[1]).estimator.get_depth()",
     "glmnet": "r.predict(new, s=0.1), r",
     "cv_glmnet": "r.predict(new), r.table",
     "regsubsets": "r, r.predict(new, 2)",

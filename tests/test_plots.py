@@ -8,7 +8,7 @@ import pytest
 from matplotlib import pyplot
 
 from formulacv.errors import ArgumentError
-from formulacv.report.plots import criteria_panels, diagnostics, error_curve, fitted_curves
+from formulacv.report.plots.curves import criteria_panels, diagnostics, error_curve, fitted_curves
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -53,7 +53,7 @@ def influence(x, y):
 
 
 def test_importing_does_not_load_matplotlib():
-    code = "import sys, formulacv.report.plots; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, formulacv.report.plots.curves; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
-from conftest import assert_close
+from conftest import assert_close, no_shortcuts
 from formulacv import compare, cv_glm, cv_lm, estimator, glm, holdout, kfold, lasso, lm, ridge, rolling
-from formulacv.crossval import shortcuts
+from formulacv.models.regression import squares
+from formulacv.sample import problem
 from formulacv.solvers import triangles
 
 TERMS = [
@@ -68,7 +69,7 @@ def frame(seed, n=48):
 )
 def test_shortcuts_equal_the_plain_refit(candidates, folds, weights, seed):
     quick = cv_lm(candidates, frame(seed), folds=folds, weights=weights)
-    with mock.patch("formulacv.crossval.loop.shortcuts", return_value={}):
+    with no_shortcuts():
         plain = cv_lm(candidates, frame(seed), folds=folds, weights=weights)
     assert_close(quick.predictions(), plain.predictions(), 1e-6, 1e-8)
     assert_close(quick.by_fold.iloc[:, 1:], plain.by_fold.iloc[:, 1:], 1e-6, 1e-8)
@@ -86,7 +87,7 @@ def test_the_glm_shortcut_equals_the_plain_refit(formula, folds, family, seed):
     data = frame(seed, 80).assign(y=lambda d: 1 * (np.sin(9 * d["y"]) > 0))
     options = {"folds": folds, "weights": "w", "family": family, "type_measure": "deviance"}
     quick = cv_glm([formula, "y ~ 1"], data, **options)
-    with mock.patch("formulacv.crossval.loop.WarmGlm.of", return_value=None):
+    with no_shortcuts():
         plain = cv_glm([formula, "y ~ 1"], data, **options)
     assert_close(quick.predictions(), plain.predictions(), 1e-6, 1e-8)
     assert_close(quick.table, plain.table, 1e-6, 1e-8)
@@ -111,8 +112,8 @@ def test_a_tall_glm_meets_its_score_equations():
     ],
 )
 def test_which_candidates_take_the_shortcut(right, taken):
-    (scores,) = cv_lm(f"y ~ {right}", frame(1, 200)).scores
-    assert (not scores.refits) == taken
+    (results,) = cv_lm(f"y ~ {right}", frame(1, 200)).errors.results
+    assert (not results.missing) == taken
 
 
 @pytest.mark.parametrize("folds", [5, holdout(repeats=3), rolling("year", horizon=40), "loo"])
@@ -127,7 +128,8 @@ def test_chunks_and_batches_do_not_change_the_result(folds):
     expected = cv_lm(candidates, data, folds=folds, weights="w").table
     with (
         mock.patch.multiple(triangles, _SMALL=50, _CHUNK_CELLS=500, _MOST_CHUNK_CELLS=9000),
-        mock.patch.multiple(shortcuts, _SMALL_CELLS=0, _STACK_CELLS=20_000),
+        mock.patch.multiple(squares, _NARROW=0, _STACK_CELLS=20_000),
+        mock.patch.object(problem, "_SMALL_CELLS", 0),
     ):
         assert_close(cv_lm(candidates, data, folds=folds, weights="w").table, expected, 1e-8, 1e-12)
 

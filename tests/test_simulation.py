@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from formulacv import FormulaCVError, RRandom, best_of, bias_variance, lm, model_matrix, ridge
-from formulacv.search import simulation
+from formulacv.selection.validation import simulation
 
 X = pd.DataFrame({"x": np.linspace(0, 3, 30)})
 WORLD = {"truth": "sin(2 * x)", "sd": 0.5}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from formulacv import FormulaCVError, FormulaCVWarning, RRandom, glm, lm, load_data, step
-from formulacv.search.moves import GlmMoves
+from formulacv.selection.search.moves import GlmMoves
 
 CASES = json.loads((Path(__file__).parent / "r" / "search.json").read_text())["step"]
 AUTO = load_data("auto")
@@ -65,7 +65,7 @@ def test_no_bound_exceeds_the_deviance_of_its_refit(family, y):
         return glm(f"{y} ~ {chosen} + offset(x)", data, family=family, weights="w")
 
     full, base = fitted(range(7)), {0, 1, 2, 3}
-    moves = GlmMoves(full.terms, full.sample, full.family, penalty=2)
+    moves = GlmMoves(full.problem, full.family, penalty=2)
     here = moves.around(full.linear.design, sorted(base), [])[0]
     for changes in ([1, 2, 3], [4, 5, 6]):
         bounds = moves._bounds(full.linear.design, sorted(base), changes, here)

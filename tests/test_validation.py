@@ -195,7 +195,7 @@ def test_holdback_counts_what_it_cannot_score():
     )
     held = Holdback(data)
     look = held.evaluate(lm("mpg ~ year + factor(origin)", held.explore))
-    assert look.n == 97 and "1 of the 98" in str(look) and "level that the fit lacks" in str(look)
+    assert look.n == 97 and "1 of the 98" in str(look) and "level that their training rows lack" in str(look)
 
 
 def test_holdback_refuses_what_it_cannot_use():

@@ -17,7 +17,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
-from formulacv.report.axes import COLOURS
+from formulacv.report.plots.axes import COLOURS
 from formulacv.report.tables import Table, Tabular
 
 HOME = Path(__file__).parent

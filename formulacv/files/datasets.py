@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from formulacv.errors import check_choice
+from formulacv.errors import check_choice, checked
 
 DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "wage")
 
@@ -12,6 +12,7 @@ DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "wage")
 _IN_ROW_ORDER = ("country", "firm")
 
 
+@checked
 def load_data(name: str) -> pd.DataFrame:
     """Load a shipped data set: auto, gapminder, grunfeld, hitters or wage, in any letter case.
 

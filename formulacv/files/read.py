@@ -10,7 +10,15 @@ from typing import Any
 
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, FormulaCVError, check_choice, check_count, suggest
+from formulacv.errors import (
+    ArgumentError,
+    DataError,
+    FormulaCVError,
+    check_choice,
+    check_count,
+    checked,
+    suggest,
+)
 from formulacv.files.excel import read_excel
 from formulacv.files.labelled import read_sas, read_spss, read_stata
 from formulacv.files.layout import option
@@ -19,6 +27,7 @@ from formulacv.files.rfiles import read_r
 from formulacv.files.text import read_text
 
 
+@checked
 def read_data(
     path: str | os.PathLike[str],
     *,

@@ -5,15 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from formulacv.formula.design import make_design
+from formulacv.errors import checked
+from formulacv.formula.design.design import make_design
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions import builtin
-from formulacv.formula.parser import parse_expression, parse_formula
+from formulacv.formula.language.parser import parse_expression, parse_formula
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import expand
 from formulacv.formula.rows import usable_rows
 from formulacv.formula.storage import to_python
-from formulacv.formula.syntax import Node
 from formulacv.formula.table import Scope, Table, caller_scope
-from formulacv.formula.terms import expand
 
 
 def captured(table: Table, nodes: Iterable[Node], scope: Scope) -> Table:
@@ -27,6 +28,7 @@ def constant(expression: str) -> list[Any]:
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
+@checked
 def model_matrix(
     formula: str, data: Any = None, *, contrasts: Mapping[str, Any] | None = None
 ) -> pd.DataFrame:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from formulacv.errors import FormulaCVError, FormulaError
 from formulacv.formula.functions import Frozen, Seen
+from formulacv.formula.language.syntax import Node
 from formulacv.formula.storage import to_python, to_value
-from formulacv.formula.syntax import Node
 from formulacv.formula.table import Pickled
 from formulacv.formula.times import as_type_of, is_time
 from formulacv.formula.values import EVERY_ROW, Factor, Matrix, Value, numbers, take

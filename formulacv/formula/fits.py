@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from formulacv.errors import FormulaCVError
-from formulacv.formula.syntax import Node
+from formulacv.formula.language.syntax import Node
 
 # R's functions of a fit, and the parts that $ takes from one, as our methods and their arguments.
 _FUNCTIONS = {name: name for name in ["fitted", "residuals", "predict", "hatvalues"]}

@@ -18,8 +18,8 @@ from formulacv.formula.functions.groups import SUMMARIES, Summary
 from formulacv.formula.functions.operators import read
 from formulacv.formula.functions.strings import as_character
 from formulacv.formula.functions.vectors import subscript
+from formulacv.formula.language.syntax import Node
 from formulacv.formula.storage import to_value
-from formulacv.formula.syntax import Node
 from formulacv.formula.table import Table
 from formulacv.formula.times import as_type_of, is_time, same_clock
 from formulacv.formula.values import (
@@ -92,9 +92,16 @@ class Frame:
         root._learned = {key: replace(one, from_rows=False) for key, one in known.items() if key in keys}
         return root.relearned(self.seen) if self.parent else root
 
+    def on(self, table: Table) -> "Frame":
+        """This frame on the same data, in a table that has captured more of the caller's variables."""
+        frame = object.__new__(Frame)
+        vars(frame).update(vars(self), table=table, parent=self.parent and self.parent.on(table))
+        frame._learned, frame._values = dict(self._learned), dict(self._values)
+        return frame
+
     def applied_to(self, data: Any) -> "Frame":
         """New data, evaluated with all that was learned here frozen."""
-        frame = Frame(Table(data))
+        frame = Frame(data.bare() if isinstance(data, Table) else Table(data))
         frame._learned = (self.parent._learned if self.parent else {}) | self._learned
         frame._replaying = True
         return frame

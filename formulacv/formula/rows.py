@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from formulacv.errors import DataError, listed, warn
 from formulacv.formula.frame import Frame
-from formulacv.formula.syntax import Node
+from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,

@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 
 from formulacv.contrasts import stored_contrast
 from formulacv.errors import DataError
-from formulacv.formula.syntax import literal_text
+from formulacv.formula.language.syntax import literal_text
 from formulacv.formula.values import (
     EVERY_ROW,
     EXACT,

@@ -13,9 +13,9 @@ import pandas as pd
 from formulacv.contrasts import Contrast, as_contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
 from formulacv.formula.fits import attribute, from_fit
-from formulacv.formula.parser import parse_expression
+from formulacv.formula.language.parser import parse_expression
+from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
-from formulacv.formula.syntax import Node, quoted
 from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
@@ -80,7 +80,7 @@ class Table:
         self._unchecked: list[str] = []
 
     def _copy(self, **changes: Any) -> "Table":
-        table = object.__new__(Table)
+        table = object.__new__(type(self))
         table.__dict__ = self.__dict__ | changes
         return table
 
@@ -97,7 +97,9 @@ class Table:
         """Every column, in pandas. This converts all of another library's frame, so avoid it if you can."""
         return self._source if self._in_pandas else as_frame(self._source)
 
-    data = property(whole)
+    def bare(self) -> "Table":
+        """The same data, without the caller's variables."""
+        return self._copy(outside={}, functions={}, of_fits=frozenset())
 
     def series(self, name: str) -> pd.Series:
         """A column, or else a level of the index, by name."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, FormulaError
-from formulacv.formula.syntax import number_text
+from formulacv.formula.language.syntax import number_text
 
 Floats = NDArray[np.float64]
 # Row numbers, or a slice of the rows.

@@ -1,19 +1,20 @@
 """Analysis of variance and of deviance."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_choice
+from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.values import Floats
-from formulacv.models.fit import Fit, check_fit
-from formulacv.models.glm import GlmFit
-from formulacv.models.lm import LinearFit
+from formulacv.models.regression.fit import Regression, check_fit
+from formulacv.models.regression.linear import least_squares
 from formulacv.solvers.distributions import f_tail
 
 
-def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
+@checked
+def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
     """R's table: for one fit, its terms added in turn; for several nested fits, each against the one before.
 
     For `glm` fits, `test` is "Chisq" or "F"; the default is F if the dispersion is estimated.
@@ -34,13 +35,13 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
             "anova's tests ignore a robust covariance; use linear_hypothesis(fit, [...]) instead."
         )
     first, largest = fits[0], min(fits, key=lambda fit: fit.df_residual)
+    # R lays out sums of squares for the fits that it tests by F, and deviances for the others.
+    squares = first.usual_test == "F"
     if test is not None:
-        check_choice(
-            "test", test, ["F", "Chisq", "LRT"] if isinstance(first, GlmFit) or len(fits) > 1 else ["F"]
-        )
+        check_choice("test", test, ["F"] if squares and len(fits) == 1 else ["F", "Chisq", "LRT"])
     for fit in fits[1:]:
         _check_comparable(first, fit)
-    if len(fits) == 1 and not isinstance(first, GlmFit):
+    if len(fits) == 1 and squares:
         return _sequential(first)
     df, deviance = np.array(
         [(fit.df_residual, fit.deviance) for fit in fits] if len(fits) > 1 else _path(first)
@@ -50,7 +51,7 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
         ratio = saved / saved_df / largest.dispersion
     ratio[(saved_df == 0) | (ratio < 0)] = np.nan
     labels = [fit.formula for fit in fits] if len(fits) > 1 else ["NULL", *first.terms.labels]
-    if not isinstance(first, GlmFit):
+    if squares:
         columns = {"Res.Df": df.astype(int), "RSS": deviance, "Df": saved_df, "Sum of Sq": saved}
     else:
         left, gained = (
@@ -58,7 +59,7 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
             {"Df": saved_df, "Deviance": saved},
         )
         columns = left | gained if len(fits) > 1 else gained | left
-    known = isinstance(first, GlmFit) and not first.family.has_dispersion
+    known = not first.family.has_dispersion
     if test == "F" or (test is None and not known):
         columns |= {
             "F": ratio,
@@ -69,9 +70,8 @@ def anova(*fits: Fit, test: str | None = None) -> pd.DataFrame:
     return pd.DataFrame(columns, index=labels)
 
 
-def _sequential(fit: Fit) -> pd.DataFrame:
-    assert isinstance(fit, LinearFit)
-    linear = fit.linear if fit.linear.basis.in_order else fit.solved_in_order()
+def _sequential(fit: Regression) -> pd.DataFrame:
+    linear = fit.linear if fit.linear.basis.in_order else least_squares(fit.problem, in_order=True)
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
     squares = pd.Series(linear.solution.effects**2).groupby(owners, sort=False).agg(["size", "sum"])
     table = squares.drop("(Intercept)", errors="ignore").set_axis(["Df", "Sum Sq"], axis=1)
@@ -83,9 +83,8 @@ def _sequential(fit: Fit) -> pd.DataFrame:
     )
 
 
-def _path(fit: Fit) -> list[tuple[float, float]]:
+def _path(fit: Any) -> list[tuple[float, float]]:
     """The residual df and deviance of a glm with none of its terms, its first, its first two, and so on."""
-    assert isinstance(fit, GlmFit)
     terms = fit.terms.terms
     fits = [fit.refit(replace(fit.terms, terms=terms[:count]), fit.sample) for count in range(1, len(terms))]
     return [
@@ -94,29 +93,11 @@ def _path(fit: Fit) -> list[tuple[float, float]]:
     ]
 
 
-def _check_comparable(first: Fit, other: Fit) -> None:
-    if getattr(first, "family", None) != getattr(other, "family", None):
+def _check_comparable(first: Regression, other: Regression) -> None:
+    if (first.usual_test, first.family) != (other.usual_test, other.family):
         raise ArgumentError("anova compares fits of one kind: all lm, or all glm with one family and link.")
-    # Fits on partitions have no rows to compare, but a mark that sums them up.
-    if any(marks := [getattr(fit.sample, "mark", None) for fit in (first, other)]):
-        if marks[0] != marks[1]:
-            raise ArgumentError(
-                "the fits differ in their rows, response or weights. Fit them all on one Dask DataFrame, "
-                "with its incomplete rows dropped first."
-            )
-        return
-    if len(first.sample) != len(other.sample) or not first.sample.index.equals(other.sample.index):
-        raise ArgumentError(
-            f"the fits use different rows ({len(first.sample)} and {len(other.sample)} of them). "
-            "Drop the rows with missing values first, then fit them all."
-        )
-    if not np.array_equal(first.y, other.y):
+    first.sample.check_same_rows(other.sample)
+    if first.sample.has_rows and not np.array_equal(first.y, other.y):
         raise ArgumentError(
             f"the fits have different responses: {first.terms.response} and {other.terms.response}."
         )
-    weights = [
-        np.ones(len(fit.sample)) if fit.sample.weights is None else fit.sample.weights
-        for fit in (first, other)
-    ]
-    if not np.array_equal(weights[0], weights[1]):
-        raise ArgumentError("the fits have different weights; give them all the same.")

@@ -14,6 +14,7 @@ from formulacv.errors import (
     check_choice,
     check_count,
     check_fraction,
+    checked,
     listed,
     suggest,
     warn,
@@ -28,11 +29,12 @@ from formulacv.inference.intervals import (
 )
 from formulacv.inference.replicates import FAULTS, Coefficients, Statistic, coefficients
 from formulacv.memory import check_fits
-from formulacv.models.fit import Fit
+from formulacv.models.regression.fit import Regression
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.ids import codes
 from formulacv.resampling.resamples import Integers, Resamples
-from formulacv.resampling.schemes import Lookup, codes
+from formulacv.resampling.schemes import Lookup
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.tables import as_rows
 from formulacv.solvers.distributions import critical_value
@@ -43,6 +45,7 @@ _METHODS |= {"perc": "percentile", "norm": "normal", "BCa": "bca"}
 _MOST_PANELS = 12
 
 
+@checked
 def boot(
     data: Any,
     statistic: Callable[..., Any] | None = None,
@@ -77,21 +80,22 @@ def boot(
     """
     check_jobs(n_jobs)
     count, stream = check_count("R", R, 2), as_stream(seed)
-    if not callable(statistic) and not (statistic is None and isinstance(data, Fit)):
+    if not callable(statistic) and not (statistic is None and isinstance(data, Regression)):
         raise ArgumentError(
             "boot needs a fit from lm or glm, or data and a function of it, as in "
             f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
         )
     block = 1
-    if cluster is None and isinstance(data, Fit) and (covariance := data.covariance):
+    if cluster is None and isinstance(data, Regression) and (covariance := data.covariance):
         if len(covariance.clusters) > 1:
             raise ArgumentError(
                 "the fit is clustered in several ways; name the one to resample with cluster=."
             )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
-    data, sample = (data, data.sample) if isinstance(data, Fit) else as_rows(data)
-    resamples = _resamples(count, len(sample), sample.vector, strata, cluster, block, stream)
+    data, sample = (data, data.sample) if isinstance(data, Regression) else as_rows(data)
+    lookup = sample.capturing("cluster", cluster, strata).vector
+    resamples = _resamples(count, len(sample), lookup, strata, cluster, block, stream)
     estimator = coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
     check_fits(3 * count * len(estimator.original), f"a table of {count:,} replicates", "Lower R.")
     found: list[tuple[Floats, Integers]] = []
@@ -112,8 +116,8 @@ def _resamples(
         raise ArgumentError("a Newey-West fit is resampled in blocks of rows, so leave out strata=.")
     if block > max(n / 2, 1):
         raise DataError(f"{n:,} rows are too few to resample in blocks of {block:,}; lower the fit's lag.")
-    unit = None if cluster is None else codes("cluster", lookup("cluster", cluster), sort=False)
-    stratum = np.zeros(n, int) if strata is None else codes("strata", lookup("strata", strata))
+    unit = None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
+    stratum = np.zeros(n, int) if strata is None else codes("strata", lookup("strata", strata, True))
     if unit is not None:
         by_row, stratum = stratum, stratum[np.unique(unit, return_index=True)[1]]
         if (stratum[unit] != by_row).any():
@@ -202,7 +206,7 @@ class Bootstrap(Tabular):
 
         `which` names the values to draw: by default the first twelve. R: ``plot(b, index = j)``.
         """
-        from formulacv.report.search_plots import histograms
+        from formulacv.report.plots.searches import histograms
 
         labels = list(self.replicates.columns)
         places = np.flatnonzero(self.replicates.count() > 0)[:_MOST_PANELS].tolist()

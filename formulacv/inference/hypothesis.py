@@ -6,15 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, listed, suggest
-from formulacv.formula.parser import parse_expression
-from formulacv.formula.syntax import Node
+from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, checked, listed, suggest
+from formulacv.formula.language.parser import parse_expression
+from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Floats
-from formulacv.models.fit import Fit, check_fit
+from formulacv.models.core.parametric import Parametric
 from formulacv.solvers.distributions import f_tail
 
 
-def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | None = None) -> pd.Series:
+@checked
+def linear_hypothesis(
+    fit: Parametric, hypotheses: str | Sequence[str], *, test: str | None = None
+) -> pd.Series:
     """Test linear restrictions together, using the fit's robust covariance if it has one.
 
     Each is an equation in the coefficients' names, such as ``"a = 2*b + 1"``; a bare name means ``= 0``.
@@ -27,12 +30,15 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
     >>> linear_hypothesis(fit.robust("HC1"), "value = capital").round(4).tolist()
     [4.9191, 1.0, 217.0, 0.0276]
     """
-    fit = check_fit("linear_hypothesis", fit)
-    test = check_choice("test", test or ("Chisq" if hasattr(fit, "family") else "F"), ["F", "Chisq"])
+    if not isinstance(fit, Parametric):
+        raise ArgumentError(
+            f"linear_hypothesis needs a fit with standard errors, such as lm's; got {type(fit).__name__}."
+        )
+    test = check_choice("test", test or fit.usual_test, ["F", "Chisq"])
     equations = list(hypotheses) if pd.api.types.is_list_like(hypotheses) else [hypotheses]
     if not equations or not all(isinstance(equation, str) for equation in equations):
         raise ArgumentError("hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'].")
-    names, aliased = fit.linear.design.names, fit.linear.undefined
+    names, aliased = fit.names, fit.undefined
     rows = np.array([_restriction(str(equation), names) for equation in equations])
     if (undefined := rows[:, :-1].any(axis=0) & aliased).any():
         raise FitError(
@@ -42,22 +48,13 @@ def linear_hypothesis(fit: Fit, hypotheses: str | Sequence[str], *, test: str | 
         raise ArgumentError(
             "the hypotheses repeat or contradict each other, or name no coefficient; drop one."
         )
-    # Restrictions on raw powers are nearly parallel. Made orthonormal in the stable basis, and only over the
-    # columns that they touch, they keep their digits.
-    linear, df = fit.linear, len(rows)
-    weights = rows[:, :-1] if linear.basis.to_design is None else rows[:, :-1] @ linear.basis.to_design
-    touched = weights.any(axis=0)
-    q, r = np.linalg.qr(weights[:, touched].T)
-    if len(r) < df or not (np.abs(np.diag(r)) > 0).all():
-        raise FitError("these coefficients are too small or too large to test; rescale the variables.")
-    values = q.T @ linear.working[touched] + np.linalg.solve(r.T, rows[:, -1])
-    statistic = fit.wald(q.T @ linear.whitener[touched], values)
+    df, statistic = len(rows), fit.wald(*fit.restricted(rows[:, :-1], rows[:, -1]))
     if np.isnan(statistic):
         raise FitError(
             f"the covariance is singular for these {df} restrictions: too few clusters or residuals."
         )
-    p_value = f_tail(statistic, df, fit.df_residual if test == "F" else np.inf)
-    values = [statistic * (1 if test == "F" else df), df, fit.df_residual, p_value]
+    p_value = f_tail(statistic, df, fit.denominator_df if test == "F" else np.inf)
+    values = [statistic * (1 if test == "F" else df), df, fit.denominator_df, p_value]
     label = test + (f", {fit.covariance.label}" if fit.covariance else "")
     return pd.Series(values, ["statistic", "df", "df_residual", "p_value"], float, name=label)
 

@@ -11,9 +11,9 @@ import pandas as pd
 from formulacv.errors import ArgumentError, FitError, FormulaCVError
 from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats
-from formulacv.models.fit import Fit
 from formulacv.models.glm import GlmFit
-from formulacv.models.separation import at_limit, drifts, limit, row_space
+from formulacv.models.regression.fit import Regression
+from formulacv.models.regression.separation import at_limit, drifts, limit, row_space
 from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.sample import chunks
@@ -36,7 +36,7 @@ _NARROW = 40
 _MOST_REFITS = 5000
 
 
-def coefficients(fit: Fit, resamples: Resamples) -> "Coefficients":
+def coefficients(fit: Regression, resamples: Resamples) -> "Coefficients":
     return (GlmCoefficients if isinstance(fit, GlmFit) else Coefficients)(fit, resamples)
 
 
@@ -168,7 +168,7 @@ class Statistic:
 
     def __init__(self, subject: Any, function: Callable[..., Any], resamples: Resamples) -> None:
         self.subject, self.function, self.resamples = subject, Pickled(function), resamples
-        self.takes_rows = not isinstance(subject, Fit) and _required_arguments(function) == 2
+        self.takes_rows = not isinstance(subject, Regression) and _required_arguments(function) == 2
         self.original = _as_series(self._evaluate(np.arange(resamples.n)))
 
     def __call__(self, drawn: Integers) -> tuple[Floats, Integers]:
@@ -186,7 +186,7 @@ class Statistic:
         subject = self.subject
         if self.takes_rows:
             return self.function.item(subject, positions)
-        if not isinstance(subject, Fit):
+        if not isinstance(subject, Regression):
             return self.function.item(rows_at(subject, positions))
         refit = subject.refit(subject.terms, subject.sample.resampled(positions))
         if refit.rank < subject.rank:

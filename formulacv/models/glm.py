@@ -1,31 +1,41 @@
 """Generalised linear models."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, check_choice, check_fraction, listed
-from formulacv.formula.design import Design
-from formulacv.formula.terms import Terms
-from formulacv.formula.values import Floats
-from formulacv.models.families import Family, Response, make_family
-from formulacv.models.fit import Fit
-from formulacv.models.linear import Linear, least_squares
-from formulacv.models.profile import profile_limits
-from formulacv.models.separation import LimitingLinear, limit, separation_message
+from formulacv.errors import ArgumentError, FitError, check_choice, check_fraction, checked, listed
+from formulacv.formula.design.design import Design
+from formulacv.formula.design.stable import shared_span
+from formulacv.formula.language.parser import parse_formula
+from formulacv.formula.table import Table
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.families import Family, Response, make_family
+from formulacv.models.core.fit import written_out
+from formulacv.models.core.model import Model, Predicted, Shortcut
+from formulacv.models.regression.fit import Regression
+from formulacv.models.regression.linear import Linear, least_squares
+from formulacv.models.regression.profile import profile_limits
+from formulacv.models.regression.separation import LimitingLinear, limit, separation_message
 from formulacv.parallel import serial_blas
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
-from formulacv.sample.sample import Sample, gather
+from formulacv.resampling.folds import Folds
+from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.irls import Scoring, score
 
 GLM_TOLERANCE = 1e-11
+SEPARATED = "Training sets with separation give their limiting predictions"
 
 
+@checked
 def glm(
     formula: str,
     data: Any = None,
@@ -36,6 +46,7 @@ def glm(
     subset: Any = None,
     offset: Any = None,
     start: Any = None,
+    contrasts: dict[str, Any] | None = None,
     separation: str = "error",
 ) -> "GlmFit":
     """Fit a generalised linear model, to full convergence.
@@ -48,7 +59,7 @@ def glm(
     If some rows can be predicted perfectly, some estimates are infinite. That is an error, unless
     ``separation="limit"`` asks for the limiting fit, whose finite coefficients come from the other rows.
 
-    R: ``glm(formula, family, data, weights, subset, start, offset)``
+    R: ``glm(formula, family, data, weights, subset, start, offset, contrasts)``
 
     >>> from formulacv import glm, load_data
     >>> fit = glm("I(mpg > 25) ~ weight", load_data("auto"), family="binomial")
@@ -57,25 +68,76 @@ def glm(
     """
     chosen = make_family(family, link)
     limits = check_choice("separation", separation, ["error", "limit"]) == "limit"
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=offset)
-    return fit_glm(terms, sample, chosen, limits=limits, start=start)
+    model = Generalised(parse_formula(formula), limits, family=chosen)
+    table = Table(data).with_contrasts(contrasts)
+    return _fit(model, model.problem(table, weights=weights, subset=subset, offset=offset), start)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Generalised(Model):
+    """With `limits`, and always in a fold, separation gives the limiting fit, and not an error."""
+
+    limits: bool = True
+
+    repeatable = True
+
+    @property
+    def label(self) -> str:
+        return self.formula.right.source.strip() or self.formula.text
+
+    def fit(self, problem: Problem) -> "GlmFit":
+        return _fit(self, problem, None)
+
+    @classmethod
+    def shortcuts(
+        cls, models: Sequence[Model], problems: Sequence[Problem], folds: Folds
+    ) -> list[Shortcut | None]:
+        return [_WarmStart(model, problem, folds) for model, problem in zip(models, problems)]
+
+
+@dataclass(frozen=True, eq=False)
+class _WarmStart(Shortcut):
+    """Builds the columns once, and starts each split from the fit to all rows.
+
+    Scoring runs to full convergence, so this equals the plain refit. That is used instead for a model whose
+    span depends on the training rows, and for a split that loses rank or does not converge.
+    """
+
+    model: Any
+    problem: Problem
+    folds: Folds
+
+    def fits(self) -> Generator[Any, None, None]:
+        yield (fit := self.model.fit(self.problem))
+        sample, family, whole = fit.sample, fit.family, fit.response
+        if fit.separated or fit.rank < fit.design.width or not self.folds.rounds:
+            return
+        if not shared_span(fit.design, sample.frame, sample.rows, {}):
+            return
+        every, offset = fit.linear.orthonormal(sample), np.broadcast_to(fit.offset, len(sample))
+        for train, _ in self.folds:
+            q, own = every.T.take(train, axis=1).T, whole.at(train)
+            if np.linalg.eigvalsh((q.T * fit.working[0][train]) @ q).min(initial=1) < 1e-6:
+                yield None
+                continue
+            found = score(q, own.y, own.weights, offset[train], family, fit.linear.solution.effects)
+            means = fit.mean(every @ found.coefficients + offset)
+            sound = found.outcome == "converged" and not np.isnan(means).any()
+            mean_deviance = partial(float, found.deviance / own.weights.sum())
+            yield Predicted(self.model, partial(_taken, means), mean_deviance) if sound else None
+
+
+def _taken(means: Floats, sample: Sample, positions: Rows) -> Floats:
+    return means[positions]
 
 
 @serial_blas()
-def fit_glm(
-    terms: Terms, sample: Sample, family: Family, *, limits: bool = False, start: Any = None
-) -> "GlmFit":
-    """In a fold, or with `limits`, separation gives the limiting fit, and not an error."""
-    response, design = family.response(terms.left, sample), sample.design(terms)
-    weighted = (
-        sample
-        if sample.weights is None and response.trials is None
-        else replace(sample, weights=response.weights)
-    )
-    plain = least_squares(design, weighted, response.y, GLM_TOLERANCE)
-    offset = design.offset(sample.frame, sample.rows)
+def _fit(model: Generalised, given: Problem, start: Any) -> "GlmFit":
+    sample, design, family = given.sample, given.design, model.family
+    response = family.response(given.terms.left, sample)
+    plain = least_squares(weighted(given, response), GLM_TOLERANCE)
     q = plain.orthonormal(sample)
-    problem = q, response.y, response.weights, 0.0 if offset is None else offset, family
+    problem = q, response.y, response.weights, 0.0 if given.offset is None else given.offset, family
     if start is not None:
         start = q.T @ (response.weights * _starting_predictor(start, design, sample, response, family))
     found = score(*problem, start)
@@ -83,24 +145,32 @@ def fit_glm(
         # A poor guess must not decide the result.
         found = score(*problem)
     if found.direction is not None:
-        if not (limits or sample.in_fold):
+        if not (model.limits or sample.in_fold):
             raise FitError(separation_message(plain, sample, found.direction))
         reached = limit(*problem, found.direction)
         if reached.scoring.outcome == "converged":
             linear = LimitingLinear(design, plain.basis, plain.solution, limit=reached)
             found = replace(found, deviance=reached.scoring.deviance)
-            return GlmFit(linear, sample, family, response, found, limits=limits)
+            return GlmFit(model, given, linear, response, found)
     if found.outcome != "converged":
         raise FitError(
-            f"{terms.text} did not converge in {found.iterations} steps. The best fit may lie on the edge "
-            f"of what the {family.link} link allows; try the family's usual link, or fewer terms."
+            f"{given.terms.text} did not converge in {found.iterations} steps. The best fit may lie on "
+            f"the edge of what the {family.link} link allows; try the family's usual link, or fewer terms."
         )
     # Rotate so that the columns are orthonormal under the final working weights.
     root, before = found.root, plain.solution
     solution = replace(
         before, r=root @ before.r, effects=root @ found.coefficients, dependent=root @ before.dependent
     )
-    return GlmFit(Linear(design, plain.basis, solution), sample, family, response, found, limits=limits)
+    return GlmFit(model, given, Linear(design, plain.basis, solution), response, found)
+
+
+def weighted(problem: Problem, response: Response) -> Problem:
+    """The least-squares problem of a glm's response, in which trials count as weights."""
+    same = response.trials is None
+    return problem.at(problem.sample if same else replace(problem.sample, weights=response.weights)).having(
+        y=response.y
+    )
 
 
 def _starting_predictor(
@@ -127,14 +197,11 @@ def _starting_predictor(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GlmFit(Fit):
+class GlmFit(Regression):
     """What `glm` returns."""
 
-    family: Family
     response: Response
     scoring: Scoring
-    # Whether a refit that has separation gives its limit.
-    limits: bool = field(default=False, kw_only=True)
 
     @property
     def separated(self) -> bool:
@@ -145,6 +212,7 @@ class GlmFit(Fit):
         """Of `type` "deviance", "pearson", "working" or "response". R: ``resid(fit, type)``."""
         return self._residuals(type)
 
+    @by_partition
     def predict(
         self,
         newdata: Any = None,
@@ -234,8 +302,16 @@ class GlmFit(Fit):
         others = {"call": call, "dropped": self.sample.dropped, "aic": self.criteria["aic"]}
         return {name: getattr(self, name) for name in names} | others
 
-    def refit(self, terms: Terms, sample: Sample) -> "GlmFit":
-        return fit_glm(terms, sample, self.family, limits=self.limits)
+    def candidate(self) -> Model:
+        return Generalised(written_out(self.terms), family=self.family)
+
+    @property
+    def remarks(self) -> list[str]:
+        return [SEPARATED] * self.separated
+
+    @property
+    def mean_deviance(self) -> float:
+        return self.deviance / self.response.weights.sum()
 
     def mean(self, eta: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -257,8 +333,7 @@ class GlmFit(Fit):
 
     @property
     def offset(self) -> Floats | float:
-        offset = self.linear.design.offset(self.sample.frame, self.sample.rows)
-        return 0.0 if offset is None else offset
+        return 0.0 if self.problem.offset is None else self.problem.offset
 
     @cached_property
     def deviance(self) -> float:
@@ -294,10 +369,6 @@ class GlmFit(Fit):
     @cached_property
     def log_lik(self) -> float:
         return self.family.log_lik(self.response, self.mean(self.eta), self.deviance)
-
-    @property
-    def parameters(self) -> int:
-        return self.rank + self.family.has_dispersion
 
     @property
     def test_df(self) -> float:

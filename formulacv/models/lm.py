@@ -1,37 +1,51 @@
 """Linear models."""
 
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_choice, check_fraction
+from formulacv.errors import ArgumentError, check_choice, check_fraction, checked
 from formulacv.formula.frame import Frame
-from formulacv.formula.storage import is_dask
+from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.table import Table
-from formulacv.formula.terms import Terms
-from formulacv.formula.values import Floats
-from formulacv.models.criteria import adjusted_r2, gaussian_log_lik, r_squared, sum_of_logs
-from formulacv.models.fit import Fit
-from formulacv.models.linear import Linear, least_squares
+from formulacv.formula.values import EVERY_ROW, Floats, Rows
+from formulacv.models.core.criteria import adjusted_r2, gaussian_log_lik, r_squared
+from formulacv.models.core.model import Model, Predicted, Shortcut
+from formulacv.models.regression.fit import Regression
+from formulacv.models.regression.linear import least_squares
+from formulacv.models.regression.squares import Squares, squares_by_split
 from formulacv.report.summary import lm_print, lm_summary
 from formulacv.report.tables import Printout
-from formulacv.sample.sample import Sample, gather
+from formulacv.resampling.folds import Folds
+from formulacv.sample.gather import as_table
+from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import critical_value, f_tail
 
 
+@checked
 def lm(
-    formula: str, data: Any = None, *, weights: Any = None, subset: Any = None, offset: Any = None
+    formula: str,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
 ) -> "LinearFit":
     """Fit a linear model by least squares.
 
     Names in the formula are the data's columns, or else the caller's variables. `weights`, `subset` and
     `offset` are each a column's name, an R expression or a vector. Rows with a missing value are dropped and
-    counted. `data` may be a Dask DataFrame, whose rows then stay on the workers.
+    counted. `contrasts` codes some factors another way, as in ``{"region": "contr.sum"}``. `data` may be a
+    Dask DataFrame, whose rows then stay on the workers.
 
-    R: ``lm(formula, data, subset, weights, offset)``
+    R: ``lm(formula, data, subset, weights, offset, contrasts)``
 
     >>> from formulacv import lm, load_data
     >>> fit = lm("mpg ~ horsepower", load_data("auto"))
@@ -40,27 +54,84 @@ def lm(
     horsepower     -0.1578
     Name: estimate, dtype: float64
     """
-    if is_dask(data):
-        from formulacv.models.lm_spread import lm_spread
-
-        return lm_spread(formula, data, weights, subset, offset)
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=offset)
-    return fit_lm(terms, sample)
+    model, table = LeastSquares(parse_formula(formula)), as_table(data).with_contrasts(contrasts)
+    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset))
 
 
-def fit_lm(terms: Terms, sample: Sample) -> "LinearFit":
-    y = sample.numeric_response(terms.left)
-    return LinearFit(least_squares(sample.design(terms), sample, y), sample)
+class LeastSquares(Model):
+    repeatable = True
+
+    @property
+    def label(self) -> str:
+        return self.formula.right.source.strip() or self.formula.text
+
+    def fit(self, problem: Problem) -> "LinearFit":
+        problem.sample.exemplar.numeric_response(problem.terms.left)
+        return LinearFit(self, problem, least_squares(problem))
+
+    @classmethod
+    def shortcuts(
+        cls, models: Sequence[Model], problems: Sequence[Problem], folds: Folds
+    ) -> list[Shortcut | None]:
+        found = squares_by_split(problems, folds)
+        return [
+            _FromSquares(LinearFit(model, problem, found[at].linear), found[at], folds)
+            if at in found
+            else None
+            for at, (model, problem) in enumerate(zip(models, problems))
+        ]
+
+    def smoother(self, problem: Problem, frame: Frame) -> Callable[[Floats], tuple[float, Floats]]:
+        # With the predictors fixed, least squares is one linear map of the response.
+        fit = self.fit(problem)
+        q, offset = fit.linear.orthonormal(Sample(frame)), fit.design.offset(frame, EVERY_ROW)
+        rows, offset = problem.sample.rows, np.zeros(len(q)) if offset is None else offset
+        return lambda ys: (fit.rank, ((ys - offset[rows]) * problem.weights) @ q[rows] @ q.T + offset)
+
+
+@dataclass(frozen=True, eq=False)
+class _FromSquares(Shortcut):
+    """`fit` is in columns that the candidates share, so it predicts, but its coefficients mean nothing."""
+
+    fit: "LinearFit"
+    found: Squares
+    folds: Folds
+
+    @property
+    def squares(self) -> Floats:  # type: ignore[override]
+        return self.found.sums[..., None]
+
+    def fits(self) -> Generator[Any, None, None]:
+        yield (fit := self.fit)
+        for split, working in enumerate(self.found.by_split(fit.problem, self.folds)):
+            known = not np.isnan(self.found.sums[0, split])
+            mse = partial(self._mse, split)
+            yield Predicted(fit.model, partial(_predicted, fit, working), mse) if known else None
+
+    def _mse(self, split: int) -> float:
+        round, number = self.folds.find(split)
+        return self.found.sums[0, split] / self.fit.problem.weights[round[number][0]].sum()
+
+    def predictions(self, sample: Sample, folds: Folds) -> Floats:
+        return self.found.predictions(self.fit.problem, folds)[:, None]
+
+
+def _predicted(fit: "LinearFit", working: Floats, sample: Sample, positions: Rows) -> Floats:
+    return fit.linear.predictor_of(working, sample.frame, sample.rows_at(positions))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearFit(Fit):
+class LinearFit(Regression):
     """What `lm` returns."""
+
+    cluster_type = "HC1"
+    usual_test = "F"
 
     def residuals(self, type: str = "response") -> pd.Series:
         """The response less the fit; "pearson" multiplies by the root of the weight. R: ``resid(fit)``."""
         return self._residuals(type)
 
+    @by_partition
     def predict(
         self,
         newdata: Any = None,
@@ -89,17 +160,15 @@ class LinearFit(Fit):
         kind = check_choice("interval", interval or "none", ["none", "confidence", "prediction"])
         if weights is not None and kind != "prediction":
             raise ArgumentError("weights only matter to interval='prediction'.")
-        if is_dask(newdata):
-            from formulacv.models.lm_spread import predict_lazily
-
-            return predict_lazily(self, newdata, weights, interval=interval, level=level, se_fit=se_fit)
         (fit, *errors), index = self.predicted(newdata, with_se=se_fit or kind != "none")
         if not errors:
             return pd.Series(fit, index, name="fit", copy=False)
         columns, spread = {"fit": fit}, errors[0]
         if kind == "prediction":
-            among = self.sample if newdata is None else Sample(Frame(Table(newdata)), slice(None), None)
-            precision = among.weights if weights is None else among.weights_from(weights)
+            among = self.sample if newdata is None else Sample(Frame(Table(newdata)))
+            precision = among.weights
+            if weights is not None:
+                precision = among.capturing("weights", weights).weights_from(weights)
             with np.errstate(divide="ignore"):
                 spread = np.sqrt(spread**2 + self.dispersion / (1 if precision is None else precision))
         if kind != "none":
@@ -128,7 +197,7 @@ class LinearFit(Fit):
             "adj_r2": adjusted_r2(r2, self.rank, self.nobs, constant) if df else 0.0,
             "sigma": np.sqrt(self.dispersion),
             "statistic": statistic,
-            "p_value": f_tail(statistic, df, self.df_residual),
+            "p_value": f_tail(statistic, df, self.denominator_df),
             "df": df,
             "log_lik": self.log_lik,
             **self.criteria,
@@ -139,13 +208,13 @@ class LinearFit(Fit):
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
-        whole, (residuals, weighted) = self._statistics(), self._shown_residuals()
-        test = (whole["statistic"], whole["df"], self.df_residual, whole["p_value"])
+        whole, local = self._statistics(), self.sample.has_rows
+        test = (whole["statistic"], whole["df"], self.denominator_df, whole["p_value"])
         text = lm_summary(
             call=self._call("lm"),
             coefficients=self.tidy(),
-            residuals=residuals,
-            weighted=weighted,
+            residuals=self.residuals("pearson") if local else None,
+            weighted=local and bool(np.ptp(self.problem.weights)),
             sigma=whole["sigma"],
             df_residual=self.df_residual,
             dropped=self.sample.dropped,
@@ -159,19 +228,12 @@ class LinearFit(Fit):
     def __repr__(self) -> str:
         return lm_print(call=self._call("lm"), coefficients=self.coef()).removesuffix("\n")
 
-    def refit(self, terms: Terms, sample: Sample) -> "LinearFit":
-        return fit_lm(terms, sample)
-
-    def solved_in_order(self) -> Linear:
-        """The fit in a basis whose effects belong to the terms in turn."""
-        return least_squares(self.linear.design, self.sample, self.y, in_order=True)
-
     def mean(self, eta: Floats) -> Floats:
         return eta
 
-    @cached_property
+    @property
     def y(self) -> Floats:
-        return self.sample.numeric_response(self.terms.left)
+        return self.problem.y
 
     @property
     def deviance(self) -> float:
@@ -183,15 +245,16 @@ class LinearFit(Fit):
 
     @property
     def log_lik(self) -> float:
-        return float(gaussian_log_lik(self.deviance, self.nobs, sum_of_logs(self.sample.weights)))
+        effects = self.linear.solution.effects
+        return float(gaussian_log_lik(self.deviance, self.nobs, self.sample.log_weights, effects @ effects))
 
     @property
-    def parameters(self) -> int:
-        return self.rank + 1
+    def rss(self) -> float:
+        return self.linear.solution.rss
 
     @property
     def test_df(self) -> float:
-        return self.df_residual
+        return self.denominator_df
 
     @property
     def working(self) -> tuple[Floats | None, Floats]:
@@ -200,11 +263,6 @@ class LinearFit(Fit):
     @property
     def deviance_residuals(self) -> Floats:
         return self.pearson_residuals
-
-    def _shown_residuals(self) -> tuple[pd.Series | None, bool]:
-        """The residuals that `summary` describes, and whether their weights vary."""
-        weights = self.sample.weights
-        return self.residuals("pearson"), weights is not None and bool(np.ptp(weights))
 
     def _is_flat(self) -> bool:
         """Whether the response is constant to rounding, so that R2 would be a ratio of two errors."""

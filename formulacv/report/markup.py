@@ -36,7 +36,8 @@ HEADINGS = {
 }
 _SAMPLES = {"train": "Train", "test": "Test", "validation": "Validation", "cv": "CV"}
 _MEASURES = {"mse": "MSE", "mae": "MAE", "auc": "AUC", "se": "SE", "r2": "R²", "class": "error rate"}
-_MEASURES |= {"deviance": "deviance", "adjusted": "adjusted"}
+_MEASURES |= {"deviance": "deviance", "adjusted": "adjusted", "rmse": "RMSE", "log_score": "log score"}
+_MEASURES |= {"pinball": "pinball loss"}
 HEADINGS |= {f"{a}_{b}": f"{_SAMPLES[a]} {_MEASURES[b]}" for a in _SAMPLES for b in _MEASURES}
 
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"

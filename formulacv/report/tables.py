@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_count
+from formulacv.errors import ArgumentError, Suggesting, check_count
 from formulacv.report import markup
 from formulacv.report.cells import format_numbers, is_missing, is_number, plain
 from formulacv.report.terminal import Column, lay_out
@@ -168,7 +168,7 @@ def _aligned(columns: list[Column], marked: list[list[str]]) -> list[list[str]]:
     return [list(row) for row in zip(*padded)]
 
 
-class Tabular:
+class Tabular(Suggesting):
     """Printing and export for a result that has `_table()`. A dataclass needs `repr=False` to keep them."""
 
     def _table(self) -> Table:

@@ -1,73 +1,197 @@
-"""Drawn folds: which row numbers train and which test."""
+"""Drawn folds: which rows train and which test.
 
-from collections.abc import Iterable, Iterator
+A *split* is one training set and its test set. A *round* is the splits of one repeat, in which no row is
+tested twice. Most rounds put each row in a *block*, and make their splits of whole blocks, so that a sum or a
+QR triangle can be worked out once for each block and then merged.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.errors import ArgumentError
-
 Rows = NDArray[np.intp]
 Split = tuple[Rows, Rows]
+Floats = NDArray[np.float64]
+Part = TypeVar("Part")
 
 
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """One round in which each fold is tested once and all the others train. Ids count from 1."""
+class Round(ABC):
+    """The splits of one repeat."""
 
-    foldid: NDArray[Any]
+    @abstractmethod
+    def __len__(self) -> int: ...
 
-    @cached_property
-    def block(self) -> NDArray[Any]:
-        """Each row's split, from 0. It differs from `foldid - 1` only where a fold came out empty."""
-        rank = np.cumsum(np.bincount(self.foldid) > 0) - 1
-        return rank.astype(np.int16 if rank[-1] < 2**15 else np.intp)[self.foldid]
+    @abstractmethod
+    def __getitem__(self, split: int) -> Split: ...
+
+    @abstractmethod
+    def totals(self, values: Floats) -> Floats:
+        """The sum of `values` over each split's training rows, and below that over its test rows."""
+
+    @abstractmethod
+    def in_blocks(self, n: int) -> "Sequence[Blocks] | None":
+        """The same splits of `n` rows, made of blocks; None if a training set holds a row twice."""
+
+    def __iter__(self) -> Iterator[Split]:
+        return (self[split] for split in range(len(self)))
+
+    def test(self, split: int) -> Rows:
+        return self[split][1]
 
     @cached_property
     def n_test(self) -> Rows:
-        return np.bincount(self.block)
-
-    @property
-    def n_train(self) -> Rows:
-        return len(self.foldid) - self.n_test
+        return np.array([len(self.test(split)) for split in range(len(self))])
 
     @cached_property
     def tested(self) -> Rows:
         """The test rows, split after split."""
-        return np.argsort(self.block, kind="stable")
+        return np.concatenate([self.test(split) for split in range(len(self))])
+
+    @property
+    def numbers(self) -> Rows:
+        """What each split is called, from 1."""
+        return np.arange(1, len(self) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks(Round):
+    """A round in which each row is in one of `count` blocks, numbered from 0."""
+
+    block: NDArray[Any]
+    count: int
+
+    @abstractmethod
+    def merged(self, parts: Sequence[Part], merge: Callable[..., Part]) -> Iterator[tuple[Part, Part]]:
+        """For each split, the merge of its training blocks' parts, and of its test blocks' parts."""
+
+    def in_blocks(self, n: int) -> "Sequence[Blocks]":
+        return [self]
+
+    @cached_property
+    def _sorted(self) -> tuple[Rows, Rows]:
+        """The rows, block after block, and where each block starts among them."""
+        starts = np.concatenate([[0], np.bincount(self.block, minlength=self.count).cumsum()])
+        return np.argsort(self.block, kind="stable"), starts
+
+
+@dataclass(frozen=True, eq=False)
+class Partition(Blocks):
+    """Each block is tested once, and all the others train."""
+
+    # The folds' ids, which have gaps where a fold came out empty.
+    ids: Rows
+
+    @classmethod
+    def of(cls, foldid: NDArray[Any]) -> "Partition":
+        """From each row's fold id, which counts from 1."""
+        used = np.bincount(foldid) > 0
+        count = int(used.sum())
+        kind = np.min_scalar_type(-count - 1)
+        return cls((np.cumsum(used) - 1).astype(kind)[foldid], count, np.flatnonzero(used))
 
     def __len__(self) -> int:
-        return len(self.n_test)
+        return self.count
 
     def __getitem__(self, split: int) -> Split:
         test = self.block == split
         return np.flatnonzero(~test), np.flatnonzero(test)
 
-    def __iter__(self) -> Iterator[Split]:
-        return (self[split] for split in range(len(self)))
+    def test(self, split: int) -> Rows:
+        return np.flatnonzero(self.block == split)
+
+    def totals(self, values: Floats) -> Floats:
+        test = np.bincount(self.block, values, self.count)
+        return np.array([test.sum() - test, test])
+
+    def merged(self, parts: Sequence[Part], merge: Callable[..., Part]) -> Iterator[tuple[Part, Part]]:
+        later = list(accumulate(parts[:0:-1], merge))
+        yield later.pop(), parts[0]
+        for earlier, own in zip(accumulate(parts[:-1], merge), parts[1:]):
+            yield merge(earlier, later.pop()) if later else earlier, own
+
+    @cached_property
+    def n_test(self) -> Rows:
+        return np.bincount(self.block, minlength=self.count)
+
+    @cached_property
+    def tested(self) -> Rows:
+        return self._sorted[0]
+
+    @property
+    def numbers(self) -> Rows:
+        return self.ids
 
 
 @dataclass(frozen=True, eq=False)
-class Listed:
-    """One round of any other splits, with no row tested twice."""
+class Windows(Blocks):
+    """Each split trains on one run of blocks and tests on a later one. Neither run ever moves back."""
+
+    # A row for each split: where its training blocks start and stop, then its test blocks.
+    bounds: Rows
+
+    @classmethod
+    def of(cls, period: NDArray[Any], bounds: Any) -> "Windows":
+        """From each row's period, and bounds in periods. Periods that no bound parts share a block."""
+        cuts = np.union1d(bounds, [0])
+        block = (np.searchsorted(cuts, period, "right") - 1).astype(np.min_scalar_type(-len(cuts) - 1))
+        return cls(block, len(cuts), np.searchsorted(cuts, bounds))
+
+    @classmethod
+    def one(cls, n: int, train: Rows, test: Rows | None = None) -> "Windows":
+        """A single split of `n` rows, which by default tests on all that do not train."""
+        block = np.full(n, 2, np.int8)
+        block[slice(None) if test is None else test] = 1
+        block[train] = 0
+        return cls(block, 3, np.array([[0, 1, 1, 2]]))
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    def __getitem__(self, split: int) -> Split:
+        return self._between(*self.bounds[split, :2]), self.test(split)
+
+    def test(self, split: int) -> Rows:
+        return self._between(*self.bounds[split, 2:])
+
+    def totals(self, values: Floats) -> Floats:
+        sums = np.bincount(self.block, values, self.count).tolist()
+        return np.array(list(self.merged(sums, float.__add__))).T
+
+    def merged(self, parts: Sequence[Part], merge: Callable[..., Part]) -> Iterator[tuple[Part, Part]]:
+        trains, tests = (_sliding(parts, runs, merge) for runs in np.hsplit(self.bounds, 2))
+        return zip(trains, tests)
+
+    def _between(self, first: int, stop: int) -> Rows:
+        rows, starts = self._sorted
+        return np.sort(rows[starts[first] : starts[stop]], kind="stable")
+
+
+def _sliding(parts: Sequence[Part], runs: Rows, merge: Callable[..., Part]) -> Iterator[Part]:
+    """The merge of each run of parts, in a number of merges that grows only with the number of parts."""
+    # `older` has the merges from each part up to `middle`, and `newer` the one from there up to `end`.
+    older: list[Part] = []
+    newer: list[Part] = []
+    middle = end = 0
+    for start, stop in runs.tolist():
+        if start > middle:
+            older, newer, middle, end = list(accumulate(parts[start:stop][::-1], merge)), [], stop, stop
+        for part in parts[end:stop]:
+            newer = [merge(newer[0], part) if newer else part]
+        end, sides = stop, older[middle - start - 1 : middle - start] + newer
+        yield merge(*sides) if len(sides) > 1 else sides[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Round):
+    """Any other splits."""
 
     splits: tuple[Split, ...]
-
-    @property
-    def n_test(self) -> Rows:
-        return np.array([len(test) for _, test in self.splits])
-
-    @property
-    def n_train(self) -> Rows:
-        return np.array([len(train) for train, _ in self.splits])
-
-    @property
-    def tested(self) -> Rows:
-        """The test rows, split after split."""
-        return np.concatenate([test for _, test in self.splits])
 
     def __len__(self) -> int:
         return len(self.splits)
@@ -75,11 +199,13 @@ class Listed:
     def __getitem__(self, split: int) -> Split:
         return self.splits[split]
 
-    def __iter__(self) -> Iterator[Split]:
-        return iter(self.splits)
+    def totals(self, values: Floats) -> Floats:
+        return np.array([[values[rows].sum() for rows in split] for split in self.splits]).T
 
-
-Round = Partition | Listed
+    def in_blocks(self, n: int) -> Sequence[Blocks] | None:
+        if any((np.diff(rows) == 0).any() for split in self.splits for rows in split):
+            return None
+        return [Windows.one(n, *split) for split in self.splits]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,102 +215,52 @@ class Folds:
     n: int
     rounds: tuple[Round, ...]
     description: str
+    # Whether the test rows may lie in the future of the training rows.
+    ordered: bool = False
+
+    @classmethod
+    def one(cls, n: int, train: Rows, test: Rows) -> "Folds":
+        return cls(n, (Windows.one(n, train, test),), "one split")
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self.starts[-1])
 
     def __iter__(self) -> Iterator[Split]:
         return (split for one in self.rounds for split in one)
 
-    def __getitem__(self, split: int) -> Split:
-        starts = self._starts
-        at = int(np.searchsorted(starts, split, "right")) - 1
-        return self.rounds[at][split - starts[at]]
+    def find(self, split: int) -> tuple[Round, int]:
+        """A split's round, and its number within that."""
+        at = int(np.searchsorted(self.starts, split, "right")) - 1
+        return self.rounds[at], split - int(self.starts[at])
 
     @cached_property
-    def _starts(self) -> Rows:
+    def starts(self) -> Rows:
+        """The number of each round's first split, and then the number of splits."""
         return np.cumsum([0, *map(len, self.rounds)])
+
+    @cached_property
+    def blocks(self) -> list[Blocks] | None:
+        """All the splits in order, made of blocks, if they can be."""
+        found = [one.in_blocks(self.n) for one in self.rounds]
+        return None if None in found else [blocks for one in found for blocks in one or ()]
+
+    @property
+    def are_partitions(self) -> bool:
+        return all(isinstance(one, Partition) for one in self.rounds)
 
     @cached_property
     def n_test(self) -> Rows:
         return np.concatenate([one.n_test for one in self.rounds])
-
-    @property
-    def n_train(self) -> Rows:
-        return np.concatenate([one.n_train for one in self.rounds])
 
     @cached_property
     def tested(self) -> Rows:
         """The test rows, split after split."""
         return np.concatenate([one.tested for one in self.rounds])
 
-    def totals(self, values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The sum of `values` over each split's training rows, and over its test rows."""
-        train, test = [], []
-        for one in self.rounds:
-            if isinstance(one, Partition):
-                test.append(np.bincount(one.block, values))
-                train.append(test[-1].sum() - test[-1])
-            else:
-                train.append(np.array([values[rows].sum() for rows, _ in one]))
-                test.append(np.array([values[rows].sum() for _, rows in one]))
-        return np.concatenate(train), np.concatenate(test)
-
     @property
-    def foldid(self) -> NDArray[np.intp]:
+    def foldid(self) -> Rows:
         """The fold in which each row is tested, 0 if in none; under repeats, a column for each."""
         ids = np.zeros((len(self.rounds), self.n), np.intp)
         for row, one in zip(ids, self.rounds):
-            if isinstance(one, Partition):
-                row[:] = one.foldid
-            else:
-                row[one.tested] = np.repeat(np.arange(1, len(one) + 1), one.n_test)
+            row[one.tested] = np.repeat(one.numbers, one.n_test)
         return ids[0] if len(ids) == 1 else ids.T
-
-
-def leave_one_out(n: int) -> Folds:
-    if n < 2:
-        raise ArgumentError(f"leave-one-out needs at least 2 rows; there is {n}.")
-    return Folds(n, (Partition(np.arange(1, n + 1)),), "leave-one-out")
-
-
-def from_ids(codes: NDArray[Any]) -> Folds:
-    """Folds from each row's code (from 0), renumbered from 1 in sorted order."""
-    ids = np.cumsum(np.bincount(codes) > 0)[codes]
-    if ids.max() < 2:
-        raise ArgumentError("the fold ids are all the same, which leaves no rows to train on.")
-    return Folds(len(ids), (Partition(ids),), f"{ids.max()} given folds")
-
-
-def from_splits(n: int, splits: Iterable[Split], description: str) -> Folds:
-    """Folds from (train, test) pairs. A new round starts whenever a row would be tested again."""
-    rounds: list[list[Split]] = []
-    tested = np.ones(n, bool)
-    for train, test in splits:
-        for rows in (train, test):
-            if rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= n:
-                raise ArgumentError(
-                    f"each split needs training and test row numbers from 0 to {n - 1}, counting only the "
-                    "rows in use. Drop incomplete rows first."
-                )
-        if np.isin(test, train).any():
-            raise ArgumentError("a split has rows that are both trained and tested on; keep them apart.")
-        if tested[test].any():
-            rounds.append([])
-            tested[:] = False
-        tested[test] = True
-        rounds[-1].append((np.sort(train), np.sort(test)))
-    if not rounds:
-        raise ArgumentError("folds gave no splits.")
-    found = tuple(_round(n, one) for one in rounds)
-    if len(found) > 1 and not all(isinstance(one, Partition) for one in found):
-        # Test sets that overlap are repeats of a holdout, even where a few happen to lie apart.
-        found = tuple(Listed((split,)) for one in rounds for split in one)
-    return Folds(n, found, description)
-
-
-def _round(n: int, splits: list[Split]) -> Round:
-    listed = Listed(tuple(splits))
-    if listed.n_test.sum() != n or any(len(np.unique(train)) + len(test) != n for train, test in splits):
-        return listed
-    return Partition(Folds(n, (listed,), "").foldid)

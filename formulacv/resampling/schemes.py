@@ -1,29 +1,54 @@
 """Fold schemes: rules that deal rows into training and test sets."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from formulacv.errors import ArgumentError, DataError, check_choice, check_count, check_fraction, warn
-from formulacv.resampling.folds import Folds, Listed, Partition, Rows, Split
+from formulacv.errors import (
+    ArgumentError,
+    LimitError,
+    check_choice,
+    check_count,
+    check_fraction,
+    checked,
+    warn,
+)
+from formulacv.memory import check_fits
+from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows
+from formulacv.resampling.ids import periods_of, strata_of, units_of
 from formulacv.resampling.stream import RRandom, as_stream
 
-# Given an argument's name and value (a column name or a vector), the values on the rows in use.
-Lookup = Callable[[str, Any], Any]
+MAX_REPEATS = 100_000
+# Stands for the response where a scheme looks up a column.
+RESPONSE: Any = ...
+
+
+class Lookup(Protocol):
+    def __call__(self, name: str, given: Any, ids: bool = False) -> Any:
+        """The values of the argument `name` on the rows in use. With `ids`, `a^b` is a crossing."""
 
 
 class Scheme(ABC):
     """A rule for making folds. It is also a scikit-learn splitter, which draws from seed 1."""
 
+    # Whether the reason for the splits is unknown to us, so that `inner` cannot follow it.
+    opaque: ClassVar[bool] = False
+
     @abstractmethod
     def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
         """Make the folds for `n` rows."""
+
+    @property
+    def columns(self) -> list[Any]:
+        """The columns, expressions or vectors that dealing looks up."""
+        return []
+
+    def inner(self, k: int) -> "Scheme":
+        """The folds on which a candidate tunes itself in a training set: `k` of them, if they are drawn."""
+        return KFold(k)
 
     def seeded(self, seed: int) -> "Splitter":
         """This scheme as a scikit-learn splitter that draws from another seed."""
@@ -34,6 +59,9 @@ class Scheme(ABC):
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.seeded(1).get_n_splits(X, y, groups)
+
+    def get_metadata_routing(self) -> Any:
+        return self.seeded(1).get_metadata_routing()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,20 +77,31 @@ class Splitter:
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         if X is not None:
             return len(self._deal(X, y, groups))
-        if isinstance(self.scheme, KFold | Holdout):
-            return getattr(self.scheme, "k", 1) * self.scheme.repeats
-        raise ArgumentError("the number of rolling windows depends on the data; pass X.")
+        if not hasattr(self.scheme, "repeats"):
+            raise ArgumentError("the number of rolling windows depends on the data; pass X.")
+        return getattr(self.scheme, "k", 1) * self.scheme.repeats
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self.scheme).__name__)
+        if self._takes_groups:
+            request.split.add_request(param="groups", alias=True)
+        return request
+
+    @property
+    def _takes_groups(self) -> bool:
+        return isinstance(getattr(self.scheme, "group", getattr(self.scheme, "time", None)), str)
 
     def _deal(self, X: Any, y: Any, groups: Any) -> Folds:
         n = X.shape[0] if hasattr(X, "shape") else len(X)
-        named = getattr(self.scheme, "group", getattr(self.scheme, "time", None))
-        if groups is not None and not isinstance(named, str):
+        if groups is not None and not self._takes_groups:
             raise ArgumentError("this scheme would ignore groups=; write kfold(k, group='id') to use them.")
 
-        def lookup(name: str, value: Any) -> Any:
-            found = value
-            if isinstance(value, str):
-                found = X[value] if value in getattr(X, "columns", ()) else y if name == "strata" else groups
+        def lookup(name: str, given: Any, ids: bool = False) -> Any:
+            found = y if given is RESPONSE else given
+            if isinstance(given, str):
+                found = X[given] if given in getattr(X, "columns", ()) else y if name == "strata" else groups
             if found is None or len(found) != n:
                 raise ArgumentError(
                     f"{name} needs a value for each of the {n} rows: make it a column of X, or pass groups=."
@@ -80,26 +119,52 @@ class KFold(Scheme):
     strata: Any = None
     draw: str = "cv.glmnet"
 
+    @property
+    def columns(self) -> list[Any]:
+        return [self.group, self.strata]
+
+    def inner(self, k: int) -> Scheme:
+        return KFold(k) if self.group is None else WholeGroups(k, self.group)
+
     def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
-        unit = None if self.group is None else codes("group", lookup("group", self.group), sort=False)
+        unit = None if self.group is None else units_of("group", lookup("group", self.group, True))
         units = n if unit is None else int(unit.max()) + 1
         if self.k > units:
             what = "rows" if unit is None else "groups"
             raise ArgumentError(f"cannot make {self.k} folds from {units} {what}; ask for fewer folds.")
+        _check_room(n, self.repeats)
         k = _cv_glm_count(self.k, units) if self.draw == "cv.glm" else self.k
-        stratum = None if self.strata is None else _strata(lookup("strata", self.strata), unit)
+        stratum = None if self.strata is None else strata_of(lookup("strata", self.strata, True), unit)
         rounds = []
         for _ in range(self.repeats):
             place = stream.positions(k * -(-units // k) if self.draw == "cv.glm" else units, units)
             if stratum is not None:
                 # Queue the units by stratum, so that dealing in turn spreads each stratum evenly.
                 place = np.argsort(np.lexsort((place, stratum)))
-            ids = (place % k + 1).astype(np.int32)
-            rounds.append(Partition(ids if unit is None else ids[unit]))
+            ids = place % k + 1
+            rounds.append(Partition.of(ids if unit is None else ids[unit]))
         words = f"{k} folds" + _naming(" of whole ", self.group, "groups", "{} groups")
         words += _naming(", stratified by ", self.strata, "the given strata")
         words += ", drawn as cv.glm does" if self.draw == "cv.glm" else ""
         return Folds(n, tuple(rounds), words + _drawn(self.repeats, stream))
+
+
+@dataclass(frozen=True, eq=False)
+class WholeGroups(Scheme):
+    """Inner folds: `k` of whole groups, or one for each if there are fewer. One group is dealt by rows."""
+
+    k: int
+    group: Any
+    ids: bool = True
+
+    def inner(self, k: int) -> Scheme:
+        return replace(self, k=k)
+
+    def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
+        values = lookup("group", self.group, self.ids)
+        count = int(units_of("group", values).max()) + 1
+        scheme = KFold(self.k) if count == 1 else KFold(min(self.k, count), group=self.group)
+        return scheme.deal(n, stream, lambda *_: values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,11 +178,8 @@ class Holdout(Scheme):
             raise ArgumentError(
                 f"train={self.train:g} puts {size} of {n} rows in training; both parts need at least one."
             )
-        rounds = []
-        for _ in range(self.repeats):
-            trained = np.zeros(n, bool)
-            trained[stream.positions(n, size)] = True
-            rounds.append(Listed(((np.flatnonzero(trained), np.flatnonzero(~trained)),)))
+        _check_room(n, self.repeats)
+        rounds = (Windows.one(n, stream.positions(n, size)) for _ in range(self.repeats))
         words = f"holdout of {n - size} rows after training on {size}"
         return Folds(n, tuple(rounds), words + _drawn(self.repeats, stream))
 
@@ -130,8 +192,15 @@ class Rolling(Scheme):
     gap: int = 0
     window: int | None = None
 
+    @property
+    def columns(self) -> list[Any]:
+        return [self.time]
+
+    def inner(self, k: int) -> Scheme:
+        return replace(self, initial=None, window=None)
+
     def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
-        period = _periods(lookup("time", self.time))
+        period = periods_of(lookup("time", self.time))
         periods = int(period.max()) + 1
         initial = self.initial or self.window or max(periods // 2, 1)
         if initial + self.gap >= periods:
@@ -139,26 +208,23 @@ class Rolling(Scheme):
                 f"initial={initial} and gap={self.gap} leave nothing to test: "
                 f"there are only {periods} distinct times."
             )
-
-        def between(start: int, stop: int) -> Rows:
-            return np.flatnonzero((period >= start) & (period < stop))
-
-        splits = tuple(
-            (between(end - (self.window or end), end), between(end + self.gap, end + self.gap + self.horizon))
-            for end in range(initial, periods - self.gap, self.horizon)
-        )
-        words = f"{len(splits)} rolling windows" + _naming(" over ", self.time, "the given times")
-        return Folds(n, (Listed(splits),), words)
+        horizon, window = (min(one or periods, periods) for one in (self.horizon, self.window))
+        ends = np.arange(initial, periods - self.gap, horizon)
+        bounds = np.c_[ends - window, ends, ends + self.gap, ends + self.gap + horizon].clip(0, periods)
+        words = f"{len(ends)} rolling windows" + _naming(" over ", self.time, "the given times")
+        return Folds(n, (Windows.of(period, bounds),), words, ordered=True)
 
 
+@checked
 def kfold(
     k: int = 10, *, repeats: int = 1, group: Any = None, strata: Any = None, draw: str = "cv.glmnet"
 ) -> KFold:
     """Deal the rows at random into `k` folds.
 
     `group` keeps each group's rows in one fold, to measure the error on new groups. `strata` spreads each
-    stratum evenly over the folds. Both take a column name or a vector. `repeats` draws that many sets of
-    folds. ``draw="cv.glm"`` draws as ``boot::cv.glm`` does.
+    stratum evenly over the folds; a continuous one is cut at its quartiles. Both take a column name, a
+    crossing such as ``"region^year"``, or a vector. `repeats` draws that many sets of folds.
+    ``draw="cv.glm"`` draws as ``boot::cv.glm`` does.
 
     R: ``sample(rep(1:k, length = n))``, as in ``cv.glmnet``.
 
@@ -170,11 +236,10 @@ def kfold(
     draw = check_choice("draw", draw, ["cv.glmnet", "cv.glm"])
     if draw == "cv.glm" and strata is not None:
         raise ArgumentError("draw='cv.glm' has no strata; leave out draw= or strata=.")
-    return KFold(
-        check_count("the number of folds", k, 2), check_count("repeats", repeats), group, strata, draw
-    )
+    return KFold(check_count("the number of folds", k, 2), _repeats(repeats), group, strata, draw)
 
 
+@checked
 def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
     """Train on a random share of the rows (rounded down), or on that many rows, and test on the rest.
 
@@ -187,9 +252,10 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
     """
     if not (isinstance(train, int | np.integer) and train > 1):
         train = check_fraction("train", train)
-    return Holdout(train, check_count("repeats", repeats))
+    return Holdout(train, _repeats(repeats))
 
 
+@checked
 def rolling(
     time: Any, *, initial: int | None = None, horizon: int = 1, gap: int = 0, window: int | None = None
 ) -> Rolling:
@@ -221,45 +287,31 @@ def share_of(n: int, fraction: float) -> int:
     return int(fraction * n)
 
 
-def codes(name: str, values: Any, *, sort: bool = True) -> NDArray[np.intp]:
-    """Number the distinct values from 0: in sorted order, or by first appearance."""
-    series = pd.Series(values)
-    numbers, distinct = pd.factorize(series, sort=sort)
-    if (missing := int((numbers < 0).sum())) or (series.dtype.kind == "f" and np.isinf(distinct).any()):
-        fault = f"is missing for {missing}" if missing else "is infinite for some"
-        raise DataError(f"{name} {fault} of the rows in use; fill those values in, or drop those rows.")
-    return numbers
+def parts_of(n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: Any) -> list[Rows]:
+    """Deal `n` rows, or whole groups, into parts. Sizes are rounded down; the last takes the rest."""
+    unit = None if group is None else units_of("group", lookup("group", group, True))
+    count = n if unit is None else int(unit.max(initial=-1)) + 1
+    sizes = [share_of(count, fraction) for fraction in fractions[:-1]]
+    sizes.append(count - sum(sizes))
+    if min(sizes) < 1:
+        raise ArgumentError(
+            f"the {count} {'rows' if unit is None else 'groups'} would make parts of sizes {sizes}, and each "
+            "needs at least one. Use more data, or other fractions."
+        )
+    part = np.empty(count, int)
+    part[stream.positions(count)] = np.repeat(np.arange(len(sizes)), sizes)
+    part = part if unit is None else part[unit]
+    return [np.flatnonzero(part == number) for number in range(len(sizes))]
 
 
-def _periods(values: Any) -> NDArray[np.intp]:
-    series, numbers = pd.Series(values), codes("time", values)
-    categorical = isinstance(series.dtype, pd.CategoricalDtype)
-    labels = pd.Series(
-        series.cat.remove_unused_categories().cat.categories if categorical else series.unique()
-    )
-    if pd.api.types.infer_dtype(labels) == "string":
-        # Categories that are not simply alphabetical were put in order by someone.
-        chosen = categorical and not getattr(values, "attrs", {}).get("text")
-        chosen = chosen and (series.cat.ordered or not labels.str.casefold().is_monotonic_increasing)
-        # Other text sorts into time order only if every field is padded and the year leads: 2020-03, 2020Q1.
-        shapes = labels.str.replace(r"\d", "0", regex=True)
-        if not chosen and (shapes.nunique() > 1 or not re.fullmatch(r"\D*0+|0000.*", shapes.iloc[0])):
-            raise DataError(
-                f"time is text such as {series.iloc[0]!r}, which does not sort into time order; "
-                "convert it with pd.to_datetime or pd.to_numeric, or make it an ordered categorical."
-            )
-    return numbers
+def _repeats(repeats: Any) -> int:
+    if check_count("repeats", repeats) > MAX_REPEATS:
+        raise LimitError(f"repeats={repeats:,} is past the limit of {MAX_REPEATS:,}; a few dozen are usual.")
+    return int(repeats)
 
 
-def _strata(values: Any, unit: Rows | None) -> NDArray[np.intp]:
-    stratum = codes("strata", values)
-    if unit is None:
-        return stratum
-    of_unit = np.empty(unit.max() + 1, np.intp)
-    of_unit[unit] = stratum
-    if (of_unit[unit] != stratum).any():
-        raise ArgumentError("with group=, each group must lie in one stratum; leave out strata= or group=.")
-    return of_unit
+def _check_room(n: int, repeats: int) -> None:
+    check_fits(n * repeats, f"a set of {repeats:,} repeats of {n:,} rows", "Use fewer repeats.")
 
 
 def _cv_glm_count(k: int, n: int) -> int:

@@ -1,71 +1,99 @@
 """The sample that models are fitted on: the rows that all of them can use, and their weights."""
 
-from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaError
+from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.api import captured
-from formulacv.formula.design import Design, make_design
+from formulacv.formula.design.design import Design, make_design
 from formulacv.formula.frame import Frame
-from formulacv.formula.functions.vectors import positions
-from formulacv.formula.parser import Formula, parse_expression, parse_formula
-from formulacv.formula.rows import complete_rows, usable_rows
-from formulacv.formula.storage import to_python, to_value
-from formulacv.formula.syntax import Node
-from formulacv.formula.table import Scope, Table, caller_scope
-from formulacv.formula.terms import OFFSET_ARGUMENT, Terms, expand
-from formulacv.formula.values import (
-    EVERY_ROW,
-    Factor,
-    Floats,
-    Logical,
-    Matrix,
-    Rows,
-    Value,
-    numbers,
-    stray_text,
-    take,
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
+from formulacv.formula.table import Table, caller_scope
+from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, Value, numbers, take
+from formulacv.resampling.folds import Folds, Round
+from formulacv.resampling.schemes import RESPONSE, Scheme
+from formulacv.resampling.stream import RRandom
+from formulacv.sample.arguments import (
+    as_series,
+    as_weights,
+    check_weights,
+    crossed,
+    crossing,
+    evaluated,
+    expression,
 )
 
-# The name under which an offset that is given as a vector enters the formula.
-_OFFSET = "(offset)"
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Some rows of a model frame. A *position* counts within the sample; a *row* counts within the frame."""
+    """Some rows of a model frame. A *position* counts within the sample; a *row* counts within the frame.
+
+    Code that reaches the rows only through `reduce` also works when they are in Dask's partitions.
+    """
 
     frame: Frame
-    rows: Rows
-    weights: Floats | None
+    rows: Rows = field(default_factory=lambda: EVERY_ROW)
+    weights: Floats | None = None
     # How many rows were lost to missing values.
     dropped: int = 0
     # The weights and subset as they were given, for refitting with another formula.
     given: tuple[Any, Any] = (None, None)
-    in_fold: bool = False
+    # For a training set, the rows of the sample that it was first taken from.
+    origin: Rows | None = None
     # Whether we chose the rows (a training part, a resample, a common sample), so a refit must keep them.
     pinned: bool = False
     # The rows whose levels the design has, if they are others than ours.
     coded_on: Rows | None = None
 
+    has_rows: ClassVar[bool] = True
+
     def __len__(self) -> int:
         return len(self.frame) if isinstance(self.rows, slice) else len(self.rows)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "cache"}
+
+    @cached_property
+    def cache(self) -> dict[Any, Any]:
+        """Room for what others work out from these rows."""
+        return {}
+
+    @property
+    def in_fold(self) -> bool:
+        return self.origin is not None
+
+    @property
+    def table(self) -> Table:
+        """The data, with the caller's variables that were captured."""
+        return self.frame.table
+
     @property
     def index(self) -> pd.Index:
-        return self.frame.table.data.index[self.rows]
+        return self.frame.table.index[self.rows]
 
     @property
     def nobs(self) -> int:
         """The rows that count: those whose weight is above zero."""
         return len(self) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def log_weights(self) -> float:
+        """The sum of the logs of the weights above zero, which a gaussian likelihood includes."""
+        return 0.0 if self.weights is None else float(np.log(self.weights[self.weights > 0]).sum())
+
+    @property
+    def exemplar(self) -> "Sample":
+        """Rows in memory that have every level and every extreme, which is all that a design needs."""
+        return self
 
     def rows_at(self, positions: Rows) -> Rows:
         return positions if isinstance(self.rows, slice) else self.rows[positions]
@@ -73,23 +101,77 @@ class Sample:
     def weights_at(self, positions: Rows) -> Floats | None:
         return None if self.weights is None else self.weights[positions]
 
+    # Passes over the rows. Here they are one share; on Dask, each partition is a share.
+
+    def reduce(self, function: Callable[..., Result], merge: Callable[..., Result], *rounds: Round) -> Result:
+        """`function(share, *rounds)` for each share, merged two at a time.
+
+        Each round is cut down to the share's rows.
+        """
+        return function(self, *rounds)
+
+    def reduce_later(
+        self, function: Callable[..., Result], merge: Callable[..., Result], *rounds: Round
+    ) -> Callable[[], Result]:
+        """As `reduce`, for a result that is not needed yet, so that it can share a pass with others."""
+        result = function(self, *rounds)
+        return lambda: result
+
+    def group_sums(
+        self, name: str, groupings: Sequence[Any], function: Callable[["Sample"], tuple[Floats, Rows]]
+    ) -> tuple[Floats, list[pd.Series]]:
+        """Rows of numbers with their ids in each grouping. Rows that share every id may come added up.
+
+        `function` gives a share's numbers, and the positions that they are for.
+        """
+        (values, positions), sample = function(self), self.capturing(name, *groupings)
+        return values, [sample.vector(name, one, ids=True).iloc[positions] for one in groupings]
+
+    # Other rows.
+
     def part(self, positions: NDArray[np.intp]) -> "Sample":
         """A training set: these positions alone, with every term learned again from them."""
-        rows = self.rows_at(positions)
-        frame = self.frame.relearned(rows)
-        return Sample(frame, rows, self.weights_at(positions), given=self.given, in_fold=True, pinned=True)
+        rows, origin = self.rows_at(positions), self.rows if self.origin is None else self.origin
+        return Sample(
+            self.frame.relearned(rows), rows, self.weights_at(positions), 0, self.given, origin, True
+        )
+
+    def training(self, round: Round, split: int) -> "Sample":
+        return self.part(round[split][0])
+
+    def settled(self) -> "Sample":
+        """This sample with every term fully learned. For a comparison, the spans alone may have been."""
+        return self
 
     def resampled(self, positions: NDArray[np.intp]) -> "Sample":
         """These positions, with the terms and levels of the whole, so that every column keeps its meaning."""
         rows, weights = self.rows_at(positions), self.weights_at(positions)
         return replace(self, rows=rows, weights=weights, pinned=True, coded_on=self.rows)
 
-    def with_fixed(self, nodes: Sequence[Node]) -> "Sample":
-        """This sample, with `nodes` no longer learned again in its parts.
+    def draw(self, scheme: Scheme, stream: RRandom, response: Callable[["Sample"], Any]) -> Folds:
+        """Folds for these rows. `response` reads it, for the schemes that need it."""
 
-        Errors in `scale(y)` can be added up only if every fold means the same by it.
-        """
-        return replace(self, frame=self.frame.fixing(nodes))
+        def lookup(name: str, given: Any, ids: bool = False) -> Any:
+            return response(self) if given is RESPONSE else self.vector(name, given, ids)
+
+        return scheme.deal(len(self), stream, lookup)
+
+    def retained(self, folds: Folds) -> Folds:
+        """What a result keeps of its folds."""
+        return folds
+
+    def check_same_rows(self, other: "Sample") -> None:
+        """Refuse to set fits side by side if their rows or weights differ."""
+        if len(self) != len(other) or not self.index.equals(other.index):
+            raise ArgumentError(
+                f"the fits use different rows ({len(self)} and {len(other)} of them). "
+                "Drop the rows with missing values first, then fit them all."
+            )
+        ours, theirs = (np.ones(len(self)) if one.weights is None else one.weights for one in (self, other))
+        if not np.array_equal(ours, theirs):
+            raise ArgumentError("the fits have different weights; give them all the same.")
+
+    # Columns.
 
     def design(self, terms: Terms) -> Design:
         rows = self.rows if self.coded_on is None else self.coded_on
@@ -114,216 +196,42 @@ class Sample:
             )
         return numbers(value)
 
-    def weights_from(self, given: Any) -> Floats:
-        weights = as_weights(_vector("weights", given, self.frame.table, caller_scope()))[self.rows]
-        check_weights(weights)
-        return weights
-
-    def vector(self, name: str, given: Any) -> pd.Series:
-        """An argument such as `cluster=` on the sample's rows: a column, an expression or a vector."""
+    def capturing(self, name: str, *arguments: Any) -> "Sample":
+        """This sample, with the caller's variables that a later public call's arguments name."""
         table = self.frame.table
-        if not isinstance(given, str) and hasattr(given, "__len__") and len(given) == len(self) != len(table):
-            # One value for each row in use, as a result's own fold ids have.
-            return as_series(_vector(name, given, Table(pd.DataFrame(index=self.index)), {}))
-        return as_series(take(_vector(name, given, table, caller_scope()), self.rows))
+        nodes = [node for one in arguments if (node := expression(name, one, table))]
+        return replace(self, frame=self.frame.on(captured(table, nodes, caller_scope()))) if nodes else self
 
-
-def gather(
-    formulas: Sequence[str | Formula],
-    data: Any,
-    *,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    tested: bool = False,
-    relearn: bool = False,
-    within: Sample | None = None,
-) -> tuple[list[Terms], Sample]:
-    """Expand the formulas and find the rows that are complete for all of them.
-
-    As in R, a term such as `scale(x)` learns from every row of the data; with `relearn`, from the sample's
-    alone. `tested` says that some rows will be held out. `within` is a sample of the same data, whose rows
-    are the only ones to use.
-    """
-    parsed, table = with_responses(formulas), data if isinstance(data, Table) else Table(data)
-    parsed = [with_offset(formula, offset, table) for formula in parsed]
-    options = [expression(*option, table) for option in [("weights", weights), ("subset", subset)]]
-    nodes = [*(side for formula in parsed for side in formula.sides), *filter(None, options)]
-    table = captured(table, nodes, ChainMap({_OFFSET: offset}, caller_scope()))  # type: ignore[arg-type]
-    expanded = [expand(formula, table.columns) for formula in parsed]
-    sample = _sample(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
-    if tested:
-        _refuse_fitted(expanded, table)
-    relearn = relearn or (within is not None and within.frame.parent is not None)
-    if relearn and not isinstance(sample.rows, slice):
-        sample = replace(sample, frame=sample.frame.relearned(sample.rows))
-    if within is not None:
-        return expanded, replace(sample, pinned=True, coded_on=within.coded_on)
-    return expanded, replace(sample, pinned=relearn)
-
-
-def _refuse_fitted(formulas: Sequence[Terms], table: Table) -> None:
-    """An earlier fit's values would carry the test rows' responses into the predictors."""
-    for node in (inner for terms in formulas for outer in terms.predictors for inner in outer.walk()):
-        if node.key in table.of_fits:
-            raise node.error(
-                f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated. "
-                "Put that fit's own terms in the formula instead."
+    def vector(self, name: str, given: Any, ids: bool = False) -> pd.Series:
+        """An argument such as `cluster=` on the sample's rows. With `ids`, `a^b` and `a:b` are crossings."""
+        if node := expression(name, given, self.frame.table):
+            return crossed(
+                name, [self._column(name, one) for one in (crossing(name, node) if ids else [node])]
             )
+        used = Sample(self.frame, self.rows if self.origin is None else self.origin)
+        if not hasattr(given, "__len__") or not len(given) == len(used) != len(self.frame):
+            return self._column(name, given)
+        # One value for each row in use, as a result's own fold ids have.
+        value = evaluated(name, given, Frame(Table(pd.DataFrame(index=used.index))))
+        place = np.empty(len(self.frame), np.intp)
+        place[used.rows] = np.arange(len(used))
+        return as_series(take(value, place[self.rows]) if self.in_fold else value)
 
+    def argument(self, name: str, given: Any) -> Value:
+        """An argument such as `weights=`, for every row of the frame."""
+        node = expression(name, given, self.table)
+        return evaluated(name, node or given, self.frame.parent or self.frame, name == "subset")
 
-def as_series(value: Value) -> pd.Series:
-    """Ids or times for pandas. Text comes as a categorical, so that it sorts as in R."""
-    if isinstance(value, np.ndarray):
-        return pd.Series(value)
-    series = to_python(replace(value, text=False) if isinstance(value, Factor) else value)
-    series.attrs["text"] = isinstance(value, Factor) and value.text
-    return series
+    def weights_from(self, given: Any) -> Floats:
+        weights = as_weights(self.argument("weights", given))
+        check_weights(weights[self.rows])
+        return weights[self.rows]
 
-
-def with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
-    """As a term, an offset is checked like any other, and `predict` reads it from the new data."""
-    if offset is None:
-        return formula
-    name = offset if isinstance(offset, str) else _OFFSET
-    inner = expression("offset", offset, table) or Node("name", name, source=name, end=len(name))
-    term = replace(
-        inner,
-        kind="call",
-        value=OFFSET_ARGUMENT,
-        args=(inner,),
-        labels=(None,),
-        spelling=f"offset({inner.text})",
-    )
-    return Formula(
-        formula.left,
-        replace(formula.right, kind="chain", value=("+",), args=(formula.right, term), labels=()),
-    )
-
-
-def with_responses(formulas: Sequence[str | Formula]) -> list[Formula]:
-    parsed = [one if isinstance(one, Formula) else parse_formula(one) for one in formulas]
-    for formula in parsed:
-        if formula.left is None:
-            raise FormulaError(f"{formula.text} has no response; put it before the ~, as in y ~ x.")
-    return parsed
-
-
-def new_rows(design: Design, frame: Frame, newdata: Any) -> tuple[Frame, Rows]:
-    """New data as a frame with everything learned frozen, and the rows that can be predicted."""
-    new = frame.applied_to(newdata)
-    rows = complete_rows(new, design.terms.predictors)
-    for factor in design.factors:
-        factor.check_known(new, rows)
-    return new, rows
+    def _column(self, name: str, given: Any) -> pd.Series:
+        return as_series(take(evaluated(name, given, self.frame.parent or self.frame), self.rows), given)
 
 
 def chunks(n: int, width: int) -> Iterator[slice]:
     """Slices of `n` positions, each small enough that its `width` columns stay in the cache."""
     step = max(2**18 // max(width, 1), 2048)
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
-
-
-def _sample(frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any, within: Rows) -> Sample:
-    weights = None if weigh_by is None else as_weights(_vector("weights", weigh_by, frame.table, {}))
-    condition = None if subset is None else _vector("subset", subset, frame.table, {}, any_length=True)
-    chosen, undecided = (EVERY_ROW, 0) if condition is None else _subset(condition, subset, len(frame))
-    if not isinstance(within, slice):
-        chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
-        if not len(chosen):
-            raise DataError("subset is true for none of this fit's rows; pass data= to leave them.")
-    given = _kept(weigh_by, weights), _kept(subset, condition)
-    among = chosen
-    if weights is not None and np.isnan(weights[chosen]).any():
-        among = np.arange(len(frame))[chosen][~np.isnan(weights[chosen])]
-        if not len(among):
-            raise DataError("the weights are missing in every row.")
-    variables = {node.key: node for terms in formulas for node in terms.variables}
-    used = {node.key: node for terms in formulas for node in (terms.response, *terms.predictors) if node}
-    rows = usable_rows(frame, list(variables.values()), list(used.values()), among)
-    kept = None if weights is None else weights[rows]
-    if kept is not None:
-        check_weights(kept)
-    sample = Sample(frame, rows, kept, given=given)
-    return replace(sample, dropped=len(Sample(frame, chosen, None)) + undecided - len(sample))
-
-
-def _kept(given: Any, value: Value | None) -> Any:
-    """What a refit needs of an argument. A Series keeps its labels, for data that comes in another order."""
-    return (
-        given if isinstance(given, str) else given.copy(deep=False) if isinstance(given, pd.Series) else value
-    )
-
-
-def check_weights(weights: Floats) -> None:
-    for fault, marked in [("negative", weights < 0), ("infinite", np.isinf(weights))]:
-        if marked.any():
-            raise DataError(
-                f"weights must be finite and not negative, but {marked.sum():,} are {fault}, "
-                f"such as {weights[marked][0]:g}."
-            )
-    if not weights.any():
-        raise DataError("the weights are all zero; at least one must be above zero.")
-
-
-def _vector(name: str, given: Any, table: Table, scope: Scope, any_length: bool = False) -> Value:
-    """A value for each row of the table, from a column's name, an R expression or a vector."""
-    node = expression(name, given, table)
-    with _about(name):
-        if node:
-            value = Frame(captured(table, [node], scope))[node]
-        elif isinstance(given, Logical):
-            value = given
-        else:
-            value = to_value(
-                table.series(given) if isinstance(given, str) else table.aligned(name, given), True
-            )
-    if isinstance(value, Matrix):
-        value = numbers(value) if len(value.suffixes) == 1 else None
-    if not hasattr(value, "__len__"):
-        raise ArgumentError(f"{name} must be one column: a name, an expression or a vector.")
-    if len(value) != len(table) and not (any_length and isinstance(value, np.ndarray)):
-        raise ArgumentError(
-            f"{name} has {len(value):,} values, but the data has {len(table):,} rows. "
-            "Give one for each row, before any are dropped."
-        )
-    return value
-
-
-def expression(name: str, given: Any, table: Table) -> Node | None:
-    if not isinstance(given, str) or given in table:
-        return None
-    with _about(name):
-        # R's packages write a column as a one-sided formula: cluster = ~ firm.
-        return parse_expression(given.strip().removeprefix("~"))
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except FormulaCVError as error:
-        raise type(error)(f"{name}: {error}") from None
-
-
-def as_weights(value: Value) -> Floats:
-    if isinstance(value, Factor):
-        raise DataError(f"weights must be numbers: {stray_text(value) or 'these are categories.'}")
-    return numbers(value)
-
-
-def _subset(value: Value, given: Any, n: int) -> tuple[Rows, int]:
-    """The chosen rows, and how many more the condition is missing for."""
-    if isinstance(value, Logical):
-        if not (value.values == 1).any():
-            raise DataError("subset is true for no row.")
-        return np.flatnonzero(value.values == 1), int(np.isnan(value.values).sum())
-    if not isinstance(given, str) or isinstance(value, Factor):
-        raise ArgumentError(
-            "subset must be a condition or a vector of booleans. Row numbers count from 1 in R and from 0 in "
-            "Python, so pass data.iloc[rows], or name them as R would: subset='rows', counting from 1."
-        )
-    try:
-        return positions(value, n), 0
-    except FormulaError as error:
-        raise ArgumentError(f"subset is numbers, so it is read as row numbers: {error}") from None

@@ -1,4 +1,4 @@
-"""Deals the rows of a data set into parts."""
+"""Takes rows from a data set of any type, for `split`, `Holdback` and `boot`."""
 
 import copy
 from collections.abc import Iterable, Mapping
@@ -13,9 +13,6 @@ from formulacv.errors import ArgumentError, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.storage import as_frame, is_frame
 from formulacv.formula.table import Table
-from formulacv.formula.values import EVERY_ROW
-from formulacv.resampling.schemes import codes, share_of
-from formulacv.resampling.stream import RRandom
 from formulacv.sample.sample import Sample
 
 Positions = NDArray[np.intp]
@@ -35,7 +32,7 @@ def as_rows(data: Any) -> tuple[Any, Sample]:
         raise ArgumentError(f"data must be a data frame, a Series or an array; got {type(data).__name__}.")
     labels = data.index if isinstance(data, pd.Series) else range(len(data))
     table = Table(data if hasattr(data, "columns") else pd.DataFrame(index=labels))
-    return data, Sample(Frame(table), EVERY_ROW, None)
+    return data, Sample(Frame(table))
 
 
 def rows_at(data: Any, positions: Positions) -> Any:
@@ -52,20 +49,3 @@ def check_fractions(fractions: Any) -> list[float]:
     if abs(sum(shares) - 1) > 1e-6:
         raise ArgumentError(f"fractions must sum to 1, as (0.5, 0.25, 0.25) does; got {fractions!r}.")
     return shares
-
-
-def deal(sample: Sample, fractions: list[float], stream: RRandom, group: Any) -> list[Positions]:
-    """Each part's positions, in order. Sizes are rounded down, and the last part takes the rest."""
-    unit = None if group is None else codes("group", sample.vector("group", group), sort=False)
-    count = len(sample) if unit is None else int(unit.max(initial=-1)) + 1
-    sizes = [share_of(count, fraction) for fraction in fractions[:-1]]
-    sizes.append(count - sum(sizes))
-    if min(sizes) < 1:
-        raise ArgumentError(
-            f"the {count} {'rows' if unit is None else 'groups'} would make parts of sizes {sizes}, and each "
-            "needs at least one. Use more data, or other fractions."
-        )
-    part = np.empty(count, int)
-    part[stream.positions(count)] = np.repeat(np.arange(len(sizes)), sizes)
-    part = part if unit is None else part[unit]
-    return [np.flatnonzero(part == number) for number in range(len(sizes))]

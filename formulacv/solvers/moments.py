@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from formulacv.solvers.elnet.state import Floats, Integers
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Moments:
     def mean(self) -> Floats:
         return self.origin + self.excess
 
-    def squared_errors(self, columns: Integers, intercept: Floats, slopes: Floats) -> Floats:
+    def squared_errors(self, columns: NDArray[np.intp], intercept: Floats, slopes: Floats) -> Floats:
         """The weighted sum of squared errors of each fit, whose `slopes` (a row a fit) are on `columns`."""
         signed = np.zeros((len(slopes), len(self.origin)))
         signed[:, columns], signed[:, -1] = -slopes, 1

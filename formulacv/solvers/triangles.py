@@ -4,7 +4,7 @@ A triangle stands for its rows in any least-squares problem, and two triangles m
 of all their rows. So rows are read once, in chunks, on any number of threads or machines.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -71,21 +71,3 @@ def block_triangles(
             if len(pile) * width**2 > _CHUNK_CELLS:
                 pile[:] = [merged(*pile)]
     return [merged(*pile) if pile else np.empty((0, width)) for pile in waiting]
-
-
-def all_but_one(triangles: Sequence[Floats]) -> list[Floats]:
-    """For each triangle, the merge of all the others."""
-    if sum(one.size for one in triangles) * len(triangles) <= 8 * _SMALL:
-        # One call on a small stack is quicker than the many calls below.
-        rows = np.concatenate(triangles)
-        owner = np.repeat(np.arange(len(triangles)), [len(one) for one in triangles])
-        others = owner != np.arange(len(triangles))[:, None]
-        return list(small_triangle(rows * others[:, :, None]))
-    before = [triangles[0][:0]]
-    for one in triangles[:-1]:
-        before.append(merged(before[-1], one))
-    found, after = [], triangles[0][:0]
-    for one in reversed(triangles):
-        found.append(merged(before.pop(), after))
-        after = merged(after, one)
-    return found[::-1]

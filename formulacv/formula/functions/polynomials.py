@@ -9,7 +9,7 @@ import numpy as np
 
 from formulacv.errors import DataError, LimitError
 from formulacv.formula.functions.registry import Frozen, Seen, alike, define, finite, scalar, whole
-from formulacv.formula.newton import Newton, newton
+from formulacv.formula.polynomial_basis import Newton, newton
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Value, numbers, side_by_side
 
 MAX_DEGREE = 100

@@ -2,17 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
-from formulacv.errors import FitError, warn
-from formulacv.models.glmnet.criteria import Scored, scored_by_moments, scored_by_rows
-from formulacv.models.glmnet.fit import GlmnetFit, finished
-from formulacv.models.glmnet.inputs import read_problem, response_fault
+from formulacv.errors import checked
+from formulacv.models.glmnet.fit import GlmnetFit
+from formulacv.models.glmnet.inputs import read_problem
+from formulacv.models.glmnet.model import ElasticNet
 from formulacv.models.glmnet.options import Options
-from formulacv.models.glmnet.problem import Problem, started
-from formulacv.solvers.elnet.path import Settings, path_from_moments
 
 
+@checked
 def glmnet(
     x: Any = None,
     y: Any = None,
@@ -74,39 +71,5 @@ def glmnet(
         maxit=maxit,
         engine=engine,
     )
-    problem, _ = read_problem(x, y, formula, data, family, weights, offset, subset)
-    return finished(fit_all_rows(problem, settings_for(problem, options), engine), problem)
-
-
-def settings_for(problem: Problem, options: Options) -> Settings:
-    """The solver's settings, once it is clear that the response can be fitted."""
-    if not problem.names:
-        raise FitError("there is no column to penalise. Add a predictor, or use lm or glm.")
-    settings = options.settings(problem.names, problem.terms, problem.intercept)
-    y, weights = problem.y, problem.weights_at()
-    if np.count_nonzero(weights) < 2:
-        raise FitError(f"a fit needs at least 2 rows with weight; there are {np.count_nonzero(weights)}.")
-    if fault := response_fault(y, weights, settings.family, problem.classes):
-        raise FitError(f"{fault}, so there is nothing to fit.")
-    if settings.family == "binomial":
-        trials = (weights > 0) * (1 if problem.trials is None else problem.trials)
-        count, rare = min([(trials @ (1 - y), 0), (trials @ y, 1)])
-        words = f"class {problem.classes[rare]!r} of the response has only {count:.3g} observation"
-        if count <= 1 and problem.trials is None:
-            raise FitError(f"{words}; each class needs at least 2.")
-        if count < 8:
-            warn(f"{words}s, so the fit rests on very little.")
-    elif settings.family == "gaussian" or problem.offset is None:
-        left = y if problem.offset is None else y - problem.offset
-        level = left[weights.argmax()]
-        if not ((left != level) & (weights > 0)).any() and (settings.intercept or level == 0):
-            less = " less the offset" * (problem.offset is not None)
-            raise FitError(f"the response{less} is constant, always {level:g}, so there is nothing to fit.")
-    return settings
-
-
-def fit_all_rows(problem: Problem, settings: Settings, engine: str) -> Scored:
-    if engine == "native" and problem.suits_moments(settings):
-        (moments,) = problem.moments_by(np.zeros(len(problem.y), np.int8), 1)
-        return scored_by_moments(started(path_from_moments(moments, settings)), settings, moments)
-    return scored_by_rows(started(problem.path(settings, engine)), settings, problem)
+    problem = read_problem(x, y, formula, data, family, weights=weights, offset=offset, subset=subset)
+    return ElasticNet.of(problem, options).fit(problem)

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.models.criteria import (
+from formulacv.models.core.criteria import (
     adjusted_r2,
     gaussian_log_lik,
     information_criteria,
     r_squared,
     sum_of_logs,
 )
-from formulacv.models.glmnet.problem import Problem
+from formulacv.models.core.families import Response, make_family
+from formulacv.models.glmnet.problem import Arrays
 from formulacv.parallel import in_threads
 from formulacv.solvers.elnet.df import HatTrace, trace_from_moments, trace_from_rows
 from formulacv.solvers.elnet.path import Path, Settings, weighted_mean
+from formulacv.solvers.elnet.state import Floats
 from formulacv.solvers.moments import Moments
 
 
@@ -37,13 +39,17 @@ class Scored:
     baseline: float
     constant: float
 
+    def df(self, points: Sequence[int]) -> Floats:
+        """The trace of the hat matrix at these points of the path."""
+        path = self.path
+        y_scale = np.sqrt(path.null_deviance / self.weight) if self.settings.family == "gaussian" else 1.0
+        mapped: Any = in_threads if self.settings.alpha < 1 and len(path.columns) > 50 else map
+        return np.array(list(mapped(lambda point: self.hat.at(point, y_scale), points)))
+
     def table(self, points: Sequence[int]) -> pd.DataFrame:
         """A row for each of these points of the path."""
         path, n, at = self.path, self.nobs, list(points)
-        gaussian = self.settings.family == "gaussian"
-        y_scale = np.sqrt(path.null_deviance / self.weight) if gaussian else 1.0
-        spread: Any = in_threads if self.settings.alpha < 1 and len(path.columns) > 50 else map
-        df = np.array(list(spread(lambda point: self.hat.at(point, y_scale), at)))
+        gaussian, df = self.settings.family == "gaussian", self.df(at)
         deviance = np.maximum(1 - path.dev_ratio[at], 0) * path.null_deviance
         log_lik = gaussian_log_lik(deviance, n, self.constant) if gaussian else self.constant - deviance / 2
         r2 = r_squared(deviance, self.baseline)
@@ -66,26 +72,17 @@ def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> Score
     )
 
 
-def scored_by_rows(path: Path, settings: Settings, problem: Problem) -> Scored:
-    weights = problem.weights_at()
-    hat = trace_from_rows(path, settings, problem.matrix, weights, problem.offset)
+def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Response) -> Scored:
+    weights = response.weights
+    hat = trace_from_rows(path, settings, arrays.matrix, weights, arrays.offset)
     if settings.family == "gaussian":
-        y = problem.y if problem.offset is None else problem.y - problem.offset
+        y = arrays.y if arrays.offset is None else arrays.y - arrays.offset
         baseline, constant = float(weights @ (y - weighted_mean(y, weights)) ** 2), sum_of_logs(weights)
     else:
-        baseline, constant = path.null_deviance, _saturated_log_lik(problem, settings.family)
+        # Weights count rows here, so a response of zeros and ones is one trial each.
+        per_trial = 1.0 if response.trials is None else np.where(weights > 0, response.trials, 1)
+        saturated = make_family(settings.family).log_density(response.y, response.y, 1.0, response.trials)
+        baseline, constant = path.null_deviance, float(weights @ (saturated / per_trial))
     return Scored(
         path, settings, hat, int(np.count_nonzero(weights)), float(weights.sum()), baseline, constant
     )
-
-
-def _saturated_log_lik(problem: Problem, family: str) -> float:
-    from scipy.special import gammaln, xlogy
-
-    y, weights, trials = problem.y, problem.weights_at(), problem.trials
-    if family == "poisson":
-        return float(weights @ (xlogy(y, y) - y - gammaln(y + 1)))
-    if trials is None:
-        return 0.0
-    ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
-    return float(weights @ (ways / np.where(trials > 0, trials, 1) + xlogy(y, y) + xlogy(1 - y, 1 - y)))

@@ -2,42 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, check_choice, warn
+from formulacv.errors import ArgumentError, check_choice
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Rows
+from formulacv.models.core.families import Response
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
 from formulacv.models.glmnet.criteria import Scored
-from formulacv.models.glmnet.inputs import vector
+from formulacv.models.glmnet.inputs import FormulaInput, vector
 from formulacv.models.glmnet.options import penalties
-from formulacv.models.glmnet.problem import Problem, Reader, rows_of
+from formulacv.models.glmnet.problem import predictor
 from formulacv.report.tables import Table, Tabular
-from formulacv.sample.sample import chunks
+from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.sample.sample import Sample
 from formulacv.solvers.elnet.path import mean_of
 from formulacv.solvers.elnet.state import Floats, Integers
+
+CUT_SHORT = "Training fits in which the solver reached its limit of sweeps stop early; raise maxit or thresh"
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GlmnetFit(Tabular):
+class GlmnetFit(Tabular, Fit):
     """The fits at a descending sequence of lambdas, as `glmnet` returns them."""
 
+    problem: FormulaInput
     scored: Scored
-    names: tuple[str, ...]
-    reader: Reader | None = None
-    classes: Sequence[Any] = (0, 1)
-    has_offset: bool = False
-    dropped: int = 0
+    # The lambdas that the fit stands for when it is scored, if they are not those of its own path.
+    at: Floats | None = None
 
     @property
-    def family(self) -> str:
-        return self.scored.settings.family
+    def names(self) -> list[str]:
+        return self.problem.names
 
     @property
     def alpha(self) -> float:
@@ -95,12 +100,15 @@ class GlmnetFit(Tabular):
         values[0], values[1 + self.scored.path.columns] = intercept, slopes.T
         return _labelled(values, ["(Intercept)", *self.names], lambdas, s)
 
-    def predict(self, new: Any, s: Any = None, *, type: str = "link", newoffset: Any = None) -> Any:
-        """Predictions for `new` at lambda `s`; for several, or by default for all, a column each.
+    @by_partition
+    def predict(
+        self, newdata: Any = None, s: Any = None, *, type: str = "link", newoffset: Any = None
+    ) -> Any:
+        """Predictions at lambda `s`; for several, or by default for all, a column each.
 
         `type` is "link", "response" (the mean or probability) or, for a binomial fit, "class". An offset
-        in the formula is read from `new`; one that was passed as a vector needs `newoffset`. A frame gives
-        a Series or a frame, an array gives an array, and an incomplete row gives NaN.
+        in the formula is read from `newdata`; one that was passed as a vector needs `newoffset`. A frame
+        gives a Series or a frame, an array gives an array, and an incomplete row gives NaN.
 
         R: ``predict(fit, newx, s = 1, type = "link")``
 
@@ -109,35 +117,49 @@ class GlmnetFit(Tabular):
         >>> fit.predict({"weight": [2000, 4000], "year": [80, 72]}, s=1).round(2).tolist()
         [31.26, 15.4]
         """
-        check_choice("type", type, ["link", "response", "class"][: 3 if self.family == "binomial" else 2])
-        lambdas, intercept, slopes = self._at(s)
-        x, offset, index = (new, None, None) if self.reader is None else self.reader.read(new)
-        if newoffset is not None and not self.has_offset:
+        family, problem = self.family.name, self.problem
+        check_choice("type", type, ["link", "response", "class"][: 3 if family == "binomial" else 2])
+        if (newoffset is not None) != (needed := newdata is not None and problem.needs_newoffset):
             raise ArgumentError(
-                "newoffset is for a fit that was given a vector as offset=. Leave it out; an offset that was "
-                "named is read from the new data."
+                "the fit was given offset=, so predict needs the new rows' newoffset=."
+                if needed
+                else "newoffset is for a fit that was given a vector as offset=, on new data. Leave it "
+                "out; an offset that was named is read from the new data."
             )
-        if self.has_offset:
-            if newoffset is None:
-                raise ArgumentError("the fit was given offset=, so predict needs the new rows' newoffset=.")
-            given = vector("newoffset", newoffset, x.shape[0], index, complete=False)
-            offset = given if offset is None else offset + given
-
-        values = np.empty((x.shape[0], len(lambdas)))
-        for rows in chunks(*x.shape):
-            block = rows_of(x, rows)
-            with np.errstate(invalid="ignore"):
-                values[rows] = intercept + block[:, self.scored.path.columns] @ slopes.T
-                values[rows][np.isnan(block @ np.ones(x.shape[1]))] = np.nan
-        if offset is not None:
-            values += offset[:, None]
+        x, offset, rows, index = problem.read(newdata)
+        lambdas, intercept, slopes = self._at(s)
+        values = np.full((x.shape[0] if index is None else len(index), len(lambdas)), np.nan)
+        values[rows] = predictor(x, offset, self.scored.path.columns, intercept, slopes, check=True)
+        if needed:
+            values += vector("newoffset", newoffset, len(values), index, complete=False)[:, None]
         if type == "response":
-            values = mean_of(self.family, values)
+            values = mean_of(family, values)
         elif type == "class":
-            unknown = np.isnan(values)
-            labels = np.array([*self.classes, np.nan], object) if unknown.any() else np.array(self.classes)
+            unknown, classes = np.isnan(values), problem.classes
+            labels = np.array([*classes, np.nan], object) if unknown.any() else np.array(classes)
             values = labels[np.where(unknown, 2, values > 0)]
         return _labelled(values, index, lambdas, s)
+
+    def fitted(self, s: Any = None) -> Any:
+        """The fitted means, at `s` as in `predict`. R: ``predict(fit, x, s, type = "response")``."""
+        return self.predict(None, s, type="response")
+
+    def residuals(self, s: Any = None) -> Any:
+        """The response less the fitted means, at `s` as in `predict`."""
+        return self.fitted(s).rsub(self.read(self.sample).y, axis=0)
+
+    def tidy(self, s: Any = None) -> pd.DataFrame:
+        """A row for each coefficient and lambda: `lambda estimate`. R: ``broom::tidy(fit)``."""
+        table = pd.DataFrame(self.coef(s)).melt(var_name="lambda", value_name="estimate", ignore_index=False)
+        return table.astype(float)
+
+    def glance(self) -> pd.Series:
+        """The path in one row: `nulldev npasses nobs`. R: ``broom::glance(fit)``."""
+        return pd.Series({"nulldev": self.nulldev, "npasses": self.npasses, "nobs": self.nobs}, dtype=float)
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`. R: ``print(fit)``."""
+        return self.table
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Each coefficient against lambda, with the largest named.
@@ -148,7 +170,7 @@ class GlmnetFit(Tabular):
         >>> glmnet("Salary ~ .", load_data("hitters")).plot().get_ylabel()
         'Coefficient'
         """
-        from formulacv.report.path_plots import coefficient_paths
+        from formulacv.report.plots.paths import coefficient_paths
 
         path = self.scored.path
         return coefficient_paths(path.lambda_, path.slopes, [self.names[j] for j in path.columns], ax=ax)
@@ -156,10 +178,50 @@ class GlmnetFit(Tabular):
     def notes(self) -> list[str]:
         """The lines under a printout."""
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.alpha, f"Elastic net with alpha = {self.alpha:g}")
-        dropped = f" ({self.dropped:,} dropped as incomplete)" if self.dropped else ""
-        event = f" for the event {self.classes[1]!r}" if self.family == "binomial" else ""
-        notes = [f"{kind}, {self.family}{event}: {len(self.names):,} columns, {self.nobs:,} rows{dropped}."]
-        return notes if self.scored.path.converged else [*notes, _cut_short(self.scored)]
+        dropped = f" ({self.sample.dropped:,} dropped as incomplete)" if self.sample.dropped else ""
+        event = f" for the event {self.problem.classes[1]!r}" if self.family.name == "binomial" else ""
+        size = f"{len(self.names):,} columns, {self.nobs:,} rows{dropped}"
+        return [f"{kind}, {self.family.name}{event}: {size}.", *[cut_short(self.scored)] * len(self.remarks)]
+
+    # What follows is for the package's own use.
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        path = self.scored.path
+        eta = predictor(*self.problem.columns(frame, rows), path.columns, *self._at(self.at)[1:])
+        return mean_of(self.family.name, eta[:, 0] if eta.shape[1] == 1 else eta)
+
+    def read(self, sample: Sample) -> Response:
+        return self.problem.response(sample)
+
+    @property
+    def df(self) -> float:
+        lambdas = self.scored.path.lambda_
+        # Between two points of the path, the smaller lambda's columns are in use.
+        point = min(int(np.searchsorted(-lambdas, -self._at(self.at)[0][0])), len(lambdas) - 1)
+        return float(self.scored.df([point])[0])
+
+    @property
+    def log_lik(self) -> float:
+        return self.family_log_lik()
+
+    @property
+    def remarks(self) -> list[str]:
+        return [] if self.scored.path.converged else [CUT_SHORT]
+
+    def narrowed(self, s: Any = None, **others: Any) -> tuple[Fit, str]:
+        text = super().narrowed(**others)[1]
+        if len(lambdas := self._at(s)[0]) > 1:
+            raise ArgumentError(
+                "s must be the one lambda to score; a whole path would be many looks at once."
+            )
+        return replace(self, at=lambdas), f"glmnet({text}, s = {lambdas[0]:g})"
+
+    def candidate(self) -> Model:
+        if len(self.lambda_) > 1:
+            raise ArgumentError(
+                "a glmnet path is many models; compare its cv_glmnet, or fit it with one lambda_."
+            )
+        return super().candidate()
 
     def _at(self, s: Any) -> tuple[Floats, Floats, Floats]:
         path = self.scored.path
@@ -174,22 +236,7 @@ class GlmnetFit(Tabular):
         return Table(self.table, notes=self.notes())
 
 
-def finished(scored: Scored, problem: Problem) -> GlmnetFit:
-    """The result for a path on all of the problem's rows, if the path is of any use."""
-    path = scored.path
-    if scored.settings.lambda_ is None and path.lambda_[0] == 0:
-        raise FitError(
-            "there is no sequence of lambdas, because every penalised column is constant or exactly "
-            "unrelated to the response. Check the columns, or pass lambda_."
-        )
-    if not path.converged:
-        warn(_cut_short(scored))
-    return GlmnetFit(
-        scored, tuple(problem.names), problem.reader, problem.classes, problem.offset_given, problem.dropped
-    )
-
-
-def _cut_short(scored: Scored) -> str:
+def cut_short(scored: Scored) -> str:
     return (
         f"The solver reached its limit of maxit = {scored.settings.maxit:,} sweeps, so the path stops at "
         f"lambda = {scored.path.lambda_[-1]:.4g}. Raise maxit or thresh to go further."
@@ -197,7 +244,7 @@ def _cut_short(scored: Scored) -> str:
 
 
 def _labelled(values: Any, index: Any, lambdas: Floats, s: Any) -> Any:
-    """One column if `s` is one number, and labelled if the rows are."""
-    if s is not None and np.ndim(s) == 0:
+    """A vector if there is one lambda and `s` is no list, and labelled if the rows are."""
+    if len(lambdas) == 1 and np.ndim(s) == 0:
         return values[:, 0] if index is None else pd.Series(values[:, 0], index, name=float(lambdas[0]))
     return values if index is None else pd.DataFrame(values, index, pd.Index(lambdas, name="lambda"))

@@ -1,103 +1,228 @@
-"""Reads glmnet's two kinds of input, a formula with data or a matrix with a response, into a `Problem`."""
+"""glmnet's two kinds of problem: a formula with data, or a matrix with a response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed
-from formulacv.formula.design import Design, Layout
+from formulacv.formula.design.design import Layout
 from formulacv.formula.frame import Frame
 from formulacv.formula.storage import as_frame, is_frame, refuse_dask, to_value
 from formulacv.formula.table import Table
-from formulacv.formula.terms import Terms
-from formulacv.formula.values import EVERY_ROW, Factor, Logical, Matrix, Value, missing, numbers
-from formulacv.models.glmnet.problem import CHUNK, LazyMatrix, Problem, not_finite
-from formulacv.resampling.schemes import Lookup
-from formulacv.sample.sample import Sample, check_weights, gather, new_rows
+from formulacv.formula.values import (
+    EVERY_ROW,
+    Factor,
+    Logical,
+    Matrix,
+    Rows,
+    Value,
+    missing,
+    numbers,
+)
+from formulacv.models.core.families import Response
+from formulacv.models.glmnet.problem import CHUNK, Arrays, LazyMatrix, not_finite, rows_of
+from formulacv.resampling.schemes import Scheme
+from formulacv.sample.arguments import check_weights
+from formulacv.sample.gather import OFFSET_VECTOR, gather, new_rows
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
 from formulacv.solvers.elnet.state import Floats
 
 
+@dataclass(frozen=True, eq=False)
+class FormulaInput(Problem):
+    """A problem as glmnet sees it, with no column for the intercept."""
+
+    family: str = "gaussian"
+    # Of two columns of counts, glmnet takes the second as the events, and glm the first.
+    events_first: bool = False
+
+    @property
+    def intercept(self) -> bool:
+        return self.terms.intercept
+
+    @property
+    def names(self) -> list[str]:
+        return self.design.names[self.intercept :]
+
+    @property
+    def labels(self) -> list[str]:
+        """Each column's term."""
+        return self.design.column_terms[self.intercept :]
+
+    @property
+    def sparse(self) -> bool:
+        return False
+
+    @property
+    def needs_newoffset(self) -> bool:
+        """Whether the offset was given as a vector, so that new data does not hold it."""
+        return any(OFFSET_VECTOR in node.names() for node in self.terms.offsets)
+
+    @cached_property
+    def coded(self) -> tuple[Response, Sequence[Any]]:
+        """The response, and its two classes if it is binomial."""
+        return self._coded(self.sample, None)
+
+    @property
+    def classes(self) -> Sequence[Any]:
+        return self.coded[1] if self.family == "binomial" else (0, 1)
+
+    def response(self, sample: Sample) -> Response:
+        """The response on any rows, with its classes coded as they are here."""
+        return self.coded[0] if sample is self.sample else self._coded(sample, self.classes)[0]
+
+    def _coded(self, sample: Sample, classes: Sequence[Any] | None) -> tuple[Response, Sequence[Any]]:
+        node = self.terms.left
+        value = sample.response(node) if self.family == "binomial" else sample.numeric_response(node)
+        return _response(node.text, value, self.family, sample.weights, classes, self.events_first)
+
+    def arrays(self) -> Arrays:
+        """The numbers to fit to. They are made afresh, so that no result holds on to the matrix."""
+        x, offset = self.columns(self.sample.frame, self.sample.rows)
+        response = self.coded[0]
+        unweighted = self.sample.weights is None and response.trials is None
+        return Arrays(x, self.names, response.y, None if unweighted else response.weights, offset)
+
+    def columns(self, frame: Frame, rows: Rows) -> tuple[Any, Floats | None]:
+        """The matrix for some rows, built as it is read, and their offset."""
+        layout, among = self._layout, Sample(frame, rows)
+        x = LazyMatrix((len(among), layout.width), lambda at: layout.matrix(frame, among.rows_at(at)))
+        return x, self.design.offset(frame, rows)
+
+    def read(self, newdata: Any) -> tuple[Any, Floats | None, Rows, Any]:
+        """As `columns`, for the complete rows of new data; then which those are, and all the rows' labels."""
+        if newdata is None:
+            return *self.columns(self.sample.frame, self.sample.rows), EVERY_ROW, self.sample.index
+        named = tuple(node for node in self.terms.offsets if OFFSET_VECTOR not in node.names())
+        design = replace(self.design, terms=replace(self.terms, offsets=named))
+        frame, rows = new_rows([design], self.sample.frame, newdata)
+        return *self.having(design=design).columns(frame, rows), rows, frame.table.index
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.design.blocks[self.intercept :])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatrixInput(FormulaInput):
+    """It has no formula. The user's own `x` is not copied, and is left out of a pickle."""
+
+    x: Any
+    given_names: list[str] | None
+    width: int
+    given: tuple[Response, Sequence[Any]]
+    given_offset: Floats | None
+    # Some of the matrix's values, which show whether it has been changed since.
+    probe: Floats = field(default_factory=lambda: np.empty(0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"x": None}
+
+    @property
+    def terms(self) -> Any:
+        raise ArgumentError("this needs a glmnet fit from a formula, and not from a matrix.")
+
+    @property
+    def intercept(self) -> bool:
+        return True
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.given_names or [f"V{j + 1}" for j in range(self.width)]
+
+    @property
+    def labels(self) -> list[str]:
+        return []
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.x, np.ndarray | LazyMatrix)
+
+    @property
+    def needs_newoffset(self) -> bool:
+        return self.given_offset is not None
+
+    def _coded(self, sample: Sample, classes: Sequence[Any] | None) -> tuple[Response, Sequence[Any]]:
+        return self.given
+
+    def columns(self, frame: Frame, rows: Rows) -> tuple[Any, Floats | None]:
+        if self.x is None or not np.array_equal(_probe(self.x), self.probe, equal_nan=True):
+            raise DataError("the fit's own x has been changed, or left out of a pickle; pass it to predict.")
+        offset = self.given_offset
+        return self.x if rows is EVERY_ROW else rows_of(self.x, rows), None if offset is None else offset[
+            rows
+        ]
+
+    def read(self, newdata: Any) -> tuple[Any, Floats | None, Rows, Any]:
+        """A frame's columns go by name, if the fit's had names."""
+        if newdata is None:
+            return super().read(None)
+        if isinstance(newdata, pd.Series) and self.width > 1:
+            newdata = newdata.to_frame().T.infer_objects()
+        if self.given_names and is_frame(newdata):
+            table = Table(newdata)
+            if table.columns != self.names:
+                if lacking := [name for name in self.names if name not in table.columns]:
+                    raise DataError(f"the new data lacks the fit's columns {listed(lacking)}.")
+                newdata = pd.concat([table.series(name) for name in self.names], axis=1)
+        matrix, _, index = _matrix("the new data", newdata, one_row=self.width > 1)
+        if matrix.shape[1] != self.width:
+            raise DataError(f"the new data has {matrix.shape[1]} columns, but the fit has {self.width}.")
+        return matrix, None, EVERY_ROW, index
+
+
+def _probe(x: Any) -> Floats:
+    """A frame is copied on write, but an array can be changed in place."""
+    return x[:: len(x) // 8 + 1].astype(float) if isinstance(x, np.ndarray) else np.empty(0)
+
+
 def read_problem(
-    x: Any,
-    y: Any,
-    formula: Any,
-    data: Any,
-    family: str,
-    weights: Any,
-    offset: Any,
-    subset: Any,
-    *,
-    tested: bool = False,
-) -> tuple[Problem, Lookup]:
-    """The problem, and a way to look up a column or vector, such as fold ids, on its rows."""
+    x: Any, y: Any, formula: Any, data: Any, family: str, schemes: Sequence[Scheme] = (), **rows: Any
+) -> FormulaInput:
+    """From glmnet's arguments. `rows` are `weights`, `offset` and `subset`; `schemes` are as in `gather`."""
     if formula is None and isinstance(x, str):
         formula, x = x, None
     if formula is not None and data is None:
         data, y = y, None
     if formula is not None and x is None and y is None:
-        return _from_formula(formula, data, family, weights, offset, subset, tested)
+        parts, sample = gather([formula], data, schemes=schemes, **rows)
+        return FormulaInput(sample, tuple(parts), family)
     if formula is not None or data is not None or x is None or y is None or isinstance(y, str):
         raise ArgumentError(
             "pass either a formula and its data, as in ('y ~ .', frame), or a matrix and its response, "
             "as in (x, y)."
         )
-    if subset is not None:
+    if rows["subset"] is not None:
         raise ArgumentError("subset= goes with a formula. Pass only the rows of x and y that you want.")
     matrix, names, index = _matrix("x", x)
-    n, p = matrix.shape
+    n, width = matrix.shape
+    weights, offset = (
+        None if rows[name] is None else vector(name, rows[name], n, index) for name in ("weights", "offset")
+    )
     if weights is not None:
-        check_weights(weights := vector("weights", weights, n, index))
-    problem = Problem(
+        check_weights(weights)
+    named = [column for scheme in schemes for column in scheme.columns if isinstance(column, str)]
+    if named and not is_frame(x):
+        raise ArgumentError(f"folds must be a vector, since x has no named columns; got {named[0]!r}.")
+    table = Table(x if named else pd.DataFrame(index=range(n) if index is None else index))
+    sample = Sample(Frame(table), weights=weights).capturing("folds", *named)
+    given = _response("y", _value("y", y, n, index), family, weights)
+    return MatrixInput(
+        sample,
+        (),
+        family,
         x=matrix,
-        names=names or [f"V{j + 1}" for j in range(p)],
-        offset=None if offset is None else vector("offset", offset, n, index),
-        offset_given=offset is not None,
-        reader=_MatrixReader(p, names),
-        **_response("y", _value("y", y, n, index), family, weights),
+        given_names=names,
+        width=width,
+        given=given,
+        given_offset=offset,
+        probe=_probe(matrix),
     )
-
-    def lookup(name: str, value: Any) -> Any:
-        if isinstance(value, str) and not is_frame(x):
-            raise ArgumentError(f"{name} must be a vector, since x has no named columns; got {value!r}.")
-        table = Table(x if is_frame(x) else pd.DataFrame(index=range(n) if index is None else index))
-        return Sample(Frame(table), EVERY_ROW, None).vector(name, value)
-
-    return problem, lookup
-
-
-def problem_of(terms: Terms, sample: Sample, family: str, design: Design | None = None) -> Problem:
-    """A formula's problem on a sample, by default in its own design. Its matrix is built as it is read."""
-    design = design or sample.design(terms)
-    first = int(terms.intercept)
-    layout = Layout(design.blocks[first:])
-    response = sample.response(terms.left) if family == "binomial" else sample.numeric_response(terms.left)
-    return Problem(
-        x=LazyMatrix((len(sample), layout.width), lambda at: layout.matrix(sample.frame, sample.rows_at(at))),
-        names=design.names[first:],
-        terms=design.column_terms[first:],
-        intercept=terms.intercept,
-        offset=design.offset(sample.frame, sample.rows),
-        reader=FormulaReader(design, layout, sample),
-        dropped=sample.dropped,
-        **_response(terms.left.text, response, family, sample.weights),
-    )
-
-
-def _from_formula(
-    formula: Any, data: Any, family: str, weights: Any, offset: Any, subset: Any, tested: bool
-) -> tuple[Problem, Lookup]:
-    named, offset = (offset, None) if isinstance(offset, str) else (None, offset)
-    (terms,), sample = gather([formula], data, weights=weights, subset=subset, offset=named, tested=tested)
-    problem = problem_of(terms, sample, family)
-    if offset is not None:
-        given = _numbers("offset", to_value(sample.vector("offset", offset)))
-        problem = replace(
-            problem, offset=given + (0 if problem.offset is None else problem.offset), offset_given=True
-        )
-    return problem, sample.vector
 
 
 def vector(name: str, given: Any, n: int, index: Any, complete: bool = True) -> Floats:
@@ -112,52 +237,6 @@ def response_fault(y: Floats, weights: Floats, family: str, classes: Sequence[An
     if family == "binomial" and not (weights @ y and weights @ (1 - y)):
         return f"the response has only one class, {classes[int(weights @ y > 0)]!r}"
     return None
-
-
-@dataclass(frozen=True, eq=False)
-class FormulaReader:
-    """New data for a fit on a formula. An incomplete row is all NaN."""
-
-    design: Design
-    layout: Layout
-    sample: Sample
-
-    def read(self, new: Any) -> tuple[Any, Floats | None, Any]:
-        frame, rows = new_rows(self.design, self.sample.frame, new)
-        complete = np.zeros(len(frame), bool)
-        complete[rows] = True
-
-        def build(chunk: slice) -> Floats:
-            if complete[chunk].all():
-                return self.layout.matrix(frame, chunk)
-            block = np.full((chunk.stop - chunk.start, self.layout.width), np.nan)
-            block[complete[chunk]] = self.layout.matrix(frame, chunk.start + np.flatnonzero(complete[chunk]))
-            return block
-
-        matrix = LazyMatrix((len(frame), self.layout.width), build)
-        return matrix, self.design.offset(frame, EVERY_ROW), frame.table.data.index
-
-
-@dataclass(frozen=True, eq=False)
-class _MatrixReader:
-    """New rows for a fit on a matrix. A frame's columns go by name, if the fit's had names."""
-
-    width: int
-    names: list[str] | None
-
-    def read(self, new: Any) -> tuple[Any, None, Any]:
-        if isinstance(new, pd.Series) and self.width > 1:
-            new = new.to_frame().T.infer_objects()
-        if self.names and is_frame(new):
-            table = Table(new)
-            if table.columns != self.names:
-                if lacking := [name for name in self.names if name not in table.columns]:
-                    raise DataError(f"the new data lacks the fit's columns {listed(lacking)}.")
-                new = pd.concat([table.series(name) for name in self.names], axis=1)
-        matrix, _, index = _matrix("the new data", new, one_row=self.width > 1)
-        if matrix.shape[1] != self.width:
-            raise DataError(f"the new data has {matrix.shape[1]} columns, but the fit has {self.width}.")
-        return matrix, None, index
 
 
 def _matrix(name: str, x: Any, one_row: bool = False) -> tuple[Any, list[str] | None, Any]:
@@ -244,39 +323,48 @@ def _not_negative(name: str, values: Floats) -> Floats:
     return values
 
 
-def _response(name: str, y: Value, family: str, weights: Floats | None) -> dict[str, Any]:
-    """The fields of a `Problem` that come from the response."""
+def _response(
+    name: str,
+    y: Value,
+    family: str,
+    weights: Floats | None,
+    classes: Sequence[Any] | None = None,
+    events_first: bool = False,
+) -> tuple[Response, Sequence[Any]]:
+    """The response as numbers, and its classes: those that are given, or else its own."""
+    weights = np.ones(len(y)) if weights is None else weights
     if family != "binomial":
         if isinstance(y, Factor) and len(y.used_levels()) == 2:
             raise DataError(f'{name} has two classes, {listed(y.used_levels())}; pass family="binomial".')
         values = _numbers(name, y)
         if family == "poisson":
             _not_negative(f"{name}, a poisson response,", values)
-        return {"y": values, "weights": weights}
+        return Response(values, weights), (0, 1)
 
     if isinstance(y, Matrix) and len(y.suffixes) == 2:
+        order = -1 if events_first else 1
         counts = [
-            _not_negative(f"the counts in {name}", _numbers(name, column)) for column in y.at(EVERY_ROW).T
+            _not_negative(f"the counts in {name}", _numbers(name, one)) for one in y.at(EVERY_ROW).T[::order]
         ]
         trials = counts[0] + counts[1]
-        share = counts[1] / np.where(trials > 0, trials, 1)
-        weights = trials if weights is None else weights * trials
-        names = tuple(suffix or str(at + 1) for at, suffix in enumerate(y.suffixes))
-        return {"y": share, "weights": weights, "trials": trials, "classes": names}
+        names = [suffix or str(at + 1) for at, suffix in enumerate(y.suffixes)][::order]
+        return Response(counts[1] / np.where(trials > 0, trials, 1), weights * trials, trials), tuple(names)
 
-    classes: Sequence[Any]
     if isinstance(y, Factor):
         if missing(y).any():
             raise not_finite(name, np.nan, int(missing(y).argmax()))
-        classes = y.used_levels()
+        classes = classes or y.used_levels()
         codes = y.codes_in(classes)
     else:
         codes, distinct = pd.factorize(_numbers(name, y), sort=True)
         kind = bool if isinstance(y, Logical) else float if (distinct % 1).any() else int
-        classes = [kind(level) for level in distinct]
+        classes = classes or [kind(level) for level in distinct]
+        codes = pd.Index(np.array(classes, float)).get_indexer(distinct)[codes]
+    if (codes < 0).any():
+        raise DataError(f"{name} has other values than the fit's classes, {listed(classes)}.")
     if len(classes) > 2:
         raise DataError(
             f'family="binomial" needs two classes, but {name} has {len(classes)}: {listed(classes, 4)}. '
             "Compare it with one of them, or for shares pass two columns of counts, the events second."
         )
-    return {"y": codes.astype(float), "weights": weights, "classes": tuple(classes)}
+    return Response(codes.astype(float), weights), tuple(classes)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +20,6 @@ from formulacv.solvers.moments import Moments
 CHUNK = 2**20
 # Cross-products may always take this many numbers; beyond, no more than the rows would.
 _SPARE = 2**25
-
-
-class Reader(Protocol):
-    """Turns new data into the columns that a fit was made on."""
-
-    def read(self, new: Any) -> tuple[Any, Floats | None, Any]:
-        """The matrix, the offset if the data holds one, and the row labels if it has any."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,28 +40,21 @@ def rows_of(x: Any, rows: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """`x` has no intercept column, and is an array, a sparse matrix by rows, or a `LazyMatrix`.
-
-    `terms` has each column's term, if there are terms. A binomial `y` is the share of events; if it came
-    from counts, `trials` holds their totals, by which `weights` has already been multiplied.
-    """
+class Arrays:
+    """`x` has no intercept column, and is an array, a sparse matrix by rows, or a `LazyMatrix`."""
 
     x: Any
-    y: Floats
     names: Sequence[str]
+    y: Floats
     weights: Floats | None = None
     offset: Floats | None = None
-    terms: Sequence[str] = ()
-    intercept: bool = True
-    trials: Floats | None = None
-    classes: Sequence[Any] = (0, 1)
-    reader: Reader | None = None
-    offset_given: bool = False
-    dropped: int = 0
 
     def weights_at(self, rows: Any = slice(None)) -> Floats:
         return np.broadcast_to(1.0, len(self.y))[rows].copy() if self.weights is None else self.weights[rows]
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.x, np.ndarray | LazyMatrix)
 
     def x_at(self, rows: Any) -> Any:
         """Some rows of `x`. Building it has a cost for each column, so a small one is built only once."""
@@ -76,13 +62,6 @@ class Problem:
             isinstance(self.x, LazyMatrix) and math.prod(self.x.shape) <= CHUNK
         )
         return rows_of(self.matrix if whole else self.x, rows)
-
-    def suits_moments(self, settings: Settings, parts: int = 1) -> bool:
-        """Whether cross-products, held for this many sets of rows at once, beat working on the rows."""
-        n, p = self.x.shape
-        if settings.family != "gaussian" or parts * p * p > max(_SPARE, n * p // 4):
-            return False
-        return p < SCREENED_FROM or (n >= 2 * p and isinstance(self.x, np.ndarray | LazyMatrix))
 
     def moments_by(self, part: Any, count: int) -> list[Moments]:
         """The moments of each of `count` sets of rows, in one pass. `part` has each row's set, from 0."""
@@ -129,7 +108,7 @@ class Problem:
             return glmstar_path(
                 x if isinstance(x, np.ndarray) else x.tocsc(), self.y[rows], weights[rows], offset, settings
             )
-        if train is not None and self.suits_moments(settings):
+        if train is not None and suits_moments(self.x.shape, settings, sparse=self.sparse):
             return path_from_moments(self._moments_of(train), settings)
         # Giving the other rows no weight lets every fold share one copy of the matrix.
         return self.layout.path(
@@ -167,6 +146,28 @@ class Problem:
             if not (finite := np.isfinite(values)).all():
                 raise not_finite(name, values[finite.argmin()], chunk.start + int(finite.argmin()))
         raise FitError(f"the values of {name} are too large to square. Divide them by a power of ten.")
+
+
+def suits_moments(shape: tuple[int, int], settings: Settings, parts: int = 1, *, sparse: bool) -> bool:
+    """Whether cross-products, held for this many sets of rows at once, beat working on the rows."""
+    n, p = shape
+    if settings.family != "gaussian" or parts * p * p > max(_SPARE, n * p // 4):
+        return False
+    return p < SCREENED_FROM or (n >= 2 * p and not sparse)
+
+
+def predictor(
+    x: Any, offset: Floats | None, columns: Integers, intercept: Floats, slopes: Floats, check: bool = False
+) -> Floats:
+    """The linear predictors of several fits, a column each. With `check`, a row with any gap gives NaN."""
+    values = np.empty((x.shape[0], len(intercept)))
+    for rows in chunks(*x.shape):
+        block = rows_of(x, rows)
+        with np.errstate(invalid="ignore"):
+            values[rows] = intercept + block[:, columns] @ slopes.T
+            if check:
+                values[rows][np.isnan(block @ np.ones(x.shape[1]))] = np.nan
+    return values if offset is None else values + offset[:, None]
 
 
 def started(path: Path) -> Path:

@@ -1,1 +1,0 @@
-"""The cross-validation loop, its shortcuts, and the comparison that it gives."""

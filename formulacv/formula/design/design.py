@@ -1,0 +1,215 @@
+"""The design: which columns a formula's terms give, under R's names, and the matrix of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import compress, product
+from math import prod
+from operator import and_
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.contrasts import Contrast
+from formulacv.errors import ArgumentError, DataError, listed, warn
+from formulacv.formula.design.interactions import Interactions
+from formulacv.formula.design.parts import Coded, Numeric, Part
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
+from formulacv.formula.values import (
+    Factor,
+    Floats,
+    Logical,
+    Matrix,
+    Rows,
+    categories,
+    numbers,
+    take,
+)
+from formulacv.memory import check_fits
+
+# A block is one term's variables, each with its coding in that term. The intercept's block is empty.
+Block = tuple[Part, ...]
+
+# A design narrower than this is never refused for its height, since it can be read in chunks.
+_NARROW = 500
+
+
+class Layout:
+    """Blocks of columns, side by side, that can be built for any rows."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = tuple(blocks)
+        self.widths = [prod(len(part.keys) for part in block) for block in blocks]
+        self.width = sum(self.widths)
+
+    def __reduce__(self) -> tuple[type, tuple[tuple[Block, ...]]]:
+        return Layout, (self.blocks,)
+
+    @cached_property
+    def _interactions(self) -> Interactions | None:
+        crossed = [block for block, width in zip(self.blocks, self.widths) if len(block) > 1 and width]
+        return Interactions(crossed) if crossed else None
+
+    def matrix(self, frame: Frame, rows: Rows, spare: int = 0) -> Floats:
+        """The columns for `rows`, stored by column, with `spare` unset columns after them."""
+        n = len(range(len(frame))[rows]) if isinstance(rows, slice) else len(rows)
+        check_fits(
+            n * self.width, f"a design of {n:,} rows and {self.width:,} columns", "Use fewer rows or terms."
+        )
+        out = np.empty((self.width + spare, n)).T
+        with np.errstate(all="ignore"):
+            crossed = self._interactions.columns(frame, rows, n) if self._interactions else out
+            start = used = 0
+            for block, width in zip(self.blocks, self.widths):
+                target = out[:, start : start + width]
+                start += width
+                if len(block) > 1:
+                    target[:] = crossed[:, used : used + width]
+                    used += width
+                elif block:
+                    block[0].write(frame, rows, target)
+                else:
+                    target[:] = 1
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A formula's terms with their factors coded: all that is needed to build its columns on any data."""
+
+    terms: Terms
+    blocks: tuple[tuple[Numeric | Coded, ...], ...]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.blocks)
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    @cached_property
+    def names(self) -> list[str]:
+        labelled = (
+            [[part.node.text + end for end in part.suffixes] for part in block] for block in self.blocks
+        )
+        return [":".join(column) or "(Intercept)" for block in labelled for column in crossed(block)]
+
+    @property
+    def column_terms(self) -> list[str]:
+        """The label of the term that each column belongs to."""
+        labels = ["(Intercept)"] * self.terms.intercept + self.terms.labels
+        return [label for label, width in zip(labels, self.layout.widths) for _ in range(width)]
+
+    @cached_property
+    def factors(self) -> list[Coded]:
+        coded = (part for block in self.blocks for part in block if isinstance(part, Coded))
+        return list({part.node.key: part for part in coded}.values())
+
+    def matrix(self, frame: Frame, rows: Rows) -> Floats:
+        """R's model matrix for `rows`. A level that the design lacks gets the average of those it has."""
+        return self.layout.matrix(frame, rows)
+
+    def offset(self, frame: Frame, rows: Rows) -> Floats | None:
+        if not self.terms.offsets:
+            return None
+        return reduce(np.add, (numbers(take(frame[node], rows)) for node in self.terms.offsets))
+
+    def unseen(self, frame: Frame, rows: Rows) -> NDArray[np.bool_] | bool:
+        """Which rows have a level that the design lacks."""
+        return reduce(np.logical_or, (p.codes(frame, rows) == len(p.levels) for p in self.factors), False)
+
+
+def crossed(columns: Sequence[Sequence]) -> list[tuple]:
+    """One item from each sequence, in every way, the first varying fastest as in R's interactions."""
+    return [combination[::-1] for combination in product(*reversed(columns))]
+
+
+def make_design(
+    terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False, keep_levels: bool = False
+) -> Design:
+    """Code the terms for the levels that `rows` have. In a fold, a factor left with one level drops out."""
+    parts: dict[tuple[str, bool], Numeric | Coded] = {}
+
+    def part(node: Node, full: bool) -> Numeric | Coded:
+        if (node.key, full) not in parts:
+            parts[node.key, full] = _part(node, frame, rows, full, in_fold, keep_levels)
+        return parts[node.key, full]
+
+    blocks: list[tuple[Numeric | Coded, ...]] = [()] * terms.intercept
+    # For each variable, a bit mask of the earlier terms that contain it.
+    earlier: dict[str, int] = defaultdict(int)
+    needs_constant = not terms.intercept
+    for at, term in enumerate(terms.terms):
+        block = []
+        for node in term:
+            full = False
+            if isinstance(frame[node], Factor | Logical):
+                # Contrasts are enough if the term without this factor lies within an earlier term.
+                covered = reduce(and_, (earlier[other.key] for other in term if other is not node), -1)
+                full, needs_constant = needs_constant or not covered, False
+            block.append(part(node, full))
+        blocks.append(tuple(block))
+        for node in term:
+            earlier[node.key] |= 1 << at
+    if not in_fold:
+        _check_size(blocks, len(frame) if isinstance(rows, slice) else len(rows))
+    return Design(terms, tuple(blocks))
+
+
+def _part(
+    node: Node, frame: Frame, rows: Rows, full: bool, in_fold: bool, keep_levels: bool
+) -> Numeric | Coded:
+    value = frame[node]
+    if not isinstance(value, Factor | Logical):
+        several = isinstance(value, Matrix) and len(value.suffixes) > 1
+        return Numeric(node, value.suffixes if isinstance(value, Matrix) and several else ("",))
+    factor = categories(value)
+    counts = factor.counts(rows)
+    # A logical keeps both of its levels, as in R.
+    used = (counts > 0) | (isinstance(value, Logical) or (keep_levels and not factor.text))
+    levels = factor.levels if used.all() else tuple(compress(factor.levels, used))
+    if len(levels) < 2 and not in_fold:
+        raise node.error(
+            f"{node.text} has only one level, {levels[0]!r}, in the rows used; leave it out.", DataError
+        )
+    contrast = frame.table.contrasts.get(node.text, factor.contrast)
+    if contrast and contrast.stored_for and not used.all():
+        contrast = None
+        if not in_fold:
+            warn(f"the contrasts stored with {node.text} are dropped, as in R, since a level has no rows.")
+    elif contrast and contrast.rows and not contrast.stored_for:
+        contrast = _matched(node, contrast, factor.levels if in_fold else levels, levels)
+    contrast = contrast or Contrast("poly" if factor.ordered else "treatment")
+    return Coded(node, levels, counts[used], None if full else contrast)
+
+
+def _matched(node: Node, contrast: Contrast, every: Sequence[str], used: Sequence[str]) -> Contrast:
+    """A matrix of contrasts for the levels in use. A fold may lack some of them."""
+    levels = used if len(contrast.rows) == len(used) else every
+    if len(contrast.rows) != len(levels) or (
+        contrast.labels != tuple(levels) and set(contrast.labels) == set(levels)
+    ):
+        raise node.error(
+            f"the contrasts for {node.text} need a row for each level in use, in this order: {listed(used)}.",
+            ArgumentError,
+        )
+    return replace(contrast, rows=tuple(compress(contrast.rows, map(set(used).__contains__, levels))))
+
+
+def _check_size(blocks: Sequence[Sequence[Numeric | Coded]], n: int) -> None:
+    widths = [prod(p.width if isinstance(p, Coded) else len(p.suffixes) for p in block) for block in blocks]
+    if sum(widths) > _NARROW:
+        widest = max(range(len(blocks)), key=widths.__getitem__)
+        label = ":".join(part.node.text for part in blocks[widest])
+        check_fits(
+            # Solving needs the matrix, and a few square ones.
+            sum(widths) * (n + 4 * min(n, sum(widths))),
+            f"the design, of {n:,} rows and {sum(widths):,} columns,",
+            f"Its widest term is {label}, with {widths[widest]:,}. Use fewer levels or terms."
+            if widths[widest] > 1
+            else "Use fewer terms.",
+        )

@@ -1,0 +1,1 @@
+"""What every model and every fit is built on."""

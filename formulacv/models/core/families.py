@@ -1,0 +1,288 @@
+"""R's GLM families, on statsmodels' links and variances."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, take
+from formulacv.models.core.criteria import gaussian_log_lik, sum_of_logs
+from formulacv.sample.sample import Sample
+
+# R's name: statsmodels' name, and bounds on eta that keep the mean a hair inside its range.
+_LINKS = {
+    "identity": ("Identity", -np.inf, np.inf),
+    "log": ("Log", -300, 300),
+    "inverse": ("InversePower", -np.inf, np.inf),
+    "1/mu^2": ("InverseSquared", -np.inf, np.inf),
+    "sqrt": ("Sqrt", -np.inf, np.inf),
+    "logit": ("Logit", -30, 30),
+    "probit": ("Probit", -7.5, 7.5),
+    "cloglog": ("CLogLog", -30, 3.4),
+    "cauchit": ("Cauchy", -1e12, 1e12),
+}
+# Each distribution's name in statsmodels, and its links, the default first.
+_DISTRIBUTIONS = {
+    "gaussian": ("Gaussian", ["identity", "log", "inverse"]),
+    "binomial": ("Binomial", ["logit", "probit", "cloglog", "cauchit", "log", "identity"]),
+    "poisson": ("Poisson", ["log", "identity", "sqrt"]),
+    "Gamma": ("Gamma", ["inverse", "log", "identity"]),
+    "inverse.gaussian": ("InverseGaussian", ["1/mu^2", "inverse", "log", "identity"]),
+}
+_VARIANCES = dict(zip(["constant", "mu(1-mu)", "mu", "mu^2", "mu^3"], _DISTRIBUTIONS))
+_NAMES = [*_DISTRIBUTIONS, "quasibinomial", "quasipoisson", "quasi"]
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """A binomial `y` is a share, and its `weights` count the trials as well as the user's weights."""
+
+    y: Floats
+    weights: Floats
+    trials: Floats | None = None
+    # A factor's levels, which count as 0 and 1. The event is unknown if the data has only one level.
+    failure: str | None = None
+    event: str | None = None
+
+    def at(self, positions: Rows) -> "Response":
+        trials = None if self.trials is None else self.trials[positions]
+        return Response(self.y[positions], self.weights[positions], trials, self.failure, self.event)
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    link: str
+    distribution: str
+
+    @property
+    def is_linear(self) -> bool:
+        return (self.name, self.link) == ("gaussian", "identity")
+
+    @property
+    def has_dispersion(self) -> bool:
+        return self.name not in ("binomial", "poisson")
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the likelihood is a probability, and not a density."""
+        return self.distribution in ("binomial", "poisson")
+
+    @property
+    def text(self) -> str:
+        usual = self.name != "quasi" and self.link == _DISTRIBUTIONS[self.distribution][1][0]
+        return self.name if usual else f'{self.name}(link = "{self.link}")'
+
+    @cached_property
+    def statsmodels(self) -> Any:
+        from statsmodels.genmod import families
+
+        link = getattr(families.links, _LINKS[self.link][0])()
+        return getattr(families, _DISTRIBUTIONS[self.distribution][0])(link, check_link=False)
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"name": self.name, "link": self.link, "distribution": self.distribution}
+
+    def start(self, y: Floats, weights: Floats) -> Floats:
+        if self.distribution == "binomial":
+            y = (weights * y + 0.5) / (weights + 1)
+        elif self.distribution == "poisson":
+            y = y + 0.1
+        elif self.link != "identity":
+            y = (
+                np.where(y > 0, y, np.abs(y).mean())
+                if self.link != "inverse"
+                else np.where(y == 0, y.mean(), y)
+            )
+        return self.statsmodels.link(y)
+
+    def mean(self, eta: Floats) -> Floats:
+        return self.statsmodels.link.inverse(self._bounded(eta))
+
+    def _bounded(self, eta: Floats) -> Floats:
+        _, low, high = _LINKS[self.link]
+        return np.minimum(np.maximum(eta, low), high)
+
+    def slope(self, eta: Floats) -> Floats:
+        """The mean's derivative."""
+        return self.statsmodels.link.inverse_deriv(self._bounded(eta))
+
+    def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
+        variance = self.statsmodels.variance(mu)
+        canonical = (self.distribution, self.link) in (("binomial", "logit"), ("poisson", "log"))
+        slope = variance if canonical else self.slope(eta)
+        weights = variance.copy() if canonical else slope**2 / variance
+        if self.distribution == "binomial" and weights.min() < 1e-9:
+            # Past its bound a well-fitted row's weight would stop falling, and would hold the others back.
+            weights[(np.abs(y - mu) < 1e-12) & (self._bounded(eta) != eta)] *= 1e-12
+        return weights, (y - mu) / slope
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        """Each row's deviance at weight 1. The arguments broadcast."""
+        if self.distribution == "gaussian":
+            return (y - mu) ** 2
+        if self.distribution == "inverse.gaussian":
+            return (y - mu) ** 2 / (y * mu**2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.distribution == "poisson":
+                return 2 * (_y_log_ratio(y, mu) - (y - mu))
+            if self.distribution == "Gamma":
+                # A quasi family allows y = 0, whose deviance is defined only up to a constant. This is R's.
+                return 2 * ((y - mu) / mu - np.log((y + (y == 0)) / mu))
+            if (y * (1 - y)).any():
+                return 2 * (_y_log_ratio(y, mu) + _y_log_ratio(1 - y, 1 - mu))
+            # For zeros and ones, one logarithm does the work of the general form's two.
+            return -2 * np.log(np.abs(mu - (1 - y)))
+
+    def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
+        if self.distribution != "gaussian" and (
+            mu.min() <= 0 or (self.distribution == "binomial" and mu.max() >= 1)
+        ):
+            return np.nan
+        return float(weights @ self.unit_deviance(y, mu))
+
+    def escape(self, y: Floats) -> Floats | None:
+        if not self.discrete or self.link in ("identity", "sqrt", "inverse"):
+            return None
+        return ((y == 1) & (self.link != "log")).astype(float) - (y == 0)
+
+    def log_density(self, y: Floats, mu: Floats, dispersion: Any, trials: Floats | None = None) -> Floats:
+        """Each row's log density or log probability. For a share of `trials`, it is that of the count."""
+        from scipy.special import gammaln, xlogy
+
+        with np.errstate(all="ignore"):
+            if self.name == "binomial":
+                size = 1.0 if trials is None else trials
+                n, k = np.round(size), np.round(size * y)
+                ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+                return ways + xlogy(k, mu) + xlogy(n - k, 1 - mu)
+            if self.name == "poisson":
+                return np.where(_whole(y), xlogy(y, mu) - mu - gammaln(y + 1), np.nan)
+            if self.name == "Gamma":
+                shape = np.divide(1, dispersion)
+                return shape * (np.log(shape * y / mu) - y / mu) - np.log(y) - gammaln(shape)
+            factor = {"gaussian": 1.0, "inverse.gaussian": y**3}.get(self.name, np.nan)
+            return -(self.unit_deviance(y, mu) / dispersion + np.log(2 * np.pi * dispersion * factor)) / 2
+
+    def log_lik(self, response: Response, mu: Floats, deviance: float) -> float:
+        """R's log-likelihood. Gaussian weights are precisions; other weights count rows, or trials."""
+        w = response.weights
+        if self.name == "gaussian":
+            return float(gaussian_log_lik(deviance, int(np.count_nonzero(w)), sum_of_logs(w)))
+        trials = None
+        if self.name == "binomial":
+            trials = w if response.trials is None or response.trials.max() <= 1 else response.trials
+            w = np.divide(w, trials, out=np.zeros_like(w), where=trials > 0)
+        return float(w @ np.where(w > 0, self.log_density(response.y, mu, deviance / w.sum(), trials), 0))
+
+    def response(
+        self, node: Node, sample: Sample, failure: str | None = None, event: str | None = None
+    ) -> Response:
+        """The response as numbers, checked against the family's range.
+
+        With the `failure` and `event` of a fit's response, a factor in other rows is read as the fit read it.
+        """
+        value = sample.response(node)
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        trials = None
+        if self.distribution == "binomial" and isinstance(value, Factor):
+            failure, event = _classes(
+                node, sample, value, [one for one in (failure, event) if one is not None]
+            )
+            y = (value.codes_in([failure]) != 0).astype(float)
+        elif self.distribution == "binomial" and isinstance(value, Matrix) and len(value.suffixes) == 2:
+            counts = value.at(EVERY_ROW)
+            if counts.min() < 0:
+                raise node.error("the counts of successes and failures cannot be negative.", DataError)
+            trials = counts.sum(axis=1)
+            y, weights = counts[:, 0] / np.where(trials > 0, trials, 1), weights * trials
+            if not weights.any():
+                raise node.error("no row has any trials.", DataError)
+        else:
+            y = sample.numeric_response(node)
+        outside, rule = {
+            "gaussian": (np.zeros(1, bool), ""),
+            "binomial": ((y < 0) | (y > 1), "between 0 and 1, a factor, or cbind(successes, failures)"),
+            "poisson": (y < 0, "0 or more"),
+            "Gamma": (y < 0, "0 or more") if self.name == "quasi" else (y <= 0, "above 0"),
+            "inverse.gaussian": (y <= 0, "above 0"),
+        }[self.distribution]
+        if outside.any():
+            raise node.error(
+                f"a {self.name} response must be {rule}; {node.text} has {y[outside][0]:g}.", DataError
+            )
+        if (
+            not self.has_dispersion
+            and not sample.in_fold
+            and not _whole(y * weights if self.name == "binomial" else y).all()
+        ):
+            warn(
+                f"{node.text} does not give whole counts, which the {self.name} likelihood needs; "
+                f"try quasi{self.name}."
+            )
+        return Response(y, weights, trials, failure, event)
+
+
+GAUSSIAN = Family("gaussian", "identity", "gaussian")
+
+
+def _classes(node: Node, sample: Sample, value: Factor, known: list[str]) -> tuple[str, str | None]:
+    """The level that is failure and the one that is the event, of which the first or both may be `known`."""
+    counts = value.counts(EVERY_ROW if sample.weights is None else np.flatnonzero(sample.weights))
+    present = [level for level, count in zip(value.levels, counts) if count]
+    if len(present) == 1 and not known:
+        # A fold or a resample with one class reads it as all the rows do.
+        whole = take(sample.frame[node], EVERY_ROW if sample.coded_on is None else sample.coded_on)
+        assert isinstance(whole, Factor)
+        known = list(both) if len(both := whole.used_levels()) == 2 else [both[0]]
+    others = Factor(np.flatnonzero(counts), value.levels).codes_in(known) < 0
+    levels = [*known, *compress(present, others)]
+    if len(levels) > 2 and len(known) == 2:
+        raise node.error(
+            f"{node.text} has {levels[2]!r}, but the fit's classes are {listed(known)}.", DataError
+        )
+    if len(levels) > 2:
+        raise node.error(
+            f"a binomial response has two classes, but {node.text} has {len(levels):,}: {listed(levels, 5)}. "
+            f'Say which is the event, as in I({node.text} != "{levels[0]}").',
+            DataError,
+        )
+    return levels[0], levels[1] if len(levels) > 1 else None
+
+
+def _y_log_ratio(y: Floats, mu: Floats) -> Floats:
+    return y * np.log(np.where(y > 0, y / mu, 1))
+
+
+def _whole(values: Floats) -> Any:
+    return np.abs(values - np.round(values)) < 1e-3
+
+
+def make_family(family: Any, link: str | None = None) -> Family:
+    """From R's spellings: "binomial", "binomial(link = 'probit')", "quasi(link = log, variance = mu)"."""
+    if not isinstance(family, str):
+        raise ArgumentError(f"family must be a name as text, one of {listed(_NAMES)}; got {family!r}.")
+    name, _, inside = re.sub(r"[\s'\"]", "", family).partition("(")
+    name = {known.lower(): known for known in _NAMES}.get(name.lower().replace("_", "."), name)
+    check_choice("family", name, _NAMES)
+    options = {}
+    for usual, option in zip(["link", "variance", ""], filter(None, inside.removesuffix(")").split(","))):
+        key, _, value = option.rpartition("=")
+        options[
+            check_choice("a family's option", key or usual, ["link", "variance"][: 1 + (name == "quasi")])
+        ] = value
+    if link is not None and options.setdefault("link", link) != link:
+        raise ArgumentError(f"family={family!r} and link={link!r} disagree; give the link once.")
+    if name == "quasi":
+        variance = check_choice("variance", options.get("variance", "constant"), _VARIANCES)
+        return Family(
+            name, check_choice("link", options.get("link", "identity"), _LINKS), _VARIANCES[variance]
+        )
+    distribution = name.removeprefix("quasi")
+    links = _DISTRIBUTIONS[distribution][1]
+    return Family(name, check_choice(f"the {name} link", options.get("link", links[0]), links), distribution)

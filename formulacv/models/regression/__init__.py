@@ -1,0 +1,1 @@
+"""What lm and glm are made of: a linear predictor, solved by least squares."""

@@ -1,0 +1,155 @@
+"""A design solved in its stable basis: what lm and glm estimate, before any inference."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.errors import DataError
+from formulacv.formula.design.design import Design
+from formulacv.formula.design.stable import Basis, stable_basis
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Floats, Rows
+from formulacv.memory import check_fits
+from formulacv.parallel import in_threads, serial_blas
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample, chunks
+from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
+
+Result = TypeVar("Result")
+
+# Past this, squares overflow.
+_HUGE = 1e150
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """`solution` is in the basis's columns; `design` has the columns as the user wrote them."""
+
+    design: Design
+    basis: Basis
+    solution: Solution
+    # Whether collinearity leaves every column in it without an estimate, and not only the last.
+    strict: bool = False
+
+    @cached_property
+    def undefined(self) -> NDArray[np.bool_]:
+        """Which of the design's columns have no estimate."""
+        if not self.strict:
+            return self.solution.aliased
+        null, sizes = self.solution.null_space(), np.abs(self.solution.spread(np.eye(self.solution.rank)))
+        if self.basis.to_design is not None:
+            null, sizes = self.basis.to_design @ null, np.abs(self.basis.to_design) @ sizes
+        drift = np.abs(null) / np.where(self.solution.aliased, np.inf, sizes.sum(axis=1))[:, None]
+        return self.solution.aliased | (drift > 1e-7 * drift.max(axis=0, initial=0)).any(axis=1)
+
+    @cached_property
+    def working(self) -> Floats:
+        """The coefficients of the basis's columns."""
+        return self.solution.spread(self.solution.effects, self.basis.to_design)
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """Takes the basis's columns to orthonormal ones, in which the effects are the coefficients."""
+        return self.solution.spread(np.eye(self.solution.rank), self.basis.to_design)
+
+    def as_written(self, working: Floats) -> Floats:
+        """Coefficients (or a matrix with a row for each) for the design's columns, NaN where aliased."""
+        written = working.copy() if self.basis.to_design is None else self.basis.to_design @ working
+        written[self.undefined] = np.nan
+        return written
+
+    def columns(self, frame: Frame, rows: Rows) -> Iterator[Floats]:
+        """The basis's columns for `rows`, a chunk at a time."""
+        among = Sample(frame, rows)
+        for chunk in chunks(len(among), self.solution.width):
+            yield self.basis.layout.matrix(frame, among.rows_at(chunk))
+
+    def over_rows(
+        self, function: Callable[[Floats, slice], Result], frame: Frame, rows: Rows
+    ) -> list[Result]:
+        """`function` of each chunk of the basis's columns and its positions among `rows`, on all cores."""
+        among = Sample(frame, rows)
+
+        def of_chunk(chunk: slice) -> Result:
+            with np.errstate(all="ignore"):
+                return function(self.basis.layout.matrix(frame, among.rows_at(chunk)), chunk)
+
+        return list(in_threads(of_chunk, chunks(len(among), self.solution.width)))
+
+    def by_row(self, function: Callable[[Floats], Floats], frame: Frame, rows: Rows) -> Floats:
+        """A number for each of `rows`, from its columns in the basis."""
+        return np.concatenate([np.empty(0), *self.over_rows(lambda z, _: function(z), frame, rows)])
+
+    def whitened(self, z: Floats) -> Floats:
+        """Orthonormal columns from the basis's, stored by column as those are."""
+        return (self.whitener.T @ z.T).T
+
+    def orthonormal(self, sample: Sample) -> Floats:
+        """The whole matrix of orthonormal columns, stored by column."""
+        what = f"the design of {self.design.terms.text}"
+        check_fits(2 * len(sample) * self.solution.rank, what, "Use fewer rows or terms.")
+        q = np.empty((self.solution.rank, len(sample))).T
+        self.over_rows(lambda z, chunk: np.copyto(q[chunk], self.whitened(z)), sample.frame, sample.rows)
+        return q
+
+    def leverage(self, frame: Frame, rows: Rows) -> Floats:
+        """Each row's leverage, before it is multiplied by the row's weight."""
+        return self.by_row(lambda z: np.square(self.whitened(z)).sum(axis=1), frame, rows)
+
+    def inestimable(self, frame: Frame, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows break a collinearity of the fit's, so that a dropped column decides their prediction."""
+        if self.solution.rank == self.solution.width:
+            return np.zeros(len(Sample(frame, rows)), bool)
+        null = self.solution.null_space()
+
+        def breaks(z: Floats) -> Any:
+            return (np.abs(z @ null) > 1e-6 * (np.abs(z) @ np.abs(null) + 1e-6)).any(axis=1)
+
+        return self.by_row(breaks, frame, rows) > 0
+
+    def predictor(self, frame: Frame, rows: Rows) -> Floats:
+        """The linear predictor, offset included."""
+        return self.predictor_of(self.working, frame, rows)
+
+    def predictor_of(self, working: Floats, frame: Frame, rows: Rows) -> Floats:
+        """The same for other coefficients of the basis's columns, or for several columns of them."""
+        chunks = self.over_rows(lambda z, _: z @ working, frame, rows)
+        values, offset = np.concatenate([working[:0], *chunks]), self.design.offset(frame, rows)
+        return values if offset is None else (values.T + offset).T
+
+
+@serial_blas()
+def least_squares(problem: Problem, tolerance: float = LM_TOLERANCE, *, in_order: bool = False) -> Linear:
+    """Regress the response, less any offset, on the design."""
+    design, rows = problem.design, problem.sample.exemplar
+    basis = stable_basis(design, rows.frame, rows.rows, in_order=in_order)
+    triangle = problem.triangle(basis.layout)
+    check_range(triangle, design)
+    solution = solve(triangle, basis_tolerance(basis, tolerance))
+    if solution.rank < design.width and not basis.in_order:
+        shares = np.abs(solution.null_space()) * np.maximum(lengths(triangle[:, :-1]), 1e-300)[:, None]
+        if (shares > 1e-6 * shares.max(axis=0))[basis.reordered].any():
+            # Which of the collinear columns goes is decided by their order as written.
+            return least_squares(problem, tolerance, in_order=True)
+    return Linear(design, basis, solution)
+
+
+def basis_tolerance(basis: Basis, tolerance: float = LM_TOLERANCE) -> Floats:
+    """Each column's tolerance. A shift magnifies rounding error, which must not pass for information.
+
+    Decimals may have been rounded when they were stored. They keep R's tolerance on their length as written,
+    unless the other columns leave a thousandth of their spread, which is more than rounding would.
+    """
+    as_written = np.minimum(tolerance * np.broadcast_to(basis.shortened, basis.layout.width), 1e-3)
+    return np.maximum(as_written, max(tolerance, 8 * basis.noise))
+
+
+def check_range(triangle: Floats, design: Design) -> None:
+    sizes = np.abs(triangle).max(axis=0)
+    if not (sizes < _HUGE).all():
+        name = [*design.names, "the response"][int((sizes < _HUGE).argmin())]
+        raise DataError(f"{name} is too large to square (beyond {_HUGE:g}); rescale it, or take logs.")

@@ -1,0 +1,198 @@
+"""Makes the sample for some formulas. This is where the caller's variables are captured."""
+
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, FormulaError, LimitError
+from formulacv.formula.api import captured
+from formulacv.formula.design.design import Design
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import OFFSET_ARGUMENT, Terms, expand
+from formulacv.formula.rows import complete_rows, usable_rows
+from formulacv.formula.storage import is_dask
+from formulacv.formula.table import Table, caller_scope
+from formulacv.formula.values import EVERY_ROW, Factor, Rows, Value
+from formulacv.resampling.given import GivenIds
+from formulacv.resampling.schemes import Scheme
+from formulacv.sample.arguments import as_weights, check_weights, expression, subset_rows
+from formulacv.sample.partitioned.passes import PartitionedTable
+from formulacv.sample.partitioned.sample import partitioned_sample
+from formulacv.sample.sample import Sample
+
+# The name under which an offset that is given as a vector enters the formula.
+OFFSET_VECTOR = "(offset)"
+# A factor under the dot that has more levels than this may be refused as an id.
+_FEW_LEVELS = 500
+
+
+def as_table(data: Any) -> Table:
+    return data if isinstance(data, Table) else PartitionedTable.of(data) if is_dask(data) else Table(data)
+
+
+def gather(
+    formulas: Sequence[str | Formula],
+    data: Any,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    schemes: Sequence[Scheme] = (),
+    relearn: bool = False,
+    within: Sample | None = None,
+) -> tuple[list[Terms], Sample]:
+    """Expand the formulas and find the rows that are complete for all of them.
+
+    `schemes` are the ways in which rows will be held out, the outer one first. As in R, a term such as
+    `scale(x)` learns from every row of the data; with `relearn`, from the sample's alone. `within` is a
+    sample of the same data, whose rows are the only ones to use.
+    """
+    table = as_table(data)
+    parsed = [_with_offset(_with_response(formula), offset, table) for formula in formulas]
+    arguments = [("weights", weights), ("subset", subset)]
+    arguments += [("folds", column) for scheme in schemes for column in scheme.columns]
+    options = [expression(*argument, table) for argument in arguments]
+    nodes = [*(side for formula in parsed for side in formula.sides), *filter(None, options)]
+    table = captured(table, nodes, ChainMap({OFFSET_VECTOR: offset}, caller_scope()))  # type: ignore[arg-type]
+    # A column of fold ids is no predictor, so the dot leaves it out.
+    ids = options[2] if schemes and isinstance(schemes[0], GivenIds) else None
+    columns = [name for name in table.columns if not (ids and ids.kind == "name" and ids.value == name)]
+    expanded = [expand(formula, columns) for formula in parsed]
+    if schemes:
+        _refuse_earlier_fits(expanded, table)
+    if isinstance(table, PartitionedTable):
+        return expanded, partitioned_sample(table, expanded, [*arguments, ("offset", offset)], ids, relearn)
+
+    sample = rows_for(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
+    for formula, terms in zip(parsed, expanded):
+        _refuse_ids(formula, terms, sample)
+    relearn = relearn or (within is not None and within.frame.parent is not None)
+    frame = (
+        sample.frame.relearned(sample.rows)
+        if relearn and not isinstance(sample.rows, slice)
+        else sample.frame
+    )
+    # Errors in scale(y) can be added up only if every fold means the same by it.
+    frame = frame.fixing([terms.left for terms in expanded]) if schemes else frame
+    return expanded, replace(
+        sample,
+        frame=frame,
+        pinned=relearn or within is not None,
+        coded_on=None if within is None else within.coded_on,
+    )
+
+
+def rows_for(
+    frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any, within: Rows = EVERY_ROW
+) -> Sample:
+    """The sample of a frame's rows that meet `subset`, and are complete for the formulas and weights."""
+    read = Sample(frame).argument
+    weights = None if weigh_by is None else as_weights(read("weights", weigh_by))
+    condition = None if subset is None else read("subset", subset)
+    chosen, undecided = (EVERY_ROW, 0) if condition is None else subset_rows(condition, subset, len(frame))
+    if not isinstance(within, slice):
+        chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
+        if not len(chosen):
+            raise DataError(
+                "subset is true for none of the rows to use. For a refit, pass data= to leave them."
+            )
+    among = chosen
+    if weights is not None and np.isnan(weights[chosen]).any():
+        among = np.arange(len(frame))[chosen][~np.isnan(weights[chosen])]
+        if not len(among):
+            raise DataError("the weights are missing in every row.")
+    variables = {node.key: node for terms in formulas for node in terms.variables}
+    used = {node.key: node for terms in formulas for node in (terms.response, *terms.predictors) if node}
+    rows = usable_rows(frame, list(variables.values()), list(used.values()), among)
+    kept = None if weights is None else weights[rows]
+    if kept is not None:
+        check_weights(kept)
+    dropped = len(Sample(frame, chosen)) + undecided - len(Sample(frame, rows))
+    return Sample(frame, rows, kept, dropped, (_kept(weigh_by, weights), _kept(subset, condition)))
+
+
+def new_sample(
+    old: Sample, formulas: Sequence[Terms], data: Any, weights: Any = None, within: Rows = EVERY_ROW
+) -> Sample:
+    """Rows of other data to score models on, read with all that the terms learned on `old` frozen.
+
+    The weights and the subset carry over if they were given by name.
+    """
+    weighed, subset = old.given
+    if weights is None and not isinstance(weighed, str | None):
+        raise ArgumentError(
+            "the weights were a vector, so the new rows have none. Pass weights=, as a column or as a vector "
+            "for all of the data."
+        )
+    weights, subset = weighed if weights is None else weights, subset if isinstance(subset, str) else None
+    frame = Sample(old.frame.applied_to(data)).capturing("weights", weights).frame
+    # A variable that the formula removes with a minus is not needed.
+    needed = [replace(terms, variables=(terms.left, *terms.predictors)) for terms in formulas]
+    return replace(rows_for(frame, needed, weights, subset, within), origin=within)
+
+
+def new_rows(designs: Sequence[Design], frame: Frame, newdata: Any) -> tuple[Frame, Rows]:
+    """New data as a frame with everything learned frozen, and the rows that can be predicted."""
+    new = frame.applied_to(newdata)
+    rows = complete_rows(new, [node for design in designs for node in design.terms.predictors])
+    for factor in (factor for design in designs for factor in design.factors):
+        factor.check_known(new, rows)
+    return new, rows
+
+
+def _with_response(formula: str | Formula) -> Formula:
+    parsed = formula if isinstance(formula, Formula) else parse_formula(formula)
+    if parsed.left is None:
+        raise FormulaError(f"{parsed.text} has no response; put it before the ~, as in y ~ x.")
+    return parsed
+
+
+def _with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
+    """As a term, an offset is checked like any other, and `predict` reads it from the new data."""
+    if offset is None:
+        return formula
+    inner = expression("offset", offset, table)
+    inner = inner or Node("name", OFFSET_VECTOR, source=OFFSET_VECTOR, end=len(OFFSET_VECTOR))
+    spelling = f"offset({inner.text})"
+    term = replace(
+        inner, kind="call", value=OFFSET_ARGUMENT, args=(inner,), labels=(None,), spelling=spelling
+    )
+    right = replace(formula.right, kind="chain", value=("+",), args=(formula.right, term), labels=())
+    return Formula(formula.left, right)
+
+
+def _kept(given: Any, value: Value | None) -> Any:
+    """What a refit needs of an argument. A Series keeps its labels, for data that comes in another order."""
+    return (
+        given if isinstance(given, str) else given.copy(deep=False) if isinstance(given, pd.Series) else value
+    )
+
+
+def _refuse_earlier_fits(formulas: Sequence[Terms], table: Table) -> None:
+    """An earlier fit's values would carry the test rows' responses into the predictors."""
+    for node in (inner for terms in formulas for outer in terms.predictors for inner in outer.walk()):
+        if node.key in table.of_fits:
+            raise node.error(
+                f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated. "
+                "Put that fit's own terms in the formula instead."
+            )
+
+
+def _refuse_ids(formula: Formula, terms: Terms, sample: Sample) -> None:
+    """A column of ids that came in by the dot would take minutes to fit, and would explain nothing."""
+    for node in terms.predictors if terms.dotted and len(sample) > _FEW_LEVELS else ():
+        value = sample.frame[node]
+        if not isinstance(value, Factor) or node.kind != "name" or node.value in formula.right.names():
+            continue
+        if (alone := np.count_nonzero(value.counts(sample.rows) == 1)) > max(_FEW_LEVELS, len(sample) / 2):
+            raise node.error(
+                f"the dot takes in {node.text}, which looks like an id: {alone:,} of its levels have one row "
+                f"each. Write . - {node.text}, or name it in the formula if you do want a dummy for each.",
+                LimitError,
+            )

@@ -1,0 +1,115 @@
+"""What is left of a sample when its rows are elsewhere: its counts, and what its terms have learned."""
+
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+from formulacv.errors import ArgumentError, DataError
+from formulacv.formula.frame import Frame
+from formulacv.formula.storage import is_dask
+from formulacv.formula.table import Table
+from formulacv.formula.values import EVERY_ROW, Floats, Rows
+from formulacv.sample.partitioned.passes import lazily
+from formulacv.sample.sample import Sample
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def needs_rows() -> DataError:
+    return DataError(
+        "this needs every row in memory, but the data is a Dask DataFrame. A fit's predict(data) gives "
+        "fitted values lazily; for anything else, use data.compute() or a sample of it."
+    )
+
+
+class Rowless(Sample):
+    """This is what a result from Dask keeps when it is pickled, and what goes to the workers with a fit."""
+
+    has_rows = False
+    totals: Mapping[str, Any]
+
+    def __init__(
+        self, frame: Frame, totals: Mapping[str, Any], dropped: int, given: tuple[Any, Any], in_fold: bool
+    ) -> None:
+        origin = EVERY_ROW if in_fold else None
+        vars(self).update(frame=frame, totals=totals, dropped=dropped, given=given, origin=origin)
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Rowless":
+        totals = {"rows": len(sample), "counted": sample.nobs, "log_weights": sample.log_weights}
+        given: Any = tuple(one if isinstance(one, str) else None for one in sample.given)
+        frame = sample.frame.applied_to(None)
+        return Rowless(frame, getattr(sample, "totals", totals), sample.dropped, given, sample.in_fold)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rowless, (self.frame, self.totals, self.dropped, self.given, self.in_fold)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of a Dask DataFrame>"
+
+    def __len__(self) -> int:
+        return self.totals["rows"]
+
+    @property
+    def nobs(self) -> int:
+        return self.totals["counted"]
+
+    @property
+    def log_weights(self) -> float:
+        return self.totals["log_weights"]
+
+    @property
+    def rows(self) -> Rows:
+        raise needs_rows()
+
+    @property
+    def weights(self) -> Floats | None:
+        raise needs_rows()
+
+    @property
+    def table(self) -> Table:
+        raise self._no_data()
+
+    @property
+    def exemplar(self) -> Sample:
+        raise self._no_data()
+
+    def design(self, terms: Any) -> Any:
+        raise self._no_data()
+
+    def reduce(self, *_: Any) -> Any:
+        raise self._no_data()
+
+    def check_same_rows(self, other: Sample) -> None:
+        if self.totals != getattr(other, "totals", None):
+            raise ArgumentError(
+                "the fits differ in their rows, response or weights. Fit them all on one Dask DataFrame, "
+                "with its incomplete rows dropped first."
+            )
+
+    def _no_data(self) -> DataError:
+        return DataError(
+            "this needs another pass over the Dask DataFrame, which a result does not keep when it is "
+            "pickled. Call it before pickling, or fit again."
+        )
+
+
+def by_partition(predict: Method) -> Method:
+    """Makes a fit's `predict` lazy for a Dask DataFrame. The fit goes to the workers without its own rows."""
+
+    @wraps(predict)
+    def method(self: Any, newdata: Any = None, *args: Any, **options: Any) -> Any:
+        if not is_dask(newdata):
+            return predict(self, newdata, *args, **options)
+        for name in {"weights", "newoffset"} & options.keys():
+            if not isinstance(options[name], str | None):
+                raise ArgumentError(f"with a Dask DataFrame, {name} cannot be a vector; make it a column.")
+        return lazily(
+            partial(_predicted, predict.__name__, self.on(Rowless.of(self.sample)), args, options), newdata
+        )
+
+    return method  # type: ignore[return-value]
+
+
+def _predicted(name: str, fit: Any, args: tuple[Any, ...], options: dict[str, Any], data: Any) -> Any:
+    return getattr(fit, name)(data, *args, **options)

@@ -1,1 +1,0 @@
-"""Specification search and its honest checks."""

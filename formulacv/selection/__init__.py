@@ -1,0 +1,1 @@
+"""Choosing among models: one cross-validation loop, and everything that calls it."""

@@ -1,0 +1,1 @@
+"""Models that tune themselves, or come from scikit-learn, for `compare`."""

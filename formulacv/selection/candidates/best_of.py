@@ -1,0 +1,96 @@
+"""A choice among models as a candidate for `compare`, so that it is made again inside every training fold."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.resampling.schemes import Scheme
+from formulacv.sample.problem import Problem
+from formulacv.selection.comparison.entries import (
+    Listed,
+    check_grid,
+    entries_of,
+    list_candidates,
+    name_candidates,
+)
+from formulacv.selection.comparison.setting import Setting, check_inner_folds
+from formulacv.selection.comparison.table import CRITERIA, Judge, cv_columns, in_sample_columns
+from formulacv.selection.engine.loop import cross_validate, in_sample
+from formulacv.selection.engine.losses import LOSSES
+
+
+@checked
+def best_of(formulas: Any, *, by: str = "cv", grid: dict[str, Any] | None = None, folds: Any = None) -> Model:
+    """The best of several models, as one candidate for `compare`, chosen again in each training fold.
+
+    `formulas` and `grid` are as in `compare`. `by` is "cv", "1se", "aic", "aicc", "bic" or "adj_r2". The
+    first two use inner `folds`: a scheme, or a number (ten) of the comparison's own kind.
+
+    The table's `cv_mse` is the error of the whole search, and `cv_naive` the error of its winner as if
+    that had been the only model tried.
+
+    R: a loop over the folds, with the whole search inside it.
+
+    >>> from formulacv import best_of, compare, load_data
+    >>> search = best_of("mpg ~ poly(horsepower, d)", grid={"d": range(1, 9)}, by="bic")
+    >>> compare(search, load_data("auto")).table["df"].tolist()
+    [3]
+    """
+    if (
+        check_choice("by", by, ["cv", "1se", *CRITERIA, *(f"cv_{name}" for name in LOSSES)]) in CRITERIA
+        and folds is not None
+    ):
+        raise ArgumentError(f"by={by!r} uses no folds; leave folds= out, or pass it to compare.")
+    rows = tuple(list_candidates(name_candidates(formulas), grid))
+    first, *others = (formula for _, model, _ in rows for formula in model.formulas)
+    return BestOf(first, rows, by, check_inner_folds(10 if folds is None else folds), others=tuple(others))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestOf(Model):
+    rows: tuple[Listed, ...]
+    by: str
+    folds: Scheme | int
+    setting: Setting | None = None
+
+    @property
+    def label(self) -> str:
+        return f"best of {len(self.rows)} by {self.by}"
+
+    @property
+    def schemes(self) -> list[Scheme | int]:
+        return [self.folds] * (self.by not in CRITERIA) + [
+            one for _, model, _ in self.rows for one in model.schemes
+        ]
+
+    def given(self, values: dict[str, Any]) -> Self:
+        rows = tuple((label, model.given(values), point) for label, model, point in self.rows)
+        return replace(super().given(values), rows=rows)
+
+    def within(self, setting: Setting) -> Model:
+        if self.by.startswith("cv_") and self.by != f"cv_{setting.loss.name}":
+            raise ArgumentError(
+                f"by={self.by!r} does not match type_measure={setting.loss.name!r}; pass by='cv'."
+            )
+        inner = setting.tuning(self.folds)
+        rows = tuple((label, model.within(inner), point) for label, model, point in self.rows)
+        return replace(self, rows=rows, setting=inner)
+
+    def fit(self, problem: Problem) -> Fit:
+        assert self.setting
+        check_grid(self.rows, problem.sample.table)
+        entries, scoring = entries_of(self.rows, problem), self.setting.scoring
+        if self.by in CRITERIA:
+            columns = in_sample_columns(errors := in_sample(entries, scoring))
+        else:
+            columns = cv_columns(
+                errors := cross_validate(entries, self.setting.inner_folds(problem.sample), scoring)
+            )
+        judge = Judge.of(errors)
+        at = judge.required(columns, judge.error if self.by == "cv" else self.by, "model")
+        return errors.wholes[at].fit or entries[at].fit()
+
+    def winner(self, fit: Fit) -> tuple[Model, Problem] | None:
+        return None if fit.model.schemes else (fit.model, fit.problem)

@@ -1,0 +1,246 @@
+"""`cv_glmnet`, and the same search as a candidate for `compare`."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, FitError, check_choice, check_count, warn
+from formulacv.formula.language.parser import parse_formula
+from formulacv.models.core.model import Model
+from formulacv.models.glmnet.fit import CUT_SHORT
+from formulacv.models.glmnet.inputs import FormulaInput, read_problem
+from formulacv.models.glmnet.model import ElasticNet
+from formulacv.models.glmnet.options import Options
+from formulacv.resampling.folds import Folds
+from formulacv.resampling.given import GivenIds, as_scheme
+from formulacv.resampling.schemes import Scheme
+from formulacv.resampling.stream import as_stream
+from formulacv.sample.problem import Problem
+from formulacv.selection.candidates.path import PICKS, CVGlmnet
+from formulacv.selection.comparison.setting import Setting, as_inner_folds, check_inner_folds
+from formulacv.selection.engine.fold_errors import estimate
+from formulacv.selection.engine.loop import Entry, cross_validate
+from formulacv.selection.engine.losses import LOSSES, Loss, read_losses
+from formulacv.selection.engine.scoring import Scoring
+
+
+def cv_glmnet(
+    x: Any = None,
+    y: Any = None,
+    *,
+    formula: str | None = None,
+    data: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    subset: Any = None,
+    type_measure: Any = "default",
+    folds: Any = None,
+    nfolds: int | None = None,
+    foldid: Any = None,
+    grouped: bool = True,
+    seed: Any = 1,
+    **options: Any,
+) -> CVGlmnet:
+    """Fit a ridge, lasso or elastic net, and cross-validate it along its path of lambdas.
+
+    The data, and all the options of the fit (`family`, `alpha`, `lambda_`, `penalty_factor` and so on),
+    are as in `glmnet`. The folds are those that R draws after ``set.seed(seed)``: ten, unless you give
+    R's `nfolds` or `foldid`, or `folds`, which also takes "loo", a column or a scheme such as `kfold`.
+
+    `type_measure` is "mse" (the gaussian default), "deviance" (that of the other families) or "mae", and
+    for a binomial fit also "class" or "auc". It may also be "rmse" or your own function, as in `cv_lm`.
+    ``grouped=False`` takes the SE from rows instead of folds.
+
+    A gaussian fit also takes a formula with a Dask DataFrame, whose rows then stay on the workers.
+
+    R: ``set.seed(1); cv.glmnet(model.matrix(Salary ~ ., hitters)[, -1], hitters$Salary)``
+
+    >>> from formulacv import cv_glmnet, load_data
+    >>> cv = cv_glmnet("Salary ~ .", load_data("hitters"), seed=1)
+    >>> round(cv.lambda_min, 4), round(cv.lambda_1se, 4)
+    (1.8433, 69.4007)
+    """
+    own = ["weights", "offset", "subset", "type_measure", "folds", "nfolds", "foldid", "grouped", "seed"]
+    checked = Options.named(options, own)
+    asked = {"folds": folds, "nfolds": nfolds, "foldid": foldid}
+    given = [name for name, value in asked.items() if value is not None]
+    if len(given) > 1:
+        raise ArgumentError(f"{' and '.join(given)} both set the folds; give only one of them.")
+    if nfolds is not None:
+        check_count("nfolds", nfolds, 2)
+    if foldid is not None and not hasattr(foldid, "__len__"):
+        raise ArgumentError(f"foldid must be a fold id for each row, or a column's name; got {foldid!r}.")
+    if not isinstance(grouped, bool | np.bool_):
+        raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
+    scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
+    stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset}
+    problem = read_problem(x, y, formula, data, checked.family, [scheme], **rows)
+    net = ElasticNet.of(problem, checked)
+    model = Penalised(
+        net.formula,
+        "cv_glmnet",
+        (checked,),
+        "lambda.1se",
+        as_inner_folds(scheme),
+        type_measure,
+        family=net.family,
+    )
+    drawn = problem.sample.draw(scheme, stream, lambda sample: problem.response(sample).y)
+    return model.search(net, problem, drawn, bool(grouped))
+
+
+def lasso(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: Any) -> Model:
+    """A lasso for `compare`, whose lambda is chosen by `cv_glmnet` inside each training fold.
+
+    `s` is "lambda.min" or "lambda.1se". `folds` are the inner folds: a scheme, or a number of them, which
+    keep to the comparison's groups or time order. Other options, such as `penalty_factor` and
+    `type_measure`, go to `cv_glmnet`.
+
+    R: ``predict(cv.glmnet(x[train, ], y[train]), x[test, ], s = "lambda.min")`` in each fold.
+
+    >>> from formulacv import compare, lasso, load_data
+    >>> compare(lasso("Salary ~ .", s="lambda.1se"), load_data("hitters"), folds=5).table["df"].tolist()
+    [7.0]
+    """
+    return _penalised("lasso", formula, [1.0], s, folds, options)
+
+
+def ridge(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: Any) -> Model:
+    """A ridge regression for `compare`. The options are those of `lasso`.
+
+    R: ``cv.glmnet(x[train, ], y[train], alpha = 0)`` in each fold.
+
+    >>> from formulacv import compare, load_data, ridge
+    >>> compare(ridge("Salary ~ ."), load_data("hitters"), folds=5).table["df"].round(1).tolist()
+    [13.9]
+    """
+    return _penalised("ridge", formula, [0.0], s, folds, options)
+
+
+def elastic_net(
+    formula: str, *, alpha: Any = 0.5, s: str = "lambda.min", folds: Any = 10, **options: Any
+) -> Model:
+    """An elastic net for `compare`. Of a list of alphas, the one with the least inner CV error is used.
+
+    The other options are those of `lasso`.
+
+    R: ``cv.glmnet(x[train, ], y[train], alpha = a, foldid = inner)`` for each `a`, in each fold.
+
+    >>> from formulacv import compare, elastic_net, load_data
+    >>> cv = compare(elastic_net("Salary ~ .", alpha=[0.1, 0.5, 1]), load_data("hitters"), folds=5)
+    >>> cv.fit().glmnet_fit.alpha
+    0.1
+    """
+    alphas = np.ravel(alpha).tolist()
+    if not alphas:
+        raise ArgumentError("alpha must be a number from 0 to 1, or a list of them.")
+    return _penalised("elastic_net", formula, alphas, s, folds, options)
+
+
+def _penalised(
+    name: str, formula: str, alphas: list[float], s: str, folds: Any, options: dict[str, Any]
+) -> Model:
+    for taken in options.keys() & {"alpha", "family", "weights", "subset", "seed"}:
+        advice = "use elastic_net" if taken == "alpha" else "pass it to compare, for all the candidates"
+        raise ArgumentError(f"{name} does not take {taken}=; {advice}.")
+    measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
+    checked = tuple(Options.named({**options, "alpha": alpha}, own) for alpha in alphas)
+    return Penalised(
+        parse_formula(formula), name, checked, check_choice("s", s, PICKS), check_inner_folds(folds), measure
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Penalised(Model):
+    """An elastic net whose lambda, and whose alpha if there are several, is chosen by cross-validation."""
+
+    name: str
+    options: tuple[Options, ...]
+    s: str
+    folds: Scheme | int
+    measure: Any
+    setting: Setting | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}({self.formula.text}{', lambda.1se' * (self.s == 'lambda.1se')})"
+
+    @property
+    def schemes(self) -> list[Scheme | int]:
+        return [self.folds]
+
+    def within(self, setting: Setting) -> Model:
+        # One that stands for a fit keeps that fit's family.
+        family = self.family if self.name == "cv_glmnet" or self.setting else setting.family
+        if family.text not in ("gaussian", "binomial", "poisson"):
+            raise ArgumentError(
+                f"{self.name} needs the gaussian, binomial or poisson family, with its usual link."
+            )
+        return setting.on_target(replace(self, family=family, setting=setting.tuning(self.folds)))
+
+    def fit(self, problem: Problem) -> CVGlmnet:
+        assert self.setting
+        nets = [
+            ElasticNet(self.formula, replace(one, family=self.family.name), family=self.family)
+            for one in self.options
+        ]
+        own, folds = nets[0].input(problem), self.setting.inner_folds(problem.sample)
+        paths = [self.search(net, own, folds) for net in nets]
+        sign = -1 if paths[0].loss.larger_is_better else 1
+        return min(paths, key=lambda path: sign * path.error[path.index["lambda.min"]])
+
+    def search(self, net: ElasticNet, problem: FormulaInput, folds: Folds, grouped: bool = True) -> CVGlmnet:
+        """Cross-validate one path, by cv.glmnet's rules."""
+        loss = self._loss(folds)
+        # Single rows' losses are kept only if the SE needs them.
+        by_rows = not grouped or any(
+            len(one) == 1 or folds.n < 3 * len(one) or folds.ordered for one in folds.rounds
+        )
+        scoring = Scoring(problem.response, (loss,), training=False, keep_rows=by_rows)
+        errors = cross_validate([Entry("", net, problem)], folds, scoring)
+        fit: Any = errors.wholes[0].fit
+        rounds = errors.rounds(grouped=grouped)
+        if loss.of_fold and (trials := problem.coded[0].trials) is not None:
+            # R weighs a fold's AUC by its rows, however many trials they hold.
+            rows = problem.weights * (trials > 0)
+            rounds = [
+                (areas, one.totals(rows)[1] * (used > 0)) for (areas, used), one in zip(rounds, folds.rounds)
+            ]
+        error, se = estimate(loss, rounds, count_all=True)
+        if not np.isfinite(error).any():
+            raise FitError(
+                "the test error is infinite at every lambda. Check the test rows for extreme values."
+            )
+        single = not loss.of_fold and (not grouped or errors.by_rows())
+        notes = [f"Cross-validation: {folds.description}." + " The SE is from single rows." * single]
+        if count := errors.doubts[0][CUT_SHORT]:
+            notes.append(
+                f"In {count} of {len(folds)} training fits the solver reached its limit of maxit = "
+                f"{net.options.maxit:,} sweeps, so the errors at the smallest lambdas are those of a "
+                "larger one. Raise maxit or thresh."
+            )
+            warn(notes[-1])
+        return CVGlmnet(self, fit.problem, fit, loss, error, se, errors.folds, tuple(notes), self.s)
+
+    def _loss(self, folds: Folds) -> Loss:
+        """Where R falls back on another measure with a warning, so does this."""
+        asked, binomial = self.measure, self.family.name == "binomial"
+        default = "mse" if self.family.is_linear else "deviance"
+        if not callable(asked):
+            check_choice(
+                "type_measure",
+                asked,
+                ["default", *(name for name, one in LOSSES.items() if "density" not in one.needs)],
+            )
+        if asked in ("class", "auc") and not binomial:
+            warn(f'type_measure="{asked}" needs family="binomial"; using "{default}" instead.')
+            asked = default
+        elif asked == "auc" and any(splits.n_test.mean() < 10 for splits in folds.rounds):
+            warn('type_measure="auc" needs 10 rows a fold; using "deviance" instead. Use fewer folds.')
+            asked = default
+        (loss,) = read_losses(default if asked == "default" else asked, self.family)
+        # cv.glmnet counts the errors of both classes.
+        return replace(loss, final=partial(mul, 2)) if binomial and asked in ("mse", "mae") else loss

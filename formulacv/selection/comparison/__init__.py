@@ -1,0 +1,1 @@
+"""`compare`, its table and its result."""

@@ -1,0 +1,143 @@
+"""`compare`, and `cv_lm` and `cv_glm`, which are thin calls on it."""
+
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import checked
+from formulacv.parallel import check_jobs
+from formulacv.resampling.given import as_scheme
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.selection.comparison.entries import set_up
+from formulacv.selection.comparison.result import Comparison
+from formulacv.selection.comparison.table import cv_columns, labelled
+from formulacv.selection.engine.loop import Entry, cross_validate
+
+
+@checked
+def compare(
+    candidates: Any,
+    data: Any = None,
+    *,
+    grid: dict[str, Any] | None = None,
+    folds: Any = 10,
+    seed: int | RRandom = 1,
+    weights: Any = None,
+    subset: Any = None,
+    family: str = "gaussian",
+    link: str | None = None,
+    type_measure: Any = "mse",
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Compare any models on one sample and one set of folds, with their criteria beside their CV error.
+
+    `candidates` is one, a list, or a dict of label to candidate. Each is a formula, a fit, or comes from
+    `lasso`, `ridge`, `elastic_net`, `estimator`, `stepwise` or `best_of`. A fit stands for its formula,
+    family and options, and one from a search for that whole search. If the fits share their data, `data`
+    may be left out. Whatever tunes itself does so inside each training fold, on folds of the same kind.
+
+    `n_jobs` spreads the refits over joblib's workers. The other options are as in `cv_lm` and `cv_glm`.
+
+    R: a loop over the folds, with each model refitted inside it.
+
+    >>> from formulacv import compare, lasso, load_data
+    >>> cv = compare({"ols": "Salary ~ .", "lasso": lasso("Salary ~ .")}, load_data("hitters"), folds=5)
+    >>> cv.table[["df", "cv_mse"]].round()
+             df    cv_mse
+    ols    20.0  112876.0
+    lasso  16.0  118697.0
+    """
+    check_jobs(n_jobs)
+    options = {
+        "weights": weights,
+        "subset": subset,
+        "family": family,
+        "link": link,
+        "type_measure": type_measure,
+    }
+    entries, setting = set_up(candidates, data, as_scheme(folds), grid=grid, seed=seed, **options)
+    sample = entries[0].problem.sample
+    drawn = setting.draw(sample, as_stream(seed))
+    errors = cross_validate(entries, drawn, setting.scoring, n_jobs, doing="Cross-validating")
+    columns, error = cv_columns(errors, len(setting.losses)), f"cv_{setting.loss.name}"
+    if winners := {
+        at: Entry("", *one.winner).on(sample) for at, one in enumerate(errors.wholes) if one.winner
+    }:
+        columns["cv_naive"] = np.full(len(entries), np.nan)
+        naive = cross_validate(list(winners.values()), drawn, setting.scoring, n_jobs)
+        columns["cv_naive"][list(winners)] = cv_columns(naive)[error]
+    return Comparison(labelled(entries, columns), tuple(entries), errors, setting)
+
+
+@checked
+def cv_lm(
+    formulas: Any,
+    data: Any = None,
+    *,
+    grid: dict[str, Any] | None = None,
+    folds: Any = 10,
+    seed: int | RRandom = 1,
+    weights: Any = None,
+    subset: Any = None,
+    type_measure: Any = "mse",
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Cross-validate linear models, and set adjusted R2, AIC, AICc and BIC beside the CV error.
+
+    - `formulas` is one, a list, or a dict of label to formula. All use the rows that are complete for all.
+    - `grid` gives values to names in the formulas, and each combination is a candidate.
+    - `folds` is a number, "loo", a scheme (`kfold`, `holdout`, `rolling`), a column's name, fold ids or a
+      scikit-learn splitter. They are drawn as R draws them after ``set.seed(seed)``.
+    - `weights` enter both the fits and the errors.
+    - `type_measure` is "mse", "rmse", "mae", "log_score" or "pinball", your own function ``(y, prediction)``
+      of each row's loss, or a list of these, of which the first decides.
+    - `data` may be a Dask DataFrame, whose rows then stay on the workers.
+
+    R: ``set.seed(17); fold <- sample(rep(1:10, length = n))``, then `lm` and `predict` in a loop.
+
+    >>> from formulacv import cv_lm, load_data
+    >>> cv = cv_lm("mpg ~ poly(horsepower, d, raw=TRUE)", load_data("auto"), grid={"d": [1, 2]}, seed=17)
+    >>> cv.table[["d", "aic", "aicc", "cv_mse"]].round(2)
+         d      aic     aicc  cv_mse
+    d=1  1  2363.32  2363.39   24.32
+    d=2  2  2274.35  2274.46   19.24
+    """
+    options = {"weights": weights, "subset": subset, "type_measure": type_measure}
+    return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
+
+
+@checked
+def cv_glm(
+    formulas: Any,
+    data: Any = None,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    grid: dict[str, Any] | None = None,
+    folds: Any = 10,
+    seed: int | RRandom = 1,
+    weights: Any = None,
+    subset: Any = None,
+    type_measure: Any = "mse",
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Cross-validate generalised linear models. The options are those of `cv_lm` and `glm`.
+
+    `type_measure` is by default the "mse" of the predicted mean, as in ``cv.glm``. It may also be "deviance",
+    and for a binomial response "class" or "auc". It names the table's error column, such as `cv_deviance`.
+
+    R: ``boot::cv.glm(data, fit, K = 10)``, whose folds are ``folds=kfold(10, draw="cv.glm")``.
+
+    >>> from formulacv import cv_glm, load_data
+    >>> cv = cv_glm("I(mpg > 25) ~ weight", load_data("auto"), family="binomial", type_measure="class")
+    >>> cv.table["cv_class"].round(3).tolist()
+    [0.168]
+    """
+    options = {
+        "weights": weights,
+        "subset": subset,
+        "family": family,
+        "link": link,
+        "type_measure": type_measure,
+    }
+    return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)

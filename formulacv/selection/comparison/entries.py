@@ -1,0 +1,180 @@
+"""Reads what the user passed as candidates, expands a grid over them, and puts them on one sample."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice, product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, LimitError, listed
+from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.language.syntax import Node
+from formulacv.models.core.families import GAUSSIAN, Family, Response, make_family
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.models.glm import Generalised
+from formulacv.models.lm import LeastSquares
+from formulacv.resampling.schemes import Scheme
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.gather import as_table, gather
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.comparison.fits import as_candidate, shared_rows
+from formulacv.selection.comparison.scales import common_scale
+from formulacv.selection.comparison.setting import Setting, scoring_for
+from formulacv.selection.engine.loop import Entry
+from formulacv.selection.engine.losses import read_losses
+
+MAX_CANDIDATES = 10_000
+
+# A candidate, under its label, at one point of the grid.
+Listed = tuple[Hashable, Model, dict[str, Any]]
+
+
+class Bare(LeastSquares):
+    """A formula given alone, which becomes `lm`, or `glm` if the comparison has a family."""
+
+    def within(self, setting: Setting) -> Model:
+        return setting.on_target(plain_model(self.formula, setting.family))
+
+
+def plain_model(formula: Formula, family: Family) -> Model:
+    return LeastSquares(formula) if family.is_linear else Generalised(formula, family=family)
+
+
+def set_up(
+    candidates: Any,
+    data: Any,
+    scheme: Scheme,
+    *,
+    grid: Any = None,
+    seed: int | RRandom = 1,
+    weights: Any = None,
+    subset: Any = None,
+    family: str = "gaussian",
+    link: str | None = None,
+    type_measure: Any = "mse",
+) -> tuple[list[Entry], Setting]:
+    """The rows of a comparison, on the one sample that they share, and their setting."""
+    chosen, named, stream = make_family(family, link), name_candidates(candidates), as_stream(seed).copy()
+    rows = list_candidates(named, grid)
+    models = [model for _, model, _ in rows]
+    # The response is read by the family that is most particular about it.
+    others = [one for one in (chosen, *(model.family for model in models)) if not one.is_linear]
+    reader = min(others, key=lambda one: one.distribution != "binomial", default=GAUSSIAN)
+    losses = read_losses(type_measure, reader)
+
+    fits = [one for _, one in named if isinstance(one, Fit)]
+    given = (
+        shared_rows(fits, data, weights, subset)
+        if fits
+        else {"data": as_table(data), "weights": weights, "subset": subset}
+    )
+    check_grid(rows, given["data"])
+    schemes = [scheme, *(one for model in models for one in model.schemes if isinstance(one, Scheme))]
+    parts, sample = gather(
+        [one for model in models for one in model.formulas], schemes=schemes, relearn=True, **given
+    )
+
+    nonlinear = (model for model in models if not (model.family.is_linear and chosen.is_linear))
+    as_they_are = {model.formula.left.key for model in nonlinear if model.formula.left}
+    target, scales = common_scale([terms.left for terms in parts], sample, as_they_are)
+    first = reader.response(target, sample.exemplar)
+    read = partial(_response, reader, target, first.failure, first.event)
+    sample.exemplar.cache[read] = first
+    setting = Setting(losses, scoring_for(read, losses), target, reader, chosen, scheme, stream, scales)
+    adopted = [(label, model.within(setting), point) for label, model, point in rows]
+    return entries_of(adopted, Problem(sample, tuple(parts))), setting
+
+
+def entries_of(rows: Sequence[Listed], problem: Problem) -> list[Entry]:
+    """Each candidate with its own problem. `problem` has the terms of all their formulas in turn."""
+    parts = iter(problem.parts)
+    return [
+        Entry(label, model, Problem(problem.sample, tuple(islice(parts, len(model.formulas)))), point)
+        for label, model, point in rows
+    ]
+
+
+def _response(family: Family, node: Node, failure: str | None, event: str | None, sample: Sample) -> Response:
+    return family.response(node, sample, failure, event)
+
+
+def check_grid(rows: Sequence[Listed], columns: Any) -> None:
+    for name in (name for _, _, point in rows for name in point if name in columns):
+        raise ArgumentError(
+            f"{name!r} is ambiguous: it is in the grid and is a column of the data. Rename the grid's."
+        )
+
+
+def list_candidates(given: Sequence[tuple[Hashable, Model | Fit]], grid: Any = None) -> list[Listed]:
+    """Each candidate at each point of the grid's variables that it mentions, the last varying fastest."""
+    named = [(name, as_candidate(one) if isinstance(one, Fit) else one) for name, one in given]
+    values = _grid(grid)
+    mentions = [{name for f in one.formulas for side in f.sides for name in side.names()} for _, one in named]
+    for unused in values.keys() - set().union(*mentions):
+        raise ArgumentError(
+            f"the grid's variable {unused!r} is in no formula; use it, as in poly(x, {unused})."
+        )
+    own = [[name for name in values if name in names] for names in mentions]
+    if sum(prod(len(values[name]) for name in names) for names in own) > MAX_CANDIDATES:
+        raise LimitError(
+            f"there are more than {MAX_CANDIDATES:,} candidates, which is the limit. Use a smaller grid."
+        )
+    rows: list[Listed] = []
+    seen: Counter[Hashable] = Counter()
+    for (name, candidate), names in zip(named, own):
+        for combination in product(*(values[one] for one in names)):
+            point = dict(zip(names, combination))
+            label: Any = candidate.label if name is None else name
+            if point:
+                place = ", ".join(f"{key}={_shown(value)}" for key, value in point.items())
+                label = place if len(named) == 1 and name is None else f"{label}, {place}"
+            seen[label] += 1
+            unique = label if seen[label] == 1 else f"{label} ({seen[label]})"
+            rows.append((unique, candidate.given(point) if point else candidate, point))
+    return rows
+
+
+def name_candidates(candidates: Any) -> list[tuple[Hashable, Model | Fit]]:
+    """One candidate, a list or a dict as pairs of a label, or None, and a model or a fit."""
+    if isinstance(candidates, Mapping):
+        pairs = list(candidates.items())
+    else:
+        several = isinstance(candidates, Iterable) and not isinstance(candidates, str)
+        several &= not hasattr(candidates, "columns")
+        pairs = [(None, one) for one in (candidates if several else [candidates])]
+    if not pairs:
+        raise ArgumentError("there is nothing to compare; pass at least one formula.")
+    return [(name, one if isinstance(one, Model | Fit) else Bare(parse_formula(one))) for name, one in pairs]
+
+
+def _grid(grid: Any) -> dict[str, list[Any]]:
+    if grid is None:
+        return {}
+    if not isinstance(grid, Mapping) or not all(isinstance(name, str) for name in grid):
+        raise ArgumentError(
+            f"grid must be a dict of names and values, such as {{'d': range(1, 6)}}; got {grid!r}."
+        )
+    values = {}
+    for name, given in grid.items():
+        items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        # One past the limit is enough to be refused, however long the range.
+        values[name] = [_plain(item) for item, _ in zip(items, range(MAX_CANDIDATES + 1))]
+        if not values[name]:
+            raise ArgumentError(f"the grid has no values for {name!r}.")
+    return values
+
+
+def _plain(item: Any) -> Any:
+    item = item.tolist() if isinstance(item, np.generic | np.ndarray) else item
+    if not isinstance(item, int | float | str | list | tuple | range | None):
+        raise ArgumentError(f"a grid's values are numbers, text or lists of them; got {listed([item])}.")
+    return item
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,107 @@
+"""A model of log(y) or sqrt(y), made to predict y itself."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from formulacv.formula.design.design import Design
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import EVERY_ROW, Floats, Rows
+from formulacv.models.core.families import Response
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.comparison.scales import Scale
+from formulacv.selection.engine.loop import Entry, cross_validate
+from formulacv.selection.engine.losses import LOSSES
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rescaled(Model):
+    """Predictions are smeared over the training residuals, as Duan proposed.
+
+    A flexible model's residuals are too small for that. It has a `setting`, and its predictions are scaled
+    so that their mean, out of its inner folds, is the response's.
+    """
+
+    inner: Model
+    scale: Scale
+    setting: Any = None
+    smeared: bool = True
+
+    @property
+    def label(self) -> str:
+        return self.inner.label
+
+    @property
+    def schemes(self) -> list[Any]:
+        return self.inner.schemes + [10] * bool(self.setting)
+
+    def fit(self, problem: Problem) -> "RescaledFit":
+        fit = self.inner.fit(problem)
+        if self.setting or not self.smeared:
+            return RescaledFit(self, problem, fit, (self._factor(problem),) if self.setting else ())
+        residuals = problem.y - fit.means_at(problem.sample, EVERY_ROW)
+        return RescaledFit(self, problem, fit, self.scale.smearing(residuals, problem.sample.weights))
+
+    def _factor(self, problem: Problem) -> float:
+        setting, plain = self.setting.tuning(10), replace(self, setting=None, smeared=False)
+        folds, scoring = (
+            setting.inner_folds(problem.sample),
+            replace(setting.scoring, losses=(LOSSES["mse"],)),
+        )
+        errors = cross_validate(
+            [Entry("", plain, problem)], folds, replace(scoring, training=False), wholes=False
+        )
+        response = scoring.response(problem.sample).at(folds.tested)
+        actual, predicted = (
+            response.weights @ self.scale.inside(y) for y in (response.y, errors.predictions()[:, 0])
+        )
+        return float(actual / predicted)
+
+    def winner(self, fit: Any) -> tuple[Model, Problem] | None:
+        found = self.inner.winner(fit.inner)
+        return found and (replace(self, inner=found[0]), found[1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RescaledFit(Fit):
+    model: Rescaled
+    inner: Fit
+    smearing: tuple[float, ...]
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.model.scale.back(self.inner.means(frame, rows), *self.smearing)
+
+    def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
+        own = self.inner.read(sample).at(positions)
+        density = self.inner.log_density(sample, positions, own, self.inner.means_at(sample, positions))
+        return density + self.model.scale.log_jacobian(response.y)
+
+    @property
+    def log_lik(self) -> float:
+        y = self.sample.numeric_response(self.model.scale.core)[self.problem.weights > 0]
+        return self.inner.log_lik + float(self.model.scale.log_jacobian(y).sum())
+
+    @property
+    def df(self) -> float:
+        return self.inner.df
+
+    @property
+    def parameters(self) -> float:
+        return self.inner.parameters
+
+    @property
+    def designs(self) -> list[Design]:
+        return self.inner.designs
+
+    @property
+    def shown(self) -> Fit:
+        return self.inner.shown
+
+    @property
+    def remarks(self) -> list[str]:
+        return self.inner.remarks
+
+    def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
+        return self.inner.doubts(sample, positions)

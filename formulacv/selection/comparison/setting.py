@@ -1,0 +1,94 @@
+"""What all the candidates of one comparison share, and what a candidate that tunes itself takes from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+from formulacv.errors import ArgumentError, check_count
+from formulacv.formula.language.syntax import Node
+from formulacv.models.core.families import Family
+from formulacv.models.core.model import Model
+from formulacv.resampling.folds import Folds
+from formulacv.resampling.given import GivenIds, GivenSplits, as_scheme
+from formulacv.resampling.schemes import KFold, Scheme
+from formulacv.resampling.stream import RRandom
+from formulacv.sample.sample import Sample
+from formulacv.selection.comparison.rescaled import Rescaled
+from formulacv.selection.comparison.scales import Scale
+from formulacv.selection.engine.losses import LOSSES, Loss
+from formulacv.selection.engine.scoring import Scoring
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    # The losses that were asked for, and the scoring of those and of the MSE, which every table has.
+    losses: tuple[Loss, ...]
+    scoring: Scoring
+    # The response that errors are measured in, and the family that reads it.
+    target: Node
+    target_family: Family
+    # The family of a candidate that has none of its own.
+    family: Family
+    scheme: Scheme
+    # The stream as the caller passed it, from which inner folds are drawn afresh.
+    stream: RRandom
+    # How to reach the target from each response that is something else.
+    scales: dict[str, Scale] = field(default_factory=dict)
+
+    @property
+    def loss(self) -> Loss:
+        return self.losses[0]
+
+    def on_target(self, model: Model, *, flexible: bool = False) -> Model:
+        """A model that predicts the target. A `flexible` one's residuals understate its errors."""
+        assert model.formula.left
+        if (scale := self.scales.get(model.formula.left.key)) is None:
+            return model
+        return Rescaled(
+            model.formula, model, scale, self if flexible and scale.curve else None, others=model.others
+        )
+
+    def draw(self, sample: Sample, stream: RRandom) -> Folds:
+        return sample.draw(self.scheme, stream, lambda rows: self.scoring.response(rows).y)
+
+    def tuning(self, folds: Scheme | int) -> "Setting":
+        """The setting inside a candidate that tunes on `folds`. A number of them follows the outer scheme."""
+        scheme = self.scheme.inner(folds) if isinstance(folds, int) else folds
+        return replace(
+            self,
+            scheme=scheme,
+            losses=self.losses[:1],
+            scoring=scoring_for(self.scoring.read, self.losses[:1]),
+        )
+
+    def inner_folds(self, sample: Sample) -> Folds:
+        try:
+            return self.draw(sample, self.stream.copy())
+        except ArgumentError as error:
+            raise ArgumentError(f"in its own tuning, which the candidate's folds= sets: {error}") from None
+
+
+def scoring_for(read: Any, losses: Sequence[Loss]) -> Scoring:
+    return Scoring(read, tuple(dict.fromkeys([*losses, LOSSES["mse"]])))
+
+
+def check_inner_folds(folds: Any) -> Scheme | int:
+    """Folds that a candidate draws inside each training set, which fixed ids or a splitter's cannot be."""
+    if isinstance(folds, Real):
+        return check_count("the number of folds", folds, 2)
+    if not isinstance(folds, Scheme | str):
+        raise ArgumentError(
+            f"a candidate's own folds must be a number, 'loo', a column or a scheme; got {folds!r}."
+        )
+    return as_scheme(folds)
+
+
+def as_inner_folds(scheme: Scheme) -> Scheme | int:
+    """How a fit that was tuned on `scheme` tunes as a candidate. Random or fixed rows are redrawn."""
+    if isinstance(scheme, KFold) and scheme.group is scheme.strata is None and scheme.repeats == 1:
+        return scheme.k
+    fixed = isinstance(scheme, GivenSplits) or (
+        isinstance(scheme, GivenIds) and not isinstance(scheme.ids, str)
+    )
+    return 10 if fixed else scheme

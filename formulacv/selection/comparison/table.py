@@ -1,0 +1,158 @@
+"""From the errors by split to a table's columns, and to each criterion's pick."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import FitError
+from formulacv.formula.values import Floats
+from formulacv.models.core.criteria import adjusted_r2, information_criteria, r_squared
+from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se
+from formulacv.selection.engine.loop import Entry
+from formulacv.selection.engine.losses import LOSSES, Loss, is_discrete
+from formulacv.selection.engine.scoring import TEST
+
+CRITERIA = ("adj_r2", "aic", "aicc", "bic")
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Picks from a table's columns. `barred` are the criteria whose values share no scale, and why not."""
+
+    losses: tuple[Loss, ...]
+    nobs: int
+    barred: dict[str, str]
+
+    @classmethod
+    def of(cls, errors: FoldErrors) -> "Judge":
+        wholes, barred = errors.wholes, {}
+        if len(errors.kinds(is_discrete, [not np.isnan(one.log_lik).all() for one in wholes])) > 1:
+            barred = dict.fromkeys(CRITERIA[1:], "a density and a probability share no scale")
+        for loss in errors.scoring.losses:
+            barred |= (
+                {loss.name: "it means different things for these models"}
+                if len(errors.kinds(loss.kind)) > 1
+                else {}
+            )
+        return cls(errors.scoring.losses, errors.totals.nobs, barred)
+
+    @property
+    def error(self) -> str:
+        return f"cv_{self.losses[0].name}"
+
+    def oriented(self, name: str, values: Any, df: Floats) -> Floats:
+        """Values of a criterion such that less is better, with NaN for any that cannot be picked."""
+        measure = self._measure(name)
+        larger = name in ("r2", "adj_r2", "win_rate") or any(
+            one.name == measure and one.larger_is_better for one in self.losses
+        )
+        # A saturated model is never a pick.
+        return np.where((df >= self.nobs) | (measure in self.barred), np.nan, -values if larger else values)
+
+    def _measure(self, name: str) -> str:
+        if name in ("cv_adjusted", "win_rate", "1se"):
+            return self.losses[0].name if name != "win_rate" or self.losses[0].name in self.barred else name
+        return name.partition("_")[2] if name.startswith(("cv_", "train_", "test_", "validation_")) else name
+
+    def pick(self, columns: Mapping[str, Any], criterion: str) -> int | None:
+        """A column's pick, or for "1se" the fewest df within one SE of the best CV error."""
+        df, name = np.asarray(columns["df"]), self.error if criterion == "1se" else criterion
+        loss = self.oriented(name, np.asarray(columns[name]), df)
+        if (best := least(loss)) is None or criterion != "1se":
+            return best
+        if np.isnan(df).all():
+            return None
+        close = np.flatnonzero(loss <= loss[best] + np.nan_to_num(np.asarray(columns["cv_se"])[best]))
+        # A candidate with no df, such as a tree, counts as the most complex.
+        return int(close[np.lexsort((loss[close], np.nan_to_num(df[close], nan=np.inf)))[0]])
+
+    def picks(self, columns: Mapping[str, Any], criteria: Sequence[str]) -> dict[str, int]:
+        return {name: at for name in criteria if (at := self.pick(columns, name)) is not None}
+
+    def required(self, columns: Mapping[str, Any], criterion: str, what: str = "candidate") -> int:
+        if (at := self.pick(columns, criterion)) is None:
+            reason = self.barred.get(self._measure(criterion), "each lacks it, or is saturated")
+            raise FitError(f"no {what} can be picked by {criterion}: {reason}.")
+        return at
+
+
+def least(values: Floats) -> int | None:
+    """The position of the least value. Values equal but for rounding go to the first."""
+    if not (values < np.inf).any():
+        return None
+    lowest = np.nanmin(values)
+    return int(np.argmax(values <= (lowest + 1e-12 * abs(lowest) if lowest > -np.inf else lowest)))
+
+
+def in_sample_columns(errors: FoldErrors) -> dict[str, Floats]:
+    wholes, totals, losses = errors.wholes, errors.totals, errors.scoring.losses
+    df, log_lik, parameters = (
+        np.hstack([getattr(one, name) for one in wholes]) for name in ("df", "log_lik", "parameters")
+    )
+    means = _training_means(errors)
+    mse = means[losses.index(LOSSES["mse"])]
+    r2 = r_squared(mse, totals.whole_variance)
+    columns = {"df": df, "r2": r2, "adj_r2": adjusted_r2(r2, df, totals.nobs)}
+    columns |= information_criteria(log_lik, parameters, totals.nobs) | {"train_mse": mse}
+    return columns | {f"train_{loss.name}": loss.finished(mean) for loss, mean in zip(losses, means)}
+
+
+def _training_means(errors: FoldErrors) -> Floats:
+    return np.hstack([one.sums for one in errors.wholes]) / errors.totals.whole_weight  # type: ignore[misc]
+
+
+def cv_columns(errors: FoldErrors, asked: int = 1) -> dict[str, Floats]:
+    """The whole table, with the CV errors of the first `asked` losses."""
+    columns, judge, loss, rounds = in_sample_columns(errors), Judge.of(errors), errors.loss, errors.rounds()
+    name, df = judge.error, columns["df"]
+    by_round = np.array([mean_and_se(*one)[0] for one in rounds])
+    columns[name], columns["cv_se"] = estimate(loss, rounds)
+    columns |= dict.fromkeys(["cv_adjusted", "cv_gap", "cv_gap_se"], np.full(len(df), np.nan))
+    if not loss.of_fold and errors.folds.are_partitions:
+        columns["cv_adjusted"] = _adjusted(errors, by_round.mean(axis=0))
+    if (best := judge.pick(columns, name)) is not None:
+        slope, sign = loss.slope(by_round.mean(axis=0)), -1 if loss.larger_is_better else 1
+        with np.errstate(invalid="ignore"):
+            gaps = [
+                mean_and_se(slope * losses - slope[best] * losses[:, [best]], weights)
+                for losses, weights in rounds
+            ]
+            columns["cv_gap"] = sign * (columns[name] - columns[name][best]) + 0.0
+        columns["cv_gap_se"] = np.mean(gaps, axis=0)[1]
+    if len(rounds) > 1:
+        winners = [at for one in by_round if (at := least(judge.oriented(name, one, df))) is not None]
+        columns["win_rate"] = np.bincount(np.array(winners, int), minlength=len(df)) / len(rounds)
+    for at, other in enumerate(errors.scoring.losses[1:asked], 1):
+        columns[f"cv_{other.name}"] = estimate(other, errors.rounds(at))[0]
+    return columns
+
+
+def held_out_columns(errors: FoldErrors, part: str) -> dict[str, Floats]:
+    """Each loss on the test rows of a single split, and the SE of the first, named for that `part`."""
+    means = dict(zip(errors.scoring.losses, errors.means[:, TEST, 0]))
+    columns = {f"{part}_{loss.name}": loss.finished(means[loss]) for loss in [LOSSES["mse"], *means]}
+    se = np.nan * means[errors.loss] if errors.loss.of_fold else estimate(errors.loss, errors.rounds())[1]
+    return columns | {f"{part}_se": se}
+
+
+def _adjusted(errors: FoldErrors, mean: Floats) -> Floats:
+    """cv.glm's second delta, which allows for each training set being smaller than the sample."""
+    weight = errors.totals.weight
+    used = weight[TEST] > 0
+    with np.errstate(invalid="ignore"):
+        on_all = (errors.means[0] * (weight / weight.sum(axis=0))[..., None])[:, used].sum(axis=0)
+        optimism = _training_means(errors)[0] - weight[TEST, used] @ on_all / weight[TEST].sum()
+        return errors.loss.finished(mean + optimism)
+
+
+def labelled(entries: Sequence[Entry], columns: dict[str, Floats]) -> pd.DataFrame:
+    """The table: the grid's variables, then `columns`, a row for each entry."""
+    names = dict.fromkeys(name for entry in entries for name in entry.point)
+    grid = {
+        f"grid_{name}" if name in columns else name: [entry.point.get(name) for entry in entries]
+        for name in names
+    }
+    return pd.DataFrame(grid | columns, pd.Index([entry.label for entry in entries], tupleize_cols=False))

@@ -1,0 +1,1 @@
+"""The one loop that turns models, a sample and folds into errors."""

@@ -1,0 +1,177 @@
+"""What the loop gives: each candidate's losses by split, and from those its error and SE."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulacv.errors import FitError
+from formulacv.formula.values import Floats
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model, Shortcut
+from formulacv.resampling.folds import Folds
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.engine.losses import Loss
+from formulacv.selection.engine.scoring import TEST, Scored, Scoring, Totals
+
+
+@dataclass(frozen=True, eq=False)
+class InSample:
+    """A candidate on all the rows. `fit` is None if it is quick to make again."""
+
+    fit: Fit | None
+    df: float = np.nan
+    log_lik: float = np.nan
+    parameters: float = np.nan
+    # The weighted sum of each loss.
+    sums: Floats | None = None
+    remarks: Sequence[str] = ()
+    # The model that gave the fit, which for a search is the one that it chose.
+    model: Model | None = None
+    winner: tuple[Model, Problem] | None = None
+
+    @classmethod
+    def of(cls, fit: Fit, model: Model, scoring: Scoring, keep: bool) -> "InSample":
+        if not scoring.training:
+            return cls(fit)
+        numbers = fit.df, fit.log_lik, fit.parameters, scoring.in_sample(fit)
+        return cls(fit if keep else None, *numbers, fit.remarks, fit.model, model.winner(fit))
+
+
+class Results(NamedTuple):
+    """One entry's results. A split that is not in `scored` has its squares in `shortcut`, or is `missing`."""
+
+    whole: InSample
+    # What is refitted in the splits.
+    model: Model
+    scored: dict[int, Scored]
+    missing: Sequence[int] = ()
+    shortcut: Shortcut | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FoldErrors:
+    """A *column* is a candidate, or one point of a candidate that is a path."""
+
+    # The mean losses, by loss, side (training, test), split and column.
+    means: Floats
+    totals: Totals
+    folds: Folds
+    scoring: Scoring
+    sample: Sample
+    results: Sequence[Results] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, results: Sequence[Results], totals: Totals, folds: Folds, scoring: Scoring, sample: Sample
+    ) -> "FoldErrors":
+        blocks = []
+        for one in results:
+            squares = one.shortcut.squares if one.shortcut else None
+            width = 1 if squares is None else squares.shape[-1]
+            width = next((scored.sums.shape[-1] for scored in one.scored.values()), width)
+            blocks.append(sums := np.empty((len(scoring.losses), 2, len(folds), width)))
+            sums[:] = np.nan if squares is None else squares
+            for split, scored in one.scored.items():
+                sums[:, :, split] = scored.sums
+        with np.errstate(invalid="ignore", divide="ignore"):
+            means = np.concatenate(blocks, axis=-1) / totals.weight[..., None]
+        return cls(means, totals, folds, scoring, sample, results)
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that decides."""
+        return self.scoring.losses[0]
+
+    @property
+    def wholes(self) -> list[InSample]:
+        return [one.whole for one in self.results]
+
+    @cached_property
+    def doubts(self) -> list[Counter[str]]:
+        """For each entry, what a reader should know about its splits, and how often it applies."""
+        return [
+            sum(
+                (scored.doubts for scored in one.scored.values()),
+                Counter(one.shortcut.remarks if one.shortcut else ()),
+            )
+            for one in self.results
+        ]
+
+    def kinds(self, kind: Any, among: Any = None) -> set[Hashable]:
+        """The distinct values of `kind` for the models, or for those that `among` marks."""
+        chosen = (whole for at, whole in enumerate(self.wholes) if among is None or among[at])
+        return {kind(whole.model) for whole in chosen if kind and whole.model}
+
+    def predictions(self) -> Floats:
+        """For the test rows, split after split, in each column."""
+        return np.hstack([self._rows(one, 0) for one in self.results])
+
+    def row_losses(self) -> Floats:
+        """The deciding loss of those predictions."""
+        return np.hstack([self._rows(one, 1) for one in self.results])
+
+    def _rows(self, one: Results, which: int) -> Floats:
+        folds, tested = self.folds, self.folds.tested
+        if not one.shortcut:
+            return np.concatenate([one.scored[split].rows[which] for split in range(len(folds))])  # type: ignore[index]
+        values, ends = one.shortcut.predictions(self.sample, folds), folds.n_test.cumsum()
+        if which:
+            values = (self.scoring.response(self.sample).y[tested, None] - values) ** 2
+        for split, scored in one.scored.items():
+            values[ends[split] - folds.n_test[split] : ends[split]] = scored.rows[which]  # type: ignore[index]
+        return values
+
+    def by_rows(self, at: int = 0) -> bool:
+        """Whether a round's SE must come from single rows, because it has one fold, or very small ones."""
+        sizes = self.totals.rows[TEST, self.folds.starts[at] : self.folds.starts[at + 1]]
+        return not self.loss.of_fold and bool(len(sizes) == 1 or sizes.sum() < 3 * len(sizes))
+
+    def rounds(self, loss: int = 0, grouped: bool = True) -> list[tuple[Floats, Floats]]:
+        """For each round, the losses of its units (folds, or else single rows) and the units' weights."""
+        starts, sizes, found = self.folds.starts, self.totals.rows[TEST].astype(int), []
+        losses = None
+        for at, splits in enumerate(map(slice, starts, starts[1:])):
+            single = not loss and not self.loss.of_fold and (not grouped or self.by_rows(at))
+            if single and sizes[splits].max() > 1:
+                losses = self.row_losses() if losses is None else losses
+                rows = slice(sizes[: splits.start].sum(), sizes[: splits.stop].sum())
+                found.append(
+                    (losses[rows], self.scoring.response(self.sample).weights[self.folds.tested[rows]])
+                )
+                continue
+            means, weights = self.means[loss, TEST, splits], self.totals.weight[TEST, splits]
+            # A fold with one class has no AUC.
+            found.append(
+                (
+                    means,
+                    weights * ~np.isnan(means).all(axis=1) if self.scoring.losses[loss].of_fold else weights,
+                )
+            )
+        if not all(weights.any() for _, weights in found):
+            raise FitError(
+                "no test set can be scored: each has no weight or, for AUC, only one class. "
+                "Use fewer folds, or folds=kfold(k, strata=...)."
+            )
+        return found
+
+
+def mean_and_se(losses: Floats, weights: Floats, count_all: bool = False) -> tuple[Any, Any]:
+    """cv.glmnet's rule, down the first axis. With `count_all`, units of no weight count in the divisor."""
+    used = weights > 0
+    losses, share = losses[used], weights[used] / weights.sum()
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        mean = share @ losses
+        return mean, np.sqrt(share @ (losses - mean) ** 2 / (len(weights if count_all else share) - 1))
+
+
+def estimate(
+    loss: Loss, rounds: Sequence[tuple[Floats, Floats]], count_all: bool = False
+) -> tuple[Floats, Floats]:
+    """The error and its SE, which under repeats are the means over them."""
+    mean, se = np.mean([mean_and_se(*one, count_all) for one in rounds], axis=0)
+    return loss.finished(mean), se * np.abs(loss.slope(mean))

@@ -1,0 +1,189 @@
+"""The one cross-validation loop: train on some rows and score on others, for each candidate and split."""
+
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, DataError, FormulaCVError
+from formulacv.memory import check_fits
+from formulacv.models.core.fit import Fit, Predictor
+from formulacv.models.core.model import Model, Shortcut
+from formulacv.parallel import run_all, serial_blas
+from formulacv.resampling.folds import Folds, Rows
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.engine.fold_errors import FoldErrors, InSample, Results
+from formulacv.selection.engine.scoring import TRAIN, Scored, Scoring
+
+NO_FOLDS = Folds(0, (), "")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A candidate, ready to be fitted. `point` is its place in a grid."""
+
+    label: Any
+    model: Model
+    problem: Problem
+    point: dict[str, Any] = field(default_factory=dict)
+
+    def on(self, sample: Sample) -> "Entry":
+        return replace(self, problem=self.problem.on(sample))
+
+    def fit(self) -> Fit:
+        """The fit to all rows."""
+        sample = self.problem.sample
+        return self.model.fit(
+            self.problem if sample.settled() is sample else self.problem.on(sample.settled())
+        )
+
+
+@serial_blas()
+def cross_validate(
+    entries: Sequence[Entry],
+    folds: Folds,
+    scoring: Scoring,
+    n_jobs: int | None = 1,
+    *,
+    doing: str = "",
+    keep_fits: bool = False,
+    wholes: bool = True,
+) -> FoldErrors:
+    """Fit each entry to all rows, and score it on every split. The entries share one sample.
+
+    A model's shortcut fills in what it can, and the rest is refitted. `doing` labels the progress bar.
+    Without `wholes`, a fit to all rows is made only if a shortcut needs it.
+    """
+    sample = entries[0].problem.sample
+    if not sample.has_rows and n_jobs not in (None, 1):
+        raise ArgumentError("n_jobs does nothing on a Dask DataFrame, which Dask spreads; leave it out.")
+    n_jobs = n_jobs if sample.has_rows else 1
+    cells = 4 * len(scoring.losses) * len(entries) * len(folds)
+    check_fits(
+        cells, f"a table of {len(entries):,} candidates in {len(folds):,} splits", "Use fewer of either."
+    )
+    pending_totals = scoring.totals(sample, folds)
+    shortcuts = _shortcuts(entries, folds)
+    totals = pending_totals()
+    if not totals.weight[TRAIN].all():
+        raise DataError(
+            "a training set has no rows of weight above zero; use other folds, or drop those rows."
+        )
+
+    start = partial(_start, folds, scoring, keep_fits, wholes)
+    # Squared errors that are already known are not worth sending to a worker.
+    known = [bool(one and one.squares is not None and scoring.squared) for one in shortcuts]
+    jobs = list(zip(entries, shortcuts))
+    others = run_all(start, [job for job, done in zip(jobs, known) if not done], n_jobs, doing=doing)
+    results = [start(job) if done else next(others) for job, done in zip(jobs, known)]
+
+    left = sorted((split, at) for at, one in enumerate(results) for split in one.missing)
+    refit = _Refit([replace(entry, model=one.model) for entry, one in zip(entries, results)], folds, scoring)
+    for scored, (split, at) in zip(run_all(refit, left, n_jobs, doing=doing), left):
+        results[at].scored[split] = scored
+    return FoldErrors.of(results, totals, sample.retained(folds), scoring, sample)
+
+
+def in_sample(
+    entries: Sequence[Entry], scoring: Scoring, n_jobs: int | None = 1, **options: Any
+) -> FoldErrors:
+    """The fits to all rows alone."""
+    return cross_validate(entries, NO_FOLDS, scoring, n_jobs, **options)
+
+
+def hold_out(
+    entries: Sequence[Entry],
+    scoring: Scoring,
+    train: Rows,
+    test: Rows,
+    n_jobs: int | None = 1,
+    doing: str = "",
+) -> tuple[FoldErrors, FoldErrors]:
+    """The fits to the positions `train` with their criteria, and the errors of those same fits at `test`."""
+    sample = entries[0].problem.sample
+    part = sample.part(train)
+    trained = in_sample([entry.on(part) for entry in entries], scoring, n_jobs, doing=doing, keep_fits=True)
+    return trained, score([one.fit for one in trained.wholes], sample, test, scoring)  # type: ignore[misc]
+
+
+def score(fits: Sequence[Fit], sample: Sample, test: Rows, scoring: Scoring) -> FoldErrors:
+    """The errors of fits that are already trained, at some positions of a sample."""
+    folds, scoring = Folds.one(len(sample), test[:0], test), replace(scoring, training=False)
+    results = [
+        Results(InSample(fit), fit.model, {0: _scored(fit, sample, folds, 0, scoring)()}) for fit in fits
+    ]
+    return FoldErrors.of(results, scoring.totals(sample, folds)(), folds, scoring, sample)
+
+
+def _shortcuts(entries: Sequence[Entry], folds: Folds) -> list[Shortcut | None]:
+    """Models of one class are asked together, so that they can share their work."""
+    places = defaultdict(list)
+    for at, entry in enumerate(entries):
+        places[type(entry.model)].append(at)
+    found: dict[int, Shortcut | None] = {}
+    for kind, own in places.items():
+        found |= zip(
+            own, kind.shortcuts([entries[at].model for at in own], [entries[at].problem for at in own], folds)
+        )
+    return [found[at] for at in range(len(entries))]
+
+
+def _start(
+    folds: Folds, scoring: Scoring, keep_fit: bool, needed: bool, job: tuple[Entry, Shortcut | None]
+) -> Results:
+    """An entry's fit to all rows, and its results in the splits that its shortcut covers."""
+    entry, shortcut = job
+    model, sample = entry.model, entry.problem.sample
+    if not (shortcut or needed):
+        return Results(InSample(None), model, {}, range(len(folds)))
+    with about(entry), closing(shortcut.fits() if shortcut else _just(entry)) as fits:
+        fit = next(fits)
+        whole = InSample.of(fit, model, scoring, keep_fit or not model.repeatable)
+        if shortcut and shortcut.squares is not None and scoring.squared:
+            missing = np.flatnonzero(np.isnan(shortcut.squares[TRAIN, :, 0])).tolist()
+            return Results(whole, model.for_splits(fit), {}, missing, shortcut)
+        pending = {at: _scored(one, sample, folds, at, scoring) for at, one in enumerate(fits) if one}
+        scored = {split: result() for split, result in pending.items()}
+    return Results(whole, model.for_splits(fit), scored, [at for at in range(len(folds)) if at not in scored])
+
+
+def _just(entry: Entry) -> Generator[Any, None, None]:
+    yield entry.fit()
+
+
+class _Refit:
+    """The plain refit of one entry on one split. Entries in a row share the split's training sample."""
+
+    def __init__(self, entries: Sequence[Entry], folds: Folds, scoring: Scoring) -> None:
+        self.entries, self.folds, self.scoring = entries, folds, scoring
+        self.latest: dict[int, Sample] = {}
+
+    def __call__(self, job: tuple[int, int]) -> Scored:
+        split, entry = job[0], self.entries[job[1]]
+        sample = entry.problem.sample
+        with about(entry, f"trained without fold {split + 1}"):
+            part = self.latest.get(split) or sample.training(*self.folds.find(split))
+            self.latest = {split: part}
+            return _scored(entry.model.fit(entry.problem.on(part)), sample, self.folds, split, self.scoring)()
+
+
+def _scored(fit: Predictor, sample: Sample, folds: Folds, split: int, scoring: Scoring) -> Any:
+    """What gives a fit's results on a split. On Dask, one pass serves all that are waiting."""
+    result, remarks = scoring.on_split(fit, sample, *folds.find(split)), Counter(fit.remarks)
+    return lambda: result()._replace(doubts=result().doubts + remarks)
+
+
+@contextmanager
+def about(entry: Entry, *place: str) -> Iterator[None]:
+    """Says which candidate an error comes from."""
+    try:
+        yield
+    except FormulaCVError as error:
+        if not (words := [*filter(None, [str(entry.label)]), *place]):
+            raise
+        raise type(error)(f"{', '.join(words)}: {error}") from error.__cause__

@@ -1,0 +1,165 @@
+"""What a prediction costs. A new measure is one function under `@define`."""
+
+import inspect
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, FormulaCVError, check_choice
+from formulacv.formula.table import Pickled
+from formulacv.formula.values import Floats
+from formulacv.models.core.families import Family
+from formulacv.models.core.model import Model
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# cv.glmnet's bound on probabilities, so that one confident miss cannot make the deviance infinite.
+_SURE = 1e-5
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`function(y, prediction)` gives each row's loss. It may also ask, by keyword, for the `model` that
+    predicted, or for `density`: each row's log density under the fit, per trial.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    needs: tuple[str, ...] = ()
+    # Applied to the mean of the rows' losses, as the root is for rmse.
+    final: Callable[[Any], Any] | None = None
+    # Whether `function(y, prediction, weights)` gives one number for a whole fold instead.
+    of_fold: bool = False
+    larger_is_better: bool = False
+    # Whether it is the squared error when the family is gaussian, which shortcuts know without predicting.
+    squared: bool = False
+    binomial_only: bool = False
+    # Two models' losses can be compared only if this is the same for both.
+    kind: Callable[[Model], Hashable] | None = None
+
+    def finished(self, means: Any) -> Any:
+        return means if self.final is None else self.final(means)
+
+    def slope(self, means: Floats) -> Floats:
+        """How fast the finished value moves with the mean, which carries an SE over to it."""
+        if self.final is None:
+            return np.ones(np.shape(means))
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(
+                (self.final(means * 1.000001) - self.final(means * 0.999999)) / (2e-6 * means)
+            )
+
+
+LOSSES: dict[str, Loss] = {}
+
+
+def define(name: str, **options: Any) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        parameters = inspect.signature(function).parameters.values()
+        needs = tuple(one.name for one in parameters if one.kind is one.KEYWORD_ONLY)
+        LOSSES[name] = Loss(name, function, needs, **options)
+        return function
+
+    return register
+
+
+@define("rmse", squared=True, final=np.sqrt)
+@define("mse", squared=True)
+def squared_error(y: Floats, prediction: Floats) -> Floats:
+    return (y - prediction) ** 2
+
+
+@define("mae")
+def absolute_error(y: Floats, prediction: Floats) -> Floats:
+    return np.abs(y - prediction)
+
+
+def _distribution(model: Model) -> str:
+    return model.family.distribution
+
+
+@define("deviance", squared=True, kind=_distribution)
+def deviance(y: Floats, prediction: Floats, *, model: Model) -> Floats:
+    family = model.family
+    if family.distribution in ("gaussian", "binomial"):
+        return family.unit_deviance(
+            y, np.clip(prediction, _SURE, 1 - _SURE) if family.discrete else prediction
+        )
+    # A mean outside the family's range makes the data impossible.
+    possible = (prediction > 0) | ((prediction == 0) & (y == 0))
+    return np.where(possible, family.unit_deviance(y, np.maximum(prediction, 1e-300)), np.inf)
+
+
+def is_discrete(model: Model) -> bool:
+    return model.family.discrete
+
+
+@define("log_score", kind=is_discrete)
+def log_score(y: Floats, prediction: Floats, *, density: Floats) -> Floats:
+    return -density
+
+
+def _quantile(model: Model) -> float:
+    return getattr(model, "tau", 0.5)
+
+
+@define("pinball", kind=_quantile)
+def pinball(y: Floats, prediction: Floats, *, model: Model) -> Floats:
+    return (y - prediction) * (_quantile(model) - (y < prediction))
+
+
+@define("class", binomial_only=True)
+def misclassified(y: Floats, prediction: Floats) -> Floats:
+    return np.where(prediction > 0.5, 1 - y, y)
+
+
+@define("auc", of_fold=True, larger_is_better=True, binomial_only=True)
+def auc(y: Floats, prediction: Floats, weights: Floats) -> float:
+    """The weighted chance that an event outscores a non-event, ties counting half; NaN with one class."""
+    rank = np.unique(prediction, return_inverse=True)[1]
+    events, others = np.bincount(rank, weights * y), np.bincount(rank, weights * (1 - y))
+    pairs = events.sum() * others.sum()
+    return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs > 0 else np.nan
+
+
+def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
+    """From a name, the user's function or a list of those, for a response of this family."""
+    losses = [_loss(one, family) for one in (measures if isinstance(measures, list | tuple) else [measures])]
+    names = [loss.name for loss in losses]
+    if not names or len(set(names)) < len(names):
+        raise ArgumentError(
+            f"type_measure must name each measure once; got {names}. Define functions with def."
+        )
+    return tuple(losses)
+
+
+def _loss(measure: Any, family: Family) -> Loss:
+    if not callable(measure):
+        known = [
+            name for name, one in LOSSES.items() if family.distribution == "binomial" or not one.binomial_only
+        ]
+        return LOSSES[check_choice(f"type_measure, for the {family.name} family,", measure, known)]
+    name = getattr(getattr(measure, "func", measure), "__name__", "loss").replace("<lambda>", "loss")
+    if name in ("se", "gap", "gap_se", "adjusted", "naive", "r2"):
+        raise ArgumentError(f"a measure cannot be called {name}, since the table uses that name; rename it.")
+    return Loss(name, partial(_users_loss, Pickled(measure), name))
+
+
+def _users_loss(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:
+    if prediction.ndim > 1:
+        return np.array([_users_loss(function, name, y[:, 0], column) for column in prediction.T]).T
+    try:
+        losses = np.asarray(function.item(y.copy(), prediction.copy()), float)
+    except FormulaCVError:
+        raise
+    except Exception as error:
+        raise ArgumentError(f"your measure {name} raised {type(error).__name__}: {error}") from error
+    if losses.shape != y.shape:
+        raise ArgumentError(
+            f"your measure {name} must give a loss for each row, and not their mean: it gave the shape "
+            f"{losses.shape} for {len(y)} rows. Write it as in abs(y - prediction)."
+        )
+    return losses

@@ -1,0 +1,166 @@
+"""Scores a fit's predictions against the response, wherever the rows are."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulacv.errors import DataError
+from formulacv.formula.values import EVERY_ROW, Floats
+from formulacv.models.core.families import Response
+from formulacv.models.core.fit import Fit, Predictor
+from formulacv.resampling.folds import Folds, Round, Rows
+from formulacv.sample.sample import Sample, chunks
+from formulacv.selection.engine.losses import Loss
+
+TRAIN, TEST = 0, 1
+
+
+class Scored(NamedTuple):
+    """One fit on one split. The last axis of each array has one entry, or one for each point of a path."""
+
+    # The weighted sums, by loss and side.
+    sums: Floats
+    doubts: Counter[str]
+    # The test rows' predictions and their first loss, if rows are kept.
+    rows: tuple[Floats, Floats] | None = None
+
+
+class Totals(NamedTuple):
+    """The rows, their weight and the response's variance, by side and split; and those of all the rows."""
+
+    rows: Floats
+    weight: Floats
+    variance: Floats
+    nobs: int
+    whole_weight: float
+    whole_variance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """How every candidate is scored: on one response, by some losses, of which the first decides."""
+
+    read: Callable[[Sample], Response]
+    losses: tuple[Loss, ...]
+    # Whether training rows are scored too.
+    training: bool = True
+    keep_rows: bool = True
+
+    @property
+    def squared(self) -> bool:
+        return all(loss.squared for loss in self.losses)
+
+    def response(self, sample: Sample) -> Response:
+        if self.read not in sample.cache:
+            sample.cache[self.read] = self.read(sample)
+        return sample.cache[self.read]
+
+    def on_split(self, fit: Predictor, sample: Sample, round: Round, split: int) -> Callable[[], Scored]:
+        """Score a fit to a split's training rows. On Dask this waits for the next pass."""
+        keep = self.keep_rows and sample.has_rows
+        return sample.reduce_later(partial(self._on_split, fit, split, keep), _merged, round)
+
+    def in_sample(self, fit: Fit) -> Floats:
+        """A fit's weighted sums on its own rows, by loss and column."""
+        if self.squared and fit.rss is not None:
+            return np.tile(fit.rss, (len(self.losses), 1))
+        return fit.sample.reduce(partial(self._in_sample, fit), add)
+
+    def totals(self, sample: Sample, folds: Folds) -> Callable[[], Totals]:
+        # Measured from a typical value, the response's squares keep their digits.
+        typical = self.response(sample.exemplar)
+        centre = float(typical.weights @ typical.y / (typical.weights.sum() or 1))
+        sums = sample.reduce_later(partial(self._totals, centre), _added, *folds.rounds)
+
+        def totals() -> Totals:
+            (nobs, *whole), (rows, *by_split) = sums()
+            return Totals(rows, by_split[0], _variance(*by_split), int(nobs), whole[0], _variance(*whole))
+
+        return totals
+
+    def _on_split(self, fit: Predictor, split: int, keep: bool, share: Sample, round: Round) -> Scored:
+        view, response = fit.view(share), self.response(share)
+        train, test = round[split] if self.training else (None, round.test(split))
+        # It is quicker to predict every row than to gather the training rows, if they are most of them.
+        every = fit.means_at(view, EVERY_ROW) if train is not None and 2 * len(train) > len(share) else None
+        tested, rows = self._sums(fit, view, response, test, every, keep, must_exist=True)
+        trained = tested * np.nan if train is None else self._sums(fit, view, response, train, every)[0]
+        return Scored(np.stack([trained, tested], axis=1), Counter(fit.doubts(view, test)), rows)
+
+    def _in_sample(self, fit: Predictor, share: Sample) -> Floats:
+        view = fit.view(share)
+        return self._sums(
+            fit, view, self.response(share), np.arange(len(share)), fit.means_at(view, EVERY_ROW)
+        )[0]
+
+    def _sums(
+        self,
+        fit: Predictor,
+        view: Sample,
+        whole: Response,
+        at: Rows,
+        every: Any,
+        keep: bool = False,
+        must_exist: bool = False,
+    ) -> tuple[Floats, Any]:
+        """Each loss's weighted sum at some positions, and if asked the predictions and the first loss."""
+        # A path's predictions for many rows are scored a piece at a time.
+        pieces = not (keep or self.training or any(loss.of_fold for loss in self.losses)) and len(at) > 2048
+        if pieces and len(parts := list(chunks(len(at), 100))) > 1:
+            return sum(
+                self._sums(fit, view, whole, at[part], every, False, must_exist)[0] for part in parts
+            ), None  # type: ignore[return-value]
+        response = whole.at(at)
+        means = fit.means_at(view, at) if every is None else every[at]
+        columns, y, weights = means[:, None] if means.ndim == 1 else means, response.y, response.weights
+        if must_exist and np.isnan(means).any():
+            raise DataError(
+                "some test rows have no prediction: a learned term, or the link, is undefined there."
+            )
+
+        def density() -> Floats:
+            per_row = fit.log_density(view, at, response, means)
+            return (per_row if response.trials is None else per_row / response.trials)[:, None]
+
+        sums, first = list[Any](), None
+        for loss in self.losses:
+            if loss.of_fold:
+                sums.append([loss.function(y, column, weights) * weights.sum() for column in columns.T])
+                continue
+            with np.errstate(all="ignore"):
+                asked = {name: density() if name == "density" else fit.model for name in loss.needs}
+                losses = loss.function(y[:, None], columns, **asked)
+                first = losses if loss is self.losses[0] else first
+                sums.append(
+                    weights @ (losses if weights.all() else np.where(weights[:, None] > 0, losses, 0))
+                )
+        return np.array(sums), (columns, first) if keep else None
+
+    def _totals(self, centre: float, share: Sample, *rounds: Round) -> tuple[Floats, Floats]:
+        response = self.response(share)
+        weights, y = response.weights, response.y - centre
+        columns = [np.ones(len(y)), weights, weights * y, weights * y**2]
+        whole = np.array([np.count_nonzero(weights), *(column.sum() for column in columns[1:])])
+        return whole, np.array(
+            [np.hstack([np.empty((2, 0)), *(one.totals(c) for one in rounds)]) for c in columns]
+        )
+
+
+def _variance(weight: Any, first: Any, second: Any) -> Any:
+    """From weighted sums of powers. What is only rounding error counts as 0."""
+    with np.errstate(all="ignore"):
+        variance = second / weight - (first / weight) ** 2
+        return np.where(variance <= 1e-12 * second / weight, 0, variance)[()]
+
+
+def _merged(*shares: Scored) -> Scored:
+    return Scored(sum(one.sums for one in shares), sum((one.doubts for one in shares), Counter()))  # type: ignore[arg-type]
+
+
+def _added(*shares: tuple[Floats, Floats]) -> Any:
+    return tuple(map(sum, zip(*shares)))

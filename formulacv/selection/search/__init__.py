@@ -1,0 +1,1 @@
+"""Searches over a formula's terms or columns."""

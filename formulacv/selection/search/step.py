@@ -1,0 +1,248 @@
+"""Stepwise search over a model's terms, by AIC."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, check_choice, checked, warn
+from formulacv.formula.api import captured
+from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms, updated
+from formulacv.formula.rows import usable_rows
+from formulacv.formula.table import caller_scope
+from formulacv.formula.values import missing, take
+from formulacv.models.core.fit import Fit, written_out
+from formulacv.models.core.model import Model
+from formulacv.models.glm import Generalised, GlmFit
+from formulacv.models.lm import LinearFit
+from formulacv.models.regression.fit import check_fit
+from formulacv.report.tables import Table, Tabular
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.comparison.entries import plain_model
+from formulacv.selection.comparison.setting import Setting
+from formulacv.selection.search.stepping import Rules, Visit, search
+
+
+@checked
+def step(
+    fit: Fit,
+    scope: str | Fit | Mapping[str, str | Fit] | None = None,
+    *,
+    direction: str | None = None,
+    k: float = 2,
+    steps: int = 1000,
+    scale: float = 0,
+    trace: bool = False,
+) -> "SteppedLinearFit | SteppedGlmFit":
+    """Drop or add one term at a time while the AIC falls, and return the last fit.
+
+    - `scope` is the largest model (a formula or a fit), or a dict with "lower" and "upper". A dot there
+      means the fit's terms.
+    - `direction` is "both", "backward" or "forward"; by default "both" with a scope and "backward" without.
+    - `k` is the penalty for a coefficient: ``np.log(n)`` gives BIC. A `scale` above 0 is a known error
+      variance for an `lm`, and gives Mallows' Cp.
+
+    A term stays while an interaction holds it. Every model is fitted on the rows of `fit`. The result is an
+    `lm` or `glm` fit that also has `anova`, the steps taken, and `path`, which prints and plots them.
+    Its p-values ignore the search: `stepwise` and `Holdback` give an honest error.
+
+    R: ``step(fit, scope, direction = "both", k = 2, trace = 0)``
+
+    >>> from formulacv import lm, load_data, step
+    >>> found = step(lm("mpg ~ weight + year + acceleration + cylinders", load_data("auto")))
+    >>> found.formula
+    'mpg ~ weight + year'
+    >>> found.anova["step"].tolist()
+    ['', '- cylinders', '- acceleration']
+    """
+    fit = check_fit("step", fit)
+    sample, bounds = fit.sample, read_scope(scope)
+    rules = Rules.checked(direction or ("backward" if scope is None else "both"), k, steps, scale)
+    limits = {name: updated(fit.terms, Formula(None, bound.right)) for name, bound in bounds.items()}
+    upper = limits.get("upper", fit.terms if scope is None else None)
+    if "upper" in limits:
+        sample = _reaching(sample, limits["upper"])
+    only_adds = rules.direction == "forward" or not (fit.terms.terms or scope is None)
+    if only_adds and (upper is None or len(upper.terms) == len(fit.terms.terms)):
+        warn(
+            "the search has nothing to add, since the scope has only the fit's own terms. Start from a "
+            "smaller fit, and name the terms in scope=. A dot there means the fit's terms, not all columns."
+        )
+    # As a candidate it needs an upper scope of its own, or else a forward search would start from nothing.
+    limits |= {"upper": upper} if upper and rules.direction == "forward" else {}
+    formulas = tuple(map(written_out, limits.values()))
+    model = Stepwise(
+        written_out(fit.terms), tuple(limits), rules, fit.model, others=formulas, family=fit.family
+    )
+    found = model.search(fit.terms, limits.get("lower"), upper, sample)
+    if trace:
+        print(found.path)
+    return found
+
+
+@checked
+def stepwise(
+    formula: str,
+    scope: Any = None,
+    *,
+    direction: str | None = None,
+    k: float = 2,
+    steps: int = 1000,
+) -> Model:
+    """A `step` search from `formula`, as a candidate for `compare`, run again in each training fold.
+
+    The options are those of `step`, except that a forward search with no upper scope starts from the
+    intercept (or the lower scope) and chooses among the terms of `formula`.
+
+    R: ``predict(step(lm(formula, data[train, ]), trace = 0), data[test, ])`` in each fold.
+
+    >>> from formulacv import compare, load_data, stepwise
+    >>> cv = compare(stepwise("mpg ~ weight + year + acceleration + cylinders"), load_data("auto"))
+    >>> cv.fit().formula
+    'mpg ~ weight + year'
+    """
+    start, bounds = parse_formula(formula), read_scope(scope)
+    rules = Rules.checked(direction or ("backward" if scope is None else "both"), k, steps, 0)
+    # A dot may be crossed, as in .^2, which an offset cannot be.
+    dot = Node("group", None, (_swapped(start.right, "offset", Node("literal", 1.0)),))
+    limits = (Formula(start.left, _swapped(bound.right, ".", dot)) for bound in bounds.values())
+    return Stepwise(start, tuple(bounds), rules, others=tuple(limits))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stepwise(Model):
+    # What the other formulas are: "lower" or "upper".
+    bounds: tuple[str, ...]
+    rules: Rules
+    # What is fitted at each step: `lm` or `glm`. A candidate takes it from the comparison.
+    plain: Any = None
+
+    @property
+    def label(self) -> str:
+        options = [self.formula.text]
+        options += [self.rules.direction] * (self.rules.direction != "backward")
+        options += [f"k={self.rules.k:.3g}"] * (self.rules.k != 2)
+        return f"stepwise({', '.join(options)})"
+
+    def within(self, setting: Setting) -> Model:
+        plain = self.plain or plain_model(self.formula, setting.family)
+        return setting.on_target(replace(self, plain=plain, family=plain.family))
+
+    def fit(self, problem: Problem) -> "SteppedLinearFit | SteppedGlmFit":
+        start, limits = problem.terms, dict(zip(self.bounds, problem.parts[1:]))
+        lower, upper = limits.get("lower"), limits.get("upper", None if limits else start)
+        if self.rules.direction == "forward" and "upper" not in limits:
+            upper, start = start, replace(start, terms=lower.terms if lower else ())
+            start = replace(start, text=start.formula().text)
+        return self.search(start, lower, upper, problem.sample)
+
+    def search(self, start: Terms, lower: Terms | None, upper: Terms | None, sample: Sample) -> Any:
+        generalised = isinstance(self.plain, Generalised)
+        terms, visits = search(start, lower, upper, sample, self.family if generalised else None, self.rules)
+        fit = self.plain.fit(Problem(sample, (terms,)))
+        path = StepPath(tuple(visits), start.text, terms.text, self.rules)
+        kind = SteppedGlmFit if generalised else SteppedLinearFit
+        return kind(**{one.name: getattr(fit, one.name) for one in fields(fit)}, path=path, search=self)
+
+    def winner(self, fit: Fit) -> tuple[Model, Problem]:
+        return fit.model, fit.problem
+
+
+def read_scope(scope: Any) -> dict[str, Formula]:
+    """The formulas of a scope, under "lower" and "upper"."""
+    if not isinstance(scope, str | Fit | Mapping | None):
+        raise ArgumentError(
+            f"scope must be a formula such as '~ a + b', or a dict of 'lower' and 'upper'; got {scope!r}."
+        )
+    bounds = {"upper": scope} if isinstance(scope, str | Fit) else scope or {}
+    return {
+        check_choice("a key of scope", name, ["lower", "upper"]): parse_formula(
+            bound.terms.formula().text if isinstance(bound, Fit) else bound
+        )
+        for name, bound in bounds.items()
+        if bound is not None
+    }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StepPath(Tabular):
+    """The models that a stepwise search went through."""
+
+    visits: tuple[Visit, ...]
+    first: str
+    last: str
+    rules: Rules
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row a step: `step df deviance resid_df resid_dev aic`. R: ``fit$anova``."""
+        table = pd.DataFrame(self.visits)
+        table.insert(1, "df", table["resid_df"].diff())
+        change = table["resid_dev"].diff().abs()
+        table.insert(2, "deviance", change.mask(change < 1e-12 * table["resid_dev"], 0.0))
+        return table
+
+    def plot(self, ax: Any = None) -> Any:
+        """The criterion after each step; returns the axes."""
+        from formulacv.report.plots.searches import step_path
+
+        name = (
+            "Cp" if self.rules.scale else "AIC" if self.rules.k == 2 else f"AIC with k = {self.rules.k:.3g}"
+        )
+        return step_path([one.step or "start" for one in self.visits], self.table["aic"], name, ax)
+
+    def _table(self) -> Table:
+        notes = [f"Start: {self.first}", f"End: {self.last}"]
+        notes.append(
+            f"Direction: {self.rules.direction}. aic is R's extractAIC, with k = {self.rules.k:.4g}."
+        )
+        return Table(self.table, notes=notes, index=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Stepped:
+    path: StepPath = field(kw_only=True)
+    search: Stepwise = field(kw_only=True)
+
+    def candidate(self) -> Model:
+        return replace(self.search, plain=super().candidate())  # type: ignore[misc]
+
+    @property
+    def anova(self) -> pd.DataFrame:
+        """The steps taken. R: ``fit$anova``."""
+        return self.path.table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SteppedLinearFit(_Stepped, LinearFit):
+    """An `lm` fit, with the `path` that led to it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SteppedGlmFit(_Stepped, GlmFit):
+    """A `glm` fit, with the `path` that led to it."""
+
+
+def _reaching(sample: Sample, upper: Terms) -> Sample:
+    """The same rows, in a frame that can evaluate the scope's variables, which must be complete there."""
+    nodes = upper.predictors
+    frame = sample.frame.on(captured(sample.table, nodes, caller_scope()))
+    if usable_rows(frame, nodes, nodes, sample.rows) is not sample.rows:
+        gaps = {node.text: int(missing(take(frame[node], sample.rows)).sum()) for node in nodes}
+        counts = ", ".join([f"{name} in {count:,}" for name, count in gaps.items() if count][:5])
+        raise DataError(
+            f"the scope has missing values in rows that the fit uses ({counts}), so its models cannot be "
+            "compared. Fit on the complete rows, as from data.dropna(subset=[...]), or narrow the scope."
+        )
+    return replace(sample, frame=frame)
+
+
+def _swapped(node: Node, name: str, other: Node) -> Node:
+    """`node`, with `other` in place of each dot (if `name` is ".") or each call of `name`."""
+    if node.function == name or node.text == name == ".":
+        return other
+    return replace(node, args=tuple(_swapped(arg, name, other) for arg in node.args))

@@ -1,0 +1,227 @@
+"""The best subset of a design's columns at each size, as one model whose predictions have a column a size."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.errors import ArgumentError, FitError, check_count, listed, suggest
+from formulacv.formula.design.design import Design
+from formulacv.formula.design.stable import Basis, stable_basis
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.criteria import gaussian_log_lik
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model, Predicted, Shortcut
+from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
+from formulacv.models.regression.squares import split_triangles
+from formulacv.parallel import run_all, serial_blas
+from formulacv.resampling.folds import Folds
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.solvers.lstsq import solve
+from formulacv.solvers.subsets import best_subsets
+from formulacv.solvers.triangles import small_triangle
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subsets(Model):
+    nvmax: int | None
+    method: str
+    force_in: Any
+    n_jobs: int | None = None
+    # In a split, how many sizes the search on all rows has.
+    sizes: int | None = None
+
+    def fit(self, problem: Problem) -> "SubsetPath":
+        basis = _basis(problem)
+        return self.from_triangle(problem, basis, problem.triangle(basis.layout))
+
+    def from_triangle(self, problem: Problem, basis: Basis, triangle: Floats) -> "SubsetPath":
+        check_range(triangle, problem.design)
+        search = _Search.of(problem, basis, self)
+        full = Linear(problem.design, basis, solve(triangle, basis_tolerance(basis)))
+        return SubsetPath(self, problem, full, search, tuple(_padded(search(triangle), self.sizes)))
+
+    def for_splits(self, fit: Any) -> Model:
+        return replace(self, sizes=len(fit.subsets))
+
+    @classmethod
+    def shortcuts(
+        cls, models: Sequence["Subsets"], problems: Sequence[Problem], folds: Folds
+    ) -> list[Shortcut | None]:
+        return [_FromTriangles.of(model, problem, folds) for model, problem in zip(models, problems)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SubsetPath(Fit):
+    """`full` is the fit with every column."""
+
+    full: Linear
+    search: "_Search"
+    subsets: tuple["Subset", ...]
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.full.predictor_of(np.array([one.working for one in self.subsets]).T, frame, rows)
+
+    @property
+    def df(self) -> Any:
+        return np.array([one.rank for one in self.subsets])
+
+    @property
+    def rss(self) -> Floats:
+        return np.array([one.rss for one in self.subsets])
+
+    @property
+    def log_lik(self) -> Any:
+        rss, effects = self.rss * (self.df < self.nobs), self.full.solution.effects
+        return gaussian_log_lik(rss, self.nobs, self.sample.log_weights, effects @ effects)
+
+
+class _FromTriangles(Shortcut):
+    """If no term learns from the rows, each split is searched on a merge of its blocks' triangles."""
+
+    def __init__(self, fit: SubsetPath, found: list[tuple[Floats, Floats]]) -> None:
+        self.fit, self.coefficients = fit, [working for _, working in found]
+        self.squares = np.reshape([sums for sums, _ in found], (-1, 2, len(fit.subsets))).swapaxes(0, 1)
+
+    @classmethod
+    def of(cls, model: Subsets, problem: Problem, folds: Folds) -> "_FromTriangles | None":
+        if not folds.rounds or problem.leaks(ordered=True):
+            return None
+        basis = _basis(problem)
+        if (factored := split_triangles([problem], basis.layout, folds)) is None:
+            return None
+        fit = model.from_triangle(problem, basis, factored[0])
+        search = partial(_on_split, replace(fit.search, sizes=len(fit.subsets)), fit.full)
+        pairs = [pair for batch in factored[1] for pair in zip(*batch)]
+        return cls(fit, list(run_all(search, pairs, model.n_jobs, doing="Searching each fold")))
+
+    def fits(self) -> Generator[Any, None, None]:
+        yield self.fit
+        for working in self.coefficients:
+            yield (
+                None if np.isnan(working).any() else Predicted(self.fit.model, partial(self._means, working))
+            )
+
+    def _means(self, working: Floats, sample: Sample, positions: Rows) -> Floats:
+        return self.fit.full.predictor_of(working.T, sample.frame, sample.rows_at(positions))
+
+
+def _basis(problem: Problem) -> Basis:
+    rows = problem.sample.exemplar
+    rows.numeric_response(problem.terms.left)
+    return stable_basis(problem.design, rows.frame, rows.rows, in_order=True)
+
+
+def _on_split(search: "_Search", full: Linear, triangles: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """By size, the training and test RSS, and the coefficients. They are NaN if a level is lost."""
+    train, test = triangles
+    if full.design.factors and solve(train, basis_tolerance(full.basis)).rank < full.solution.rank:
+        return np.full((2, search.sizes), np.nan), np.full((search.sizes, 1), np.nan)
+    subsets = _padded(search(train), search.sizes)
+    working = np.array([one.working for one in subsets])
+    missed = ((test[:, -1] - working @ test[:, :-1].T) ** 2).sum(axis=1)
+    return np.array([[one.rss for one in subsets], missed]), working
+
+
+def _padded(subsets: list["Subset"], sizes: int | None) -> list["Subset"]:
+    """Sizes past a training set's rank repeat its largest."""
+    return subsets if sizes is None else (subsets + subsets[-1:] * sizes)[:sizes]
+
+
+class Subset(NamedTuple):
+    columns: NDArray[np.intp]
+    rank: int
+    rss: float
+    # For the design's `columns`; and for every column of the stable basis, which predicting uses.
+    coefficients: Floats
+    working: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """Takes the triangle of the stable basis and the response to the best model at each size."""
+
+    forced: list[int]
+    free: list[int]
+    sizes: int
+    method: str
+    # The design's columns, each less `shift` times the intercept, are the basis's times `written`.
+    written: Floats | None
+    shift: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, basis: Basis, model: Subsets) -> "_Search":
+        design, nvmax, method = problem.design, model.nvmax, model.method
+        constant = int(design.terms.intercept)
+        forced = sorted({*range(constant), *_columns_named(model.force_in, design, problem.sample.in_fold)})
+        free, kept = sorted(set(range(design.width)) - set(forced)), len(forced) - constant
+        if not free:
+            raise ArgumentError("there are no columns to choose among; add terms, or force fewer in.")
+        if nvmax is not None and check_count("nvmax", nvmax) <= kept:
+            raise ArgumentError(
+                f"nvmax counts the {kept} columns forced in, so must be above that; got {nvmax}."
+            )
+        written, shift = None, np.zeros(design.width)
+        if basis.to_design is not None:
+            written = np.linalg.inv(basis.to_design).astype(float)
+            if constant:
+                # Every model has the intercept, so columns far from zero can be searched near it.
+                shift[1:], written[0, 1:] = written[0, 1:], 0
+        return cls(
+            forced,
+            free,
+            len(free) if nvmax is None else min(int(nvmax) - kept, len(free)),
+            method,
+            written,
+            shift,
+        )
+
+    @serial_blas()
+    def __call__(self, triangle: Floats) -> list[Subset]:
+        if self.written is not None:
+            triangle = np.c_[triangle[:, :-1] @ self.written, triangle[:, -1]]
+        order = [*self.forced, *self.free]
+        ordered = triangle if order == sorted(order) else small_triangle(triangle[:, [*order, -1]])
+        which = best_subsets(ordered, len(self.forced), self.sizes, self.method).which
+        if not len(which):
+            raise FitError(
+                "every column is constant, or collinear with those forced in; there is none to add."
+            )
+        lost = solve(ordered[: len(self.forced) + 1, [*range(len(self.forced)), -1]]).aliased
+        return [self._model(triangle, np.array(self.free)[row], lost) for row in which]
+
+    def _model(self, triangle: Floats, chosen: NDArray[np.intp], lost: NDArray[np.bool_]) -> Subset:
+        forced = np.array(self.forced, np.intp)
+        used = np.concatenate([forced[~lost], chosen])
+        r, rank = small_triangle(triangle[:, [*used, -1]]), len(used)
+        slopes = np.zeros(len(self.shift))
+        slopes[used] = np.linalg.solve(r[:rank, :rank], r[:rank, -1])
+        working = slopes.copy() if self.written is None else self.written @ slopes
+        slopes[0] -= self.shift @ slopes
+        slopes[forced[lost]] = np.nan
+        columns = np.concatenate([forced, chosen])
+        return Subset(columns, rank, float(r[rank:, -1] @ r[rank:, -1]), slopes[columns], working)
+
+
+def _columns_named(force_in: Any, design: Design, in_fold: bool) -> Iterator[int]:
+    several = hasattr(force_in, "__iter__") and not isinstance(force_in, str)
+    for name in force_in if several else [] if force_in is None else [force_in]:
+        if not isinstance(name, str):
+            raise ArgumentError(
+                f"force_in takes names of columns or terms, not numbers or flags; got {name!r}."
+            )
+        spellings = {name.replace(" ", ""), f"`{name}`".replace(" ", "")}
+        labels = list(zip(design.names, design.column_terms))
+        found = [at for at, pair in enumerate(labels) if name in pair] or [
+            at for at, pair in enumerate(labels) if spellings & {one.replace(" ", "") for one in pair}
+        ]
+        # A training set may lack the level that a column is for.
+        if not found and not in_fold:
+            hint = suggest(name, design.names + design.column_terms) or f" It has {listed(design.names)}."
+            raise ArgumentError(f"force_in names {name!r}, which is no column or term of the formula.{hint}")
+        yield from found

@@ -1,0 +1,243 @@
+"""The best subset of a design's columns at each size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, check_choice, check_count, checked, warn
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.parser import parse_formula
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.families import GAUSSIAN
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.parallel import check_jobs
+from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.folds import Folds
+from formulacv.resampling.given import as_scheme
+from formulacv.resampling.schemes import Scheme
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.comparison.setting import Setting, as_inner_folds
+from formulacv.selection.comparison.table import CRITERIA, Judge, cv_columns, in_sample_columns
+from formulacv.selection.engine.loop import NO_FOLDS, Entry, cross_validate
+from formulacv.selection.engine.losses import LOSSES
+from formulacv.selection.engine.scoring import Scoring
+from formulacv.selection.search.subset_path import Subset, SubsetPath, Subsets
+from formulacv.solvers.subsets import METHODS
+
+
+@checked
+def regsubsets(
+    formula: str,
+    data: Any = None,
+    *,
+    nvmax: int | None = 8,
+    method: str = "exhaustive",
+    force_in: str | Sequence[str] = (),
+    weights: Any = None,
+    subset: Any = None,
+    folds: Any = None,
+    seed: int | RRandom = 1,
+    n_jobs: int | None = None,
+) -> "BestSubsets":
+    """Find the columns with the least RSS at each size up to `nvmax` (None for all).
+
+    - `method` is "exhaustive", "forward" or "backward". A factor's dummies are separate columns.
+    - `force_in` names columns or terms that every model keeps. They count towards its size.
+    - `folds`, as in `cv_lm`, adds the CV error of each size, with the search redone inside each fold.
+
+    R: ``summary(leaps::regsubsets(formula, data, nvmax = 8, method = "exhaustive"))``
+
+    >>> from formulacv import load_data, regsubsets
+    >>> found = regsubsets("Salary ~ .", load_data("hitters"), nvmax=19)
+    >>> found.best("bic"), found.best("cp")
+    (6, 10)
+    >>> found.coef(2).round(2).to_dict()
+    {'(Intercept)': -47.96, 'Hits': 3.3, 'CRBI': 0.69}
+    """
+    check_choice("method", method, METHODS)
+    if (check_jobs(n_jobs) is not None or seed != 1) and folds is None:
+        raise ArgumentError("seed= and n_jobs= are for cross-validation; pass folds= too, or leave them out.")
+    scheme = None if folds is None else as_scheme(folds)
+    path = Subsets(parse_formula(formula), nvmax, method, force_in, n_jobs)
+    problem = path.problem(data, weights=weights, subset=subset, schemes=[scheme] if scheme else [])
+    drawn = problem.sample.draw(scheme, as_stream(seed), lambda sample: problem.y) if scheme else None
+    return BestSubset(path.formula, replace(path, n_jobs=None), scheme and as_inner_folds(scheme)).search(
+        path, problem, drawn
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestSubset(Model):
+    """The whole search. Its size is chosen by cross-validation if there are `folds`, or else by BIC."""
+
+    path: Subsets
+    folds: Scheme | int | None
+    setting: Setting | None = None
+
+    @property
+    def label(self) -> str:
+        return f"regsubsets({self.formula.text})"
+
+    @property
+    def schemes(self) -> list[Scheme | int]:
+        return [self.folds] if self.folds else []
+
+    def within(self, setting: Setting) -> Model:
+        return setting.on_target(replace(self, setting=setting.tuning(self.folds) if self.folds else None))
+
+    def fit(self, problem: Problem) -> "BestSubsets":
+        return self.search(
+            self.path, problem, self.setting.inner_folds(problem.sample) if self.setting else None
+        )
+
+    def search(self, model: Subsets, problem: Problem, folds: Folds | None) -> "BestSubsets":
+        scoring = Scoring(partial(GAUSSIAN.response, problem.terms.left), (LOSSES["mse"],))
+        errors = cross_validate(
+            [Entry("", model, problem)],
+            folds or NO_FOLDS,
+            scoring,
+            model.n_jobs,
+            doing="Searching each fold" * (not problem.sample.in_fold),
+        )
+        columns, path = cv_columns(errors) if folds else in_sample_columns(errors), errors.wholes[0].fit
+        assert isinstance(path, SubsetPath)
+        whole, largest = path.full.solution, path.subsets[-1]
+        sizes = pd.Index([len(one.columns) - problem.terms.intercept for one in path.subsets], name="size")
+        if len(sizes) < path.search.sizes and largest.rank < min(whole.rank, path.nobs):
+            warn(
+                f"the sizes stop at {sizes[-1]}, since larger subsets of these columns are too nearly "
+                "collinear to rank. Centre the variables before taking their powers."
+            )
+        variance = whole.rss / (path.nobs - whole.rank) if path.nobs > whole.rank and whole.rss else np.nan
+        lead = {"df": path.df, "rss": path.rss, "r2": columns["r2"], "adj_r2": columns["adj_r2"]}
+        lead["cp"] = path.rss / variance - path.nobs + 2 * path.df
+        table = pd.DataFrame(lead | columns, sizes)
+        return BestSubsets(self, path.problem, table, path, Judge.of(errors), errors.folds if folds else None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestSubsets(Tabular, Fit):
+    """What `regsubsets` returns. `table` has a row for each size. As a fit, it is the one at `best()`."""
+
+    table: pd.DataFrame
+    path: SubsetPath
+    judge: Judge
+    folds: Folds | None
+    size: int | None = None
+
+    @property
+    def method(self) -> str:
+        return self.path.search.method
+
+    @cached_property
+    def which(self) -> pd.DataFrame:
+        """For each size, whether each column is in the model. R: ``summary(fit)$which``."""
+        chosen = np.zeros((len(self.path.subsets), self.design.width), bool)
+        for row, model in zip(chosen, self.path.subsets):
+            row[model.columns] = True
+        return pd.DataFrame(chosen, self.table.index, self.design.names)
+
+    @property
+    def foldid(self) -> Any:
+        """The fold in which each row was tested, from 1; None without `folds`."""
+        return None if self.folds is None else self.folds.foldid
+
+    def best(self, criterion: str | None = None) -> int:
+        """The size picked by "bic", "aic", "aicc", "cp" or "adj_r2", or with folds by "cv_mse" or "1se".
+
+        The default is the CV error if there is one, and otherwise BIC.
+        """
+        name = criterion or ("bic" if self.folds is None else "cv_mse")
+        if name in ("cv_mse", "1se") and self.folds is None:
+            raise ArgumentError(f"{name} needs cross-validation; pass folds= to regsubsets.")
+        check_choice("criterion", name, [*CRITERIA, "cp", "cv_mse", "1se"])
+        return int(self.table.index[self.judge.required(self.table, name, "size")])
+
+    def coef(self, size: int | str | None = None) -> pd.Series:
+        """The coefficients at a size, or a criterion's pick; by default `best()`. R: ``coef(fit, 7)``."""
+        model = self._model(size)
+        return pd.Series(model.coefficients, np.array(self.design.names)[model.columns], name="estimate")
+
+    def predict(self, newdata: Any = None, size: int | str | None = None) -> pd.Series:
+        """Predictions of the model at `size`, as in `coef`; NaN for a row that is incomplete for the formula.
+
+        R: ``model.matrix(formula, newdata)[, names(coef(fit, size))] %*% coef(fit, size)``
+        """
+        return self.narrowed(size=size)[0].expected(newdata)
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`. R: ``summary(fit)``."""
+        return self.table
+
+    def plot(self, axes: Any = None) -> Any:
+        """Each criterion against size in its own panel, with its pick marked; returns the axes."""
+        from formulacv.report.plots.curves import criteria_panels
+
+        names = ["rss" if self.folds is None else "cv_mse", "adj_r2", "cp", "bic"]
+        picks = {name: at for name, at in self._picks().items() if name in names}
+        return criteria_panels(self.table.index, self.table[names], picks, xlabel="Size", axes=axes)
+
+    def plot_which(self, ax: Any = None) -> Any:
+        """Which columns are in the model at each size; returns the axes. R: ``plot(fit)``."""
+        from formulacv.report.plots.searches import membership
+
+        which = self.which.iloc[:, int(self.design.terms.intercept) :]
+        return membership(which.loc[:, which.any()], ax)
+
+    # What follows is for the package's own use.
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.path.full.predictor_of(self._model(None).working, frame, rows)
+
+    @property
+    def df(self) -> float:
+        return self._model(None).rank
+
+    @property
+    def log_lik(self) -> float:
+        return self.family_log_lik()
+
+    def narrowed(self, size: int | str | None = None, **others: Any) -> tuple[Fit, str]:
+        size = len(self._model(size).columns) - self.terms.intercept
+        return replace(self, size=size), f"{super().narrowed(**others)[1]}, size {size}"
+
+    def on(self, share: Sample) -> Self:
+        return replace(super().on(share), path=self.path.on(share), folds=None)
+
+    def _model(self, size: int | str | None) -> Subset:
+        sizes, size = self.table.index, self.size if size is None else size
+        size = self.best(size) if size is None or isinstance(size, str) else check_count("size", size)
+        if size not in sizes:
+            raise ArgumentError(
+                f"size must be from {sizes[0]} to {sizes[-1]}, the sizes searched; got {size}."
+            )
+        return self.path.subsets[size - sizes[0]]
+
+    def _picks(self) -> dict[str, int]:
+        return self.judge.picks(
+            self.table, [name for name in (*CRITERIA, "cp", "cv_mse") if name in self.table]
+        )
+
+    def _table(self) -> Table:
+        sample, design, picks = self.sample, self.design, self._picks()
+        shown = ["rss", "adj_r2", "cp", "aic", "aicc", "bic", *["cv_mse", "cv_se"] * (self.folds is not None)]
+        notes = []
+        if (name := "bic" if self.folds is None else "cv_mse") in picks:
+            columns = self.coef(name).index[design.terms.intercept :]
+            notes.append(f"{name} picks {', '.join(columns)}.")
+        notes.append(
+            f"{self.method.capitalize()} search of {design.width - design.terms.intercept:,} columns."
+        )
+        if aliased := design.width - self.path.full.solution.rank:
+            notes[-1] += f" Their rank is {aliased:,} short, and no subset holds collinear ones."
+        notes.append(f"{len(sample):,} rows used, {sample.dropped:,} dropped as incomplete")
+        notes[-1] += "." if self.folds is None else f"; searched again in each of {self.folds.description}."
+        marks = {(at, name) for name, at in picks.items()}
+        return Table(self.table[shown], marks, notes, legend="each criterion's pick")

@@ -1,0 +1,1 @@
+"""Errors on rows that were set aside once, or simulated."""

@@ -1,0 +1,248 @@
+"""A sample that is held back from the search, and a record of each look at it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, check_fraction, checked, warn
+from formulacv.formula.table import Table as Columns
+from formulacv.formula.values import Factor, Rows, numbers
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.ids import codes
+from formulacv.resampling.schemes import KFold, parts_of
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.gather import new_sample
+from formulacv.sample.sample import Sample
+from formulacv.sample.tables import as_rows, rows_at
+from formulacv.selection.comparison.entries import set_up
+from formulacv.selection.comparison.setting import scoring_for
+from formulacv.selection.comparison.table import held_out_columns
+from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.engine.loop import hold_out, score
+from formulacv.selection.engine.losses import read_losses
+
+_WORN = (
+    "The held-back rows have been looked at {} times, so this estimate is no longer clean: "
+    "any choice made after an earlier look flatters it."
+)
+_REFIT = "Fit it on .explore, or pass its formula."
+
+
+@dataclass(frozen=True, repr=False)
+class Look(Tabular):
+    """One model's error on the held-back rows. `error` is by `measure`, and `se` is its standard error."""
+
+    look: int
+    model: str
+    n: int
+    mse: float
+    measure: str
+    error: float
+    se: float
+    notes: tuple[str, ...] = ()
+
+    @property
+    def clean(self) -> bool:
+        """Whether this was the first look."""
+        return self.look == 1
+
+    def __float__(self) -> float:
+        return self.error
+
+    def _table(self) -> Table:
+        columns = {"n": self.n, "test_mse": self.mse, f"test_{self.measure}": self.error, "test_se": self.se}
+        verdict = "This is the first look at the held-back rows." if self.clean else _WORN.format(self.look)
+        return Table(pd.DataFrame(columns, [self.model]), notes=[verdict, *self.notes])
+
+
+class Holdback(Tabular):
+    """Hold back a `fraction` of the rows. Search on `explore`, then score the final model with `evaluate`.
+
+    The rows are those of ``split(data, (1 - fraction, fraction))``. `group` holds back whole groups.
+    Every look is kept in `looks`, and only the first is clean.
+
+    R: ``explore <- sample(n, floor((1 - fraction) * n))``, and self-restraint.
+
+    >>> from formulacv import Holdback, lm, load_data
+    >>> held = Holdback(load_data("auto"), 0.5, seed=1)
+    >>> round(held.evaluate(lm("mpg ~ horsepower", held.explore)).mse, 2)
+    23.27
+    >>> held.looks[["model", "clean"]]
+                     model  clean
+    look
+    1     mpg ~ horsepower   True
+    """
+
+    @checked
+    def __init__(
+        self, data: Any, fraction: float = 0.25, *, seed: int | RRandom = 1, group: Any = None
+    ) -> None:
+        self._columns = Columns(data)
+        self._hashes: dict[str, Any] = {}
+        self._data, sample = as_rows(data)
+        share, self._stream = check_fraction("fraction", fraction), as_stream(seed).copy()
+        lookup = sample.capturing("group", group).vector
+        self._explored, self._held = parts_of(len(sample), [1 - share, share], as_stream(seed), lookup, group)
+        # Candidates tune on whole groups too.
+        self._scheme = KFold(
+            10, group=None if group is None else codes("group", lookup("group", group, True))
+        )
+        self._looks: list[Look] = []
+
+    @property
+    def explore(self) -> Any:
+        """The rows to search on, as the same type as the data."""
+        return rows_at(self._data, self._explored)
+
+    @property
+    def looks(self) -> pd.DataFrame:
+        """A row for each look so far: `model n mse measure error se clean`."""
+        names = ["look", "model", "n", "mse", "measure", "error", "se", "clean"]
+        rows = [[getattr(look, name) for name in names] for look in self._looks]
+        return pd.DataFrame(rows, columns=names).set_index("look")
+
+    def evaluate(
+        self,
+        model: Any,
+        *,
+        type_measure: Any = "mse",
+        weights: Any = None,
+        family: str | None = None,
+        link: str | None = None,
+        s: Any = None,
+        size: int | str | None = None,
+    ) -> Look:
+        """Score `model` on the held-back rows, and record the look. From the second look on, this warns.
+
+        `model` is a fit on `explore`: from `lm`, `glm`, `step`, `glmnet` or `cv_glmnet` (at lambda `s`), or
+        `regsubsets` (at `size`). One that was trained on held-back rows is refused. It may also be a
+        formula or a candidate of `compare`, which is then trained on `explore`, with `family` and `link`.
+
+        A fit's `weights` and `subset` carry over if they were given by name. `weights` is a column, or a
+        vector for all of the data.
+        """
+        if isinstance(type_measure, list | tuple):
+            raise ArgumentError("a look has one type_measure, and always gives the MSE too.")
+        point = {name: value for name, value in [("s", s), ("size", size)] if value is not None}
+        if isinstance(model, str | Model):
+            for name in point:
+                raise ArgumentError(f"{name}= is for a fit that has been made already; leave it out.")
+            label, errors = self._trained_here(
+                model, type_measure=type_measure, weights=weights, family=family or "gaussian", link=link
+            )
+        elif not isinstance(model, Fit):
+            raise ArgumentError(
+                "model must be one fit, formula or candidate; for a comparison, pass its .fit(). "
+                f"Got {type(model).__name__}."
+            )
+        elif family or link:
+            raise ArgumentError(
+                f"{'family' if family else 'link'}= is for a formula or candidate; leave it out."
+            )
+        else:
+            fit, label = model.narrowed(**point)
+            errors = self._as_fitted(fit, label, type_measure, weights)
+        self._looks.append(look := self._look(label, errors))
+        if not look.clean:
+            warn(_WORN.format(look.look))
+        return look
+
+    def _trained_here(self, model: str | Model, **options: Any) -> tuple[str, FoldErrors]:
+        (entry,), setting = set_up(model, self._columns, self._scheme, seed=self._stream, **options)
+        sample = entry.problem.sample
+        held = np.isin(np.arange(len(self._columns))[sample.rows], self._held)
+        weights = setting.scoring.response(sample).weights
+        if not weights[~held].any() or not weights[held].any():
+            raise DataError("the model needs complete rows, of weight above zero, in both parts of the data.")
+        return str(entry.label), hold_out(
+            [entry], setting.scoring, np.flatnonzero(~held), np.flatnonzero(held)
+        )[1]
+
+    def _as_fitted(self, fit: Fit, label: str, measure: Any, weights: Any) -> FoldErrors:
+        scoring = scoring_for(fit.read, read_losses(measure, fit.family))
+        self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
+        if fit.problem.leaks():
+            # As in R, a term learns from every row of the data, whatever the subset.
+            self._check_rows(fit, fit.sample.frame.seen, f"a term of {label} learned from the response in")
+        sample = new_sample(
+            fit.sample, [design.terms for design in fit.designs], self._columns, weights, self._held
+        )
+        return score([fit], sample, np.arange(len(sample)), scoring)
+
+    def _look(self, label: str, errors: FoldErrors) -> Look:
+        n, held, name = int(errors.totals.rows[1, 0]), len(self._held), errors.loss.name
+        notes = [f"{held - n:,} of the {held:,} rows are incomplete or outside the subset."] * (n < held)
+        if not isinstance(errors.wholes[0].fit.sample.given[1], str | None):  # type: ignore[union-attr]
+            notes.append("The fit's subset was a vector, so all of the held-back rows are scored.")
+        notes += [f"{words}: {count:,}." for words, count in errors.doubts[0].items()]
+        found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
+        return Look(
+            len(self._looks) + 1,
+            label,
+            n,
+            found["test_mse"],
+            name,
+            found[f"test_{name}"],
+            found["test_se"],
+            tuple(notes),
+        )
+
+    def _check_rows(self, fit: Fit, rows: Rows, fault: str) -> None:
+        """Refuse a fit on other rows than `explore`'s. They are known by value, since labels get reset."""
+        theirs, ours, n = fit.sample.table, self._columns, len(Sample(fit.sample.frame, rows))
+        shared = [
+            name for name in ours.columns if ours.columns.count(name) == theirs.columns.count(name) == 1
+        ]
+        used = {name for node in fit.terms.variables for name in node.names()}
+        for name in set(shared) - self._hashes.keys():
+            self._hashes[name] = _hashed(ours, name)
+
+        def counts(names: list[str]) -> Iterator[Any]:
+            """How often each distinct row occurs in the fit, in `explore`, and in the held-back part."""
+            hashes = (np.concatenate([_hashed(theirs, name)[rows], self._hashes[name]]) for name in names)
+            kind = pd.factorize(reduce(lambda a, b: a * np.uint64(1_000_003) ^ b, hashes))[0]
+            parts = (kind[:n], kind[n:][self._explored], kind[n:][self._held])
+            return (np.bincount(part, minlength=len(kind)) for part in parts)
+
+        # Whole rows tell apart those that agree in the model's columns, but the others may have been edited.
+        for names in filter(None, (shared, [name for name in shared if name in used])):
+            fitted, explored, held = counts(names)
+            if leaked := int(np.clip(fitted - explored, 0, held).sum()):
+                raise DataError(f"{fault} {leaked:,} of the held-back rows. {_REFIT}")
+        if used & set(shared) and (strange := int(fitted[explored == 0].sum())):
+            raise DataError(
+                f"{strange:,} rows of the fit are not in .explore. If you changed a column there, the "
+                "held-back rows lack the change; write it in the formula."
+            )
+
+    def _table(self) -> Table:
+        count = len(self._looks)
+        sizes = f"{len(self._explored):,} rows to explore, {len(self._held):,} held back"
+        notes = [f"{sizes}; seed {self._stream.seed}."]
+        notes.append(
+            ["No looks yet.", "One look, which is clean."][count]
+            if count < 2
+            else f"{count} looks: every estimate after the first is no longer clean."
+        )
+        return Table(self.looks.drop(columns="mse").reset_index(), notes=notes, index=False)
+
+
+def _hashed(table: Columns, name: str) -> Any:
+    """A hash of each value in a column, whatever its storage type."""
+    try:
+        value = table.value(name)
+    except DataError:
+        return np.zeros(len(table), np.uint64)
+    if not isinstance(value, Factor):
+        return pd.util.hash_array(numbers(value))
+    # Codes are the same whether they are stored as numbers or as categories.
+    codes = pd.to_numeric(np.array(value.levels, object), errors="coerce").astype(float)
+    return pd.util.hash_array(
+        value.labels() if np.isnan(codes).any() else np.append(codes, np.nan)[value.codes]
+    )

@@ -1,0 +1,223 @@
+"""Train, validate, test: choose a model on one part of the data, and score it on another."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked
+from formulacv.models.core.fit import Fit
+from formulacv.parallel import check_jobs
+from formulacv.report.cells import format_numbers
+from formulacv.report.markup import heading
+from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.folds import Rows
+from formulacv.resampling.schemes import KFold, parts_of
+from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.sample import Sample
+from formulacv.sample.tables import as_rows, check_fractions, rows_at
+from formulacv.selection.comparison.entries import set_up
+from formulacv.selection.comparison.result import candidate_axis, setting_notes
+from formulacv.selection.comparison.setting import Setting
+from formulacv.selection.comparison.table import (
+    CRITERIA,
+    Judge,
+    held_out_columns,
+    in_sample_columns,
+    labelled,
+)
+from formulacv.selection.engine.loop import Entry, about, hold_out, score
+
+_PARTS = ("training", "validation", "test")
+
+
+@checked
+def split(
+    data: Any,
+    fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
+    *,
+    seed: int | RRandom = 1,
+    group: Any = None,
+) -> tuple[Any, ...]:
+    """Deal the rows at random into parts, each of the same type as `data`, with its order and labels.
+
+    Sizes are rounded down, and the last part takes the rest. One number is the first of two fractions.
+    `group`, a column or a vector, deals whole groups.
+
+    R: ``set.seed(1); split(sample(n), rep(1:3, sizes))``
+
+    >>> from formulacv import load_data, split
+    >>> [len(part) for part in split(load_data("auto"), (0.6, 0.2, 0.2))]
+    [235, 78, 79]
+    """
+    data, sample = as_rows(data)
+    lookup = sample.capturing("group", group).vector
+    parts = parts_of(len(sample), check_fractions(fractions), as_stream(seed), lookup, group)
+    return tuple(rows_at(data, at) for at in parts)
+
+
+@checked
+def validate(
+    candidates: Any,
+    data: Any = None,
+    *,
+    grid: dict[str, Any] | None = None,
+    fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
+    seed: int | RRandom = 1,
+    group: Any = None,
+    weights: Any = None,
+    subset: Any = None,
+    family: str = "gaussian",
+    link: str | None = None,
+    type_measure: Any = "mse",
+    n_jobs: int | None = None,
+) -> "Validation":
+    """Fit on a training part, choose on a validation part, refit the winner on both, and test it once.
+
+    The rows that are complete for all candidates are dealt as `split` deals them. Two `fractions` mean no
+    test part. The candidates and the other options are as in `compare`.
+
+    R: ``part <- split(sample(n), rep(1:3, sizes))``, then `lm` and `predict` on the parts.
+
+    >>> from formulacv import load_data, validate
+    >>> v = validate("mpg ~ poly(horsepower, d)", load_data("auto"), grid={"d": range(1, 6)}, seed=3)
+    >>> v.best(), round(v.test_mse, 2)
+    ('d=5', 20.94)
+    """
+    check_jobs(n_jobs)
+    shares = check_fractions(fractions)
+    if len(shares) > 3:
+        raise ArgumentError(f"fractions are for training, validation and perhaps test; got {len(shares)}.")
+    options = {"weights": weights, "subset": subset, "family": family, "link": link}
+    scheme = KFold(10, group=group)
+    entries, setting = set_up(
+        candidates, data, scheme, grid=grid, seed=seed, type_measure=type_measure, **options
+    )
+    sample, scoring = entries[0].problem.sample, setting.scoring
+    parts = parts_of(len(sample), shares, as_stream(seed), sample.vector, group)
+    for name in (
+        name for name, part in zip(_PARTS, parts) if not scoring.response(sample).weights[part].any()
+    ):
+        raise DataError(f"the {name} part has no rows of weight above zero; drop the rows of zero weight.")
+    trained, errors = hold_out(entries, scoring, parts[0], parts[1], n_jobs, doing="Fitting")
+    columns, judge = in_sample_columns(trained) | held_out_columns(errors, "validation"), Judge.of(trained)
+    error = f"validation_{setting.loss.name}"
+    if np.isnan(columns[error]).all():
+        raise FitError(
+            "no candidate can be picked: the validation part has only one class. Use other fractions."
+        )
+    winner = entries[judge.required(columns, error)]
+    with about(winner, "fitted on the training and validation parts"):
+        fit = (winner.on(sample.part(np.union1d(*parts[:2]))) if len(parts) == 3 else winner).fit()
+        last = score([fit], sample, parts[2], scoring) if len(parts) == 3 else None
+    test = {name: float(one[0]) for name, one in held_out_columns(last, "test").items()} if last else None
+    doubts = sorted(
+        {words for one in filter(None, [errors, last]) for found in one.doubts for words in found}
+    )
+    notes = (*setting_notes(trained, setting), *(f"{words}." for words in doubts))
+    return Validation(
+        labelled(entries, columns), test, fit, tuple(entries), setting, judge, tuple(parts), notes
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Tabular):
+    """What `validate` returns. `table` has each candidate's training criteria and validation error.
+
+    `test` holds the winner's `test_mse`, its error by `type_measure` and that error's `test_se`; it is None
+    without a test part.
+    """
+
+    table: pd.DataFrame
+    test: dict[str, float] | None
+    result: Fit
+    entries: tuple[Entry, ...]
+    setting: Setting
+    judge: Judge
+    parts: tuple[Rows, ...]
+    remarks: tuple[str, ...]
+
+    @property
+    def test_mse(self) -> float | None:
+        """The winner's MSE on the test part, if there is one."""
+        return self.test["test_mse"] if self.test else None
+
+    @property
+    def part(self) -> pd.Series:
+        """Each row's part: "training", "validation" or "test"."""
+        numbers = np.empty(len(self._sample), int)
+        for number, positions in enumerate(self.parts):
+            numbers[positions] = number
+        return pd.Series(np.array(_PARTS)[numbers], self._sample.index, name="part")
+
+    def best(self, criterion: str | None = None) -> Hashable:
+        """The winner's label, or the pick of "aic", "aicc", "bic" or "adj_r2" on the training part."""
+        name = check_choice("criterion", criterion or self._error, [self._error, *CRITERIA])
+        return self.table.index[self.judge.required(self.table, name)]
+
+    def fit(self) -> Any:
+        """The winner, refitted on the training and validation parts."""
+        return self.result.shown
+
+    def predict(self, newdata: Any = None) -> Any:
+        """The winner's predictions, on the scale on which it was scored."""
+        return self.result.expected(newdata)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Training and validation error, with SE bars and the picks marked; returns the axes."""
+        from formulacv.report.plots.curves import error_curve
+
+        (x, xlabel), picks = candidate_axis(self.entries), self._picks()
+        shown = {"validation": picks[self._error]} | {
+            name.upper(): picks[name] for name in ("aic", "bic") if name in picks
+        }
+        train, error, se = (self.table[name] for name in (self._training, self._error, "validation_se"))
+        ylabel = heading(self._error).removeprefix("Validation ")
+        return error_curve(
+            x, train, error, se, shown, xlabel=xlabel, ylabel=ylabel, test_label="Validation", ax=ax
+        )
+
+    @property
+    def _error(self) -> str:
+        return f"validation_{self.setting.loss.name}"
+
+    @property
+    def _training(self) -> str:
+        return f"train_{self.setting.loss.name}"
+
+    @property
+    def _sample(self) -> Sample:
+        return self.entries[0].problem.sample
+
+    def _picks(self) -> dict[str, int]:
+        return self.judge.picks(self.table, [*CRITERIA, *self._errors])
+
+    @property
+    def _errors(self) -> list[str]:
+        return [f"validation_{loss.name}" for loss in self.setting.losses]
+
+    def _table(self) -> Table:
+        name, outcome = (
+            self.setting.loss.name,
+            f"The winner is {self.best()}, refitted on training and validation.",
+        )
+        if self.test:
+            measure, se = heading(f"test_{name}"), self.test["test_se"]
+            outcome += f" {measure}: {self.test[f'test_{name}']:.6g}"
+            outcome += "." if np.isnan(se) else f" (SE {format_numbers('test_se', [se])[0]})."
+        else:
+            outcome += " With no test part, its error is optimistic."
+        seed = self.setting.stream.seed
+        sizes = ", ".join(f"{len(part):,} {title}" for title, part in zip(_PARTS, self.parts))
+        notes = [
+            outcome,
+            f"Rows: {sizes}; {self._sample.dropped:,} dropped as incomplete; seed {seed}.",
+        ]
+        return Table(
+            self.table[["df", *CRITERIA, self._training, self._error, "validation_se", *self._errors[1:]]],
+            {(at, name) for name, at in self._picks().items() if len(self.table) > 1},
+            [*notes, *self.remarks],
+            legend="each criterion's pick",
+        )
