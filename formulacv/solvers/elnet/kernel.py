@@ -58,14 +58,8 @@ def trace_path(
         following = lambda_ * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
         next_level = 0.0 if plan.automatic and k == 0 else 2 * following - lambda_
         while True:
-            # Sweep the candidates, then the active columns until they stop changing, and so on.
-            if tally.sweeps >= pause:
+            if not _settle(x, plan, fit, lambda_, pause):
                 return False
-            tally.sweeps += 1
-            quiet = _sweep(x, plan, fit, lambda_, tally.on_active) < plan.threshold
-            if tally.on_active or not quiet:
-                tally.on_active, tally.unsettled = not quiet, True
-                continue
             if family != GAUSSIAN:
                 _reweigh(y, fit)
                 if _close_newton_step(fit) >= plan.threshold:
@@ -87,94 +81,115 @@ def trace_path(
 
 
 @inner
-def _sweep(x: Columns, plan: Plan, fit: State, lambda_: float, on_active: bool) -> float:
-    """Update each active column, or each candidate, then the intercept. Returns the largest change."""
+def _settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bool:
+    """Sweep the candidates, then the active columns until they stop changing, and so on.
+
+    A sweep updates each of its columns, and then the intercept. Returns True once a sweep of the candidates
+    changes nothing, or False at `pause` sweeps. They are all in one call, since a call counts references to
+    every array, which costs more than a short sweep.
+    """
     tally, dense, q, target, eta, b = fit.tally[0], x.dense, fit.q, fit.target, fit.eta, fit.b
     lasso, ridge = lambda_ * plan.alpha, lambda_ * (1 - plan.alpha)
-    largest = 0.0
-    queue, count = (fit.active, tally.n_active) if on_active else (fit.candidates, tally.n_candidates)
-    # One pass over the rows handles two dense columns, and applies the previous two's changes to eta.
-    first = second = 0
-    first_move = second_move = second_slope = second_curvature = overlap = 0.0
-    # Centring a sparse column changes all rows equally, so `shift` sums that and applies it at the end.
-    shift = 0.0
-    residual = _total_residual(fit) if x.storage == SPARSE else 0.0
-    for at in range(count):
-        j = queue[at]
-        centre, inverse = x.centre[j], x.inverse_scale[j]
-        slope = curvature = total = 0.0
-        if x.storage == GRAM:
-            slope, curvature = target[j], dense[j, j]
-        elif x.storage == DENSE and at % 2:
-            slope, curvature = second_slope - first_move * overlap, second_curvature
-        elif x.storage == DENSE:
-            k = queue[at + 1] if at + 1 < count else j
-            first_centre, second_centre, next_centre = x.centre[first], x.centre[second], x.centre[k]
-            second_slope = second_curvature = overlap = 0.0
+    while tally.sweeps < pause:
+        tally.sweeps += 1
+        largest = 0.0
+        queue, count = (
+            (fit.active, tally.n_active) if tally.on_active else (fit.candidates, tally.n_candidates)
+        )
+        # One pass over the rows handles two dense columns, and applies the previous two's changes to eta.
+        first = second = 0
+        first_move = second_move = second_slope = second_curvature = overlap = 0.0
+        # Centring a sparse column changes all rows equally, so `shift` sums that and applies it at the end.
+        shift = 0.0
+        residual = _total_residual(fit) if x.storage == SPARSE else 0.0
+        for at in range(count):
+            j = queue[at]
+            centre, inverse = x.centre[j], x.inverse_scale[j]
+            slope = curvature = total = 0.0
+            if x.storage == GRAM:
+                slope, curvature = target[j], dense[j, j]
+            elif x.storage == DENSE and at % 2:
+                slope, curvature = second_slope - first_move * overlap, second_curvature
+            elif x.storage == DENSE:
+                k = queue[at + 1] if at + 1 < count else j
+                first_centre, second_centre, next_centre = x.centre[first], x.centre[second], x.centre[k]
+                second_slope = second_curvature = overlap = 0.0
+                for i in range(len(eta)):
+                    moved = eta[i] + first_move * (dense[first, i] - first_centre)
+                    moved += second_move * (dense[second, i] - second_centre)
+                    z, next_z, left = (
+                        dense[j, i] - centre,
+                        dense[k, i] - next_centre,
+                        target[i] - q[i] * moved,
+                    )
+                    slope += z * left
+                    second_slope += next_z * left
+                    curvature += q[i] * z * z
+                    overlap += q[i] * z * next_z
+                    second_curvature += q[i] * next_z * next_z
+                    eta[i] = moved
+                first, second, first_move, second_move = j, k, 0.0, 0.0
+            else:
+                for entry in range(x.starts[j], x.starts[j + 1]):
+                    i, z = x.rows[entry], x.values[entry]
+                    slope += z * (target[i] - q[i] * (eta[i] + shift))
+                    curvature += q[i] * z * z
+                    total += q[i] * z
+                slope -= centre * residual
+                curvature += centre * (centre * tally.total_q - 2 * total)
+            slope, curvature = slope * inverse, curvature * inverse * inverse
+            fit.curvature[j] = curvature
+
+            pull = slope + curvature * b[j]
+            excess = abs(pull) - lasso * plan.factor[j]
+            new = (
+                math.copysign(excess, pull) * (1 / (curvature + ridge * plan.factor[j]))
+                if excess > 0
+                else 0.0
+            )
+            if new < plan.lower[j] or new > plan.upper[j]:
+                new = plan.lower[j] if new < 0 else plan.upper[j]
+            if new == b[j]:
+                continue
+            step, b[j] = new - b[j], new
+            if not fit.is_active[j]:
+                fit.is_active[j], fit.active[tally.n_active] = True, j
+                tally.n_active += 1
+            tally.explained += step * (2 * slope - step * curvature)
+            if curvature * step * step > largest:
+                largest = curvature * step * step
+
+            if x.storage == GRAM:
+                for i in range(len(target)):
+                    target[i] -= step * dense[j, i]
+            elif x.storage == DENSE and at % 2:
+                second_move = step * inverse
+            elif x.storage == DENSE:
+                first_move = step * inverse
+            else:
+                for entry in range(x.starts[j], x.starts[j + 1]):
+                    eta[x.rows[entry]] += step * inverse * x.values[entry]
+                shift -= step * inverse * centre
+                residual -= step * inverse * (total - centre * tally.total_q)
+
+        if x.storage == DENSE:
+            first_centre, second_centre = x.centre[first], x.centre[second]
             for i in range(len(eta)):
-                moved = eta[i] + first_move * (dense[first, i] - first_centre)
-                moved += second_move * (dense[second, i] - second_centre)
-                z, next_z, left = dense[j, i] - centre, dense[k, i] - next_centre, target[i] - q[i] * moved
-                slope += z * left
-                second_slope += next_z * left
-                curvature += q[i] * z * z
-                overlap += q[i] * z * next_z
-                second_curvature += q[i] * next_z * next_z
-                eta[i] = moved
-            first, second, first_move, second_move = j, k, 0.0, 0.0
-        else:
-            for entry in range(x.starts[j], x.starts[j + 1]):
-                i, z = x.rows[entry], x.values[entry]
-                slope += z * (target[i] - q[i] * (eta[i] + shift))
-                curvature += q[i] * z * z
-                total += q[i] * z
-            slope -= centre * residual
-            curvature += centre * (centre * tally.total_q - 2 * total)
-        slope, curvature = slope * inverse, curvature * inverse * inverse
-        fit.curvature[j] = curvature
-
-        pull = slope + curvature * b[j]
-        excess = abs(pull) - lasso * plan.factor[j]
-        new = math.copysign(excess, pull) * (1 / (curvature + ridge * plan.factor[j])) if excess > 0 else 0.0
-        if new < plan.lower[j] or new > plan.upper[j]:
-            new = plan.lower[j] if new < 0 else plan.upper[j]
-        if new == b[j]:
-            continue
-        step, b[j] = new - b[j], new
-        if not fit.is_active[j]:
-            fit.is_active[j], fit.active[tally.n_active] = True, j
-            tally.n_active += 1
-        tally.explained += step * (2 * slope - step * curvature)
-        if curvature * step * step > largest:
-            largest = curvature * step * step
-
-        if x.storage == GRAM:
-            for i in range(len(target)):
-                target[i] -= step * dense[j, i]
-        elif x.storage == DENSE and at % 2:
-            second_move = step * inverse
-        elif x.storage == DENSE:
-            first_move = step * inverse
-        else:
-            for entry in range(x.starts[j], x.starts[j + 1]):
-                eta[x.rows[entry]] += step * inverse * x.values[entry]
-            shift -= step * inverse * centre
-            residual -= step * inverse * (total - centre * tally.total_q)
-
-    if x.storage == DENSE:
-        first_centre, second_centre = x.centre[first], x.centre[second]
+                eta[i] += first_move * (dense[first, i] - first_centre)
+                eta[i] += second_move * (dense[second, i] - second_centre)
+        if plan.moves_intercept and tally.total_q > 0:
+            step = (residual if x.storage == SPARSE else _total_residual(fit)) / tally.total_q
+            tally.intercept += step
+            shift += step
+            if tally.total_q * step * step > largest:
+                largest = tally.total_q * step * step
         for i in range(len(eta)):
-            eta[i] += first_move * (dense[first, i] - first_centre)
-            eta[i] += second_move * (dense[second, i] - second_centre)
-    if plan.moves_intercept and tally.total_q > 0:
-        step = (residual if x.storage == SPARSE else _total_residual(fit)) / tally.total_q
-        tally.intercept += step
-        shift += step
-        if tally.total_q * step * step > largest:
-            largest = tally.total_q * step * step
-    for i in range(len(eta)):
-        eta[i] += shift
-    return largest
+            eta[i] += shift
+        quiet = largest < plan.threshold
+        if quiet and not tally.on_active:
+            return True
+        tally.on_active, tally.unsettled = not quiet, True
+    return False
 
 
 @inner
