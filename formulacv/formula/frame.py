@@ -116,6 +116,12 @@ class Frame:
             self._learns[node.key] = any(one and one.from_rows for one in found)
         return self._learns[node.key]
 
+    def inputs(self, node: Node) -> list[Node]:
+        """The arguments that a frozen call is applied to, as opposed to its options."""
+        frame = self.parent or self
+        frame[node]
+        return [node.args[at] for at in frame._learned[node.key].places]
+
     def variable(self, node: Node) -> Value:
         """A node's value, which must have an entry for each row."""
         value = self[node]

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, DataError, listed, warn
 from formulacv.formula.design.interactions import Interactions
-from formulacv.formula.design.parts import Coded, Numeric, Part
+from formulacv.formula.design.parts import Coded, Dummies, Numeric, Part
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.indicators import Selection
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import (
@@ -93,9 +94,7 @@ class Design:
 
     @cached_property
     def names(self) -> list[str]:
-        labelled = (
-            [[part.node.text + end for end in part.suffixes] for part in block] for block in self.blocks
-        )
+        labelled = ([part.names for part in block] for block in self.blocks)
         return [":".join(column) or "(Intercept)" for block in labelled for column in crossed(block)]
 
     @property
@@ -144,14 +143,16 @@ def make_design(
     earlier: dict[str, int] = defaultdict(int)
     needs_constant = not terms.intercept
     for at, term in enumerate(terms.terms):
-        block = []
+        block: list[Numeric | Coded] = []
         for node in term:
-            full = False
-            if isinstance(frame[node], Factor | Logical):
+            full, selection = False, getattr(frame[node], "contrast", None) if node.function == "i" else None
+            if isinstance(frame[node], Factor | Logical) and not (selection and selection.multiplied):
                 # Contrasts are enough if the term without this factor lies within an earlier term.
                 covered = reduce(and_, (earlier[other.key] for other in term if other is not node), -1)
                 full, needs_constant = needs_constant or not covered, False
-            block.append(part(node, full))
+            block += (
+                _dummies(node, selection, frame, rows, full, in_fold) if selection else [part(node, full)]
+            )
         blocks.append(tuple(block))
         for node in term:
             earlier[node.key] |= 1 << at
@@ -185,6 +186,26 @@ def _part(
         contrast = _matched(node, contrast, factor.levels if in_fold else levels, levels)
     contrast = contrast or Contrast("poly" if factor.ordered else "treatment")
     return Coded(node, levels, counts[used], None if full else contrast)
+
+
+def _dummies(
+    node: Node, selection: Selection, frame: Frame, rows: Rows, full: bool, in_fold: bool
+) -> list[Numeric | Coded]:
+    """The parts of `i(f)` or `i(f, x)`. A lone factor with no reference loses its first level, if it must."""
+    counts = (factor := categories(frame[node])).counts(rows)
+    levels, inputs = tuple(compress(factor.levels, counts)), frame.inputs(node)
+    cells = [selection.labels_of(level) for level in levels]
+    for ref, present in zip(selection.refs, zip(*cells)):
+        if ref and not set(ref) & set(present) and not in_fold:
+            raise node.error(f"the reference level {listed(ref)} is in none of the rows used.", DataError)
+    skipped = not (full or selection.multiplied or any(selection.refs + selection.keeps))
+    chosen = {
+        at: ":".join(f"{variable.text}::{label}" for variable, label in zip(inputs, cells[at]))
+        for at, level in enumerate(levels)
+        if at >= skipped and selection.takes(level)
+    }
+    dummies = Dummies(node, levels, counts[counts > 0], selection, chosen)
+    return [dummies, Numeric(inputs[1], ("",))] if selection.multiplied else [dummies]
 
 
 def _matched(node: Node, contrast: Contrast, every: Sequence[str], used: Sequence[str]) -> Contrast:

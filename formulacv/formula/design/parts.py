@@ -34,6 +34,10 @@ class Numeric:
     def keys(self) -> Sequence[Hashable]:
         return [(self.node.key, at) for at in range(len(self.suffixes))]
 
+    @property
+    def names(self) -> list[str]:
+        return [self.node.text + suffix for suffix in self.suffixes]
+
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         value = frame[self.node]
         if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and len(self.suffixes) == 1:
@@ -88,6 +92,10 @@ class Coded:
             return tuple("." + "LQC"[at] if at < 3 else f"^{at + 1}" for at in range(self.width))
         return (self.contrast and self.contrast.names) or tuple(str(at + 1) for at in range(self.width))
 
+    @property
+    def names(self) -> list[str]:
+        return [self.node.text + suffix for suffix in self.suffixes]
+
     @cached_property
     def coding(self) -> Floats:
         """A row for each level, and a last row, their average, for a level that the fit never saw."""
@@ -139,3 +147,27 @@ class Coded:
             out[:] = self.coding[codes]
         else:
             np.equal(codes, self._indicated[:, None].astype(codes.dtype), out=out.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Dummies(Coded):
+    """The factor of an `i()` term: dummies for some of its levels."""
+
+    # Each dummy's place among the levels, and its name, such as `year::1980`.
+    chosen: dict[int, str]
+
+    @property
+    def width(self) -> int:
+        return len(self.chosen)
+
+    @property
+    def keys(self) -> Sequence[Hashable]:
+        return [(self.node.key, False, self.levels[at]) for at in self.chosen]
+
+    @cached_property
+    def _indicated(self) -> NDArray[np.intp] | None:
+        return np.array(list(self.chosen), np.intp)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.chosen.values())

@@ -5,6 +5,7 @@ from formulacv.formula.functions import (  # noqa: F401
     dates,
     factors,
     groups,
+    indicators,
     mathematics,
     operators,
     polynomials,

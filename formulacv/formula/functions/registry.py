@@ -171,7 +171,10 @@ _ELSEWHERE = {
     "lag lead L l F f d D diff shift": "would take other rows' values, which R's lm does not do either. "
     "Make the column first, as in data.groupby('id')['x'].shift(1).",
     "s te ti t2 lo gam pspline rcs cr cc": "is another package's smoother. Write ns(x, df) or bs(x, df).",
-    "i fe": "belongs to fixest. Write factor(g), or factor(g):x for slopes by group.",
+    "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
+    "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models, which is not supported. Fit each, "
+    "or give cv_lm a list of formulas.",
+    "sunab": "is fixest's estimator for staggered treatment, which is not supported.",
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
     "Surv strata": "belongs to survival models, which are not supported.",

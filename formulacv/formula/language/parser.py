@@ -59,6 +59,17 @@ class Formula:
 
 
 def parse_formula(text: str) -> Formula:
+    sides = tildes(text)
+    if len(sides) > 2:
+        raise sides[2].error(
+            "a formula has one ~ here. For instruments, write feols('y ~ w | x ~ z') or "
+            "ivreg('y ~ x + w | z + w')."
+        )
+    return Formula(sides[0] if len(sides) == 2 else None, sides[-1])
+
+
+def tildes(text: str) -> tuple[Node, ...]:
+    """What stands on each side of a formula's `~`, or between them if it has several."""
     if not isinstance(text, str):
         raise FormulaError(
             f"a formula is a string such as 'y ~ x', and comes before the data; got {type(text).__name__}."
@@ -68,11 +79,7 @@ def parse_formula(text: str) -> Formula:
         raise node.error(f"pass the formula alone, without {node.value}(...) around it.")
     if node.kind not in ("chain", "unary") or node.value[0] != "~":
         raise node.error("a formula needs a ~ between the response and the terms, as in y ~ x.")
-    if len(node.args) > 2:
-        raise node.args[2].error(
-            "a formula has one ~. Instrumental variables are not supported; use a package for those."
-        )
-    return Formula(node.args[0] if len(node.args) == 2 else None, node.args[-1])
+    return node.args
 
 
 @lru_cache(maxsize=256)

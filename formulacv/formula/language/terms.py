@@ -141,8 +141,8 @@ class _Algebra:
             return self.variable(node)
         if node.value[0] in ("|", "||"):
             raise node.error(
-                "| belongs to other packages. For fixed effects write y ~ x + factor(id); "
-                "for a logical or, write I(a | b)."
+                "| has no meaning here. For fixed effects use feols('y ~ x | id'), and for instruments "
+                "ivreg('y ~ x | z'). For a logical or, write I(a | b)."
             )
         if not set(node.value) <= {"+", "-", "*", ":", "/", "^", "%in%"}:
             if any(arg.kind == "chain" and arg.value[0] in "+-" for arg in node.args):
