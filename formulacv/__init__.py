@@ -2,7 +2,15 @@
 
 import lazy_loader
 
+from formulacv.errors import UnknownAttributeError, suggest
+
 __version__ = "0.1.0"
 
 # The public names are in __init__.pyi. Each is imported on first use, so scripts start quickly.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_imported, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__ or name.startswith("_"):
+        return _imported(name)
+    raise UnknownAttributeError(f"formulacv has no {name!r}.{suggest(name, __all__)}")

@@ -7,7 +7,19 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit, TimeSeriesSplit, cross_val_score
 
 from conftest import assert_close
-from formulacv import FormulaCVError, RRandom, cv_lm, holdout, kfold, load_data, rolling
+from formulacv import (
+    FormulaCVError,
+    RRandom,
+    boot,
+    cv_glmnet,
+    cv_lm,
+    holdout,
+    kfold,
+    lm,
+    load_data,
+    rolling,
+    split,
+)
 
 PANEL = load_data("grunfeld")
 FORMULA = "invest ~ value"
@@ -120,3 +132,59 @@ def test_unpadded_text_times_are_refused():
 def sklearn_errors(splitter, groups=None):
     options = {"cv": splitter, "groups": groups, "scoring": "neg_mean_squared_error"}
     return -cross_val_score(LinearRegression(), PANEL[["value"]], PANEL["invest"], **options)
+
+
+def test_continuous_strata_are_cut_at_their_quartiles():
+    ids = cv_lm(FORMULA, PANEL, folds=kfold(5, strata="capital", repeats=2)).foldid
+    counts = pd.crosstab(pd.qcut(PANEL["capital"], 4), ids[:, 0])
+    assert (np.ptp(counts.to_numpy(), axis=1) <= 1).all()
+    assert pd.crosstab(*ids.T).to_numpy().max() < 25
+
+
+@pytest.mark.parametrize(
+    "times", [["FY98", "FY99", "FY00"], ["01-2020", "01-2021", "02-2020"], ["w1", "w2", "w3"]]
+)
+def test_text_times_must_start_with_a_year(times):
+    with pytest.raises(FormulaCVError, match="does not sort into time order"):
+        cv_lm(FORMULA, PANEL.head(30), folds=rolling(np.repeat(times, 10)))
+
+
+def test_the_dot_leaves_out_only_the_fold_column():
+    data = PANEL.assign(fold=PANEL.index % 4)
+    assert cv_lm("invest ~ .", data, folds="fold").fit().formula == "invest ~ value + capital + firm + year"
+    assert "firm" in cv_lm("invest ~ .", data, folds=kfold(3, group="firm")).fit().formula
+    assert "fold" not in cv_glmnet("invest ~ .", data, foldid="fold").coef()
+
+
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_one_group_under_two_spellings_is_refused(dtype):
+    data = PANEL.assign(
+        firm=PANEL["firm"].astype(str).mask(PANEL.index == 3, "general motors ").astype(dtype)
+    )
+    for call in (
+        lambda by: cv_lm(FORMULA, data, folds=kfold(3, group=by)),
+        lambda by: cv_lm(FORMULA, data, folds=by),
+    ):
+        with pytest.raises(FormulaCVError, match="differ only by spaces or letter case"):
+            call("firm")
+        assert call("factor(firm)").nobs == 220
+    with pytest.raises(FormulaCVError, match="differ only by spaces"):
+        split(data, group="firm")
+
+
+def test_ids_are_crossed_and_never_multiplied():
+    data = PANEL.assign(a=PANEL.index % 6, b=PANEL["year"] % 4)
+    fit, both = lm(FORMULA, data), 10 * data["a"] + data["b"]
+    routes = [
+        lambda ids: fit.robust(cluster=ids).se(),
+        lambda ids: boot(fit, R=20, cluster=ids).se(),
+        lambda ids: cv_lm(FORMULA, data, folds=kfold(3, group=ids)).foldid,
+        lambda ids: cv_lm(FORMULA, data, folds=kfold(3, strata=ids)).foldid,
+    ]
+    for route in routes:
+        for ids in ("a^b", "~ a:b", "I(10 * a + b)"):
+            assert_close(route(ids), route(both))
+        for ids in ["a * b", "a - b", "(a / b)", "a^2"] + ["a + b"] * (route is not routes[0]):
+            with pytest.raises(FormulaCVError, match="arithmetic on the ids"):
+                route(ids)
+    assert_close(fit.robust(cluster="a^b + firm").se(), fit.robust(cluster=[both, "firm"]).se())

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import formulacv
 from conftest import assert_close, read_recorded
 from formulacv import (
     FormulaCVError,
@@ -12,6 +13,7 @@ from formulacv import (
     anova,
     cv_glmnet,
     cv_lm,
+    glm,
     glmnet,
     linear_hypothesis,
     lm,
@@ -263,3 +265,48 @@ def test_plots():
     assert_close(y, fit.predict({"horsepower": x, "origin": 1}))
     with pytest.raises(FormulaCVError, match="'horsepower', 'origin'"):
         fit.plot_fit()
+
+
+def test_clustered_tests_count_the_clusters():
+    fit = lm("invest ~ value + capital", GRUNFELD).robust(cluster=["firm", "year"])
+    assert_close(fit.confint()["conf_high"], fit.coef() + stats.t.ppf(0.975, 10) * fit.se())
+    test = linear_hypothesis(fit, ["value", "capital"])
+    assert_close(test, [fit.glance()["statistic"], 2, 10, stats.f.sf(test["statistic"], 2, 10)])
+    assert_close(fit.glance()["p_value"], test["p_value"])
+    assert "on 2 and 10 DF" in str(fit.summary())
+
+
+def test_a_row_of_zero_weight_has_no_standardised_residual():
+    fit = lm("mpg ~ weight", AUTO, weights="origin - 1")
+    absent = fit.augment().query("origin == 1")
+    assert absent[".std_resid"].isna().all() and not absent[[".hat", ".cooksd"]].any(axis=None)
+    assert_close(absent[".sigma"], fit.glance()["sigma"])
+
+
+def test_contrasts_are_an_option_of_lm_and_glm():
+    expected = lm("mpg ~ C(factor(origin), contr.sum)", AUTO).coef()
+    for make in (lm, glm):
+        assert_close(
+            make("mpg ~ factor(origin)", AUTO, contrasts={"factor(origin)": "contr.sum"}).coef(), expected
+        )
+
+
+@pytest.mark.parametrize(
+    "call, kind, words",
+    [
+        (
+            lambda fit: lm("mpg ~ year", AUTO, weight="year"),
+            TypeError,
+            "lm has no option 'weight'. Did you mean 'weights'",
+        ),
+        (lambda fit: fit.robust(clusters="year"), TypeError, "Did you mean 'cluster'"),
+        (lambda fit: fit.predict(new_data=AUTO), TypeError, "Did you mean 'newdata'"),
+        (lambda fit: fit.sumary(), AttributeError, "Did you mean 'summary'"),
+        (lambda fit: fit.coefficients, AttributeError, r"Use coef\(\)"),
+        (lambda fit: formulacv.cvlm, AttributeError, "Did you mean 'cv_lm'"),
+    ],
+)
+def test_a_misspelling_gets_a_suggestion(call, kind, words):
+    with pytest.raises(FormulaCVError, match=words) as raised:
+        call(lm("mpg ~ year", AUTO))
+    assert isinstance(raised.value, kind)

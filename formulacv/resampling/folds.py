@@ -160,11 +160,13 @@ class Windows(Blocks):
         return self._between(*self.bounds[split, 2:])
 
     def totals(self, values: Floats) -> Floats:
-        sums = np.bincount(self.block, values, self.count).tolist()
-        return np.array(list(self.merged(sums, float.__add__))).T
+        before = np.zeros(self.count + 1)
+        np.bincount(self.block, values, self.count).cumsum(out=before[1:])
+        ends = before[self.bounds.T]
+        return ends[1::2] - ends[::2]
 
     def merged(self, parts: Sequence[Part], merge: Callable[..., Part]) -> Iterator[tuple[Part, Part]]:
-        trains, tests = (_sliding(parts, runs, merge) for runs in np.hsplit(self.bounds, 2))
+        trains, tests = (_sliding(parts, runs, merge) for runs in (self.bounds[:, :2], self.bounds[:, 2:]))
         return zip(trains, tests)
 
     def _between(self, first: int, stop: int) -> Rows:

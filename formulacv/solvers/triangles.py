@@ -57,13 +57,21 @@ def block_triangles(
         if block is None:
             return [triangle(build(chunk))]
         matrix = build(chunk.start + np.argsort(block[chunk], kind="stable"))
-        ends = np.cumsum(np.bincount(block[chunk], minlength=count)).tolist()
+        sizes = np.bincount(block[chunk], minlength=count)
+        if count * sizes.max() * width <= _SMALL:
+            # Padded with zeros to one height, small blocks are factored in a single call.
+            stack = np.zeros((count, sizes.max(), width))
+            stack[np.arange(sizes.max()) < sizes[:, None]] = matrix
+            return [one[:size] for one, size in zip(small_triangle(stack), sizes.tolist())]
+        ends = sizes.cumsum().tolist()
         return [triangle(matrix[start:end]) for start, end in zip([0, *ends], ends)]
 
     # Each block's share of a chunk should be much taller than wide, or merging costs more than factoring.
     cells = min(max(_CHUNK_CELLS * min(count, 4), 8 * count * width**2), _MOST_CHUNK_CELLS)
     step = max(cells // width, 2 * width)
     chunks = (slice(start, min(start + step, n)) for start in range(0, n, step))
+    if 0 < n <= step:
+        return of_chunk(slice(0, n))
     waiting: list[list[Floats]] = [[] for _ in range(count)]
     for found in in_threads(of_chunk, chunks):
         for pile, one in zip(waiting, found):

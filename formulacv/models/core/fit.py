@@ -222,7 +222,8 @@ class Fit(Predictor, Suggesting):
         return self if share is self.sample else replace(self, problem=self.problem.at(share))
 
     def view(self, sample: Sample) -> Sample:
-        own = self.sample.frame
+        if (own := self.sample.frame) is sample.frame:
+            return sample
         return replace(sample, frame=own if own.table is sample.table else own.applied_to(sample.table))
 
     def means_at(self, sample: Sample, positions: Rows) -> Floats:

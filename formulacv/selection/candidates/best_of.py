@@ -90,7 +90,7 @@ class BestOf(Model):
             )
         judge = Judge.of(errors)
         at = judge.required(columns, judge.error if self.by == "cv" else self.by, "model")
-        return errors.wholes[at].fit or entries[at].fit()
+        return errors.fits[at] or entries[at].fit()
 
     def winner(self, fit: Fit) -> tuple[Model, Problem] | None:
         return None if fit.model.schemes else (fit.model, fit.problem)

@@ -201,15 +201,14 @@ class Penalised(Model):
         )
         scoring = Scoring(problem.response, (loss,), training=False, keep_rows=by_rows)
         errors = cross_validate([Entry("", net, problem)], folds, scoring)
-        fit: Any = errors.wholes[0].fit
-        rounds = errors.rounds(grouped=grouped)
+        (fit,), rounds = errors.fits, errors.rounds(grouped=grouped)
         if loss.of_fold and (trials := problem.coded[0].trials) is not None:
             # R weighs a fold's AUC by its rows, however many trials they hold.
             rows = problem.weights * (trials > 0)
             rounds = [
                 (areas, one.totals(rows)[1] * (used > 0)) for (areas, used), one in zip(rounds, folds.rounds)
             ]
-        error, se = estimate(loss, rounds, count_all=True)
+        error, se, _ = estimate(loss, rounds, count_all=True)
         if not np.isfinite(error).any():
             raise FitError(
                 "the test error is infinite at every lambda. Check the test rows for extreme values."

@@ -238,7 +238,7 @@ class Comparison(Tabular):
 
     def _fit(self, at: int) -> Fit:
         if at not in self._fits:
-            self._fits[at] = self.errors.wholes[at].fit or self.entries[at].fit()
+            self._fits[at] = self.errors.fits[at] or self.entries[at].fit()
         return self._fits[at]
 
     @cached_property

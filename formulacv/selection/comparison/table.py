@@ -108,18 +108,15 @@ def cv_columns(errors: FoldErrors, asked: int = 1) -> dict[str, Floats]:
     """The whole table, with the CV errors of the first `asked` losses."""
     columns, judge, loss, rounds = in_sample_columns(errors), Judge.of(errors), errors.loss, errors.rounds()
     name, df = judge.error, columns["df"]
-    by_round = np.array([mean_and_se(*one)[0] for one in rounds])
-    columns[name], columns["cv_se"] = estimate(loss, rounds)
+    columns[name], columns["cv_se"], by_round = estimate(loss, rounds)
     columns |= dict.fromkeys(["cv_adjusted", "cv_gap", "cv_gap_se"], np.full(len(df), np.nan))
     if not loss.of_fold and errors.folds.are_partitions:
         columns["cv_adjusted"] = _adjusted(errors, by_round.mean(axis=0))
     if (best := judge.pick(columns, name)) is not None:
         slope, sign = loss.slope(by_round.mean(axis=0)), -1 if loss.larger_is_better else 1
         with np.errstate(invalid="ignore"):
-            gaps = [
-                mean_and_se(slope * losses - slope[best] * losses[:, [best]], weights)
-                for losses, weights in rounds
-            ]
+            paired = ((losses * slope, weights) for losses, weights in rounds)
+            gaps = [mean_and_se(losses - losses[:, best, None], weights) for losses, weights in paired]
             columns["cv_gap"] = sign * (columns[name] - columns[name][best]) + 0.0
         columns["cv_gap_se"] = np.mean(gaps, axis=0)[1]
     if len(rounds) > 1:

@@ -91,6 +91,11 @@ class FoldErrors:
     def wholes(self) -> list[InSample]:
         return [one.whole for one in self.results]
 
+    @property
+    def fits(self) -> list[Any]:
+        """The fits to all rows, where they were kept."""
+        return [one.whole.fit for one in self.results]
+
     @cached_property
     def doubts(self) -> list[Counter[str]]:
         """For each entry, what a reader should know about its splits, and how often it applies."""
@@ -109,22 +114,26 @@ class FoldErrors:
 
     def predictions(self) -> Floats:
         """For the test rows, split after split, in each column."""
-        return np.hstack([self._rows(one, 0) for one in self.results])
+        return self._rows(0)
 
     def row_losses(self) -> Floats:
         """The deciding loss of those predictions."""
-        return np.hstack([self._rows(one, 1) for one in self.results])
+        return self._rows(1)
 
-    def _rows(self, one: Results, which: int) -> Floats:
-        folds, tested = self.folds, self.folds.tested
-        if not one.shortcut:
-            return np.concatenate([one.scored[split].rows[which] for split in range(len(folds))])  # type: ignore[index]
-        values, ends = one.shortcut.predictions(self.sample, folds), folds.n_test.cumsum()
-        if which:
-            values = (self.scoring.response(self.sample).y[tested, None] - values) ** 2
-        for split, scored in one.scored.items():
-            values[ends[split] - folds.n_test[split] : ends[split]] = scored.rows[which]  # type: ignore[index]
-        return values
+    def _rows(self, which: int) -> Floats:
+        """The predictions (0) or the losses (1), from what was kept or else from the shortcuts."""
+        folds, tested, found = self.folds, self.folds.tested, []
+        y, ends = self.scoring.response(self.sample).y[tested, None], folds.n_test.cumsum()
+        for one in self.results:
+            kept = {split: scored.rows[which] for split, scored in sorted(one.scored.items()) if scored.rows}
+            if not one.shortcut:
+                found.append(np.concatenate(list(kept.values())))
+                continue
+            values = one.shortcut.predictions(self.sample, folds)
+            found.append(values := (y - values) ** 2 if which else values)
+            for split, rows in kept.items():
+                values[ends[split] - len(rows) : ends[split]] = rows
+        return np.hstack(found)
 
     def by_rows(self, at: int = 0) -> bool:
         """Whether a round's SE must come from single rows, because it has one fold, or very small ones."""
@@ -171,7 +180,8 @@ def mean_and_se(losses: Floats, weights: Floats, count_all: bool = False) -> tup
 
 def estimate(
     loss: Loss, rounds: Sequence[tuple[Floats, Floats]], count_all: bool = False
-) -> tuple[Floats, Floats]:
-    """The error and its SE, which under repeats are the means over them."""
-    mean, se = np.mean([mean_and_se(*one, count_all) for one in rounds], axis=0)
-    return loss.finished(mean), se * np.abs(loss.slope(mean))
+) -> tuple[Floats, Floats, Floats]:
+    """The error and its SE, which under repeats are the means over them; and each round's mean loss."""
+    by_round = np.array([mean_and_se(*one, count_all) for one in rounds])
+    mean, se = by_round.mean(axis=0)
+    return loss.finished(mean), se * np.abs(loss.slope(mean)), by_round[:, 0]

@@ -108,7 +108,7 @@ def hold_out(
     sample = entries[0].problem.sample
     part = sample.part(train)
     trained = in_sample([entry.on(part) for entry in entries], scoring, n_jobs, doing=doing, keep_fits=True)
-    return trained, score([one.fit for one in trained.wholes], sample, test, scoring)  # type: ignore[misc]
+    return trained, score(trained.fits, sample, test, scoring)
 
 
 def score(fits: Sequence[Fit], sample: Sample, test: Rows, scoring: Scoring) -> FoldErrors:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulacv.errors import DataError
+from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.values import EVERY_ROW, Floats
 from formulacv.models.core.families import Response
 from formulacv.models.core.fit import Fit, Predictor
@@ -124,6 +124,10 @@ class Scoring:
             )
 
         def density() -> Floats:
+            if fit.family.name.startswith("quasi"):
+                raise ArgumentError(
+                    f"the {fit.family.name} family has no likelihood, so no log_score; use deviance."
+                )
             per_row = fit.log_density(view, at, response, means)
             return (per_row if response.trials is None else per_row / response.trials)[:, None]
 

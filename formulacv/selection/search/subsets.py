@@ -106,8 +106,7 @@ class BestSubset(Model):
             model.n_jobs,
             doing="Searching each fold" * (not problem.sample.in_fold),
         )
-        columns, path = cv_columns(errors) if folds else in_sample_columns(errors), errors.wholes[0].fit
-        assert isinstance(path, SubsetPath)
+        columns, path = cv_columns(errors) if folds else in_sample_columns(errors), errors.fits[0]
         whole, largest = path.full.solution, path.subsets[-1]
         sizes = pd.Index([len(one.columns) - problem.terms.intercept for one in path.subsets], name="size")
         if len(sizes) < path.search.sizes and largest.rank < min(whole.rank, path.nobs):

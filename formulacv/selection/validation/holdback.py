@@ -178,7 +178,7 @@ class Holdback(Tabular):
     def _look(self, label: str, errors: FoldErrors) -> Look:
         n, held, name = int(errors.totals.rows[1, 0]), len(self._held), errors.loss.name
         notes = [f"{held - n:,} of the {held:,} rows are incomplete or outside the subset."] * (n < held)
-        if not isinstance(errors.wholes[0].fit.sample.given[1], str | None):  # type: ignore[union-attr]
+        if not isinstance(errors.fits[0].sample.given[1], str | None):
             notes.append("The fit's subset was a vector, so all of the held-back rows are scored.")
         notes += [f"{words}: {count:,}." for words, count in errors.doubts[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}

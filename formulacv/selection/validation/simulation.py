@@ -24,7 +24,7 @@ from formulacv.selection.comparison.entries import list_candidates, name_candida
 from formulacv.selection.comparison.result import candidate_axis
 from formulacv.selection.comparison.table import in_sample_columns, labelled, least
 from formulacv.selection.engine.fold_errors import mean_and_se
-from formulacv.selection.engine.loop import Entry, hold_out
+from formulacv.selection.engine.loop import Entry, in_sample, score
 from formulacv.selection.engine.scoring import Scoring
 
 # The most simulated values to hold at once.
@@ -179,9 +179,12 @@ def _refitted(
 ) -> list[tuple[float, float, Floats]]:
     """Each entry's df, training MSE and test predictions, for one training set."""
     frame, y = drawn
-    sample = Sample(Frame(entries[0].problem.sample.table.renewed(_joined(response, frame, y, tested), [])))
-    train, test = np.split(np.arange(len(sample)), [len(y)])
-    trained, errors = hold_out([entry.on(sample) for entry in entries], scoring, train, test)
+    table = entries[0].problem.sample.table.renewed(_joined(response, frame, y, tested), [])
+    train, test = np.split(np.arange(len(table)), [len(y)])
+    whole = Sample(Frame(table, train))
+    part = Sample(whole.frame, train, origin=whole.rows)
+    trained = in_sample([entry.on(part) for entry in entries], scoring, keep_fits=True)
+    errors = score(trained.fits, whole, test, scoring)
     columns = in_sample_columns(trained)
     return list(zip(columns["df"], columns["train_mse"], errors.predictions().T))
 
