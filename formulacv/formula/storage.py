@@ -50,9 +50,9 @@ def refuse_dask(item: Any) -> None:
     """NumPy and pandas would compute a Dask collection unasked, however large it is."""
     if hasattr(type(item), "__dask_graph__"):
         raise DataError(
-            f"a Dask {type(item).__name__} cannot be used here. Only lm, cv_lm and gaussian cv_glmnet work "
-            "on partitions, given a formula and one Dask DataFrame that holds every column. If the data fits "
-            "in memory, call compute() on it first."
+            f"a Dask {type(item).__name__} cannot be used here. Only least squares and the gaussian glmnet "
+            "work on partitions, given a formula and one Dask DataFrame that holds every column. If the data "
+            "fits in memory, call compute() on it first."
         )
 
 
