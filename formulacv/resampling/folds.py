@@ -219,6 +219,10 @@ class Folds:
     description: str
     # Whether the test rows may lie in the future of the training rows.
     ordered: bool = False
+    # Each row's group or period, if the errors of rows that share one may be alike.
+    unit: Rows | None = None
+    # If the tests are forecasts, how many periods ahead they reach at most.
+    steps: int = 0
 
     @classmethod
     def one(cls, n: int, train: Rows, test: Rows) -> "Folds":

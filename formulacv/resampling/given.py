@@ -64,7 +64,7 @@ class GivenIds(Scheme):
         partition = Partition.of(units_of("the fold id", lookup(self.name, self.ids), sort=True) + 1)
         if len(partition) < 2:
             raise ArgumentError("the fold ids are all the same, which leaves no rows to train on.")
-        return Folds(n, (partition,), f"{len(partition)} given folds")
+        return Folds(n, (partition,), f"{len(partition)} given folds", unit=partition.block.astype(int))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,8 @@ def _from_splits(n: int, splits: Iterable[Any], description: str) -> Folds:
         return found
     # Test sets that overlap are repeats of a holdout, even where a few happen to lie apart.
     apart = found.rounds if len(rounds) == 1 else tuple(Listed((split,)) for one in rounds for split in one)
-    return Folds(n, apart, description, ordered=True)
+    forecasts = len(rounds) == 1 and all(train[-1] < test[0] for train, test in rounds[0])
+    return Folds(n, apart, description, ordered=True, steps=int(forecasts))
 
 
 def _round(n: int, splits: list[Split]) -> Round:

@@ -14,9 +14,9 @@ from formulacv.errors import (
     check_count,
     check_fraction,
     checked,
-    warn,
 )
 from formulacv.memory import check_fits
+from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
 from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows
 from formulacv.resampling.ids import periods_of, strata_of, units_of
 from formulacv.resampling.stream import RRandom, as_stream
@@ -49,6 +49,10 @@ class Scheme(ABC):
     def inner(self, k: int) -> "Scheme":
         """The folds on which a candidate tunes itself in a training set: `k` of them, if they are drawn."""
         return KFold(k)
+
+    def for_interval(self) -> "Scheme":
+        """One round of folds, which nested cross-validation draws again and again."""
+        return self.inner(10)
 
     def seeded(self, seed: int) -> "Splitter":
         """This scheme as a scikit-learn splitter that draws from another seed."""
@@ -126,6 +130,9 @@ class KFold(Scheme):
     def inner(self, k: int) -> Scheme:
         return KFold(k) if self.group is None else WholeGroups(k, self.group)
 
+    def for_interval(self) -> Scheme:
+        return replace(self, repeats=1) if 3 <= self.k <= 20 else self.inner(10)
+
     def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
         unit = None if self.group is None else units_of("group", lookup("group", self.group, True))
         units = n if unit is None else int(unit.max()) + 1
@@ -133,20 +140,22 @@ class KFold(Scheme):
             what = "rows" if unit is None else "groups"
             raise ArgumentError(f"cannot make {self.k} folds from {units} {what}; ask for fewer folds.")
         _check_room(n, self.repeats)
-        k = _cv_glm_count(self.k, units) if self.draw == "cv.glm" else self.k
-        stratum = None if self.strata is None else strata_of(lookup("strata", self.strata, True), unit)
-        rounds = []
-        for _ in range(self.repeats):
-            place = stream.positions(k * -(-units // k) if self.draw == "cv.glm" else units, units)
-            if stratum is not None:
-                # Queue the units by stratum, so that dealing in turn spreads each stratum evenly.
-                place = np.argsort(np.lexsort((place, stratum)))
-            ids = place % k + 1
-            rounds.append(Partition.of(ids if unit is None else ids[unit]))
+        k = cv_glm_count(self.k, units) if self.draw == "cv.glm" else self.k
+        stratum, source = None, stream
+        if DRAWS[self.draw] is by_stratum:
+            stratum = caret_strata(
+                lookup("strata", RESPONSE if self.strata is None else self.strata, True), k
+            )
+        elif self.strata is not None:
+            stratum = strata_of(lookup("strata", self.strata, True), unit)
+        if self.draw == "caret":
+            source = RRandom(int(stream.sample(2**31 - 1, 1)[0]), sample_kind=stream.sample_kind)
+        drawn = (DRAWS[self.draw](units, k, source, stratum) for _ in range(self.repeats))
+        rounds = tuple(Partition.of(ids if unit is None else ids[unit]) for ids in drawn)
         words = f"{k} folds" + _naming(" of whole ", self.group, "groups", "{} groups")
         words += _naming(", stratified by ", self.strata, "the given strata")
-        words += ", drawn as cv.glm does" if self.draw == "cv.glm" else ""
-        return Folds(n, tuple(rounds), words + _drawn(self.repeats, stream))
+        words += f", drawn as {self.draw} does" * (self.draw != "cv.glmnet")
+        return Folds(n, rounds, words + _drawn(self.repeats, stream), unit=unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +221,9 @@ class Rolling(Scheme):
         ends = np.arange(initial, periods - self.gap, horizon)
         bounds = np.c_[ends - window, ends, ends + self.gap, ends + self.gap + horizon].clip(0, periods)
         words = f"{len(ends)} rolling windows" + _naming(" over ", self.time, "the given times")
-        return Folds(n, (Windows.of(period, bounds),), words, ordered=True)
+        return Folds(
+            n, (Windows.of(period, bounds),), words, ordered=True, unit=period, steps=horizon + self.gap
+        )
 
 
 @checked
@@ -224,7 +235,10 @@ def kfold(
     `group` keeps each group's rows in one fold, to measure the error on new groups. `strata` spreads each
     stratum evenly over the folds; a continuous one is cut at its quartiles. Both take a column name, a
     crossing such as ``"region^year"``, or a vector. `repeats` draws that many sets of folds.
-    ``draw="cv.glm"`` draws as ``boot::cv.glm`` does.
+
+    `draw` gives the folds that another package draws from the same seed: "cv.glm" for ``boot::cv.glm``,
+    "cv" for ``cv::cv``, "caret" for ``caret::train``, or "createFolds". The last two stratify on the
+    response, as caret does, unless you give `strata`.
 
     R: ``sample(rep(1:k, length = n))``, as in ``cv.glmnet``.
 
@@ -233,9 +247,10 @@ def kfold(
     >>> cv.by_fold["n_test"].tolist()
     [60, 40, 40, 40, 40]
     """
-    draw = check_choice("draw", draw, ["cv.glmnet", "cv.glm"])
-    if draw == "cv.glm" and strata is not None:
-        raise ArgumentError("draw='cv.glm' has no strata; leave out draw= or strata=.")
+    if check_choice("draw", draw, DRAWS) in ("cv.glm", "cv") and strata is not None:
+        raise ArgumentError(f"draw={draw!r} has no strata; leave out draw= or strata=.")
+    if DRAWS[draw] is by_stratum and group is not None:
+        raise ArgumentError(f"draw={draw!r} deals single rows; leave out draw= or group=.")
     return KFold(check_count("the number of folds", k, 2), _repeats(repeats), group, strata, draw)
 
 
@@ -312,15 +327,6 @@ def _repeats(repeats: Any) -> int:
 
 def _check_room(n: int, repeats: int) -> None:
     check_fits(n * repeats, f"a set of {repeats:,} repeats of {n:,} rows", "Use fewer repeats.")
-
-
-def _cv_glm_count(k: int, n: int) -> int:
-    """cv.glm moves k to the nearest count that gives folds of about equal size."""
-    counts = np.round(n / np.arange(1, n // 2 + 1))
-    nearest = int(counts[np.abs(counts - k).argmin()])
-    if nearest != k:
-        warn(f"using {nearest} folds and not {k}, as cv.glm does for {n} rows.")
-    return nearest
 
 
 def _naming(lead: str, value: Any, unnamed: str, named: str = "{}") -> str:

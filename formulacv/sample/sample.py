@@ -181,6 +181,11 @@ class Sample:
         """The response as it is: numbers, a logical, a factor or a matrix."""
         return take(self.frame[node], self.rows)
 
+    def outcome(self, node: Node) -> pd.Series:
+        """The response as folds are stratified on it: classes by name, and of two counts the first."""
+        value = self.response(node)
+        return as_series(value.at(EVERY_ROW)[:, 0] if isinstance(value, Matrix) else value)
+
     def numeric_response(self, node: Node) -> Floats:
         value = self.response(node)
         if isinstance(value, Factor):

@@ -59,7 +59,7 @@ def cut(
             starts = np.where(firsts < edges[1:], firsts, starts)
         names = tuple(level_labels(dated(x, starts)))
     elif labels is None or as_codes:
-        names = _intervals(edges, closed, lowest, whole("dig.lab", dig_lab, 1, 22))
+        names = interval_names(edges, closed, lowest, whole("dig.lab", dig_lab, 1, 22))
     elif len(labels) != len(edges) - 1:
         raise FormulaError(f"there are {len(edges) - 1} intervals but {len(labels)} labels.")
     else:
@@ -106,7 +106,7 @@ def _equal_widths(low: float, high: float, count: int) -> Floats:
     return edges
 
 
-def _intervals(edges: Floats, right: bool, include_lowest: bool, digits: int) -> tuple[str, ...]:
+def interval_names(edges: Floats, right: bool, include_lowest: bool, digits: int) -> tuple[str, ...]:
     # R pads Inf to the width of -Inf, if both are there.
     infinity = " Inf" if edges[0] == -np.inf else "Inf"
     for shown in range(digits, max(digits, 12) + 1):

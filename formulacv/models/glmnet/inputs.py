@@ -72,6 +72,11 @@ class FormulaInput(Problem):
     def classes(self) -> Sequence[Any]:
         return self.coded[1] if self.family == "binomial" else (0, 1)
 
+    def outcome(self, sample: Sample) -> Any:
+        """The response as folds are stratified on it, with classes by name."""
+        y = self.response(sample).y
+        return np.array(self.classes)[y.astype(int)] if self.family == "binomial" and not (y % 1).any() else y
+
     def response(self, sample: Sample) -> Response:
         """The response on any rows, with its classes coded as they are here."""
         return self.coded[0] if sample is self.sample else self._coded(sample, self.classes)[0]

@@ -88,7 +88,7 @@ def cv_glmnet(
         type_measure,
         family=net.family,
     )
-    drawn = problem.sample.draw(scheme, stream, lambda sample: problem.response(sample).y)
+    drawn = problem.sample.draw(scheme, stream, problem.outcome)
     return model.search(net, problem, drawn, bool(grouped))
 
 

@@ -50,7 +50,7 @@ class Setting:
         )
 
     def draw(self, sample: Sample, stream: RRandom) -> Folds:
-        return sample.draw(self.scheme, stream, lambda rows: self.scoring.response(rows).y)
+        return sample.draw(self.scheme, stream, lambda rows: rows.outcome(self.target))
 
     def tuning(self, folds: Scheme | int) -> "Setting":
         """The setting inside a candidate that tunes on `folds`. A number of them follows the outer scheme."""
