@@ -7,6 +7,8 @@ from conftest import assert_close, read_recorded
 from formulacv import FormulaCVError, cv_lm, lm, load_data
 from formulacv.errors import FormulaError
 from formulacv.formula.language.bars import joined_text, split_formula
+from formulacv.formula.language.parser import parse_formula
+from formulacv.models.lm import LeastSquares
 
 R = read_recorded("indicators")
 DATA = load_data("grunfeld").query("year < 1940").reset_index(drop=True)
@@ -72,3 +74,12 @@ def test_indicators_cross_validate_as_the_same_factor_does():
 def test_bad_indicators_are_refused(right, message):
     with pytest.raises(FormulaCVError, match=message):
         lm(f"invest ~ {right}", DATA)
+
+
+def test_an_update_keeps_a_models_other_formulas():
+    model = LeastSquares(parse_formula("invest ~ capital"), others=(parse_formula("invest ~ value"),))
+    fit = model.fit(model.problem(DATA)).update(". ~ . + year")
+    assert [part.text for part in fit.model.formulas] == ["invest ~ capital + year", "invest ~ value"]
+    assert fit.nobs == len(DATA) - 1
+    with pytest.raises(FormulaError, match="no part after a bar"):
+        fit.update(". ~ . | firm")

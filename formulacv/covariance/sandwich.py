@@ -3,7 +3,7 @@
 They are formed for a fit's effects, whose bread is the identity, so each one is just its meat.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -26,6 +26,7 @@ MAX_WAYS = 4
 class Scored(Protocol):
     """What a sandwich needs of a fit. `Parametric` says what each of these is."""
 
+    robust_type: ClassVar[str]
     cluster_type: ClassVar[str]
 
     @property
@@ -40,6 +41,7 @@ class Scored(Protocol):
     def leverage(self) -> Floats: ...
     @property
     def counted(self) -> Any: ...
+    def df_within(self, clusters: Sequence[Any]) -> int: ...
     def effect_scores(self) -> Floats: ...
     def over_scores(self, function: Callable[[Floats, slice], Any]) -> list[Any]: ...
     def on(self, share: Sample) -> Self: ...
@@ -54,6 +56,8 @@ class Covariance:
     df: float
     clusters: tuple[Any, ...] = ()
     lag: int | None = None
+    # Gives the same kind of covariance for another fit to the same rows, such as a first stage.
+    of: Any = None
 
 
 @serial_blas()
@@ -68,7 +72,7 @@ def sandwich(fit: Scored, type: str | None, cluster: Any, lag: int | None, adjus
         return _clustered(fit, cluster, type or fit.cluster_type)
     if type == "HAC":
         return _newey_west(fit, lag, adjust)
-    type = type or "HC3"
+    type = type or fit.robust_type
     meat = fit.sample.reduce(partial(_squared_scores, fit, type), add)
     meat *= fit.nobs / fit.df_residual if type == "HC1" else 1
     return Covariance(meat, f"heteroskedasticity-robust ({type})", fit.df_residual)
@@ -127,7 +131,7 @@ def _clustered(fit: Scored, cluster: Any, type: str) -> Covariance:
             sums = np.array([np.bincount(first, column) for column in scores.T]).reshape(len(meat), groups)
             meat -= (-1) ** size * groups / (groups - 1) * (sums @ sums.T)
     if type == "HC1":
-        meat *= (fit.nobs - 1) / fit.df_residual
+        meat *= (fit.nobs - 1) / fit.df_within(ids)
     if len(ids) > 1 and (np.einsum("ij,ij->i", fit.root @ meat, fit.root) < 0).any():
         warn(
             "multi-way clustering gave some coefficients a negative variance, so their SEs are NaN, as in R."

@@ -43,10 +43,10 @@ def lm_summary(
     lines = ["", "Call:", call, ""]
     if residuals is not None:
         lines += ["Weighted Residuals:" if weighted else "Residuals:"]
-        lines += [*_residuals(residuals, df_residual), ""]
-    lines += [*_coefficients(coefficients, "t"), *notes, ""]
+        lines += [*residual_lines(residuals, df_residual), ""]
+    lines += [*coefficient_lines(coefficients, "t"), *notes, ""]
     lines += [f"Residual standard error: {_signif(sigma)} on {df_residual:.0f} degrees of freedom"]
-    lines += _dropped(dropped)
+    lines += dropped_lines(dropped)
     if f is not None:
         statistic, df1, df2, p_value = f
         lines += [
@@ -79,7 +79,7 @@ def glm_summary(
     return _text(
         [
             *("", "Call:", call, ""),
-            *_coefficients(coefficients, statistic),
+            *coefficient_lines(coefficients, statistic),
             *notes,
             "",
             f"(Dispersion parameter for {family} family taken to be {format_number(dispersion)})",
@@ -88,7 +88,7 @@ def glm_summary(
                 f"{name:>8} deviance: {value}  on {df:>{max(map(len, dfs))}}  degrees of freedom"
                 for name, value, df in zip(("Null", "Residual"), deviances, dfs)
             ),
-            *_dropped(dropped),
+            *dropped_lines(dropped),
             f"AIC: {format_number(aic, DIGITS + 1, nan='NA')}",
             "",
             f"Number of Fisher Scoring iterations: {iterations}",
@@ -120,7 +120,7 @@ def glm_print(
             *_estimates(coefficients),
             *([""] if len(coefficients) else ["", ""]),
             f"Degrees of Freedom: {df_null:.0f} Total (i.e. Null);  {df_residual:.0f} Residual",
-            *_dropped(dropped),
+            *dropped_lines(dropped),
             f"Null Deviance:\t    {_signif(null_deviance)} ",
             f"Residual Deviance: {_signif(deviance)} \tAIC: {_signif(aic, nan='NA')}",
         ]
@@ -136,7 +136,7 @@ def _signif(value: float, nan: str = "NaN") -> str:
     return format_number(float(f"{value:.{DIGITS - 1}e}"), nan=nan)
 
 
-def _dropped(count: int) -> list[str]:
+def dropped_lines(count: int) -> list[str]:
     return [f"  ({count} observation{'s' * (count > 1)} deleted due to missingness)"] if count else []
 
 
@@ -147,7 +147,7 @@ def _estimates(coefficients: pd.Series) -> list[str]:
     return ["Coefficients:", *named_vector(names, format_block(coefficients, DIGITS, nan="NA"), gap=2)]
 
 
-def _residuals(residuals: pd.Series, df_residual: int) -> list[str]:
+def residual_lines(residuals: pd.Series, df_residual: int) -> list[str]:
     if df_residual == 0:
         return [f"ALL {len(residuals)} residuals are 0: no residual degrees of freedom!"]
     if df_residual <= 5:
@@ -160,7 +160,7 @@ def _residuals(residuals: pd.Series, df_residual: int) -> list[str]:
     return named_vector(["Min", "1Q", "Median", "3Q", "Max"], format_block(quartiles, DIGITS))
 
 
-def _coefficients(coefficients: pd.DataFrame, statistic: str) -> list[str]:
+def coefficient_lines(coefficients: pd.DataFrame, statistic: str) -> list[str]:
     if coefficients.empty:
         return ["No Coefficients"]
     given = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))

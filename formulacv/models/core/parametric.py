@@ -1,10 +1,10 @@
 """A fit with coefficients and their covariance. Every SE, interval, test and sandwich follows from those."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from formulacv.covariance.sandwich import Covariance, sandwich
 from formulacv.errors import ArgumentError, FormulaCVError, check_fraction
-from formulacv.formula.language.parser import parse_expression, parse_formula
+from formulacv.formula.language.bars import split_formula
+from formulacv.formula.language.parser import Formula, parse_expression
 from formulacv.formula.language.terms import Terms, updated
 from formulacv.formula.values import Floats
 from formulacv.models.core.fit import Fit
@@ -38,7 +39,8 @@ class Parametric(Fit):
 
     covariance: Covariance | None = field(default=None, kw_only=True)
 
-    # The defaults of R's vcovCL and linearHypothesis.
+    # The defaults of `robust` without and with clusters, and of `linear_hypothesis`.
+    robust_type: ClassVar[str] = "HC0"
     cluster_type: ClassVar[str] = "HC0"
     usual_test: ClassVar[str] = "Chisq"
 
@@ -76,6 +78,10 @@ class Parametric(Fit):
     def df_residual(self) -> int:
         return self.nobs - self.rank
 
+    def df_within(self, clusters: Sequence[NDArray[np.intp]]) -> int:
+        """The residual df for a covariance with these clusters, which may hold some of the parameters."""
+        return self.df_residual
+
     def coef(self) -> pd.Series:
         """The coefficients; NaN for a column that is collinear with earlier ones. R: ``coef(fit)``."""
         return self._by_column(self.estimates, "estimate")
@@ -109,9 +115,9 @@ class Parametric(Fit):
     ) -> Self:
         """The same fit with a sandwich covariance, which its tests and intervals then use.
 
-        `type` is "HC0" to "HC3" (the default), or "HAC" with `lag`, for rows in time order. `cluster` is a
-        column, a crossing such as ``"region^year"``, a vector, or for multi-way clustering a list of them or
-        ``"firm + year"``. With G clusters, t and F tests have G - 1 df.
+        `type` is "HC0" to "HC3" (the default for `lm` and `glm`), or "HAC" with `lag`, for rows in time
+        order. `cluster` is a column, a crossing such as ``"region^year"``, a vector, or for multi-way
+        clustering a list of them or ``"firm + year"``. With G clusters, t and F tests have G - 1 df.
 
         R: ``vcovHC(fit, type)``, ``vcovCL(fit, ~ firm + year)``, ``NeweyWest(fit, lag, prewhite = FALSE)``
 
@@ -120,7 +126,8 @@ class Parametric(Fit):
         >>> fit.robust(cluster="firm").se().round(4).tolist()
         [12.2662, 0.014]
         """
-        return replace(self, covariance=sandwich(self, type, cluster, lag, adjust))
+        of = partial(sandwich, type=type, cluster=cluster, lag=lag, adjust=adjust)
+        return replace(self, covariance=replace(of(self), of=of))
 
     def update(
         self, formula: str = ". ~ .", *, data: Any = None, weights: Any = _UNCHANGED, subset: Any = _UNCHANGED
@@ -135,9 +142,9 @@ class Parametric(Fit):
         >>> lm("mpg ~ weight * year", load_data("auto")).update("log(.) ~ . - weight:year").formula
         'log(mpg) ~ weight + year'
         """
-        change, old = parse_formula(formula), self.sample
+        changes, old = split_formula(formula), self.sample
         # Whatever the changes name is read from the caller anew.
-        written = [*change.sides]
+        written = [side for change in changes for side in change.sides]
         for text in (weights, subset):
             # A column's name need not be an expression, and any other fault is reported by the refit.
             with suppress(FormulaCVError):
@@ -147,20 +154,29 @@ class Parametric(Fit):
         weights, subset = (
             kept if new is _UNCHANGED else new for kept, new in zip(old.given, [weights, subset])
         )
-        (terms,), sample = gather(
-            [updated(self.terms, change).formula()],
+        model = self.changed(changes)
+        parts, sample = gather(
+            model.formulas,
             old.table.renewed(data, stale),
             weights=weights,
             subset=subset,
             within=old if old.pinned and data is None else None,
         )
-        return self.refit(terms, sample)
+        return replace(self, model=model, problem=Problem(sample, tuple(parts))).refit(parts[0], sample)
 
     # What follows is for the package's own use.
 
+    def changed(self, changes: Sequence[Formula]) -> Any:
+        """The model that `update` refits, given its formula cut at the bars."""
+        if len(changes) > 1:
+            raise changes[1].right.error(
+                f"{self.formula} has no part after a bar, so an update cannot have one."
+            )
+        return replace(self.model, formula=updated(self.terms, changes[0]).formula())
+
     def refit(self, terms: Terms, sample: Sample) -> Any:
         """The same kind of model, for other terms or rows."""
-        return self.model.fit(Problem(sample, (terms,)))
+        return self.model.fit(Problem(sample, (terms, *self.problem.parts[1:])))
 
     @cached_property
     def root(self) -> Floats:

@@ -31,6 +31,8 @@ class Regression(Parametric):
 
     linear: Linear
 
+    robust_type = "HC3"
+
     def fitted(self) -> pd.Series:
         """The fitted means, under the data's row labels. R: ``fitted(fit)``."""
         return self._by_row(self.mean(self.eta), "fitted")
