@@ -9,6 +9,7 @@ from formulacv.errors import checked
 from formulacv.formula.design.design import make_design
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions import builtin
+from formulacv.formula.functions.lags import TIMED
 from formulacv.formula.language.parser import parse_expression, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import expand
@@ -19,7 +20,7 @@ from formulacv.formula.table import Scope, Table, caller_scope
 
 def captured(table: Table, nodes: Iterable[Node], scope: Scope) -> Table:
     """`table`, with the caller's variables and functions that `nodes` name."""
-    return table.capturing(nodes, scope, lambda name: builtin(name) is not None)
+    return table.capturing(nodes, scope, lambda name: builtin(name) is not None and name not in TIMED)
 
 
 def constant(expression: str) -> list[Any]:
@@ -30,13 +31,14 @@ def constant(expression: str) -> list[Any]:
 
 @checked
 def model_matrix(
-    formula: str, data: Any = None, *, contrasts: Mapping[str, Any] | None = None
+    formula: str, data: Any = None, *, contrasts: Mapping[str, Any] | None = None, index: Any = None
 ) -> pd.DataFrame:
     """A formula's design matrix: R's columns, in R's order, under R's names.
 
     Rows with a missing value are left out, and the others keep the data's labels. A factor's unused
     levels keep their columns, as in R and unlike in `lm`, so that parts of one data set match.
-    `contrasts` gives some factors a coding, by name or as a matrix: `{"region": "contr.sum"}`.
+    `contrasts` gives some factors a coding, by name or as a matrix: `{"region": "contr.sum"}`. `index` is
+    as in `lm`.
 
     R: ``model.matrix(formula, data, contrasts.arg)``
 
@@ -46,10 +48,10 @@ def model_matrix(
     0          1.0              0.0              0.0     8.161660
     1          1.0              0.0              0.0     8.214194
     """
-    parsed, table = parse_formula(formula), Table(data).with_contrasts(contrasts)
+    parsed, table = parse_formula(formula), Table(data).with_contrasts(contrasts).with_index(index)
     terms = expand(parsed, table.columns)
     frame = Frame(captured(table, parsed.sides, caller_scope()))
     rows = usable_rows(frame, list(terms.variables), terms.predictors)
     design = make_design(terms, frame, rows, keep_levels=True)
-    index = frame.table.index[rows]
-    return pd.DataFrame(design.matrix(frame, rows), index=index, columns=design.names, copy=False)
+    labels = frame.table.index[rows]
+    return pd.DataFrame(design.matrix(frame, rows), index=labels, columns=design.names, copy=False)

@@ -12,9 +12,11 @@ import numpy as np
 from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, FormulaCVError, listed
 from formulacv.formula import callers
+from formulacv.formula.continued import Continued
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS, recoded
 from formulacv.formula.functions.groups import SUMMARIES, Summary
+from formulacv.formula.functions.lags import TIMED, Clock, Shift, moved
 from formulacv.formula.functions.operators import read
 from formulacv.formula.functions.strings import as_character
 from formulacv.formula.functions.vectors import subscript
@@ -61,9 +63,11 @@ class Frame:
         self._values: dict[str, Any] = {}
         self._learns: dict[str, bool] = {}
         self._replaying = False
+        # For new data, the fit's own rows, into which its lags reach back.
+        self._past: Table | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_values": {}}
+        return self.__dict__ | {"_values": {}, "_continued": None}
 
     def __len__(self) -> int:
         return len(self.table)
@@ -104,7 +108,32 @@ class Frame:
         frame = Frame(data.bare() if isinstance(data, Table) else Table(data))
         frame._learned = (self.parent._learned if self.parent else {}) | self._learned
         frame._replaying = True
+        if any(isinstance(one.transform, Shift | Clock) for one in frame._learned.values()):
+            frame._past = self.table if self._past is None else self._past
         return frame
+
+    def continued(self) -> "Frame":
+        """For new data, a frame of the fit's rows and then these, on which lags are taken."""
+        if not vars(self).get("_continued"):
+            assert self._past is not None
+            self._continued = Frame(Continued(self._past, self.table))
+            self._continued._learned, self._continued._replaying = self._learned, True
+        return self._continued
+
+    def shift(self, node: Node) -> Shift | None:
+        """What a node does if it is a lag, a lead or a difference."""
+        learned = self._recipe(node)
+        return learned.transform if learned and isinstance(learned.transform, Shift) else None
+
+    def sources(self, node: Node) -> Sequence[Node]:
+        """The arguments whose values in a row, or in its neighbours in time, give the node's in that row."""
+        learned = self._recipe(node)
+        return [node.args[at] for at in learned.places] if learned else node.args
+
+    def _recipe(self, node: Node) -> _Learned | None:
+        if not self._replaying and node.kind == "call" and node.key not in self._learned:
+            self[node]
+        return self._learned.get(node.key) or (self.parent._learned.get(node.key) if self.parent else None)
 
     def learns(self, node: Node) -> bool:
         """Whether a node's values depend on which rows are seen."""
@@ -146,6 +175,8 @@ class Frame:
                 return learned.constant
             if isinstance(learned.transform, callers.AcrossRows) and self._replaying:
                 raise learned.transform.refusal(node)
+            if isinstance(learned.transform, Shift | Clock):
+                return self._across_time(node, learned.transform)
             return _placed(node, learned.transform, *(self[node.args[at]] for at in learned.places))
         if node.key in self.table.outside:
             value = self.table.outside[node.key]
@@ -175,6 +206,15 @@ class Frame:
                     value = self._operation(node, sign, value, self[operand], step=step)
                 return value
         return self._call(node)
+
+    def _across_time(self, node: Node, transform: Shift | Clock) -> Value:
+        if self._past is not None:
+            return take(_placed(node, self.continued)[node], slice(len(self._past), None))
+        timeline = _placed(node, self.table.timed)
+        if isinstance(transform, Clock):
+            return _placed(node, transform, timeline)
+        value = self.variable(*self.sources(node))
+        return _placed(node, lambda: transform([moved(value, timeline.earlier(k)) for k in transform.reads]))
 
     def _column(self, node: Node, name: str) -> Value:
         # When predicting, frame$x means the column x of the new data.
@@ -226,12 +266,15 @@ class Frame:
 
     def _call(self, node: Node) -> Any:
         function, own = builtin(node.function), self.table.functions.get(node.value)
+        function = None if own and node.function in TIMED else function
         if function is None and own is None:
             raise replace(node, end=node.start + len(node.value)).error(advice_for(node.function))
         values = [self._argument(node, at) for at in range(len(node.args))]
         seen = Seen(-1 if self._replaying else len(self), self.seen, relearning=self.relearning)
         if node.function == "cut":
             seen.learned = [value for arg, value in zip(node.args, values) if self.learns(arg)]
+        if node.function == "lag":
+            seen.timeline, seen.package = self.table.timeline, node.value.rpartition("::")[0]
         if node.function == "cbind":
             names = (arg.value if arg.kind == "name" else "" for arg in node.args)
             seen.names = [label or name for label, name in zip(node.labels, names)]
@@ -244,6 +287,8 @@ class Frame:
                 raise result.transform.refusal(node)
             places = tuple(next(at for at, value in enumerate(values) if value is x) for x in result.inputs)
             self._learned[node.key] = _Learned(None, result.transform, places, seen.looked)
+            if isinstance(result.transform, Shift | Clock):
+                return self._across_time(node, result.transform)
             return _placed(node, result.transform, *result.inputs)
         if seen.looked or own:
             self._learned[node.key] = _Learned(result, from_rows=seen.looked)
@@ -251,6 +296,8 @@ class Frame:
 
     def _argument(self, call: Node, at: int) -> Any:
         arg, label = call.args[at], call.labels[at]
+        if self.table.ignores(call, at):
+            return None
         takes_contrast = call.function == "C" and (label == "contr" or (at == 1 and not label))
         if takes_contrast and arg.text in CONTRASTS:
             return Contrast(CONTRASTS[arg.text])

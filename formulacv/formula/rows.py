@@ -78,7 +78,7 @@ def check_text(node: Node, value: Factor) -> None:
 def undefined(frame: Frame, node: Node, among: Rows, gap: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Marks where a variable is missing although its columns are not, as for the log of a negative number."""
     sources = [inner for inner in node.walk() if inner.kind == "name" and inner.value in frame.table]
-    on_purpose = any(inner.text == "NA" for inner in node.walk())
+    on_purpose = any(inner.text == "NA" or frame.table.is_timed(inner) for inner in node.walk())
     if not node.args or node.kind == "member" or not sources or on_purpose:
         return np.zeros_like(gap)
     for source in sources:
@@ -106,9 +106,22 @@ def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -
             f"no row is complete. Of the {len(gaps[variables[0]])} rows, values are missing for {worst}. "
             "Leave out the variables that are mostly missing."
         )
-    for node, gap in gaps.items():
+    # A lag is missing at the start of a series, which is no surprise, but what it lags may be undefined.
+    lagged = (
+        one
+        for node in variables
+        for inner in node.walk()
+        if _is_shift(frame, inner)
+        for one in frame.sources(inner)
+    )
+    gaps |= {node: missing(take(frame[node], among)) for node in lagged}
+    for node, gap in {node.key: (node, gap) for node, gap in gaps.items()}.values():
         if gap.any() and (gap := undefined(frame, node, among, gap)).any():
             warn(f"{node.text} is undefined in {_some_rows(frame, among, gap)}, which are dropped, as in R.")
+
+
+def _is_shift(frame: Frame, node: Node) -> bool:
+    return frame.table.is_timed(node) and frame.shift(node) is not None
 
 
 def _some_rows(frame: Frame, rows: Rows, marked: NDArray[np.bool_]) -> str:

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -13,9 +14,11 @@ import pandas as pd
 from formulacv.contrasts import Contrast, as_contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
 from formulacv.formula.fits import attribute, from_fit
+from formulacv.formula.functions.lags import CLOCKS, TIMED
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
+from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
@@ -78,6 +81,8 @@ class Table:
         # R's contrasts= argument, by the variable's text, and the keys not yet found among the factors.
         self.contrasts: dict[str, Contrast] = {}
         self._unchecked: list[str] = []
+        # The columns that `index=` named: the time, or the unit and the time.
+        self.indexed_by: tuple[str, ...] = ()
 
     def _copy(self, **changes: Any) -> "Table":
         table = object.__new__(type(self))
@@ -152,6 +157,45 @@ class Table:
                 raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
         return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))
 
+    def with_index(self, index: Any) -> "Table":
+        """This table with `index=`: the name of the time's column, or those of the unit's and the time's."""
+        if index is None or (isinstance(index, tuple) and not index):
+            return self
+        if isinstance(index, str):
+            # fixest writes ~ firm + year.
+            index = [index] if index in self else [one.strip() for one in index.strip("~ ").split("+")]
+        if not (
+            isinstance(index, list | tuple)
+            and 0 < len(index) < 3
+            and all(isinstance(one, str) for one in index)
+        ):
+            raise ArgumentError(
+                "index must name the time's column, or the unit's and the time's, as in index='year' or "
+                "index=['firm', 'year']."
+            )
+        for name in (name for name in index if name not in self):
+            raise ArgumentError(f"index: {self.unknown(name)}")
+        table = self._copy(indexed_by=tuple(index))
+        vars(table).pop("timeline", None)
+        return table
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """Each row's time and unit, from `index=` or else from the frame's own index; None if it has none."""
+        if not self.indexed_by:
+            return own_timeline(self.index)
+        return Timeline(*(self.series(name).reset_index(drop=True) for name in self.indexed_by[::-1]))
+
+    def timed(self) -> Timeline:
+        """The timeline, for what cannot do without one."""
+        if self.timeline is None:
+            raise DataError(
+                "this needs to know each row's time. Pass index='year', or index=['firm', 'year'] for a "
+                "panel, or give the frame an index of periods or dates. To go by the order of the rows, make "
+                "the column first, as in data['x'].shift(1)."
+            )
+        return self.timeline.checked()
+
     def check_contrasts(self, factors: Iterable[str]) -> None:
         """The first formula must have a factor for each contrast. Its updates and submodels need not."""
         known = list(factors) if self._unchecked else []
@@ -180,12 +224,12 @@ class Table:
             if _is_data(item):
                 found[node.key] = node, item
                 continue
-            pending += node.args[::-1]
             # A function is named by a call, or by a bare name as in FUN = f.
             if node.kind in ("name", "call") and node.value not in self.functions:
                 own = None if is_builtin(node.function or node.value) else attribute(scope, node.value)
-                if callable(own):
+                if callable(own) and not (node.function in TIMED and _is_ours(own)):
                     table.functions[node.value] = Pickled(own)
+            pending += [arg for at, arg in enumerate(node.args) if not table.ignores(node, at)][::-1]
         if not self.has_data and not len(self) and found:
             longest = max((item for _, item in found.values()), key=lambda item: np.shape(item)[:1])
             rows = longest.index if isinstance(longest, pd.Series) else range((*np.shape(longest), 1)[0])
@@ -207,6 +251,14 @@ class Table:
             table.outside[key] = to_value(aligned, copy=True)
         return table
 
+    def is_timed(self, node: Node) -> bool:
+        """Whether a node is a call of one of our functions of time, and not of the caller's of that name."""
+        return node.function in TIMED and node.value not in self.functions
+
+    def ignores(self, call: Node, at: int) -> bool:
+        """Whether an argument is never read, as the series in ``trend(series)`` is not."""
+        return call.function in CLOCKS and self.is_timed(call) and (call.labels[at] or at) in ("x", 0)
+
     def renewed(self, data: Any, names: Iterable[str]) -> "Table":
         """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
         table = Table(self._source if data is None else data)
@@ -219,7 +271,7 @@ class Table:
         table.outside = {key: value for key, value in self.outside.items() if key not in stale}
         table.functions = {key: value for key, value in self.functions.items() if key not in stale}
         table.of_fits, table.contrasts = self.of_fits - stale, self.contrasts
-        return table
+        return table.with_index(self.indexed_by)
 
     def aligned(self, name: str, vector: Any) -> Any:
         """A Series that has the data's labels in another order, put in the data's order."""
@@ -241,6 +293,10 @@ class Table:
 def _is_data(item: Any) -> bool:
     kinds = int | float | str | np.generic | date | timedelta | list | tuple | range | set | frozenset
     return (isinstance(item, kinds) or hasattr(item, "__array__")) and not isinstance(item, type | ModuleType)
+
+
+def _is_ours(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("formulacv.")
 
 
 def _is_default(index: pd.Index) -> bool:

@@ -48,6 +48,7 @@ def glm(
     start: Any = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
+    index: Any = None,
 ) -> "GlmFit":
     """Fit a generalised linear model, to full convergence.
 
@@ -69,7 +70,7 @@ def glm(
     chosen = make_family(family, link)
     limits = check_choice("separation", separation, ["error", "limit"]) == "limit"
     model = Generalised(parse_formula(formula), limits, family=chosen)
-    table = Table(data).with_contrasts(contrasts)
+    table = Table(data).with_contrasts(contrasts).with_index(index)
     return _fit(model, model.problem(table, weights=weights, subset=subset, offset=offset), start)
 
 

@@ -37,6 +37,7 @@ def lm(
     subset: Any = None,
     offset: Any = None,
     contrasts: dict[str, Any] | None = None,
+    index: Any = None,
 ) -> "LinearFit":
     """Fit a linear model by least squares.
 
@@ -44,6 +45,9 @@ def lm(
     `offset` are each a column's name, an R expression or a vector. Rows with a missing value are dropped and
     counted. `contrasts` codes some factors another way, as in ``{"region": "contr.sum"}``. `data` may be a
     Dask DataFrame, whose rows then stay on the workers.
+
+    `index` names the time's column, or the unit's and the time's, for lags such as ``L(x, 1:4)``. By default
+    it is the frame's own index, if that holds periods or dates or has two levels.
 
     R: ``lm(formula, data, subset, weights, offset, contrasts)``
 
@@ -55,7 +59,7 @@ def lm(
     Name: estimate, dtype: float64
     """
     model, table = LeastSquares(parse_formula(formula)), as_table(data).with_contrasts(contrasts)
-    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset))
+    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset, index=index))
 
 
 class LeastSquares(Model):

@@ -18,10 +18,11 @@ from formulacv.formula.language.terms import OFFSET_ARGUMENT, Terms, expand
 from formulacv.formula.rows import complete_rows, usable_rows
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table, caller_scope
+from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import EVERY_ROW, Factor, Rows, Value
 from formulacv.resampling.given import GivenIds
 from formulacv.resampling.schemes import Scheme
-from formulacv.sample.arguments import as_weights, check_weights, expression, subset_rows
+from formulacv.sample.arguments import as_series, as_weights, check_weights, expression, subset_rows
 from formulacv.sample.partitioned.passes import PartitionedTable
 from formulacv.sample.partitioned.sample import partitioned_sample
 from formulacv.sample.sample import Sample
@@ -43,6 +44,7 @@ def gather(
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
+    index: Any = None,
     schemes: Sequence[Scheme] = (),
     relearn: bool = False,
     within: Sample | None = None,
@@ -51,9 +53,10 @@ def gather(
 
     `schemes` are the ways in which rows will be held out, the outer one first. As in R, a term such as
     `scale(x)` learns from every row of the data; with `relearn`, from the sample's alone. `within` is a
-    sample of the same data, whose rows are the only ones to use.
+    sample of the same data, whose rows are the only ones to use. `index` names the time, or the unit and the
+    time, which `sample.table.timeline` then has for every row of the data.
     """
-    table = as_table(data)
+    table = as_table(data).with_index(index)
     parsed = [_with_offset(_with_response(formula), offset, table) for formula in formulas]
     arguments = [("weights", weights), ("subset", subset)]
     arguments += [("folds", column) for scheme in schemes for column in scheme.columns]
@@ -66,9 +69,16 @@ def gather(
     expanded = [expand(formula, columns) for formula in parsed]
     if schemes:
         _refuse_earlier_fits(expanded, table)
+    timed = [inner for node in nodes for inner in node.walk() if table.is_timed(inner)]
     if isinstance(table, PartitionedTable):
+        for node in timed:
+            raise node.error(f"{node.function}() cannot cross Dask's partitions. Make the column first.")
         return expanded, partitioned_sample(table, expanded, [*arguments, ("offset", offset)], ids, relearn)
 
+    if table.indexed_by:
+        table.timed()
+    elif timed and schemes and table.timeline is None:
+        table = _timed_by(schemes[0], table)
     sample = rows_for(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
     for formula, terms in zip(parsed, expanded):
         _refuse_ids(formula, terms, sample)
@@ -144,6 +154,15 @@ def new_rows(designs: Sequence[Design], frame: Frame, newdata: Any) -> tuple[Fra
     for factor in (factor for design in designs for factor in design.factors):
         factor.check_known(new, rows)
     return new, rows
+
+
+def _timed_by(scheme: Scheme, table: Table) -> Table:
+    """With no other index, lags go by the time that the folds roll over."""
+    time = getattr(scheme, "time", None)
+    if time is None or (isinstance(time, str) and time in table):
+        return table.with_index(time)
+    table.timeline = Timeline(as_series(Sample(Frame(table)).argument("time", time)).rename("time"))
+    return table
 
 
 def _with_response(formula: str | Formula) -> Formula:

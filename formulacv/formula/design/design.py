@@ -167,7 +167,12 @@ def _part(
     value = frame[node]
     if not isinstance(value, Factor | Logical):
         several = isinstance(value, Matrix) and len(value.suffixes) > 1
-        return Numeric(node, value.suffixes if isinstance(value, Matrix) and several else ("",))
+        suffixes = value.suffixes if isinstance(value, Matrix) and several else ("",)
+        if several and node.function in ("l", "f", "d") and frame.shift(node):
+            # fixest names each column as if it had been asked for alone.
+            alone = (f"{node.value}({frame.sources(node)[0]}, {k})" for k in suffixes)
+            return Numeric(node, suffixes, tuple(alone))
+        return Numeric(node, suffixes)
     factor = categories(value)
     counts = factor.counts(rows)
     # A logical keeps both of its levels, as in R.

@@ -29,6 +29,8 @@ class Part(Protocol):
 class Numeric:
     node: Node
     suffixes: tuple[str, ...]
+    # The columns' names, if they are not the node's text and a suffix.
+    spelt: tuple[str, ...] = ()
 
     @property
     def keys(self) -> Sequence[Hashable]:
@@ -36,7 +38,7 @@ class Numeric:
 
     @property
     def names(self) -> list[str]:
-        return [self.node.text + suffix for suffix in self.suffixes]
+        return list(self.spelt) or [self.node.text + suffix for suffix in self.suffixes]
 
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         value = frame[self.node]

@@ -6,6 +6,7 @@ from formulacv.formula.functions import (  # noqa: F401
     factors,
     groups,
     indicators,
+    lags,
     mathematics,
     operators,
     polynomials,

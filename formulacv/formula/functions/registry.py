@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from formulacv.errors import DataError, FormulaError, listed, suggest
+from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import Factor, Floats, Rows, Value, numbers, take
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
@@ -35,6 +36,9 @@ class Seen:
     names: Sequence[str] = ()
     relearning: bool = False
     looked: bool = False
+    # For `lag`, whose direction depends on the data and on the package that is named before it.
+    timeline: Timeline | None = None
+    package: str = ""
 
     def __call__(self, value: Value) -> Value:
         if value is None or len(value) != self.n:
@@ -168,8 +172,8 @@ def word(name: str, value: Any) -> str:
 
 
 _ELSEWHERE = {
-    "lag lead L l F f d D diff shift": "would take other rows' values, which R's lm does not do either. "
-    "Make the column first, as in data.groupby('id')['x'].shift(1).",
+    "F D shift Lag": "is not supported. With index=, write L(x) for a lag, f(x) for a lead or d(x) for a "
+    "difference.",
     "s te ti t2 lo gam pspline rcs cr cc": "is another package's smoother. Write ns(x, df) or bs(x, df).",
     "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
     "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models, which is not supported. Fit each, "
@@ -178,7 +182,7 @@ _ELSEWHERE = {
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
     "Surv strata": "belongs to survival models, which are not supported.",
-    "tapply cumsum rank trend season": "works across rows. Make the column first, with pandas.",
+    "tapply cumsum rank": "works across rows. Make the column first, with pandas.",
     "fitted resid residuals predict": "takes an earlier fit, then only constants and variables' names. Make "
     "the column first.",
     "center standardize": "is patsy's. Write scale(x, scale = FALSE) to centre, or scale(x).",

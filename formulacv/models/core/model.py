@@ -83,7 +83,7 @@ class Model(ABC):
         """Fit to all of the problem's rows. Its terms are this model's formulas, expanded."""
 
     def problem(self, data: Any, **options: Any) -> Problem:
-        """This model's formulas on the user's data. The options are `weights`, `subset` and `offset`."""
+        """This model's formulas on the user's data. The options are those of `gather`, such as `weights`."""
         parts, sample = gather(self.formulas, data, **options)
         return Problem(sample, tuple(parts))
 

@@ -21,6 +21,7 @@ def glmnet(
     weights: Any = None,
     offset: Any = None,
     subset: Any = None,
+    index: Any = None,
     lambda_: Any = None,
     nlambda: int | None = None,
     lambda_min_ratio: float | None = None,
@@ -40,6 +41,7 @@ def glmnet(
     - `family` is "gaussian", "binomial" or "poisson". A binomial response has two classes, the second
       being the event, or is two columns of counts, the events second.
     - `weights`, `offset` and `subset` are vectors or, beside a formula, also expressions.
+    - `index` orders the rows for lags, as in `lm`.
     - `lambda_` is your own sequence. Otherwise `nlambda` (100) values run from the least that keeps every
       column out to `lambda_min_ratio` of that (0.0001; 0.01 if columns outnumber rows), and may stop early.
     - `penalty_factor` (0 leaves a column unpenalised; infinity leaves it out), `lower_limits` and
@@ -71,5 +73,7 @@ def glmnet(
         maxit=maxit,
         engine=engine,
     )
-    problem = read_problem(x, y, formula, data, family, weights=weights, offset=offset, subset=subset)
+    problem = read_problem(
+        x, y, formula, data, family, weights=weights, offset=offset, subset=subset, index=index
+    )
     return ElasticNet.of(problem, options).fit(problem)

@@ -189,7 +189,7 @@ def _probe(x: Any) -> Floats:
 def read_problem(
     x: Any, y: Any, formula: Any, data: Any, family: str, schemes: Sequence[Scheme] = (), **rows: Any
 ) -> FormulaInput:
-    """From glmnet's arguments. `rows` are `weights`, `offset` and `subset`; `schemes` are as in `gather`."""
+    """From glmnet's arguments. `schemes`, and `rows` such as `weights`, are as in `gather`."""
     if formula is None and isinstance(x, str):
         formula, x = x, None
     if formula is not None and data is None:
@@ -204,6 +204,8 @@ def read_problem(
         )
     if rows["subset"] is not None:
         raise ArgumentError("subset= goes with a formula. Pass only the rows of x and y that you want.")
+    if rows.get("index") is not None:
+        raise ArgumentError("index= goes with a formula, whose lags it orders; leave it out.")
     matrix, names, index = _matrix("x", x)
     n, width = matrix.shape
     weights, offset = (

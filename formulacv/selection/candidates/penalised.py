@@ -36,6 +36,7 @@ def cv_glmnet(
     weights: Any = None,
     offset: Any = None,
     subset: Any = None,
+    index: Any = None,
     type_measure: Any = "default",
     folds: Any = None,
     nfolds: int | None = None,
@@ -63,7 +64,18 @@ def cv_glmnet(
     >>> round(cv.lambda_min, 4), round(cv.lambda_1se, 4)
     (1.8433, 69.4007)
     """
-    own = ["weights", "offset", "subset", "type_measure", "folds", "nfolds", "foldid", "grouped", "seed"]
+    own = [
+        "weights",
+        "offset",
+        "subset",
+        "index",
+        "type_measure",
+        "folds",
+        "nfolds",
+        "foldid",
+        "grouped",
+        "seed",
+    ]
     checked = Options.named(options, own)
     asked = {"folds": folds, "nfolds": nfolds, "foldid": foldid}
     given = [name for name, value in asked.items() if value is not None]
@@ -76,7 +88,7 @@ def cv_glmnet(
     if not isinstance(grouped, bool | np.bool_):
         raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
     scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
-    stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset}
+    stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
     problem = read_problem(x, y, formula, data, checked.family, [scheme], **rows)
     net = ElasticNet.of(problem, checked)
     model = Penalised(
@@ -143,7 +155,7 @@ def elastic_net(
 def _penalised(
     name: str, formula: str, alphas: list[float], s: str, folds: Any, options: dict[str, Any]
 ) -> Model:
-    for taken in options.keys() & {"alpha", "family", "weights", "subset", "seed"}:
+    for taken in options.keys() & {"alpha", "family", "weights", "subset", "index", "seed"}:
         advice = "use elastic_net" if taken == "alpha" else "pass it to compare, for all the candidates"
         raise ArgumentError(f"{name} does not take {taken}=; {advice}.")
     measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]

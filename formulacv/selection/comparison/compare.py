@@ -24,6 +24,7 @@ def compare(
     seed: int | RRandom = 1,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
     family: str = "gaussian",
     link: str | None = None,
     type_measure: Any = "mse",
@@ -51,6 +52,7 @@ def compare(
     options = {
         "weights": weights,
         "subset": subset,
+        "index": index,
         "family": family,
         "link": link,
         "type_measure": type_measure,
@@ -79,6 +81,7 @@ def cv_lm(
     seed: int | RRandom = 1,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
     type_measure: Any = "mse",
     n_jobs: int | None = None,
 ) -> Comparison:
@@ -89,6 +92,7 @@ def cv_lm(
     - `folds` is a number, "loo", a scheme (`kfold`, `holdout`, `rolling`), a column's name, fold ids or a
       scikit-learn splitter. They are drawn as R draws them after ``set.seed(seed)``.
     - `weights` enter both the fits and the errors.
+    - `index` orders the rows for lags, as in `lm`. With no other index, `rolling`'s time is used.
     - `type_measure` is "mse", "rmse", "mae", "log_score" or "pinball", your own function ``(y, prediction)``
       of each row's loss, or a list of these, of which the first decides.
     - `data` may be a Dask DataFrame, whose rows then stay on the workers.
@@ -102,7 +106,7 @@ def cv_lm(
     d=1  1  2363.32  2363.39   24.32
     d=2  2  2274.35  2274.46   19.24
     """
-    options = {"weights": weights, "subset": subset, "type_measure": type_measure}
+    options = {"weights": weights, "subset": subset, "index": index, "type_measure": type_measure}
     return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
 
 
@@ -118,6 +122,7 @@ def cv_glm(
     seed: int | RRandom = 1,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
     type_measure: Any = "mse",
     n_jobs: int | None = None,
 ) -> Comparison:
@@ -136,6 +141,7 @@ def cv_glm(
     options = {
         "weights": weights,
         "subset": subset,
+        "index": index,
         "family": family,
         "link": link,
         "type_measure": type_measure,

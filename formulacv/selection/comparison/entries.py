@@ -54,6 +54,7 @@ def set_up(
     seed: int | RRandom = 1,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
     family: str = "gaussian",
     link: str | None = None,
     type_measure: Any = "mse",
@@ -76,7 +77,11 @@ def set_up(
     check_grid(rows, given["data"])
     schemes = [scheme, *(one for model in models for one in model.schemes if isinstance(one, Scheme))]
     parts, sample = gather(
-        [one for model in models for one in model.formulas], schemes=schemes, relearn=True, **given
+        [one for model in models for one in model.formulas],
+        schemes=schemes,
+        relearn=True,
+        index=index,
+        **given,
     )
 
     nonlinear = (model for model in models if not (model.family.is_linear and chosen.is_linear))

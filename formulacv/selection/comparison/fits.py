@@ -97,7 +97,9 @@ def _shared_table(fits: Sequence[Fit], data: Any) -> Table:
         for key, value in vectors.items() if len(own) == len(table) and own.index.equals(table.index) else ():
             _check_agree(key, _same(table.outside.setdefault(key, value), value))
         table.of_fits |= own.of_fits
-    return table
+    indexes = {own.indexed_by for own in tables if own.indexed_by}
+    _check_agree("the index", len(indexes) < 2)
+    return table.with_index(next(iter(indexes), None))
 
 
 def _check_agree(name: str, agree: bool | np.bool_) -> None:

@@ -42,6 +42,7 @@ def regsubsets(
     force_in: str | Sequence[str] = (),
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
     folds: Any = None,
     seed: int | RRandom = 1,
     n_jobs: int | None = None,
@@ -66,7 +67,9 @@ def regsubsets(
         raise ArgumentError("seed= and n_jobs= are for cross-validation; pass folds= too, or leave them out.")
     scheme = None if folds is None else as_scheme(folds)
     path = Subsets(parse_formula(formula), nvmax, method, force_in, n_jobs)
-    problem = path.problem(data, weights=weights, subset=subset, schemes=[scheme] if scheme else [])
+    problem = path.problem(
+        data, weights=weights, subset=subset, index=index, schemes=[scheme] if scheme else []
+    )
     drawn = problem.sample.draw(scheme, as_stream(seed), lambda sample: problem.y) if scheme else None
     return BestSubset(path.formula, replace(path, n_jobs=None), scheme and as_inner_folds(scheme)).search(
         path, problem, drawn

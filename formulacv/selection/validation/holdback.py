@@ -81,9 +81,15 @@ class Holdback(Tabular):
 
     @checked
     def __init__(
-        self, data: Any, fraction: float = 0.25, *, seed: int | RRandom = 1, group: Any = None
+        self,
+        data: Any,
+        fraction: float = 0.25,
+        *,
+        seed: int | RRandom = 1,
+        group: Any = None,
+        index: Any = None,
     ) -> None:
-        self._columns = Columns(data)
+        self._columns = Columns(data).with_index(index)
         self._hashes: dict[str, Any] = {}
         self._data, sample = as_rows(data)
         share, self._stream = check_fraction("fraction", fraction), as_stream(seed).copy()

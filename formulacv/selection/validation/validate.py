@@ -69,6 +69,7 @@ def validate(
     group: Any = None,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
     family: str = "gaussian",
     link: str | None = None,
     type_measure: Any = "mse",
@@ -90,7 +91,7 @@ def validate(
     shares = check_fractions(fractions)
     if len(shares) > 3:
         raise ArgumentError(f"fractions are for training, validation and perhaps test; got {len(shares)}.")
-    options = {"weights": weights, "subset": subset, "family": family, "link": link}
+    options = {"weights": weights, "subset": subset, "index": index, "family": family, "link": link}
     scheme = KFold(10, group=group)
     entries, setting = set_up(
         candidates, data, scheme, grid=grid, seed=seed, type_measure=type_measure, **options

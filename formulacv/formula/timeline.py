@@ -1,0 +1,266 @@
+"""Each row's place in time, and its unit in a panel: what `index=` names."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
+
+from formulacv.errors import DataError
+
+Integers = NDArray[np.intp]
+
+_MONTHS = {"M": 1, "Q": 3, "Y": 12}
+# Text that names a year, a quarter, a month or a day, such as 2020Q1, 2020 Q1, 2020-03 or Mar 2020.
+_PERIOD_TEXT = {"Q": r"\d{4}[ -]?[Qq][1-4]", "M": r"\d{4}[-/Mm]\d\d?|[A-Za-z]{3,9} \d{4}"}
+_DATE_TEXT = r"\d{4}-\d\d-\d\d.*"
+
+
+class Calendar(NamedTuple):
+    """Facts about each distinct time."""
+
+    # Whole periods since the earliest time.
+    period: Integers
+    # R's `time`: years and their fractions, or the numbers or dates themselves.
+    time: NDArray[Any]
+    # Periods in a year, or in one unit of a numeric time. It is 1 for days, weeks and hours.
+    frequency: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """A row whose time or unit is missing has no place, so it has no lags and is no other row's lag."""
+
+    times: pd.Series
+    units: pd.Series | None = None
+    # If new rows were added after those of a fit, how many the fit had, and which of those are replaced.
+    original: int | None = None
+    replaced: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    @cached_property
+    def _distinct(self) -> tuple[Integers, pd.Index]:
+        return pd.factorize(self.times)
+
+    @cached_property
+    def unit(self) -> Integers:
+        """Each row's unit, numbered from 0 by first appearance; -1 if it is missing."""
+        return np.zeros(len(self), np.intp) if self.units is None else pd.factorize(self.units)[0]
+
+    @cached_property
+    def placed(self) -> NDArray[np.bool_]:
+        placed = (self._distinct[0] >= 0) & (self.unit >= 0)
+        if self.replaced is not None:
+            placed[self.replaced] = False
+        return placed
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        try:
+            return _calendar(self._distinct[1])
+        except DataError as error:
+            raise DataError(f"the time, {self._name}, {error}") from None
+
+    @cached_property
+    def period(self) -> Integers:
+        """Each row's period, from 0. A period that no row has still counts. It is -1 if there is no place."""
+        return np.where(self.placed, np.append(self.calendar.period, -1)[self._distinct[0]], -1)
+
+    def by_row(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From a value for each distinct time, one for each row."""
+        return pd.api.extensions.take(values, self._distinct[0], allow_fill=True)
+
+    @cached_property
+    def cells(self) -> Integers:
+        """A number for each row's pair of unit and time. A row with no place has its own, below 0."""
+        cells = self.unit * len(self._distinct[1]) + self._distinct[0]
+        return cells if self.placed.all() else np.where(self.placed, cells, -1 - np.arange(len(self)))
+
+    @cached_property
+    def _row_of(self) -> Any:
+        """Takes cells to their rows, or to -1. It is None if two rows share a cell."""
+        size = (int(self.unit.max(initial=0)) + 1) * len(self._distinct[1])
+        if size > 8 * len(self):
+            index = pd.Index(self.cells)
+            return index.get_indexer if index.is_unique else None
+        rows, table = np.flatnonzero(self.placed), np.full(size + 1, -1)
+        table[self.cells[rows]] = rows
+        return table.take if np.count_nonzero(table >= 0) == len(rows) else None
+
+    def checked(self) -> "Timeline":
+        """Refuse a period that comes twice in a unit."""
+        if self._row_of is not None:
+            return self
+        at = int(pd.Series(self.cells).duplicated().argmax())
+        twice = f"{self._name} is {self.times.iloc[at]} in more than one row"
+        if self.units is None:
+            raise DataError(
+                f"{twice}, so the rows have no order in time. For a panel, name the unit too, as in "
+                f"index=['firm', {str(self.times.name or 'year')!r}]; otherwise drop the duplicates."
+            )
+        raise DataError(
+            f"{twice} where {self.units.name or 'the unit'} is {self.units.iloc[at]}. A unit can have each "
+            "period only once; drop or combine the duplicates."
+        )
+
+    def earlier(self, k: int) -> Integers:
+        """For each row, its unit's row `k` periods earlier (later, if negative); -1 if there is none."""
+        known = vars(self).setdefault("_earlier", {})
+        if k not in known:
+            period = self.checked().calendar.period
+            time = np.append(pd.Index(period).get_indexer(period - k), -1)[self._distinct[0]]
+            exists = self.placed & (time >= 0)
+            found = self._row_of(np.where(exists, self.unit * len(period) + time, 0))
+            known[k] = np.where(exists, found, -1)
+        return known[k]
+
+    @cached_property
+    def order(self) -> Integers:
+        """The rows in order of time, those with no place first."""
+        return np.argsort(self.period, kind="stable")
+
+    def continued(self, new: "Timeline") -> "Timeline":
+        """These rows and then the new ones. A row here loses its place if a new row has the same."""
+        if (self.units is None) != (new.units is None):
+            raise DataError("newdata must be indexed as the fit's data was, by time or by unit and time.")
+        units = None if self.units is None else _stacked(self.units, new.checked().units)
+        both = Timeline(_stacked(self.times, new.checked().times), units, len(self))
+        spacing = both.period[: len(self)][self.placed] - self.period[self.placed]
+        if len(spacing) and np.ptp(spacing):
+            raise DataError(f"newdata has values of {self._name} that fall between the fit's periods.")
+        return replace(
+            both, replaced=np.flatnonzero(np.isin(both.cells[: len(self)], both.cells[len(self) :]))
+        )
+
+    @property
+    def _name(self) -> str:
+        return str(self.times.name or "the index")
+
+
+def own_timeline(index: pd.Index) -> Timeline | None:
+    """The timeline that a frame's own index gives: periods, dates, numbers called "time", or two levels."""
+    levels = [pd.Series(index.get_level_values(at)) for at in range(index.nlevels)]
+    dated = [isinstance(level.dtype, pd.PeriodDtype) or level.dtype.kind == "M" for level in levels]
+    if len(levels) == 2:
+        return Timeline(*levels) if dated == [True, False] else Timeline(*levels[::-1])
+    return Timeline(*levels) if len(levels) == 1 and (dated[0] or index.name == "time") else None
+
+
+def _stacked(old: pd.Series, new: Any) -> pd.Series:
+    """One column after another, the new one in the old one's type where that loses nothing."""
+    if isinstance(old.dtype, pd.CategoricalDtype):
+        levels = old.cat.categories
+        new = _stacked(pd.Series(levels), new.astype(object).infer_objects())
+        dtype = pd.CategoricalDtype(new.dropna().unique(), old.cat.ordered)
+        old, new = old.astype(object).astype(dtype), new.iloc[len(levels) :].astype(dtype)
+    elif isinstance(old.dtype, pd.PeriodDtype) or old.dtype.kind == "M":
+        try:
+            if new.dtype.kind in "iuf" or (isinstance(new.dtype, pd.PeriodDtype) and new.dtype != old.dtype):
+                raise TypeError
+            new = new.astype(old.dtype)
+        except (TypeError, ValueError):
+            raise DataError(f"newdata's times are {new.dtype}, but the fit's were {old.dtype}.") from None
+    return pd.concat([old, new], ignore_index=True).rename(old.name)
+
+
+def _calendar(times: Any) -> Calendar:
+    """From the distinct times, in any order."""
+    if not len(times):
+        raise DataError("is missing in every row.")
+    if isinstance(times, pd.CategoricalIndex):
+        levels = times.categories
+        if (read := _read(levels[times.codes])) is not None:
+            return _calendar(read)
+        # Categories that are not simply alphabetical were put in order by someone.
+        if times.ordered or not levels.astype(str).str.casefold().is_monotonic_increasing:
+            return Calendar(times.codes.astype(np.intp) - times.codes.min(), times.codes + 1.0)
+        times = levels[times.codes]
+    if (read := _read(times)) is None:
+        raise DataError(
+            f"has values such as {times[0]!r}, which are not numbers or dates. Convert it with "
+            "pd.to_datetime or pd.to_numeric, or make it an ordered categorical."
+        )
+    if read.has_duplicates:
+        raise DataError("spells one period in two ways; convert it to numbers or dates.")
+    if isinstance(read, pd.PeriodIndex):
+        months = _MONTHS.get(read.freqstr.lstrip("0123456789")[0]) if read.freqstr != "min" else None
+        ticks = read.asi8
+        if months:
+            # A column of years may be five-yearly, but a missing quarter or month is a gap.
+            step = _step(ticks) if months == 12 else read.freq.n
+            return _in_years(ticks + 1970 * 12 // months, 12 // months, step)
+        return Calendar((ticks - ticks.min()) // read.freq.n, read.to_timestamp().to_numpy())
+    return _of_dates(read) if isinstance(read, pd.DatetimeIndex) else _of_numbers(read.to_numpy(float))
+
+
+def _read(times: pd.Index) -> Any:
+    """The times as numbers, periods or dates; None if they are none of these."""
+    kind = infer_dtype(times)
+    if kind == "period":
+        return pd.PeriodIndex(times)
+    if kind.startswith("date") or times.dtype.kind == "M":
+        return pd.DatetimeIndex(times)
+    if times.dtype.kind == "m":
+        return pd.DatetimeIndex(pd.Timestamp(0) + pd.TimedeltaIndex(times))
+    if kind != "boolean" and not pd.isna(numeric := pd.to_numeric(times, errors="coerce")).any():
+        return numeric
+    text = times.astype(str).str.strip()
+    try:
+        for freq, pattern in _PERIOD_TEXT.items():
+            if text.str.fullmatch(pattern).all():
+                plain = text.str.replace(r"(?<=\d)[Mm]", "-", regex=True)
+                return pd.PeriodIndex(plain.str.replace(r" (?=[Qq])", "", regex=True), freq=freq)
+        return pd.to_datetime(text, format="ISO8601") if text.str.fullmatch(_DATE_TEXT).all() else None
+    except ValueError:
+        return None
+
+
+def _step(ticks: Integers) -> int:
+    return int(np.gcd.reduce(ticks - ticks.min())) or 1
+
+
+def _in_years(ticks: Integers, per_year: int, step: int) -> Calendar:
+    """`ticks` count from the year 0. As in R, the second quarter of 1990 is 1990.25."""
+    within = int(np.gcd(step, per_year))
+    return Calendar((ticks - ticks.min()) // step, ticks // within * within / per_year, per_year / step)
+
+
+def _of_dates(moments: pd.DatetimeIndex) -> Calendar:
+    """Dates step by months if they are a month or more apart, or else by days, weekdays or a fixed time."""
+    local = moments.tz_localize(None)
+    days, months = (local.to_numpy().astype(unit).astype(np.int64) for unit in ("M8[D]", "M8[M]"))
+    apart = np.diff(np.sort(days))
+    monthly = len(apart) and apart.min() >= 26 and len(set(months)) == len(months)
+    # Dates that are always whole weeks apart are monthly only if they keep to one part of the month.
+    if monthly and (_step(days) % 7 or np.ptp(local.day) < 7):
+        return _in_years(months + 1970 * 12, 12, _step(months))
+    ticks = days if apart.all() else moments.asi8
+    if apart.all() and _step(days) == 1 and (local.dayofweek < 5).all():
+        ticks = np.busday_count(np.datetime64(0, "D"), days.astype("M8[D]"))
+    return Calendar((ticks - ticks.min()) // _step(ticks), local.to_numpy())
+
+
+def _of_numbers(times: NDArray[np.float64]) -> Calendar:
+    """The step is the greatest that divides every gap. Fractions, as in 1990.083, may have been rounded."""
+    if np.isinf(times).any():
+        raise DataError("is infinite in some rows.")
+    since = times - times.min()
+    if not (since % 1).any():
+        step = _step(since.astype(np.int64))
+        return Calendar(since.astype(np.int64) // step, times, 1 / step)
+    gaps = np.diff(np.sort(times))
+    counts = np.round(gaps / gaps[gaps < 1.5 * gaps.min()].mean())
+    frequency = counts.sum() / gaps.sum()
+    periods = since * frequency
+    if np.abs(periods - periods.round()).max() > 0.1:
+        raise DataError("is not evenly spaced, so it has no periods. Number the periods in a new column.")
+    whole = abs(frequency - round(frequency)) * max(np.ptp(times), 1) < min(0.2, frequency / 20)
+    return Calendar(periods.round().astype(np.intp), times, round(frequency) if whole else frequency)
