@@ -22,6 +22,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         "lm glm anova linear_hypothesis model_matrix",
         {LinearFit: FIT, GlmFit: "residuals predict confint"},
     ),
+    "Time series": ("dynlm time cycle", {}),
     "Comparisons": ("cv_lm cv_glm compare lasso ridge elastic_net estimator", {Comparison: None}),
     "Folds and random numbers": ("kfold holdout rolling RRandom", {}),
     "Penalised regression": ("glmnet cv_glmnet", {GlmnetFit: None, CVGlmnet: None}),

@@ -7,10 +7,12 @@ from formulacv.errors import UnknownAttributeError, suggest
 __version__ = "0.1.0"
 
 # The public names are in __init__.pyi. Each is imported on first use, so scripts start quickly.
-_imported, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_imported, __dir__, _PUBLIC = lazy_loader.attach_stub(__name__, __file__)
+# `import *` leaves out time(), which would hide Python's module of that name.
+__all__ = [name for name in _PUBLIC if name != "time"]
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__ or name.startswith("_"):
+    if name in _PUBLIC or name.startswith("_"):
         return _imported(name)
-    raise UnknownAttributeError(f"formulacv has no {name!r}.{suggest(name, __all__)}")
+    raise UnknownAttributeError(f"formulacv has no {name!r}.{suggest(name, _PUBLIC)}")

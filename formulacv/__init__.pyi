@@ -1,10 +1,11 @@
 from .errors import FormulaCVError, FormulaCVWarning
 from .files.datasets import load_data
 from .files.read import read_data
-from .formula.api import model_matrix
+from .formula.api import cycle, model_matrix, time
 from .inference.anova import anova
 from .inference.bootstrap import boot
 from .inference.hypothesis import linear_hypothesis
+from .models.dynlm import dynlm
 from .models.glm import glm
 from .models.glmnet.api import glmnet
 from .models.lm import lm
@@ -34,6 +35,8 @@ __all__ = [
     "cv_glm",
     "cv_glmnet",
     "cv_lm",
+    "cycle",
+    "dynlm",
     "elastic_net",
     "estimator",
     "glm",
@@ -52,5 +55,6 @@ __all__ = [
     "split",
     "step",
     "stepwise",
+    "time",
     "validate",
 ]

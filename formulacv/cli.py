@@ -20,6 +20,7 @@ HIDES_CALLERS = True
 _EXAMPLES = """examples:
   formulacv auto "mpg ~ poly(horsepower, d, raw=TRUE)" --grid d=1:10 --seed 17
   formulacv hitters "Salary ~ ." --glmnet 1
+  formulacv macro "unemp ~ L(unemp, 1:p)" --grid p=1:6 --horizon 4
   formulacv panel.dta "y ~ x" "y ~ x + factor(year)" --group firm --format latex
 """
 _FILE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -60,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("data", metavar="DATA", help="a file, or auto, gapminder, grunfeld, hitters or wage")
+    add("data", metavar="DATA", help="a file, or auto, gapminder, grunfeld, hitters, macro or wage")
     add("formulas", metavar="FORMULA", nargs="+", help='an R formula in quotes, such as "y ~ x + log(z)"')
     add("--version", action="version", version=f"formulacv {formulacv.__version__}")
 
@@ -75,11 +76,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--family", default="gaussian", help="binomial, poisson, Gamma and so on (default: gaussian)")
     add("--weights", metavar="EXPRESSION", help="a column, or an R expression")
     add("--subset", metavar="CONDITION", help='such as "year > 1990"')
+    add("--index", metavar="[UNIT,]TIME", help="the columns that order the rows, for lags such as L(y, 1:4)")
 
     add = parser.add_argument_group("cross-validation").add_argument
-    add("--folds", default="10", metavar="K|loo|COLUMN", help="default: 10")
+    add("--folds", metavar="K|loo|COLUMN", help="default: 10")
     add("--group", metavar="COLUMN", help="keep each group's rows in one fold")
     add("--repeats", type=int, metavar="N", help="draw this many sets of folds")
+    add(
+        "--horizon", type=int, metavar="N", help="train on the past, and forecast this many periods at a time"
+    )
+    add("--initial", type=int, metavar="N", help="the periods before the first forecast (default: half)")
     add("--seed", type=int, default=1, metavar="N", help="as in R's set.seed (default: 1)")
     add(
         "--measure",
@@ -120,7 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace) -> None:
     options = {"folds": _folds(args), "seed": args.seed, "family": args.family}
-    options |= {"weights": args.weights, "subset": args.subset}
+    options |= {"weights": args.weights, "subset": args.subset, "index": _index(args) or None}
     if measures := [name.strip() for names in args.measure or () for name in names.split(",")]:
         options["type_measure"] = measures if len(measures) > 1 else measures[0]
     grid = _grid(args.grid or [])
@@ -165,7 +171,9 @@ def _in_the_typed_case(data: Any, args: argparse.Namespace, grid: dict[str, Any]
     from formulacv.formula.language.parser import parse_expression
 
     typed: set[str] = set()
-    for text in filter(None, [*args.formulas, args.weights, args.subset, args.group, args.folds]):
+    for text in filter(
+        None, [*args.formulas, args.weights, args.subset, args.group, args.folds, *_index(args)]
+    ):
         # A mistake is reported later, with its place.
         with suppress(FormulaCVError):
             typed.update(parse_expression(text).names())
@@ -175,9 +183,20 @@ def _in_the_typed_case(data: Any, args: argparse.Namespace, grid: dict[str, Any]
     return data.rename(columns=lambda name: name if name in typed else wanted.get(str(name).casefold(), name))
 
 
+def _index(args: argparse.Namespace) -> list[str]:
+    return [name.strip() for name in args.index.split(",")] if args.index else []
+
+
 def _folds(args: argparse.Namespace) -> Any:
+    if args.horizon is not None or args.initial is not None:
+        if args.folds or args.group or args.repeats is not None:
+            raise ArgumentError(
+                "--horizon and --initial make their own folds; leave out the other fold options."
+            )
+        time, horizon = _index(args)[-1] if args.index else None, 1 if args.horizon is None else args.horizon
+        return formulacv.rolling(time, initial=args.initial, horizon=horizon)
     try:
-        count: Any = float(args.folds)
+        count: Any = float(args.folds or 10)
     except ValueError:
         if args.group or args.repeats is not None:
             raise ArgumentError("--group and --repeats need a number of --folds.") from None

@@ -9,6 +9,7 @@ SHAPES = {
     "gapminder": (1704, 6),
     "grunfeld": (220, 5),
     "hitters": (322, 20),
+    "macro": (203, 14),
     "wage": (3000, 11),
 }
 

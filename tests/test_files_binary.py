@@ -82,7 +82,7 @@ TIMES = {
     **dict.fromkeys(["monthly", "zoo_months"], MONTHS),
     **dict.fromkeys(["yearly", "zoo_years"], YEARS),
     **dict.fromkeys(["zoo_days", "xts_days"], DAYS),
-    "weekly": pd.Index([2000 + week / 52 for week in range(3)]),
+    "weekly": pd.Index([2000 + week / 52 for week in range(3)], name="time"),
 }
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from formulacv.errors import check_choice, checked
 
-DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "wage")
+DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "macro", "wage")
 
 # R keeps these factors' levels in the order of the rows. The others are sorted.
 _IN_ROW_ORDER = ("country", "firm")
@@ -14,9 +14,10 @@ _IN_ROW_ORDER = ("country", "firm")
 
 @checked
 def load_data(name: str) -> pd.DataFrame:
-    """Load a shipped data set: auto, gapminder, grunfeld, hitters or wage, in any letter case.
+    """Load a shipped data set: auto, gapminder, grunfeld, hitters, macro or wage, in any letter case.
 
-    Columns, rows and factor levels are in R's order. Each call returns a new frame.
+    Columns, rows and factor levels are in R's order. Each call returns a new frame. `macro` is a US
+    quarterly time series, indexed by its quarters.
 
     R: ``ISLR2::Auto``, ``ISLR2::Hitters``, ``ISLR2::Wage``, ``gapminder::gapminder``,
     ``data(Grunfeld, package = "AER")``.
@@ -33,4 +34,6 @@ def load_data(name: str) -> pd.DataFrame:
     for column in frame.select_dtypes(exclude="number"):
         levels = list(frame[column].unique())
         frame[column] = pd.Categorical(frame[column], levels if column in _IN_ROW_ORDER else sorted(levels))
+    if key == "macro":
+        frame.index = pd.PeriodIndex.from_fields(year=frame["year"], quarter=frame["quarter"], freq="Q")
     return frame

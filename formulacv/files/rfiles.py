@@ -165,5 +165,5 @@ def _periods(years: np.ndarray, frequency: float) -> pd.Index:
     """Years, quarters or months. Times of any other frequency stay R's numbers."""
     counts = (years - 1970) * frequency
     if frequency not in _PERIODS or np.abs(counts - counts.round()).max() > 1e-4:
-        return pd.Index(years)
+        return pd.Index(years, name="time")
     return pd.PeriodIndex.from_ordinals(counts.round().astype("int64"), freq=_PERIODS[int(frequency)])

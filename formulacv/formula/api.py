@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from formulacv.errors import checked
+from formulacv.errors import DataError, checked
 from formulacv.formula.design.design import make_design
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions import builtin
-from formulacv.formula.functions.lags import TIMED
+from formulacv.formula.functions.lags import TIMED, cycle_of, time_of
 from formulacv.formula.language.parser import parse_expression, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import expand
@@ -27,6 +27,40 @@ def constant(expression: str) -> list[Any]:
     """The items of an R expression that needs no data, such as `1:10`; whole numbers come as ints."""
     items = to_python(Frame(Table())[parse_expression(expression)]).tolist()
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
+
+
+def time(data: Any) -> pd.Series:
+    """The time of each row of a frame or Series that is indexed by time. A year's second quarter adds 0.25.
+
+    R: ``time(series)``
+
+    >>> from formulacv import load_data, time
+    >>> time(load_data("macro")).head(3).tolist()
+    [1959.0, 1959.25, 1959.5]
+    """
+    return _on_index("time", data)
+
+
+def cycle(data: Any) -> pd.Series:
+    """The quarter or month of each row of a frame or Series that is indexed by time, from 1.
+
+    R: ``cycle(series)``
+
+    >>> from formulacv import cycle, load_data
+    >>> cycle(load_data("macro")).head(5).tolist()
+    [1, 2, 3, 4, 1]
+    """
+    return _on_index("cycle", data)
+
+
+def _on_index(function: str, data: Any) -> pd.Series:
+    table = Table(data.to_frame() if isinstance(data, pd.Series) else data)
+    if table.timeline is None:
+        raise DataError(f"{function}() needs a frame or Series whose index holds periods or dates.")
+    values = pd.Series(
+        {"time": time_of, "cycle": cycle_of}[function](table.timeline), table.index, name=function
+    )
+    return values.astype(int) if function == "cycle" and values.notna().all() else values
 
 
 @checked

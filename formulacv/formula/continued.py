@@ -41,14 +41,11 @@ class Continued(Table):
 
 def _timeline_of(new: Table, past: Table) -> Timeline:
     """New rows are placed by the columns that placed the fit's, or else by their own index."""
-    names = past.indexed_by or tuple(past.index.names)
-    if all(isinstance(name, str) and name in new for name in names):
-        found = new.with_index(names).timeline
-        if found is not None and found.times.name == past.timed().times.name:
-            return found
-        if len(names) == 2:
-            return new.with_index(names[::-1]).timed()
-    if (own := own_timeline(new.index)) is None:
+    own, timeline = own_timeline(new.index), past.timed()
+    names = [column.name for column in (timeline.units, timeline.times) if column is not None]
+    if (past.indexed_by or own is None) and all(isinstance(name, str) and name in new for name in names):
+        return new.with_index(names).timed()
+    if own is None:
         wanted = " and ".join(past.indexed_by) or "an index like that of the fit's data"
         raise DataError(f"newdata needs {wanted}, to place its rows in time.")
     return own

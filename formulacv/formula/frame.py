@@ -65,6 +65,9 @@ class Frame:
         self._replaying = False
         # For new data, the fit's own rows, into which its lags reach back.
         self._past: Table | None = None
+        self._continued: Frame | None = None
+        # Whether some of those lags are the model's own forecasts.
+        self.forecasts_lags = False
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_values": {}, "_continued": None}
@@ -91,9 +94,10 @@ class Frame:
         root = Frame(self.table)
         for node in fixed:
             self[node]
-        known = (self.parent._learned if self.parent else {}) | self._learned
         keys = {inner.key for node in fixed for inner in node.walk()}
-        root._learned = {key: replace(one, from_rows=False) for key, one in known.items() if key in keys}
+        root._learned = {
+            key: replace(one, from_rows=False) for key, one in self.frozen().items() if key in keys
+        }
         return root.relearned(self.seen) if self.parent else root
 
     def on(self, table: Table) -> "Frame":
@@ -106,19 +110,33 @@ class Frame:
     def applied_to(self, data: Any) -> "Frame":
         """New data, evaluated with all that was learned here frozen."""
         frame = Frame(data.bare() if isinstance(data, Table) else Table(data))
-        frame._learned = (self.parent._learned if self.parent else {}) | self._learned
+        frame._learned = self.frozen()
         frame._replaying = True
         if any(isinstance(one.transform, Shift | Clock) for one in frame._learned.values()):
             frame._past = self.table if self._past is None else self._past
         return frame
 
-    def continued(self) -> "Frame":
-        """For new data, a frame of the fit's rows and then these, on which lags are taken."""
-        if not vars(self).get("_continued"):
-            assert self._past is not None
+    def frozen(self) -> dict[str, _Learned]:
+        """All that has been learned."""
+        return (self.parent._learned if self.parent else {}) | self._learned
+
+    @property
+    def reaches_back(self) -> bool:
+        """Whether this is new data whose terms need its place among the fit's rows in time."""
+        return self._past is not None
+
+    def in_time(self, rows: Rows) -> tuple["Frame", Rows]:
+        """The frame on which lags are taken, and `rows` in it. New data comes after the fit's rows."""
+        if self._past is None:
+            return self, rows
+        if self._continued is None:
             self._continued = Frame(Continued(self._past, self.table))
             self._continued._learned, self._continued._replaying = self._learned, True
-        return self._continued
+        return self._continued, np.arange(len(self._past), len(self._continued))[rows]
+
+    def assume(self, node: Node, value: Value) -> None:
+        """For new data, take lags of `node` from `value`, which has an entry for each row of `in_time`."""
+        self.in_time(EVERY_ROW)[0]._values, self._values = {node.key: value}, {}
 
     def shift(self, node: Node) -> Shift | None:
         """What a node does if it is a lag, a lead or a difference."""
@@ -209,7 +227,8 @@ class Frame:
 
     def _across_time(self, node: Node, transform: Shift | Clock) -> Value:
         if self._past is not None:
-            return take(_placed(node, self.continued)[node], slice(len(self._past), None))
+            whole, rows = _placed(node, self.in_time, EVERY_ROW)
+            return take(whole[node], rows)
         timeline = _placed(node, self.table.timed)
         if isinstance(transform, Clock):
             return _placed(node, transform, timeline)

@@ -127,6 +127,17 @@ class Timeline:
         """The rows in order of time, those with no place first."""
         return np.argsort(self.period, kind="stable")
 
+    @cached_property
+    def rank(self) -> Integers:
+        """Each row's place in `order`."""
+        rank = np.empty_like(self.order)
+        rank[self.order] = np.arange(len(self))
+        return rank
+
+    @cached_property
+    def sorted_periods(self) -> Integers:
+        return self.period[self.order]
+
     def continued(self, new: "Timeline") -> "Timeline":
         """These rows and then the new ones. A row here loses its place if a new row has the same."""
         if (self.units is None) != (new.units is None):
@@ -243,7 +254,7 @@ def _of_dates(moments: pd.DatetimeIndex) -> Calendar:
     if monthly and (_step(days) % 7 or np.ptp(local.day) < 7):
         return _in_years(months + 1970 * 12, 12, _step(months))
     ticks = days if apart.all() else moments.asi8
-    if apart.all() and _step(days) == 1 and (local.dayofweek < 5).all():
+    if apart.all() and _step(days) == 1 and (local.day_of_week < 5).all():
         ticks = np.busday_count(np.datetime64(0, "D"), days.astype("M8[D]"))
     return Calendar((ticks - ticks.min()) // _step(ticks), local.to_numpy())
 

@@ -101,6 +101,8 @@ class _FromSquares(Shortcut):
     found: Squares
     folds: Folds
 
+    predicts_any_frame = True
+
     @property
     def squares(self) -> Floats:  # type: ignore[override]
         return self.found.sums[..., None]
@@ -111,6 +113,9 @@ class _FromSquares(Shortcut):
             known = not np.isnan(self.found.sums[0, split])
             mse = partial(self._mse, split)
             yield Predicted(fit.model, partial(_predicted, fit, working), mse) if known else None
+
+    def means_by_split(self, frame: Frame, rows: Rows, splits: Any) -> Floats:
+        return self.found.means(self.fit.problem, self.folds, frame, rows, splits)
 
     def _mse(self, split: int) -> float:
         round, number = self.folds.find(split)

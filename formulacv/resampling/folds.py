@@ -44,6 +44,10 @@ class Round(ABC):
     def test(self, split: int) -> Rows:
         return self[split][1]
 
+    def training_maxima(self, values: Rows) -> Rows:
+        """The greatest of `values` among each split's training rows, or -1 if there are none."""
+        return np.array([values[train].max(initial=-1) for train, _ in self])
+
     @cached_property
     def n_test(self) -> Rows:
         return np.array([len(self.test(split)) for split in range(len(self))])
@@ -169,6 +173,11 @@ class Windows(Blocks):
         trains, tests = (_sliding(parts, runs, merge) for runs in (self.bounds[:, :2], self.bounds[:, 2:]))
         return zip(trains, tests)
 
+    def training_maxima(self, values: Rows) -> Rows:
+        most = np.full(self.count + 1, -1)
+        np.maximum.at(most, self.block, values)
+        return np.maximum.reduceat(most, self.bounds[:, :2].ravel())[::2]
+
     def _between(self, first: int, stop: int) -> Rows:
         rows, starts = self._sorted
         return np.sort(rows[starts[first] : starts[stop]], kind="stable")
@@ -225,8 +234,8 @@ class Folds:
     steps: int = 0
 
     @classmethod
-    def one(cls, n: int, train: Rows, test: Rows) -> "Folds":
-        return cls(n, (Windows.one(n, train, test),), "one split")
+    def one(cls, n: int, train: Rows, test: Rows, steps: int = 0) -> "Folds":
+        return cls(n, (Windows.one(n, train, test),), "one split", steps=steps)
 
     def __len__(self) -> int:
         return int(self.starts[-1])

@@ -24,6 +24,8 @@ from formulacv.resampling.stream import RRandom, as_stream
 MAX_REPEATS = 100_000
 # Stands for the response where a scheme looks up a column.
 RESPONSE: Any = ...
+# The time in the data's index, spelt so that no function of the caller's can be taken for it.
+INDEX_TIME = "stats::time()"
 
 
 class Lookup(Protocol):
@@ -220,7 +222,9 @@ class Rolling(Scheme):
         horizon, window = (min(one or periods, periods) for one in (self.horizon, self.window))
         ends = np.arange(initial, periods - self.gap, horizon)
         bounds = np.c_[ends - window, ends, ends + self.gap, ends + self.gap + horizon].clip(0, periods)
-        words = f"{len(ends)} rolling windows" + _naming(" over ", self.time, "the given times")
+        words = f"{len(ends)} rolling windows" + _naming(" over ", self.time, "the given times").replace(
+            f" over {INDEX_TIME}", ""
+        )
         return Folds(
             n, (Windows.of(period, bounds),), words, ordered=True, unit=period, steps=horizon + self.gap
         )
@@ -272,14 +276,17 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
 
 @checked
 def rolling(
-    time: Any, *, initial: int | None = None, horizon: int = 1, gap: int = 0, window: int | None = None
+    time: Any = None, *, initial: int | None = None, horizon: int = 1, gap: int = 0, window: int | None = None
 ) -> Rolling:
     """Train on the past and test on the future, in whole periods.
 
-    `time` is a column name or a vector; each distinct value is a period. The first split trains on
-    `initial` periods (by default `window`, or else half of them), skips `gap` and tests on the next
-    `horizon`. Each later split moves on by `horizon`, and a short last one is kept. With `window`,
-    only that many of the latest periods train.
+    `time` is a column name or a vector, by default the time in the index. Each distinct value is a period.
+    The first split trains on `initial` periods (by default `window`, or else half of them), skips `gap` and
+    tests on the next `horizon`. Each later split moves on by `horizon`, and a short last one is kept. With
+    `window`, only that many of the latest periods train.
+
+    A lag of the response that falls after the training periods, as ``L(y)`` does from the second period of a
+    forecast on, is replaced by the model's own forecast.
 
     R: ``rsample::sliding_period``
 
@@ -289,7 +296,7 @@ def rolling(
     [154, 187]
     """
     return Rolling(
-        time,
+        INDEX_TIME if time is None else time,
         None if initial is None else check_count("initial", initial),
         check_count("horizon", horizon),
         check_count("gap", gap, 0),
@@ -302,19 +309,25 @@ def share_of(n: int, fraction: float) -> int:
     return int(fraction * n)
 
 
-def parts_of(n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: Any) -> list[Rows]:
-    """Deal `n` rows, or whole groups, into parts. Sizes are rounded down; the last takes the rest."""
+def parts_of(
+    n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: Any, time: Any = None
+) -> list[Rows]:
+    """Deal `n` rows or whole groups into parts, or cut periods in order. The last part takes what is left."""
+    if group is not None and time is not None:
+        raise ArgumentError("parts are either whole groups or runs of time; give group= or time=, not both.")
     unit = None if group is None else units_of("group", lookup("group", group, True))
+    unit = unit if time is None else periods_of(lookup("time", time))
     count = n if unit is None else int(unit.max(initial=-1)) + 1
     sizes = [share_of(count, fraction) for fraction in fractions[:-1]]
     sizes.append(count - sum(sizes))
     if min(sizes) < 1:
+        what = "rows" if unit is None else "groups" if time is None else "periods"
         raise ArgumentError(
-            f"the {count} {'rows' if unit is None else 'groups'} would make parts of sizes {sizes}, and each "
+            f"the {count} {what} would make parts of sizes {sizes}, and each "
             "needs at least one. Use more data, or other fractions."
         )
     part = np.empty(count, int)
-    part[stream.positions(count)] = np.repeat(np.arange(len(sizes)), sizes)
+    part[stream.positions(count) if time is None else slice(None)] = np.repeat(np.arange(len(sizes)), sizes)
     part = part if unit is None else part[unit]
     return [np.flatnonzero(part == number) for number in range(len(sizes))]
 

@@ -1,7 +1,7 @@
 """Makes the sample for some formulas. This is where the caller's variables are captured."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, FormulaError, LimitError
 from formulacv.formula.api import captured
 from formulacv.formula.design.design import Design
+from formulacv.formula.forecasts import fill_with_forecasts
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
@@ -19,7 +20,7 @@ from formulacv.formula.rows import complete_rows, usable_rows
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table, caller_scope
 from formulacv.formula.timeline import Timeline
-from formulacv.formula.values import EVERY_ROW, Factor, Rows, Value
+from formulacv.formula.values import EVERY_ROW, Factor, Floats, Rows, Value
 from formulacv.resampling.given import GivenIds
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.arguments import as_series, as_weights, check_weights, expression, subset_rows
@@ -82,6 +83,7 @@ def gather(
     sample = rows_for(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
     for formula, terms in zip(parsed, expanded):
         _refuse_ids(formula, terms, sample)
+        _refuse_lag_zero(terms, sample.frame)
     relearn = relearn or (within is not None and within.frame.parent is not None)
     frame = (
         sample.frame.relearned(sample.rows)
@@ -147,10 +149,21 @@ def new_sample(
     return replace(rows_for(frame, needed, weights, subset, within), origin=within)
 
 
-def new_rows(designs: Sequence[Design], frame: Frame, newdata: Any) -> tuple[Frame, Rows]:
-    """New data as a frame with everything learned frozen, and the rows that can be predicted."""
+def new_rows(
+    designs: Sequence[Design],
+    frame: Frame,
+    newdata: Any,
+    means: Callable[[Frame, Rows], Floats] | None = None,
+) -> tuple[Frame, Rows]:
+    """New data as a frame with everything learned frozen, and the rows that can be predicted.
+
+    `means` forecasts the response where the new data lacks it, for the lags of later rows.
+    """
     new = frame.applied_to(newdata)
-    rows = complete_rows(new, [node for design in designs for node in design.terms.predictors])
+    predictors = [node for design in designs for node in design.terms.predictors]
+    if means and new.reaches_back:
+        fill_with_forecasts(new, designs[0].terms.left, predictors, means)
+    rows = complete_rows(new, predictors)
     for factor in (factor for design in designs for factor in design.factors):
         factor.check_known(new, rows)
     return new, rows
@@ -200,6 +213,16 @@ def _refuse_earlier_fits(formulas: Sequence[Terms], table: Table) -> None:
             raise node.error(
                 f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated. "
                 "Put that fit's own terms in the formula instead."
+            )
+
+
+def _refuse_lag_zero(terms: Terms, frame: Frame) -> None:
+    for node in filter(frame.table.is_timed, terms.predictors):
+        shift = frame.shift(node)
+        if shift and 0 in shift.lags and frame.sources(node)[0].bare.key == terms.left.bare.key:
+            raise node.error(
+                f"lag 0 in {node.text} is the response itself. Start at lag 1. Since 1:0 counts down, a "
+                "model with no lags needs a formula of its own."
             )
 
 

@@ -47,6 +47,11 @@ class Predictor(ABC):
     def means_at(self, sample: Sample, positions: Rows) -> Floats:
         """The predictions for some rows of a `view`. A path of fits has a column for each point."""
 
+    @property
+    def unscaled(self) -> Any:
+        """The fit that predicts the formula's own response, if this one takes that to another scale."""
+        return self
+
     def view(self, sample: Sample) -> Sample:
         """The sample as this fit reads it, with the terms as they were learned in training."""
         return sample
@@ -237,7 +242,7 @@ class Fit(Predictor, Suggesting):
         """`function` of the new data's complete rows, or of the fit's own, with NaN for the others."""
         if newdata is None:
             return function(self.sample.frame, self.sample.rows), self.sample.index
-        frame, rows = new_rows(self.designs, self.sample.frame, newdata)
+        frame, rows = new_rows(self.designs, self.sample.frame, newdata, self.unscaled.means)
         found = function(frame, rows)
         values = np.full((len(frame), *found.shape[1:]), np.nan)
         values[rows] = found

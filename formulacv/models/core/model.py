@@ -48,6 +48,10 @@ class Shortcut(ABC):
     squares: Floats | None = None
     # The remarks of the splits' fits, where `squares` stands for those.
     remarks: Sequence[str] = ()
+    # Whether the splits' fits can predict the rows of any frame, which forecasts from their own lags need.
+    predicts_any_frame: ClassVar[bool] = False
+    # Optional, to forecast all splits at once: `(frame, rows, splits)` predicts each row by its split's fit.
+    means_by_split: Any = None
 
     @abstractmethod
     def fits(self) -> Generator[Any, None, None]:

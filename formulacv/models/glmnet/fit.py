@@ -126,8 +126,14 @@ class GlmnetFit(Tabular, Fit):
                 else "newoffset is for a fit that was given a vector as offset=, on new data. Leave it "
                 "out; an offset that was named is read from the new data."
             )
-        x, offset, rows, index = problem.read(newdata)
         lambdas, intercept, slopes = self._at(s)
+
+        def forecast(frame: Frame, rows: Rows) -> Floats:
+            if len(lambdas) > 1 or needed:
+                raise ArgumentError("forecasts that build on earlier ones need one s=, and no newoffset=.")
+            return replace(self, at=np.asarray(lambdas)).means(frame, rows).ravel()
+
+        x, offset, rows, index = problem.read(newdata, forecast)
         values = np.full((x.shape[0] if index is None else len(index), len(lambdas)), np.nan)
         values[rows] = predictor(x, offset, self.scored.path.columns, intercept, slopes, check=True)
         if needed:

@@ -99,13 +99,13 @@ class FormulaInput(Problem):
         x = LazyMatrix((len(among), layout.width), lambda at: layout.matrix(frame, among.rows_at(at)))
         return x, self.design.offset(frame, rows)
 
-    def read(self, newdata: Any) -> tuple[Any, Floats | None, Rows, Any]:
+    def read(self, newdata: Any, means: Any = None) -> tuple[Any, Floats | None, Rows, Any]:
         """As `columns`, for the complete rows of new data; then which those are, and all the rows' labels."""
         if newdata is None:
             return *self.columns(self.sample.frame, self.sample.rows), EVERY_ROW, self.sample.index
         named = tuple(node for node in self.terms.offsets if OFFSET_VECTOR not in node.names())
         design = replace(self.design, terms=replace(self.terms, offsets=named))
-        frame, rows = new_rows([design], self.sample.frame, newdata)
+        frame, rows = new_rows([design], self.sample.frame, newdata, means)
         return *self.having(design=design).columns(frame, rows), rows, frame.table.index
 
     @cached_property
@@ -163,7 +163,7 @@ class MatrixInput(FormulaInput):
             rows
         ]
 
-    def read(self, newdata: Any) -> tuple[Any, Floats | None, Rows, Any]:
+    def read(self, newdata: Any, means: Any = None) -> tuple[Any, Floats | None, Rows, Any]:
         """A frame's columns go by name, if the fit's had names."""
         if newdata is None:
             return super().read(None)

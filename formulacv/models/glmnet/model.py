@@ -166,6 +166,8 @@ class _FromRows(Shortcut):
     settings: Settings
     folds: Folds
 
+    predicts_any_frame = True
+
     def fits(self) -> Generator[Any, None, None]:
         model, settings, arrays, engine = (
             self.model,
@@ -191,6 +193,8 @@ class _FromRows(Shortcut):
             return started(arrays.path(settings, engine, train))
 
         def columns(sample: Sample, positions: Rows) -> tuple[Any, Floats | None]:
+            if sample.frame is not self.problem.sample.frame:
+                return self.problem.columns(sample.frame, sample.rows_at(positions))
             return arrays.x_at(positions), None if arrays.offset is None else arrays.offset[positions]
 
         if engine == "native" and not model._by_moments(self.problem, settings, 1):

@@ -188,6 +188,11 @@ class Regression(Parametric):
         linear = self.linear
 
         def columns(frame: Frame, rows: Rows) -> Floats:
+            if with_se and frame.forecasts_lags:
+                raise ArgumentError(
+                    "some of these forecasts build on earlier ones, whose errors an interval or SE would "
+                    "leave out. Forecast one period, or measure the errors with folds=rolling(horizon=)."
+                )
             if newdata is not None:
                 self._check_estimable(frame, rows)
             errors = (

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from formulacv.formula.design.design import Block, Layout, crossed
 from formulacv.formula.design.stable import Basis, shared_span
+from formulacv.formula.frame import Frame
 from formulacv.formula.polynomial_basis import Newton
-from formulacv.formula.values import Floats
+from formulacv.formula.values import Floats, Rows
 from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem, triangles
@@ -53,9 +54,15 @@ class Squares:
         """For the test rows, split after split."""
         if self.left_out is not None:
             return (problem.y - self.left_out)[folds.tested]
-        frame, rows = problem.sample.frame, problem.sample.rows_at(folds.tested)
-        split, coefficients = np.repeat(np.arange(len(folds)), folds.n_test), self.by_split(problem, folds)
-        predicted = np.zeros(len(split)) if problem.offset is None else problem.offset[folds.tested]
+        split = np.repeat(np.arange(len(folds)), folds.n_test)
+        return self.means(problem, folds, problem.sample.frame, problem.sample.rows_at(folds.tested), split)
+
+    def means(
+        self, problem: Problem, folds: Folds, frame: Frame, rows: Rows, split: NDArray[np.intp]
+    ) -> Floats:
+        """For some rows of a frame, each by the fit of its own `split`."""
+        coefficients, offset = self.by_split(problem, folds), problem.design.offset(frame, rows)
+        predicted = np.zeros(len(split)) + (0 if offset is None else offset)
         for chunk, z in zip(chunks(len(split), self.linear.design.width), self.linear.columns(frame, rows)):
             predicted[chunk] += np.einsum("ij,ij->i", z, coefficients[split[chunk]])
         return predicted

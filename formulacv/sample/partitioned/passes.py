@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 from uuid import uuid4
 
 import pandas as pd
 
-from formulacv.errors import FormulaCVError
+from formulacv.errors import DataError, FormulaCVError
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
 from formulacv.parallel import serial_blas
@@ -31,6 +31,9 @@ class PartitionedTable(Table):
         table = cls(_no_rows(data))
         table.source = data
         return table
+
+    def timed(self) -> NoReturn:
+        raise DataError("lags cannot cross Dask's partitions. Make the columns first, or call compute().")
 
     def renewed(self, data: Any, names: Iterable[str]) -> Table:
         source = self.source if data is None else data

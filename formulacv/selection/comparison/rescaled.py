@@ -96,6 +96,10 @@ class RescaledFit(Fit):
         return self.inner.designs
 
     @property
+    def unscaled(self) -> Fit:
+        return self.inner.unscaled
+
+    @property
     def shown(self) -> Fit:
         return self.inner.shown
 

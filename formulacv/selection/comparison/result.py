@@ -22,6 +22,7 @@ from formulacv.sample.gather import new_sample
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import CRITERIA, Judge
 from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.engine.forecasts import forecast_notes
 from formulacv.selection.engine.loop import Entry, score
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import TEST
@@ -141,7 +142,7 @@ class Comparison(Tabular):
         formulas = [design.terms for fit in fits for design in fit.designs]
         formulas.append(replace(formulas[0], response=self.setting.target))
         sample = new_sample(self.errors.sample, formulas, newdata, weights)
-        errors = score(fits, sample, np.arange(len(sample)), self.errors.scoring)
+        errors = score(fits, sample, np.arange(len(sample)), self.errors.scoring, self.errors.folds.steps)
         for note in doubt_notes(errors, self.table.index):
             warn(note)
         means = zip(self.setting.losses, errors.means[:, TEST, 0])
@@ -285,7 +286,8 @@ class Comparison(Tabular):
             )
         if "cv_naive" in self.table:
             notes.append("cv_naive is the winner's own CV error, which ignores that it won a search.")
-        notes += doubt_notes(errors, labels)
+        parts = [terms for entry in self.entries for terms in entry.problem.parts]
+        notes += forecast_notes(errors.sample, parts, errors.folds) + doubt_notes(errors, labels)
         if separated := [label for label, one in zip(labels, errors.wholes) if SEPARATED in one.remarks]:
             notes.append(
                 f"With separation on all rows, the criteria of {listed(separated)} are their limits."

@@ -18,6 +18,7 @@ from formulacv.resampling.folds import Folds, Rows
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.engine.fold_errors import FoldErrors, InSample, Results
+from formulacv.selection.engine.forecasts import Recursion, refuse_shifted_columns
 from formulacv.selection.engine.scoring import TRAIN, Scored, Scoring
 
 NO_FOLDS = Folds(0, (), "")
@@ -31,6 +32,8 @@ class Entry:
     model: Model
     problem: Problem
     point: dict[str, Any] = field(default_factory=dict)
+    # Set by the loop, if the test rows are forecasts that build on each other.
+    recursion: Recursion | None = None
 
     def on(self, sample: Sample) -> "Entry":
         return replace(self, problem=self.problem.on(sample))
@@ -68,7 +71,12 @@ def cross_validate(
         cells, f"a table of {len(entries):,} candidates in {len(folds):,} splits", "Use fewer of either."
     )
     pending_totals = scoring.totals(sample, folds)
-    shortcuts = _shortcuts(entries, folds)
+    refuse_shifted_columns(sample, [terms for entry in entries for terms in entry.problem.parts], folds)
+    entries = [_forecasting(entry, folds, scoring) for entry in entries] if folds.steps else entries
+    shortcuts = [
+        entry.recursion.through(one, sample, scoring) if entry.recursion else one
+        for entry, one in zip(entries, _shortcuts(entries, folds))
+    ]
     totals = pending_totals()
     if not totals.weight[TRAIN].all():
         raise DataError(
@@ -103,21 +111,38 @@ def hold_out(
     test: Rows,
     n_jobs: int | None = 1,
     doing: str = "",
+    steps: int = 0,
 ) -> tuple[FoldErrors, FoldErrors]:
     """The fits to the positions `train` with their criteria, and the errors of those same fits at `test`."""
     sample = entries[0].problem.sample
     part = sample.part(train)
     trained = in_sample([entry.on(part) for entry in entries], scoring, n_jobs, doing=doing, keep_fits=True)
-    return trained, score(trained.fits, sample, test, scoring)
+    return trained, score(trained.fits, sample, test, scoring, steps)
 
 
-def score(fits: Sequence[Fit], sample: Sample, test: Rows, scoring: Scoring) -> FoldErrors:
-    """The errors of fits that are already trained, at some positions of a sample."""
-    folds, scoring = Folds.one(len(sample), test[:0], test), replace(scoring, training=False)
-    results = [
-        Results(InSample(fit), fit.model, {0: _scored(fit, sample, folds, 0, scoring)()}) for fit in fits
-    ]
+def score(fits: Sequence[Fit], sample: Sample, test: Rows, scoring: Scoring, steps: int = 0) -> FoldErrors:
+    """The errors of fits that are already trained, at some positions of a sample.
+
+    With `steps`, the test rows are the future, and are forecast up to that many periods at a time.
+    """
+    folds, scoring = Folds.one(len(sample), test[:0], test, steps), replace(scoring, training=False)
+    results = []
+    for fit in fits:
+        recursion = (
+            Recursion.needed(sample, [one.terms for one in fit.designs], folds, scoring, steps)
+            if steps
+            else None
+        )
+        results.append(
+            Results(InSample(fit), fit.model, {0: _scored(fit, sample, folds, 0, scoring, recursion)()})
+        )
     return FoldErrors.of(results, scoring.totals(sample, folds)(), folds, scoring, sample)
+
+
+def _forecasting(entry: Entry, folds: Folds, scoring: Scoring) -> Entry:
+    with about(entry):
+        problem = entry.problem
+        return replace(entry, recursion=Recursion.needed(problem.sample, problem.parts, folds, scoring))
 
 
 def _shortcuts(entries: Sequence[Entry], folds: Folds) -> list[Shortcut | None]:
@@ -147,7 +172,11 @@ def _start(
         if shortcut and shortcut.squares is not None and scoring.squared:
             missing = np.flatnonzero(np.isnan(shortcut.squares[TRAIN, :, 0])).tolist()
             return Results(whole, model.for_splits(fit), {}, missing, shortcut)
-        pending = {at: _scored(one, sample, folds, at, scoring) for at, one in enumerate(fits) if one}
+        pending = {
+            at: _scored(one, sample, folds, at, scoring, entry.recursion)
+            for at, one in enumerate(fits)
+            if one
+        }
         scored = {split: result() for split, result in pending.items()}
     return Results(whole, model.for_splits(fit), scored, [at for at in range(len(folds)) if at not in scored])
 
@@ -169,12 +198,17 @@ class _Refit:
         with about(entry, f"trained without fold {split + 1}"):
             part = self.latest.get(split) or sample.training(*self.folds.find(split))
             self.latest = {split: part}
-            return _scored(entry.model.fit(entry.problem.on(part)), sample, self.folds, split, self.scoring)()
+            fit = entry.model.fit(entry.problem.on(part))
+            return _scored(fit, sample, self.folds, split, self.scoring, entry.recursion)()
 
 
-def _scored(fit: Predictor, sample: Sample, folds: Folds, split: int, scoring: Scoring) -> Any:
+def _scored(
+    fit: Predictor, sample: Sample, folds: Folds, split: int, scoring: Scoring, recursion: Recursion | None
+) -> Any:
     """What gives a fit's results on a split. On Dask, one pass serves all that are waiting."""
-    result, remarks = scoring.on_split(fit, sample, *folds.find(split)), Counter(fit.remarks)
+    tester, remarks = recursion.forecast(fit, sample, split) if recursion else (None, Counter())
+    result = scoring.on_split(fit, sample, *folds.find(split), tester)
+    remarks.update(fit.remarks)
     return lambda: result()._replace(doubts=result().doubts + remarks)
 
 

@@ -60,10 +60,15 @@ class Scoring:
             sample.cache[self.read] = self.read(sample)
         return sample.cache[self.read]
 
-    def on_split(self, fit: Predictor, sample: Sample, round: Round, split: int) -> Callable[[], Scored]:
-        """Score a fit to a split's training rows. On Dask this waits for the next pass."""
+    def on_split(
+        self, fit: Predictor, sample: Sample, round: Round, split: int, tester: Predictor | None = None
+    ) -> Callable[[], Scored]:
+        """Score a fit to a split's training rows. On Dask this waits for the next pass.
+
+        `tester` predicts the test rows in its place, if those are forecasts that build on each other.
+        """
         keep = self.keep_rows and sample.has_rows
-        return sample.reduce_later(partial(self._on_split, fit, split, keep), _merged, round)
+        return sample.reduce_later(partial(self._on_split, fit, tester, split, keep), _merged, round)
 
     def in_sample(self, fit: Fit) -> Floats:
         """A fit's weighted sums on its own rows, by loss and column."""
@@ -83,12 +88,14 @@ class Scoring:
 
         return totals
 
-    def _on_split(self, fit: Predictor, split: int, keep: bool, share: Sample, round: Round) -> Scored:
+    def _on_split(
+        self, fit: Predictor, tester: Predictor | None, split: int, keep: bool, share: Sample, round: Round
+    ) -> Scored:
         view, response = fit.view(share), self.response(share)
         train, test = round[split] if self.training else (None, round.test(split))
         # It is quicker to predict every row than to gather the training rows, if they are most of them.
         every = fit.means_at(view, EVERY_ROW) if train is not None and 2 * len(train) > len(share) else None
-        tested, rows = self._sums(fit, view, response, test, every, keep, must_exist=True)
+        tested, rows = self._sums(tester or fit, view, response, test, None if tester else every, keep, True)
         trained = tested * np.nan if train is None else self._sums(fit, view, response, train, every)[0]
         return Scored(np.stack([trained, tested], axis=1), Counter(fit.doubts(view, test)), rows)
 

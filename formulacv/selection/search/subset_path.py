@@ -84,6 +84,8 @@ class SubsetPath(Fit):
 class _FromTriangles(Shortcut):
     """If no term learns from the rows, each split is searched on a merge of its blocks' triangles."""
 
+    predicts_any_frame = True
+
     def __init__(self, fit: SubsetPath, found: list[tuple[Floats, Floats]]) -> None:
         self.fit, self.coefficients = fit, [working for _, working in found]
         self.squares = np.reshape([sums for sums, _ in found], (-1, 2, len(fit.subsets))).swapaxes(0, 1)

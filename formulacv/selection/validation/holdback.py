@@ -15,7 +15,7 @@ from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
-from formulacv.resampling.schemes import KFold, parts_of
+from formulacv.resampling.schemes import KFold, Rolling, Scheme, parts_of
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.gather import new_sample
 from formulacv.sample.sample import Sample
@@ -24,6 +24,7 @@ from formulacv.selection.comparison.entries import set_up
 from formulacv.selection.comparison.setting import scoring_for
 from formulacv.selection.comparison.table import held_out_columns
 from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
 from formulacv.selection.engine.loop import hold_out, score
 from formulacv.selection.engine.losses import read_losses
 
@@ -65,6 +66,7 @@ class Holdback(Tabular):
     """Hold back a `fraction` of the rows. Search on `explore`, then score the final model with `evaluate`.
 
     The rows are those of ``split(data, (1 - fraction, fraction))``. `group` holds back whole groups.
+    `time` holds back the latest periods, which a model with lags then forecasts from `explore` alone.
     Every look is kept in `looks`, and only the first is clean.
 
     R: ``explore <- sample(n, floor((1 - fraction) * n))``, and self-restraint.
@@ -87,18 +89,21 @@ class Holdback(Tabular):
         *,
         seed: int | RRandom = 1,
         group: Any = None,
+        time: Any = None,
         index: Any = None,
     ) -> None:
         self._columns = Columns(data).with_index(index)
         self._hashes: dict[str, Any] = {}
         self._data, sample = as_rows(data)
         share, self._stream = check_fraction("fraction", fraction), as_stream(seed).copy()
-        lookup = sample.capturing("group", group).vector
-        self._explored, self._held = parts_of(len(sample), [1 - share, share], as_stream(seed), lookup, group)
-        # Candidates tune on whole groups too.
-        self._scheme = KFold(
-            10, group=None if group is None else codes("group", lookup("group", group, True))
+        lookup = sample.capturing("group", group).capturing("time", time).vector
+        self._explored, self._held = parts_of(
+            len(sample), [1 - share, share], as_stream(seed), lookup, group, time
         )
+        # Candidates tune on whole groups too.
+        scheme = KFold(10, group=None if group is None else codes("group", lookup("group", group, True)))
+        self._scheme: Scheme = scheme if time is None else Rolling(time)
+        self._steps = 0 if time is None else ALL_STEPS
         self._looks: list[Look] = []
 
     @property
@@ -167,7 +172,7 @@ class Holdback(Tabular):
         if not weights[~held].any() or not weights[held].any():
             raise DataError("the model needs complete rows, of weight above zero, in both parts of the data.")
         return str(entry.label), hold_out(
-            [entry], setting.scoring, np.flatnonzero(~held), np.flatnonzero(held)
+            [entry], setting.scoring, np.flatnonzero(~held), np.flatnonzero(held), steps=self._steps
         )[1]
 
     def _as_fitted(self, fit: Fit, label: str, measure: Any, weights: Any) -> FoldErrors:
@@ -179,13 +184,14 @@ class Holdback(Tabular):
         sample = new_sample(
             fit.sample, [design.terms for design in fit.designs], self._columns, weights, self._held
         )
-        return score([fit], sample, np.arange(len(sample)), scoring)
+        return score([fit], sample, np.arange(len(sample)), scoring, self._steps)
 
     def _look(self, label: str, errors: FoldErrors) -> Look:
         n, held, name = int(errors.totals.rows[1, 0]), len(self._held), errors.loss.name
         notes = [f"{held - n:,} of the {held:,} rows are incomplete or outside the subset."] * (n < held)
         if not isinstance(errors.fits[0].sample.given[1], str | None):
             notes.append("The fit's subset was a vector, so all of the held-back rows are scored.")
+        notes += forecast_notes(errors.sample, [one.terms for one in errors.fits[0].designs], errors.folds)
         notes += [f"{words}: {count:,}." for words, count in errors.doubts[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
         return Look(
@@ -230,7 +236,7 @@ class Holdback(Tabular):
     def _table(self) -> Table:
         count = len(self._looks)
         sizes = f"{len(self._explored):,} rows to explore, {len(self._held):,} held back"
-        notes = [f"{sizes}; seed {self._stream.seed}."]
+        notes = [f"{sizes}; {'the latest periods' if self._steps else f'seed {self._stream.seed}'}."]
         notes.append(
             ["No looks yet.", "One look, which is clean."][count]
             if count < 2

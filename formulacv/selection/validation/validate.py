@@ -14,7 +14,7 @@ from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Rows
-from formulacv.resampling.schemes import KFold, parts_of
+from formulacv.resampling.schemes import KFold, Rolling, parts_of
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, check_fractions, rows_at
@@ -28,6 +28,7 @@ from formulacv.selection.comparison.table import (
     in_sample_columns,
     labelled,
 )
+from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
 from formulacv.selection.engine.loop import Entry, about, hold_out, score
 
 _PARTS = ("training", "validation", "test")
@@ -40,11 +41,13 @@ def split(
     *,
     seed: int | RRandom = 1,
     group: Any = None,
+    time: Any = None,
 ) -> tuple[Any, ...]:
     """Deal the rows at random into parts, each of the same type as `data`, with its order and labels.
 
     Sizes are rounded down, and the last part takes the rest. One number is the first of two fractions.
-    `group`, a column or a vector, deals whole groups.
+    `group`, a column or a vector, deals whole groups. `time` instead cuts the periods in order, so that each
+    part comes after the one before.
 
     R: ``set.seed(1); split(sample(n), rep(1:3, sizes))``
 
@@ -53,8 +56,8 @@ def split(
     [235, 78, 79]
     """
     data, sample = as_rows(data)
-    lookup = sample.capturing("group", group).vector
-    parts = parts_of(len(sample), check_fractions(fractions), as_stream(seed), lookup, group)
+    lookup = sample.capturing("group", group).capturing("time", time).vector
+    parts = parts_of(len(sample), check_fractions(fractions), as_stream(seed), lookup, group, time)
     return tuple(rows_at(data, at) for at in parts)
 
 
@@ -67,6 +70,7 @@ def validate(
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
     seed: int | RRandom = 1,
     group: Any = None,
+    time: Any = None,
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
@@ -80,6 +84,9 @@ def validate(
     The rows that are complete for all candidates are dealt as `split` deals them. Two `fractions` mean no
     test part. The candidates and the other options are as in `compare`.
 
+    With `time`, each later part is forecast as a whole: lags of the response within it are the model's own
+    forecasts.
+
     R: ``part <- split(sample(n), rep(1:3, sizes))``, then `lm` and `predict` on the parts.
 
     >>> from formulacv import load_data, validate
@@ -92,17 +99,18 @@ def validate(
     if len(shares) > 3:
         raise ArgumentError(f"fractions are for training, validation and perhaps test; got {len(shares)}.")
     options = {"weights": weights, "subset": subset, "index": index, "family": family, "link": link}
-    scheme = KFold(10, group=group)
+    scheme = KFold(10, group=group) if time is None else Rolling(time)
     entries, setting = set_up(
         candidates, data, scheme, grid=grid, seed=seed, type_measure=type_measure, **options
     )
     sample, scoring = entries[0].problem.sample, setting.scoring
-    parts = parts_of(len(sample), shares, as_stream(seed), sample.vector, group)
+    parts = parts_of(len(sample), shares, as_stream(seed), sample.vector, group, time)
+    steps = 0 if time is None else ALL_STEPS
     for name in (
         name for name, part in zip(_PARTS, parts) if not scoring.response(sample).weights[part].any()
     ):
         raise DataError(f"the {name} part has no rows of weight above zero; drop the rows of zero weight.")
-    trained, errors = hold_out(entries, scoring, parts[0], parts[1], n_jobs, doing="Fitting")
+    trained, errors = hold_out(entries, scoring, parts[0], parts[1], n_jobs, doing="Fitting", steps=steps)
     columns, judge = in_sample_columns(trained) | held_out_columns(errors, "validation"), Judge.of(trained)
     error = f"validation_{setting.loss.name}"
     if np.isnan(columns[error]).all():
@@ -112,12 +120,15 @@ def validate(
     winner = entries[judge.required(columns, error)]
     with about(winner, "fitted on the training and validation parts"):
         fit = (winner.on(sample.part(np.union1d(*parts[:2]))) if len(parts) == 3 else winner).fit()
-        last = score([fit], sample, parts[2], scoring) if len(parts) == 3 else None
+        last = score([fit], sample, parts[2], scoring, steps) if len(parts) == 3 else None
     test = {name: float(one[0]) for name, one in held_out_columns(last, "test").items()} if last else None
     doubts = sorted(
         {words for one in filter(None, [errors, last]) for found in one.doubts for words in found}
     )
-    notes = (*setting_notes(trained, setting), *(f"{words}." for words in doubts))
+    forecasts = forecast_notes(
+        sample, [terms for one in entries for terms in one.problem.parts], errors.folds
+    )
+    notes = (*setting_notes(trained, setting), *forecasts, *(f"{words}." for words in doubts))
     return Validation(
         labelled(entries, columns), test, fit, tuple(entries), setting, judge, tuple(parts), notes
     )
@@ -212,9 +223,10 @@ class Validation(Tabular):
             outcome += " With no test part, its error is optimistic."
         seed = self.setting.stream.seed
         sizes = ", ".join(f"{len(part):,} {title}" for title, part in zip(_PARTS, self.parts))
+        how = "in order of time" if isinstance(self.setting.scheme, Rolling) else f"seed {seed}"
         notes = [
             outcome,
-            f"Rows: {sizes}; {self._sample.dropped:,} dropped as incomplete; seed {seed}.",
+            f"Rows: {sizes}; {self._sample.dropped:,} dropped as incomplete; {how}.",
         ]
         return Table(
             self.table[["df", *CRITERIA, self._training, self._error, "validation_se", *self._errors[1:]]],

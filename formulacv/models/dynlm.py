@@ -1,0 +1,161 @@
+"""Least squares on a time series, as the dynlm package has it."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, checked
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.table import caller_scope
+from formulacv.formula.timeline import Timeline
+from formulacv.models.lm import LeastSquares, LinearFit
+from formulacv.report.tables import Printout
+from formulacv.resampling.schemes import INDEX_TIME
+from formulacv.sample.gather import as_table
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+
+
+@checked
+def dynlm(
+    formula: str,
+    data: Any = None,
+    *,
+    start: Any = None,
+    end: Any = None,
+    index: Any = None,
+    weights: Any = None,
+    subset: str | None = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+) -> "DynamicFit":
+    """Fit a linear model to a time series, with `L(x, k)`, `d(x, k)`, `trend()` and `season()`.
+
+    The time is the frame's index of periods or dates, or the column that `index` names. `start` and `end` are
+    the first and last periods to fit, as ``"1962Q1"``, ``(1962, 1)``, a number or a date. Lags may reach
+    back before `start`. The rows can come in any order, and the residuals come in order of time.
+
+    R: ``dynlm::dynlm(formula, data, start = c(1962, 1), end = c(2000, 4))``
+
+    >>> from formulacv import dynlm, load_data
+    >>> dynlm("unemp ~ L(unemp, 1:2)", load_data("macro"), start="1962Q1").coef().round(3).tolist()
+    [0.227, 1.665, -0.703]
+    """
+    parsed, table = parse_formula(formula), as_table(data).with_contrasts(contrasts).with_index(index)
+    try:
+        timeline = table.timed()
+    except DataError as error:
+        raise DataError(f"dynlm: {error}") from None
+    bounds = {name: given for name, given in [("start", start), ("end", end)] if given is not None}
+    if bounds:
+        if not isinstance(subset, str | None):
+            raise ArgumentError("beside start= or end=, subset must be a condition such as 'x > 0'.")
+        conditions = [_bound(name, given, timeline) for name, given in bounds.items()]
+        within = " & ".join(conditions)
+        if not Sample(Frame(table)).argument("start", within).values.any():  # type: ignore[union-attr]
+            first, last = (
+                _label(timeline, row) for row in timeline.order[timeline.sorted_periods >= 0][[0, -1]]
+            )
+            raise ArgumentError(
+                f"no period lies between start and end. The data runs from {first} to {last}."
+            )
+        subset = within if subset is None else f"({subset}) & {within}"
+    if not callable(caller_scope().get("lag")):
+        parsed = Formula(parsed.left and _with_r_lag(parsed.left), _with_r_lag(parsed.right))
+    model = Dynamic(parsed)
+    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset))
+
+
+class Dynamic(LeastSquares):
+    def fit(self, problem: Problem) -> "DynamicFit":
+        sample = problem.sample
+        period = sample.table.timed().period[sample.rows]
+        if sample.table.timed().units is None and not sample.pinned and (np.diff(period) < 0).any():
+            # Tests of serial correlation, and Newey-West errors, go by the order of the rows.
+            order = np.argsort(period)
+            problem = problem.on(
+                replace(sample, rows=sample.rows_at(order), weights=sample.weights_at(order))
+            )
+        return DynamicFit(self, problem, super().fit(problem).linear)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DynamicFit(LinearFit):
+    """What `dynlm` returns. It has all the methods of an `lm` fit."""
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        # As in R, the periods that the lags use up at either end are not counted as missing.
+        sample, period = self.sample, self.sample.table.timed().period
+        used = period[sample.rows]
+        between = np.count_nonzero((period >= used.min()) & (period <= used.max())) - len(sample)
+        inside = self.on(replace(sample, dropped=min(sample.dropped, max(int(between), 0))))
+        return Printout(self._heading() + str(LinearFit.summary(inside)))
+
+    def __repr__(self) -> str:
+        return self._heading() + super().__repr__()
+
+    # What follows is for the package's own use.
+
+    def _heading(self) -> str:
+        timeline = self.sample.table.timed()
+        rows = np.arange(len(timeline))[self.sample.rows]
+        first, last = (_label(timeline, rows[pick(timeline.period[rows])]) for pick in (np.argmin, np.argmax))
+        kind = "zoo" if timeline.calendar.time.dtype.kind == "M" else "ts"
+        return f'\nTime series regression with "{kind}" data:\nStart = {first}, End = {last}\n'
+
+    def _call(self, function: str, *options: str) -> str:
+        return super()._call("dynlm", *options).replace(INDEX_TIME, "time()")
+
+
+def _with_r_lag(node: Node) -> Node:
+    """In dynlm, `lag` is R's own, so that ``lag(x, -1)`` is the past."""
+    args = tuple(map(_with_r_lag, node.args))
+    if node.kind == "call" and node.value == "lag":
+        return replace(node, value="stats::lag", args=args, spelling=node.text)
+    return node if args == node.args else replace(node, args=args)
+
+
+def _bound(name: str, given: Any, timeline: Timeline) -> str:
+    """A condition on the time. As text, it still holds when the fit is updated or compared on other data."""
+    _, times, frequency = timeline.calendar
+    sign = ">=" if name == "start" else "<="
+    try:
+        if isinstance(given, tuple | list) and times.dtype.kind != "M":
+            year, season = given if len(given) == 2 else (*given, 1)
+            given = year + (season - 1) / frequency
+        elif not isinstance(given, Real) or times.dtype.kind == "M":
+            span = pd.Period(str(given))
+            moment = span.start_time if name == "start" else span.end_time.floor("s")
+            if times.dtype.kind == "M":
+                are_days = (times == times.astype("M8[D]")).all()
+                return f"{INDEX_TIME} {sign} '{moment.date() if are_days else moment}'"
+            # A period counts from its start, and it is taken if any of it lies within the bound.
+            given = np.floor((moment.year + (moment.month - 1) / 12) * max(frequency, 1) + 1e-6) / max(
+                frequency, 1
+            )
+        # Fractions of a year, such as 1990.083, are matched as R matches them, with a little room.
+        exact = frequency < 1 or frequency in (1, 2, 4)
+        room = 0 if exact else (-0.1 if name == "start" else 0.1) / frequency
+        return f"{INDEX_TIME} {sign} {round(float(given) + room, 3 + int(np.log10(max(frequency, 1)))):.12g}"
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"{name} must be a time such as '1962Q1', (1962, 1), 1962 or '1962-03-31'; got {given!r}."
+        ) from None
+
+
+def _label(timeline: Timeline, row: int) -> str:
+    """A row's time as R prints it, such as 1962(1) for the first quarter or month."""
+    _, times, frequency = timeline.calendar
+    time = timeline.by_row(times)[row]
+    if times.dtype.kind == "M":
+        return str(pd.Timestamp(time)).removesuffix(" 00:00:00")
+    if frequency < 2 or frequency % 1:
+        return f"{time:.10g}"
+    year, season = divmod(int(time * frequency + 0.25), int(frequency))
+    return f"{year}({season + 1})"

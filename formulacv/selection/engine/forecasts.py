@@ -1,0 +1,280 @@
+"""Keeps the test window's responses out of forecasts, when the test rows lie after the training rows."""
+
+from collections import Counter
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, DataError
+from formulacv.formula.forecasts import Means, Paths, is_numeric, shortest_lag, uses
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
+from formulacv.formula.timeline import Integers
+from formulacv.formula.values import EVERY_ROW, Floats, Rows, numbers
+from formulacv.models.core.fit import Fit, Predictor
+from formulacv.models.core.model import Predicted, Shortcut
+from formulacv.resampling.folds import Folds
+from formulacv.sample.sample import Sample, chunks
+from formulacv.selection.engine.scoring import TEST, Scoring
+
+# As a number of steps: the whole test set is one forecast, however long it is.
+ALL_STEPS = 2**62
+CARRIED = "Lags that could not be forecast, at a gap or a unit's start, take the last value or the mean"
+
+
+def uses_lags(sample: Sample, parts: Sequence[Terms]) -> bool:
+    nodes = (inner for terms in parts for node in terms.variables for inner in node.walk())
+    return sample.has_rows and any(sample.table.is_timed(node) and sample.frame.shift(node) for node in nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Origins:
+    """Where the forecasts of some folds start."""
+
+    folds: Folds
+    # For each of `folds.tested`, the first period whose response is unknown when that row is forecast.
+    first: Integers
+    # How many periods ahead the nearest forecast is, and the furthest.
+    nearest: int
+    steps: int
+
+    @classmethod
+    def of(cls, sample: Sample, folds: Folds, window: int | None = None) -> "Origins":
+        """With `window`, a test set is forecast that many periods at a time, from all that came before."""
+        frame, rows = sample.frame.in_time(sample.rows)
+        period = frame.table.timed().period[rows]
+        tested, distinct = period[folds.tested], np.unique(period)
+        earliest = np.minimum.reduceat(tested, folds.n_test.cumsum() - folds.n_test)
+        trained = np.concatenate([one.training_maxima(period) for one in folds.rounds])
+        # The periods in a gap between training and testing are unknown too.
+        after = np.append(distinct, distinct[-1])[distinct.searchsorted(trained, "right")]
+        first = np.repeat(np.where(trained < 0, earliest, np.minimum(earliest, after)), folds.n_test)
+        if window:
+            first += (tested - first) // window * window
+        return cls(folds, first, int((tested - first).min()) + 1, int((tested - first).max()) + 1)
+
+    def of_split(self, split: int) -> tuple[Integers, Integers]:
+        """A split's test positions, and their first unknown periods."""
+        stop = self.folds.n_test[: split + 1].sum()
+        own = slice(stop - self.folds.n_test[split], stop)
+        return self.folds.tested[own], self.first[own]
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """How one candidate's test rows are forecast, when they need lags of the response that are unknown."""
+
+    origins: Origins
+    parts: Sequence[Terms]
+
+    @classmethod
+    def needed(
+        cls, sample: Sample, parts: Sequence[Terms], folds: Folds, scoring: Scoring, window: int | None = None
+    ) -> "Recursion | None":
+        """None if the test rows can be predicted as they stand. Any other look ahead is refused."""
+        if not folds.steps or not sample.has_rows:
+            return None
+        if (key := (Origins, folds, window)) not in sample.cache and uses_lags(sample, parts):
+            sample.cache[key] = Origins.of(sample, folds, window)
+        origins: Any = sample.cache.get(key)
+        steps = origins.steps if origins else folds.steps
+        for left in (terms.left for terms in parts) if origins else ():
+            if (lead := -min((back for _, back in uses(sample.frame, left)), default=0)) > origins.nearest:
+                raise left.error(
+                    f"{left.text} looks {lead} periods ahead, so the training rows hold responses that are "
+                    f"not yet known when the first forecast is made. Use folds=rolling(gap={lead - 1})."
+                )
+        if not any([_feeds(sample.frame, terms.left, terms.predictors, steps) for terms in parts]):  # noqa: C419
+            return None
+        if any("density" in loss.needs for loss in scoring.losses):
+            raise ArgumentError(
+                "log_score needs a density, and a forecast that builds on earlier forecasts has none. Use "
+                "another type_measure, or horizon=1."
+            )
+        return cls(origins, parts)
+
+    def forecast(self, fit: Predictor, sample: Sample, split: int) -> tuple[Predictor | None, Counter[str]]:
+        """A stand-in for `fit` that knows its forecasts of a split's test rows; and any doubts about them."""
+        view, own, (test, first) = fit.view(sample), fit.unscaled, self.origins.of_split(split)
+        parts = [design.terms for design in own.designs] if isinstance(own, Fit) else self.parts
+        response = (own.terms if isinstance(own, Fit) else parts[0]).left
+        predictors = [node for terms in parts for node in terms.predictors]
+        frame, rows = view.frame.in_time(view.rows_at(test))
+        # A search may have chosen a model with no such lags.
+        if not _feeds(frame, response, predictors, self.origins.steps):
+            return None, Counter()
+        # Each point of a path of fits, such as each lambda, builds on its own forecasts.
+        shape = fit.means_at(view, test[:1]).shape[1:]
+        width, (starts, path) = int(np.prod(shape)), np.unique(first, return_inverse=True)
+        rows, path = np.repeat(np.asarray(rows), width), (path[:, None] * width + np.arange(width)).ravel()
+        ahead, carried = _run(
+            frame, response, predictors, rows, path, starts.repeat(width), _means(own, width)
+        )
+        found = _means(fit, width)(ahead, EVERY_ROW, path).reshape(len(test), *shape)
+        order = np.argsort(test)
+        known = Predicted(
+            fit.model, lambda _, at: found[order[test.searchsorted(np.asarray(at), sorter=order)]]
+        )
+        return known, +Counter({CARRIED: carried // width})
+
+    def through(self, shortcut: Shortcut | None, sample: Sample, scoring: Scoring) -> Shortcut | None:
+        """A shortcut whose test errors are those of forecasts, or None if it cannot give them."""
+        if shortcut is None or not shortcut.predicts_any_frame:
+            return None
+        if shortcut.squares is None or not scoring.squared or shortcut.means_by_split is None:
+            return _Forecasting(shortcut)
+        folds, terms, squares = self.origins.folds, self.parts[0], shortcut.squares.copy()
+        split = np.repeat(np.arange(len(folds)), folds.n_test)
+        known = ~np.isnan(squares[TEST, split, 0])
+        if not known.any():
+            return None
+        splits, at, path = np.unique(split[known], return_index=True, return_inverse=True)
+
+        def means(frame: Frame, rows: Rows, on: Integers) -> Floats:
+            return shortcut.means_by_split(frame, rows, splits[on])
+
+        test, first = folds.tested[known], self.origins.first[known][at]
+        ahead, carried = _run(
+            sample.frame, terms.left, terms.predictors, sample.rows_at(test), path, first, means
+        )
+        found, response = np.full(len(split), np.nan), scoring.response(sample).at(test)
+        found[known] = means(ahead, EVERY_ROW, path)
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares[TEST, splits, 0] = np.bincount(path, response.weights * (response.y - found[known]) ** 2)
+        # A split with no forecast goes to the plain refit, which says why.
+        squares[:, np.isnan(squares[TEST, :, 0])] = np.nan
+        return _Forecasting(shortcut, squares, [*shortcut.remarks, *[CARRIED] * carried], found)
+
+
+@dataclass(frozen=True, eq=False)
+class _Forecasting(Shortcut):
+    """Another shortcut's fits, without its test errors, which took the lags as known."""
+
+    inner: Shortcut
+    squares: Floats | None = None
+    remarks: Sequence[str] = ()
+    found: Any = None
+
+    def fits(self) -> Generator[Any, None, None]:
+        return self.inner.fits()
+
+    def predictions(self, sample: Sample, folds: Folds) -> Floats:
+        return self.found[:, None].copy()
+
+
+def _run(
+    frame: Frame,
+    response: Node,
+    predictors: list[Node],
+    rows: Any,
+    path: Integers,
+    first: Integers,
+    means: Means,
+) -> tuple[Frame, int]:
+    """A frame of `rows`, with forecasts for the unknown lags; and how many of those had to be carried."""
+    last = first.copy()
+    np.maximum.at(last, path, frame.table.timed().period[rows] - 1)
+    paths = Paths(frame, response, first, last)
+    paths.run(predictors, means, carry=True)
+    ahead = paths.at(rows, path)
+    for node in predictors:
+        ahead[node]
+    return ahead, int((paths.carried & paths.was_read).sum())
+
+
+def _means(fit: Predictor, width: int) -> Means:
+    def means(frame: Frame, rows: Rows, path: Integers) -> Floats:
+        among = Sample(frame, rows)
+        if width == 1:
+            return fit.means_at(among, EVERY_ROW).ravel()
+        pieces = (
+            np.take_along_axis(fit.means_at(among, np.arange(at.start, at.stop)), path[at, None] % width, 1)
+            for at in chunks(len(path), width)
+        )
+        return np.concatenate(list(pieces)).ravel()
+
+    return means
+
+
+def _feeds(frame: Frame, response: Node, predictors: Sequence[Node], steps: int) -> bool:
+    """Whether forecasts `steps` ahead build on earlier ones. Other uses of later responses are refused."""
+    latest: dict[str, int] = {}
+    for name, back in uses(frame, response):
+        # A constant of the caller's is no part of what is forecast.
+        if len(frame.table.outside.get(name, frame)) > 1:
+            latest[name] = min(back, latest.get(name, back))
+    found = [(node, *use) for node in predictors for use in uses(frame, node, response)]
+    # In log(gdp / pop) ~ log(pop), the formula itself says that pop is known.
+    known = {name for _, name, back in found if back == latest.get(name)}
+    unknown = latest.keys() - known or latest.keys()
+    for node, name, back in found:
+        if (name is None and back < 1) or (name in unknown and back - latest[name] < 1):
+            raise node.error(
+                f"{node.text} uses the response's value in the period that is being forecast, or a later "
+                f"one. Only its past can predict it, as in L({response.text}, 1:2)."
+            )
+        if name in unknown and back - latest[name] < steps:
+            raise node.error(
+                f"{node.text} is not known {steps} periods ahead, and forecasts can stand in only for lags "
+                f"of the response as it is written. Use L({response.text}), a longer lag, or horizon=1."
+            )
+    if shortest_lag(frame, predictors, response) >= steps:
+        return False
+    if not is_numeric(frame[response]):
+        raise response.error(
+            f"a forecast of {response.text} is a probability, which cannot stand in for a class in its lags. "
+            "Make the response numbers, such as 0 and 1, or use horizon=1."
+        )
+    return True
+
+
+def refuse_shifted_columns(sample: Sample, parts: Sequence[Terms], folds: Folds) -> None:
+    """A lag that was made by hand would hand the test window's responses to a forecast of several steps."""
+    if folds.steps < 2 or folds.unit is None or sample.in_fold or not sample.has_rows or not parts:
+        return
+    frame, period = sample.frame, folds.unit
+
+    def totals(value: Any) -> Any:
+        plain = isinstance(value, np.ndarray) and len(value) == len(frame)
+        return np.bincount(period, numbers(value[sample.rows])) if plain else None
+
+    def columns(nodes: Sequence[Node]) -> dict[str, tuple[Node, int]]:
+        found = [
+            (name, node, back) for node in nodes for name, back in uses(frame, node) if name in frame.table
+        ]
+        return {name: (node, back) for name, node, back in sorted(found, key=lambda use: -use[2])}
+
+    lefts = list({terms.left.key: terms.left for terms in parts}.values())
+    targets = [totals(frame[node]) for node in lefts]
+    targets += [totals(frame.table.value(name)) for name in columns(lefts) if len(columns(lefts)) == 1]
+    for name, (node, back) in columns([node for terms in parts for node in terms.predictors]).items():
+        x = totals(frame[Node("name", name)])
+        for y in (y for y in targets if y is not None and x is not None):
+            for k in range(1, min(folds.steps - back, len(y) - 4)):
+                same = np.abs(x[k:] - y[:-k]) <= 1e-10 * np.abs(y[:-k])
+                # A column that never changes, or is mostly zeros, would match by chance.
+                changed = y[k:] != y[:-k]
+                if (same & changed).sum() >= max(5, 0.8 * changed.sum()) and name not in columns(lefts):
+                    raise node.error(
+                        f"{name} is the response shifted by {k}, so forecasts of several periods would "
+                        f"see the test window. Write the lag in the formula, as L({lefts[0].text}, {k}), and "
+                        "the model's own forecasts will stand in for it.",
+                        DataError,
+                    )
+
+
+def forecast_notes(sample: Sample, parts: Sequence[Terms], folds: Folds) -> list[str]:
+    """The lines under a table, about what the forecasts took as known."""
+    if not folds.steps or not uses_lags(sample, parts):
+        return []
+    steps, frame = Origins.of(sample, folds).steps, sample.frame
+    notes = []
+    if any(shortest_lag(frame, terms.predictors, terms.left) < steps for terms in parts):
+        notes.append(f"Forecasts reach {steps} periods ahead, and stand in for later lags of the response.")
+    others = (use for terms in parts for node in terms.predictors for use in uses(frame, node, terms.left))
+    if any(name in frame.table and back < steps for name, back in others if name):
+        notes.append("Other regressors are taken as known in the test periods.")
+    return notes
