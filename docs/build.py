@@ -10,7 +10,9 @@ import formulacv
 from formulacv.models.glm import GlmFit
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.lm import LinearFit
+from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
+from formulacv.selection.candidates.stack import StackFit
 from formulacv.selection.comparison.result import Comparison
 
 HERE = Path(__file__).parent
@@ -23,9 +25,13 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         {LinearFit: FIT, GlmFit: "residuals predict confint"},
     ),
     "Time series": ("dynlm time cycle", {}),
-    "Comparisons": ("cv_lm cv_glm compare lasso ridge elastic_net estimator", {Comparison: None}),
+    "Comparisons": (
+        "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",
+        {Comparison: None, StackFit: "weights fits"},
+    ),
     "Folds and random numbers": ("kfold holdout rolling RRandom", {}),
     "Penalised regression": ("glmnet cv_glmnet", {GlmnetFit: None, CVGlmnet: None}),
+    "Components": ("pcr plsr", {ComponentsFit: "table coef predict summary plot"}),
     "Search": ("regsubsets step best_of stepwise split validate Holdback boot bias_variance", {}),
     "Data and errors": ("load_data read_data FormulaCVError FormulaCVWarning", {}),
 }
@@ -56,8 +62,11 @@ def reference() -> str:
 
 
 def _members(owner: Any, names: str | None = None) -> list[str]:
-    parts = []
-    for name in names.split() if names else [name for name in vars(owner) if not name.startswith("_")]:
+    # A long class is split into bases beside it.
+    folder = owner.__module__.rpartition(".")[0]
+    bases = [base for base in owner.__mro__[::-1] if base.__module__.rpartition(".")[0] == folder]
+    parts, own = [], dict.fromkeys(name for base in bases for name in vars(base) if not name.startswith("_"))
+    for name in names.split() if names else own:
         member = inspect.getattr_static(owner, name)
         if isinstance(member, property | cached_property) or inspect.isfunction(member):
             call = _call(name, member) if inspect.isfunction(member) else name

@@ -12,8 +12,10 @@ from .models.lm import lm
 from .resampling.schemes import holdout, kfold, rolling
 from .resampling.stream import RRandom
 from .selection.candidates.best_of import best_of
+from .selection.candidates.components import pcr, plsr
 from .selection.candidates.estimator import estimator
 from .selection.candidates.penalised import cv_glmnet, elastic_net, lasso, ridge
+from .selection.candidates.stack import stack
 from .selection.comparison.compare import compare, cv_glm, cv_lm
 from .selection.search.step import step, stepwise
 from .selection.search.subsets import regsubsets
@@ -48,11 +50,14 @@ __all__ = [
     "lm",
     "load_data",
     "model_matrix",
+    "pcr",
+    "plsr",
     "read_data",
     "regsubsets",
     "ridge",
     "rolling",
     "split",
+    "stack",
     "step",
     "stepwise",
     "time",

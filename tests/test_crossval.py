@@ -71,7 +71,11 @@ def test_an_empty_fold_is_skipped():
 
 def test_the_printout():
     text = str(cv_lm(POLY, AUTO, grid={"d": range(1, 11)}, seed=17))
-    assert " 2   3  0.6860   2274.35   2274.46   2290.24*    18.9848  19.2363   1.491\n" in text
+    assert (
+        " 2   3  0.6860   2274.35   2274.46   2290.24*    18.9848  19.2363   1.491  " in text
+        and "cv_gap_se" in text
+    )
+    assert "holds d=2, d=3, d=4, d=5, d=6, d=7, d=8, d=9 and d=10." in text
     assert "The one-SE rule picks d=2." in text
     assert text.endswith("392 rows used, 0 dropped as incomplete; 10 folds, seed 17.")
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from functools import partial
@@ -69,7 +70,12 @@ def assert_same_fit(ours, theirs):
 def assert_same_comparison(ours, theirs):
     assert_same_table(ours.table, theirs.table)
     assert_same_table(ours.by_fold, theirs.by_fold)
-    assert str(ours) == str(theirs)
+    assert str(ours) == without_set(theirs)
+
+
+def without_set(cv):
+    """The confidence set needs single rows, so a printout from Dask has no such line."""
+    return re.sub(r"The 90% confidence set.*\n(  .*\n)*", "", str(cv))
 
 
 def halved(x):
@@ -136,7 +142,7 @@ def test_folds_are_those_in_memory(folds):
     assert_same_comparison(ours, theirs)
     assert [ours.best(name) for name in ("1se", "bic")] == [theirs.best(name) for name in ("1se", "bic")]
     assert ours.plot().lines
-    assert ours.to_latex() == theirs.to_latex()
+    assert ours.to_latex().partition("bottomrule")[0] == theirs.to_latex().partition("bottomrule")[0]
 
 
 def test_other_losses_and_models_equal_those_in_memory():
@@ -160,7 +166,7 @@ def test_notes_and_exact_fits_are_as_in_memory():
     for formulas in (["exact ~ x + z", "exact ~ x", "exact ~ x + k"], ["y ~ x + lone", "y ~ x"]):
         ours, theirs = (cv_lm(formulas, one) for one in (spread(data), data))
         assert ours.best("aic") == theirs.best("aic")
-    assert "rank-deficient" in str(ours) and str(ours) == str(theirs)
+    assert "rank-deficient" in str(ours) and str(ours) == without_set(theirs)
 
 
 def test_a_level_that_one_fold_has_gets_the_average_as_in_memory():

@@ -289,6 +289,6 @@ def test_the_callers_arrays_are_neither_changed_nor_kept(family):
 def test_plots_draw_on_the_axes_given():
     cv, (_, (left, right)) = cv_glmnet("Salary ~ .", load_data("hitters")), pyplot.subplots(1, 2)
     assert cv.plot(left) is left and cv.glmnet_fit.plot(right) is right
-    assert [line.get_xdata()[0] for line in left.lines[-2:]] == [cv.lambda_min, cv.lambda_1se]
+    assert [line.get_xdata()[0] for line in left.lines[1:3]] == [cv.lambda_min, cv.lambda_1se]
     assert "DivisionW" in [text.get_text() for text in right.get_legend().get_texts()]
     pyplot.close("all")

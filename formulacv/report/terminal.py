@@ -1,6 +1,7 @@
 """Columns of strings, laid out to fit a terminal."""
 
 import os
+import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -21,7 +22,10 @@ def lay_out(columns: list[Column], *, labelled: bool, width: int, notes: Sequenc
     """The table, the key to any shortened text, and the notes. If `labelled`, column 0 names the rows."""
     key: list[str] = []
     room = _text_room(columns, width)
-    padded = [_pad(column if column.numeric else _shorten(column, room, key)) for column in columns]
+    short = [column if column.numeric else _shorten(column, room, key) for column in columns]
+    padded = list(map(_pad, short))
+    if labelled and key:
+        notes = _with_keys(notes, columns[0].cells, short[0].cells)
     stub, rest = padded[:labelled], padded[labelled:]
     blocks = [list(stub)]
     for column in rest:
@@ -33,6 +37,13 @@ def lay_out(columns: list[Column], *, labelled: bool, width: int, notes: Sequenc
         if lines:
             parts.append("\n".join(_wrap(line, width) for line in lines))
     return "\n\n".join(parts)
+
+
+def _with_keys(notes: Sequence[str], labels: list[str], shown: list[str]) -> list[str]:
+    """The notes, with each row that they name called as the table calls it."""
+    keys = {label: re.sub(r"^(\[\d+\]) .*\.\.\.$", r"\1", one) for label, one in zip(labels, shown) if label}
+    pattern = re.compile("|".join(map(re.escape, sorted(keys, key=len, reverse=True))))
+    return [pattern.sub(lambda found: keys[found[0]], note) for note in notes]
 
 
 def _wrap(line: str, width: int) -> str:

@@ -255,7 +255,7 @@ def kfold(
         raise ArgumentError(f"draw={draw!r} has no strata; leave out draw= or strata=.")
     if DRAWS[draw] is by_stratum and group is not None:
         raise ArgumentError(f"draw={draw!r} deals single rows; leave out draw= or group=.")
-    return KFold(check_count("the number of folds", k, 2), _repeats(repeats), group, strata, draw)
+    return KFold(check_count("the number of folds", k, 2), check_repeats(repeats), group, strata, draw)
 
 
 @checked
@@ -271,7 +271,7 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
     """
     if not (isinstance(train, int | np.integer) and train > 1):
         train = check_fraction("train", train)
-    return Holdout(train, _repeats(repeats))
+    return Holdout(train, check_repeats(repeats))
 
 
 @checked
@@ -332,7 +332,7 @@ def parts_of(
     return [np.flatnonzero(part == number) for number in range(len(sizes))]
 
 
-def _repeats(repeats: Any) -> int:
+def check_repeats(repeats: Any) -> int:
     if check_count("repeats", repeats) > MAX_REPEATS:
         raise LimitError(f"repeats={repeats:,} is past the limit of {MAX_REPEATS:,}; a few dozen are usual.")
     return int(repeats)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.errors import FitError
 from formulacv.models.core.criteria import (
     adjusted_r2,
     gaussian_log_lik,
@@ -21,6 +23,8 @@ from formulacv.solvers.elnet.df import HatTrace, trace_from_moments, trace_from_
 from formulacv.solvers.elnet.path import Path, Settings, weighted_mean
 from formulacv.solvers.elnet.state import Floats
 from formulacv.solvers.moments import Moments
+
+BY_CRITERIA = ("aic", "aicc", "bic")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,27 @@ class Scored:
         y_scale = np.sqrt(path.null_deviance / self.weight) if self.settings.family == "gaussian" else 1.0
         mapped: Any = in_threads if self.settings.alpha < 1 and len(path.columns) > 50 else map
         return np.array(list(mapped(lambda point: self.hat.at(point, y_scale), points)))
+
+    @cached_property
+    def whole_table(self) -> pd.DataFrame:
+        return self.table(range(len(self.path.lambda_)))
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether the whole table takes only a moment. With a ridge penalty, df needs eigenvalues."""
+        wide, gaussian = len(self.path.columns), self.settings.family == "gaussian"
+        rank = min(wide, self.nobs)
+        points = 1 if gaussian and self.settings.alpha == 0 else len(self.path.lambda_)
+        return self.settings.alpha == 1 or points * wide * rank * (rank if gaussian else self.nobs) <= 2e9
+
+    def pick(self, criterion: str) -> int:
+        """The point with the least value of a criterion. A tie goes to the larger lambda."""
+        values = self.whole_table[criterion].where(self.whole_table["df"] < self.nobs).to_numpy()
+        if not (values < np.inf).any():
+            raise FitError(
+                f"no lambda has a finite {criterion}, so it cannot pick one. Use cv_glmnet's picks."
+            )
+        return int(np.nanargmin(values))
 
     def table(self, points: Sequence[int]) -> pd.DataFrame:
         """A row for each of these points of the path."""

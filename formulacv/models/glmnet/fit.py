@@ -15,7 +15,7 @@ from formulacv.formula.values import Rows
 from formulacv.models.core.families import Response
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
-from formulacv.models.glmnet.criteria import Scored
+from formulacv.models.glmnet.criteria import BY_CRITERIA, Scored
 from formulacv.models.glmnet.inputs import FormulaInput, vector
 from formulacv.models.glmnet.options import penalties
 from formulacv.models.glmnet.problem import predictor
@@ -37,7 +37,7 @@ class GlmnetFit(Tabular, Fit):
 
     problem: FormulaInput
     scored: Scored
-    # The lambdas that the fit stands for when it is scored, if they are not those of its own path.
+    # The lambdas that are meant when none are named, if they are not those of its own path.
     at: Floats | None = None
 
     @property
@@ -78,12 +78,13 @@ class GlmnetFit(Tabular, Fit):
     @cached_property
     def table(self) -> pd.DataFrame:
         """The in-sample criteria at each lambda."""
-        return self.scored.table(range(len(self.scored.path.lambda_)))
+        return self.scored.whole_table.copy()
 
     def coef(self, s: Any = None) -> Any:
         """The coefficients at lambda `s`, as a Series; for several, or by default for all, a column each.
 
         Between the path's lambdas they are interpolated, and beyond its ends they stay as they are there.
+        `s` may also be "aic", "aicc" or "bic", for the lambda at which that criterion is least.
 
         R: ``coef(fit, s = 50)``
 
@@ -187,13 +188,14 @@ class GlmnetFit(Tabular, Fit):
         dropped = f" ({self.sample.dropped:,} dropped as incomplete)" if self.sample.dropped else ""
         event = f" for the event {self.problem.classes[1]!r}" if self.family.name == "binomial" else ""
         size = f"{len(self.names):,} columns, {self.nobs:,} rows{dropped}"
-        return [f"{kind}, {self.family.name}{event}: {size}.", *[cut_short(self.scored)] * len(self.remarks)]
+        notes = [f"{kind}, {self.family.name}{event}: {size}.", *[cut_short(self.scored)] * len(self.remarks)]
+        return notes if self.at is None else [*notes, f"Unless s is given, lambda is {self.at[0]:.6g}."]
 
     # What follows is for the package's own use.
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         path = self.scored.path
-        eta = predictor(*self.problem.columns(frame, rows), path.columns, *self._at(self.at)[1:])
+        eta = predictor(*self.problem.columns(frame, rows), path.columns, *self._at(None)[1:])
         return mean_of(self.family.name, eta[:, 0] if eta.shape[1] == 1 else eta)
 
     def read(self, sample: Sample) -> Response:
@@ -203,7 +205,7 @@ class GlmnetFit(Tabular, Fit):
     def df(self) -> float:
         lambdas = self.scored.path.lambda_
         # Between two points of the path, the smaller lambda's columns are in use.
-        point = min(int(np.searchsorted(-lambdas, -self._at(self.at)[0][0])), len(lambdas) - 1)
+        point = min(int(np.searchsorted(-lambdas, -self._at(None)[0][0])), len(lambdas) - 1)
         return float(self.scored.df([point])[0])
 
     @property
@@ -223,7 +225,7 @@ class GlmnetFit(Tabular, Fit):
         return replace(self, at=lambdas), f"glmnet({text}, s = {lambdas[0]:g})"
 
     def candidate(self) -> Model:
-        if len(self.lambda_) > 1:
+        if len(self._at(None)[0]) > 1:
             raise ArgumentError(
                 "a glmnet path is many models; compare its cv_glmnet, or fit it with one lambda_."
             )
@@ -231,12 +233,20 @@ class GlmnetFit(Tabular, Fit):
 
     def _at(self, s: Any) -> tuple[Floats, Floats, Floats]:
         path = self.scored.path
-        if s is None:
+        if s is None and self.at is None:
             return path.lambda_, path.intercept, path.slopes
-        if isinstance(s, str) and s.startswith("lambda"):
-            raise ArgumentError(f"s must be a number; got {s!r}, which only cv_glmnet's result knows.")
-        lambdas = penalties("s", s)
+        lambdas = self.at if s is None and self.at is not None else penalties("s", self.lambdas(s))
         return lambdas, *path.at(lambdas)
+
+    def lambdas(self, s: Any) -> Any:
+        """`s`, with each criterion's name replaced by its pick."""
+        if not isinstance(s, str):
+            return list(map(self.lambdas, s)) if isinstance(s, list | tuple) else s
+        if s.startswith("lambda"):
+            raise ArgumentError(
+                f"s must be a number, 'aic', 'aicc' or 'bic'; got {s!r}, which only cv_glmnet's result knows."
+            )
+        return self.scored.path.lambda_[self.scored.pick(check_choice("s", s.lower(), BY_CRITERIA))]
 
     def _table(self) -> Table:
         return Table(self.table, notes=self.notes())

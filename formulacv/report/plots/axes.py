@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,8 +28,19 @@ def line_style(number: int) -> dict[str, Any]:
 
 def literal(label: object, width: int | None = None) -> str:
     """A user's label as matplotlib must get it to draw it unchanged, wrapped at `width` if given."""
-    text = str(label) if width is None else textwrap.fill(str(label), width, break_on_hyphens=False)
-    return text.replace("$", r"\$")
+    return (str(label) if width is None else _wrapped(str(label), width)).replace("$", r"\$")
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Lines end at a space, or in a long term after an operator, so that no name is cut in two."""
+    lines = [""]
+    for word in re.findall(r"\S+\s*", text):
+        for piece in re.split(r"(?<=[:*+/(,~|])", word) if len(word.rstrip()) > width else [word]:
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    # A single name that is wider than two lines would squeeze the plot.
+    return "\n".join(textwrap.fill(line, 2 * width) for line in lines)
 
 
 def one_axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:

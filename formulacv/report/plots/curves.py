@@ -49,12 +49,14 @@ def error_curve(
     xlabel: str,
     ylabel: str,
     test_label: str = "Cross-validated",
+    inside: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Training and test error of each candidate, with bars of one SE and the picks ringed.
 
     Numbers in `x` give lines. Text gives a dot plot, with the candidates down the side.
-    `picks` maps the name of a criterion to the position of the row that it picks.
+    `picks` maps the name of a criterion to the position of the row that it picks. `inside` marks the
+    members of the confidence set, which are shaded.
     """
     candidates = _Candidates(x, picks)
     train, test = np.asarray(train, dtype=float), np.asarray(test, dtype=float)
@@ -70,6 +72,8 @@ def error_curve(
     for number, row in enumerate(dict.fromkeys(picks.values())):
         names = ", ".join(str(name) for name in picks if picks[name] == row)
         legend[f"Picked by {names}"] = candidates.ring(ax, test, row, MARKERS[number % len(MARKERS)])
+    if inside is not None:
+        legend["In the 90% confidence set"] = candidates.shade(ax, np.asarray(inside, bool))
 
     candidates.label(ax, xlabel, ylabel)
     _scale_errors(ax, candidates, test, se, train, list(picks.values()))
@@ -175,6 +179,17 @@ class _Candidates:
 
     def ring(self, ax: Axes, values: np.ndarray, row: int, marker: str = "o") -> Any:
         return ax.plot(*self.point(self.places[row], values[row]), marker=marker, **PICK)[0]
+
+    def shade(self, ax: Axes, inside: np.ndarray) -> Any:
+        """A band behind each run of marked candidates, which reaches halfway to their neighbours."""
+        order, logs = np.argsort(self.places, kind="stable"), self.numeric and _geometric(self.places)
+        places = np.log(self.places[order]) if logs else self.places[order]
+        beyond = np.pad(places, 1, "reflect", reflect_type="odd")
+        edges = (np.exp if logs else np.asarray)((beyond[:-1] + beyond[1:]) / 2)
+        runs = edges[np.flatnonzero(np.diff(inside[order], prepend=False, append=False))].reshape(-1, 2)
+        span = ax.axvspan if self.numeric else ax.axhspan
+        bands = [span(*run, color=BLUE, alpha=0.1, linewidth=0, zorder=0) for run in runs]
+        return bands[0]
 
     def label(self, ax: Axes, name: str, measure: str) -> None:
         from matplotlib.ticker import MaxNLocator

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from formulacv.errors import ArgumentError
+from formulacv.report.markup import heading
 from formulacv.report.plots.axes import (
     BLUE,
     DASHES,
     GREY,
-    INK,
-    RED,
     add_legend,
     label_axes,
     line_style,
@@ -31,23 +30,24 @@ def cv_curve(
     error: np.ndarray,
     se: np.ndarray,
     nzero: np.ndarray,
-    best: int,
-    within_se: int,
+    picks: Mapping[str, int],
     *,
     ylabel: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """Cross-validated error with bars of one SE, and a line at each of the two picks, given by position."""
-    ax = one_axes(ax)
+    """Cross-validated error with bars of one SE, and a line at each pick, given by position."""
+    ax = one_axes(ax, (8.6, 4.2))
     shown = _lambda_axis(ax, lambdas, nzero, ylabel) & np.isfinite(error)
     bars = np.nan_to_num(se[shown], posinf=0)
     style: dict[str, Any] = {"fmt": "o", "ms": 3, "color": BLUE, "ecolor": "0.7", "elinewidth": 0.8}
     handles: list[Any] = [ax.errorbar(lambdas[shown], error[shown], bars, **style)]
     labels = ["Cross-validated ± 1 SE"]
-    for name, at, colour, dashes in [("lambda.min", best, RED, "--"), ("lambda.1se", within_se, INK, ":")]:
-        handles.append(ax.axvline(lambdas[at], color=colour, linestyle=dashes, linewidth=1.3))
-        labels.append(f"{name} = {lambdas[at]:.4g} ({nzero[at]} non-zero)")
-    add_legend(ax, handles, labels)
+    for number, at in enumerate(dict.fromkeys(picks.values()), 1):
+        names = ", ".join(heading(name) for name in picks if picks[name] == at)
+        handles.append(ax.axvline(lambdas[at], linewidth=1.3, **line_style(number)))
+        labels.append(f"{names} = {lambdas[at]:.4g} ({nzero[at]} non-zero)")
+    # Inside the plot, the legend would cover the picks' lines.
+    add_legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

@@ -1,21 +1,15 @@
 """A choice among models as a candidate for `compare`, so that it is made again inside every training fold."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
-from formulacv.selection.comparison.entries import (
-    Listed,
-    check_grid,
-    entries_of,
-    list_candidates,
-    name_candidates,
-)
-from formulacv.selection.comparison.setting import Setting, check_inner_folds
+from formulacv.selection.candidates.several import Several
+from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import CRITERIA, Judge, cv_columns, in_sample_columns
 from formulacv.selection.engine.loop import cross_validate, in_sample
 from formulacv.selection.engine.losses import LOSSES
@@ -43,17 +37,12 @@ def best_of(formulas: Any, *, by: str = "cv", grid: dict[str, Any] | None = None
         and folds is not None
     ):
         raise ArgumentError(f"by={by!r} uses no folds; leave folds= out, or pass it to compare.")
-    rows = tuple(list_candidates(name_candidates(formulas), grid))
-    first, *others = (formula for _, model, _ in rows for formula in model.formulas)
-    return BestOf(first, rows, by, check_inner_folds(10 if folds is None else folds), others=tuple(others))
+    return BestOf.of(formulas, grid, 10 if folds is None else folds, by=by)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BestOf(Model):
-    rows: tuple[Listed, ...]
+class BestOf(Several):
     by: str
-    folds: Scheme | int
-    setting: Setting | None = None
 
     @property
     def label(self) -> str:
@@ -61,27 +50,18 @@ class BestOf(Model):
 
     @property
     def schemes(self) -> list[Scheme | int]:
-        return [self.folds] * (self.by not in CRITERIA) + [
-            one for _, model, _ in self.rows for one in model.schemes
-        ]
-
-    def given(self, values: dict[str, Any]) -> Self:
-        rows = tuple((label, model.given(values), point) for label, model, point in self.rows)
-        return replace(super().given(values), rows=rows)
+        return super().schemes[self.by in CRITERIA :]
 
     def within(self, setting: Setting) -> Model:
         if self.by.startswith("cv_") and self.by != f"cv_{setting.loss.name}":
             raise ArgumentError(
                 f"by={self.by!r} does not match type_measure={setting.loss.name!r}; pass by='cv'."
             )
-        inner = setting.tuning(self.folds)
-        rows = tuple((label, model.within(inner), point) for label, model, point in self.rows)
-        return replace(self, rows=rows, setting=inner)
+        return super().within(setting)
 
     def fit(self, problem: Problem) -> Fit:
         assert self.setting
-        check_grid(self.rows, problem.sample.table)
-        entries, scoring = entries_of(self.rows, problem), self.setting.scoring
+        entries, scoring = self.entries(problem), self.setting.scoring
         if self.by in CRITERIA:
             columns = in_sample_columns(errors := in_sample(entries, scoring))
         else:

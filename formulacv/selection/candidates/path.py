@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import check_choice
+from formulacv.errors import FitError, check_choice
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Rows
 from formulacv.models.core.families import Response
 from formulacv.models.core.fit import Fit
+from formulacv.models.glmnet.criteria import BY_CRITERIA
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
@@ -103,10 +105,10 @@ class CVGlmnet(Tabular, Fit):
         >>> cv_glmnet("Salary ~ .", load_data("hitters")).summary()["nzero"].to_dict()
         {'lambda.min': 15, 'lambda.1se': 6}
         """
-        return self._with_errors(self.glmnet_fit.scored.table(list(self.index.values()))).set_axis(PICKS)
+        return self._rows(self.index)
 
     def coef(self, s: Any = None) -> Any:
-        """The coefficients at `s`: "lambda.1se", "lambda.min", a lambda, or a list of any of these.
+        """The coefficients at `s`: "lambda.1se", "lambda.min", "aic", "aicc", "bic", a lambda, or a list.
 
         The default is "lambda.1se", or for the fit of a candidate such as `lasso`, the `s` that was scored.
 
@@ -156,7 +158,7 @@ class CVGlmnet(Tabular, Fit):
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The error against lambda, with both picks. `glmnet_fit.plot()` draws the coefficients.
+        """The error against lambda, with each rule's pick. `glmnet_fit.plot()` draws the coefficients.
 
         R: ``plot(cv)``
 
@@ -166,8 +168,8 @@ class CVGlmnet(Tabular, Fit):
         """
         from formulacv.report.plots.paths import cv_curve
 
-        label, (best, within) = heading(f"cv_{self.type_measure}"), self.index.values()
-        return cv_curve(self.lambda_, self.cvm, self.cvsd, self.nzero, best, within, ylabel=label, ax=ax)
+        label = heading(f"cv_{self.type_measure}")
+        return cv_curve(self.lambda_, self.cvm, self.cvsd, self.nzero, self._picks, ylabel=label, ax=ax)
 
     def notes(self) -> list[str]:
         """The lines under a printout."""
@@ -182,6 +184,16 @@ class CVGlmnet(Tabular, Fit):
         elif len(lambdas) > 1 and best == 0:
             meaning = "a larger one may do better" if given else "the penalised columns do not help"
             notes.append(f"lambda.min is at the path's edge, the largest lambda tried, so {meaning}.")
+        if not self.glmnet_fit.scored.is_quick:
+            notes.append("The picks of AIC, AICc and BIC are left out for speed; coef('bic') works one out.")
+        wide = len(self.glmnet_fit.names) + 1 >= self.nobs
+        if doubtful := [
+            name for name in BY_CRITERIA if wide and self._picks.get(name, 0) >= 0.9 * len(lambdas)
+        ]:
+            notes.append(
+                f"With as many columns as rows, {' and '.join(doubtful)} can reward a nearly exact fit. "
+                "Prefer aicc or the cross-validated picks."
+            )
         return notes
 
     # What follows is for the package's own use.
@@ -224,6 +236,17 @@ class CVGlmnet(Tabular, Fit):
             return values.set_axis(pd.Index(s, name="lambda"), axis=1)
         return values
 
+    @cached_property
+    def _picks(self) -> dict[str, int]:
+        picks, scored = dict(self.index), self.glmnet_fit.scored
+        for name in BY_CRITERIA if scored.is_quick else ():
+            with suppress(FitError):
+                picks[name] = scored.pick(name)
+        return picks
+
+    def _rows(self, picks: dict[str, int]) -> pd.DataFrame:
+        return self._with_errors(self.glmnet_fit.scored.table(list(picks.values()))).set_axis(list(picks))
+
     def _with_errors(self, table: pd.DataFrame) -> pd.DataFrame:
         at = table.index.to_numpy()
         return table.assign(**{f"cv_{self.type_measure}": self.error[at], "cv_se": self.error_se[at]})
@@ -231,9 +254,10 @@ class CVGlmnet(Tabular, Fit):
     def _lambdas(self, s: Any) -> Any:
         s = self.s if s is None else s
         if isinstance(s, str):
-            return self.lambda_[self.index[check_choice("s", s.replace("lambda_", "lambda."), PICKS)]]
+            name = check_choice("s", s.lower().replace("lambda_", "lambda."), [*PICKS, *BY_CRITERIA])
+            return self.lambda_[self.index[name]] if name in PICKS else self.glmnet_fit.lambdas(name)
         return [self._lambdas(one) for one in s] if isinstance(s, list | tuple) else s
 
     def _table(self) -> Table:
         hidden = ["r2"] if self.family.is_linear else ["r2", "adj_r2"]
-        return Table(self.summary().drop(columns=hidden), notes=self.notes())
+        return Table(self._rows(self._picks).drop(columns=hidden), notes=self.notes())

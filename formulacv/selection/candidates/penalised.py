@@ -9,11 +9,13 @@ import numpy as np
 
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, warn
 from formulacv.formula.language.parser import parse_formula
+from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
+from formulacv.models.glmnet.criteria import BY_CRITERIA
 from formulacv.models.glmnet.fit import CUT_SHORT
 from formulacv.models.glmnet.inputs import FormulaInput, read_problem
 from formulacv.models.glmnet.model import ElasticNet
-from formulacv.models.glmnet.options import Options
+from formulacv.models.glmnet.options import Options, penalties
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.given import GivenIds, as_scheme
 from formulacv.resampling.schemes import Scheme
@@ -104,12 +106,12 @@ def cv_glmnet(
     return model.search(net, problem, drawn, bool(grouped))
 
 
-def lasso(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: Any) -> Model:
+def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
     """A lasso for `compare`, whose lambda is chosen by `cv_glmnet` inside each training fold.
 
     `s` is "lambda.min" or "lambda.1se". `folds` are the inner folds: a scheme, or a number of them, which
-    keep to the comparison's groups or time order. Other options, such as `penalty_factor` and
-    `type_measure`, go to `cv_glmnet`.
+    keep to the comparison's groups or time order. `s` may also be "aic", "aicc", "bic" or a lambda, which
+    need no folds. Other options, such as `penalty_factor` and `type_measure`, go to `cv_glmnet`.
 
     R: ``predict(cv.glmnet(x[train, ], y[train]), x[test, ], s = "lambda.min")`` in each fold.
 
@@ -120,7 +122,7 @@ def lasso(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: An
     return _penalised("lasso", formula, [1.0], s, folds, options)
 
 
-def ridge(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: Any) -> Model:
+def ridge(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
     """A ridge regression for `compare`. The options are those of `lasso`.
 
     R: ``cv.glmnet(x[train, ], y[train], alpha = 0)`` in each fold.
@@ -133,9 +135,9 @@ def ridge(formula: str, *, s: str = "lambda.min", folds: Any = 10, **options: An
 
 
 def elastic_net(
-    formula: str, *, alpha: Any = 0.5, s: str = "lambda.min", folds: Any = 10, **options: Any
+    formula: str, *, alpha: Any = 0.5, s: Any = "lambda.min", folds: Any = 10, **options: Any
 ) -> Model:
-    """An elastic net for `compare`. Of a list of alphas, the one with the least inner CV error is used.
+    """An elastic net for `compare`. Of a list of alphas, the best by inner CV or by `s` is used.
 
     The other options are those of `lasso`.
 
@@ -153,36 +155,41 @@ def elastic_net(
 
 
 def _penalised(
-    name: str, formula: str, alphas: list[float], s: str, folds: Any, options: dict[str, Any]
+    name: str, formula: str, alphas: list[float], s: Any, folds: Any, options: dict[str, Any]
 ) -> Model:
     for taken in options.keys() & {"alpha", "family", "weights", "subset", "index", "seed"}:
         advice = "use elastic_net" if taken == "alpha" else "pass it to compare, for all the candidates"
         raise ArgumentError(f"{name} does not take {taken}=; {advice}.")
     measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
     checked = tuple(Options.named({**options, "alpha": alpha}, own) for alpha in alphas)
-    return Penalised(
-        parse_formula(formula), name, checked, check_choice("s", s, PICKS), check_inner_folds(folds), measure
-    )
+    if isinstance(s, str):
+        s = check_choice("s", s.lower(), [*PICKS, *BY_CRITERIA])
+    elif len(alphas) * len(lambdas := penalties("s", s)) > 1:
+        raise ArgumentError("a number as s stands for one fit, so give one lambda and one alpha.")
+    else:
+        s = float(lambdas[0])
+    return Penalised(parse_formula(formula), name, checked, s, check_inner_folds(folds), measure)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Penalised(Model):
-    """An elastic net whose lambda, and whose alpha if there are several, is chosen by cross-validation."""
+    """An elastic net whose lambda, and whose alpha if there are several, is chosen as `s` says."""
 
     name: str
     options: tuple[Options, ...]
-    s: str
+    s: str | float
     folds: Scheme | int
     measure: Any
     setting: Setting | None = None
 
     @property
     def label(self) -> str:
-        return f"{self.name}({self.formula.text}{', lambda.1se' * (self.s == 'lambda.1se')})"
+        s = self.s if isinstance(self.s, str) else f"s = {self.s:g}"
+        return f"{self.name}({self.formula.text}{f', {s}' * (s != 'lambda.min')})"
 
     @property
     def schemes(self) -> list[Scheme | int]:
-        return [self.folds]
+        return [self.folds] * (self.s in PICKS)
 
     def within(self, setting: Setting) -> Model:
         # One that stands for a fit keeps that fit's family.
@@ -193,13 +200,17 @@ class Penalised(Model):
             )
         return setting.on_target(replace(self, family=family, setting=setting.tuning(self.folds)))
 
-    def fit(self, problem: Problem) -> CVGlmnet:
+    def fit(self, problem: Problem) -> Fit:
         assert self.setting
         nets = [
             ElasticNet(self.formula, replace(one, family=self.family.name), family=self.family)
             for one in self.options
         ]
-        own, folds = nets[0].input(problem), self.setting.inner_folds(problem.sample)
+        own = nets[0].input(problem)
+        if self.s not in PICKS:
+            fits = [replace(fit.narrowed(self.s)[0], model=self) for fit in (net.fit(own) for net in nets)]
+            return min(fits, key=lambda fit: fit.criteria[str(self.s)]) if len(fits) > 1 else fits[0]
+        folds = self.setting.inner_folds(problem.sample)
         paths = [self.search(net, own, folds) for net in nets]
         sign = -1 if paths[0].loss.larger_is_better else 1
         return min(paths, key=lambda path: sign * path.error[path.index["lambda.min"]])

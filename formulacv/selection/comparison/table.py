@@ -10,6 +10,7 @@ import pandas as pd
 from formulacv.errors import FitError
 from formulacv.formula.values import Floats
 from formulacv.models.core.criteria import adjusted_r2, information_criteria, r_squared
+from formulacv.report.cells import is_number
 from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se
 from formulacv.selection.engine.loop import Entry
 from formulacv.selection.engine.losses import LOSSES, Loss, is_discrete
@@ -153,3 +154,17 @@ def labelled(entries: Sequence[Entry], columns: dict[str, Floats]) -> pd.DataFra
         for name in names
     }
     return pd.DataFrame(grid | columns, pd.Index([entry.label for entry in entries], tupleize_cols=False))
+
+
+def is_one_grid(entries: Sequence[Entry]) -> bool:
+    """Whether the entries are one candidate over a grid, so that the grid's values name them."""
+    return bool(entries[0].point) and len({entry.model.label for entry in entries}) == 1
+
+
+def candidate_axis(entries: Sequence[Entry]) -> tuple[list[Any], str]:
+    """The candidates' places in a plot (a lone grid variable's numbers, or labels), and the axis's name."""
+    if is_one_grid(entries) and len(entries[0].point) == 1:
+        (name,) = entries[0].point
+        if all(map(is_number, values := [entry.point[name] for entry in entries])):
+            return values, name
+    return [str(entry.label) for entry in entries], ""

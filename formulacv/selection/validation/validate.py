@@ -19,11 +19,12 @@ from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, check_fractions, rows_at
 from formulacv.selection.comparison.entries import set_up
-from formulacv.selection.comparison.result import candidate_axis, setting_notes
+from formulacv.selection.comparison.notes import setting_notes
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import (
     CRITERIA,
     Judge,
+    candidate_axis,
     held_out_columns,
     in_sample_columns,
     labelled,

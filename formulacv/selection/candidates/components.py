@@ -1,0 +1,215 @@
+"""Principal components regression and partial least squares, with the number of components tuned."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, check_count, checked
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.parser import parse_formula
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.report.markup import heading
+from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.schemes import KFold, Scheme
+from formulacv.sample.problem import Problem
+from formulacv.selection.comparison.entries import set_up
+from formulacv.selection.comparison.setting import Setting, check_inner_folds
+from formulacv.selection.comparison.table import least
+from formulacv.selection.engine.fold_errors import estimate
+from formulacv.selection.engine.loop import Entry, cross_validate
+from formulacv.selection.engine.losses import LOSSES
+from formulacv.selection.engine.scoring import Scoring
+from formulacv.solvers.components import Path, component_path, partial, principal
+
+_KINDS = {"pcr": principal, "plsr": partial}
+
+
+@checked
+def pcr(
+    formula: str,
+    data: Any = None,
+    *,
+    ncomp: int | None = None,
+    scale: bool = False,
+    folds: Any = 10,
+    seed: Any = None,
+    weights: Any = None,
+    subset: Any = None,
+) -> Any:
+    """Principal components regression: a fit, or without `data` a candidate for `compare`.
+
+    It regresses on the first `ncomp` principal components of the formula's columns, which ``scale=True``
+    standardises first. If `ncomp` is not given, the number with the least error on `folds` is used.
+
+    R: ``pls::pcr(Salary ~ ., data = hitters, scale = TRUE, validation = "CV")``
+
+    >>> from formulacv import load_data, pcr
+    >>> fit = pcr("Salary ~ .", load_data("hitters"), ncomp=2, scale=True)
+    >>> fit.table["x_explained"].round(4).tolist()
+    [0.0, 0.3831, 0.6016]
+    """
+    return _components("pcr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset)
+
+
+@checked
+def plsr(
+    formula: str,
+    data: Any = None,
+    *,
+    ncomp: int | None = None,
+    scale: bool = False,
+    folds: Any = 10,
+    seed: Any = None,
+    weights: Any = None,
+    subset: Any = None,
+) -> Any:
+    """Partial least squares, with the options of `pcr`.
+
+    Its components are chosen with the help of the response, so it has no simple df, and no AIC.
+
+    R: ``pls::plsr(Salary ~ ., data = hitters, scale = TRUE, validation = "CV")``
+
+    >>> from formulacv import compare, load_data, plsr
+    >>> compare(plsr("Salary ~ .", scale=True), load_data("hitters"), folds=5).fit().ncomp
+    11
+    """
+    return _components("plsr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset)
+
+
+def _components(name: str, formula: str, data: Any, ncomp: Any, scale: Any, folds: Any, **rows: Any) -> Any:
+    if not isinstance(scale, bool | np.bool_):
+        raise ArgumentError(f"scale must be True or False; got {scale!r}.")
+    ncomp = None if ncomp is None else check_count("ncomp", ncomp, 0)
+    model = Components(parse_formula(formula), name, ncomp, bool(scale), check_inner_folds(folds))
+    given = {option: value for option, value in rows.items() if value is not None}
+    if data is not None:
+        return set_up(model, data, KFold(10), **given)[0][0].fit()
+    for option in given:
+        raise ArgumentError(
+            f"{name} takes {option}= only with data; pass it to compare, for all the candidates."
+        )
+    return model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Components(Model):
+    name: str
+    ncomp: int | None
+    scale: bool
+    folds: Scheme | int
+    setting: Setting | None = None
+    # Whether it predicts with every number of components up to `ncomp`, as it does while tuning.
+    every: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}({self.formula.text}{f', ncomp = {self.ncomp}' * (self.ncomp is not None)})"
+
+    @property
+    def schemes(self) -> list[Scheme | int]:
+        return [self.folds] * (self.ncomp is None)
+
+    def within(self, setting: Setting) -> Model:
+        return setting.on_target(replace(self, setting=setting.tuning(self.folds)))
+
+    def fit(self, problem: Problem) -> "ComponentsFit":
+        x, shares = problem.matrix()[:, problem.terms.intercept :], problem.weights / problem.weights.sum()
+        y = problem.y if problem.offset is None else problem.y - problem.offset
+        # Measured from a row in use, a constant column is exactly 0, and cannot be scaled up to noise.
+        origin = x[shares.argmax()]
+        shift, root = shares @ (x - origin), np.sqrt(shares)
+        x = (x - origin - shift) * root[:, None]
+        spread = np.linalg.norm(x, axis=0) if self.scale else np.ones(x.shape[1])
+        spread[spread == 0] = 1
+        path = component_path(x / spread, (y - shares @ y) * root, _KINDS[self.name], self.ncomp)
+        slopes, most = path.slopes / spread[:, None], len(path.r2) - 1
+        if (self.ncomp or 0) > most and not (problem.sample.in_fold or self.every):
+            raise ArgumentError(f"ncomp={self.ncomp} is too many: these columns have only {most} components.")
+        coefficients = np.vstack([shares @ y - (origin + shift) @ slopes, slopes])
+        fit = ComponentsFit(self, problem, path._replace(slopes=coefficients), most)
+        return fit if self.ncomp is not None else self._tuned(fit)
+
+    def _tuned(self, fit: "ComponentsFit") -> "ComponentsFit":
+        assert self.setting
+        loss, path = self.setting.loss, replace(self, ncomp=fit.ncomp, every=True)
+        # It tunes on its own response, by the squared error unless the measure needs only predictions.
+        loss = LOSSES["mse"] if loss.needs or self.setting.target.key != fit.terms.left.key else loss
+        folds, scoring = self.setting.inner_folds(fit.sample), Scoring(fit.read, (loss,), training=False)
+        errors = cross_validate([Entry("", path, fit.problem)], folds, scoring, wholes=False)
+        error, se, _ = estimate(loss, errors.rounds())
+        best = least(-error if loss.larger_is_better else error) or 0
+        columns = {f"cv_{loss.name}": error, "cv_se": se}
+        return replace(fit, ncomp=best, errors=columns, notes=(f"Cross-validation: {folds.description}.",))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComponentsFit(Tabular, Fit):
+    """What `pcr` and `plsr` return. `ncomp` is the number of components in use."""
+
+    # The slopes have the intercept above them.
+    path: Path
+    ncomp: int
+    errors: dict[str, Floats] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each number of components, the shares of x and y explained, and any CV error."""
+        columns = {"x_explained": self.path.x_explained, "r2": self.path.r2, **self.errors}
+        return pd.DataFrame(columns).rename_axis("ncomp")
+
+    def coef(self, ncomp: int | None = None) -> pd.Series:
+        """The coefficients, in the columns' own units. With ``scale = TRUE``, R's are per SD instead."""
+        names = ["(Intercept)", *self.design.names[self.terms.intercept :]]
+        return pd.Series(self.path.slopes[:, self._with(ncomp).ncomp], names, copy=True)
+
+    def predict(self, newdata: Any = None, ncomp: int | None = None) -> Any:
+        """Predictions, by default with the fit's own `ncomp`. R: ``predict(fit, newdata, ncomp = 5)``."""
+        return self._with(ncomp).expected(newdata)
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table
+
+    def plot(self, ax: Any = None) -> Any:
+        """The CV error by number of components; returns the axes. R: ``validationplot(fit)``."""
+        from formulacv.report.plots.curves import error_curve
+
+        if not self.errors:
+            raise ArgumentError("this fit was not cross-validated; leave out ncomp= to have it tuned.")
+        (name, error), (_, se) = self.errors.items()
+        labels = {"xlabel": "Components", "ylabel": heading(name).removeprefix("CV ")}
+        return error_curve(self.table.index, np.nan * error, error, se, {"CV": self.ncomp}, **labels, ax=ax)
+
+    # What follows is for the package's own use.
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        # A training set of lower rank has no later components to add.
+        at = np.arange(self.model.ncomp + 1).clip(max=self.ncomp) if self.model.every else self.ncomp
+        slopes, offset = self.path.slopes[:, at], self.design.offset(frame, rows)
+        means = self.design.matrix(frame, rows)[:, self.terms.intercept :] @ slopes[1:] + slopes[0]
+        return means if offset is None else (means.T + offset).T
+
+    @property
+    def df(self) -> float:
+        return self.ncomp + 1 if self.model.name == "pcr" else np.nan
+
+    @property
+    def log_lik(self) -> float:
+        return self.family_log_lik()
+
+    def _with(self, ncomp: int | None) -> "ComponentsFit":
+        if ncomp is not None and check_count("ncomp", ncomp, 0) >= len(self.path.r2):
+            raise ArgumentError(
+                f"ncomp={ncomp} is too many: this fit has {len(self.path.r2) - 1} components."
+            )
+        return self if ncomp is None else replace(self, ncomp=ncomp)
+
+    def _table(self) -> Table:
+        picks = {(self.ncomp, name) for name in list(self.errors)[:1]}
+        notes = [f"{self.model.label}: {self.nobs:,} rows, {self.ncomp} components in use.", *self.notes]
+        return Table(self.table, picks, notes, legend="the least error")

@@ -1,0 +1,49 @@
+"""What a choice among models and an average of them share: members that are fitted on the same rows."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from formulacv.models.core.model import Model
+from formulacv.resampling.schemes import Scheme
+from formulacv.sample.problem import Problem
+from formulacv.selection.comparison.entries import (
+    Listed,
+    check_grid,
+    entries_of,
+    list_candidates,
+    name_candidates,
+)
+from formulacv.selection.comparison.setting import Setting, check_inner_folds
+from formulacv.selection.engine.loop import Entry
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Several(Model):
+    rows: tuple[Listed, ...]
+    folds: Scheme | int
+    # Once in a comparison: the inner setting, and the members as they are within it.
+    setting: Setting | None = field(default=None, kw_only=True)
+    members: tuple[Listed, ...] = field(default=(), kw_only=True)
+
+    @classmethod
+    def of(cls, candidates: Any, grid: Any, folds: Any, **fields: Any) -> Self:
+        rows = tuple(list_candidates(name_candidates(candidates), grid))
+        first, *others = (formula for _, model, _ in rows for formula in model.formulas)
+        return cls(first, rows, check_inner_folds(folds), others=tuple(others), **fields)
+
+    @property
+    def schemes(self) -> list[Scheme | int]:
+        return [self.folds, *(one for _, model, _ in self.rows for one in model.schemes)]
+
+    def given(self, values: dict[str, Any]) -> Self:
+        rows = tuple((label, model.given(values), point) for label, model, point in self.rows)
+        return replace(super().given(values), rows=rows)
+
+    def within(self, setting: Setting) -> Model:
+        inner = setting.tuning(self.folds)
+        members = tuple((label, model.within(inner), point) for label, model, point in self.rows)
+        return replace(self, members=members, setting=inner)
+
+    def entries(self, problem: Problem) -> list[Entry]:
+        check_grid(self.rows, problem.sample.table)
+        return entries_of(self.members, problem)

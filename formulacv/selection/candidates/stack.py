@@ -1,0 +1,144 @@
+"""A weighted average of models as a candidate for `compare`, weighted again inside every training fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import FitError, checked
+from formulacv.formula.design.design import Design
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.families import Response
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.report.tables import Printout, Table
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.candidates.several import Several
+from formulacv.selection.comparison.setting import Setting
+from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.engine.loop import cross_validate
+from formulacv.solvers.simplex import least_on_simplex, squares_on_simplex
+
+
+@checked
+def stack(candidates: Any, *, grid: dict[str, Any] | None = None, folds: Any = 10) -> Model:
+    """A weighted average of several models' predictions, as one candidate for `compare`.
+
+    `candidates` and `grid` are as in `compare`. The weights are at least 0 and sum to 1. They minimise the
+    comparison's measure on inner `folds`: a scheme, or a number of the comparison's own kind. For "class" and
+    "auc", which move in steps, they minimise the squared error. The fit's `weights` shows them.
+
+    R: ``SuperLearner(y, x, SL.library = ..., method = "method.CC_LS")`` in each fold.
+
+    >>> from formulacv import compare, load_data, stack
+    >>> models = {"weight": "mpg ~ poly(weight, 2)", "power": "mpg ~ horsepower + year"}
+    >>> compare(stack(models), load_data("auto"), folds=5).fit().weights.round(2).to_dict()
+    {'weight': 0.55, 'power': 0.45}
+    """
+    return Stack.of(candidates, grid, folds)
+
+
+class Stack(Several):
+    @property
+    def label(self) -> str:
+        return f"stack of {len(self.rows)}"
+
+    def within(self, setting: Setting) -> Model:
+        return replace(super().within(setting), family=setting.target_family)
+
+    def fit(self, problem: Problem) -> "StackFit":
+        assert self.setting
+        entries, scoring = self.entries(problem), replace(self.setting.scoring, training=False)
+        errors = cross_validate(entries, self.setting.inner_folds(problem.sample), scoring)
+        labels = pd.Index([entry.label for entry in entries], tupleize_cols=False)
+        return StackFit(self, problem, tuple(errors.fits), labels, self._shares(errors))
+
+    def _shares(self, errors: FoldErrors) -> Floats:
+        response = errors.scoring.response(errors.sample).at(errors.folds.tested)
+        used, predictions = response.weights > 0, errors.predictions()
+        y, weights, predictions = response.y[used, None], response.weights[used], predictions[used]
+        finite: Any = np.isfinite(predictions).all(axis=0)
+        if not finite.any():
+            raise FitError("every model in the stack has an infinite prediction; check for extreme values.")
+        predictions, loss, shares = predictions[:, finite], errors.loss, np.zeros(len(finite))
+        shares[finite] = squares_on_simplex((y - predictions) * np.sqrt(weights)[:, None])
+        if loss.binomial_only or (loss.squared and (self.family.is_linear or not loss.needs)):
+            return shares
+        losses: Callable[[Floats], Floats]
+        if "density" in loss.needs:
+            logs = -errors.row_losses()[used][:, finite]
+            losses = lambda at: -_mixture(logs, at)  # noqa: E731
+        else:
+            asked = dict.fromkeys(loss.needs, self)
+            losses = lambda at: loss.function(y, predictions @ at[:, None], **asked)[:, 0]  # noqa: E731
+        shares[finite] = least_on_simplex(lambda at: float(weights @ losses(at)), shares[finite])
+        return shares
+
+
+def _mixture(log_densities: Floats, shares: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.logaddexp.reduce(log_densities + np.log(shares), axis=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StackFit(Fit):
+    """The fit of a `stack`. Its predictions are means, on the scale of the comparison's table."""
+
+    members: tuple[Fit, ...]
+    labels: pd.Index
+    shares: Floats
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each member's weight."""
+        return pd.Series(self.shares, self.labels, name="weight", copy=True)
+
+    @property
+    def fits(self) -> dict[Any, Fit]:
+        """Each member's own fit."""
+        return {label: fit.shown for label, fit in zip(self.labels, self.members)}
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each member, with its `weight`."""
+        return self.weights.to_frame()
+
+    def summary(self) -> Printout:
+        """A printout of the weights."""
+        note = f"The weights were chosen by cross-validation on {self.nobs:,} rows."
+        return Printout(Table(self.tidy().round(4), notes=[note]).to_text())
+
+    # What follows is for the package's own use.
+
+    @property
+    def _used(self) -> list[tuple[float, Fit]]:
+        return [(share, fit) for share, fit in zip(self.shares, self.members) if share > 0]
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return np.sum([share * fit.means(frame, rows) for share, fit in self._used], axis=0)
+
+    def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
+        if len({fit.family.discrete for fit in self.members}) > 1:
+            raise FitError("a stack of densities and probabilities has no log_score; use another measure.")
+        logs = [
+            fit.log_density(sample, positions, response, fit.means_at(sample, positions))
+            for _, fit in self._used
+        ]
+        return _mixture(np.transpose(logs), self.shares[self.shares > 0])
+
+    def read(self, sample: Sample) -> Response:
+        return self.model.setting.scoring.response(sample)
+
+    @property
+    def designs(self) -> list[Design]:
+        return [design for _, fit in self._used for design in fit.designs]
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(dict.fromkeys(remark for _, fit in self._used for remark in fit.remarks))
+
+    def candidate(self) -> Model:
+        return self.model

@@ -1,0 +1,95 @@
+"""The lines under a comparison's table."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import listed
+from formulacv.models.glm import SEPARATED
+from formulacv.selection.comparison.setting import Setting
+from formulacv.selection.comparison.table import Judge
+from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.engine.forecasts import forecast_notes
+from formulacv.selection.engine.loop import Entry
+
+MOST_NAMED = 10
+
+
+def set_note(inside: pd.Series, errors: FoldErrors) -> str:
+    """The members of the confidence set, or the outsiders if those take fewer words."""
+    members, others = (list(map(str, inside.index[one])) for one in (inside, ~inside))
+    if not others:
+        names = "both candidates" if len(members) == 2 else f"all {len(members):,} candidates"
+    elif len(members) == 1:
+        names = f"only {members[0]}"
+    elif len(others) < len(members) and len(others) <= MOST_NAMED and len("".join(members)) > 40:
+        names = f"all but {_joined(others)}"
+    else:
+        names = _joined(members)
+    unit, note = errors.folds.unit, f"The 90% confidence set for the best model holds {names}."
+    if unit is not None and (count := len(np.unique(unit[errors.folds.tested]))) < 20:
+        note += f" It is rough, since it rests on {count} {'periods' if errors.folds.steps else 'groups'}."
+    return note
+
+
+def _joined(names: Sequence[str]) -> str:
+    comma = "; " if any(", " in name for name in names) else ", "
+    if len(names) > MOST_NAMED:
+        return f"{comma.join(names[: MOST_NAMED - 1])} and {len(names) - MOST_NAMED + 1:,} more"
+    return " and ".join(filter(None, [comma.join(names[:-1]), names[-1]]))
+
+
+def run_notes(
+    entries: Sequence[Entry], errors: FoldErrors, setting: Setting, table: pd.DataFrame
+) -> list[str]:
+    """What was compared, on which rows and folds, and anything that casts doubt on it."""
+    labels, notes = table.index, setting_notes(errors, setting)
+    notes.append(
+        f"{len(errors.sample):,} rows used, {errors.sample.dropped:,} dropped as incomplete; "
+        f"{errors.folds.description}." + " The SE is from single rows." * errors.by_rows()
+    )
+    tunes = any(isinstance(one, int) for entry in entries for one in entry.model.schemes)
+    if tunes and setting.scheme.opaque:
+        notes.append("Candidates tune on random rows of each training set, unless their own folds= is given.")
+    if "cv_naive" in table:
+        notes.append("cv_naive is the winner's own CV error, which ignores that it won a search.")
+    parts = [terms for entry in entries for terms in entry.problem.parts]
+    notes += forecast_notes(errors.sample, parts, errors.folds) + doubt_notes(errors, labels)
+    if separated := [label for label, one in zip(labels, errors.wholes) if SEPARATED in one.remarks]:
+        notes.append(f"With separation on all rows, the criteria of {listed(separated)} are their limits.")
+    if impossible := list(labels[np.isinf(table[f"cv_{setting.loss.name}"])]):
+        notes.append(f"Some predictions of {listed(impossible)} are outside the response's range.")
+    return notes
+
+
+def setting_notes(errors: FoldErrors, setting: Setting) -> list[str]:
+    """The lines about the candidates' families and scales, and what cannot be compared across them."""
+    families, notes = [one.model.family for one in errors.wholes if one.model], []
+    if len(set(families)) > 1:
+        notes.append(f"Families, in order: {', '.join(family.text for family in families)}.")
+    elif not families[0].is_linear:
+        notes.append(f"Family: {families[0].text}.")
+    barred = Judge.of(errors).barred
+    for reason in dict.fromkeys(barred.values()):
+        notes.append(
+            f"There is no pick by {', '.join(name for name in barred if barred[name] == reason)}: {reason}."
+        )
+    if setting.scales:
+        notes.append(
+            f"Errors and criteria are on the scale of {setting.target.text}; predictions are smeared."
+        )
+    return notes
+
+
+def doubt_notes(errors: FoldErrors, labels: Sequence[Hashable]) -> list[str]:
+    notes = []
+    for words in sorted({words for one in errors.doubts for words in one}):
+        counts = [one[words] for one in errors.doubts]
+        if len(set(counts)) > 1:
+            notes.append(
+                f"{words}: {_joined([f'{n:,} for {label}' for label, n in zip(labels, counts) if n])}."
+            )
+        else:
+            notes.append(f"{words}: {counts[0]:,}{' for each' * (len(counts) > 1)}.")
+    return notes

@@ -1,0 +1,79 @@
+"""Hansen, Lunde and Nason's model confidence set, with their range statistic and its normal limit."""
+
+import numpy as np
+
+from formulacv.errors import FitError, LimitError
+from formulacv.formula.values import Floats
+from formulacv.parallel import serial_blas
+from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.uncertainty.scores import comparable_losses, long_run, mean_and_scores
+
+MAX_CANDIDATES = 2000
+# Errors that agree to this share are those of one model, written in two ways.
+_SAME = 1e-6
+
+
+@serial_blas()
+def set_p_values(errors: FoldErrors) -> Floats:
+    """For each candidate, the level of test at which it leaves the set."""
+    if (count := errors.means.shape[-1]) > MAX_CANDIDATES:
+        raise LimitError(
+            f"a confidence set tests every pair, so it takes at most {MAX_CANDIDATES:,} candidates; there "
+            f"are {count:,}. Compare fewer."
+        )
+    mean, scores = mean_and_scores(errors, comparable_losses(errors))
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(np.einsum("ij,ij->j", scores, scores))
+    if not finite.any():
+        raise FitError("no candidate has a finite error, so there is no set. Try another type_measure.")
+    mean, scores, units = mean[finite], scores[:, finite], len(scores)
+    # Only differences matter, and those from the best keep the digits of its close rivals.
+    scores = scores - scores[:, [mean.argmin()]]
+    if steps := errors.folds.steps:
+        scores = long_run(scores, min(max(int(4 * (units / 100) ** (2 / 9)), steps - 1), units - 1))
+    p_values = np.zeros(count)
+    p_values[finite] = _p_values(mean, scores.T @ scores * units / (units - 1))
+    return p_values
+
+
+def _p_values(mean: Floats, covariance: Floats) -> Floats:
+    gaps, variances = np.subtract.outer(mean, mean), np.add.outer(*[covariance.diagonal()] * 2)
+    se = np.sqrt(np.maximum(variances - 2 * covariance, 0))
+    size = _SAME * np.abs(mean)
+    steady = se <= _SAME * np.maximum(np.sqrt(variances), size)
+    with np.errstate(all="ignore"):
+        t = np.where((np.abs(gaps) <= size) & (se <= size), 0, gaps / se)
+    order, statistics = _eliminations(t)
+    # The candidates come back in the opposite order, so that each pair's draws are worked out once.
+    back = order[::-1]
+    draws, scale = _normal_draws(covariance)[back], 1 / np.where(steady, np.inf, se)[np.ix_(back, back)]
+    widest, tails = np.zeros(draws.shape[1]), np.ones(len(mean))
+    for at in range(1, len(back)):
+        ranges = draws[:at] - draws[at]
+        ranges *= scale[at, :at, None]
+        np.maximum(widest, np.abs(ranges, out=ranges).max(axis=0), out=widest)
+        tails[at] = np.mean(widest >= statistics[-at])
+    return np.maximum.accumulate(tails[::-1])[np.argsort(order)]
+
+
+def _eliminations(t: Floats) -> tuple[list[int], list[float]]:
+    """The candidates as they drop out, each the one most clearly beaten, and the t ratios that beat them."""
+    order, statistics, rival = [], [], t.argmax(axis=1)
+    for _ in t:
+        largest = t[np.arange(len(t)), rival]
+        order.append(worst := int(largest.argmax()))
+        statistics.append(largest[worst])
+        t[worst] = t[:, worst] = -np.inf
+        rival[rival == worst] = t[rival == worst].argmax(axis=1)
+    return order, statistics[:-1]
+
+
+def _normal_draws(covariance: Floats) -> Floats:
+    """A row for each candidate. The seed is fixed, so that a comparison has one set."""
+    spread = np.sqrt(covariance.diagonal())
+    safe = np.where(spread > 0, spread, 1)
+    values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
+    # The symmetric root does not depend on the signs that LAPACK gives the vectors.
+    root = spread[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    count = int(np.clip(4e7 / len(root) ** 2, 2000, 50_000))
+    return root @ np.random.default_rng(0).standard_normal((len(root), count))

@@ -1,0 +1,47 @@
+"""Weights that are at least 0 and sum to 1."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def squares_on_simplex(errors: Floats) -> Floats:
+    """The weights at which an average of the columns has the least sum of squares, exactly."""
+    from scipy.optimize import nnls
+
+    # Non-negative least squares that also pulls the sum towards 1 finds the same direction.
+    triangle = np.array(np.linalg.qr(errors, mode="r"))
+    triangle /= np.linalg.norm(triangle, axis=0).min() or 1
+    rows = np.vstack([triangle, np.ones(errors.shape[1])])
+    found = nnls(rows, np.arange(len(rows)) == len(triangle), maxiter=100 * errors.shape[1])[0]
+    return found / found.sum()
+
+
+@np.errstate(all="ignore")
+def least_on_simplex(function: Callable[[Floats], float], start: Floats) -> Floats:
+    """A search for the weights with the least value. They are never worse than `start` or a single column."""
+    from scipy.optimize import LinearConstraint, minimize
+
+    def value(weights: Floats) -> float:
+        return np.nan_to_num(function(weights.clip(0) / weights.clip(0).sum()), nan=np.inf, posinf=np.inf)
+
+    count = len(start)
+    tried = [start, *np.eye(count), np.full(count, 1 / count)]
+    values = np.array([value(one) for one in tried])
+    known = values[np.isfinite(values)]
+    if len(known) and (spread := np.median(known) - known.min() or np.ptp(known)):
+        # The search's tolerance is absolute, so the values are put on a scale of their own.
+        found = minimize(
+            lambda weights: (value(weights) - known.min()) / spread,
+            0.9 * tried[values.argmin()] + 0.1 / count,
+            method="SLSQP",
+            bounds=[(0, 1)] * count,
+            constraints=LinearConstraint(np.ones(count), 1, 1),
+            options={"ftol": 1e-12, "maxiter": 500},
+        ).x
+        found[found < 1e-9] = 0
+        tried, values = [*tried, found / found.sum()], np.append(values, value(found))
+    return tried[values.argmin()]
