@@ -85,14 +85,14 @@ print(errors.round(2))
 #
 # `by_fold` has the errors behind each mean. Training error hardly moves from fold to fold, because the
 # training sets share most of their rows. Test error, on 14 or 15 countries, moves a great deal. That
-# spread is where the standard error comes from.
+# spread is where `cv_se` comes from.
 
 # %%
 folds = cv.by_fold.query("model == 'd=5'").set_index("fold")
 print(folds[["n_train", "n_test", "train_mse", "test_mse"]].round(1))
 
 # %% [markdown]
-# ## A flat bottom, and the one-SE rule
+# ## A flat bottom
 #
 # Fuel economy against horsepower, in the Auto data, shows the usual shape more plainly: one large gain,
 # then a long flat stretch.
@@ -106,20 +106,22 @@ plt.setp(cv.plot_criteria(), xlabel="Degree")
 plt.show()
 
 # %% [markdown]
-# Cross-validation picks degree 7, with an error of 19.13 against 19.24 for the quadratic. The *one-SE
-# rule* takes the simplest model within one standard error of the best, and that is the quadratic.
-#
-# Is the lead of degree 7 an accident of these folds? Draw them 100 times. Then look at `cv_gap`, the
-# distance from the best model, whose standard error is paired fold by fold.
+# Cross-validation picks degree 7, with an error of 19.13 against 19.24 for the quadratic. Is that lead an
+# accident of these folds? Draw them 100 times, and count the wins.
 
 # %%
 again = cv_lm(economy, auto, grid={"d": range(1, 11)}, folds=kfold(10, repeats=100), seed=17)
-print(again.table.loc[["d=1", "d=2", "d=5", "d=7"], ["cv_mse", "cv_gap", "cv_gap_se", "win_rate"]].round(2))
+shown = again.table[["cv_mse", "cv_gap", "cv_gap_se", "win_rate"]].join(again.confidence_set())
+print(shown.loc[["d=1", "d=2", "d=5", "d=7"]].round(2))
 
 # %% [markdown]
 # It is no accident of the folds: degree 7 has a win rate of 0.94. But new folds are not new cars. Its
-# lead over the quadratic is 0.38 with a standard error of 0.61, so these data do not show that it would
-# win on another sample. The straight line, by contrast, is clearly worse.
+# lead over the quadratic, `cv_gap`, is 0.38 with a standard error of 0.61. The quadratic is in the
+# *confidence set* of models that could be the best, and the straight line is not.
+# [How sure is the winner?](08-how-sure-is-the-winner.md) explains the set.
+#
+# The printout also names the pick of the *one-SE rule*, which is the simplest model within one `cv_se` of
+# the best. That is a rule of thumb for leaning towards simplicity, and not a test.
 #
 # ## What to conclude
 #

@@ -47,18 +47,19 @@ print(cv_ridge)
 #
 # `lambda.min` has the least CV error, and `lambda.1se` is the largest penalty within one standard error
 # of it. Ridge keeps all 100 predictors, but at `lambda.min` it spends only 69.93 degrees of freedom on
-# them.
+# them. The other rows are the penalties that AIC, AICc and BIC pick, with no folds at all. Any of these
+# names works as `s`, as in `cv_ridge.coef("aicc")`.
 
 # %% figure="paths" alt="Coefficient paths and CV error against log lambda, for ridge and for the lasso"
-fig, axes = plt.subplots(2, 2, sharex="col", sharey="row", figsize=(10, 7), layout="constrained")
-for (top, bottom), cv, name in zip(axes.T, [cv_ridge, cv_lasso], ["Ridge", "Lasso"]):
-    cv.glmnet_fit.plot(top).set(title=name, xlabel="")
-    top.get_legend().remove()
-    cv.plot(bottom).set_ylim(1.1, 2.45)
+fig, axes = plt.subplots(2, 2, sharey="col", figsize=(11, 7), layout="constrained")
+for (left, right), cv, name in zip(axes, [cv_ridge, cv_lasso], ["Ridge", "Lasso"]):
+    cv.glmnet_fit.plot(left).set_title(name, loc="left")
+    left.get_legend().remove()
+    cv.plot(right)
 plt.show()
 
 # %% [markdown]
-# The upper panels have a line for each coefficient, with the ten largest picked out. As lambda grows,
+# The panels on the left have a line for each coefficient, with the ten largest picked out. As lambda grows,
 # ridge shrinks all the coefficients together, while the lasso sets them to zero one after another. A
 # small lambda is least squares, a large one is the mean, and the best lies between.
 #

@@ -39,14 +39,14 @@ questions = {
     "5 years ahead": rolling("year", initial=6),
     "20 years ahead": rolling("year", initial=6, gap=3),
 }
-tables = {name: cv_lm(models, panel, folds=folds).table for name, folds in questions.items()}
-print(pd.DataFrame({name: table["cv_mse"] for name, table in tables.items()}).round(1))
+answers = {name: cv_lm(models, panel, folds=folds) for name, folds in questions.items()}
+print(pd.DataFrame({name: cv.table["cv_mse"] for name, cv in answers.items()}).round(1))
 
 fig, axes = plt.subplots(1, 4, sharex=True, sharey=True, figsize=(9, 2.6), layout="constrained")
-for ax, (name, table) in zip(axes, tables.items()):
-    shades = ["C0" if error == table["cv_mse"].min() else "0.8" for error in table["cv_mse"]]
-    ax.barh(table.index, table["cv_mse"], xerr=table["cv_se"], color=shades, height=0.6)
-    ax.set(title=name.capitalize(), xlabel="CV MSE ± 1 SE")
+for ax, (name, cv) in zip(axes, answers.items()):
+    shades = cv.confidence_set()["in_set"].map({True: "C0", False: "0.8"})
+    ax.barh(cv.table.index, cv.table["cv_mse"], color=shades, height=0.6)
+    ax.set(title=name.capitalize(), xlabel="CV MSE")
 axes[0].invert_yaxis()
 plt.show()
 
@@ -67,7 +67,8 @@ plt.show()
 #
 # Country trends fill a gap with an error of 5.6, and are still the best five years ahead. For a new
 # country their error is 78.2, far worse than the pooled model's 47.9, and twenty years ahead they have
-# lost their lead. (The rolling SEs rest on a few overlapping windows, so treat them as rough.)
+# lost their lead. The blue bars mark the models that cannot be told from the best. The last two panels
+# rest on a few periods, so their sets are rough.
 #
 # A new country has no fixed effect, and R's `predict` stops there with an error. `cv_lm` gives it the
 # average effect of the training rows, and says so under its table.

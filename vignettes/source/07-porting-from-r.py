@@ -23,7 +23,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from formulacv import RRandom, boot, cv_glmnet, cv_lm, glmnet, holdout, kfold, lm, load_data, regsubsets
+from formulacv import RRandom, boot, cv_glmnet, cv_lm, glmnet, holdout, kfold, lm, load_data, pcr, plsr, regsubsets
 
 auto = load_data("auto")
 economy = "mpg ~ poly(horsepower, d)"
@@ -165,6 +165,26 @@ print(pd.DataFrame(results).T.round(2))
 # #>       lambda test_mse
 # #> ridge 326.08 139856.6
 # #> lasso   9.29 143673.6
+# ```
+#
+# ## Principal components and partial least squares
+#
+# The lab ends with five principal components, and one component of partial least squares, on the same split.
+# Leave out `ncomp` to have it chosen by cross-validation, on our usual folds and not on those of pls.
+
+# %%
+fits = {"pcr": pcr("Salary ~ .", train, ncomp=5, scale=True), "plsr": plsr("Salary ~ .", train, ncomp=1, scale=True)}
+errors = {name: ((test["Salary"] - fit.predict(test)) ** 2).mean() for name, fit in fits.items()}
+print(pd.DataFrame(errors, ["test_mse"]).round(1))
+
+# %% [markdown]
+# ```r
+# suppressMessages(library(pls))
+# error <- function(method, ncomp) {
+#   fit <- method(Salary ~ ., data = hitters, subset = train, scale = TRUE)
+#   mean((y[-train] - predict(fit, x[-train, ], ncomp = ncomp))^2)
+# }
+# round(c(pcr = error(pcr, 5), plsr = error(plsr, 1)), 1)
 # ```
 #
 # ## What to conclude
