@@ -116,6 +116,13 @@ JOBS = {
         ],
         target=5,
     ),
+    "confint": Job(
+        "`confint` by nested cross-validation, the same ten degrees, 50 repeats",
+        auto,
+        lambda d: fcv.cv_lm(AUTO, d, grid=TEN).confint(repeats=50),
+        [R(f"sapply({AUTO_R}, nested_interval, d, d$mpg, 50)")],
+        target=50,
+    ),
     "cv-loo": Job(
         "`cv_lm`, the same by leave-one-out, against `cv.glm`",
         auto,

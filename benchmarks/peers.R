@@ -20,6 +20,29 @@ lm_loop <- function(formulas, d, y) {
   sapply(formulas, \(f) cv_mse(by_lm(as.formula(f)), d, y, fold))
 }
 
+# Like ours, it fits each pair of folds once, which halves the work of the published algorithm.
+nested_interval <- function(f, d, y, repeats, k = 10) {
+  f <- as.formula(f)
+  set.seed(1)
+  runs <- rowMeans(replicate(repeats, {
+    fold <- sample(rep(seq_len(k), length = nrow(d)))
+    loss <- matrix(0, nrow(d), k)
+    for (i in 1:k) for (j in i:k) {
+      out <- which(fold == i | fold == j)
+      loss[cbind(out, i + j - fold[out])] <- (y[out] - predict(lm(f, d[-out, ]), d[out, ]))^2
+    }
+    rowMeans(sapply(1:k, function(j) {
+      own <- loss[fold == j, j]
+      rest <- loss[fold != j, j]
+      c(mean(rest), mean(rest^2), mean(own), (mean(rest) - mean(own))^2 - var(own) / length(own))
+    }))
+  }))
+  naive <- sqrt((runs[2] - runs[1]^2) / nrow(d))
+  se <- median(c(naive, sqrt(max(runs[4], 0) * (k - 1) / k), naive * sqrt(k)))
+  centre <- runs[1] + (2 - 2 / k) * (runs[3] - runs[1])
+  centre * exp(qnorm(c(0.5, 0.05, 0.95)) * se / centre)
+}
+
 holdout_loop <- function(formulas, d, y, repeats) {
   set.seed(1)
   rowMeans(replicate(repeats, {

@@ -2,12 +2,12 @@
 
 import pickle
 from itertools import combinations
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from scipy.special import stdtr
 from sklearn.metrics import confusion_matrix, roc_auc_score, roc_curve
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
@@ -61,17 +61,16 @@ def test_the_set_follows_the_definition(repeats):
     assert cv.confidence_set(0.2)["in_set"].equals(found["p_value"] > 0.8)
 
 
-def two_sided(gap, variance):
-    return 2 * NormalDist().cdf(-abs(gap) / np.sqrt(variance))
+def two_sided(gap, variance, df):
+    return 2 * stdtr(df, -abs(gap) / np.sqrt(variance))
 
 
 def test_the_set_allows_for_groups_and_weights():
     cv = cv_lm(PAIR, GRUNFELD, folds=kfold(5, group="firm"), weights="1 / value")
     gaps, shares = cv.losses().eval("a - b"), 1 / GRUNFELD.value / (1 / GRUNFELD.value).sum()
     by_firm = (shares * (gaps - shares @ gaps)).groupby(GRUNFELD.firm).sum()
-    expected = two_sided(shares @ gaps, by_firm @ by_firm * 11 / 10)
+    expected = two_sided(shares @ gaps, by_firm @ by_firm * 11 / 10, 10)
     assert_close(cv.confidence_set()["p_value"].min(), expected, atol=0.01)
-    assert "rests on 11 groups" in str(cv)
 
 
 @pytest.mark.parametrize("folds", [rolling("t", initial=192), TimeSeriesSplit(200, test_size=1)])
@@ -81,7 +80,7 @@ def test_the_set_allows_for_time(folds):
     gaps = cv.losses().eval("a - b").to_numpy()
     u = gaps - gaps.mean()
     variance = (u @ u + 2 * sum((1 - lag / 5) * u[lag:] @ u[:-lag] for lag in range(1, 5))) / 200 / 199
-    assert_close(cv.confidence_set()["p_value"].min(), two_sided(gaps.mean(), variance), atol=0.005)
+    assert_close(cv.confidence_set()["p_value"].min(), two_sided(gaps.mean(), variance, 60), atol=0.005)
 
 
 def test_sets_at_the_edges():

@@ -104,7 +104,7 @@ def test_r_printed_what_python_printed(page):
 
 def test_index_lists_every_page_and_links_lead_somewhere():
     pages = [f"{source.stem}.md" for source in build["SOURCES"]]
-    assert len(pages) == 7
+    assert len(pages) >= 8
     assert re.findall(r"\((\d\d-.*?\.md)\)", (HOME / "README.md").read_text(encoding="utf-8")) == pages
     for path in HOME.glob("*.md"):
         for target in re.findall(r"\]\((?!https:)([\w./-]+)\)", path.read_text(encoding="utf-8")):

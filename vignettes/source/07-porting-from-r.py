@@ -23,7 +23,20 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from formulacv import RRandom, boot, cv_glmnet, cv_lm, glmnet, holdout, kfold, lm, load_data, pcr, plsr, regsubsets
+from formulacv import (
+    RRandom,
+    boot,
+    cv_glmnet,
+    cv_lm,
+    glmnet,
+    holdout,
+    kfold,
+    lm,
+    load_data,
+    pcr,
+    plsr,
+    regsubsets,
+)
 
 auto = load_data("auto")
 economy = "mpg ~ poly(horsepower, d)"
@@ -173,7 +186,10 @@ print(pd.DataFrame(results).T.round(2))
 # Leave out `ncomp` to have it chosen by cross-validation, on our usual folds and not on those of pls.
 
 # %%
-fits = {"pcr": pcr("Salary ~ .", train, ncomp=5, scale=True), "plsr": plsr("Salary ~ .", train, ncomp=1, scale=True)}
+fits = {
+    "pcr": pcr("Salary ~ .", train, ncomp=5, scale=True),
+    "plsr": plsr("Salary ~ .", train, ncomp=1, scale=True),
+}
 errors = {name: ((test["Salary"] - fit.predict(test)) ** 2).mean() for name, fit in fits.items()}
 print(pd.DataFrame(errors, ["test_mse"]).round(1))
 
@@ -181,10 +197,12 @@ print(pd.DataFrame(errors, ["test_mse"]).round(1))
 # ```r
 # suppressMessages(library(pls))
 # error <- function(method, ncomp) {
-#   fit <- method(Salary ~ ., data = hitters, subset = train, scale = TRUE)
+#   fit <- method(Salary ~ ., data = hitters[train, ], scale = TRUE)
 #   mean((y[-train] - predict(fit, x[-train, ], ncomp = ncomp))^2)
 # }
 # round(c(pcr = error(pcr, 5), plsr = error(plsr, 1)), 1)
+# #>      pcr     plsr
+# #> 142811.8 151995.3
 # ```
 #
 # ## What to conclude

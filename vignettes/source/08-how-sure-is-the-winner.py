@@ -84,6 +84,10 @@ print(logits.confusion("all", threshold=0.5))
 # for (k in 1:10)
 #   p[fold == k] <- predict(glm(f, binomial, workers[fold != k, ]), workers[fold == k, ], type = "response")
 # table(workers$health_ins, p > 0.5)
+# #>
+# #>          FALSE TRUE
+# #>   1. Yes  1922  161
+# #>   2. No    604  313
 # ```
 #
 # At this threshold the model finds 313 of the uninsured and misses 604. The ROC curve shows every

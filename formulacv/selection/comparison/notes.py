@@ -16,7 +16,7 @@ from formulacv.selection.engine.loop import Entry
 MOST_NAMED = 10
 
 
-def set_note(inside: pd.Series, errors: FoldErrors) -> str:
+def set_note(inside: pd.Series) -> str:
     """The members of the confidence set, or the outsiders if those take fewer words."""
     members, others = (list(map(str, inside.index[one])) for one in (inside, ~inside))
     if not others:
@@ -27,10 +27,7 @@ def set_note(inside: pd.Series, errors: FoldErrors) -> str:
         names = f"all but {_joined(others)}"
     else:
         names = _joined(members)
-    unit, note = errors.folds.unit, f"The 90% confidence set for the best model holds {names}."
-    if unit is not None and (count := len(np.unique(unit[errors.folds.tested]))) < 20:
-        note += f" It is rough, since it rests on {count} {'periods' if errors.folds.steps else 'groups'}."
-    return note
+    return f"The 90% confidence set for the best model holds {names}."
 
 
 def _joined(names: Sequence[str]) -> str:

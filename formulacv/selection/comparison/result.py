@@ -135,7 +135,7 @@ class Comparison(Tabular, Sureness):
     def _notes(self) -> list[str]:
         labels, notes = self.table.index, []
         if (inside := self._inside) is not None:
-            notes.append(set_note(inside, self.errors))
+            notes.append(set_note(inside))
         elif (
             len(labels) > 1
             and self._set_is_slow

@@ -1,4 +1,4 @@
-"""Hansen, Lunde and Nason's model confidence set, with their range statistic and its normal limit."""
+"""Hansen, Lunde and Nason's model confidence set, with their range statistic and a simulated null."""
 
 import numpy as np
 
@@ -29,14 +29,17 @@ def set_p_values(errors: FoldErrors) -> Floats:
     mean, scores, units = mean[finite], scores[:, finite], len(scores)
     # Only differences matter, and those from the best keep the digits of its close rivals.
     scores = scores - scores[:, [mean.argmin()]]
+    # Groups and periods are often few, and then the covariance is itself uncertain.
+    df = np.inf if errors.folds.unit is None else units - 1
     if steps := errors.folds.steps:
-        scores = long_run(scores, min(max(int(4 * (units / 100) ** (2 / 9)), steps - 1), units - 1))
+        lag = min(max(int(4 * (units / 100) ** (2 / 9)), steps - 1), units - 1)
+        scores, df = long_run(scores, lag), min(units - 1, 1.5 * units / (lag + 1))
     p_values = np.zeros(count)
-    p_values[finite] = _p_values(mean, scores.T @ scores * units / (units - 1))
+    p_values[finite] = _p_values(mean, scores.T @ scores * units / (units - 1), df)
     return p_values
 
 
-def _p_values(mean: Floats, covariance: Floats) -> Floats:
+def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
     gaps, variances = np.subtract.outer(mean, mean), np.add.outer(*[covariance.diagonal()] * 2)
     se = np.sqrt(np.maximum(variances - 2 * covariance, 0))
     size = _SAME * np.abs(mean)
@@ -46,7 +49,7 @@ def _p_values(mean: Floats, covariance: Floats) -> Floats:
     order, statistics = _eliminations(t)
     # The candidates come back in the opposite order, so that each pair's draws are worked out once.
     back = order[::-1]
-    draws, scale = _normal_draws(covariance)[back], 1 / np.where(steady, np.inf, se)[np.ix_(back, back)]
+    draws, scale = _null_draws(covariance, df)[back], 1 / np.where(steady, np.inf, se)[np.ix_(back, back)]
     widest, tails = np.zeros(draws.shape[1]), np.ones(len(mean))
     for at in range(1, len(back)):
         ranges = draws[:at] - draws[at]
@@ -68,12 +71,14 @@ def _eliminations(t: Floats) -> tuple[list[int], list[float]]:
     return order, statistics[:-1]
 
 
-def _normal_draws(covariance: Floats) -> Floats:
-    """A row for each candidate. The seed is fixed, so that a comparison has one set."""
+def _null_draws(covariance: Floats, df: float) -> Floats:
+    """From a multivariate t, a row for each candidate. The seed is fixed, so that a comparison has one set."""
     spread = np.sqrt(covariance.diagonal())
     safe = np.where(spread > 0, spread, 1)
     values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
     # The symmetric root does not depend on the signs that LAPACK gives the vectors.
     root = spread[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T
     count = int(np.clip(4e7 / len(root) ** 2, 2000, 50_000))
-    return root @ np.random.default_rng(0).standard_normal((len(root), count))
+    rng = np.random.default_rng(0)
+    draws = root @ rng.standard_normal((len(root), count))
+    return draws / np.sqrt(rng.chisquare(df, count) / df) if df < np.inf else draws
