@@ -67,8 +67,7 @@ plt.show()
 #
 # Country trends fill a gap with an error of 5.6, and are still the best five years ahead. For a new
 # country their error is 78.2, far worse than the pooled model's 47.9, and twenty years ahead they have
-# lost their lead. The blue bars mark the models that cannot be told from the best. The last panel rests
-# on only three test periods, which is too little to choose between its models.
+# lost their lead. Blue marks the confidence set, which for each question holds just one model.
 #
 # A new country has no fixed effect, and R's `predict` stops there with an error. `cv_lm` gives it the
 # average effect of the training rows, and says so under its table.

@@ -6,7 +6,7 @@
 #
 # ## The models that cannot be told apart
 
-# %% figure="set" alt="CV error by degree for the Auto data, with degrees 2 to 10 shaded as the confidence set"
+# %% figure="set" alt="CV error by degree for the Auto data, with the confidence set shaded"
 import matplotlib.pyplot as plt
 import pandas as pd
 

@@ -72,7 +72,7 @@ def _eliminations(t: Floats) -> tuple[list[int], list[float]]:
 
 
 def _null_draws(covariance: Floats, df: float) -> Floats:
-    """From a multivariate t, a row for each candidate. The seed is fixed, so that a comparison has one set."""
+    """From a multivariate t, a row for each candidate. The seed is fixed, so a comparison has one set."""
     spread = np.sqrt(covariance.diagonal())
     safe = np.where(spread > 0, spread, 1)
     values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
