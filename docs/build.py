@@ -25,6 +25,11 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         {LinearFit: FIT, GlmFit: "residuals predict confint"},
     ),
     "Time series": ("dynlm time cycle", {}),
+    "Tests, margins and tables": (
+        "waldtest lrtest wild_bootstrap bptest gqtest bgtest dwtest resettest raintest harvtest sctest jtest "
+        "coxtest encomptest dispersiontest vif avg_slopes avg_predictions regression_table",
+        {},
+    ),
     "Comparisons": (
         "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",
         {Comparison: None, StackFit: "weights fits"},

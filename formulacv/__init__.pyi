@@ -4,7 +4,14 @@ from .files.read import read_data
 from .formula.api import cycle, model_matrix, time
 from .inference.anova import anova
 from .inference.bootstrap import boot
+from .inference.diagnostics.breaks import sctest
+from .inference.diagnostics.form import coxtest, encomptest, harvtest, jtest, raintest, resettest
+from .inference.diagnostics.residuals import bgtest, bptest, dispersiontest, dwtest, gqtest
 from .inference.hypothesis import linear_hypothesis
+from .inference.margins import avg_predictions, avg_slopes
+from .inference.nested import lrtest, vif, waldtest
+from .inference.regression_table import regression_table
+from .inference.wild import wild_bootstrap
 from .models.dynlm import dynlm
 from .models.glm import glm
 from .models.glmnet.api import glmnet
@@ -30,36 +37,55 @@ __all__ = [
     "Holdback",
     "RRandom",
     "anova",
+    "avg_predictions",
+    "avg_slopes",
     "best_of",
+    "bgtest",
     "bias_variance",
     "boot",
+    "bptest",
     "compare",
+    "coxtest",
     "cv_glm",
     "cv_glmnet",
     "cv_lm",
     "cycle",
+    "dispersiontest",
+    "dwtest",
     "dynlm",
     "elastic_net",
+    "encomptest",
     "estimator",
     "glm",
     "glmnet",
+    "gqtest",
+    "harvtest",
     "holdout",
+    "jtest",
     "kfold",
     "lasso",
     "linear_hypothesis",
     "lm",
     "load_data",
+    "lrtest",
     "model_matrix",
     "pcr",
     "plsr",
+    "raintest",
     "read_data",
+    "regression_table",
     "regsubsets",
+    "resettest",
     "ridge",
     "rolling",
+    "sctest",
     "split",
     "stack",
     "step",
     "stepwise",
     "time",
     "validate",
+    "vif",
+    "waldtest",
+    "wild_bootstrap",
 ]

@@ -91,6 +91,11 @@ def boot(
             raise ArgumentError(
                 "the fit is clustered in several ways; name the one to resample with cluster=."
             )
+        if not covariance.in_row_order:
+            raise ArgumentError(
+                "boot draws blocks of rows in their own order, which is not this covariance's. Sort the "
+                "data by time and use robust('HAC'), or name what to resample with cluster=."
+            )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
     data, sample = (data, data.sample) if isinstance(data, Regression) else as_rows(data)

@@ -1,66 +1,118 @@
 """Wald tests of linear restrictions on the coefficients."""
 
 import re
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, checked, listed, suggest
+from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.values import Floats
+from formulacv.formula.table import Table
+from formulacv.formula.values import Floats, numbers
+from formulacv.inference.covariances import parametric
+from formulacv.inference.results import result
 from formulacv.models.core.parametric import Parametric
-from formulacv.solvers.distributions import f_tail
+from formulacv.solvers.distributions import critical_value, f_tail
 
 
 @checked
 def linear_hypothesis(
-    fit: Parametric, hypotheses: str | Sequence[str], *, test: str | None = None
+    fit: Parametric, hypotheses: Any, rhs: Any = None, *, test: str | None = None, vcov: Any = None
 ) -> pd.Series:
     """Test linear restrictions together, using the fit's robust covariance if it has one.
 
     Each is an equation in the coefficients' names, such as ``"a = 2*b + 1"``; a bare name means ``= 0``.
+    Or give a matrix with a column for each coefficient, and the `rhs` that its rows should equal.
     `test` is "F" (the default for `lm`) or "Chisq" (for `glm`).
 
-    R: ``car::linearHypothesis(fit, hypotheses, vcov. =)``
+    R: ``car::linearHypothesis(fit, hypotheses, rhs, vcov. =)``
 
     >>> from formulacv import linear_hypothesis, lm, load_data
     >>> fit = lm("invest ~ value + capital", load_data("grunfeld"))
     >>> linear_hypothesis(fit.robust("HC1"), "value = capital").round(4).tolist()
     [4.9191, 1.0, 217.0, 0.0276]
     """
-    if not isinstance(fit, Parametric):
-        raise ArgumentError(
-            f"linear_hypothesis needs a fit with standard errors, such as lm's; got {type(fit).__name__}."
+    fit = parametric("linear_hypothesis", fit, vcov)
+    return wald_test(fit, *restrictions(fit, hypotheses, rhs), test or fit.usual_test)
+
+
+def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) -> pd.Series:
+    """Of `weights @ coefficients + constants` being zero."""
+    df, df_residual, statistic = len(weights), fit.denominator_df, wald_statistic(fit, weights, constants)
+    if df == 1 and fit.covariance and fit.covariance.df_of:
+        df_residual = fit.covariance.df_of(fit.restricted(weights, constants)[0])[0]
+    by_f = check_choice("test", test, ["F", "Chisq"]) == "F"
+    return result(
+        test + (f", {fit.covariance.label}" if fit.covariance else ""),
+        statistic=statistic * (1 if by_f else df),
+        df=df,
+        df_residual=df_residual,
+        p_value=f_tail(statistic, df, df_residual if by_f else np.inf),
+    )
+
+
+def wald_statistic(fit: Parametric, weights: Floats, constants: Floats) -> float:
+    """The F form."""
+    if np.isnan(statistic := fit.wald(*fit.restricted(weights, constants))):
+        raise FitError(
+            f"the covariance is singular for these {len(weights)} restrictions: "
+            "too few clusters or residuals."
         )
-    test = check_choice("test", test or fit.usual_test, ["F", "Chisq"])
-    equations = list(hypotheses) if pd.api.types.is_list_like(hypotheses) else [hypotheses]
-    if not equations or not all(isinstance(equation, str) for equation in equations):
-        raise ArgumentError("hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'].")
-    names, aliased = fit.names, fit.undefined
-    rows = np.array([_restriction(str(equation), names) for equation in equations])
-    if (undefined := rows[:, :-1].any(axis=0) & aliased).any():
+    return statistic
+
+
+def restrictions(fit: Parametric, hypotheses: Any, rhs: Any = None) -> tuple[Floats, Floats]:
+    """Equations or a matrix, as the `weights` and `constants` of `wald_test`."""
+    names, given = fit.names, np.asarray(hypotheses, object)
+    if given.size and all(isinstance(one, str) for one in given.flat):
+        rows = np.array([_restriction(str(equation), names) for equation in given.flat])
+    else:
+        try:
+            rows = np.atleast_2d(np.asarray(hypotheses, float))
+        except (TypeError, ValueError):
+            rows = np.empty((0, 0))
+        if rows.shape[1:] != (len(names),) or not len(rows) or not np.isfinite(rows).all():
+            raise ArgumentError(
+                "hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'], or a matrix "
+                f"with a column for each of the {len(names)} coefficients."
+            )
+        rows = np.column_stack([rows, np.zeros(len(rows))])
+    if rhs is not None:
+        if np.size(rhs) not in (1, len(rows)) or np.asarray(rhs).dtype.kind not in "iuf":
+            raise ArgumentError(f"rhs must have a number for each of the {len(rows)} hypotheses.")
+        rows[:, -1] -= np.ravel(rhs)
+    if (undefined := rows[:, :-1].any(axis=0) & fit.undefined).any():
         raise FitError(
             f"{names[undefined.argmax()]} is collinear with other columns, so it cannot be tested."
         )
-    if np.linalg.matrix_rank(rows[:, :-1]) < len(equations):
+    if np.linalg.matrix_rank(rows[:, :-1]) < len(rows):
         raise ArgumentError(
             "the hypotheses repeat or contradict each other, or name no coefficient; drop one."
         )
-    df, statistic = len(rows), fit.wald(*fit.restricted(rows[:, :-1], rows[:, -1]))
-    if np.isnan(statistic):
-        raise FitError(
-            f"the covariance is singular for these {df} restrictions: too few clusters or residuals."
-        )
-    p_value = f_tail(statistic, df, fit.denominator_df if test == "F" else np.inf)
-    values = [statistic * (1 if test == "F" else df), df, fit.denominator_df, p_value]
-    label = test + (f", {fit.covariance.label}" if fit.covariance else "")
-    return pd.Series(values, ["statistic", "df", "df_residual", "p_value"], float, name=label)
+    return rows[:, :-1], rows[:, -1]
 
 
-def _restriction(equation: str, names: list[str]) -> Floats:
-    """The weights on the coefficients, then the constant, of "left - right = 0"."""
+def delta_method(fit: Parametric, expression: str, names: list[str], level: float) -> pd.Series:
+    """An R expression in the coefficients, which go by `names`, with its SE and a normal interval."""
+    steps = 1e-4 * np.sqrt(fit.dispersion) * fit.root.T
+    points = pd.DataFrame(fit.estimates + np.vstack([0 * steps[:1], steps, -steps]))
+    try:
+        values = numbers(Frame(Table(points)).variable(parse_expression(_marked(expression, names))))
+    except FormulaError:
+        raise ArgumentError(
+            f"cannot read {expression!r} as an expression in the coefficients. They are {listed(names)}."
+        ) from None
+    gradient = np.subtract(*np.split(values[1:], 2)) / (2e-4 * np.sqrt(fit.dispersion))
+    estimate, error = values[0], fit.error_of(gradient[None])[0]
+    low, high = estimate + critical_value(level, np.inf) * error * np.array([-1, 1])
+    return result(expression, estimate=estimate, std_error=error, conf_low=low, conf_high=high)
+
+
+def _marked(text: str, names: list[str]) -> str:
+    """The text with each coefficient's place for its name."""
     # Names are not R expressions (`poly(x, 2)1`), so they are put in backticks before parsing.
     squeezed = ["".join(name.split()) for name in names]
     spellings = (r"\s*".join(map(re.escape, name)) for name in sorted(set(squeezed), key=len, reverse=True))
@@ -73,7 +125,13 @@ def _restriction(equation: str, names: list[str]) -> Floats:
             )
         return f"`{among.index(name)}`"
 
-    marked = re.sub(rf"(?<![\w.])(?:{'|'.join(spellings)})(?![\w.:(])", place, equation)
+    marked = re.sub(rf"(?<![\w.])(?:{'|'.join(spellings)})(?![\w.:(])", place, text)
+    return re.sub(r"``(\d+)``", r"`\1`", marked)
+
+
+def _restriction(equation: str, names: list[str]) -> Floats:
+    """The weights on the coefficients, then the constant, of "left - right = 0"."""
+    marked = _marked(equation, names)
     sides = re.split("==?", re.sub(r"(?<=[\d.])\s+`", " * `", marked))
     try:
         if len(sides) > 2:

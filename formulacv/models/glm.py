@@ -252,12 +252,10 @@ class GlmFit(Regression):
         )
         if self.covariance and method == "profile":
             raise ArgumentError("a profile interval cannot use a robust covariance; pass method='wald'.")
-        critical = critical_value(check_fraction("level", level), np.inf)
         if method == "wald":
-            limits = self.coef().to_numpy()[:, None] + np.outer(self.se(), [-critical, critical])
-        else:
-            reach = critical * np.sqrt(self.dispersion)
-            limits = profile_limits(self.linear, self.sample, self.response, self.family, reach)
+            return self.intervals(level, self.coefficient_df if self.covariance else np.inf)
+        reach = critical_value(check_fraction("level", level), np.inf) * np.sqrt(self.dispersion)
+        limits = profile_limits(self.linear, self.sample, self.response, self.family, reach)
         return pd.DataFrame(limits, index=self.linear.design.names, columns=["conf_low", "conf_high"])
 
     def glance(self) -> pd.Series:
@@ -278,7 +276,7 @@ class GlmFit(Regression):
         """R's printout of ``summary(fit)``. The count of iterations is the one at which R would stop."""
         text = glm_summary(
             coefficients=self.tidy(),
-            statistic="z" if self.test_df == np.inf else "t",
+            statistic="z" if np.isinf(self.coefficient_df).all() else "t",
             family=self.family.name,
             dispersion=self.dispersion,
             iterations=self.scoring.iterations,

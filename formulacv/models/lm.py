@@ -258,6 +258,10 @@ class LinearFit(Regression):
         return float(gaussian_log_lik(self.deviance, self.nobs, self.sample.log_weights, effects @ effects))
 
     @property
+    def is_least_squares(self) -> bool:
+        return True
+
+    @property
     def rss(self) -> float:
         return self.linear.solution.rss
 

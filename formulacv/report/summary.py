@@ -127,6 +127,18 @@ def glm_print(
     )
 
 
+def coeftest_print(coefficients: pd.DataFrame, statistic: str) -> str:
+    """R's `print(coeftest(fit))`, which has one more digit than a summary."""
+    return _text(
+        [
+            "",
+            f"{statistic} test of coefficients:",
+            "",
+            *coefficient_lines(coefficients, statistic, DIGITS + 1)[1:],
+        ]
+    )
+
+
 def _text(lines: list[str]) -> str:
     return "\n".join(lines) + "\n"
 
@@ -160,18 +172,18 @@ def residual_lines(residuals: pd.Series, df_residual: int) -> list[str]:
     return named_vector(["Min", "1Q", "Median", "3Q", "Max"], format_block(quartiles, DIGITS))
 
 
-def coefficient_lines(coefficients: pd.DataFrame, statistic: str) -> list[str]:
+def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = DIGITS) -> list[str]:
     if coefficients.empty:
         return ["No Coefficients"]
     given = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))
     aliased, p_values = list(map(math.isnan, given["estimate"])), given["p_value"]
-    estimates, errors = _estimates_and_errors(given["estimate"], given["std_error"])
-    statistics = format_block([r_round(value, DIGITS - 1) for value in given["statistic"]], DIGITS)
+    estimates, errors = _estimates_and_errors(given["estimate"], given["std_error"], digits)
+    statistics = format_block([r_round(value, digits - 1) for value in given["statistic"]], digits)
     numbers = {
         "Estimate": estimates,
         "Std. Error": errors,
         f"{statistic} value": statistics,
-        f"Pr(>|{statistic}|)": format_p_values(p_values, DIGITS - 1),
+        f"Pr(>|{statistic}|)": format_p_values(p_values, digits - 1),
     }
     columns = [_column(["", *map(str, coefficients.index.tolist())], right=False)]
     for name, cells in numbers.items():
@@ -187,12 +199,14 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str) -> list[str]:
     return [title, *map(" ".join, zip(*columns)), *(["---", LEGEND] if starred else [])]
 
 
-def _estimates_and_errors(estimates: list[float], errors: list[float]) -> tuple[list[str], list[str]]:
+def _estimates_and_errors(
+    estimates: list[float], errors: list[float], digits: int
+) -> tuple[list[str], list[str]]:
     """The two share a format, in which the smallest entry keeps its digits."""
     values = estimates + errors
     smallest = min((abs(value) for value in values if 0 < abs(value) < math.inf), default=1)
-    decimals = max(1, DIGITS - 1 - math.floor(math.log10(smallest)))
-    texts = format_block([r_round(value, decimals) for value in values], DIGITS)
+    decimals = max(1, digits - 1 - math.floor(math.log10(smallest)))
+    texts = format_block([r_round(value, decimals) for value in values], digits)
     texts = ["NaN" if math.isnan(value) else text for value, text in zip(values, texts)]
     return texts[: len(estimates)], texts[len(estimates) :]
 

@@ -60,24 +60,12 @@ class Table:
         columns, notes = self._shown("Bold")
         cells = _marked_up(columns, markup.latex_text, markup.latex_number, r"\textbf{{{}}}")
         head, *body = (" & ".join(row) + r" \\" for row in _aligned(columns, cells))
-        # A note longer than the table would stretch its last column.
         width = sum(max(map(len, [column.name, *column.cells])) + 2 for column in columns)
-        foot = [
-            rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {markup.latex_text(line)}}} \\"
-            for note in notes
-            for line in textwrap.wrap(note, max(width, 30))
-        ]
         alignment = "".join("r" if column.numeric else "l" for column in columns)
         lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-        lines += [*foot, r"\end{tabular}"]
-        titles = [] if caption is None else [rf"\caption{{{markup.latex_text(plain(caption))}}}"]
-        if label is not None:
-            if not isinstance(label, str) or not re.fullmatch(r"[\w:./-]+", label):
-                raise ArgumentError(f"label must be letters, digits and _:./-, like 'tab:cv'; got {label!r}.")
-            titles.append(rf"\label{{{label}}}")
-        if titles:
-            lines = [r"\begin{table}", r"\centering", *titles, r"\smallskip", *lines, r"\end{table}"]
-        return "\n".join(lines) + "\n"
+        return latex_float(
+            [*lines, *latex_notes(notes, len(columns), width), r"\end{tabular}"], caption, label
+        )
 
     def to_html(self, *, max_rows: int | None = None) -> str:
         """An HTML table with the picks in bold."""
@@ -145,6 +133,27 @@ class Table:
         return rows
 
 
+def latex_notes(notes: Sequence[str], columns: int, width: int) -> list[str]:
+    """Notes are wrapped, since one longer than the table would stretch its last column."""
+    return [
+        rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {markup.latex_text(line)}}} \\"
+        for note in notes
+        for line in textwrap.wrap(note, max(width, 30))
+    ]
+
+
+def latex_float(lines: list[str], caption: str | None, label: str | None) -> str:
+    """A `tabular`, inside a `table` if it has a caption or a label."""
+    titles = [] if caption is None else [rf"\caption{{{markup.latex_text(plain(caption))}}}"]
+    if label is not None:
+        if not isinstance(label, str) or not re.fullmatch(r"[\w:./-]+", label):
+            raise ArgumentError(f"label must be letters, digits and _:./-, like 'tab:cv'; got {label!r}.")
+        titles.append(rf"\label{{{label}}}")
+    if titles:
+        lines = [r"\begin{table}", r"\centering", *titles, r"\smallskip", *lines, r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
 def _marked_up(
     columns: list[Column], text: Callable[[str], str], number: Callable[[str], str], bold: str
 ) -> list[list[str]]:
@@ -190,31 +199,31 @@ class Tabular(Suggesting):
 
         R: ``knitr::kable(table, "latex", booktabs = TRUE)``.
         """
-        return _saved(self._table().to_latex(caption=caption, label=label), path)
+        return saved(self._table().to_latex(caption=caption, label=label), path)
 
     def to_markdown(self, path: str | PathLike | None = None) -> str:
         """The table in Markdown, picks in bold, also written to `path` if given.
 
         R: ``knitr::kable(table)``.
         """
-        return _saved(self._table().to_markdown(), path)
+        return saved(self._table().to_markdown(), path)
 
     def to_html(self, path: str | PathLike | None = None) -> str:
         """The table in HTML, picks in bold, also written to `path` if given.
 
         R: ``knitr::kable(table, "html")``.
         """
-        return _saved(self._table().to_html(), path)
+        return saved(self._table().to_html(), path)
 
     def to_csv(self, path: str | PathLike | None = None) -> str:
         """The table as CSV at full precision, also written to `path` if given.
 
         R: ``write.csv(table)``.
         """
-        return _saved(self._table().to_csv(), path)
+        return saved(self._table().to_csv(), path)
 
 
-def _saved(text: str, path: str | PathLike | None) -> str:
+def saved(text: str, path: str | PathLike | None) -> str:
     if path is not None:
         try:
             Path(path).write_text(text, encoding="utf-8")

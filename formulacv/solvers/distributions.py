@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 
 
-def two_sided_p(statistic: Any, df: float) -> Any:
+def two_sided_p(statistic: Any, df: Any) -> Any:
     """From Student's t, or from the normal if `df` is infinite."""
     from scipy import special
 
-    return 2 * (special.ndtr(-np.abs(statistic)) if df == np.inf else special.stdtr(df, -np.abs(statistic)))
+    return 2 * (special.ndtr(-np.abs(statistic)) if _is_normal(df) else special.stdtr(df, -np.abs(statistic)))
 
 
-def critical_value(level: float, df: float) -> float:
+def critical_value(level: float, df: Any) -> Any:
     from scipy import special
 
-    return float(special.ndtri((1 + level) / 2) if df == np.inf else special.stdtrit(df, (1 + level) / 2))
+    return special.ndtri((1 + level) / 2) if _is_normal(df) else special.stdtrit(df, (1 + level) / 2)
+
+
+def _is_normal(df: Any) -> bool:
+    return not isinstance(df, np.ndarray) and df == np.inf
 
 
 def f_tail(statistic: Any, df: Any, df_residual: float) -> Any:

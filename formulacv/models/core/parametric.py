@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from formulacv.covariance.sandwich import Covariance, sandwich
+from formulacv.covariance.sandwich import sandwich
+from formulacv.covariance.scored import Covariance
 from formulacv.errors import ArgumentError, FormulaCVError, check_fraction
+from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula, parse_expression
 from formulacv.formula.language.terms import Terms, updated
-from formulacv.formula.values import Floats
+from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.fit import Fit
 from formulacv.sample.gather import gather
 from formulacv.sample.problem import Problem
@@ -98,35 +100,51 @@ class Parametric(Fit):
 
     def confint(self, *, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals, as columns `conf_low` and `conf_high`. R: ``confint(fit)``."""
-        reach = critical_value(check_fraction("level", level), self.test_df) * self.se()
-        return pd.DataFrame({"conf_low": self.coef() - reach, "conf_high": self.coef() + reach})
+        return self.intervals(level, self.coefficient_df)
 
     def tidy(self, *, conf_int: bool = False, level: float = 0.95) -> pd.DataFrame:
         """A row a coefficient: `estimate std_error statistic p_value`. R: ``broom::tidy(fit)``."""
         estimates = self.estimates
         with np.errstate(divide="ignore", invalid="ignore"):
             statistics = estimates / self._errors
-        values = np.array([estimates, self._errors, statistics, two_sided_p(statistics, self.test_df)]).T
+        p_values = two_sided_p(statistics, self.coefficient_df)
+        values = np.array([estimates, self._errors, statistics, p_values]).T
         table = pd.DataFrame(values, self._labels.view(), _TIDY.view(), copy=False)
         return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
 
     def robust(
-        self, type: str | None = None, *, cluster: Any = None, lag: int | None = None, adjust: bool = False
+        self,
+        type: str | None = None,
+        *,
+        cluster: Any = None,
+        lag: int | None = None,
+        prewhite: bool | int = False,
+        kernel: str | None = None,
+        bw: float | str | None = None,
+        adjust: bool = False,
+        order_by: Any = None,
     ) -> Self:
         """The same fit with a sandwich covariance, which its tests and intervals then use.
 
-        `type` is "HC0" to "HC3" (the default for `lm` and `glm`), or "HAC" with `lag`, for rows in time
-        order. `cluster` is a column, a crossing such as ``"region^year"``, a vector, or for multi-way
-        clustering a list of them or ``"firm + year"``. With G clusters, t and F tests have G - 1 df.
+        `type` is "HC0" to "HC4"; the default for `lm` and `glm` is "HC3".
 
-        R: ``vcovHC(fit, type)``, ``vcovCL(fit, ~ firm + year)``, ``NeweyWest(fit, lag, prewhite = FALSE)``
+        `cluster` is a column, a crossing such as ``"region^year"``, a vector, or for multi-way clustering a
+        list of them or ``"firm + year"``. With G clusters, t and F tests have G - 1 df. If G is small, use
+        the type "CR2", which gives each coefficient Satterthwaite's df.
+
+        "HAC" is Newey and West's, with their automatic lag unless you give `lag`. Name a `kernel` for
+        Andrews' estimator, whose bandwidth `bw` is a number, "Andrews" or "NeweyWest". "DK" is Driscoll and
+        Kraay's, for panels. `order_by` gives the rows' times, and `adjust` multiplies by n / (n - p).
+
+        R: ``vcovHC``, ``vcovCL``, ``NeweyWest``, ``kernHAC``, ``plm::vcovSCC``, ``estimatr::lm_robust``
 
         >>> from formulacv import lm, load_data
         >>> fit = lm("invest ~ value", load_data("grunfeld"))
         >>> fit.robust(cluster="firm").se().round(4).tolist()
         [12.2662, 0.014]
         """
-        of = partial(sandwich, type=type, cluster=cluster, lag=lag, adjust=adjust)
+        serial: Any = {"lag": lag, "prewhite": prewhite, "kernel": kernel, "bw": bw, "adjust": adjust}
+        of: Any = partial(sandwich, type=type, cluster=cluster, order_by=order_by, **serial)
         return replace(self, covariance=replace(of(self), of=of))
 
     def update(
@@ -189,8 +207,51 @@ class Parametric(Fit):
         return ~np.isfinite(self.estimates)
 
     @property
+    def owners(self) -> list[str]:
+        """The term that each coefficient belongs to, or "". Its name may have a prefix, such as a class's."""
+        terms = {name: term for one in self.designs for name, term in zip(one.names, one.column_terms)}
+        endings = (
+            [name, *(name[at + 1 :] for at, char in enumerate(name) if char in ":_")] for name in self.names
+        )
+        return [next((terms[end] for end in ends if end in terms), "") for ends in endings]
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the estimates minimise a sum of squares, as the classical tests of residuals assume."""
+        return False
+
+    @property
     def leverage(self) -> Floats:
-        raise ArgumentError(f"{self.model.label} has no leverages, which HC2 and HC3 need; use HC0 or HC1.")
+        raise ArgumentError(f"{self.model.label} has no leverages, which HC2 to HC4 need; use HC0 or HC1.")
+
+    @property
+    def working(self) -> tuple[Floats | None, Floats]:
+        """The weights and residuals of the least-squares problem that the fit solves, if it solves one."""
+        raise ArgumentError(
+            f"{self.model.label} has no hat matrix, which HC2, HC3 and CR2 need; use HC0 or HC1."
+        )
+
+    def working_columns(self, clusters: NDArray[np.intp] | None = None) -> Floats:
+        """That problem's columns, orthonormal under its weights, starting with those of the effects.
+
+        Absorbed columns follow. Those that each lie within one of the `clusters` may be left out.
+        """
+        raise NotImplementedError
+
+    def with_estimates(self, estimates: Floats) -> Self:
+        """This fit at other estimates, for predicting only."""
+        raise ArgumentError(f"{self.model.label} cannot give the standard errors of its predictions.")
+
+    def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
+        """The weighted sum of some rows' means, and then its derivative by each effect."""
+
+        def at(step: Floats) -> Floats:
+            return weights @ self.with_estimates(self.estimates + step).means(frame, rows)
+
+        # A thousandth of a standard error, within which any mean is as good as linear.
+        size = 1e-3 * np.sqrt(self.dispersion)
+        slopes = [(at(size * step) - at(-size * step)) / (2 * size) for step in self.root.T]
+        return np.array([weights @ self.means(frame, rows), *slopes])
 
     @property
     def counted(self) -> Any:
@@ -209,6 +270,21 @@ class Parametric(Fit):
     def test_df(self) -> float:
         """The df of the coefficients' t statistics; infinite where they are z."""
         return np.inf
+
+    def intervals(self, level: float, df: Any) -> pd.DataFrame:
+        reach, estimates = critical_value(check_fraction("level", level), df) * self._errors, self.estimates
+        return pd.DataFrame(
+            {"conf_low": estimates - reach, "conf_high": estimates + reach}, self._labels.view()
+        )
+
+    def df_of(self, combinations: Floats) -> Any:
+        """The df of t for each row's combination of the effects. Under CR2, each has its own."""
+        own = self.covariance and self.covariance.df_of
+        return own(combinations) if own else self.test_df
+
+    @cached_property
+    def coefficient_df(self) -> Any:
+        return self.df_of(self.root)
 
     @property
     def denominator_df(self) -> float:
@@ -253,7 +329,9 @@ class Parametric(Fit):
         return pd.Index(self.names)
 
     def _notes(self) -> list[str]:
-        return [f"Standard errors: {self.covariance.label}"] if self.covariance else []
+        if not self.covariance:
+            return []
+        return [f"Standard errors: {self.covariance.label}", *filter(None, [self.covariance.advice])]
 
     def _by_column(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, index=self._labels.view(), name=name, copy=True)

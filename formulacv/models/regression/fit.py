@@ -43,14 +43,14 @@ class Regression(Parametric):
 
     def augment(self) -> pd.DataFrame:
         """The rows used, with `.fitted .resid .hat .sigma .cooksd .std_resid`. R: ``broom::augment(fit)``."""
-        added = {f".{name}": column.to_numpy() for name, column in self._influence().items()}
+        added = {f".{name}": column.to_numpy() for name, column in self.influence().items()}
         return self.sample.table.whole().iloc[self.sample.rows].assign(**added)
 
     def plot(self, axes: Any = None) -> Any:
         """The four diagnostic panels; returns their axes. R: ``plot(fit)``."""
         from formulacv.report.plots.curves import diagnostics
 
-        return diagnostics(self._influence().iloc[self.counted], rank=self.rank, axes=axes)
+        return diagnostics(self.influence().iloc[self.counted], rank=self.rank, axes=axes)
 
     def plot_fit(self, x: str | None = None, ax: Any = None) -> Any:
         """The fitted curve over the data, against column `x`; returns the axes.
@@ -85,6 +85,10 @@ class Regression(Parametric):
     def mean(self, eta: Floats) -> Floats:
         """The response's mean at these values of the linear predictor."""
 
+    def slope(self, eta: Floats) -> Any:
+        """The derivative of `mean`."""
+        return 1.0 if self.family.link == "identity" else self.family.slope(eta)
+
     @property
     @abstractmethod
     def y(self) -> Floats: ...
@@ -92,11 +96,6 @@ class Regression(Parametric):
     @property
     @abstractmethod
     def deviance(self) -> float: ...
-
-    @property
-    @abstractmethod
-    def working(self) -> tuple[Floats | None, Floats]:
-        """The weights and residuals of the least-squares problem that the fit solves."""
 
     @property
     @abstractmethod
@@ -147,6 +146,20 @@ class Regression(Parametric):
         """A row's scores are this times its columns."""
         weights, residuals = self.working
         return residuals if weights is None else residuals * weights
+
+    def working_columns(self, clusters: NDArray[np.intp] | None = None) -> Floats:
+        return self.linear.orthonormal(self.sample)
+
+    def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
+        linear, offset = self.linear, self.design.offset(frame, rows)
+
+        def of_chunk(z: Floats, at: slice) -> Floats:
+            eta = z @ linear.working + (0 if offset is None else offset[at])
+            return np.append(
+                weights[at] @ self.mean(eta), (weights[at] * self.slope(eta)) @ z @ linear.whitener
+            )
+
+        return np.sum(linear.over_rows(of_chunk, frame, rows), axis=0)
 
     def effect_scores(self) -> Floats:
         scores = self.linear.orthonormal(self.sample)
@@ -212,7 +225,7 @@ class Regression(Parametric):
                 "predictions depend on which column was dropped. They take its coefficient as 0, as in R."
             )
 
-    def _influence(self) -> pd.DataFrame:
+    def influence(self) -> pd.DataFrame:
         hat, residuals = self.leverage, self.deviance_residuals
         counted = self.problem.weights > 0
         with np.errstate(all="ignore"):

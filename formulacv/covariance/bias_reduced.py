@@ -1,0 +1,83 @@
+"""Bell and McCaffrey's correction: a cluster's residuals are scaled up by what the fit took out of them.
+
+Only inner products of a cluster's columns matter. So a large cluster is first replaced by its QR triangle,
+and no matrix is ever a cluster's rows squared.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulacv.covariance.scored import Scored
+from formulacv.formula.values import Floats
+from formulacv.parallel import in_threads
+from formulacv.solvers.triangles import small_triangle
+
+# An eigenvalue below this is a direction that the cluster alone determines, in which it has no residual.
+_NULL = 1e-10
+_BATCH_CELLS = 2**18
+
+
+def bias_reduced(fit: Scored, groups: Any, type: str) -> tuple[Floats, "Satterthwaite | None"]:
+    """Each cluster's sum of scores under "HC2", "HC3" or "CR2"; and for CR2, its df."""
+    (weights, residuals), rows, rank = fit.working, fit.counted, fit.root.shape[1]
+    # As in estimatr, CR2 takes a linear model's errors to have equal variance, whatever its weights.
+    sampling = type == "CR2" and weights is not None and fit.family.is_linear
+    z = fit.working_columns(None if sampling else groups)[rows]
+    e, width = residuals[rows], z.shape[1]
+    # With H the hat matrix, (I - H)(I - H)' is I + U C U', and the scores are U's `scored` columns times e.
+    u, c, scored = z, -np.eye(width), slice(rank)
+    if weights is not None and sampling:
+        weighed = z * weights[rows, None]
+        u, c = np.hstack([z, weighed]), np.block([[weighed.T @ weighed, c], [c, 0 * c]])
+        scored = slice(width, width + rank)
+    elif weights is not None:
+        u, e = z * np.sqrt(weights[rows, None]), e * np.sqrt(weights[rows])
+
+    def corrected(members: Any) -> tuple[Floats, Floats, Floats]:
+        stack = np.concatenate([u[members], e[members, None]], axis=2)
+        if stack.shape[1] > stack.shape[2]:
+            stack = small_triangle(stack)
+        own = stack[..., :-1]
+        values, vectors = np.linalg.eigh(own @ c @ own.mT + np.eye(own.shape[1]))
+        powers = np.where(values > _NULL, values, np.inf) ** (-1.0 if type == "HC3" else -0.5)
+        pulls = (vectors * powers[:, None]) @ (vectors.mT @ own[..., scored])
+        return (stack[..., -1:].mT @ pulls)[:, 0], own, pulls
+
+    sums, owns, pulls = zip(*in_threads(corrected, _batches(groups, u.shape[1])))
+    return np.concatenate(sums), Satterthwaite(owns, pulls, c) if type == "CR2" else None
+
+
+def _batches(groups: Any, width: int) -> Iterator[Any]:
+    """Matrices of positions, with a row for each of some clusters of one size."""
+    sizes = np.bincount(groups)
+    order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes):
+        alike, step = starts[sizes == size], max(1, _BATCH_CELLS // (size * (width + 1)))
+        for at in range(0, len(alike), step):
+            yield order[alike[at : at + step, None] + np.arange(size)]
+
+
+@dataclass(frozen=True, eq=False)
+class Satterthwaite:
+    """The df of the chi-squared that has the mean and variance of a CR2 variance."""
+
+    owns: tuple[Floats, ...]
+    pulls: tuple[Floats, ...]
+    c: Floats
+
+    def __call__(self, combinations: Floats) -> Floats:
+        return np.array([self._df(one) for one in combinations])
+
+    def _df(self, combination: Floats) -> float:
+        # The variance is a quadratic form in the errors, whose eigenvalues are those of diag(d) + T C T'.
+        with np.errstate(all="ignore"):
+            pulls = [one @ (combination / np.abs(combination).max()) for one in self.pulls]
+            d = np.concatenate([np.square(one).sum(axis=1) for one in pulls])
+            t = np.concatenate([(one[:, None] @ own)[:, 0] for one, own in zip(pulls, self.owns)])
+            diagonal, square = ((t @ self.c) * t).sum(axis=1), self.c @ (t.T @ t)
+            off_diagonal = max((square * square.T).sum() - diagonal @ diagonal, 0)
+            return float((d + diagonal).sum() ** 2 / (np.square(d + diagonal).sum() + off_diagonal))

@@ -1,0 +1,99 @@
+"""Clustered covariances, in one way or several."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.covariance.bias_reduced import bias_reduced
+from formulacv.covariance.scored import Covariance, Scored, counted_scores
+from formulacv.errors import ArgumentError, DataError, warn
+from formulacv.formula.values import Floats
+from formulacv.resampling.ids import codes
+from formulacv.sample.arguments import expression
+from formulacv.sample.sample import Sample
+
+MAX_WAYS = 4
+# Below this many clusters, the usual clustered test rejects too often.
+FEW_CLUSTERS = 30
+
+
+def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True) -> Covariance:
+    """Without `cadjust`, each grouping's part is smaller by (G - 1) / G."""
+    ways, df_of = groupings(cluster, fit.sample), None
+    if type == "CR2" and len(ways) > 1:
+        raise ArgumentError("CR2 takes one grouping. For several, use 'HC2', 'HC3' or the default.")
+    if type in ("HC0", "HC1"):
+        scores, columns = fit.sample.group_sums("cluster", ways, partial(counted_scores, fit))
+        ids = [codes("cluster", column, sort=False) for column in columns]
+    else:
+        ids = [cluster_ids(fit, way) for way in ways]
+    meat: Any = 0
+    for sign, groups, count in _crossings(ids):
+        if type in ("HC0", "HC1"):
+            sums = sums_by(groups, scores) * np.sqrt(count / (count - 1))
+        else:
+            sums, df_of = bias_reduced(fit, groups, type)
+        meat = meat + sign * (1 if cadjust else 1 - 1 / count) * (sums.T @ sums)
+    if type == "HC1":
+        meat *= (fit.nobs - 1) / fit.df_within(ids)
+    if len(ids) > 1 and (np.einsum("ij,ij->i", fit.root @ meat, fit.root) < 0).any():
+        warn(
+            "multi-way clustering gave some coefficients a negative variance, so their SEs are NaN, as in R."
+        )
+    names = [way.strip("~ ") if isinstance(way, str) else "the given ids" for way in ways]
+    counts = [int(one.max()) + 1 for one in ids]
+    label = "clustered by " + " and ".join(f"{name} ({n:,} groups)" for name, n in zip(names, counts))
+    short, advice = "by " + " & ".join(names).replace("the given ", ""), ""
+    if type not in ("HC0", "HC1"):
+        label, short = f"{type}, {label}" + ", Satterthwaite's df" * (type == "CR2"), f"{type} {short}"
+    elif min(counts) < FEW_CLUSTERS:
+        advice = "With so few clusters, tests reject too often."
+        advice += " See robust('CR2', cluster=) and wild_bootstrap." if fit.family.is_linear else ""
+    return Covariance(meat, label, min(counts) - 1, tuple(ways), short=short, df_of=df_of, advice=advice)
+
+
+def cluster_ids(fit: Scored, way: Any) -> Any:
+    """The cluster, from 0, of each row that has weight."""
+    column = fit.sample.capturing("cluster", way).vector("cluster", way, ids=True)
+    return codes("cluster", column.iloc[fit.counted], sort=False)
+
+
+def count_of(groups: Any) -> int:
+    if (count := int(groups.max()) + 1) < 2:
+        raise DataError("cluster has only one group in the rows used; it needs at least two.")
+    return count
+
+
+def sums_by(groups: Any, values: Floats, times: Floats | None = None) -> Floats:
+    """The sum of each group's rows, each multiplied by a number if `times` has them."""
+    sums = [np.bincount(groups, column if times is None else column * times) for column in values.T]
+    return np.array(sums, float).reshape(values.shape[1], groups.max() + 1).T
+
+
+def _crossings(ids: list[Any]) -> Iterator[tuple[int, Any, int]]:
+    """Each crossing of the groupings, with its sign in the sum (A + B - AB) and its number of groups."""
+    for size in range(1, len(ids) + 1):
+        for first, *others in combinations(ids, size):
+            for other in others:
+                first = pd.factorize(first * (other.max() + 1) + other)[0]
+            yield -((-1) ** size), first, count_of(first)
+
+
+def groupings(cluster: Any, sample: Sample) -> list[Any]:
+    """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
+    ways = [cluster]
+    if isinstance(cluster, pd.DataFrame):
+        ways = [column for _, column in cluster.items()]
+    elif isinstance(cluster, list | tuple) and len(cluster) != len(sample.table):
+        ways = list(cluster) if all(isinstance(way, str) or np.ndim(way) for way in cluster) else ways
+    elif (node := expression("cluster", cluster, sample.table)) and node.kind == "chain":
+        ways = [arg.text for arg in node.args] if set(node.value) == {"+"} else ways
+    if not 1 <= len(ways) <= MAX_WAYS:
+        raise ArgumentError(
+            f"cluster takes 1 to {MAX_WAYS} groupings, or one id a row; got {len(ways)} items."
+        )
+    return ways

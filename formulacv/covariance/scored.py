@@ -1,0 +1,68 @@
+"""What a covariance needs of a fit, and what it hands back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+from formulacv.formula.values import Floats
+from formulacv.sample.sample import Sample
+
+
+class Scored(Protocol):
+    """`Parametric` says what each of these is."""
+
+    robust_type: ClassVar[str]
+    cluster_type: ClassVar[str]
+
+    @property
+    def sample(self) -> Sample: ...
+    @property
+    def family(self) -> Any: ...
+    @property
+    def names(self) -> list[str]: ...
+    @property
+    def undefined(self) -> Any: ...
+    @property
+    def nobs(self) -> int: ...
+    @property
+    def df_residual(self) -> int: ...
+    @property
+    def root(self) -> Floats: ...
+    @property
+    def leverage(self) -> Floats: ...
+    @property
+    def counted(self) -> Any: ...
+    @property
+    def working(self) -> tuple[Floats | None, Floats]: ...
+    def working_columns(self, clusters: Any = None) -> Floats: ...
+    def df_within(self, clusters: Sequence[Any]) -> int: ...
+    def effect_scores(self) -> Floats: ...
+    def over_scores(self, function: Callable[[Floats, slice], Any]) -> list[Any]: ...
+    def on(self, share: Sample) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Of a fit's effects. `df` is what t and F tests that use it have."""
+
+    matrix: Floats
+    label: str
+    df: float
+    clusters: tuple[Any, ...] = ()
+    lag: int | None = None
+    # Gives the same kind of covariance for another fit to the same rows, such as a first stage.
+    of: Any = None
+    # A word or two for a table's column, if the label is too long.
+    short: str = ""
+    # Gives a df for each row's combination of the effects, where that is better than one df for all.
+    df_of: Callable[[Floats], Floats] | None = None
+    # What a summary should add.
+    advice: str = ""
+    # Whether the lags count in the rows' own order.
+    in_row_order: bool = True
+
+
+def counted_scores(whole: Scored, share: Sample) -> tuple[Floats, Any]:
+    """The scores of the rows that have weight, and which rows those are."""
+    fit = whole.on(share)
+    return fit.effect_scores()[fit.counted], fit.counted

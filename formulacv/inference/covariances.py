@@ -1,0 +1,102 @@
+"""A fit's covariance as R's packages pass it around: as a bare matrix, or a function that makes one."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.covariance.scored import Covariance
+from formulacv.errors import ArgumentError, FitError, listed
+from formulacv.formula.values import Floats
+from formulacv.models.core.parametric import Parametric
+
+
+def parametric(name: str, fit: Any, vcov: Any = None, **options: Any) -> Any:
+    """The fit, if it has standard errors, with the covariance that `vcov` gives.
+
+    That is a matrix, a function of the fit and `options`, or a type that `robust` takes.
+    """
+    if not isinstance(fit, Parametric):
+        raise ArgumentError(
+            f"{name} needs a fit with standard errors, such as lm's; got {type(fit).__name__}."
+        )
+    if isinstance(vcov, str):
+        return fit.robust(vcov, **options)
+    if options and not callable(vcov):
+        raise ArgumentError(
+            f"{name} has no option {listed(options)}; others go to a function given as vcov=."
+        )
+    if vcov is None:
+        return fit
+    of = partial(_given, vcov=vcov, options=options)
+    return replace(fit, covariance=replace(of(fit), of=of))
+
+
+def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
+    matrix, known = vcov(fit, **options) if callable(vcov) else vcov, ~fit.undefined
+    names = [name for name, kept in zip(fit.names, known) if kept]
+    if isinstance(matrix, pd.DataFrame) and matrix.index.is_unique and set(names) <= set(matrix.index):
+        matrix = matrix.set_axis(matrix.index, axis=1).loc[names, names] if _is_square(matrix) else matrix
+    elif isinstance(matrix, pd.DataFrame) and matrix.index.is_unique and isinstance(matrix.index[0], str):
+        raise ArgumentError(
+            f"vcov lacks {listed(name for name in names if name not in matrix.index)}, so it is another "
+            "fit's. Pass a function, such as vcov=vcovHC, if the test fits a larger model."
+        )
+    if np.shape(matrix) == (len(known),) * 2:
+        matrix = np.asarray(matrix, float)[np.ix_(known, known)]
+    if np.shape(matrix) != (len(names),) * 2:
+        raise ArgumentError(
+            f"vcov must be a {len(names)} by {len(names)} matrix, or a function of the fit that gives one; "
+            f"got {type(matrix).__name__} of shape {np.shape(matrix)}."
+        )
+    unit = np.abs(fit.root[known]).max(axis=1, keepdims=True, initial=0)
+    root, scaled = fit.root[known] / unit, np.asarray(matrix, float) / unit / unit.T
+    effects = np.linalg.solve(root, np.linalg.solve(root, scaled).T)
+    return Covariance((effects + effects.T) / 2, "from the given covariance", fit.df_residual, short="given")
+
+
+def _is_square(frame: pd.DataFrame) -> bool:
+    return len(frame) == len(frame.columns)
+
+
+def estimated(fit: Parametric) -> pd.DataFrame:
+    """The covariance without the coefficients that have no estimate, as R's sandwich package gives it."""
+    return fit.vcov().iloc[~fit.undefined, ~fit.undefined]
+
+
+def by_coefficient(fit: Parametric, matrix: Floats) -> pd.DataFrame:
+    """A matrix for the effects, as one for the coefficients."""
+    return estimated(replace(fit, covariance=Covariance(matrix, "", fit.df_residual)))
+
+
+def coefficient_scores(fit: Parametric) -> pd.DataFrame:
+    known = ~fit.undefined
+    scores = fit.effect_scores() @ np.linalg.pinv(fit.root[known], rtol=0)
+    return pd.DataFrame(scores, fit.sample.index, pd.Index(fit.names)[known])
+
+
+def score_dispersion(fit: Parametric) -> float:
+    """What turns least-squares scores into those of a likelihood, as the sandwich package estimates it."""
+    if fit.dispersion == 1:
+        return 1.0
+    weights, residuals = fit.working
+    return float(
+        np.mean(residuals**2) if weights is None else np.average(weights * residuals**2, None, weights)
+    )
+
+
+def outer_product(fit: Parametric) -> Floats:
+    """The inverse of the sum of the scores' outer products, for the effects."""
+    meat = np.sum(fit.over_scores(lambda scores, _: scores.T @ scores), axis=0) / score_dispersion(fit) ** 2
+    if np.linalg.matrix_rank(meat, rtol=1e-12) < len(meat):
+        raise FitError("the scores are collinear, as when a level has one row, so they have no inverse.")
+    return np.linalg.inv(meat).astype(float)
+
+
+def positive_part(matrix: pd.DataFrame) -> pd.DataFrame:
+    """With its negative eigenvalues set to zero."""
+    values, vectors = np.linalg.eigh(matrix)
+    fixed = pd.DataFrame((vectors * np.maximum(values, 0)) @ vectors.T, matrix.index, matrix.columns)
+    return fixed if (values < 0).any() else matrix

@@ -1,0 +1,144 @@
+"""The auxiliary regressions that specification tests are made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from formulacv.covariance.hac import time_order
+from formulacv.errors import ArgumentError, FitError
+from formulacv.formula.values import Floats
+from formulacv.inference.covariances import parametric
+from formulacv.models.core.parametric import Parametric
+from formulacv.models.lm import lm
+from formulacv.solvers.lstsq import Solution, solve
+from formulacv.solvers.triangles import block_triangles
+
+
+def least_squares_fit(name: str, fit: Any, data: Any = None, vcov: Any = None) -> Any:
+    """The fit that a test is of. As in R, a formula and its data stand for their `lm`."""
+    fit = parametric(name, lm(fit, data) if isinstance(fit, str) else fit, vcov)
+    if not fit.is_least_squares:
+        raise ArgumentError(
+            f"{name} assumes least-squares residuals, and {fit.formula} was fitted another way. "
+            "Test an lm fit, or add terms to this one and use waldtest or lrtest."
+        )
+    if fit.df_residual < 1 or not np.isfinite(fit.log_lik):
+        raise FitError(f"{fit.formula} fits exactly, so {name} has no residuals to test.")
+    return fit
+
+
+def weighted(fit: Parametric, values: Floats) -> Floats:
+    """Values times the root of their row's weight, so that the errors have one variance."""
+    weights = fit.working[0]
+    return values if weights is None else (values.T * np.sqrt(weights)).T
+
+
+def in_order(fit: Parametric, order_by: Any) -> tuple[Floats, Floats]:
+    """The weighted orthonormal columns and residuals of the rows that count, sorted if asked."""
+    q, e = (weighted(fit, values)[fit.counted] for values in (fit.working_columns(), fit.working[1]))
+    order = time_order(fit, order_by)
+    return (q, e) if order is None else (q.T.take(order, axis=1).T, e[order])
+
+
+def regress(y: Floats, *columns: Floats) -> Solution:
+    """Least squares on vectors and matrices side by side. A column that earlier ones explain is dropped."""
+    blocks = [np.atleast_2d(one.T) for one in (*columns, y)]
+    width = sum(map(len, blocks))
+    return solve(
+        block_triangles(lambda at: np.concatenate([one[:, at] for one in blocks]).T, len(y), width)[0]
+    )
+
+
+def augmented(fit: Parametric, added: Floats) -> "Augmented":
+    """The fit with more columns, and with the same kind of covariance."""
+    z = fit.working_columns()
+    solution = regress(*(weighted(fit, one) for one in (fit.working[1], z, added)))
+    larger = Augmented(fit.model, fit.problem, fit, z, added, solution)
+    if larger.df_residual < 1:
+        raise FitError(f"{fit.nobs} rows are too few for this test, which fits {solution.rank} coefficients.")
+    return (
+        replace(larger, covariance=fit.covariance.of(larger)) if fit.covariance and larger.gained else larger
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Augmented(Parametric):
+    """The regression of a fit's residuals on its orthonormal columns `z`, and on the `added` ones."""
+
+    base: Parametric
+    z: Floats
+    added: Floats
+    solution: Solution
+
+    robust_type = "HC3"
+    cluster_type = "HC1"
+
+    @property
+    def gained(self) -> int:
+        """How many of the added columns are not collinear with the others."""
+        return self.rank - self.z.shape[1]
+
+    def test(self) -> float:
+        """The F statistic of the added columns."""
+        statistic = self.wald(np.eye(self.rank)[-self.gained :], self.solution.effects[-self.gained :])
+        if np.isnan(statistic):
+            raise FitError(f"the covariance is singular for {self.gained} added columns: too few clusters.")
+        return statistic
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        return self.solution.spread(np.eye(self.solution.rank))
+
+    @cached_property
+    def root(self) -> Floats:
+        root, own = self._whitener[self.solution.kept], self.base.root[~self.base.undefined]
+        return np.concatenate([own @ root[: self.base.rank], root[self.base.rank :]])
+
+    @property
+    def estimates(self) -> Floats:
+        return self.root @ self.solution.effects
+
+    @property
+    def names(self) -> list[str]:
+        own = [name for name, gone in zip(self.base.names, self.base.undefined) if not gone]
+        return own + [f"added column {at + 1}" for at in range(self.rank - self.base.rank)]
+
+    @property
+    def df_residual(self) -> int:
+        return self.base.df_residual - self.gained
+
+    def df_within(self, clusters: Sequence[Any]) -> int:
+        return self.base.df_within(clusters) - self.gained
+
+    @property
+    def dispersion(self) -> float:
+        return self.solution.rss / self.df_residual
+
+    @property
+    def test_df(self) -> float:
+        return self.denominator_df
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return (self._whitener.T @ np.concatenate([self.z.T, np.atleast_2d(self.added.T)])).T
+
+    def working_columns(self, clusters: Any = None) -> Floats:
+        return self._columns
+
+    @cached_property
+    def working(self) -> tuple[Floats | None, Floats]:
+        weights, residuals = self.base.working
+        return weights, residuals - self._columns @ self.solution.effects
+
+    @property
+    def leverage(self) -> Floats:
+        return np.square(weighted(self, self._columns)).sum(axis=1)
+
+    def effect_scores(self) -> Floats:
+        return weighted(self, self._columns) * weighted(self, self.working[1])[:, None]
+
+    def means(self, frame: Any, rows: Any) -> Floats:
+        raise ArgumentError("an auxiliary regression has its added columns only for the fit's own rows.")

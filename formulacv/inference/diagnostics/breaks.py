@@ -1,0 +1,142 @@
+"""Tests of whether a regression's coefficients change along its rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.covariance.hac import time_order
+from formulacv.errors import ArgumentError, LimitError, check_choice, checked
+from formulacv.formula.values import Floats
+from formulacv.inference.diagnostics.auxiliary import augmented, in_order, least_squares_fit
+from formulacv.inference.diagnostics.form import recursive_residuals
+from formulacv.inference.diagnostics.residuals import check_size
+from formulacv.inference.results import f_result, result
+from formulacv.parallel import serial_blas
+from formulacv.solvers.null_distributions import brownian_crossing, sup_f_tail
+
+# With a robust covariance, each break is a refit.
+MAX_ROBUST_ROWS = 5000
+
+
+@checked
+@serial_blas()
+def sctest(
+    fit: Any,
+    *,
+    type: str | None = None,
+    point: float = 0.5,
+    from_: float = 0.15,
+    to: float | None = None,
+    order_by: Any = None,
+    vcov: Any = None,
+    data: Any = None,
+) -> pd.Series:
+    """Test for a structural change in a fit, or in what `Fstats` gave.
+
+    `type` is "Chow", for a break after row `point`; "supF", for one anywhere between `from_` and `to`; or
+    "Rec-CUSUM" or "OLS-CUSUM". Rows count from 1, and a number below 1 is a share of them. Chow and sup-F
+    use the fit's covariance. Sup-F also gives its `breakpoint`, the last row before the likeliest break.
+
+    R: ``strucchange::sctest(formula, type, from = , to = , point = , data = )``
+
+    >>> from formulacv import lm, load_data, sctest
+    >>> fit = lm("invest ~ value", load_data("grunfeld"), subset="firm == 'IBM'")
+    >>> sctest(fit, type="Chow", point=10).round(4).tolist()
+    [0.9099, 2.0, 16.0, 0.4224]
+    """
+    if isinstance(fit, pd.Series) and fit.attrs.get("breaks", [0])[0] == len(fit):
+        check_choice("type", type or "supF", ["supF"])
+        return _sup_f(fit)
+    # R's default for a formula is Rec-CUSUM. For a fit it is a test that we lack, so a type must be named.
+    types = ["Chow", "supF", "Rec-CUSUM", "OLS-CUSUM"]
+    type = check_choice("type", type or ("Rec-CUSUM" if isinstance(fit, str) else None), types)
+    fit = least_squares_fit("sctest", fit, data, vcov)
+    if type == "supF":
+        return _sup_f(Fstats(fit, from_, to, order_by=order_by))
+    if type == "Chow":
+        n, k = fit.nobs, fit.nobs - fit.df_residual
+        if not k <= (row := _row("point", point, n)) <= n - k or n <= 2 * k:
+            raise ArgumentError(f"point must leave at least {k} of the {n} rows on each side; got {point!r}.")
+        larger = _broken(fit, _places(fit, order_by) >= row)
+        return f_result("Chow test", larger.test(), larger.gained, larger.denominator_df)
+    if fit.covariance:
+        raise ArgumentError(f"{type} has no robust form here; use type='supF', or the plain fit.")
+    q, e = in_order(fit, order_by)
+    if type == "OLS-CUSUM":
+        from scipy.special import kolmogorov
+
+        statistic = np.abs(np.cumsum(e)).max() / np.sqrt(fit.dispersion * len(e))
+        return result("OLS-based CUSUM test", statistic=statistic, p_value=kolmogorov(statistic))
+    errors = recursive_residuals(q, e)
+    path = np.cumsum(errors) / errors.std(ddof=1) / np.sqrt(len(errors))
+    statistic = np.abs(path / (1 + 2 * np.arange(1, len(path) + 1) / len(path))).max()
+    return result("Recursive CUSUM test", statistic=statistic, p_value=brownian_crossing(statistic))
+
+
+@checked
+@serial_blas()
+def Fstats(
+    fit: Any,
+    from_: float = 0.15,
+    to: float | None = None,
+    *,
+    order_by: Any = None,
+    vcov: Any = None,
+    data: Any = None,
+) -> pd.Series:
+    """The Wald statistic (k times Chow's F) of a break after each row from `from_` to `to`, by row label.
+
+    R: ``strucchange::Fstats(formula, from, to, data, vcov.)$Fstats``
+    """
+    fit = least_squares_fit("Fstats", fit, data, vcov)
+    n, k = fit.nobs, fit.nobs - fit.df_residual
+    first = _row("from_", from_, n)
+    last = n - first if to is None else _row("to", to, n)
+    # As in R, the range shrinks until both sides can be fitted.
+    first, last = max(first, k + 1), min(last, n - k - 1)
+    if first > last:
+        raise ArgumentError(f"from_ and to leave no break with more than {k} of the {n} rows on each side.")
+    places, rows = _places(fit, order_by), np.arange(first, last + 1)
+    if not fit.covariance:
+        from formulacv.solvers.recursive import leftovers
+
+        q, e = in_order(fit, order_by)
+        before, after = (
+            np.nancumsum(leftovers(np.ascontiguousarray(q.T[:, ::way]), e[::way].copy()) ** 2)
+            for way in (1, -1)
+        )
+        statistics = (e @ e / (before[rows - 1] + after[n - rows - 1]) - 1) * (n - 2 * k)
+    elif n <= MAX_ROBUST_ROWS:
+        statistics = np.array([(one := _broken(fit, places >= row)).test() * one.gained for row in rows])
+    else:
+        raise LimitError(
+            f"a robust sup-F test refits at every break, so it takes at most {MAX_ROBUST_ROWS:,} rows."
+        )
+    labels = fit.sample.index[np.argsort(places, kind="stable")[rows - 1]]
+    series = pd.Series(statistics, labels, name="F")
+    series.attrs["breaks"] = [len(rows), first, n, k]
+    return series
+
+
+def _sup_f(statistics: pd.Series) -> pd.Series:
+    count, first, n, k = statistics.attrs["breaks"]
+    largest, at = statistics.max(), first + statistics.to_numpy().argmax()
+    p_value = sup_f_tail(largest, k, first / n, (first + count - 1) / n)
+    return result("supF test", statistic=largest, df=k, p_value=p_value, breakpoint=at)
+
+
+def _row(name: str, value: Any, n: int) -> int:
+    return int(value * n if check_size(name, value) < 1 else value)
+
+
+def _places(fit: Any, order_by: Any) -> Floats:
+    """Each row's place in the order, from 0. Rows without weight come last."""
+    places, order = np.full(len(fit.sample), np.inf), time_order(fit, order_by)
+    places[fit.counted] = np.arange(fit.nobs) if order is None else np.argsort(order)
+    return places
+
+
+def _broken(fit: Any, after: Any) -> Any:
+    """The fit in which every coefficient may change."""
+    return augmented(fit, fit.working_columns() * after[:, None])

@@ -1,0 +1,209 @@
+"""Tests of a regression's functional form, and of one regression against another that it is not nested in."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, FitError, check_choice, check_count, check_fraction, checked
+from formulacv.formula.values import Factor, Floats, Logical, Matrix, numbers, take
+from formulacv.inference.diagnostics.auxiliary import (
+    Augmented,
+    augmented,
+    in_order,
+    least_squares_fit,
+    regress,
+    weighted,
+)
+from formulacv.inference.diagnostics.residuals import check_size
+from formulacv.inference.results import f_result, result
+from formulacv.parallel import serial_blas
+from formulacv.solvers.distributions import two_sided_p
+
+
+@checked
+@serial_blas()
+def resettest(
+    fit: Any, power: Any = (2, 3), *, type: str = "fitted", vcov: Any = None, data: Any = None
+) -> pd.Series:
+    """Ramsey's RESET: the F test of adding powers of the fitted values, with the fit's covariance.
+
+    The `type` "regressor" adds powers of each numeric variable, and "princomp" of their first component.
+
+    R: ``lmtest::resettest(fit, power, type, vcov = )``
+
+    >>> from formulacv import lm, load_data, resettest
+    >>> resettest(lm("mpg ~ weight + year", load_data("auto"))).round(4).tolist()
+    [67.5026, 2.0, 387.0, 0.0]
+    """
+    fit = least_squares_fit("resettest", fit, data, vcov)
+    powers = sorted({check_count("power", one, 2) for one in np.ravel(power).tolist()})
+    if check_choice("type", type, ["fitted", "regressor", "princomp"]) == "fitted":
+        base = _fitted(fit)[None]
+        # Shifted values span the same columns if every lower power is there, and they keep more digits.
+        complete = fit.terms.intercept and not fit.terms.offsets and powers == list(range(2, len(powers) + 2))
+        base = base - base.mean() if complete and abs(base.mean()) > 10 * base.std() else base
+    else:
+        base = _numeric_variables(fit)
+        if type == "princomp" and len(base):
+            base = np.linalg.eigh(np.atleast_2d(np.cov(base)))[1][:, -1:].T @ base
+    larger = augmented(fit, np.concatenate([base[:0], *(np.prod([base] * one, axis=0) for one in powers)]).T)
+    if not larger.gained:
+        raise FitError("these powers are collinear with the fit's own columns, so RESET has nothing to add.")
+    return _f_test("RESET test", larger)
+
+
+def _fitted(fit: Any) -> Floats:
+    return fit.fitted().to_numpy()
+
+
+def _numeric_variables(fit: Any) -> Floats:
+    """A row for each column of the formula's numeric variables."""
+    frame, rows, found = fit.sample.frame, fit.sample.rows, [np.empty((0, len(fit.sample)))]
+    for node in fit.terms.predictors:
+        if node not in fit.terms.offsets and not isinstance(value := frame[node], Factor | Logical):
+            found.append(value.at(rows).T if isinstance(value, Matrix) else numbers(take(value, rows))[None])
+    return np.concatenate(found)
+
+
+def _f_test(name: str, larger: Augmented) -> pd.Series:
+    name += f", {larger.covariance.label}" if larger.covariance else ""
+    return f_result(name, larger.test(), larger.gained, larger.denominator_df)
+
+
+@checked
+@serial_blas()
+def raintest(
+    fit: Any, fraction: float = 0.5, *, order_by: Any = None, center: float = 0.5, data: Any = None
+) -> pd.Series:
+    """Utts's rainbow test of linearity: whether a `fraction` of the rows, around `center`, fits better.
+
+    R: ``lmtest::raintest(fit, fraction, order.by, center)``
+
+    >>> from formulacv import lm, load_data, raintest
+    >>> raintest(lm("mpg ~ weight", load_data("auto")), order_by="weight").round(4).tolist()
+    [1.0348, 196.0, 194.0, 0.4059]
+    """
+    q, e = in_order(least_squares_fit("raintest", fit, data), order_by)
+    (n, k), center = q.shape, check_size("center", center)
+    size, low = (
+        int(check_fraction("fraction", fraction) * n),
+        (center / n if center > 1 else center) - fraction / 2,
+    )
+    start = int(np.ceil(1 + (n - 1) * low)) - 1
+    if low < 0 or start + size > n or size <= k:
+        raise ArgumentError(f"fraction and center must pick more than {k} rows that lie within the {n}.")
+    inner = regress(e[start : start + size], q[start : start + size]).rss
+    return f_result("Rainbow test", (e @ e - inner) / (n - size) / (inner / (size - k)), n - size, size - k)
+
+
+@checked
+@serial_blas()
+def harvtest(fit: Any, *, order_by: Any = None, data: Any = None) -> pd.Series:
+    """Harvey and Collier's test of linearity: the t test that the recursive residuals have mean zero.
+
+    R: ``lmtest::harvtest(fit, order.by)``
+
+    >>> from formulacv import harvtest, lm, load_data
+    >>> harvtest(lm("mpg ~ weight", load_data("auto")), order_by="weight").round(4).tolist()
+    [2.5551, 389.0, 0.011]
+    """
+    errors = recursive_residuals(*in_order(least_squares_fit("harvtest", fit, data), order_by))
+    statistic, df = abs(errors.mean()) / errors.std(ddof=1) * np.sqrt(len(errors)), len(errors) - 1
+    return result("Harvey-Collier test", statistic=statistic, df=df, p_value=two_sided_p(statistic, df))
+
+
+def recursive_residuals(q: Floats, e: Floats) -> Floats:
+    """Each row's standardised error, as predicted from the rows before it, where those can predict it."""
+    from formulacv.solvers.recursive import leftovers
+
+    if len(e) - q.shape[1] < 2:
+        raise FitError("recursive residuals need at least two residual df.")
+    errors = leftovers(np.asfortranarray(q).T, np.ascontiguousarray(e))
+    return errors[~np.isnan(errors)]
+
+
+@checked
+@serial_blas()
+def jtest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -> pd.DataFrame:
+    """Davidson and MacKinnon's J test: a row for each model, with the other's fitted values added to it.
+
+    R: ``lmtest::jtest(first, second, vcov. = )``
+
+    >>> from formulacv import jtest, load_data
+    >>> jtest("mpg ~ weight", "mpg ~ log(weight)", data=load_data("auto")).round(3)
+                     estimate  std_error  statistic  p_value
+    M1 + fitted(M2)     1.330      0.247      5.392    0.000
+    M2 + fitted(M1)    -0.338      0.250     -1.349    0.178
+    """
+    rows = []
+    for own, other in _rivals("jtest", first, second, data, vcov):
+        rows.append(_not_nested(augmented(own, _fitted(other))).tidy().iloc[-1])
+    return pd.DataFrame(rows, ["M1 + fitted(M2)", "M2 + fitted(M1)"])
+
+
+@checked
+@serial_blas()
+def encomptest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -> pd.DataFrame:
+    """The encompassing test: a row for each model, with the F test of adding the other's columns to it.
+
+    R: ``lmtest::encomptest(first, second, vcov. = )``
+
+    >>> from formulacv import encomptest, load_data
+    >>> encomptest("mpg ~ weight", "mpg ~ log(weight)", data=load_data("auto")).round(3)
+               statistic   df  df_residual  p_value
+    M1 vs. ME     29.069  1.0        389.0    0.000
+    M2 vs. ME      1.821  1.0        389.0    0.178
+    """
+    pairs = _rivals("encomptest", first, second, data, vcov)
+    rows = [_f_test("", _not_nested(augmented(own, other.working_columns()))) for own, other in pairs]
+    return pd.DataFrame(rows, ["M1 vs. ME", "M2 vs. ME"])
+
+
+@checked
+@serial_blas()
+def coxtest(first: Any, second: Any, *, data: Any = None) -> pd.DataFrame:
+    """Cox's test: a row for each model, of whether the other fits as badly as it would if this one held.
+
+    R: ``lmtest::coxtest(first, second)``
+
+    >>> from formulacv import coxtest, load_data
+    >>> coxtest("mpg ~ weight", "mpg ~ log(weight)", data=load_data("auto")).round(3)
+                     estimate  std_error  statistic  p_value
+    fitted(M1) ~ M2   -20.557      3.695     -5.563    0.000
+    fitted(M2) ~ M1     5.138      3.863      1.330    0.183
+    """
+    pairs, rows = _rivals("coxtest", first, second, data, None), []
+    if any(own.covariance for own, _ in pairs):
+        raise ArgumentError("coxtest compares normal likelihoods, so it has no robust form; use jtest.")
+    columns = {fit: weighted(fit, fit.working_columns()) for fit, _ in pairs}
+    squares = {fit: fit.dispersion * fit.df_residual for fit, _ in pairs}
+    for own, other in pairs:
+        fitted = weighted(own, _fitted(own) - (0 if own.problem.offset is None else own.problem.offset))
+        gap = fitted - columns[other] @ (fitted @ columns[other])
+        if gap @ gap < 1e-20 * (fitted @ fitted):
+            raise ArgumentError(_NESTED)
+        left, expected = gap - columns[own] @ (gap @ columns[own]), squares[own] + gap @ gap
+        estimate = own.nobs / 2 * np.log(squares[other] / expected)
+        error = np.sqrt(own.nobs * squares[own] * (left @ left)) / expected
+        rows.append([estimate, error, estimate / error, two_sided_p(estimate / error, np.inf)])
+    names = ["estimate", "std_error", "statistic", "p_value"]
+    return pd.DataFrame(rows, ["fitted(M1) ~ M2", "fitted(M2) ~ M1"], names)
+
+
+_NESTED = "one of these models is nested in the other; compare them with waldtest or anova."
+
+
+def _not_nested(larger: Augmented) -> Augmented:
+    if not larger.gained:
+        raise ArgumentError(_NESTED)
+    return larger
+
+
+def _rivals(name: str, first: Any, second: Any, data: Any, vcov: Any) -> list[tuple[Any, Any]]:
+    first, second = (least_squares_fit(name, fit, data, vcov) for fit in (first, second))
+    first.sample.check_same_rows(second.sample)
+    ours, theirs = first.problem, second.problem
+    if not (np.array_equal(ours.y, theirs.y) and np.array_equal(ours.offset, theirs.offset)):
+        raise ArgumentError(f"{name} needs two models of one response, with the same offset if any.")
+    return [(first, second), (second, first)]

@@ -1,0 +1,232 @@
+"""Tests of whether the errors have one variance and are uncorrelated."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, checked
+from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.values import Floats
+from formulacv.inference.covariances import parametric
+from formulacv.inference.diagnostics.auxiliary import in_order, least_squares_fit, regress, weighted
+from formulacv.inference.results import chisq_result, f_result, result, sided
+from formulacv.models.regression.linear import least_squares
+from formulacv.parallel import serial_blas
+from formulacv.sample.gather import gather
+from formulacv.sample.problem import Problem
+from formulacv.solvers.distributions import f_tail
+from formulacv.solvers.null_distributions import quadratic_form_below_zero
+
+# Past this many rows, the eigenvalues that an exact Durbin-Watson test needs take too long.
+MAX_EXACT_ROWS = 3000
+
+
+@checked
+@serial_blas()
+def bptest(
+    fit: Any, varformula: str | None = None, *, studentize: bool = True, data: Any = None
+) -> pd.Series:
+    """Breusch and Pagan's test that the errors' variance does not depend on the regressors.
+
+    `varformula` names others for it to depend on; White's test is ``"~ fitted(fit) + I(fitted(fit)^2)"``.
+    For a weighted fit, the test is of whether the weights have evened out the variance.
+
+    R: ``lmtest::bptest(fit, varformula, studentize)``
+
+    >>> from formulacv import bptest, lm, load_data
+    >>> bptest(lm("mpg ~ weight + year", load_data("auto"))).round(4).tolist()
+    [17.5164, 2.0, 0.0002]
+    """
+    fit = least_squares_fit("bptest", fit, data)
+    columns = fit.working_columns() if varformula is None else variance_columns(fit, varformula, data)
+    return breusch_pagan(fit, columns, studentize)
+
+
+def breusch_pagan(fit: Any, columns: Floats, studentize: bool) -> pd.Series:
+    squares = weighted(fit, fit.working[1])[fit.counted] ** 2
+    found = regress(squares / squares.mean() - 1, np.ones(len(squares)), columns[fit.counted])
+    if found.rank < 2:
+        raise ArgumentError("the variance has no regressor to depend on; name some, as in '~ x + z'.")
+    explained = found.effects @ found.effects
+    statistic = len(squares) * explained / (explained + found.rss) if studentize else explained / 2
+    return chisq_result("studentized " * studentize + "Breusch-Pagan test", statistic, found.rank - 1)
+
+
+def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
+    """Columns that span a one-sided formula on the fit's rows."""
+    if not isinstance(varformula, str):
+        raise ArgumentError(
+            f"varformula must be a formula such as '~ x + z'; got {type(varformula).__name__}."
+        )
+    right, own = parse_formula(varformula if "~" in varformula else f"~ {varformula}").right, fit.sample
+    named = [key for node in right.walk() for key in (node.key, node.value) if isinstance(key, str)]
+    table, within = own.table.renewed(data, named), own
+    if data is not None and not table.index.equals(own.table.index):
+        if not (table.index.is_unique and own.index.isin(table.index).all()):
+            raise DataError("data lacks some of the fit's rows; pass the data that it was fitted to.")
+        within = replace(own, rows=table.index.get_indexer(own.index))
+    # The response is there so that a dot leaves it out.
+    (terms,), sample = gather([Formula(fit.terms.left, right)], table, within=within)
+    if len(sample) < len(own):
+        raise DataError(
+            f"{varformula} is missing for {len(own) - len(sample):,} of the fit's rows; refit without them."
+        )
+    sample = replace(sample, rows=within.rows)
+    return least_squares(Problem(sample, (terms,))).orthonormal(sample)
+
+
+@checked
+@serial_blas()
+def gqtest(
+    fit: Any,
+    *,
+    point: float = 0.5,
+    fraction: float = 0,
+    alternative: str = "greater",
+    order_by: Any = None,
+    data: Any = None,
+) -> pd.Series:
+    """Goldfeld and Quandt's test that the errors' variance is the same before and after a `point`.
+
+    `fraction` is how many rows around the point to leave out. Each is a share of the rows, or a count.
+
+    R: ``lmtest::gqtest(fit, point, fraction, alternative, order.by)``
+
+    >>> from formulacv import gqtest, lm, load_data
+    >>> gqtest(lm("mpg ~ weight", load_data("auto")), order_by="year").round(4).tolist()
+    [2.695, 194.0, 194.0, 0.0]
+    """
+    q, e = in_order(least_squares_fit("gqtest", fit, data), order_by)
+    n, k = q.shape
+    if check_size("point", point) > 1:
+        half = (int(fraction * n) if check_size("fraction", fraction) < 1 else fraction) / 2
+        end, start = int(point - np.ceil(half)), int(point + np.ceil(half + 0.01)) - 1
+    else:
+        half = (fraction if check_size("fraction", fraction) < 1 else fraction / n) / 2
+        end, start = int(np.floor((point - half) * n)), int(np.ceil((point + half) * n + 0.01)) - 1
+    if min(before := end - k, after := n - start - k) < 1:
+        raise ArgumentError(f"each side of the point needs more than {k} rows; move it, or lower fraction.")
+    ratio = regress(e[start:], q[start:]).rss / after / (regress(e[:end], q[:end]).rss / before)
+    p_value = sided(alternative, f_tail(ratio, after, before), f_tail(1 / ratio, before, after))
+    return result("Goldfeld-Quandt test", statistic=ratio, df=after, df_residual=before, p_value=p_value)
+
+
+def check_size(name: str, value: Any) -> float:
+    """A share of the rows, or a number of them."""
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not 0 <= value < np.inf:
+        raise ArgumentError(f"{name} must be a share of the rows, or a number of them; got {value!r}.")
+    return float(value)
+
+
+@checked
+@serial_blas()
+def bgtest(
+    fit: Any,
+    order: int = 1,
+    *,
+    order_by: Any = None,
+    type: str = "Chisq",
+    fill: float | None = 0,
+    data: Any = None,
+) -> pd.Series:
+    """Breusch and Godfrey's test that the errors are uncorrelated, up to lag `order`.
+
+    `type` is "Chisq" or "F". The residuals before the first row are taken to be `fill`; None drops the rows
+    that need them.
+
+    R: ``lmtest::bgtest(fit, order, order.by, type, fill = )``
+
+    >>> from formulacv import bgtest, lm, load_data
+    >>> bgtest(lm("invest ~ value", load_data("grunfeld"), subset="firm == 'IBM'"), 2).round(4).tolist()
+    [5.8438, 2.0, 0.0538]
+    """
+    check_choice("type", type, ["Chisq", "F"])
+    q, e = in_order(least_squares_fit("bgtest", fit, data), order_by)
+    (n, k), order = q.shape, check_count("order", order)
+    skipped = order if fill is None or np.isnan(fill) else 0
+    if (left := n - skipped - k - order) < 1:
+        raise ArgumentError(f"{n} rows are too few for order={order}; lower it.")
+    padded = np.append(np.full(order, 0 if skipped else fill), e)
+    lags = np.lib.stride_tricks.sliding_window_view(padded[:-1], order)
+    found = regress(e[skipped:], q[skipped:], lags[skipped:])
+    explained, name = found.effects @ found.effects, f"Breusch-Godfrey test of order {order}"
+    if type == "F":
+        return f_result(name, explained / order / (found.rss / left), order, left)
+    return chisq_result(name, (n - skipped) * explained / (explained + found.rss), order)
+
+
+@checked
+@serial_blas()
+def dwtest(
+    fit: Any,
+    *,
+    order_by: Any = None,
+    alternative: str = "greater",
+    exact: bool | None = None,
+    data: Any = None,
+) -> pd.Series:
+    """Durbin and Watson's test that the errors' first autocorrelation is zero, against its being "greater".
+
+    The p-value is exact below 100 rows, and from the normal above, unless `exact` says otherwise.
+
+    R: ``lmtest::dwtest(fit, order.by, alternative, exact = )``
+
+    >>> from formulacv import dwtest, lm, load_data
+    >>> dwtest(lm("invest ~ value", load_data("grunfeld"), subset="firm == 'IBM'")).round(4).tolist()
+    [1.898, 0.3146]
+    """
+    from scipy.special import ndtr
+
+    q, e = in_order(least_squares_fit("dwtest", fit, data), order_by)
+    (n, k), statistic = q.shape, np.square(np.diff(e)).sum() / (e @ e)
+    if n - k < 2:
+        raise FitError("dwtest needs at least two residual df.")
+    if n < 100 if exact is None else exact:
+        if n > MAX_EXACT_ROWS:
+            raise ArgumentError(f"exact=True is for at most {MAX_EXACT_ROWS:,} rows; leave it out.")
+        steps = np.diff(np.linalg.qr(q, "complete")[0][:, k:], axis=0)
+        values = np.linalg.eigvalsh(steps.T @ steps) - statistic
+        sides = quadratic_form_below_zero(values), quadratic_form_below_zero(-values)
+    else:
+        # With A the matrix of the numerator, these are the traces of MA and of its square.
+        steps = np.diff(q, axis=0)
+        inner, bends = steps.T @ steps, np.diff(steps, axis=0).ravel("K")
+        first = 2 * (n - 1) - np.trace(inner)
+        second = 6 * n - 8 - 2 * (bends @ bends + np.square(steps[[0, -1]]).sum()) + np.square(inner).sum()
+        mean = first / (n - k)
+        z = (statistic - mean) / np.sqrt(2 * (second - first * mean) / ((n - k) * (n - k + 2)))
+        sides = ndtr(z), ndtr(-z)
+    return result("Durbin-Watson test", statistic=statistic, p_value=sided(alternative, *sides))
+
+
+@checked
+def dispersiontest(fit: Any, *, trafo: Any = None, alternative: str = "greater") -> pd.Series:
+    """Cameron and Trivedi's test that a Poisson fit's variance equals its mean.
+
+    `estimate` is the ratio of the two. With `trafo`, a power or a function, it is instead the `alpha` in
+    ``variance = mean + alpha * trafo(mean)``.
+
+    R: ``AER::dispersiontest(fit, trafo, alternative)``
+
+    >>> from formulacv import dispersiontest, glm, load_data
+    >>> dispersiontest(glm("HmRun ~ Hits", load_data("hitters"), family="poisson")).round(3).tolist()
+    [10.621, 0.0, 4.662]
+    """
+    from scipy.special import ndtr
+
+    if parametric("dispersiontest", fit).family.name != "poisson" or len(fit.problem.parts) > 1:
+        raise ArgumentError(
+            "dispersiontest compares the variance with a Poisson's, so it needs a Poisson glm."
+        )
+    y, mean, weights = (
+        one[fit.counted] for one in (fit.problem.y, fit.fitted().to_numpy(), fit.problem.weights)
+    )
+    # A weight is an exposure that the response was divided by, so the count is their product.
+    excess = (weights * (y - mean) ** 2 - y) / mean
+    x = np.ones(len(y)) if trafo is None else (trafo(mean) if callable(trafo) else mean**trafo) / mean
+    estimate = x @ excess / (x @ x)
+    z = estimate / np.sqrt(np.square(excess - estimate * x).sum() / (len(y) - 1) / (x @ x))
+    p_value = sided(alternative, ndtr(-z), ndtr(z))
+    return result("Dispersion test", statistic=z, p_value=p_value, estimate=estimate + (trafo is None))

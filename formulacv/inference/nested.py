@@ -1,0 +1,269 @@
+"""Tests of a fit against smaller ones: of chosen terms, and of each term in turn."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, FitError, check_choice, checked, listed, suggest
+from formulacv.formula.design.design import Design
+from formulacv.formula.language.parser import parse_expression
+from formulacv.formula.language.terms import Terms
+from formulacv.inference.covariances import parametric
+from formulacv.inference.hypothesis import wald_statistic, wald_test
+from formulacv.inference.results import as_list, chisq_result
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.parametric import Parametric
+from formulacv.models.lm import lm
+from formulacv.models.regression.fit import Regression
+from formulacv.solvers.distributions import f_tail
+
+
+@checked
+def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, data: Any = None) -> Any:
+    """The Wald test between two nested fits, with the larger one's covariance. `test` is "F" or "Chisq".
+
+    In place of the second fit, give the terms to drop (by name, or by number from 1) or an update such as
+    ``". ~ . - x"``. With none, every slope is tested. More fits give a row for each against the one before.
+
+    R: ``lmtest::waldtest(small, large, vcov = , test = )``
+
+    >>> from formulacv import lm, load_data, waldtest
+    >>> fit = lm("mpg ~ weight + factor(origin)", load_data("auto"))
+    >>> waldtest(fit.robust("HC1"), "factor(origin)").round(4).tolist()
+    [4.7801, 2.0, 388.0, 0.0089]
+    """
+
+    def compared(*pair: Any) -> pd.Series:
+        small, large = sorted((parametric("waldtest", one) for one in pair), key=lambda one: one.rank)
+        if small.covariance and not large.covariance and vcov is None:
+            large = replace(large, covariance=replace(small.covariance.of(large), of=small.covariance.of))
+        # Only the larger fit's numbers are used, so the smaller may have rows that it lacks.
+        if not small.sample.has_rows or not large.sample.index.isin(small.sample.index).all():
+            small.sample.check_same_rows(large.sample)
+        kept, every = _estimated(small), _estimated(large)
+        absorbed = [set(getattr(one, "absorbed", ())) for one in pair]
+        if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):
+            raise ArgumentError(
+                f"waldtest needs the coefficients of {small.formula} to be some of those of {large.formula}. "
+                "If it is nested in another way, use anova, lrtest or linear_hypothesis."
+            )
+        weights = np.eye(len(large.names))[[at for name, at in every.items() if name not in kept]]
+        usual = "F" if isinstance(large, Regression) else large.usual_test
+        return wald_test(parametric("waldtest", large, vcov), weights, np.zeros(len(weights)), test or usual)
+
+    return _in_turn(compared, fit, others, data)
+
+
+@checked
+def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
+    """The likelihood-ratio test between two nested fits. They are given as in `waldtest`.
+
+    R: ``lmtest::lrtest(small, large)``
+
+    >>> from formulacv import glm, load_data, lrtest
+    >>> fit = glm("I(mpg > 25) ~ weight + factor(origin)", load_data("auto"), family="binomial")
+    >>> lrtest(fit, "factor(origin)").round(4).tolist()
+    [0.0395, 2.0, 0.9804]
+    """
+
+    def compared(*pair: Any) -> pd.Series:
+        for one in pair:
+            if getattr(one, "covariance", None):
+                raise ArgumentError("lrtest ignores a robust covariance; use waldtest, or the plain fits.")
+            if np.isnan(one.log_lik):
+                raise ArgumentError(f"this fit of {one.formula} has no likelihood; use waldtest.")
+        small, large = sorted(pair, key=lambda one: one.parameters)
+        small.sample.check_same_rows(large.sample)
+        gain, df = 2 * (large.log_lik - small.log_lik), large.parameters - small.parameters
+        if not df or gain < -1e-6:
+            raise ArgumentError(
+                f"{small.formula} is not nested in {large.formula}. Use compare, or for lm fits jtest."
+            )
+        return chisq_result("Likelihood ratio test", max(gain, 0), df)
+
+    return _in_turn(compared, fit, others, data)
+
+
+def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any) -> Any:
+    fits = [lm(first, data) if isinstance(first, str) else first]
+    if not isinstance(fits[0], Fit):
+        raise ArgumentError(
+            f"the first model must be a fit, or a formula with data=; got {type(first).__name__}."
+        )
+    for other in others or [". ~ 1"]:
+        fits.append(other if isinstance(other, Fit) else _changed(fits[-1], other))
+        if (response := fits[-1].terms.left).key != fits[0].terms.left.key:
+            raise ArgumentError(f"the fits have different responses: {fits[0].terms.left} and {response}.")
+    tests = [compared(*pair) for pair in pairwise(fits)]
+    return tests[0] if len(tests) == 1 else pd.DataFrame(tests, [one.formula for one in fits[1:]])
+
+
+def _changed(fit: Any, change: Any) -> Any:
+    """The fit after an update, or without some terms, on the same rows."""
+    if not (isinstance(change, str) and "~" in change):
+        labels, dropped = fit.terms.labels, []
+        for term in as_list(change):
+            if isinstance(term, int | np.integer) and 1 <= term <= len(labels):
+                term = labels[term - 1]
+            if not isinstance(term, str) or _unordered(parse_expression(term).text) not in map(
+                _unordered, labels
+            ):
+                hint = suggest(term, labels) or f" Its terms are {listed(labels)}."
+                raise ArgumentError(f"{fit.formula} has no term {term!r:.60}.{hint}")
+            dropped.append(term)
+        change = " - ".join([". ~ .", *dropped])
+    pinned = (
+        replace(fit, problem=fit.problem.at(replace(fit.sample, pinned=True))) if fit.sample.dropped else fit
+    )
+    changed = pinned.update(change)
+    if fit.covariance and changed.rank > fit.rank:
+        return replace(changed, covariance=replace(fit.covariance.of(changed), of=fit.covariance.of))
+    return changed
+
+
+def _unordered(name: str) -> tuple[str, ...]:
+    return tuple(sorted(name.split(":")))
+
+
+def _estimated(fit: Parametric) -> dict[tuple[str, ...], int]:
+    return {_unordered(name): at for at, name in enumerate(fit.names) if not fit.undefined[at]}
+
+
+def _offsets(fit: Fit) -> set[str]:
+    return {node.text for node in fit.terms.offsets}
+
+
+@checked
+def Anova(
+    fit: Any,
+    type: int | str = 2,
+    *,
+    test_statistic: str | None = None,
+    white_adjust: bool | str = False,
+    vcov: Any = None,
+) -> pd.DataFrame:
+    """A test of each term, after all the others (`type` 3) or all that do not contain it (`type` 2).
+
+    `test_statistic` is "F", "LR" or "Wald". The default is F for `lm`, the likelihood ratio for other
+    models of one formula, and Wald's test if the covariance is robust.
+
+    R: ``car::Anova(fit, type = , test.statistic = , white.adjust = , vcov. = )``
+    """
+    type = check_choice("type", {2: "II", 3: "III", "2": "II", "3": "III"}.get(type, type), ["II", "III"])
+    adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
+    fit = parametric("Anova", fit, adjusted or vcov)
+    refits = not fit.covariance and len(fit.problem.parts) == 1
+    usual = "F" if fit.usual_test == "F" else "LR" if refits and np.isfinite(_misfit(fit)) else "Wald"
+    test = check_choice("test_statistic", test_statistic or usual, ["F", "LR", "Wald", "Chisq"])
+    if test == "LR" and not refits:
+        raise ArgumentError(
+            "the likelihood ratio is for a plain fit of one formula; use test_statistic='Wald'."
+        )
+    squares = fit.usual_test == "F" and not fit.covariance
+    # Wald's statistic equals the fall in a sum of squares, unless some columns are collinear.
+    refitting = refits and (fit.undefined.any() if squares else test in ("F", "LR"))
+    if fit.undefined.any() and (type == "III" or not refitting):
+        raise FitError(f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made.")
+    owners, variables = fit.owners, _variables(fit)
+    gain, rows = _refitted(fit) if refitting else lambda labels: _wald(fit, np.isin(owners, labels)), {}
+    for label in dict.fromkeys(owners):
+        if label in variables or (label == "(Intercept)" and type == "III" and not refitting):
+            above = [one for one in variables if type == "II" and variables[one] > variables[label]]
+            rows[label] = np.subtract(gain([label, *above]), gain(above))
+    statistic, df = np.array(list(rows.values())).reshape(-1, 2).T
+    statistic, df_residual = (
+        np.where(df > 0, statistic, np.nan),
+        fit.denominator_df if test == "F" else np.inf,
+    )
+    scale = 1.0
+    if test == "F" and refitting and not squares:
+        # As in car, an F test of deviances estimates the dispersion, whatever the family.
+        scale = fit.dispersion * fit.df_residual / np.square(fit.residuals("pearson")).sum()
+    ratio = scale * statistic / np.maximum(df, 1)
+    table = pd.DataFrame(
+        {
+            "df": df,
+            "statistic": ratio if test == "F" else statistic,
+            "p_value": f_tail(ratio, df, df_residual),
+        },
+        list(rows),
+    )
+    if test == "F":
+        table.loc["Residuals"] = [df_residual, np.nan, np.nan]
+        if squares:
+            table.insert(0, "sum_sq", np.append(statistic, fit.df_residual) * fit.dispersion)
+    return table.astype({"df": int})
+
+
+def _variables(fit: Parametric) -> dict[str, set[str]]:
+    """Each term's variables, in any part of the formula."""
+    parts = fit.problem.parts
+    return {
+        label: {one.key for one in term} for part in parts for label, term in zip(part.labels, part.terms)
+    }
+
+
+def _wald(fit: Parametric, tested: Any) -> tuple[float, int]:
+    weights = np.eye(len(tested))[tested]
+    return (wald_statistic(fit, weights, np.zeros(len(weights))) * len(weights) if len(weights) else 0), len(
+        weights
+    )
+
+
+def _misfit(fit: Any) -> float:
+    return fit.deviance if hasattr(fit, "deviance") else -2 * fit.log_lik
+
+
+def _refitted(fit: Parametric) -> Any:
+    """A function that gives the scaled deviance and the df that some terms account for."""
+
+    def gain(labels: list[str]) -> tuple[float, float]:
+        if not labels:
+            return 0, 0
+        whole, kept = fit.design, [label not in labels for label in fit.terms.labels]
+        terms: Terms = replace(
+            fit.terms, terms=tuple(one for one, keep in zip(fit.terms.terms, kept) if keep)
+        )
+        # The other terms keep their columns, which they would not if the smaller formula were coded afresh.
+        blocks = tuple(one for one, keep in zip(whole.blocks, [True] * terms.intercept + kept) if keep)
+        small = fit.model.fit(replace(fit.problem, parts=(terms,)).having(design=Design(terms, blocks)))
+        return (_misfit(small) - _misfit(fit)) / fit.dispersion, fit.rank - small.rank
+
+    return gain
+
+
+@checked
+def vif(fit: Any) -> pd.DataFrame:
+    """How much collinearity inflates each term's variance: Fox and Monette's `gvif`, and its `df`.
+
+    With one df it is the usual VIF. `inflation` is ``gvif ** (1 / (2 * df))``, the factor on the SE.
+
+    R: ``car::vif(fit)``
+
+    >>> from formulacv import lm, load_data, vif
+    >>> vif(lm("mpg ~ weight + horsepower + factor(origin)", load_data("auto"))).round(3)
+                     gvif  df  inflation
+    weight          4.858   1      2.204
+    horsepower      4.045   1      2.011
+    factor(origin)  1.614   2      1.127
+    """
+    fit = parametric("vif", fit)
+    if fit.undefined.any():
+        raise FitError(f"{fit.names[fit.undefined.argmax()]} is collinear with other columns; drop it first.")
+    slopes = np.isin(fit.owners, list(_variables(fit)))
+    owners, root = np.array(fit.owners)[slopes], fit.root[slopes]
+    if len(labels := list(dict.fromkeys(owners.tolist()))) < 2:
+        raise ArgumentError("vif needs a fit with at least two terms.")
+
+    def log_determinant(chosen: Any) -> float:
+        return 2 * np.log(np.abs(np.diag(np.linalg.qr(root[chosen].T, "r")))).sum()
+
+    logs = [log_determinant(owners == label) + log_determinant(owners != label) for label in labels]
+    gvif, df = (
+        np.exp(np.subtract(logs, log_determinant(slice(None)))),
+        (owners[:, None] == labels).sum(axis=0),
+    )
+    return pd.DataFrame({"gvif": gvif, "df": df, "inflation": gvif ** (0.5 / df)}, labels)

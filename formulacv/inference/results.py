@@ -1,0 +1,33 @@
+"""What a test returns: a Series of its `statistic`, its df and its `p_value`, named for the test."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import check_choice
+from formulacv.solvers.distributions import f_tail
+
+
+def result(name: str, **values: Any) -> pd.Series:
+    return pd.Series(list(values.values()), list(values), float, name=name)
+
+
+def chisq_result(name: str, statistic: Any, df: float) -> pd.Series:
+    return result(name, statistic=statistic, df=df, p_value=f_tail(statistic / df, df, np.inf))
+
+
+def f_result(name: str, statistic: float, df: float, df_residual: float) -> pd.Series:
+    p_value = f_tail(statistic, df, df_residual)
+    return result(name, statistic=statistic, df=df, df_residual=df_residual, p_value=p_value)
+
+
+def sided(alternative: str, greater: float, less: float) -> float:
+    """The p-value for R's `alternative`, from those of its two sides."""
+    sides = {"greater": greater, "less": less, "two.sided": min(1, 2 * min(greater, less))}
+    return sides[check_choice("alternative", alternative, sides)]
+
+
+def as_list(items: Any) -> list[Any]:
+    """An option that may be None, one item or several."""
+    return [] if items is None else list(items) if pd.api.types.is_list_like(items) else [items]

@@ -1,0 +1,38 @@
+"""R's spellings with R's defaults: `from formulacv.r import *` gives these and all of the package's names.
+
+A script ports by quoting its formulas, and writing `.` for `$` and `_` for the dots in names.
+These functions only forward. The work is done by the fits and by `formulacv.inference`.
+"""
+
+from types import FunctionType as _Function
+
+import formulacv as _package
+from formulacv.errors import UnknownAttributeError as _Unknown
+from formulacv.errors import suggest as _suggest
+from formulacv.inference.diagnostics.breaks import Fstats
+from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
+from formulacv.inference.nested import Anova
+from formulacv.r import _car, _lmtest, _sandwich, _stargazer, _stats
+
+_OWN = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)} | {
+    name: item
+    for module in (_stats, _sandwich, _lmtest, _car, _stargazer)
+    for name, item in vars(module).items()
+    if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
+}
+# Other spellings of the package's own names.
+_SPELLINGS = {"reset": "resettest", "pFtest": "pftest"}
+_SPELLINGS = {theirs: ours for theirs, ours in _SPELLINGS.items() if ours in _package.__all__}
+
+globals().update(_OWN)
+__all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN})
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise _Unknown(f"formulacv.r has no {name!r}.{_suggest(name, __all__)}")
+    return getattr(_package, _SPELLINGS.get(name, name))
+
+
+def __dir__() -> list[str]:
+    return __all__

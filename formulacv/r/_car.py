@@ -1,0 +1,84 @@
+"""The functions of car that textbooks use."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, check_fraction, checked
+from formulacv.inference.covariances import estimated, parametric
+from formulacv.inference.diagnostics.auxiliary import least_squares_fit
+from formulacv.inference.diagnostics.residuals import breusch_pagan, variance_columns
+from formulacv.inference.hypothesis import delta_method, linear_hypothesis
+from formulacv.inference.influence import Influence
+
+
+@checked
+def linearHypothesis(
+    model: Any,
+    hypothesis_matrix: Any,
+    rhs: Any = None,
+    *,
+    test: str | None = None,
+    vcov: Any = None,
+    vcov_: Any = None,
+    white_adjust: bool | str = False,
+) -> pd.Series:
+    """`linear_hypothesis`, in which `white_adjust` is True for HC3, or a type such as "hc1"."""
+    adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
+    return linear_hypothesis(
+        model, hypothesis_matrix, rhs, test=test, vcov=adjusted or (vcov if vcov_ is None else vcov_)
+    )
+
+
+def lht(model: Any, *args: Any, **options: Any) -> pd.Series:
+    """The same as `linearHypothesis`."""
+    return linearHypothesis(model, *args, **options)
+
+
+def matchCoefs(model: Any, pattern: str) -> list[str]:
+    """The names of the coefficients in which a regular expression is found."""
+    try:
+        return list(filter(re.compile(pattern).search, parametric("matchCoefs", model).names))
+    except (re.error, TypeError) as error:
+        raise ArgumentError(f"pattern must be a regular expression; got {pattern!r}: {error}.") from None
+
+
+@checked
+def hccm(model: Any, type: str = "hc3") -> pd.DataFrame:
+    """White's covariance, of `type` "hc0" to "hc4"."""
+    return estimated(parametric("hccm", model, str(type).upper()))
+
+
+@checked
+def ncvTest(model: Any, var_formula: str | None = None, *, data: Any = None) -> pd.Series:
+    """The score test that the variance does not change with the fitted values, or with `var_formula`."""
+    fit = least_squares_fit("ncvTest", model)
+    columns = fit.fitted().to_numpy() if var_formula is None else variance_columns(fit, var_formula, data)
+    return breusch_pagan(fit, columns, studentize=False)
+
+
+@checked
+def outlierTest(model: Any, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFrame:
+    """The largest studentised residuals, with Bonferroni's p-values."""
+    return Influence("outlierTest", model).outliers(cutoff, n_max)
+
+
+@checked
+def deltaMethod(
+    object: Any,
+    g: str,
+    vcov: Any = None,
+    *,
+    vcov_: Any = None,
+    parameterNames: Any = None,
+    level: float = 0.95,
+) -> pd.Series:
+    """A function of the coefficients, such as ``"-b1 / (2 * b2)"``, with its SE and interval."""
+    fit = parametric("deltaMethod", object, vcov if vcov_ is None else vcov_)
+    names = fit.names if parameterNames is None else list(parameterNames)
+    if np.shape(names) != (len(fit.names),):
+        raise ArgumentError(f"parameterNames needs a name for each of the {len(fit.names)} coefficients.")
+    g = re.sub(r"(?<![\w(.])Intercept\b", "(Intercept)", g)
+    return delta_method(fit, g, names, check_fraction("level", level))

@@ -1,0 +1,62 @@
+"""lmtest's tables of coefficients. Its tests have the same names in the package itself."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError
+from formulacv.inference.covariances import parametric
+from formulacv.r._stats import _chosen
+from formulacv.report.summary import coeftest_print
+from formulacv.report.tables import Printout
+from formulacv.solvers.distributions import two_sided_p
+
+_TIDY = ["estimate", "std_error", "statistic", "p_value"]
+
+
+class Coeftest(pd.DataFrame):
+    """A frame that prints as R's. Its columns go by R's headings, or by `tidy`'s."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(
+            self.columns[_TIDY.index(key)] if isinstance(key, str) and key in _TIDY else key
+        )
+
+    def tidy(self) -> pd.DataFrame:
+        return pd.DataFrame(self.to_numpy(), self.index, _TIDY)
+
+    def __repr__(self) -> str:
+        if self.shape[1] != len(_TIDY):
+            return super().__repr__()
+        return coeftest_print(self.tidy(), self.columns[2][0])
+
+    def _repr_html_(self) -> str:
+        return Printout(repr(self))._repr_html_()
+
+
+def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """The fit with the given covariance, and the df of its tests. R's option `vcov.` may be `vcov_`."""
+    fit = parametric(name, x, options.pop("vcov_", vcov), **options)
+    if df is None:
+        # R tests any glm by z, even one whose summary has t.
+        return fit, fit.coefficient_df if fit.covariance or fit.usual_test == "F" else np.inf
+    if not isinstance(df, int | float | np.number) or not df >= 0:
+        raise ArgumentError(f"df must be a number of degrees of freedom, or np.inf; got {df!r}.")
+    return fit, df or np.inf
+
+
+def coeftest(x: Any, vcov: Any = None, df: float | None = None, **options: Any) -> Coeftest:
+    """The coefficients' tests. `vcov` is a matrix, or a function of the fit that gets the other options."""
+    fit, df = _prepared("coeftest", x, vcov, df, options)
+    table, letter = fit.tidy(), "z" if np.isinf(df).all() else "t"
+    table = table.assign(p_value=two_sided_p(table["statistic"].to_numpy(), df))[~np.isnan(fit.estimates)]
+    return Coeftest(table.set_axis(["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"], axis=1))
+
+
+def coefci(
+    x: Any, parm: Any = None, level: float = 0.95, vcov: Any = None, df: float | None = None, **options: Any
+) -> pd.DataFrame:
+    """The confidence intervals that go with `coeftest`."""
+    fit, df = _prepared("coefci", x, vcov, df, options)
+    return _chosen(fit.intervals(level, df), parm)

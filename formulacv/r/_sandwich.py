@@ -1,0 +1,193 @@
+"""The covariances of sandwich and plm, as bare matrices, and estimatr's `lm_robust`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import formulacv
+from formulacv.covariance.clusters import clustered
+from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.inference import covariances
+from formulacv.inference.covariances import by_coefficient, estimated, parametric, score_dispersion
+
+
+def _robust(name: str, fit: Any, type: str | None, **options: Any) -> pd.DataFrame:
+    return estimated(parametric(name, fit).robust(type, **options))
+
+
+@checked
+def vcovHC(
+    x: Any, type: str | None = None, *, method: str | None = None, cluster: str | None = None
+) -> pd.DataFrame:
+    """The `type` is "HC3" by default, or "HC0" to "HC4", or "const".
+
+    As in plm, a `plm` fit's is "HC0" and is clustered by "group" or by "time", unless `method` is "white1".
+    """
+    fit = parametric("vcovHC", x)
+    if getattr(fit, "function", "") == "plm":
+        return _plm_vcovHC(fit, type or "HC0", method or "arellano", cluster or "group")
+    if method or cluster:
+        raise ArgumentError("method= and cluster= are for plm fits; to cluster another, use vcovCL.")
+    if type == "const":
+        return by_coefficient(fit, fit.dispersion * np.eye(fit.rank))
+    return _robust("vcovHC", fit, "HC0" if type == "HC" else type or "HC3")
+
+
+def _plm_vcovHC(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
+    by = fit.sample.table.timed()
+    ids = {"group": by.units, "time": by.times}[
+        check_choice("cluster", cluster, ["group", "time"])
+    ].to_numpy()
+    if check_choice("method", method, ["arellano", "white1"]) == "white1":
+        return _plm_factor(fit, type, len(set(ids[fit.sample.rows]))) * _robust("vcovHC", fit, "HC0")
+    found = clustered(fit, ids, "HC0", cadjust=False)
+    return _plm_factor(fit, type, found.df + 1) * by_coefficient(fit, found.matrix)
+
+
+def _plm_factor(fit: Any, type: str, groups: float) -> float:
+    """plm's small-sample factors count the slopes, and not the effects."""
+    n, left = fit.nobs, fit.nobs - fit.rank
+    factors = {"HC0": 1, "HC1": n / left, "sss": (n - 1) / left * groups / (groups - 1)}
+    return factors[check_choice("type", type, factors)]
+
+
+@checked
+def vcovSCC(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFrame:
+    """Driscoll and Kraay's covariance, for a fit with `index=`."""
+    fit = parametric("vcovSCC", x).robust("DK", lag=maxlag)
+    return _plm_factor(fit, type, fit.covariance.df + 1) * estimated(fit)
+
+
+@checked
+def vcovNW(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFrame:
+    """Newey and West's covariance within each unit, for a fit with `index=`."""
+    timeline = parametric("vcovNW", x).sample.table.timed()
+    return _plm_factor(x, type, timeline.unit.max() + 1) * _robust("vcovNW", x, "HAC", lag=maxlag)
+
+
+@checked
+def vcovPL(
+    x: Any,
+    cluster: Any = None,
+    order_by: Any = None,
+    *,
+    kernel: str | None = None,
+    lag: int | None = None,
+    adjust: bool = True,
+) -> pd.DataFrame:
+    """Driscoll and Kraay's covariance. The time is `order_by`, or the second of ``"~ firm + year"``."""
+    if order_by is None and isinstance(cluster, str) and "+" in cluster:
+        order_by = cluster.partition("+")[2]
+    return _robust("vcovPL", x, "DK", order_by=order_by, kernel=kernel, lag=lag, adjust=adjust)
+
+
+@checked
+def vcovCL(
+    x: Any, cluster: Any = None, type: str | None = None, *, cadjust: bool = True, fix: bool = False
+) -> pd.DataFrame:
+    """Clustered in one way or several. `fix` makes a multi-way one positive semi-definite."""
+    fit = parametric("vcovCL", x)
+    type = check_choice(
+        "type", "HC0" if type == "HC" else type or fit.cluster_type, ["HC0", "HC1", "HC2", "HC3"]
+    )
+    ids = np.arange(len(fit.sample.table)) if cluster is None else cluster
+    matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust).matrix)
+    return covariances.positive_part(matrix) if fix else matrix
+
+
+@checked
+def NeweyWest(
+    x: Any, lag: int | None = None, order_by: Any = None, prewhite: int = True, adjust: bool = False
+) -> pd.DataFrame:
+    """With an automatic lag, and prewhitened."""
+    return _robust("NeweyWest", x, "HAC", lag=lag, order_by=order_by, prewhite=prewhite, adjust=adjust)
+
+
+@checked
+def kernHAC(
+    x: Any,
+    order_by: Any = None,
+    prewhite: int = 1,
+    bw: Any = "Andrews",
+    kernel: str = "Quadratic Spectral",
+    *,
+    adjust: bool = True,
+) -> pd.DataFrame:
+    """Andrews' estimator, prewhitened. `bw` is a number, "bwAndrews" or "bwNeweyWest"."""
+    bw = bw.removeprefix("bw") if isinstance(bw, str) else bw
+    return _robust(
+        "kernHAC", x, "HAC", order_by=order_by, prewhite=prewhite, bw=bw, kernel=kernel, adjust=adjust
+    )
+
+
+@checked
+def vcovHAC(x: Any, order_by: Any = None, prewhite: int = False, *, adjust: bool = True) -> pd.DataFrame:
+    """Andrews' estimator, not prewhitened."""
+    return kernHAC(x, order_by, prewhite, adjust=adjust)
+
+
+@checked
+def sandwich(x: Any, *, adjust: bool = False) -> pd.DataFrame:
+    """White's covariance, HC0."""
+    return _robust("sandwich", x, "HC1" if adjust else "HC0")
+
+
+@checked
+def vcovOPG(x: Any, adjust: bool = False) -> pd.DataFrame:
+    """The inverse of the outer product of the likelihood's gradients."""
+    fit = parametric("vcovOPG", x)
+    return by_coefficient(fit, covariances.outer_product(fit) * (fit.nobs / fit.df_residual if adjust else 1))
+
+
+def estfun(x: Any) -> pd.DataFrame:
+    """Each row's scores."""
+    return covariances.coefficient_scores(parametric("estfun", x)) / _scale(x)
+
+
+def bread(x: Any) -> pd.DataFrame:
+    """The inverse of the average row's information."""
+    return by_coefficient(parametric("bread", x), np.eye(x.rank)) * x.nobs * _scale(x)
+
+
+@checked
+def meat(x: Any, adjust: bool = False) -> pd.DataFrame:
+    """The average outer product of the scores."""
+    scores = estfun(x)
+    return scores.T @ scores / (x.df_residual if adjust else x.nobs)
+
+
+def _scale(fit: Any) -> float:
+    """R divides a glm's scores by its dispersion, but not those of least squares."""
+    return 1.0 if fit.usual_test == "F" else score_dispersion(fit)
+
+
+@checked
+def lm_robust(
+    formula: str,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    clusters: Any = None,
+    fixed_effects: str | None = None,
+    se_type: str | None = None,
+) -> Any:
+    """A linear fit with HC2 standard errors, or with `clusters` CR2. `se_type` "stata" is HC1."""
+    if fixed_effects is None:
+        fit = formulacv.lm(formula, data, weights=weights, subset=subset)
+    else:
+        fit = getattr(formulacv, "feols")(  # noqa: B009
+            f"{formula} | {fixed_effects.strip('~ ')}", data, weights=weights, subset=subset
+        )
+    return _estimatr(fit, clusters, se_type)
+
+
+def _estimatr(fit: Any, clusters: Any, se_type: str | None) -> Any:
+    if clusters is None:
+        type = check_choice("se_type", se_type or "HC2", ["HC0", "HC1", "stata", "HC2", "HC3", "classical"])
+        return fit if type == "classical" else fit.robust(type.replace("stata", "HC1"))
+    if check_choice("se_type", se_type or "CR2", ["CR0", "CR2", "stata"]) == "CR0":
+        return replace(fit, covariance=clustered(fit, clusters, "HC0", cadjust=False))
+    return fit.robust("HC1" if se_type == "stata" else "CR2", cluster=clusters)

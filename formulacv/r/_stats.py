@@ -1,0 +1,289 @@
+"""R's generic functions, from stats and broom."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, UnknownAttributeError, checked, listed, suggest
+from formulacv.formula import api
+from formulacv.inference.covariances import by_coefficient, parametric
+from formulacv.inference.influence import Influence
+from formulacv.inference.results import as_list
+from formulacv.models.core.fit import Fit
+from formulacv.report.tables import Printout
+
+
+def _call(name: str, fit: Any, *args: Any, **options: Any) -> Any:
+    if not hasattr(fit, name):
+        raise ArgumentError(f"this needs a fit that has {name}; got {type(fit).__name__}.")
+    found = getattr(fit, name)
+    return found(*args, **options) if callable(found) else found
+
+
+def _in_full(value: Any, choices: str) -> Any:
+    """R lets an option be any start of its name that fits no other."""
+    found = [one for one in choices.split() if isinstance(value, str) and one.startswith(value)]
+    return found[0] if len(found) == 1 else value
+
+
+def _r_table(fit: Any) -> pd.DataFrame:
+    """The coefficients that have estimates, under R's headings."""
+    letter = "z" if np.isinf(fit.coefficient_df).all() else "t"
+    headings = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
+    return fit.tidy()[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Printout):
+    """A fit's printout with R's fields, such as `coefficients`, `r_squared`, `sigma` and `fstatistic`."""
+
+    fit: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "fit":
+            raise AttributeError(name)
+        fit, values = self.fit, dict(self.fit.glance())
+        values = {key.replace("r2", "r_squared"): value for key, value in values.items()}
+        fields = {
+            "coefficients": lambda: _r_table(parametric("coefficients", fit)),
+            "coef": lambda: self.coefficients,
+            "residuals": lambda: weighted_residuals(fit),
+            "deviance_resid": lambda: fit.residuals(),
+            "df": lambda: [fit.rank, fit.df_residual, len(fit.names)],
+            "cov_unscaled": lambda: by_coefficient(fit, np.eye(fit.rank)),
+            "cov_scaled": lambda: by_coefficient(fit, fit.effect_covariance),
+            "aliased": lambda: fit.coef().isna(),
+        }
+        if "statistic" in values:
+            f = [values["statistic"], values["df"], fit.denominator_df]
+            fields["fstatistic"] = lambda: pd.Series(f, ["value", "numdf", "dendf"])
+        if hasattr(fit, "diagnostics"):
+            fields["diagnostics"] = fit.diagnostics
+        if name not in (known := [*fields, *values]):
+            hint = suggest(name, known) or f" It has {listed(dict.fromkeys(known), 30)}."
+            raise UnknownAttributeError(f"this summary has no {name!r}.{hint}")
+        return fields[name]() if name in fields else values[name]
+
+
+def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **options: Any) -> Any:
+    """A fit's printout, with R's fields. Of a data frame, its description."""
+    if isinstance(object, pd.DataFrame | pd.Series):
+        return object.describe(include="all")
+    if vcov is not None or options:
+        object = parametric("summary", object, vcov, **options)
+    if not isinstance(object, Fit):
+        return _call("summary", object) if hasattr(object, "summary") else object
+    shown = object.summary()
+    return Summary(shown.text, object) if isinstance(shown, Printout) else shown
+
+
+def coef(object: Any, *args: Any, **options: Any) -> Any:
+    """The coefficients; of a summary, their table."""
+    return _call("coef", object, *args, **options)
+
+
+def residuals(object: Any, type: str | None = None) -> Any:
+    """The residuals, of a `type` if the fit has several."""
+    types = [_in_full(type, "response deviance pearson working")] if type else []
+    return _call("residuals", object, *types)
+
+
+def weighted_residuals(object: Any) -> Any:
+    """The residuals times the root of their weights; for a glm, the deviance residuals."""
+    found = residuals(object)
+    return (
+        found * np.sqrt(object.problem.weights)
+        if object.family.is_linear and object.usual_test == "F"
+        else found
+    )
+
+
+def fitted(object: Any) -> Any:
+    """The fitted means."""
+    return _call("fitted", object)
+
+
+def predict(object: Any, newdata: Any = None, **options: Any) -> Any:
+    """Predictions. As in R, `interval` and `type` may be shortened."""
+    choices = {"interval": "none confidence prediction", "type": "link response probs class"}
+    return _call(
+        "predict",
+        object,
+        newdata,
+        **{key: _in_full(one, choices.get(key, "")) for key, one in options.items()},
+    )
+
+
+def vcov(object: Any) -> pd.DataFrame:
+    """The coefficients' covariance."""
+    return _call("vcov", object)
+
+
+def confint(object: Any, parm: Any = None, level: float = 0.95, **options: Any) -> pd.DataFrame:
+    """Confidence intervals, for all coefficients or those that `parm` names or numbers from 1."""
+    return _chosen(_call("confint", object, level=level, **options), parm)
+
+
+@checked
+def confint_default(object: Any, parm: Any = None, level: float = 0.95) -> pd.DataFrame:
+    """Intervals from the normal distribution."""
+    return _chosen(parametric("confint_default", object).intervals(level, np.inf), parm)
+
+
+def _chosen(table: pd.DataFrame, parm: Any) -> pd.DataFrame:
+    if parm is None:
+        return table
+    names, parms = list(table.index), as_list(parm)
+    for one in parms:
+        if one not in names and one not in range(1, len(names) + 1):
+            hint = suggest(one, names) or f" They are {listed(names)}, numbered from 1."
+            raise ArgumentError(f"there is no coefficient {one!r}.{hint}")
+    return table.iloc[[names.index(one) if one in names else int(one) - 1 for one in parms]]
+
+
+def logLik(object: Any) -> float:
+    """The log-likelihood."""
+    return _call("log_lik", object)
+
+
+@checked
+def AIC(*fits: Any, k: float = 2) -> Any:
+    """A number for one fit, and a table of `df` and `AIC` for several."""
+    return _criterion("AIC", fits, lambda _: k)
+
+
+def BIC(*fits: Any) -> Any:
+    """As `AIC`, with a penalty of the log of the number of rows."""
+    return _criterion("BIC", fits, lambda fit: np.log(fit.nobs))
+
+
+def _criterion(name: str, fits: Any, penalty: Any) -> Any:
+    values = [-2 * logLik(fit) + penalty(fit) * fit.parameters for fit in fits]
+    columns = {"df": [fit.parameters for fit in fits], name: values}
+    return values[0] if len(fits) == 1 else pd.DataFrame(columns, [fit.formula for fit in fits])
+
+
+def nobs(object: Any) -> int:
+    """The number of rows used."""
+    return _call("nobs", object)
+
+
+def deviance(object: Any) -> float:
+    """The deviance, which for `lm` is the residual sum of squares."""
+    return _call("deviance", object)
+
+
+def df_residual(object: Any) -> int:
+    """The residual df."""
+    return _call("df_residual", object)
+
+
+def sigma(object: Any) -> float:
+    """The root of the deviance over its df."""
+    return float(np.sqrt(deviance(object) / df_residual(object)))
+
+
+def formula(object: Any) -> str:
+    """The formula, as text."""
+    return _call("formula", object)
+
+
+def model_matrix(object: Any, *args: Any, **options: Any) -> pd.DataFrame:
+    """The design matrix of a fit, or of a formula and its data."""
+    if not isinstance(object, Fit) or args or options:
+        return api.model_matrix(getattr(object, "formula", object), *args, **options)
+    matrix = object.design.matrix(object.sample.frame, object.sample.rows)
+    return pd.DataFrame(matrix, object.sample.index, object.design.names)
+
+
+def update(object: Any, formula: str = ". ~ .", **options: Any) -> Any:
+    """A refit with changes."""
+    return _call("update", object, formula, **options)
+
+
+def plot(x: Any, *args: Any, **options: Any) -> Any:
+    """A result's own plot; returns the axes."""
+    return _call("plot", x, *args, **options)
+
+
+def tidy(x: Any, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
+    """A row for each coefficient."""
+    return _call("tidy", x, **({"conf_int": True, "level": conf_level} if conf_int else {}))
+
+
+def glance(x: Any) -> pd.Series:
+    """The fit in one row."""
+    return _call("glance", x)
+
+
+def augment(x: Any) -> pd.DataFrame:
+    """The rows used, with their fitted values and residuals."""
+    return _call("augment", x)
+
+
+def fixef(object: Any) -> Any:
+    """The absorbed effects."""
+    return _call("fixef", object)
+
+
+def hatvalues(model: Any) -> pd.Series:
+    """Each row's leverage."""
+    return _call("hatvalues", model)
+
+
+@checked
+def rstandard(model: Any, type: str = "deviance") -> pd.Series:
+    """The residuals over their SEs. The `type` "predictive" gives the leave-one-out errors."""
+    return Influence("rstandard", model).rstandard(_in_full(type, "sd.1 deviance pearson predictive"))
+
+
+def rstudent(model: Any) -> pd.Series:
+    """The residuals over their SEs, each estimated without its own row."""
+    return Influence("rstudent", model).rstudent()
+
+
+def dfbeta(model: Any) -> pd.DataFrame:
+    """How much each row adds to each coefficient."""
+    return Influence("dfbeta", model).dfbeta(scaled=False)
+
+
+def dfbetas(model: Any) -> pd.DataFrame:
+    """How many SEs each row adds to each coefficient."""
+    return Influence("dfbetas", model).dfbeta(scaled=True)
+
+
+def dffits(model: Any) -> pd.Series:
+    """How many SEs each row adds to its own fitted value."""
+    return Influence("dffits", model).dffits()
+
+
+def covratio(model: Any) -> pd.Series:
+    """The factor by which leaving each row out changes the determinant of the covariance."""
+    return Influence("covratio", model).covratio()
+
+
+def cooks_distance(model: Any) -> pd.Series:
+    """Cook's distance."""
+    return Influence("cooks_distance", model).cooks_distance()
+
+
+def influence_measures(model: Any) -> pd.DataFrame:
+    """All of these measures, and a column `influential` for the rows that R would star."""
+    return Influence("influence_measures", model).table()
+
+
+def coefficients(object: Any, *args: Any, **options: Any) -> Any:
+    """The same as `coef`."""
+    return coef(object, *args, **options)
+
+
+def resid(object: Any, type: str | None = None) -> Any:
+    """The same as `residuals`."""
+    return residuals(object, type)
+
+
+def fitted_values(object: Any) -> Any:
+    """The same as `fitted`."""
+    return fitted(object)

@@ -1,0 +1,37 @@
+"""Least squares a row at a time, by Givens rotations."""
+
+import numpy as np
+
+from formulacv.jit import kernel
+
+
+@kernel
+def leftovers(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each row's recursive residual: what is left of its response once it is rotated into the triangle.
+
+    `columns` has a row for each column, and they are of one scale. A row that opens a new direction, as the
+    first few do, cannot be predicted and gets NaN.
+    """
+    k, n = columns.shape
+    triangle, row, left = np.zeros((k, k + 1)), np.empty(k + 1), np.empty(n)
+    for i in range(n):
+        size, opened = 0.0, False
+        for j in range(k):
+            row[j] = columns[j, i]
+            size += row[j] ** 2
+        row[k] = y[i]
+        for j in range(k):
+            if triangle[j, j] == 0:
+                if row[j] ** 2 <= 1e-20 * size:
+                    continue
+                opened = True
+            length = np.sqrt(triangle[j, j] ** 2 + row[j] ** 2)
+            cosine, sine = triangle[j, j] / length, row[j] / length
+            for at in range(j, k + 1):
+                above = triangle[j, at]
+                triangle[j, at] = cosine * above + sine * row[at]
+                row[at] = cosine * row[at] - sine * above
+            if opened:
+                break
+        left[i] = np.nan if opened else row[k]
+    return left
