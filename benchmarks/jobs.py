@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import peers
 from harness import Job, R
+from lags import LAG_JOBS
 from peers import polynomials, statsmodels
 from samples import auto, hitters, panel, regression, wage
 
@@ -105,6 +106,7 @@ LOGIT_DESIGNS = polynomials("rich", "age", range(1, 6), ["education"])
 PREDICT = "y ~ x + z + g"
 
 JOBS = {
+    **LAG_JOBS,
     "cv-auto": Job(
         "`cv_lm`, Auto, degrees 1 to 10",
         auto,

@@ -93,6 +93,20 @@ boot_se <- function(f, d, R) {
   apply(boot::boot(d, \(d, i) coef(lm(f, d[i, ])), R = R)$t, 2, sd)
 }
 
+forecast_loop <- function(y, most, initial, horizon) {
+  lags <- embed(y, most + 1)
+  sapply(seq_len(most), function(p) {
+    x <- lags[, 1 + seq_len(p), drop = FALSE]
+    mean(unlist(lapply(seq(initial, nrow(x) - 1, by = horizon), function(end) {
+      b <- unname(coef(lm(lags[1:end, 1] ~ x[1:end, ])))
+      test <- (end + 1):min(end + horizon, nrow(x))
+      latest <- x[end + 1, ]
+      for (t in test) latest <- c(b[1] + sum(b[-1] * latest[seq_len(p)]), latest)
+      lags[test, 1] - rev(latest[seq_along(test)])
+    }))^2)
+  })
+}
+
 estimates <- function(fit) coef(summary(fit))[, 1:2]
 
 standard_errors <- function(covariance) sqrt(diag(covariance))

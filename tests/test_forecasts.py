@@ -236,6 +236,18 @@ def test_any_other_look_ahead_is_refused(formula, horizon, options, message):
         compare(formula, data, folds=rolling(horizon=horizon), **options)
 
 
+@pytest.mark.parametrize("response", ["invest", "invest > 50"])
+def test_a_shifted_column_is_found_in_a_panel(response):
+    # Firms come and go, so totals by year do not match; and a response of 0 and 1 matches anywhere by value.
+    stay = (GRUNFELD["year"] - 1935 - GRUNFELD["firm"].cat.codes).between(0, 10)
+    data = GRUNFELD[stay] if response == "invest" else GRUNFELD
+    data = data.assign(y=data.eval(response) * 1.0)
+    data = data.assign(last=data.groupby("firm", observed=True)["y"].shift(1))
+    with pytest.raises(FormulaCVError, match="last is the response shifted by 1"):
+        cv_lm("y ~ last + value", data, folds=rolling("year", horizon=3))
+    assert len(cv_lm("y ~ I(value > 500) + capital", data, folds=rolling("year", horizon=3)).table) == 1
+
+
 def test_a_shifted_column_is_fine_within_its_lag():
     data, folds = MACRO.assign(shifted=MACRO["unemp"].shift(2)), rolling(horizon=2)
     assert_close(*cv_lm(["unemp ~ shifted", "unemp ~ L(unemp, 2)"], data, folds=folds).table["cv_mse"])

@@ -214,6 +214,29 @@ def test_start_and_end_on_days():
     assert fit.nobs == 34 and '"zoo" data:\nStart = 2020-02-01, End = 2020-03-05' in repr(fit)
 
 
+def test_the_callers_series_are_matched_by_time():
+    y, x = MACRO["unemp"].head(200), MACRO["infl"].tail(200)
+    expected = dynlm("unemp ~ L(infl)", MACRO, start="1960Q1", end="2008Q4").coef()
+    assert_close(dynlm("y ~ L(x)").coef(), expected)
+    assert_close(dynlm("unemp ~ L(x)", y).coef(), expected)
+    x = x.to_timestamp()
+    with pytest.raises(FormulaCVError, match="kind of index"):
+        dynlm("y ~ L(x)")
+
+
+def test_the_time_may_be_the_first_level():
+    numbered = GRUNFELD.assign(firm=GRUNFELD["firm"].cat.codes).set_index(["year", "firm"])
+    assert_close(
+        lm("invest ~ L(value)", numbered).coef(), lm("invest ~ L(value)", GRUNFELD, index=PANEL).coef()
+    )
+
+
+def test_holidays_are_gaps_and_dynlm_says_so():
+    data = MACRO.set_axis(pd.bdate_range("2020-01-01", periods=204).delete(50))
+    with pytest.warns(FormulaCVWarning, match="skip 1 periods"):
+        assert dynlm("unemp ~ L(unemp)", data).nobs == 201
+
+
 def test_the_command(capsys):
     assert (
         main(["grunfeld", "invest ~ L(invest)", "--index", "firm,year", "--horizon", "3", "--initial", "9"])
@@ -254,6 +277,10 @@ def test_the_command(capsys):
             lambda: lm("y ~ L(y)", {"y": [1, 3, 4], "t": [0, 5, 10]}, index="t").predict({"t": [11]}),
             "between",
         ),
+        (lambda: lm("unemp ~ L(infl)", MACRO.set_index(["year", "quarter"])), "index="),
+        (lambda: lm("unemp ~ d(infl)", MACRO).predict(MACRO[["unemp"]]), "no column 'infl'"),
+        (lambda: lm("unemp ~ L(infl)", MACRO).plot_fit(), "lags or trends"),
+        (lambda: cv_lm("invest ~ value", GRUNFELD, folds=rolling()), "rolling needs a time"),
         (lambda: time(GRUNFELD), "periods or dates"),
     ],
 )

@@ -129,8 +129,11 @@ class _Ahead(Frame):
         rows = np.concatenate([self.paths.timeline.earlier(k)[self.rows] for k in reads])
         gaps = rows < 0
         rows[gaps] = self.paths.timeline.order[0]
-        earlier = _Ahead(self.paths, rows, np.tile(self.path, len(reads)), lagged=True)
-        value = earlier[self.sources(node)[0]]
+        (source,), path = self.sources(node), np.concatenate([self.path] * len(reads))
+        if source.key == self.paths.response.key:
+            value: Value = self.paths.read(rows, path)
+        else:
+            value = _Ahead(self.paths, rows, path, lagged=True)[source]
         value = blanked(value, gaps) if gaps.any() else value
         return transform([take(value, slice(at, at + n)) for at in range(0, len(rows), n)])
 

@@ -241,13 +241,17 @@ class Frame:
 
     def _across_time(self, node: Node, transform: Shift | Clock) -> Value:
         if self._past is not None:
+            if isinstance(transform, Shift) and 0 in transform.reads:
+                # The new rows' own values are needed, so a column that they lack is an error.
+                self.variable(*self.sources(node))
             whole, rows = _placed(node, self.in_time, EVERY_ROW)
             return take(whole[node], rows)
         timeline = _placed(node, self.table.timed)
         if isinstance(transform, Clock):
             return _placed(node, transform, timeline)
         value = self.variable(*self.sources(node))
-        return _placed(node, lambda: transform([moved(value, timeline.earlier(k)) for k in transform.reads]))
+        earlier = (moved(value, timeline.earlier(k)) if k else value for k in transform.reads)
+        return _placed(node, lambda: transform(list(earlier)))
 
     def _column(self, node: Node, name: str) -> Value:
         # When predicting, frame$x means the column x of the new data.

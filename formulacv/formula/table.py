@@ -184,7 +184,7 @@ class Table:
         """Each row's time and unit, from `index=` or else from the frame's own index; None if it has none."""
         if not self.indexed_by:
             return own_timeline(self.index)
-        return Timeline(*(self.series(name).reset_index(drop=True) for name in self.indexed_by[::-1]))
+        return Timeline(*(self.series(name) for name in self.indexed_by[::-1]))
 
     def timed(self) -> Timeline:
         """The timeline, for what cannot do without one."""

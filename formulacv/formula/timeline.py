@@ -1,7 +1,7 @@
 """Each row's place in time, and its unit in a panel: what `index=` names."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ Integers = NDArray[np.intp]
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 # Text that names a year, a quarter, a month or a day, such as 2020Q1, 2020 Q1, 2020-03 or Mar 2020.
 _PERIOD_TEXT = {"Q": r"\d{4}[ -]?[Qq][1-4]", "M": r"\d{4}[-/Mm]\d\d?|[A-Za-z]{3,9} \d{4}"}
+_TIME_NAMES = {"year", "yr", "quarter", "qtr", "month", "week", "day", "date", "time", "period", "wave", "t"}
 _DATE_TEXT = r"\d{4}-\d\d-\d\d.*"
 
 
@@ -47,8 +48,9 @@ class Timeline:
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @cached_property
-    def _distinct(self) -> tuple[Integers, pd.Index]:
-        return pd.factorize(self.times)
+    def _distinct(self) -> tuple[Integers, Any]:
+        plain = isinstance(self.times.dtype, np.dtype) and self.times.dtype.kind in "iuf"
+        return pd.factorize(self.times.to_numpy() if plain else self.times)
 
     @cached_property
     def unit(self) -> Integers:
@@ -91,9 +93,10 @@ class Timeline:
         if size > 8 * len(self):
             index = pd.Index(self.cells)
             return index.get_indexer if index.is_unique else None
-        rows, table = np.flatnonzero(self.placed), np.full(size + 1, -1)
-        table[self.cells[rows]] = rows
-        return table.take if np.count_nonzero(table >= 0) == len(rows) else None
+        placed = slice(None) if self.placed.all() else self.placed
+        rows, table = np.arange(len(self))[placed], np.full(size + 1, -1)
+        table[self.cells[placed]] = rows
+        return partial(table.take, mode="clip") if np.count_nonzero(table >= 0) == len(rows) else None
 
     def checked(self) -> "Timeline":
         """Refuse a period that comes twice in a unit."""
@@ -115,11 +118,12 @@ class Timeline:
         """For each row, its unit's row `k` periods earlier (later, if negative); -1 if there is none."""
         known = vars(self).setdefault("_earlier", {})
         if k not in known:
-            period = self.checked().calendar.period
-            time = np.append(pd.Index(period).get_indexer(period - k), -1)[self._distinct[0]]
-            exists = self.placed & (time >= 0)
-            found = self._row_of(np.where(exists, self.unit * len(period) + time, 0))
-            known[k] = np.where(exists, found, -1)
+            # Each distinct time is so many cells from the earlier one, or else past the last cell.
+            period, rank = self.checked().calendar.period, self.calendar.period.argsort()
+            found = rank.take(period.searchsorted(period - k, sorter=rank), mode="clip")
+            jump = np.where(period[found] == period - k, found - np.arange(len(period)), 2**62)
+            known[k] = self._row_of(self.cells + jump[self._distinct[0]])
+            known[k][~self.placed] = -1
         return known[k]
 
     @cached_property
@@ -161,7 +165,9 @@ def own_timeline(index: pd.Index) -> Timeline | None:
     levels = [pd.Series(index.get_level_values(at)) for at in range(index.nlevels)]
     dated = [isinstance(level.dtype, pd.PeriodDtype) or level.dtype.kind == "M" for level in levels]
     if len(levels) == 2:
-        return Timeline(*levels) if dated == [True, False] else Timeline(*levels[::-1])
+        # The unit usually comes first. A year beside a quarter is one series, and no panel.
+        timelike = dated if any(dated) else [str(name).lower() in _TIME_NAMES for name in index.names]
+        return None if all(timelike) else Timeline(*levels) if timelike[0] else Timeline(*levels[::-1])
     return Timeline(*levels) if len(levels) == 1 and (dated[0] or index.name == "time") else None
 
 
@@ -186,6 +192,8 @@ def _calendar(times: Any) -> Calendar:
     """From the distinct times, in any order."""
     if not len(times):
         raise DataError("is missing in every row.")
+    if isinstance(times, np.ndarray):
+        return _of_numbers(times.astype(float))
     if isinstance(times, pd.CategoricalIndex):
         levels = times.categories
         if (read := _read(levels[times.codes])) is not None:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, checked
+from formulacv.errors import ArgumentError, DataError, checked, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.table import caller_scope
-from formulacv.formula.timeline import Timeline
+from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.models.lm import LeastSquares, LinearFit
 from formulacv.report.tables import Printout
 from formulacv.resampling.schemes import INDEX_TIME
@@ -38,7 +38,8 @@ def dynlm(
 
     The time is the frame's index of periods or dates, or the column that `index` names. `start` and `end` are
     the first and last periods to fit, as ``"1962Q1"``, ``(1962, 1)``, a number or a date. Lags may reach
-    back before `start`. The rows can come in any order, and the residuals come in order of time.
+    back before `start`. The rows can come in any order, and the residuals come in order of time. A Series
+    of your own that the formula names is matched by its times.
 
     R: ``dynlm::dynlm(formula, data, start = c(1962, 1), end = c(2000, 4))``
 
@@ -46,11 +47,19 @@ def dynlm(
     >>> dynlm("unemp ~ L(unemp, 1:2)", load_data("macro"), start="1962Q1").coef().round(3).tolist()
     [0.227, 1.665, -0.703]
     """
-    parsed, table = parse_formula(formula), as_table(data).with_contrasts(contrasts).with_index(index)
+    parsed = parse_formula(formula)
+    table = as_table(_with_series(data, parsed) if index is None else data)
+    table = table.with_contrasts(contrasts).with_index(index)
     try:
         timeline = table.timed()
     except DataError as error:
         raise DataError(f"dynlm: {error}") from None
+    period, times, _ = timeline.calendar
+    if times.dtype.kind == "M" and (gaps := period.max() + 1 - len(period)):
+        warn(
+            f"the dates skip {gaps:,} periods, such as holidays, and a lag that falls on one is missing. To "
+            "lag by rows, as R's zoo does, number the rows in a column and pass that as index=."
+        )
     bounds = {name: given for name, given in [("start", start), ("end", end)] if given is not None}
     if bounds:
         if not isinstance(subset, str | None):
@@ -74,8 +83,9 @@ def dynlm(
 class Dynamic(LeastSquares):
     def fit(self, problem: Problem) -> "DynamicFit":
         sample = problem.sample
-        period = sample.table.timed().period[sample.rows]
-        if sample.table.timed().units is None and not sample.pinned and (np.diff(period) < 0).any():
+        timeline = sample.table.timed()
+        period = timeline.period[sample.rows]
+        if timeline.units is None and not sample.pinned and (np.diff(period) < 0).any():
             # Tests of serial correlation, and Newey-West errors, go by the order of the rows.
             order = np.argsort(period)
             problem = problem.on(
@@ -111,6 +121,25 @@ class DynamicFit(LinearFit):
 
     def _call(self, function: str, *options: str) -> str:
         return super()._call("dynlm", *options).replace(INDEX_TIME, "time()")
+
+
+def _with_series(data: Any, formula: Formula) -> Any:
+    """The data, joined by time with the caller's own series that the formula names, as in R."""
+    frame, scope = data.to_frame() if isinstance(data, pd.Series) else data, caller_scope()
+    if frame is not None and not isinstance(frame, pd.DataFrame):
+        return frame
+    names = [name for side in formula.sides for name in side.names() if frame is None or name not in frame]
+    found = {name: one for name in names if isinstance(one := scope.get(name), pd.Series)}
+    series = {name: one for name, one in found.items() if own_timeline(one.index) is not None}
+    parts = [] if frame is None else [frame]
+    if not series or any(own_timeline(one.index) is None for one in parts):
+        return frame
+    parts += [one.to_frame(name) for name, one in series.items()]
+    if len({(one.index.dtype.kind == "M", getattr(one.index.dtype, "freq", None)) for one in parts}) > 1:
+        raise DataError("the series differ in their kind of index or their frequency; convert them to one.")
+    for one in parts:
+        as_table(one).timed()
+    return pd.concat(parts, axis=1, sort=True)
 
 
 def _with_r_lag(node: Node) -> Node:

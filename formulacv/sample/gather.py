@@ -22,7 +22,7 @@ from formulacv.formula.table import Table, caller_scope
 from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Rows, Value
 from formulacv.resampling.given import GivenIds
-from formulacv.resampling.schemes import Scheme
+from formulacv.resampling.schemes import INDEX_TIME, Scheme
 from formulacv.sample.arguments import as_series, as_weights, check_weights, expression, subset_rows
 from formulacv.sample.partitioned.passes import PartitionedTable
 from formulacv.sample.partitioned.sample import partitioned_sample
@@ -172,6 +172,8 @@ def new_rows(
 def _timed_by(scheme: Scheme, table: Table) -> Table:
     """With no other index, lags go by the time that the folds roll over."""
     time = getattr(scheme, "time", None)
+    if isinstance(time, str) and time == INDEX_TIME:
+        raise ArgumentError("rolling needs a time: name its column, as in rolling('year'), or pass index=.")
     if time is None or (isinstance(time, str) and time in table):
         return table.with_index(time)
     table.timeline = Timeline(as_series(Sample(Frame(table)).argument("time", time)).rename("time"))

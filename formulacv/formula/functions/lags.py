@@ -80,6 +80,8 @@ class Clock:
 
 def moved(value: Value, rows: NDArray[np.intp]) -> Value:
     """The value at `rows`, and missing where a row is -1."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+        return np.append(value, np.nan).take(rows)
     return blanked(take(value, rows), rows < 0)
 
 

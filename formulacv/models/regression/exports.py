@@ -95,6 +95,10 @@ def plot_curves(fits: Mapping[Any, Any], x: str | None, ax: Any) -> Any:
 
     first = next(iter(fits.values()))
     table, rows = first.sample.frame.table, first.sample.rows
+    if any(
+        table.is_timed(one) for fit in fits.values() for node in fit.terms.predictors for one in node.walk()
+    ):
+        raise ArgumentError("a model with lags or trends is no curve in one column; plot fitted() instead.")
     named = (name for fit in fits.values() for node in fit.terms.predictors for name in node.names())
     columns = {name: take(to_value(table.series(name)), rows) for name in named if name in table}
     numeric = [name for name, value in columns.items() if isinstance(value, np.ndarray | Times)]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import ArgumentError, DataError
+from formulacv.errors import ArgumentError
 from formulacv.formula.forecasts import Means, Paths, is_numeric, shortest_lag, uses
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.timeline import Integers
-from formulacv.formula.values import EVERY_ROW, Floats, Rows, numbers
+from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.models.core.fit import Fit, Predictor
 from formulacv.models.core.model import Predicted, Shortcut
 from formulacv.resampling.folds import Folds
@@ -229,41 +229,6 @@ def _feeds(frame: Frame, response: Node, predictors: Sequence[Node], steps: int)
             "Make the response numbers, such as 0 and 1, or use horizon=1."
         )
     return True
-
-
-def refuse_shifted_columns(sample: Sample, parts: Sequence[Terms], folds: Folds) -> None:
-    """A lag that was made by hand would hand the test window's responses to a forecast of several steps."""
-    if folds.steps < 2 or folds.unit is None or sample.in_fold or not sample.has_rows or not parts:
-        return
-    frame, period = sample.frame, folds.unit
-
-    def totals(value: Any) -> Any:
-        plain = isinstance(value, np.ndarray) and len(value) == len(frame)
-        return np.bincount(period, numbers(value[sample.rows])) if plain else None
-
-    def columns(nodes: Sequence[Node]) -> dict[str, tuple[Node, int]]:
-        found = [
-            (name, node, back) for node in nodes for name, back in uses(frame, node) if name in frame.table
-        ]
-        return {name: (node, back) for name, node, back in sorted(found, key=lambda use: -use[2])}
-
-    lefts = list({terms.left.key: terms.left for terms in parts}.values())
-    targets = [totals(frame[node]) for node in lefts]
-    targets += [totals(frame.table.value(name)) for name in columns(lefts) if len(columns(lefts)) == 1]
-    for name, (node, back) in columns([node for terms in parts for node in terms.predictors]).items():
-        x = totals(frame[Node("name", name)])
-        for y in (y for y in targets if y is not None and x is not None):
-            for k in range(1, min(folds.steps - back, len(y) - 4)):
-                same = np.abs(x[k:] - y[:-k]) <= 1e-10 * np.abs(y[:-k])
-                # A column that never changes, or is mostly zeros, would match by chance.
-                changed = y[k:] != y[:-k]
-                if (same & changed).sum() >= max(5, 0.8 * changed.sum()) and name not in columns(lefts):
-                    raise node.error(
-                        f"{name} is the response shifted by {k}, so forecasts of several periods would "
-                        f"see the test window. Write the lag in the formula, as L({lefts[0].text}, {k}), and "
-                        "the model's own forecasts will stand in for it.",
-                        DataError,
-                    )
 
 
 def forecast_notes(sample: Sample, parts: Sequence[Terms], folds: Folds) -> list[str]:

@@ -18,8 +18,9 @@ from formulacv.resampling.folds import Folds, Rows
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.engine.fold_errors import FoldErrors, InSample, Results
-from formulacv.selection.engine.forecasts import Recursion, refuse_shifted_columns
+from formulacv.selection.engine.forecasts import Recursion
 from formulacv.selection.engine.scoring import TRAIN, Scored, Scoring
+from formulacv.selection.engine.shifted import refuse_shifted_columns
 
 NO_FOLDS = Folds(0, (), "")
 

@@ -1,0 +1,129 @@
+# %% [markdown]
+# # Forecasting
+#
+# How many lags does a forecast of US unemployment need, and how far ahead is it any good? The data has one
+# row for each quarter, and its index says which. Lags go by that index.
+#
+# ## An autoregression
+
+# %%
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from formulacv import FormulaCVError, cv_lm, dynlm, load_data, rolling
+
+macro = load_data("macro")
+fit = dynlm("unemp ~ L(unemp, 1:2)", macro)
+print(fit.tidy()[["estimate", "std_error"]].round(4))
+
+# %% [markdown]
+# R's dynlm package takes the same formula. In base R, `embed` sets a series beside its lags:
+#
+# ```r
+# unemp <- read.csv("data/macro.csv")$unemp
+# lags <- embed(unemp, 3)
+# round(unname(coef(summary(lm(lags[, 1] ~ lags[, 2:3])))[, 1:2]), 4)
+# #>         [,1]   [,2]
+# #> [1,]  0.2487 0.0758
+# #> [2,]  1.6394 0.0520
+# #> [3,] -0.6800 0.0527
+# ```
+#
+# ## How many lags?
+#
+# Each further lag costs a row at the start, and criteria from different rows cannot be compared. `cv_lm`
+# fits every order to the rows that the longest can use. `rolling` adds a real test: train on the first 100
+# quarters, forecast the next, move on by one, and fit again.
+
+# %%
+orders = {"p": range(1, 7)}
+print(cv_lm("unemp ~ L(unemp, 1:p)", macro, grid=orders, folds=rolling(initial=100)))
+
+# %% [markdown]
+# ```r
+# lags <- as.data.frame(embed(unemp, 7))
+# f <- V1 ~ V2 + V3
+# errors <- sapply(101:nrow(lags), \(t) lags$V1[t] - predict(lm(f, lags[1:(t - 1), ]), lags[t, ]))
+# round(c(AIC = AIC(lm(f, lags)), BIC = BIC(lm(f, lags)), cv_mse = mean(errors^2)), 4)
+# #>     AIC     BIC  cv_mse
+# #> 11.4375 24.5703  0.0363
+# ```
+#
+# AIC, BIC and the forecasts agree on two lags. The second one lets the model see whether unemployment is
+# rising or falling, and it more than halves the error.
+#
+# ## Further ahead
+#
+# A forecast for next year cannot use next quarter's unemployment, because nobody knows it yet. So where a
+# lag falls after the training quarters, the model's own forecast takes its place. `gap` skips some quarters
+# before the one that is scored, which gives the error at each distance.
+
+# %% figure="horizons" alt="Error by quarters ahead; two lags are no better than the mean from ten on"
+models = {
+    "the mean": "unemp ~ 1",
+    "no change": "unemp ~ 0 + offset(L(unemp))",
+    "two lags": "unemp ~ L(unemp, 1:2)",
+    "two lags, GDP known": "unemp ~ L(unemp, 1:2) + L(d(log(realgdp)))",
+}
+tables = {
+    ahead: cv_lm(models, macro, folds=rolling(initial=100, gap=ahead - 1), type_measure="rmse").table
+    for ahead in range(1, 13)
+}
+errors = pd.DataFrame({ahead: table["cv_rmse"] for ahead, table in tables.items()})
+print(errors[[1, 4, 8, 12]].add_suffix(" ahead").round(2))
+
+errors.T.plot(xlabel="Quarters ahead", ylabel="RMSE, in percentage points", ylim=0, marker="o", markersize=3)
+plt.show()
+
+# %% [markdown]
+# The two lags at eight quarters, with R's own autoregression making the forecasts:
+#
+# ```r
+# errors <- sapply(102:(length(unemp) - 8), function(last) {
+#   fit <- ar.ols(unemp[1:last], aic = FALSE, order.max = 2, demean = FALSE, intercept = TRUE)
+#   unemp[last + 8] - predict(fit, unemp[1:last], n.ahead = 8)$pred[8]
+# })
+# round(sqrt(mean(errors^2)), 2)
+# #> [1] 1.11
+# ```
+#
+# The two lags beat "no change" at every distance, but from ten quarters on they are no better than the mean.
+#
+# The last model looks better still, but it is not a forecast that anyone could have made. Only lags of the
+# response are forecast. GDP growth is taken as known throughout, as a note under each table says, so this
+# answers another question: how well could we predict unemployment, if we were told the path of output?
+#
+# ## A lag made by hand
+#
+# It is tempting to make the lag as a column. The test rows would then carry the real unemployment of the
+# quarter before, and a forecast of two years would be scored as eight forecasts of one quarter. `cv_lm`
+# notices the copy.
+
+# %%
+try:
+    cv_lm("unemp ~ last", macro.assign(last=macro["unemp"].shift(1)), folds=rolling(horizon=8))
+except FormulaCVError as error:
+    print(error)
+
+# %% [markdown]
+# ## The forecast itself
+#
+# `predict` needs only the new quarters. Their lags come from the end of the data, and then from the
+# forecasts before them.
+
+# %%
+future = pd.DataFrame(index=pd.period_range("2009Q4", periods=6, freq="Q"))
+print(fit.predict(future).round(2).to_frame("unemp"))
+
+# %% [markdown]
+# ```r
+# fit <- ar.ols(unemp, aic = FALSE, order.max = 2, demean = FALSE, intercept = TRUE)
+# round(as.numeric(predict(fit, n.ahead = 6)$pred), 2)
+# #> [1] 9.73 9.68 9.49 9.23 8.93 8.61
+# ```
+#
+# ## What to conclude
+#
+# Choose the lags at the distance that you care about, and always set a simple rival, such as "no change",
+# in the table. Before you trust a gain from another regressor, ask whether you would have known its value
+# when the forecast was made.
