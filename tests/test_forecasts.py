@@ -22,9 +22,11 @@ from formulacv import (
     lasso,
     lm,
     load_data,
+    pcr,
     regsubsets,
     rolling,
     split,
+    stack,
     stepwise,
     validate,
 )
@@ -108,6 +110,8 @@ CANDIDATES = {
     "lasso": lasso(AR),
     "tree": estimator(AR, DecisionTreeRegressor(max_depth=3, random_state=0)),
     "linear": estimator(AR, LinearRegression()),
+    "pcr": pcr(AR),
+    "by bic": lasso(AR, s="bic"),
     "stepwise": stepwise(AR),
     "best": best_of("unemp ~ L(unemp, 1:p)", grid={"p": [1, 2]}),
     "subsets": regsubsets(AR, MACRO),
@@ -124,6 +128,16 @@ def test_no_candidate_sees_the_test_window():
     logs = dynlm(CANDIDATES["logs"], MACRO.head(192))
     expected = np.exp(logs.predict(MACRO.tail(11)[[]])) * np.exp(logs.residuals()).mean()
     assert_close(cv.predictions()["logs"], expected, 1e-7)
+
+
+def test_each_member_of_a_stack_builds_on_its_own_forecasts():
+    members = {"logs": CANDIDATES["logs"], "levels": "unemp ~ L(unemp) + L(infl, 4)"}
+    cv = compare({**members, "both": stack(members)}, MACRO, folds=LAST)
+    trained = compare(stack(members), MACRO.head(192), folds=rolling(horizon=11))
+    weights = trained.fit().weights
+    assert weights.min() > 0
+    assert_close(cv.predictions()["both"], cv.predictions()[list(members)] @ weights, 1e-7)
+    assert_close(trained.predict(MACRO.tail(11).drop(columns="unemp")), cv.predictions()["both"], 1e-7)
 
 
 def test_each_point_of_a_path_builds_on_its_own_forecasts():

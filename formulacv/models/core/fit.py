@@ -47,10 +47,12 @@ class Predictor(ABC):
     def means_at(self, sample: Sample, positions: Rows) -> Floats:
         """The predictions for some rows of a `view`. A path of fits has a column for each point."""
 
-    @property
-    def unscaled(self) -> Any:
-        """The fit that predicts the formula's own response, if this one takes that to another scale."""
-        return self
+    def combining(self, predict: Callable[[Any], Any]) -> Any:
+        """`predict(self)`. A fit that rescales or averages other fits does that to their predictions instead.
+
+        Each of those then builds on its own forecasts, on the scale of its own response.
+        """
+        return predict(self)
 
     def view(self, sample: Sample) -> Sample:
         """The sample as this fit reads it, with the terms as they were learned in training."""
@@ -220,7 +222,7 @@ class Fit(Predictor, Suggesting):
     @by_partition
     def expected(self, newdata: Any = None) -> Any:
         """The predictions that are scored, which are always on the response's scale."""
-        return pd.Series(*self.over(self.means, newdata), name="fit", copy=False)
+        return self.combining(lambda fit: pd.Series(*fit.over(fit.means, newdata), name="fit", copy=False))
 
     def on(self, share: Sample) -> Self:
         """The same estimates, on a share of the rows."""
@@ -242,7 +244,7 @@ class Fit(Predictor, Suggesting):
         """`function` of the new data's complete rows, or of the fit's own, with NaN for the others."""
         if newdata is None:
             return function(self.sample.frame, self.sample.rows), self.sample.index
-        frame, rows = new_rows(self.designs, self.sample.frame, newdata, self.unscaled.means)
+        frame, rows = new_rows(self.designs, self.sample.frame, newdata, self.means)
         found = function(frame, rows)
         values = np.full((len(frame), *found.shape[1:]), np.nan)
         values[rows] = found

@@ -118,7 +118,10 @@ class StackFit(Fit):
         return [(share, fit) for share, fit in zip(self.shares, self.members) if share > 0]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return np.sum([share * fit.means(frame, rows) for share, fit in self._used], axis=0)
+        return self.combining(lambda fit: fit.means(frame, rows))
+
+    def combining(self, predict: Callable[[Any], Any]) -> Any:
+        return sum(share * fit.combining(predict) for share, fit in self._used)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         if len({fit.family.discrete for fit in self.members}) > 1:

@@ -1,5 +1,6 @@
 """A model of log(y) or sqrt(y), made to predict y itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,7 +72,10 @@ class RescaledFit(Fit):
     smearing: tuple[float, ...]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.model.scale.back(self.inner.means(frame, rows), *self.smearing)
+        return self.combining(lambda fit: fit.means(frame, rows))
+
+    def combining(self, predict: Callable[[Any], Any]) -> Any:
+        return self.model.scale.back(self.inner.combining(predict), *self.smearing)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         own = self.inner.read(sample).at(positions)
@@ -94,10 +98,6 @@ class RescaledFit(Fit):
     @property
     def designs(self) -> list[Design]:
         return self.inner.designs
-
-    @property
-    def unscaled(self) -> Fit:
-        return self.inner.unscaled
 
     @property
     def shown(self) -> Fit:

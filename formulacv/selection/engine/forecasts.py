@@ -96,29 +96,33 @@ class Recursion:
             )
         return cls(origins, parts)
 
-    def forecast(self, fit: Predictor, sample: Sample, split: int) -> tuple[Predictor | None, Counter[str]]:
+    def forecast(self, fit: Predictor, sample: Sample, split: int) -> tuple[Predictor, Counter[str]]:
         """A stand-in for `fit` that knows its forecasts of a split's test rows; and any doubts about them."""
-        view, own, (test, first) = fit.view(sample), fit.unscaled, self.origins.of_split(split)
-        parts = [design.terms for design in own.designs] if isinstance(own, Fit) else self.parts
-        response = (own.terms if isinstance(own, Fit) else parts[0]).left
-        predictors = [node for terms in parts for node in terms.predictors]
+        view, (test, first), doubts = fit.view(sample), self.origins.of_split(split), Counter[str]()
         frame, rows = view.frame.in_time(view.rows_at(test))
-        # A search may have chosen a model with no such lags.
-        if not _feeds(frame, response, predictors, self.origins.steps):
-            return None, Counter()
-        # Each point of a path of fits, such as each lambda, builds on its own forecasts.
-        shape = fit.means_at(view, test[:1]).shape[1:]
-        width, (starts, path) = int(np.prod(shape)), np.unique(first, return_inverse=True)
-        rows, path = np.repeat(np.asarray(rows), width), (path[:, None] * width + np.arange(width)).ravel()
-        ahead, carried = _run(
-            frame, response, predictors, rows, path, starts.repeat(width), _means(own, width)
-        )
-        found = _means(fit, width)(ahead, EVERY_ROW, path).reshape(len(test), *shape)
-        order = np.argsort(test)
+        starts, origin = np.unique(first, return_inverse=True)
+
+        def forecast(own: Predictor) -> Floats:
+            parts = [design.terms for design in own.designs] if isinstance(own, Fit) else self.parts
+            response = (own.terms if isinstance(own, Fit) else parts[0]).left
+            predictors = [node for terms in parts for node in terms.predictors]
+            # A search may have chosen a model with no such lags.
+            if not _feeds(frame, response, predictors, self.origins.steps):
+                return own.means_at(view, test)
+            # Each point of a path of fits, such as each lambda, builds on its own forecasts.
+            shape = own.means_at(view, test[:1]).shape[1:]
+            width = int(np.prod(shape))
+            path, means = (origin[:, None] * width + np.arange(width)).ravel(), _means(own, width)
+            each = np.asarray(rows).repeat(width)
+            ahead, carried = _run(frame, response, predictors, each, path, starts.repeat(width), means)
+            doubts[CARRIED] = max(doubts[CARRIED], carried // width)
+            return means(ahead, EVERY_ROW, path).reshape(len(test), *shape)
+
+        found, order = fit.combining(forecast), np.argsort(test)
         known = Predicted(
             fit.model, lambda _, at: found[order[test.searchsorted(np.asarray(at), sorter=order)]]
         )
-        return known, +Counter({CARRIED: carried // width})
+        return known, +doubts
 
     def through(self, shortcut: Shortcut | None, sample: Sample, scoring: Scoring) -> Shortcut | None:
         """A shortcut whose test errors are those of forecasts, or None if it cannot give them."""
