@@ -29,7 +29,8 @@ __all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN})
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    # time() is not in __all__, where it would hide Python's module of that name.
+    if name not in __all__ and name != "time":
         raise _Unknown(f"formulacv.r has no {name!r}.{_suggest(name, __all__)}")
     return getattr(_package, _SPELLINGS.get(name, name))
 
