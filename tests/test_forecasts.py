@@ -132,7 +132,7 @@ def test_no_candidate_sees_the_test_window():
 
 def test_each_member_of_a_stack_builds_on_its_own_forecasts():
     members = {"logs": CANDIDATES["logs"], "levels": "unemp ~ L(unemp) + L(infl, 4)"}
-    cv = compare({**members, "both": stack(members)}, MACRO, folds=LAST)
+    cv = compare({**members, "both": stack(members)}, MACRO, folds=rolling(initial=188, horizon=11))
     trained = compare(stack(members), MACRO.head(192), folds=rolling(horizon=11))
     weights = trained.fit().weights
     assert weights.min() > 0
