@@ -48,10 +48,19 @@ class Response:
     # A factor's levels, which count as 0 and 1. The event is unknown if the data has only one level.
     failure: str | None = None
     event: str | None = None
+    # The names of `y`'s columns, if it has one for each of several classes.
+    levels: tuple[str, ...] = ()
+
+    @property
+    def coding(self) -> tuple[str | None, ...]:
+        """What `Family.response` needs in order to read other rows in the same way."""
+        return self.levels or (self.failure, self.event)
 
     def at(self, positions: Rows) -> "Response":
         trials = None if self.trials is None else self.trials[positions]
-        return Response(self.y[positions], self.weights[positions], trials, self.failure, self.event)
+        return Response(
+            self.y[positions], self.weights[positions], trials, self.failure, self.event, self.levels
+        )
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,10 @@ class Family:
     def discrete(self) -> bool:
         """Whether the likelihood is a probability, and not a density."""
         return self.distribution in ("binomial", "poisson")
+
+    @property
+    def of_classes(self) -> bool:
+        return self.distribution in ("binomial", "multinomial")
 
     @property
     def text(self) -> str:
@@ -181,7 +194,7 @@ class Family:
         return float(w @ np.where(w > 0, self.log_density(response.y, mu, deviance / w.sum(), trials), 0))
 
     def response(
-        self, node: Node, sample: Sample, failure: str | None = None, event: str | None = None
+        self, node: Node, sample: Sample, failure: str | None = None, event: str | None = None, /
     ) -> Response:
         """The response as numbers, checked against the family's range.
 

@@ -81,7 +81,10 @@ class Fit(Predictor, Suggesting):
 
     @abstractmethod
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        """The predicted response for some rows of a frame, whose terms are as they were learned here."""
+        """The predicted response for some rows of a frame, whose terms are as they were learned here.
+
+        Under the multinomial family, it has a column of probabilities for each class.
+        """
 
     @property
     def df(self) -> float:
@@ -183,7 +186,7 @@ class Fit(Predictor, Suggesting):
     def _sums_on(self, share: Sample) -> Floats:
         response, means = self.read(share), self.means_at(self.view(share), EVERY_ROW)
         deviance = self.family.deviance(response.y, means, response.weights)
-        return np.array([deviance, response.weights.sum(), response.weights @ response.y**2])
+        return np.array([deviance, response.weights.sum(), np.sum(response.weights @ response.y**2)])
 
     @property
     def mean_deviance(self) -> float:
@@ -202,10 +205,10 @@ class Fit(Predictor, Suggesting):
 
     @cached_property
     def _classes(self) -> tuple[str | None, ...]:
-        if self.family.distribution != "binomial":
+        if not self.family.of_classes:
             return ()
-        own = self.family.response(self.terms.left, replace(self.sample, origin=self.sample.rows))
-        return own.failure, own.event
+        origin = self.sample.rows if self.sample.origin is None else self.sample.origin
+        return self.family.response(self.terms.left, replace(self.sample, origin=origin)).coding
 
     def candidate(self) -> Any:
         """The model that this fit stands for in a comparison."""
@@ -222,7 +225,7 @@ class Fit(Predictor, Suggesting):
     @by_partition
     def expected(self, newdata: Any = None) -> Any:
         """The predictions that are scored, which are always on the response's scale."""
-        return self.combining(lambda fit: pd.Series(*fit.over(fit.means, newdata), name="fit", copy=False))
+        return self.combining(lambda fit: fit._labelled(*fit.over(fit.means, newdata), "fit"))
 
     def on(self, share: Sample) -> Self:
         """The same estimates, on a share of the rows."""
@@ -250,8 +253,13 @@ class Fit(Predictor, Suggesting):
         values[rows] = found
         return values, frame.table.index
 
-    def _by_row(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values, index=self.sample.index, name=name, copy=True)
+    def _by_row(self, values: Floats, name: str) -> Any:
+        return self._labelled(values.copy(), self.sample.index, name)
+
+    def _labelled(self, values: Floats, index: pd.Index, name: str) -> Any:
+        if values.ndim == 1:
+            return pd.Series(values, index, name=name, copy=False)
+        return pd.DataFrame(values, index, self.read(self.sample).levels or None, copy=False)
 
 
 def written_out(terms: Terms) -> Formula:

@@ -17,6 +17,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.classes import MULTINOMIAL
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
 from formulacv.sample.problem import Problem
@@ -28,7 +29,7 @@ def estimator(formula: str, model: Any) -> Model:
     """Any scikit-learn regressor, pipeline or grid search, as a candidate for `compare`.
 
     A fresh copy is fitted in each training fold, on a frame of the formula's columns without the intercept.
-    Under a binomial family, a classifier's `predict_proba` is used. It has no df, so no AIC either.
+    Under a binomial or multinomial family, a classifier's `predict_proba` is used. It has no df or AIC.
 
     R: ``rpart(formula, data[train, ])``, or any other fit, in each fold.
 
@@ -67,9 +68,9 @@ class Estimator(Model):
         template, sample = self.template.item, problem.sample
         if problem.terms.offsets and not self.family.is_linear:
             raise ArgumentError("an estimator cannot use a glm's offset; leave it out of this formula.")
-        if self.classifies and self.family.distribution != "binomial":
+        if self.classifies and not self.family.of_classes:
             raise ArgumentError(
-                f"{type(template).__name__} is a classifier; pass family='binomial', or a regressor."
+                f"{type(template).__name__} is a classifier; pass family='binomial' or 'multinomial'."
             )
         # An unfitted copy, so that nothing learned from other rows comes along.
         fresh = (
@@ -83,6 +84,9 @@ class Estimator(Model):
         )
         weighted = sample.weights is not None or response.trials is not None
         y = response.y if problem.offset is None else response.y - problem.offset
+        if response.levels and (response.trials is not None or not self.classifies):
+            raise ArgumentError("several classes need a classifier with predict_proba, and one class a row.")
+        y = y.argmax(axis=1) if response.levels else y
         with _blaming(fresh):
             fresh.fit(
                 fit.columns(sample.frame, sample.rows),
@@ -113,13 +117,15 @@ class EstimatorFit(Fit):
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         x, offset, model = self.columns(frame, rows), self.design.offset(frame, rows), self.estimator
+        # What each class counts as. A class that the training rows lack has no column of probabilities.
+        values = np.eye(len(self._classes)) if self.family == MULTINOMIAL else np.arange(2.0)
         if not len(x):
-            return np.empty(0)
+            return values[:0]
         with _blaming(model):
-            means = np.ravel(
-                model.predict_proba(x) @ model.classes_ if self.model.classifies else model.predict(x)
-            )
-        return means.astype(float) if offset is None else means + offset
+            if self.model.classifies:
+                return model.predict_proba(x) @ values[model.classes_.astype(int)]
+            means = np.ravel(model.predict(x)).astype(float)
+        return means if offset is None else means + offset
 
     def columns(self, frame: Frame, rows: Rows) -> pd.DataFrame:
         return pd.DataFrame(

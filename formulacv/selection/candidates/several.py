@@ -12,6 +12,7 @@ from formulacv.selection.comparison.entries import (
     entries_of,
     list_candidates,
     name_candidates,
+    reading_family,
 )
 from formulacv.selection.comparison.setting import Setting, check_inner_folds
 from formulacv.selection.engine.loop import Entry
@@ -29,7 +30,8 @@ class Several(Model):
     def of(cls, candidates: Any, grid: Any, folds: Any, **fields: Any) -> Self:
         rows = tuple(list_candidates(name_candidates(candidates), grid))
         first, *others = (formula for _, model, _ in rows for formula in model.formulas)
-        return cls(first, rows, check_inner_folds(folds), others=tuple(others), **fields)
+        family = reading_family(model.family for _, model, _ in rows)
+        return cls(first, rows, check_inner_folds(folds), others=tuple(others), family=family, **fields)
 
     @property
     def schemes(self) -> list[Scheme | int]:

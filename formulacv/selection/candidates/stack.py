@@ -60,13 +60,16 @@ class Stack(Several):
     def _shares(self, errors: FoldErrors) -> Floats:
         response = errors.scoring.response(errors.sample).at(errors.folds.tested)
         used, predictions = response.weights > 0, errors.predictions()
-        y, weights, predictions = response.y[used, None], response.weights[used], predictions[used]
-        finite: Any = np.isfinite(predictions).all(axis=0)
+        # The members go on the last axis, after any classes.
+        y, weights, predictions = response.y[used], response.weights[used], predictions[used].swapaxes(1, -1)
+        finite: Any = np.isfinite(predictions).reshape(-1, predictions.shape[-1]).all(axis=0)
         if not finite.any():
             raise FitError("every model in the stack has an infinite prediction; check for extreme values.")
-        predictions, loss, shares = predictions[:, finite], errors.loss, np.zeros(len(finite))
-        shares[finite] = squares_on_simplex((y - predictions) * np.sqrt(weights)[:, None])
-        if loss.binomial_only or (loss.squared and (self.family.is_linear or not loss.needs)):
+        predictions, loss, shares = predictions[..., finite], errors.loss, np.zeros(len(finite))
+        shares[finite] = squares_on_simplex(
+            ((y.T - predictions.T) * np.sqrt(weights)).reshape(finite.sum(), -1).T
+        )
+        if loss.only or (loss.squared and (self.family.is_linear or not loss.needs)):
             return shares
         losses: Callable[[Floats], Floats]
         if "density" in loss.needs:
@@ -74,8 +77,8 @@ class Stack(Several):
             losses = lambda at: -_mixture(logs, at)  # noqa: E731
         else:
             asked = dict.fromkeys(loss.needs, self)
-            losses = lambda at: loss.function(y, predictions @ at[:, None], **asked)[:, 0]  # noqa: E731
-        shares[finite] = least_on_simplex(lambda at: float(weights @ losses(at)), shares[finite])
+            losses = lambda at: loss.function(y[:, None], (predictions @ at)[:, None], **asked)[:, 0]  # noqa: E731
+        shares[finite] = least_on_simplex(lambda at: float(np.sum(weights @ losses(at))), shares[finite])
         return shares
 
 

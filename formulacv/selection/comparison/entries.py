@@ -12,7 +12,8 @@ import numpy as np
 from formulacv.errors import ArgumentError, LimitError, listed
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
-from formulacv.models.core.families import GAUSSIAN, Family, Response, make_family
+from formulacv.models.core.classes import MULTINOMIAL, any_family
+from formulacv.models.core.families import Family, Response
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
 from formulacv.models.glm import Generalised
@@ -42,6 +43,8 @@ class Bare(LeastSquares):
 
 
 def plain_model(formula: Formula, family: Family) -> Model:
+    if family == MULTINOMIAL:
+        raise ArgumentError(f"{formula.text} needs a model of several classes, such as lasso or estimator.")
     return LeastSquares(formula) if family.is_linear else Generalised(formula, family=family)
 
 
@@ -60,12 +63,10 @@ def set_up(
     type_measure: Any = "mse",
 ) -> tuple[list[Entry], Setting]:
     """The rows of a comparison, on the one sample that they share, and their setting."""
-    chosen, named, stream = make_family(family, link), name_candidates(candidates), as_stream(seed).copy()
+    chosen, named, stream = any_family(family, link), name_candidates(candidates), as_stream(seed).copy()
     rows = list_candidates(named, grid)
     models = [model for _, model, _ in rows]
-    # The response is read by the family that is most particular about it.
-    others = [one for one in (chosen, *(model.family for model in models)) if not one.is_linear]
-    reader = min(others, key=lambda one: one.distribution != "binomial", default=GAUSSIAN)
+    reader = reading_family([chosen, *(model.family for model in models)])
     losses = read_losses(type_measure, reader)
 
     fits = [one for _, one in named if isinstance(one, Fit)]
@@ -88,7 +89,7 @@ def set_up(
     as_they_are = {model.formula.left.key for model in nonlinear if model.formula.left}
     target, scales = common_scale([terms.left for terms in parts], sample, as_they_are)
     first = reader.response(target, sample.exemplar)
-    read = partial(_response, reader, target, first.failure, first.event)
+    read = partial(_response, reader, target, first.coding)
     sample.exemplar.cache[read] = first
     setting = Setting(losses, scoring_for(read, losses), target, reader, chosen, scheme, stream, scales)
     adopted = [(label, model.within(setting), point) for label, model, point in rows]
@@ -104,8 +105,13 @@ def entries_of(rows: Sequence[Listed], problem: Problem) -> list[Entry]:
     ]
 
 
-def _response(family: Family, node: Node, failure: str | None, event: str | None, sample: Sample) -> Response:
-    return family.response(node, sample, failure, event)
+def reading_family(families: Iterable[Family]) -> Family:
+    """A response is read by the family that is most particular about it."""
+    return max(families, key=lambda one: (one == MULTINOMIAL, one.of_classes, not one.is_linear))
+
+
+def _response(family: Family, node: Node, coding: Sequence[str | None], sample: Sample) -> Response:
+    return family.response(node, sample, *coding)
 
 
 def check_grid(rows: Sequence[Listed], columns: Any) -> None:

@@ -159,7 +159,12 @@ class Findings:
         index = self.errors.sample.index[folds.tested[order]]
         if len(rounds) > 1:
             index = pd.MultiIndex.from_arrays([repeat, index.to_flat_index()], names=["repeat", index.name])
-        return pd.DataFrame(values[order], index, self.table.index)
+        columns = self.table.index
+        if values.ndim > 2:
+            columns = pd.MultiIndex.from_product(
+                [columns, self.errors.scoring.response(self.errors.sample).levels]
+            )
+        return pd.DataFrame(values[order].reshape(len(order), -1), index, columns)
 
     @cached_property
     def _judge(self) -> Judge:

@@ -7,6 +7,7 @@ from typing import Any
 
 from formulacv.errors import ArgumentError, check_count
 from formulacv.formula.language.syntax import Node
+from formulacv.models.core.classes import MULTINOMIAL
 from formulacv.models.core.families import Family
 from formulacv.models.core.model import Model
 from formulacv.resampling.folds import Folds
@@ -43,6 +44,11 @@ class Setting:
     def on_target(self, model: Model, *, flexible: bool = False) -> Model:
         """A model that predicts the target. A `flexible` one's residuals understate its errors."""
         assert model.formula.left
+        if self.target_family == MULTINOMIAL != model.family:
+            raise ArgumentError(
+                f"{model.label} predicts one number for each row, but others predict a probability for each "
+                "class. Compare it apart from them, or give it family='multinomial'."
+            )
         if (scale := self.scales.get(model.formula.left.key)) is None:
             return model
         return Rescaled(

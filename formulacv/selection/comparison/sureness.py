@@ -111,7 +111,7 @@ class Sureness(Findings):
     def confusion(self, label: Hashable = None, threshold: float = 0.5) -> pd.DataFrame:
         """Counts of the true classes, in rows, by those predicted out of fold at `threshold`.
 
-        Rows count by their weights, and repeats are averaged.
+        Rows count by their weights, and repeats are averaged. Of several classes, the likeliest is predicted.
 
         R: ``table(y, p > threshold)``
 
@@ -130,8 +130,8 @@ class Sureness(Findings):
         return self._classified([label])[0].calibration(bins)
 
     def _classified(self, labels: Sequence[Hashable]) -> list[Classified]:
-        binomial = self.setting.target_family.distribution == "binomial"
-        return Classified.each(self.errors, binomial, [self._place(label) for label in labels])
+        places = [self._place(label) for label in labels]
+        return Classified.each(self.errors, self.setting.target_family.of_classes, places)
 
     @cached_property
     def _set_p_values(self) -> np.ndarray:

@@ -36,7 +36,8 @@ class Loss:
     larger_is_better: bool = False
     # Whether it is the squared error when the family is gaussian, which shortcuts know without predicting.
     squared: bool = False
-    binomial_only: bool = False
+    # The distributions that it is for, if it is not for all.
+    only: tuple[str, ...] = ()
     # Two models' losses can be compared only if this is the same for both.
     kind: Callable[[Model], Hashable] | None = None
 
@@ -84,7 +85,7 @@ def _distribution(model: Model) -> str:
 @define("deviance", squared=True, kind=_distribution)
 def deviance(y: Floats, prediction: Floats, *, model: Model) -> Floats:
     family = model.family
-    if family.distribution in ("gaussian", "binomial"):
+    if family.distribution == "gaussian" or family.of_classes:
         return family.unit_deviance(
             y, np.clip(prediction, _SURE, 1 - _SURE) if family.discrete else prediction
         )
@@ -111,12 +112,14 @@ def pinball(y: Floats, prediction: Floats, *, model: Model) -> Floats:
     return (y - prediction) * (_quantile(model) - (y < prediction))
 
 
-@define("class", binomial_only=True)
+@define("class", only=("binomial", "multinomial"))
 def misclassified(y: Floats, prediction: Floats) -> Floats:
+    if y.ndim > 2:
+        return y * (np.arange(y.shape[2]) != prediction.argmax(axis=2, keepdims=True))
     return np.where(prediction > 0.5, 1 - y, y)
 
 
-@define("auc", of_fold=True, larger_is_better=True, binomial_only=True)
+@define("auc", of_fold=True, larger_is_better=True, only=("binomial",))
 def auc(y: Floats, prediction: Floats, weights: Floats) -> float:
     """The weighted chance that an event outscores a non-event, ties counting half; NaN with one class."""
     rank = np.unique(prediction, return_inverse=True)[1]
@@ -138,9 +141,7 @@ def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
 
 def _loss(measure: Any, family: Family) -> Loss:
     if not callable(measure):
-        known = [
-            name for name, one in LOSSES.items() if family.distribution == "binomial" or not one.binomial_only
-        ]
+        known = [name for name, one in LOSSES.items() if family.distribution in one.only or not one.only]
         return LOSSES[check_choice(f"type_measure, for the {family.name} family,", measure, known)]
     name = getattr(getattr(measure, "func", measure), "__name__", "loss").replace("<lambda>", "loss")
     if name in ("se", "gap", "gap_se", "adjusted", "naive", "r2"):
@@ -149,15 +150,17 @@ def _loss(measure: Any, family: Family) -> Loss:
 
 
 def _users_loss(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:
-    if prediction.ndim > 1:
-        return np.array([_users_loss(function, name, y[:, 0], column) for column in prediction.T]).T
+    return np.array([_users_rows(function, name, y[:, 0], one) for one in prediction.swapaxes(0, 1)]).T
+
+
+def _users_rows(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:
     try:
         losses = np.asarray(function.item(y.copy(), prediction.copy()), float)
     except FormulaCVError:
         raise
     except Exception as error:
         raise ArgumentError(f"your measure {name} raised {type(error).__name__}: {error}") from error
-    if losses.shape != y.shape:
+    if losses.shape != y.shape[:1]:
         raise ArgumentError(
             f"your measure {name} must give a loss for each row, and not their mean: it gave the shape "
             f"{losses.shape} for {len(y)} rows. Write it as in abs(y - prediction)."

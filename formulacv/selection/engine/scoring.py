@@ -79,7 +79,7 @@ class Scoring:
     def totals(self, sample: Sample, folds: Folds) -> Callable[[], Totals]:
         # Measured from a typical value, the response's squares keep their digits.
         typical = self.response(sample.exemplar)
-        centre = float(typical.weights @ typical.y / (typical.weights.sum() or 1))
+        centre = typical.weights @ typical.y / (typical.weights.sum() or 1)
         sums = sample.reduce_later(partial(self._totals, centre), _added, *folds.rounds)
 
         def totals() -> Totals:
@@ -124,7 +124,8 @@ class Scoring:
             ), None  # type: ignore[return-value]
         response = whole.at(at)
         means = fit.means_at(view, at) if every is None else every[at]
-        columns, y, weights = means[:, None] if means.ndim == 1 else means, response.y, response.weights
+        y, weights = response.y, response.weights
+        columns = means[:, None] if means.ndim == y.ndim else means
         if must_exist and np.isnan(means).any():
             raise DataError(
                 "some test rows have no prediction: a learned term, or the link, is undefined there."
@@ -146,26 +147,28 @@ class Scoring:
             with np.errstate(all="ignore"):
                 asked = {name: density() if name == "density" else fit.model for name in loss.needs}
                 losses = loss.function(y[:, None], columns, **asked)
+                # With several classes, each adds its part.
+                losses = losses.sum(axis=2) if losses.ndim > 2 else losses
                 first = losses if loss is self.losses[0] else first
                 sums.append(
                     weights @ (losses if weights.all() else np.where(weights[:, None] > 0, losses, 0))
                 )
         return np.array(sums), (columns, first) if keep else None
 
-    def _totals(self, centre: float, share: Sample, *rounds: Round) -> tuple[Floats, Floats]:
+    def _totals(self, centre: Any, share: Sample, *rounds: Round) -> tuple[Floats, Floats]:
         response = self.response(share)
-        weights, y = response.weights, response.y - centre
-        columns = [np.ones(len(y)), weights, weights * y, weights * y**2]
+        weights, y = response.weights, np.atleast_2d((response.y - centre).T)
+        columns = [np.ones(len(weights)), weights, weights * np.einsum("ij,ij->j", y, y), *(weights * y)]
         whole = np.array([np.count_nonzero(weights), *(column.sum() for column in columns[1:])])
         return whole, np.array(
             [np.hstack([np.empty((2, 0)), *(one.totals(c) for one in rounds)]) for c in columns]
         )
 
 
-def _variance(weight: Any, first: Any, second: Any) -> Any:
+def _variance(weight: Any, second: Any, *firsts: Any) -> Any:
     """From weighted sums of powers. What is only rounding error counts as 0."""
     with np.errstate(all="ignore"):
-        variance = second / weight - (first / weight) ** 2
+        variance = second / weight - sum((first / weight) ** 2 for first in firsts)
         return np.where(variance <= 1e-12 * second / weight, 0, variance)[()]
 
 

@@ -1,7 +1,9 @@
-"""How well out-of-fold probabilities tell two classes apart, and whether they mean what they say."""
+"""How well out-of-fold probabilities tell classes apart, and whether they mean what they say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,31 +15,43 @@ from formulacv.selection.engine.fold_errors import FoldErrors
 
 @dataclass(frozen=True, eq=False)
 class Classified:
-    """For each tested row, its probability and its weight in each class. Repeats share a row's weight."""
+    """For each tested row and class, its probability and its weight. Repeats share a row's weight."""
 
-    probability: Floats
-    events: Floats
-    others: Floats
-    classes: list[str] | list[int]
+    probabilities: Floats
+    counts: Floats
+    classes: Sequence[Any]
 
     @classmethod
-    def each(cls, errors: FoldErrors, binomial: bool, places: list[int]) -> "list[Classified]":
+    def each(cls, errors: FoldErrors, of_classes: bool, places: list[int]) -> "list[Classified]":
         response = errors.scoring.response(errors.sample).at(errors.folds.tested)
-        if not binomial and not np.isin(response.y, [0, 1]).all():
+        if not of_classes and not np.isin(response.y, [0, 1]).all():
             raise ArgumentError(
                 "this needs a response with two classes. Compare with family='binomial', or make the "
                 "response 0 or 1, as in I(y > 0)."
             )
-        weights, named = response.weights / len(errors.folds.rounds), response.event is not None
-        classes = [str(response.failure), str(response.event)] if named else [0, 1]
-        columns = errors.predictions()[:, places].T
-        return [cls(one, weights * response.y, weights * (1 - response.y), classes) for one in columns]
+
+        def by_class(values: Floats) -> Floats:
+            return values if response.levels else np.c_[1 - values, values]
+
+        counts = by_class(response.y) * response.weights[:, None] / len(errors.folds.rounds)
+        classes, predictions = [0, 1] if None in response.coding else response.coding, errors.predictions()
+        return [cls(by_class(predictions[:, at]), counts, classes) for at in places]
+
+    def _two(self) -> tuple[Floats, Floats, Floats]:
+        """The probability of the event, and the weights of the non-events and the events."""
+        if len(self.classes) > 2:
+            raise ArgumentError(
+                f"this needs two classes, and there are {len(self.classes)}. Use confusion() with no "
+                "threshold, or compare models of one class against the rest."
+            )
+        return self.probabilities[:, 1], self.counts[:, 0], self.counts[:, 1]
 
     def roc(self) -> pd.DataFrame:
-        if not (self.events.any() and self.others.any()):
+        probability, others, events = self._two()
+        if not (events.any() and others.any()):
             raise DataError("the tested rows are all of one class, so there is no ROC curve.")
-        values, rank = np.unique(-self.probability, return_inverse=True)
-        fpr, tpr = (np.append(0, np.bincount(rank, one).cumsum()) for one in (self.others, self.events))
+        values, rank = np.unique(-probability, return_inverse=True)
+        fpr, tpr = (np.append(0, np.bincount(rank, one).cumsum()) for one in (others, events))
         return pd.DataFrame(
             {"threshold": np.append(-values, -np.inf), "fpr": fpr / fpr[-1], "tpr": tpr / tpr[-1]}
         )
@@ -45,8 +59,9 @@ class Classified:
     def confusion(self, threshold: float) -> pd.DataFrame:
         if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
             raise ArgumentError(f"threshold must be a probability, from 0 to 1; got {threshold!r}.")
-        called = self.probability > threshold
-        counts = np.array([np.bincount(called, one, 2) for one in (self.others, self.events)])
+        likeliest = len(self.classes) > 2 and threshold == 0.5
+        called: Any = self.probabilities.argmax(axis=1) if likeliest else self._two()[0] > threshold
+        counts = np.array([np.bincount(called, one, len(self.classes)) for one in self.counts.T])
         return pd.DataFrame(
             counts if (counts % 1).any() else counts.astype(int),
             pd.Index(self.classes, name="truth"),
@@ -54,12 +69,12 @@ class Classified:
         )
 
     def calibration(self, bins: int) -> pd.DataFrame:
-        weights = self.events + self.others
-        rank = np.unique(self.probability, return_inverse=True)[1]
+        (probability, _, events), weights = self._two(), self.counts.sum(axis=1)
+        rank = np.unique(probability, return_inverse=True)[1]
         # Rows with one probability stay in one bin, which is that of their middle.
         share = np.bincount(rank, weights) / weights.sum()
         place = ((share.cumsum() - share / 2) * min(check_count("bins", bins), 1e9)).astype(int)
-        columns = {"n": weights, "predicted": weights * self.probability, "observed": self.events}
+        columns = {"n": weights, "predicted": weights * probability, "observed": events}
         table = pd.DataFrame(columns).groupby(place[rank]).sum().query("n > 0").reset_index(drop=True)
         return table.assign(
             predicted=table["predicted"] / table["n"], observed=table["observed"] / table["n"]
