@@ -1,0 +1,102 @@
+"""Which level of each effect each row has, and the rows that tell nothing about the slopes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.parallel import in_threads
+from formulacv.solvers.absorb import kernels
+
+Codes = tuple[NDArray[np.uint32], ...]
+
+# From this many rows on, a pass takes longer than handing it to a thread.
+TALL = 2**17
+
+
+class Effects:
+    """Several factors on the same rows. Their levels are numbered in one run, the first factor's first.
+
+    The factor with the most levels *leads*: it is solved for exactly, on rows that are sorted by it.
+    """
+
+    def __init__(self, codes: Codes, sizes: Sequence[int]) -> None:
+        self.codes, self.sizes, self.n = codes, list(sizes), len(codes[0])
+        bounds = np.cumsum([0, *sizes]).tolist()
+        self.spans = [slice(start, stop) for start, stop in pairwise(bounds)]
+        self.levels = bounds[-1]
+        self.lead = int(np.argmax(sizes))
+        self.leading = self.spans[self.lead]
+        self.others = np.delete(np.arange(self.levels), self.leading)
+        self.each = in_threads if self.n > TALL else map
+
+    @classmethod
+    def of(cls, factors: Sequence[NDArray[Any]], sizes: Sequence[int]) -> "Effects":
+        """From codes that count from zero in each factor. A level may have no rows."""
+        firsts = np.cumsum([0, *sizes], dtype=np.uint32)
+        shifted = (np.add(one, at, dtype=np.uint32, casting="unsafe") for one, at in zip(factors, firsts))
+        return cls(tuple(shifted), sizes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Effects, (self.codes, self.sizes)
+
+    def at(self, rows: Any) -> "Effects":
+        return Effects(tuple(levels[rows] for levels in self.codes), self.sizes)
+
+    @cached_property
+    def counts(self) -> NDArray[np.uint32]:
+        counts = np.zeros(self.levels, np.uint32)
+        for levels in self.codes:
+            kernels.count(levels, counts)
+        return counts
+
+    def total(self, effects: NDArray[Any]) -> NDArray[Any]:
+        """Each row's sum of `effects`, which has a value or a row of values for each level."""
+        return sum(effects.take(levels, axis=0) for levels in self.codes)
+
+    @cached_property
+    def starts(self) -> NDArray[np.uint32]:
+        """Where each leading level's rows start among the sorted rows, and where the last ends."""
+        return np.append(np.uint32(0), np.cumsum(self.counts[self.leading], dtype=np.uint32))
+
+    @cached_property
+    def order(self) -> NDArray[np.uint32]:
+        order = np.empty(self.n, np.uint32)
+        kernels.sort_rows(self.codes[self.lead], self.starts.copy(), self.leading.start, order)
+        return order
+
+    def sorted(self, values: NDArray[Any]) -> NDArray[Any]:
+        return kernels.gather(values, self.order, np.empty_like(values))
+
+    @cached_property
+    def sorted_others(self) -> Codes:
+        """The other factors on the sorted rows, numbered by their places in `others`."""
+        found = []
+        for at, levels in enumerate(self.codes):
+            if at != self.lead:
+                found.append(self.sorted(levels))
+            if at > self.lead:
+                found[-1] -= np.uint32(self.sizes[self.lead])
+        return tuple(found)
+
+
+def informative(effects: Effects, positive: NDArray[np.bool_] | None = None) -> NDArray[np.int8] | None:
+    """Marks with 1 the singletons, and with 2 the rows of levels where no row is `positive`; None if none.
+
+    Dropping such rows can make more of them, so it is repeated until none is left.
+    """
+    marks, kept, counts = np.zeros(effects.n, np.int8), np.ones(effects.n, bool), effects.counts
+    while True:
+        if positive is not None:
+            barren = (effects.at(kept & positive).counts == 0) & (counts > 0)
+            if barren.any():
+                lost = kept & effects.total(barren).astype(bool)
+                marks[lost], kept[lost] = 2, False
+                counts = counts - effects.at(lost).counts
+        if not (counts == 1).any():
+            return None if counts is effects.counts else marks
+        kernels.drop_singletons(effects.codes, counts := counts.copy(), kept)
+        marks[~kept & (marks == 0)] = 1

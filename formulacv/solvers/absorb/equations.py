@@ -1,0 +1,223 @@
+"""The normal equations of the effects' dummies, and sweeping the effects out of columns.
+
+The leading effect is eliminated exactly, and conjugate gradients solve for the others. On well-mixed data a
+few passes over the rows are enough. Where few rows link the levels, as when few workers change firms, the
+Schur complement is formed, and then factored. Each of those is done only once the steps that were tried
+without it have cost as much as it will.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.errors import FitError
+from formulacv.parallel import stop_if_abandoned
+from formulacv.solvers.absorb import kernels
+from formulacv.solvers.absorb.effects import TALL, Effects
+from formulacv.solvers.absorb.lanes import LANES
+
+Floats = NDArray[np.float64]
+Operator = Callable[[Floats], Floats]
+
+# The error left in a swept column, relative to its length. The error in the slopes is about its square.
+TOLERANCE = 1e-10
+MAX_STEPS = 10_000
+_LEAST_STEPS = 15
+# The most numbers that the Schur complement or its factor may hold.
+_MOST_ENTRIES = 2**26
+_NONE = np.empty((0, LANES))
+
+
+class Equations:
+    """For some effects and weights. A row of weight zero is fitted like new data, and an empty level gets 0.
+
+    `like` is the same effects under similar weights, whose factorisation, if it has one, speeds this one.
+    """
+
+    def __init__(
+        self, effects: Effects, weights: Floats | None = None, like: "Equations | None" = None
+    ) -> None:
+        self.effects = effects
+        self.weights = np.ones(effects.n) if weights is None else weights
+        self.factored: Operator | None = like.factored if like else None
+        # Sums are added in pieces, which depend on the data alone, so results never depend on the cores.
+        self.pieces = 4 if effects.n > max(TALL, 16 * len(effects.others)) else 1
+        if weights is None:
+            self.sorted_weights, self.totals = self.weights, effects.counts.astype(float)
+
+    @cached_property
+    def sorted_weights(self) -> Floats:
+        return self.effects.sorted(self.weights)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Each level's weight."""
+        totals = np.zeros(self.effects.levels)
+        kernels.add_up(self.effects.codes, self.weights, np.ones(self.effects.n), totals)
+        return totals
+
+    def sweep(self, columns: Floats, tolerance: float = TOLERANCE) -> tuple[Floats, Floats]:
+        """Replace `columns`, which are stored by column, by their residuals from the effects.
+
+        Returns their effects, with a row for each level, and the columns' weighted lengths before.
+        """
+        effects, width = self.effects, columns.shape[1]
+        found, original = np.zeros((width, effects.levels)), np.zeros(width)
+        add_up, take_off = (
+            partial(one, effects.codes, self.weights) for one in (kernels.add_up, kernels.take_off)
+        )
+        pending = np.arange(width)
+        while len(pending):
+            sums = np.zeros((len(pending), effects.levels))
+            before = np.array(
+                list(effects.each(lambda pair: add_up(*pair), zip(_of(columns, pending), sums)))
+            )
+            step = np.ascontiguousarray(self.solve(sums.T, tolerance**2 * before).T)
+            after = np.array(
+                list(effects.each(lambda pair: take_off(*pair), zip(_of(columns, pending), step)))
+            )
+            found[pending] += step
+            original[pending] = np.maximum(original[pending], before)
+            # A column that shrank greatly is swept again, so that its error is small beside what is left.
+            pending = pending[(after < 1e-4 * before) & (after > 1e-24 * original[pending])]
+        return found.T, np.sqrt(original)
+
+    def solve(self, sums: Floats, allowed: Floats) -> Floats:
+        """The effects of columns with these weighted sums by level, each within its `allowed` squared error."""
+        effects, width = self.effects, sums.shape[1]
+        if not len(effects.others):
+            return sums / np.where(self.totals > 0, self.totals, np.inf)[:, None]
+        found = np.empty((effects.levels, width))
+        for start in range(0, width, LANES):
+            block, used = slice(start, start + LANES), min(LANES, width - start)
+            leading, others = _padded(sums[effects.leading, block]), _padded(sums[effects.others, block])
+            others -= self._pass(np.zeros_like(others), leading)
+            others = self._reduced(others, _padded(allowed[None, block])[0])
+            self._pass(others, leading, leading)
+            found[effects.leading, block], found[effects.others, block] = leading[:, :used], others[:, :used]
+        return found
+
+    def _pass(self, others: Floats, sums: Floats = _NONE, leading: Floats = _NONE) -> Floats:
+        """The kernel `eliminate`, over all the rows. With `leading` to fill, it does nothing else."""
+        starts, codes, weights = self.effects.starts, self.effects.sorted_others, self.sorted_weights
+
+        def of_piece(groups: tuple[int, int]) -> Floats:
+            (first, last), out = groups, _NONE if len(leading) else np.zeros_like(others)
+            piece = slice(first, last)
+            kernels.eliminate(
+                starts[first : last + 1], codes, weights, sums[piece], others, leading[piece], out
+            )
+            return out
+
+        if self.pieces == 1:
+            return of_piece((0, len(starts) - 1))
+        cuts = starts.searchsorted(np.arange(self.pieces, dtype=np.uint32) * (self.effects.n // self.pieces))
+        return sum(self.effects.each(of_piece, pairwise([*cuts, len(starts) - 1])), _NONE.sum(axis=0))
+
+    def _reduced(self, right: Floats, allowed: Floats) -> Floats:
+        """Solve the Schur complement's equations by conjugate gradients. `right` becomes their residual."""
+        solution = np.zeros_like(right)
+        for multiply, precondition, steps in self._methods():
+            direction = precondition(right)
+            error = _dots(right, direction)
+            distance = _digits(error, allowed)
+            for step in range(min(3 * steps + 1, MAX_STEPS)):
+                if (error <= allowed).all():
+                    return solution
+                # A method may overrun its steps while it is on course to finish in three times as many.
+                if step >= steps and 3 * steps * (distance - _digits(error, allowed)) <= step * distance:
+                    break
+                stop_if_abandoned()
+                image = multiply(direction)
+                size = _ratios(error, _dots(direction, image), error > allowed)
+                solution += size * direction
+                right -= size * image
+                previous, error = error, _dots(right, steepest := precondition(right))
+                direction = steepest + _ratios(error, previous, previous > allowed) * direction
+        raise FitError(
+            f"the fixed effects did not converge in {MAX_STEPS:,} steps. Very unequal weights, or levels that "
+            "very few rows link, can cause this. Trim the weights, or absorb fewer effects."
+        )
+
+    def _methods(self) -> Iterator[tuple[Operator, Operator, int]]:
+        """Ways to multiply by the complement and to precondition it, and how many steps to give each."""
+        effects, totals = self.effects, self.totals[self.effects.others]
+        scale = np.where(totals > 0, totals, 1)
+        sizes = np.diff(effects.starts).astype(float)
+        patience = max(_LEAST_STEPS, int((sizes**2).sum() * (len(effects.codes) - 1) / (2 * effects.n)))
+        by_totals = partial(np.multiply, np.repeat(1 / scale, LANES).reshape(-1, LANES))
+        if "_complement" not in vars(self):
+            yield self._pass, self.factored or by_totals, patience
+        if self._complement is None:
+            yield self._pass, by_totals, MAX_STEPS
+            return
+        matrix, envelope = self._complement
+        if self.factored != envelope.solve:
+            diagonal = np.where(matrix.diagonal() > 1e-11 * scale, matrix.diagonal(), scale)
+            steps = (
+                envelope.work / (4 * matrix.nnz + 40 * len(scale))
+                if envelope.size < _MOST_ENTRIES
+                else np.inf
+            )
+            yield matrix.dot, partial(np.multiply, 1 / diagonal[:, None]), int(min(steps, MAX_STEPS))
+            if envelope.size >= _MOST_ENTRIES:
+                return
+            envelope.factor(scale)
+            self.factored = envelope.solve
+        yield matrix.dot, envelope.solve, MAX_STEPS
+
+    @cached_property
+    def _complement(self) -> tuple[Any, Any] | None:
+        """The Schur complement as a sparse matrix, and its envelope; None if it would be too large."""
+        from scipy.sparse import csr_array
+
+        from formulacv.solvers.absorb.envelope import Envelope
+
+        effects, codes, weights = self.effects, self.effects.sorted_others, self.sorted_weights
+        width, totals = len(effects.others), self.totals[effects.leading]
+        index = np.int32 if len(codes) * effects.n < 2**31 else np.int64
+        columns, starts = (
+            np.column_stack(codes).astype(index).ravel(),
+            effects.starts.astype(index) * len(codes),
+        )
+        crossed = csr_array((np.repeat(weights, len(codes)), columns, starts), (len(totals), width))
+        crossed.sum_duplicates()
+        cells = np.diff(crossed.indptr)
+        if min(width**2, (cells**2.0).sum()) > _MOST_ENTRIES:
+            return None
+        crossed.data /= np.repeat(np.sqrt(np.where(totals > 0, totals, 1)), cells)
+        own = csr_array((self.totals[effects.others], (np.arange(width, dtype=index),) * 2))
+        for at, first in enumerate(codes):
+            for second in codes[:at]:
+                table = csr_array((weights, (first.astype(index), second.astype(index))), (width, width))
+                own += table + table.T
+        matrix = own - crossed.T.tocsr() @ crossed
+        return matrix, Envelope(matrix)
+
+
+def _of(columns: Floats, places: NDArray[np.intp]) -> list[Floats]:
+    return [columns[:, at] for at in places]
+
+
+def _padded(block: Floats) -> Floats:
+    out = np.zeros((len(block), LANES))
+    out[:, : block.shape[1]] = block
+    return out
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.diagonal(left.T @ right)
+
+
+def _digits(error: Floats, allowed: Floats) -> float:
+    """How far the worst column is from converging, on a log scale."""
+    return float(np.log(_ratios(error, allowed, error > allowed).max(initial=1)))
+
+
+def _ratios(above: Floats, below: Floats, wanted: NDArray[np.bool_]) -> Floats:
+    """Zero for the columns that have converged, so that they stay as they are."""
+    return np.divide(above, below, out=np.zeros(LANES), where=wanted & (below > 0))

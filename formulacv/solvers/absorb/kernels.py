@@ -1,0 +1,122 @@
+"""The passes over the rows. `codes` is a tuple with an array for each effect, and all levels share one numbering."""
+
+from typing import Any
+
+import numpy as np
+
+from formulacv.jit import inner, kernel
+from formulacv.solvers.absorb.lanes import load, plus, store, zeros
+
+
+@kernel
+def count(codes: Any, counts: Any) -> None:
+    for level in codes:
+        counts[level] += 1
+
+
+@kernel
+def add_up(codes: Any, weights: Any, x: Any, sums: Any) -> float:
+    """Add each level's weighted sum of `x` to `sums`, and return the weighted sum of squares."""
+    squares = 0.0
+    for row in range(len(x)):
+        weighted = weights[row] * x[row]
+        squares += weighted * x[row]
+        for levels in codes:
+            sums[levels[row]] += weighted
+    return squares
+
+
+@kernel
+def take_off(codes: Any, weights: Any, x: Any, effects: Any) -> float:
+    """Subtract each row's effects from `x`, and return the weighted sum of squares that is left."""
+    squares = 0.0
+    for row in range(len(x)):
+        left = x[row]
+        for levels in codes:
+            left -= effects[levels[row]]
+        x[row] = left
+        squares += weights[row] * left * left
+    return squares
+
+
+@kernel
+def sort_rows(groups: Any, ends: Any, first: int, order: Any) -> None:
+    """A stable counting sort. `ends` comes in as each group's start."""
+    for row in range(len(groups)):
+        group = groups[row] - first
+        order[ends[group]] = row
+        ends[group] += 1
+
+
+@kernel
+def eliminate(starts: Any, codes: Any, weights: Any, sums: Any, others: Any, leading: Any, out: Any) -> None:
+    """Solve for the leading effect given the others, and add up the fitted values by the others' levels.
+
+    The rows are sorted by the leading effect, and `sums` has its weighted sums. With `sums` and `leading`
+    empty the sums are zero, so `out` gains the Schur complement times `others`.
+    """
+    for group in range(len(starts) - 1):
+        total, effect = 0.0, load(sums, group) if len(sums) else zeros()
+        for row in range(starts[group], starts[group + 1]):
+            total += weights[row]
+            for levels in codes:
+                effect = plus(effect, -weights[row], load(others, levels[row]))
+        effect = plus(zeros(), 1 / total if total else 0.0, effect)
+        if len(leading):
+            store(leading, group, effect)
+        for row in range(starts[group], starts[group + 1] if len(out) else starts[group]):
+            fitted = effect
+            for levels in codes:
+                fitted = plus(fitted, 1.0, load(others, levels[row]))
+            for levels in codes:
+                store(out, levels[row], plus(load(out, levels[row]), weights[row], fitted))
+
+
+@kernel
+def drop_singletons(codes: Any, counts: Any, kept: Any) -> None:
+    """Unmark each row that is alone in a level, and then those that this leaves alone, in linear time."""
+    # Once a level has one row left, the exclusive or of its rows' numbers is that row's.
+    last = np.zeros(len(counts), np.int64)
+    for row in range(len(kept)):
+        if kept[row]:
+            for levels in codes:
+                last[levels[row]] ^= row
+    waiting = list(np.flatnonzero(counts == 1))
+    while waiting:
+        level = waiting.pop()
+        if counts[level] == 1:
+            row = last[level]
+            kept[row] = False
+            for levels in codes:
+                counts[levels[row]] -= 1
+                last[levels[row]] ^= row
+                if counts[levels[row]] == 1:
+                    waiting.append(np.int64(levels[row]))
+
+
+@inner
+def root(parent: Any, level: Any) -> Any:
+    """The level that stands for this one's set, in a union-find forest."""
+    while parent[level] != level:
+        parent[level] = parent[parent[level]]
+        level = parent[level]
+    return level
+
+
+@kernel
+def connect(first: Any, second: Any, weights: Any, parent: Any) -> None:
+    """Label each level of two effects with the lowest level that rows connect it to."""
+    for row in range(len(first)):
+        if weights[row]:
+            one, other = root(parent, first[row]), root(parent, second[row])
+            parent[max(one, other)] = min(one, other)
+    for level in range(len(parent)):
+        parent[level] = parent[parent[level]]
+
+
+@kernel
+def gather(values: Any, order: Any, out: Any) -> Any:
+    """`values[order]`, without NumPy's copy of `order` in 64 bits."""
+    for at in range(len(order)):
+        out[at] = values[order[at]]
+    return out

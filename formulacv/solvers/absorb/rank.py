@@ -1,0 +1,133 @@
+"""What the rows leave undetermined about the effects: their rank, their reference levels, and predictions.
+
+A *null vector* gives each level a number so that every row's numbers add up to zero. Adding one to the
+effects changes no fitted value. There is always one for each effect after the first, and there are more if
+the levels fall into sets that no row connects, or if effects are nested or tied, as age, period and cohort are.
+"""
+
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.jit import kernel
+from formulacv.solvers.absorb import kernels
+from formulacv.solvers.absorb.equations import Equations
+from formulacv.solvers.absorb.kernels import root
+from formulacv.solvers.absorb.peeling import nullity
+
+Floats = NDArray[np.float64]
+
+# How many of the rows before it in its leading level each row is compared with.
+_WINDOW = 3
+
+
+class Freedom:
+    """The null vectors of some effects, on the rows whose weight is above zero."""
+
+    def __init__(self, equations: Equations) -> None:
+        self.equations, self.effects = equations, equations.effects
+        self.present = equations.totals > 0
+
+    @cached_property
+    def _merged(self) -> tuple[NDArray[np.uint32], int, bool]:
+        """Sets of levels on which every null vector is constant, their count, and whether that says all."""
+        effects, parent = self.effects, np.arange(len(self.effects.others), dtype=np.uint32)
+        sets = int(self.present[effects.others].sum())
+        if not sets:
+            return parent, 0, True
+        return parent, *_merge(
+            effects.starts, effects.sorted_others, self.equations.sorted_weights, parent, sets
+        )
+
+    @cached_property
+    def nullity(self) -> int:
+        effects, (parent, sets, complete) = self.effects, self._merged
+        if complete:
+            return sets
+        groups = np.repeat(np.arange(len(effects.starts) - 1, dtype=np.uint32), np.diff(effects.starts))
+        merged = (parent[levels] + np.uint32(len(effects.starts) - 1) for levels in effects.sorted_others)
+        found = nullity(np.column_stack([groups, *merged])[self.equations.sorted_weights > 0], effects.levels)
+        if found is not None:
+            return found
+        # Too tangled to work out, so only what pairs of effects show is counted, as other programs do.
+        return sum(
+            max(len(np.unique(self._sets(one, other)[span][self.present[span]])) for one in range(other))
+            for other, span in list(enumerate(effects.spans))[1:]
+        )
+
+    @property
+    def rank(self) -> int:
+        """The rank of the dummies."""
+        return int(self.present.sum()) - self.nullity
+
+    def referenced(self, effects: Floats) -> Floats:
+        """The same fit with `lm`'s zeros: each later factor's first level, and the last of each further set."""
+        effects, spans = effects.copy(), self.effects.spans
+        pairs = sorted(combinations(range(len(spans)), 2), key=lambda pair: -pair[1])
+        for one, other in pairs:
+            levels = spans[other].start + np.flatnonzero(self.present[spans[other]])
+            if self._merged[1] == len(spans) - 1:
+                shifts: Any = np.full(len(effects), effects[levels[0]])
+            else:
+                sets = self._sets(one, other)
+                reference = np.zeros(len(effects), np.intp)
+                np.maximum.at(reference, sets[levels], levels)
+                reference[sets[levels[0]]] = levels[0]
+                shifts = effects[reference[sets]]
+            effects[spans[one]] += shifts[spans[one]]
+            effects[spans[other]] -= shifts[spans[other]]
+        return effects
+
+    def _sets(self, one: int, other: int) -> NDArray[np.uint32]:
+        """For each level of two effects, a label of the set of levels that rows connect it to."""
+        codes, parent = self.effects.codes, np.arange(self.effects.levels, dtype=np.uint32)
+        kernels.connect(codes[one], codes[other], self.equations.weights, parent)
+        return parent
+
+    @cached_property
+    def probes(self) -> Floats:
+        """Random null vectors, as columns. A row's prediction is identified if its levels' values add to zero."""
+        if self.nullity == len(self.effects.codes) - 1:
+            return np.zeros((self.effects.levels, 0))
+        values = np.random.default_rng(0).normal(size=(self.effects.levels, 2))
+        return values - self.equations.sweep(np.asfortranarray(self.effects.total(values)))[0]
+
+
+@kernel
+def _merge(starts: Any, codes: Any, weights: Any, parent: Any, sets: int) -> tuple[int, bool]:
+    """Join two levels whenever two rows differ in nothing else, until that joins no more.
+
+    With two effects this finds the connected sets. With more it usually ends after a few rows, with one set
+    for each effect.
+    """
+    recent = np.empty(_WINDOW, np.int64)
+    # Each round lets the next join more, but nearly all is done in the first few.
+    for _ in range(8):
+        before, complete = sets, True
+        for group in range(len(starts) - 1):
+            seen = 0
+            for row in range(starts[group], starts[group + 1]):
+                if not weights[row]:
+                    continue
+                for back in range(min(seen, _WINDOW if len(codes) > 1 else 1)):
+                    differences, one, other = 0, 0, 0
+                    for levels in codes:
+                        ours, theirs = root(parent, levels[row]), root(parent, levels[recent[back]])
+                        if ours != theirs:
+                            differences, one, other = differences + 1, ours, theirs
+                    if differences == 1:
+                        parent[max(one, other)] = min(one, other)
+                        sets -= 1
+                    complete &= differences < 2
+                recent[seen % _WINDOW] = row
+                seen += 1
+            if sets == len(codes):
+                return sets, True
+        if complete or sets == before:
+            break
+    for level in range(len(parent)):
+        parent[level] = parent[parent[level]]
+    return sets, complete
