@@ -13,7 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from harness import best_time, duration
-from samples import regression
+from samples import regression, workers
 
 import formulacv as fcv
 
@@ -104,9 +104,23 @@ def _tall(name: str) -> list[list[str]]:
     return [*rows, row(title, duration(whole), against, whole / tenth, TENFOLD_TIME)]
 
 
-def tall(name: str) -> list[list[str]]:
+def _absorbed(effects: str) -> list[list[str]]:
+    if not STATUS.exists():
+        return []
+    frame = workers(10_000_000)[["y", "x1", "x2", *effects.split(" + ")]]
+    call = partial(fcv.feols, f"y ~ x1 + x2 | {effects}", cluster="firm")
+    call(workers(200_000))
+    STATUS.with_name("clear_refs").write_text("5")
+    before, used = resident("VmRSS"), 8 * frame.size
+    call(frame)
+    peak = resident("VmHWM") - before + used
+    title = f"`feols`, 10,000,000 rows, {effects}, clustered: peak memory with the input"
+    return [row(title, f"{peak / 1e6:,.0f} MB", f"columns used, {used / 1e6:,.0f} MB", peak / used, 3)]
+
+
+def tall(name: str, measure: Callable[[str], list[list[str]]] = _tall) -> list[list[str]]:
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        return fresh.submit(_tall, name).result()
+        return fresh.submit(measure, name).result()
 
 
 COSTS: dict[str, Callable[[], list[list[str]]]] = {
@@ -115,4 +129,5 @@ COSTS: dict[str, Callable[[], list[list[str]]]] = {
     "memory-lm": partial(tall, "lm"),
     "memory-cv-lm": partial(tall, "cv_lm"),
     "memory-cv-glmnet": partial(tall, "cv_glmnet"),
+    "memory-feols": partial(tall, "worker + firm", _absorbed),
 }

@@ -107,6 +107,14 @@ forecast_loop <- function(y, most, initial, horizon) {
   })
 }
 
+feols_loop <- function(f, d) {
+  # A test row with a new level has no prediction in fixest; these data have almost none.
+  cv_mse(function(train, test) {
+    predicted <- predict(fixest::feols(f, train, fixef.rm = "none", notes = FALSE), test)
+    replace(predicted, is.na(predicted), mean(train$y))
+  }, d, d$y, fold_ids(nrow(d)))
+}
+
 estimates <- function(fit) coef(summary(fit))[, 1:2]
 
 standard_errors <- function(covariance) sqrt(diag(covariance))

@@ -20,12 +20,16 @@ import psutil
 from costs import COSTS, HEADER
 from harness import MOST_RUNS, SECONDS, Row, markdown, measure, report
 from jobs import JOBS
+from panels import PANEL_JOBS
 
 from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
+PACKAGES += ["pyfixest"]
+JOBS |= PANEL_JOBS
 R_VERSIONS = """
-have <- intersect(c("glmnet", "boot", "leaps", "sandwich"), .packages(all.available = TRUE))
+peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER")
+have <- intersect(peers, .packages(all.available = TRUE))
 versions <- sapply(have, function(name) format(packageVersion(name)))
 cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")
 """
@@ -34,7 +38,8 @@ METHOD = (
     "runs once. It includes building the design from a data frame and drawing the folds, ten unless stated. "
     "A ratio is the fastest peer's time over ours, given only if every peer's answer is within a relative "
     "1e-6 of ours. `LassoCV` gets our lambdas but has its own stopping rule, so its CV curve need only be "
-    "within 2%."
+    "within 2%. Where few workers move, fixest stops while its estimates are some 1e-4 from ours and from "
+    "pyfixest's, so it is allowed 1e-3."
 )
 
 

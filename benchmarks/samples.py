@@ -36,6 +36,26 @@ def regression(rows: int, columns: int, family: str = "gaussian", correlation: f
     return frame
 
 
+def workers(rows: int, mobile: bool = True) -> pd.DataFrame:
+    """Workers over ten years, at a firm for each hundred rows. `y` and `count` depend on `x1` and `x2`.
+
+    `mobile` workers draw a new firm every year. The others move in one year of ten, to a firm nearby.
+    """
+    rng, people, firms = np.random.default_rng(1), rows // 10, rows // 100
+    firm = rng.integers(firms, size=(people, 10))
+    if not mobile:
+        moves = rng.integers(-5, 6, (people, 10)) * (rng.random((people, 10)) < 0.1)
+        firm = (firm[:, :1] + moves.cumsum(axis=1)) % firms
+    order = rng.permutation(rows)
+    worker, year, firm = order // 10, order % 10, firm.ravel()[order]
+    effects = rng.standard_normal(people)[worker] + rng.standard_normal(firms)[firm] + year / 10
+    x1, x2 = rng.standard_normal(rows) + effects / 2, rng.standard_normal(rows)
+    signal = x1 - x2 / 2 + effects
+    y, count = signal + rng.standard_normal(rows), rng.poisson(np.exp(signal / 3)).astype(float)
+    columns = {"y": y, "count": count, "x1": x1, "x2": x2, "worker": worker, "firm": firm, "year": year}
+    return pd.DataFrame(columns, copy=False)
+
+
 def panel(rows: int, levels: int = 30, text: bool = False) -> pd.DataFrame:
     """A curve in `x`, slopes in `z` and `w`, factors `g` and `h` (five levels), and 1,000 `firm`s."""
     rng = np.random.default_rng(1)

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import formulacv
+from formulacv.models.fixest.feols import FeolsFit
+from formulacv.models.fixest.fepois import FepoisFit
 from formulacv.models.glm import GlmFit
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.lm import LinearFit
+from formulacv.models.plm.plm import PlmFit
 from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
 from formulacv.selection.candidates.stack import StackFit
@@ -33,6 +36,14 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
     "Comparisons": (
         "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",
         {Comparison: None, StackFit: "weights fits"},
+    ),
+    "Panels and instruments": (
+        "feols fepois plm phtest pftest plmtest ivreg",
+        {
+            FeolsFit: "predict fixef iplot diagnostics",
+            FepoisFit: "predict residuals",
+            PlmFit: "robust ercomp",
+        },
     ),
     "Folds and random numbers": ("kfold holdout rolling RRandom", {}),
     "Penalised regression": ("glmnet cv_glmnet", {GlmnetFit: None, CVGlmnet: None}),

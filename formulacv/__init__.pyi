@@ -10,12 +10,17 @@ from .inference.diagnostics.residuals import bgtest, bptest, dispersiontest, dwt
 from .inference.hypothesis import linear_hypothesis
 from .inference.margins import avg_predictions, avg_slopes
 from .inference.nested import lrtest, vif, waldtest
+from .inference.panels import pftest, phtest, plmtest
 from .inference.regression_table import regression_table
 from .inference.wild import wild_bootstrap
 from .models.dynlm import dynlm
+from .models.fixest.feols import feols
+from .models.fixest.fepois import fepois
 from .models.glm import glm
 from .models.glmnet.api import glmnet
+from .models.ivreg import ivreg
 from .models.lm import lm
+from .models.plm.plm import plm
 from .resampling.schemes import holdout, kfold, rolling
 from .resampling.stream import RRandom
 from .selection.candidates.best_of import best_of
@@ -56,11 +61,14 @@ __all__ = [
     "elastic_net",
     "encomptest",
     "estimator",
+    "feols",
+    "fepois",
     "glm",
     "glmnet",
     "gqtest",
     "harvtest",
     "holdout",
+    "ivreg",
     "jtest",
     "kfold",
     "lasso",
@@ -70,6 +78,10 @@ __all__ = [
     "lrtest",
     "model_matrix",
     "pcr",
+    "pftest",
+    "phtest",
+    "plm",
+    "plmtest",
     "plsr",
     "raintest",
     "read_data",

@@ -45,7 +45,7 @@ def test_the_phrase_book_runs():
     assert len(calls) > 25
     for call in calls:
         if not call.startswith("read_data"):
-            exec(call, scope)
+            exec(call.replace("\\|", "|"), scope)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

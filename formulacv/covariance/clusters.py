@@ -32,28 +32,41 @@ def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True) -> Cov
     else:
         ids = [cluster_ids(fit, way) for way in ways]
     meat: Any = 0
+    counts = [int(one.max()) + 1 for one in ids]
     for sign, groups, count in _crossings(ids):
         if type in ("HC0", "HC1"):
+            count = min(counts) if fit.clusters_as_fixest else count
             sums = sums_by(groups, scores) * np.sqrt(count / (count - 1))
         else:
             sums, df_of = bias_reduced(fit, groups, type)
         meat = meat + sign * (1 if cadjust else 1 - 1 / count) * (sums.T @ sums)
     if type == "HC1":
         meat *= (fit.nobs - 1) / fit.df_within(ids)
-    if len(ids) > 1 and (np.einsum("ij,ij->i", fit.root @ meat, fit.root) < 0).any():
+    if len(ids) > 1 and fit.clusters_as_fixest:
+        meat = _positive(meat, fit.root[~fit.undefined])
+    elif len(ids) > 1 and (np.einsum("ij,ij->i", fit.root @ meat, fit.root) < 0).any():
         warn(
             "multi-way clustering gave some coefficients a negative variance, so their SEs are NaN, as in R."
         )
     names = [way.strip("~ ") if isinstance(way, str) else "the given ids" for way in ways]
-    counts = [int(one.max()) + 1 for one in ids]
     label = "clustered by " + " and ".join(f"{name} ({n:,} groups)" for name, n in zip(names, counts))
     short, advice = "by " + " & ".join(names).replace("the given ", ""), ""
     if type not in ("HC0", "HC1"):
         label, short = f"{type}, {label}" + ", Satterthwaite's df" * (type == "CR2"), f"{type} {short}"
     elif min(counts) < FEW_CLUSTERS:
         advice = "With so few clusters, tests reject too often."
-        advice += " See robust('CR2', cluster=) and wild_bootstrap." if fit.family.is_linear else ""
+        advice += " See robust('CR2', cluster=) and wild_bootstrap." if fit.is_least_squares else ""
     return Covariance(meat, label, min(counts) - 1, tuple(ways), short=short, df_of=df_of, advice=advice)
+
+
+def _positive(meat: Floats, root: Floats) -> Floats:
+    """The meat at which the coefficients' covariance has zeros for its negative eigenvalues."""
+    if not meat.size or (sizes := np.linalg.eigvalsh(meat))[0] >= -1e-12 * sizes[-1]:
+        return meat
+    warn("the multi-way covariance had negative eigenvalues, which are set to zero, as in fixest.")
+    values, vectors = np.linalg.eigh(root @ meat @ root.T)
+    back = np.linalg.pinv(root, rtol=0) @ vectors
+    return meat - (back * np.minimum(values, 0)) @ back.T
 
 
 def cluster_ids(fit: Scored, way: Any) -> Any:

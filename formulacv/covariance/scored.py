@@ -13,11 +13,14 @@ class Scored(Protocol):
 
     robust_type: ClassVar[str]
     cluster_type: ClassVar[str]
+    clusters_as_fixest: ClassVar[bool]
 
     @property
     def sample(self) -> Sample: ...
     @property
     def family(self) -> Any: ...
+    @property
+    def is_least_squares(self) -> bool: ...
     @property
     def names(self) -> list[str]: ...
     @property

@@ -234,6 +234,8 @@ def _category_labels(levels: pd.Index) -> list[str]:
         return level_labels(Times(seconds(levels), levels.tz))
     if isinstance(levels.dtype, np.dtype) and levels.dtype.kind in "iufM":
         return level_labels(levels.to_numpy())
+    if levels.inferred_type == "string":
+        return levels.tolist()
     return [
         literal_text(level) if isinstance(level, int | float) else str(level) for level in levels.tolist()
     ]

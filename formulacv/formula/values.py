@@ -239,9 +239,10 @@ def labelled(codes: NDArray[Any], labels: Sequence[str], ordered: bool = False) 
 def text(strings: Any) -> Factor:
     """Text, with None or NaN for missing, as a factor in R's order."""
     codes, distinct = pd.factorize(np.array(strings, object) if isinstance(strings, list) else strings)
-    found = Factor(codes, tuple(distinct.tolist()))
-    levels = tuple(sorted(found.levels, key=_collation))
-    return Factor(found.codes_in(levels).astype(np.int32), levels, text=True)
+    labels = distinct.tolist()
+    order = _collated(labels)
+    places = np.append(np.argsort(order), -1).astype(np.int32)
+    return Factor(places[codes], tuple(map(labels.__getitem__, order)), text=True)
 
 
 # English collation, as R's default locales have it: spaces, punctuation, digits, letters.
@@ -249,6 +250,14 @@ _PUNCTUATION = "\t\n\r _-–—,;:!?.'’\"()[]{}@*/\\&#%`^+<=>|~$£€"
 _PRIMARY = {ord(mark): chr(rank + 1) for rank, mark in enumerate(_PUNCTUATION)}
 _PRIMARY |= dict.fromkeys(range(0x300, 0x370), "")
 _PRIMARY |= {ord(letter): plain for letter, plain in zip("øłđðæœı", ["o", "l", "d", "d", "ae", "oe", "i"])}
+
+
+def _collated(labels: list[str]) -> list[int]:
+    """The order that sorts labels. All are spelt out at once, since their letters nearly always decide."""
+    keys: list[Any] = _collation("\0".join(labels))[0].split("\0")
+    if not len(labels) == len(keys) == len(set(keys)):
+        keys = list(map(_collation, labels))
+    return sorted(range(len(labels)), key=keys.__getitem__)
 
 
 def _collation(label: str) -> tuple[str, str, str]:

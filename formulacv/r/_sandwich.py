@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import formulacv
-from formulacv.covariance.clusters import clustered
+from formulacv.covariance.clusters import clustered, sums_by
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.inference import covariances
 from formulacv.inference.covariances import by_coefficient, estimated, parametric, score_dispersion
@@ -36,14 +36,17 @@ def vcovHC(
 
 
 def _plm_vcovHC(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
-    by = fit.sample.table.timed()
-    ids = {"group": by.units, "time": by.times}[
-        check_choice("cluster", cluster, ["group", "time"])
-    ].to_numpy()
-    if check_choice("method", method, ["arellano", "white1"]) == "white1":
-        return _plm_factor(fit, type, len(set(ids[fit.sample.rows]))) * _robust("vcovHC", fit, "HC0")
-    found = clustered(fit, ids, "HC0", cadjust=False)
-    return _plm_factor(fit, type, found.df + 1) * by_coefficient(fit, found.matrix)
+    ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
+    scores, groups = fit.effect_scores(), len(np.unique(ids[fit.counted]))
+    if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
+        # plm's leverages leave out the effects, and go with single rows even in clusters.
+        hat = np.square(fit.columns.values(fit.solved.orthonormal)).sum(axis=1)
+        hat *= 1 if fit.columns.weights is None else fit.columns.weights
+        power = np.minimum(4, hat * fit.nobs / fit.rank) if type == "HC4" else int(type[-1]) - 1
+        scores, type = scores / ((1 - hat) ** (power / 2))[:, None], "HC0"
+    if check_choice("method", method, ["arellano", "white1"]) == "arellano":
+        scores = sums_by(ids, scores)
+    return _plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
 
 
 def _plm_factor(fit: Any, type: str, groups: float) -> float:
@@ -175,12 +178,12 @@ def lm_robust(
     se_type: str | None = None,
 ) -> Any:
     """A linear fit with HC2 standard errors, or with `clusters` CR2. `se_type` "stata" is HC1."""
+    options = {"weights": weights, "subset": subset}
     if fixed_effects is None:
-        fit = formulacv.lm(formula, data, weights=weights, subset=subset)
-    else:
-        fit = getattr(formulacv, "feols")(  # noqa: B009
-            f"{formula} | {fixed_effects.strip('~ ')}", data, weights=weights, subset=subset
-        )
+        return _estimatr(formulacv.lm(formula, data, **options), clusters, se_type)
+    # estimatr counts the rows that are alone in a level, but HC2 and HC3 cannot weigh them.
+    options["fixef_rm"] = "perfect_fit" if clusters is None and se_type in (None, "HC2", "HC3") else "none"
+    fit = formulacv.feols(f"{formula} | {fixed_effects.strip('~ ')}", data, **options)
     return _estimatr(fit, clusters, se_type)
 
 
@@ -190,4 +193,8 @@ def _estimatr(fit: Any, clusters: Any, se_type: str | None) -> Any:
         return fit if type == "classical" else fit.robust(type.replace("stata", "HC1"))
     if check_choice("se_type", se_type or "CR2", ["CR0", "CR2", "stata"]) == "CR0":
         return replace(fit, covariance=clustered(fit, clusters, "HC0", cadjust=False))
-    return fit.robust("HC1" if se_type == "stata" else "CR2", cluster=clusters)
+    if se_type != "stata":
+        return fit.robust("CR2", cluster=clusters)
+    # Unlike fixest, estimatr counts the effects that lie within the clusters.
+    found = fit.robust("HC0", cluster=clusters).covariance
+    return replace(fit, covariance=replace(found, matrix=found.matrix * (fit.nobs - 1) / fit.df_residual))

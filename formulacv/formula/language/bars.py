@@ -1,6 +1,7 @@
 """Formulas in several parts, such as `y ~ x | firm | price ~ cost`. Each model says what its parts mean."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from formulacv.formula.language.parser import Formula, parse_formula, tildes
 from formulacv.formula.language.syntax import Node
@@ -28,6 +29,13 @@ def split_formula(text: str) -> tuple[Formula, ...]:
 def joined_text(parts: Sequence[Formula]) -> str:
     """The formula that `split_formula` would split into these parts."""
     return " | ".join([parts[0].text, *(part.text.removeprefix("~") for part in parts[1:])])
+
+
+def with_dot(side: Node, meaning: Node) -> Node:
+    """`side` with `meaning` in place of each dot."""
+    if side.kind == "name" and side.value == ".":
+        return meaning
+    return replace(side, args=tuple(with_dot(arg, meaning) for arg in side.args)) if side.args else side
 
 
 def _between_bars(side: Node) -> tuple[Node, ...]:

@@ -45,6 +45,8 @@ class Parametric(Fit):
     robust_type: ClassVar[str] = "HC0"
     cluster_type: ClassVar[str] = "HC0"
     usual_test: ClassVar[str] = "Chisq"
+    # Whether multi-way clustering takes the least G for every grouping, and is made positive semi-definite.
+    clusters_as_fixest: ClassVar[bool] = False
 
     @property
     @abstractmethod

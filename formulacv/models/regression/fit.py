@@ -251,12 +251,17 @@ class Regression(Parametric):
         return self._by_row(kinds[check_choice("type", type, kinds)](), "residual")
 
     def _call(self, function: str, *options: str) -> str:
-        named = (
-            f"{name} = {given if isinstance(given, str) else '<vector>'}"
-            for name, given in zip(["subset", "weights"], self.sample.given[::-1])
-            if given is not None
-        )
-        return f"{function}({', '.join([f'formula = {self.terms.text}', *options, *named])})"
+        return call_text(function, self.terms.text, self.sample, *options)
+
+
+def call_text(function: str, formula: str, sample: Sample, *options: str) -> str:
+    """The call that a printout shows."""
+    named = (
+        f"{name} = {given if isinstance(given, str) else '<vector>'}"
+        for name, given in zip(["subset", "weights"], sample.given[::-1])
+        if given is not None
+    )
+    return f"{function}({', '.join([f'formula = {formula}', *options, *named])})"
 
 
 def check_fit(name: str, fit: Any) -> Regression:

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import ArgumentError, LimitError, listed
+from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.models.core.classes import MULTINOMIAL, any_family
 from formulacv.models.core.families import Family, Response
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
+from formulacv.models.fixest.feols import Within
+from formulacv.models.fixest.fepois import PoissonWithin
 from formulacv.models.glm import Generalised
 from formulacv.models.lm import LeastSquares
 from formulacv.resampling.schemes import Scheme
@@ -40,6 +43,23 @@ class Bare(LeastSquares):
 
     def within(self, setting: Setting) -> Model:
         return setting.on_target(plain_model(self.formula, setting.family))
+
+
+class BareAbsorbing(Within):
+    """A formula with a bar, given alone. It becomes `feols`, or `fepois` if the comparison is of counts."""
+
+    def within(self, setting: Setting) -> Model:
+        family, own = setting.family, vars(self)
+        if not family.is_linear and (family.distribution, family.link) != ("poisson", "log"):
+            raise ArgumentError(
+                f"{self.label} absorbs effects, which needs the gaussian or poisson family and its usual "
+                f"link. For {family.text}, write each effect as a term, as in factor(firm)."
+            )
+        return setting.on_target((Within if family.is_linear else PoissonWithin)(**{**own, "family": family}))
+
+
+def bare_model(text: str) -> Model:
+    return BareAbsorbing.of(text) if len(split_formula(text)) > 1 else Bare(parse_formula(text))
 
 
 def plain_model(formula: Formula, family: Family) -> Model:
@@ -160,7 +180,7 @@ def name_candidates(candidates: Any) -> list[tuple[Hashable, Model | Fit]]:
         pairs = [(None, one) for one in (candidates if several else [candidates])]
     if not pairs:
         raise ArgumentError("there is nothing to compare; pass at least one formula.")
-    return [(name, one if isinstance(one, Model | Fit) else Bare(parse_formula(one))) for name, one in pairs]
+    return [(name, one if isinstance(one, Model | Fit) else bare_model(one)) for name, one in pairs]
 
 
 def _grid(grid: Any) -> dict[str, list[Any]]:

@@ -1,1 +1,1 @@
-"""Least squares on any number of sets of dummies, without forming them. Importing a module here imports Numba."""
+"""Least squares on any number of sets of dummies, without forming them. Each module imports Numba."""

@@ -1,8 +1,9 @@
 """Which level of each effect each row has, and the rows that tell nothing about the slopes."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,12 @@ class Effects:
     def at(self, rows: Any) -> "Effects":
         return Effects(tuple(levels[rows] for levels in self.codes), self.sizes)
 
+    def only(self, chosen: Sequence[int]) -> "Effects":
+        """Some of the factors, with their levels numbered afresh."""
+        sizes = [self.sizes[at] for at in chosen]
+        shifts = np.array([self.spans[at].start for at in chosen]) - np.cumsum([0, *sizes[:-1]])
+        return Effects(tuple(self.codes[at] - np.uint32(shift) for at, shift in zip(chosen, shifts)), sizes)
+
     @cached_property
     def counts(self) -> NDArray[np.uint32]:
         counts = np.zeros(self.levels, np.uint32)
@@ -55,7 +62,7 @@ class Effects:
 
     def total(self, effects: NDArray[Any]) -> NDArray[Any]:
         """Each row's sum of `effects`, which has a value or a row of values for each level."""
-        return sum(effects.take(levels, axis=0) for levels in self.codes)
+        return reduce(iadd, (effects.take(levels, axis=0) for levels in self.codes))
 
     @cached_property
     def starts(self) -> NDArray[np.uint32]:

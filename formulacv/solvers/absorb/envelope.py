@@ -1,4 +1,4 @@
-"""Cholesky's factor of a sparse, perhaps singular, matrix, stored from each row's first entry to its diagonal."""
+"""Cholesky's factor of a sparse, perhaps singular, matrix, stored from each row's first entry on."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ class Envelope:
         self.work = float(np.minimum(widths**2.0 / 2, self.ends - self.ends[self.first] + widths).sum())
 
     def factor(self, scale: Floats) -> None:
-        """A pivot that is rounding error beside `scale` is replaced by it, so the factor is never singular."""
+        """A pivot that is rounding error beside `scale` is replaced by it, so that it is never zero."""
         self.values = np.zeros(self.size)
         self.values[self.ends[self.rows] - 1 - (self.rows - self.columns)] = self.entries
         _factor(self.first, self.ends, self.values, scale[self.order])

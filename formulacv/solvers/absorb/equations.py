@@ -39,25 +39,40 @@ class Equations:
     """
 
     def __init__(
-        self, effects: Effects, weights: Floats | None = None, like: "Equations | None" = None
+        self,
+        effects: Effects,
+        weights: Floats | None = None,
+        like: "Equations | None" = None,
+        threads: bool = True,
     ) -> None:
-        self.effects = effects
-        self.weights = np.ones(effects.n) if weights is None else weights
+        self.effects, self.given = effects, weights
         self.factored: Operator | None = like.factored if like else None
         # Sums are added in pieces, which depend on the data alone, so results never depend on the cores.
-        self.pieces = 4 if effects.n > max(TALL, 16 * len(effects.others)) else 1
-        if weights is None:
-            self.sorted_weights, self.totals = self.weights, effects.counts.astype(float)
+        self.pieces = 4 if threads and effects.n > max(TALL, 16 * len(effects.others)) else 1
+
+    def release(self) -> None:
+        """Free the arrays that have an entry for each row. They are made again if they are needed."""
+        for name in ("weights", "sorted_weights", "_complement"):
+            vars(self).pop(name, None)
+        for name in ("order", "sorted_others"):
+            vars(self.effects).pop(name, None)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(self.effects.n) if self.given is None else self.given
 
     @cached_property
     def sorted_weights(self) -> Floats:
-        return self.effects.sorted(self.weights)
+        return self.weights if self.given is None else self.effects.sorted(self.given)
 
     @cached_property
     def totals(self) -> Floats:
         """Each level's weight."""
+        if self.given is None:
+            return self.effects.counts.astype(float)
         totals = np.zeros(self.effects.levels)
-        kernels.add_up(self.effects.codes, self.weights, np.ones(self.effects.n), totals)
+        for levels in self.effects.codes:
+            kernels.tally(levels, self.given, totals)
         return totals
 
     def sweep(self, columns: Floats, tolerance: float = TOLERANCE) -> tuple[Floats, Floats]:
@@ -76,6 +91,9 @@ class Equations:
             before = np.array(
                 list(effects.each(lambda pair: add_up(*pair), zip(_of(columns, pending), sums)))
             )
+            if not (before < 1e300).all():
+                # The caller says which column is too large to square.
+                return found.T, np.sqrt(before)
             step = np.ascontiguousarray(self.solve(sums.T, tolerance**2 * before).T)
             after = np.array(
                 list(effects.each(lambda pair: take_off(*pair), zip(_of(columns, pending), step)))
@@ -87,7 +105,7 @@ class Equations:
         return found.T, np.sqrt(original)
 
     def solve(self, sums: Floats, allowed: Floats) -> Floats:
-        """The effects of columns with these weighted sums by level, each within its `allowed` squared error."""
+        """The effects of columns with these sums by level, each within its `allowed` squared error."""
         effects, width = self.effects, sums.shape[1]
         if not len(effects.others):
             return sums / np.where(self.totals > 0, self.totals, np.inf)[:, None]
@@ -139,8 +157,8 @@ class Equations:
                 previous, error = error, _dots(right, steepest := precondition(right))
                 direction = steepest + _ratios(error, previous, previous > allowed) * direction
         raise FitError(
-            f"the fixed effects did not converge in {MAX_STEPS:,} steps. Very unequal weights, or levels that "
-            "very few rows link, can cause this. Trim the weights, or absorb fewer effects."
+            f"the fixed effects did not converge in {MAX_STEPS:,} steps. Very unequal weights, or levels "
+            "that very few rows link, can cause this. Trim the weights, or absorb fewer effects."
         )
 
     def _methods(self) -> Iterator[tuple[Operator, Operator, int]]:

@@ -1,4 +1,4 @@
-"""The passes over the rows. `codes` is a tuple with an array for each effect, and all levels share one numbering."""
+"""The passes over the rows. `codes` has an array for each effect, and all levels share one numbering."""
 
 from typing import Any
 
@@ -12,6 +12,12 @@ from formulacv.solvers.absorb.lanes import load, plus, store, zeros
 def count(codes: Any, counts: Any) -> None:
     for level in codes:
         counts[level] += 1
+
+
+@kernel
+def tally(codes: Any, weights: Any, totals: Any) -> None:
+    for row in range(len(codes)):
+        totals[codes[row]] += weights[row]
 
 
 @kernel
@@ -112,6 +118,16 @@ def connect(first: Any, second: Any, weights: Any, parent: Any) -> None:
             parent[max(one, other)] = min(one, other)
     for level in range(len(parent)):
         parent[level] = parent[parent[level]]
+
+
+@kernel
+def is_nested(codes: Any, clusters: Any, seen: Any) -> bool:
+    """Whether each level lies within one cluster. `seen` comes in as -1 for each level."""
+    for row in range(len(codes)):
+        if seen[codes[row]] >= 0 and seen[codes[row]] != clusters[row]:
+            return False
+        seen[codes[row]] = clusters[row]
+    return True
 
 
 @kernel

@@ -7,9 +7,12 @@ which Numba does not use for so short a loop, four columns cost little more than
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# Numba hides an intrinsic's first argument from its callers, which its own type hints do not say.
+intrinsic: Any = extending.intrinsic
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

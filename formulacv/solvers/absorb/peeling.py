@@ -49,7 +49,7 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
     unknown, known = np.full(len(rows), rows.shape[1], np.int32), np.zeros(len(starts) - 1, np.bool_)
     solved, sources, count = np.empty(len(known), np.int64), np.empty(len(known), np.int64), 0
     # The rows with one unknown level, and with two. Numba learns the lists' type from their first item.
-    ready, nearly, untouched = [0], [0], 0
+    ready, nearly, untouched = [np.int64(0)], [np.int64(0)], np.int64(0)
     while ready or nearly or untouched < len(rows):
         if ready:
             row = ready.pop()
@@ -61,7 +61,7 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
         if not unknown[row]:
             continue
         # Of several, the level with the most rows is freed, since it unlocks the most.
-        level, most = 0, 0
+        level, most = np.int64(0), 0
         for column in range(rows.shape[1]):
             one = np.int64(rows[row, column])
             if not known[one] and starts[one + 1] - starts[one] > most:
@@ -77,7 +77,7 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
 
 @kernel
 def _first_broken(rows: Any, solved: Any, sources: Any, values: Any, start: int) -> int:
-    """Fill in `values` from the free levels', and find the first row from `start` on that does not add to 0."""
+    """Fill in `values` from the free levels', and find the first row from `start` whose sum is not 0."""
     for at in range(len(solved)):
         if sources[at] >= 0:
             total = 0

@@ -2,7 +2,7 @@
 
 A *null vector* gives each level a number so that every row's numbers add up to zero. Adding one to the
 effects changes no fitted value. There is always one for each effect after the first, and there are more if
-the levels fall into sets that no row connects, or if effects are nested or tied, as age, period and cohort are.
+the levels fall into sets that no row connects, or if effects are nested or tied, like age, period and cohort.
 """
 
 from functools import cached_property
@@ -38,9 +38,9 @@ class Freedom:
         sets = int(self.present[effects.others].sum())
         if not sets:
             return parent, 0, True
-        return parent, *_merge(
-            effects.starts, effects.sorted_others, self.equations.sorted_weights, parent, sets
-        )
+        weights = self.equations.sorted_weights
+        sets, complete = _merge(effects.starts, effects.sorted_others, weights, parent, sets)
+        return parent, sets, complete
 
     @cached_property
     def nullity(self) -> int:
@@ -64,7 +64,7 @@ class Freedom:
         return int(self.present.sum()) - self.nullity
 
     def referenced(self, effects: Floats) -> Floats:
-        """The same fit with `lm`'s zeros: each later factor's first level, and the last of each further set."""
+        """The same fit with `lm`'s zeros: each later factor's first level, and each further set's last."""
         effects, spans = effects.copy(), self.effects.spans
         pairs = sorted(combinations(range(len(spans)), 2), key=lambda pair: -pair[1])
         for one, other in pairs:
@@ -89,7 +89,7 @@ class Freedom:
 
     @cached_property
     def probes(self) -> Floats:
-        """Random null vectors, as columns. A row's prediction is identified if its levels' values add to zero."""
+        """Random null vectors, as columns. A row's prediction is identified if they add to zero on it."""
         if self.nullity == len(self.effects.codes) - 1:
             return np.zeros((self.effects.levels, 0))
         values = np.random.default_rng(0).normal(size=(self.effects.levels, 2))

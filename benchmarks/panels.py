@@ -1,0 +1,94 @@
+"""The jobs for fixed effects, panels and instruments. fixest gets two threads, as we do."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from harness import Job, Python, R
+from jobs import cv_mse, estimates
+from samples import workers
+
+import formulacv as fcv
+
+MILLION = partial(workers, 1_000_000)
+IMMOBILE = partial(workers, 1_000_000, mobile=False)
+TWO, THREE = "y ~ x1 + x2 | worker + firm", "y ~ x1 + x2 | worker + firm + year"
+STAGED = "y ~ x1 + x2 | I(x1 + year) + I(x1^3) + x2"
+
+
+def fixest(function: str, formula: str, tolerance: float = 1e-6) -> R:
+    call = f"fixest::{function}({formula}, d, cluster = ~firm, nthreads = 2, notes = FALSE)"
+    return R(f"fixest::coeftable({call})[, 1:2]", "fixest", tolerance)
+
+
+def pyfixest(function: str, formula: str, lsmr: bool = False, tolerance: float = 1e-6) -> Python:
+    def call(library: Any, frame: pd.DataFrame) -> Any:
+        options = {
+            "copy_data": False,
+            "store_data": False,
+            "demeaner": library.LsmrDemeaner() if lsmr else None,
+        }
+        return estimates(getattr(library, function)(formula, frame, vcov={"CRV1": "firm"}, **options))
+
+    return Python("pyfixest", "pyfixest", call, tolerance)
+
+
+def absorbed(title: str, data: Any, function: str, formula: str, peers: Any = None, target: float = 2) -> Job:
+    return Job(
+        f"`{function}`, clustered, {title}",
+        data,
+        lambda d: estimates(getattr(fcv, function)(formula, d, cluster="firm")),
+        peers or [fixest(function, formula), pyfixest(function, formula)],
+        target,
+    )
+
+
+def plm_job(model: str) -> Job:
+    return Job(
+        f"`plm`, {model}, 200,000 rows",
+        partial(workers, 200_000),
+        lambda d: estimates(fcv.plm("y ~ x1 + x2", d, index=["worker", "year"], model=model)),
+        [R(f"estimates(plm::plm(y ~ x1 + x2, d, index = c('worker', 'year'), model = '{model}'))", "plm")],
+    )
+
+
+PANEL_JOBS = {
+    "feols-small": absorbed("2,000 rows, two effects", partial(workers, 2000), "feols", TWO),
+    "feols-one": absorbed(
+        "100,000 rows, one effect", partial(workers, 100_000), "feols", "y ~ x1 + x2 | firm"
+    ),
+    "feols-two": absorbed("1,000,000 rows, two effects", MILLION, "feols", TWO),
+    "feols-three": absorbed("1,000,000 rows, three effects", MILLION, "feols", THREE),
+    "feols-immobile-r": absorbed(
+        "1,000,000 rows, few movers, beside fixest",
+        IMMOBILE,
+        "feols",
+        THREE,
+        [fixest("feols", THREE, 1e-3)],
+        12,
+    ),
+    "feols-immobile-python": absorbed(
+        "1,000,000 rows, few movers, beside LSMR",
+        IMMOBILE,
+        "feols",
+        THREE,
+        [pyfixest("feols", THREE, True)],
+        3,
+    ),
+    "fepois": absorbed("1,000,000 rows, two effects", MILLION, "fepois", "count ~ x1 + x2 | worker + firm"),
+    "feols-cv": Job(
+        "`cv_lm`, 1,000,000 rows, two effects, beside a loop of `feols`",
+        MILLION,
+        partial(cv_mse, TWO),
+        [R(f"feols_loop({TWO}, d)", "fixest")],
+        5,
+    ),
+    "plm-within": plm_job("within"),
+    "plm-random": plm_job("random"),
+    "ivreg": Job(
+        "`ivreg`, 200,000 rows",
+        partial(workers, 200_000),
+        lambda d: estimates(fcv.ivreg(STAGED, d)),
+        [R(f"estimates(AER::ivreg({STAGED}, data = d))", "AER")],
+    ),
+}

@@ -1,0 +1,1 @@
+"""`feols` and `fepois`, which absorb fixed effects as R's fixest does."""

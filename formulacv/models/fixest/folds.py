@@ -1,0 +1,139 @@
+"""Cross-validation of `feols` without building or sweeping the columns again.
+
+The effects are swept out once, on all the rows. A training set differs from those only by the rows that it
+leaves out, so its cross-products, and the further effects that its columns have, follow from those rows and
+one more solve.
+"""
+
+from collections import Counter
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formulacv.errors import FormulaCVError
+from formulacv.formula.design.stable import shared_span
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.model import Predicted, Shortcut
+from formulacv.models.transformed.absorbed import Absorbed
+from formulacv.parallel import in_threads
+from formulacv.resampling.folds import Folds
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.solvers.absorb import kernels
+from formulacv.solvers.absorb.effects import TALL
+from formulacv.solvers.absorb.equations import Equations
+from formulacv.solvers.absorb.rank import Freedom
+
+# The most effects to keep, over all the splits.
+_MOST_VALUES = 2**26
+# A training set is refitted if some direction keeps less than this share of its sum of squares.
+_LEAST_SHARE = 1e-4
+# The error allowed in a split's fitted values, relative to the residuals.
+_TOLERANCE = 1e-9
+
+
+class _Split(NamedTuple):
+    # The combination of the swept columns, and the effects, whose sum is the residual.
+    combination: Floats
+    effects: Floats
+    # The weighted squared errors in training and in the test, and the training rows' weight.
+    squares: tuple[float, float]
+    weight: float
+    doubts: Counter[str]
+
+
+def shortcut(model: Any, problem: Problem, folds: Folds) -> Shortcut | None:
+    sample = problem.sample
+    if model.instrumented or not model.count or not len(folds) or not sample.has_rows:
+        return None
+    try:
+        fit = model.fit(problem)
+    except FormulaCVError:
+        # The plain fit raises it again, and says which candidate it is from.
+        return None
+    if (
+        any(sample.frame.learns(node) for nodes in model.variables(problem) for node in nodes)
+        or not shared_span(fit.problem.design, sample.frame, sample.rows, {})
+        or len(folds) * len(fit.effects.raw) > _MOST_VALUES
+        or not fit.rss > 1e-20 * fit.columns.sizes[-1] ** 2
+    ):
+        return None
+    return _Downdated(fit, folds)
+
+
+@dataclass(frozen=True, eq=False)
+class _Downdated(Shortcut):
+    fit: Any
+    folds: Folds
+
+    @cached_property
+    def squares(self) -> Floats:  # type: ignore[override]
+        return np.array([one.squares if one else (np.nan, np.nan) for one in self._splits]).T[..., None]
+
+    @property
+    def remarks(self) -> Any:  # type: ignore[override]
+        return sum((one.doubts for one in self._splits if one), Counter())
+
+    def fits(self) -> Generator[Any, None, None]:
+        yield self.fit
+        for one in self._splits:
+            yield one and Predicted(
+                self.fit.model,
+                partial(self._predicted, one),
+                partial(float, one.squares[0] / one.weight),
+                tuple(one.doubts.elements()),
+            )
+
+    def _predicted(self, split: _Split, sample: Sample, positions: Rows) -> Floats:
+        return self.fit.problem.y[positions] - self._errors(split.combination, split.effects, positions)
+
+    def _errors(self, combination: Floats, effects: Floats, positions: Rows) -> Floats:
+        swept = self.fit.columns.matrix.T[:, positions]
+        return combination @ swept + self.fit.effects.levels.effects.at(positions).total(effects)
+
+    @cached_property
+    def _splits(self) -> list[_Split | None]:
+        fit = self.fit
+        # With the residual, these are orthonormal on all the rows.
+        basis = np.column_stack([fit.solved.orthonormal, fit.solved.residual / np.sqrt(fit.rss)])
+        each = in_threads if len(fit.sample) > TALL // 8 else map
+        return list(each(partial(self._split, basis), range(len(self.folds))))
+
+    def _split(self, basis: Floats, number: int) -> _Split | None:
+        fit, (round, at) = self.fit, self.folds.find(number)
+        (train, test), whole, effects = round[at], fit.effects.freedom.equations, fit.effects.levels.effects
+        # A splitter may put a row in a training set twice, or in neither set.
+        times = np.bincount(train, minlength=effects.n)
+        changed = np.flatnonzero(times != 1)
+        lost, some = 1 - times[changed], effects.at(changed)
+        weights = whole.weights[changed] * lost
+        columns = basis.T @ fit.columns.matrix.T.take(changed, axis=1)
+        sums = np.zeros((len(columns), effects.levels))
+        for column, own in zip(columns, sums):
+            kernels.add_up(some.codes, weights, column, own)
+
+        equations = Equations(effects, whole.weights * times, whole, threads=False)
+        sums[:, equations.totals == 0] = 0
+        further = equations.solve(sums.T, np.full(len(sums), _TOLERANCE**2))
+        gram = np.eye(len(sums)) - (columns * weights) @ columns.T - sums @ further
+        if np.linalg.eigvalsh(gram)[0] < _LEAST_SHARE:
+            return None
+        solution = np.append(-np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]), 1) * np.sqrt(fit.rss)
+
+        combination, freedom = basis @ solution, Freedom(equations)
+        on_all = fit.columns.swept @ combination
+        counts = effects.counts - sum(np.bincount(codes, lost, effects.levels) for codes in some.codes)
+        absorbed: Absorbed = replace(
+            fit.effects, freedom=freedom, raw=on_all - further @ solution, counts=counts
+        )
+        doubts = absorbed.doubts(effects.at(test))
+        if any(np.abs(freedom.referenced(probe)[freedom.present]).max() > 1e-4 for probe in freedom.probes.T):
+            # The reference levels leave some effects open, so only the refit knows its own choice.
+            return None
+        left = on_all - absorbed.values[: effects.levels]
+        errors = self._errors(combination, left, test)
+        squares = solution @ gram @ solution, whole.weights[test] @ errors**2
+        return _Split(combination, left, squares, equations.totals[effects.leading].sum(), doubts)

@@ -1,0 +1,167 @@
+"""Reads fixest's formulas, `y ~ x | firm + region^year | price ~ cost`, into the engine's plain ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from formulacv.formula.design.design import Design
+from formulacv.formula.language.bars import joined_text, split_formula, with_dot
+from formulacv.formula.language.parser import Formula
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms, updated
+from formulacv.models.core.model import Model
+from formulacv.sample.problem import Problem
+
+_SEVERAL = "fits several models at once, which is not supported. Fit each in a loop, or list them in compare."
+_UNSUPPORTED = dict.fromkeys(["sw", "sw0", "csw", "csw0", "mvsw"], _SEVERAL) | {
+    "sunab": "is not supported. Write i(period, factor(cohort), ref = -1), and average its coefficients."
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Absorbing(Model):
+    """`others` has a formula for each effect, and then any endogenous regressors' and instruments'."""
+
+    instrumented: bool = False
+    # The formula as it was typed, which labels the model.
+    typed: str = ""
+    # Whether to drop the rows that say nothing of the slopes. A comparison keeps every row.
+    dropping: bool = False
+    # The arguments of `robust` that the call asked for.
+    sandwich: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, text: str, **options: Any) -> Self:
+        return cls.joining(split_formula(text), typed=text.strip(), **options)
+
+    @classmethod
+    def joining(cls, parts: Sequence[Formula], **options: Any) -> Self:
+        first, fixed, staged = _three(parts)
+        for node in (node for part in parts for side in part.sides for node in side.walk()):
+            if node.function in _UNSUPPORTED:
+                raise node.error(f"{node.function}() {_UNSUPPORTED[node.function]}")
+        if first.left and first.left.function == "c":
+            raise first.left.error(f"c() on the left side {_SEVERAL}")
+        effects = _effects(fixed.right) if fixed else []
+        sides = [*effects, *map(_powers, staged.sides if staged else [])]
+        right = _powers(first.right)
+        if "." in right.names() and sides:
+            # The dot leaves out the columns that the other parts use.
+            used = [
+                Node("name", name) for name in dict.fromkeys(name for one in sides for name in one.names())
+            ]
+            right = Node("chain", ("-",) * len(used), (right, *used))
+        others = tuple(Formula(first.left, side) for side in sides)
+        return cls(Formula(first.left, right), bool(staged), others=others, **options)
+
+    @property
+    def count(self) -> int:
+        """How many effects there are."""
+        return len(self.others) - 2 * self.instrumented
+
+    @property
+    def parts(self) -> list[Formula]:
+        """What is written after the first bar."""
+        parts, sides = [], [one.right for one in self.others]
+        if self.count:
+            parts.append(Formula(None, _joined("+", [_as_written(side) for side in sides[: self.count]])))
+        return [*parts, Formula(*sides[-2:])] if self.instrumented else parts
+
+    @property
+    def label(self) -> str:
+        return self.typed or joined_text([self.formula, *self.parts])
+
+    def variables(self, problem: Problem) -> list[tuple[Node, ...]]:
+        """What each effect crosses."""
+        return [terms.terms[0] for terms in problem.parts[1 : 1 + self.count]]
+
+    def designs(self, problem: Problem) -> tuple[Problem, Design | None]:
+        """The problem with the regressors' design, the endogenous first, and the instruments' design."""
+        terms = replace(problem.terms, intercept=True) if self.count else problem.terms
+        if not self.instrumented:
+            return problem.having(design=problem.sample.design(terms)), None
+        regressors, instruments = (
+            problem.sample.design(replace(terms, terms=own.terms + terms.terms)) for own in problem.parts[-2:]
+        )
+        return problem.having(design=regressors), instruments
+
+    def changed(self, terms: Terms, changes: Sequence[Formula]) -> Self:
+        """As `update` has it: a part that is left out stays, and a dot stands for the old part."""
+        (_, fixed, staged), (first, new_fixed, new_staged) = (
+            _three([self.formula, *self.parts]),
+            _three(changes),
+        )
+        nothing = Node("literal", 1.0)
+        if new_fixed:
+            fixed = Formula(None, with_dot(new_fixed.right, fixed.right if fixed else nothing))
+        if new_staged:
+            old = staged.sides if staged else [nothing, nothing]
+            staged = Formula(*map(with_dot, new_staged.sides, old))
+        first = updated(terms, Formula(first.left, _powers(first.right))).formula()
+        new = self.joining([first, *filter(None, [fixed, staged])])
+        return replace(self, formula=new.formula, others=new.others, instrumented=new.instrumented, typed="")
+
+
+def _three(parts: Sequence[Formula]) -> tuple[Formula, Formula | None, Formula | None]:
+    """The regression, the effects and the instruments."""
+    first, *others = parts
+    staged = others.pop() if others and others[-1].left else None
+    if len(others) > 1:
+        raise others[1].right.error(
+            "there is one part for all the fixed effects, joined by +, and then one for instruments, as in "
+            "y ~ x | firm + year | price ~ cost. Clusters go in cluster=."
+        )
+    return first, others[0] if others else None, staged
+
+
+def _effects(node: Node) -> list[Node]:
+    """Each effect as one term. Inside I(), text that looks like numbers is taken as ids without complaint."""
+    found: dict[str, Node] = {}
+    if node.kind == "group":
+        return _effects(node.args[0])
+    if node.kind == "chain" and node.value[0] in "+-":
+        for sign, arg in zip(("+", *node.value), node.args):
+            own = {one.key: one for one in _effects(arg)}
+            found = found | own if sign == "+" else {key: one for key, one in found.items() if key not in own}
+        return list(found.values())
+    if node.kind == "literal" and node.value in (0, 1):
+        return []
+    wrapped = [replace(one, kind="call", value="I", args=(one,), labels=(None,)) for one in _crossed(node)]
+    return [_joined(":", wrapped)]
+
+
+def _crossed(node: Node) -> list[Node]:
+    if node.kind == "index" and node.args[-1].kind != "literal":
+        factor, slope = node.args[0].text, node.args[-1].text
+        raise node.error(
+            f"varying slopes such as {node.text} are not supported. Put i({factor}, {slope}) among the "
+            f"regressors, and absorb {factor}."
+        )
+    if node.kind == "chain" and set(node.value) <= {"^", ":"}:
+        return [one for arg in node.args for one in _crossed(arg)]
+    if (
+        node.kind in ("literal", "unary")
+        or node.text == "."
+        or (node.kind == "chain" and node.value[0] in "*/")
+    ):
+        raise node.error(
+            "a fixed effect is a variable, or a crossing such as region^year; join several with +."
+        )
+    return [node]
+
+
+def _as_written(effect: Node) -> Node:
+    return _joined("^", [one.args[0] for one in (effect.args if effect.kind == "chain" else [effect])])
+
+
+def _powers(node: Node) -> Node:
+    """In fixest, x^2 is the square, and not an interaction."""
+    if node.kind == "chain" and node.value[0] == "^" and node.args[-1].kind == "literal":
+        return replace(node, kind="call", value="I", args=(node,), labels=(None,))
+    if node.kind == "group" or (node.kind == "chain" and set(node.value) <= set("+-*:/")):
+        return replace(node, args=tuple(map(_powers, node.args)))
+    return node
+
+
+def _joined(sign: str, parts: Sequence[Node]) -> Node:
+    return parts[0] if len(parts) == 1 else Node("chain", (sign,) * (len(parts) - 1), tuple(parts))

@@ -1,0 +1,1 @@
+"""`plm`, the panel models of R's package of that name."""

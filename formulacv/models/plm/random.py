@@ -1,0 +1,78 @@
+"""Random effects: Swamy and Arora's variances, for unbalanced panels too, and the transformation for GLS."""
+
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import FitError
+from formulacv.formula.values import Floats
+from formulacv.memory import check_fits
+from formulacv.models.plm.panel import Panel
+from formulacv.models.transformed.columns import Columns, Equation
+from formulacv.solvers.lstsq import lengths
+
+# The errors' variance under None, and each effect's under its place in the index.
+Variances = dict[Any, float]
+
+
+def swamy_arora(equation: Equation, matrix: Floats, panel: Panel, ways: tuple[int, ...]) -> Variances:
+    """Set the within and between sums of squares equal to their expectations. A negative variance is 0."""
+    from formulacv.solvers.absorb.effects import Effects
+    from formulacv.solvers.absorb.equations import Equations
+    from formulacv.solvers.absorb.rank import Freedom
+
+    n, groups, swept = len(matrix), [panel.groups[way] for way in ways], matrix.copy("F")
+    equations = Equations(Effects.of([one.codes for one in groups], [len(one.sizes) for one in groups]))
+    before = equations.sweep(swept)[1]
+    within = equation.solve(Columns(swept, None, before)).solution
+    df = n - within.rank - Freedom(equations).rank
+    if df <= 0 or not within.rss > 1e-24 * before[-1] ** 2:
+        raise FitError("the within model fits exactly, so the variances of random effects have no estimate.")
+    error, expected, observed = within.rss / df, [], []
+    for way, own in zip(ways, groups):
+        between = Columns(np.asfortranarray(own.means(matrix)), own.sizes.astype(float), lengths(matrix))
+        solved = equation.solve(between)
+        if (df := len(own.sizes) - solved.solution.rank) <= 0:
+            raise FitError(
+                f"random effects need more values of {panel.names[way]} than coefficients that vary between "
+                f"them, and there are {len(own.sizes)}. Use fewer terms, or model='within'."
+            )
+        q = between.values(solved.orthonormal)
+        # What each effect's dummies add to the expected sum of squares, for each unit of its variance.
+        expected.append(
+            [
+                n - np.square(q * own.sizes[:, None]).sum()
+                if other is own
+                else len(own.sizes) - np.square(other.sums(q[own.codes])).sum()
+                for other in groups
+            ]
+        )
+        observed.append(solved.solution.rss - df * error)
+    return {None: error} | dict(zip(ways, np.maximum(np.linalg.solve(expected, observed), 0).tolist()))
+
+
+def quasi_demeaned(matrix: Floats, panel: Panel, variances: Variances) -> None:
+    """Transform the columns in place, so that the errors are uncorrelated and keep their variance."""
+    ways = sorted(
+        (way for way in variances if way is not None), key=lambda way: -len(panel.groups[way].sizes)
+    )
+    many = panel.groups[ways[0]]
+    theta = many.theta(variances, ways[0])[:, None]
+
+    def by_many(columns: Floats) -> Floats:
+        return columns - (theta * many.means(columns)).T.take(many.codes, axis=1).T
+
+    matrix[:] = by_many(matrix)
+    if len(ways) == 1 or not (ratio := variances[ways[1]] / variances[None]):
+        return
+    from scipy.sparse import csr_array
+
+    # The covariance is now I + ratio B B', where B is the other effect's dummies, transformed likewise.
+    few = panel.groups[ways[1]]
+    check_fits(4 * len(few.sizes) ** 2, "two-way random effects", "Use one effect, or model='within'.")
+    shares = np.sqrt((1 - (1 - theta[:, 0]) ** 2) / many.sizes)
+    crossed = csr_array((shares[many.codes], (many.codes, few.codes)))
+    sizes, axes = np.linalg.eigh(np.diag(few.sizes) - (crossed.T @ crossed).toarray())
+    root = np.sqrt(1 + ratio * np.maximum(sizes, 0))
+    taken = (axes * (ratio / (root * (1 + root)))) @ axes.T @ few.sums(by_many(matrix))
+    matrix -= by_many(taken[few.codes])

@@ -1,0 +1,1 @@
+"""What `feols`, `fepois`, `plm` and `ivreg` share: least squares on columns that were first transformed."""

@@ -1,0 +1,123 @@
+"""The estimates of absorbed effects, and what they add to a prediction."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulacv.formula.values import Floats
+from formulacv.memory import check_fits
+from formulacv.models.core.fit import UNSEEN
+from formulacv.models.transformed.columns import Columns, Equation, Solved
+from formulacv.models.transformed.levels import Levels
+from formulacv.sample.problem import Problem
+from formulacv.solvers.absorb import kernels
+from formulacv.solvers.absorb.effects import Effects
+from formulacv.solvers.absorb.equations import Equations
+from formulacv.solvers.absorb.rank import Freedom
+
+UNLINKED = "Test rows whose levels no training rows link take the reference levels of their dummies"
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    """`raw` is any one solution: a value for each level, which goes with the basis's columns."""
+
+    levels: Levels
+    freedom: Freedom
+    raw: Floats
+    # How many parameters the effects count as.
+    rank: int
+    # How many rows each level has, if the fit is to only some of those in `levels`.
+    counts: NDArray[Any] | None = None
+
+    @property
+    def spans(self) -> list[slice]:
+        return self.levels.effects.spans
+
+    @cached_property
+    def values(self) -> Floats:
+        """With `lm`'s reference levels, and then each effect's average over the rows, for its new levels."""
+        barren = np.isinf(self.raw)
+        values = self.extended(self.freedom.referenced(np.where(barren, 0, self.raw)), np.average)
+        values[np.flatnonzero(barren)] = -np.inf
+        return values
+
+    def extended(self, values: Floats, typical: Any) -> Floats:
+        """`values` with one more for each effect, which is also given to its levels that have no weight."""
+        effects, present = self.levels.effects, self.freedom.present
+        counts = present * (effects.counts if self.counts is None else self.counts)
+        usual = [typical(values[span], weights=counts[span]) for span in effects.spans]
+        return np.append(np.where(present, values, np.repeat(usual, effects.sizes)), usual)
+
+    def unseen(self, located: Effects) -> NDArray[np.bool_]:
+        """Which rows have a level that has no estimate."""
+        known = self.freedom.present | np.isinf(self.raw)
+        return located.total(np.append(~known, [True] * len(located.codes))).astype(bool)
+
+    def unlinked(self, located: Effects) -> NDArray[np.bool_]:
+        """Which rows join known levels that no rows of the fit connect, so that their sum has no estimate."""
+        if not (probes := self.freedom.probes).size:
+            return np.zeros(located.n, bool)
+        known = np.where(self.freedom.present[:, None], probes, np.nan)
+        sums = located.total(np.pad(known, [(0, len(located.codes)), (0, 0)], constant_values=np.nan))
+        return (np.abs(sums) > 1e-4).any(axis=1)
+
+    def doubts(self, located: Effects) -> Counter[str]:
+        return Counter({UNSEEN: int(self.unseen(located).sum()), UNLINKED: int(self.unlinked(located).sum())})
+
+    def nested(self, clusters: Sequence[NDArray[Any]], counted: Any) -> list[int]:
+        """The effects whose levels each lie within a cluster. The ids are for the `counted` rows."""
+        effects = self.levels.effects.at(counted)
+        return [
+            at
+            for at, codes in enumerate(effects.codes)
+            if any(kernels.is_nested(codes, ids, np.full(effects.levels, -1, ids.dtype)) for ids in clusters)
+        ]
+
+    def nested_rank(self, clusters: Sequence[NDArray[Any]], counted: Any) -> int:
+        """The parameters that lie within clusters, and so cost a clustered covariance nothing."""
+        nested = self.nested(clusters, counted)
+        if len(nested) in (0, len(self.spans)):
+            return self.rank - 1 if nested else 0
+        return Freedom(Equations(self.levels.effects.only(nested), self.levels.sample.weights)).rank - 1
+
+    def orthonormal(self, without: Sequence[int], weights: Floats | None) -> Floats:
+        """Orthonormal columns for what the dummies span beyond those of the effects `without`."""
+        effects = self.levels.effects
+        if not (rest := [at for at in range(len(self.spans)) if at not in without]):
+            return np.empty((effects.n, 0))
+        own = effects.only(rest)
+        what = f"a hat matrix, for {own.levels:,} levels of fixed effects on {own.n:,} rows,"
+        check_fits(4 * own.n * own.levels, what, "Use HC0 or HC1.")
+        dummies, before = np.zeros((own.levels, own.n)).T, None
+        for codes in own.codes:
+            dummies[np.arange(own.n), codes] = 1
+        if without:
+            before = Equations(effects.only(without), weights).sweep(dummies)[1]
+        columns = Columns(dummies, weights, before)
+        return columns.values(columns.regress(np.zeros(own.levels), columns.each).orthonormal)
+
+    def leverage(self, weights: Floats | None) -> Floats:
+        """The effects' share of each row's leverage. Only those after the leading one need their dummies."""
+        effects = self.levels.effects
+        equations = Equations(effects.only([effects.lead]), weights)
+        totals = equations.effects.total(np.where(equations.totals > 0, equations.totals, 1))
+        return equations.weights * (
+            1 / totals + np.square(self.orthonormal([effects.lead], weights)).sum(axis=1)
+        )
+
+
+def absorb(equation: Equation, problem: Problem, levels: Levels) -> tuple[Columns, Solved, Absorbed]:
+    """Least squares with the effects swept out."""
+    matrix, equations = equation.matrix(problem), Equations(levels.effects, problem.sample.weights)
+    found, before = equations.sweep(matrix)
+    columns, freedom = Columns(matrix, problem.sample.weights, before, found), Freedom(equations)
+    solved = equation.solve(columns)
+    absorbed = Absorbed(levels, freedom, found @ solved.residual, freedom.rank)
+    equations.release()
+    return columns, solved, absorbed

@@ -1,0 +1,177 @@
+"""A model's columns held in memory, and any regression among them, with or without instruments.
+
+A *combination* has a weight for each column. Regressors, instruments and responses are all combinations, so
+one QR triangle serves a fit, its first stages and its tests.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import FitError
+from formulacv.formula.design.design import Design, Layout
+from formulacv.formula.design.stable import Basis, stable_basis
+from formulacv.formula.values import Floats
+from formulacv.models.regression.linear import basis_tolerance, check_range
+from formulacv.sample.problem import Problem
+from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
+from formulacv.solvers.triangles import block_triangles, small_triangle
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A regression among some `Columns`. Each other field is a combination of them, or several."""
+
+    solution: Solution
+    regressors: Floats
+    residual: Floats
+    # Orthonormal columns that span the regressors, or their first-stage fits if there are instruments.
+    orthonormal: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """`matrix` is stored by column: the regressors, any further instruments, and last the response."""
+
+    matrix: Floats
+    weights: Floats | None
+    # The columns' lengths before they were transformed. What is left of one is judged beside that.
+    before: Floats | None = None
+    # If effects were swept out, those of each column, with a row for each level.
+    swept: Floats | None = None
+
+    @cached_property
+    def triangle(self) -> Floats:
+        def weighted(rows: Any) -> Floats:
+            root = 1.0 if self.weights is None else np.sqrt(self.weights[rows])[:, None]
+            return np.multiply(self.matrix[rows], root, order="F")
+
+        return block_triangles(weighted, *self.matrix.shape)[0]
+
+    @property
+    def sizes(self) -> Floats:
+        return lengths(self.triangle) if self.before is None else self.before
+
+    @property
+    def each(self) -> Floats:
+        """Each column alone, as a combination."""
+        return np.eye(self.matrix.shape[1])
+
+    def values(self, combinations: Floats) -> Floats:
+        """One combination on the rows, or several, stored by column."""
+        return (combinations.T @ self.matrix.T).T
+
+    def squares(self, combination: Floats) -> float:
+        """A combination's weighted sum of squares."""
+        return float(np.square(self.triangle @ combination).sum())
+
+    def regress(
+        self,
+        response: Floats,
+        regressors: Floats,
+        instruments: Floats | None = None,
+        tolerance: Floats | float = LM_TOLERANCE,
+    ) -> Solved:
+        """Least squares, or two-stage least squares."""
+        both = np.column_stack([regressors, response])
+        fitted = both
+        if instruments is not None:
+            first = self.regress(response, instruments).orthonormal
+            fitted = first @ ((self.triangle @ first).T @ (self.triangle @ both))
+        triangle = small_triangle(self.triangle @ fitted)
+        sizes = self.sizes @ np.abs(regressors)
+        left = lengths(triangle[:, :-1])
+        solution = solve(triangle, np.minimum(tolerance * sizes, 2 * left) / np.where(left > 0, left, 1))
+        residual = response - regressors @ solution.spread(solution.effects)
+        return Solved(
+            replace(solution, rss=self.squares(residual)),
+            regressors,
+            residual,
+            fitted[:, :-1] @ solution.spread(np.eye(solution.rank)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """Which columns a model has. `basis` spans `design`, whose intercept is gone if effects absorb it."""
+
+    design: Design
+    basis: Basis
+    # The instruments, with the exogenous regressors among them.
+    instruments: Design | None = None
+    # The constant that the design's columns have more than the basis's, when the intercept is absorbed.
+    shift: Floats | float = 0.0
+
+    @classmethod
+    def of(
+        cls, problem: Problem, instruments: Design | None = None, absorbing: bool = False, stable: bool = True
+    ) -> "Equation":
+        """With `absorbing`, the designs start with an intercept, which is taken out."""
+        design, sample = problem.design, problem.sample
+        # A column is known as an instrument by its name, so with instruments all stay as they were written.
+        basis = Basis(design.layout)
+        if stable and not instruments:
+            basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
+        if not absorbing:
+            return cls(design, basis, instruments)
+        change, shortened = basis.to_design, np.broadcast_to(basis.shortened, design.width)
+        slopes = Basis(
+            Layout(basis.layout.blocks[1:]),
+            None if change is None else change[1:, 1:],
+            basis.noise,
+            shortened[1:],
+        )
+        shift = 0.0 if change is None else change[0, 1:]
+        return cls(_slopes(design), slopes, instruments and _slopes(instruments), shift)
+
+    @cached_property
+    def places(self) -> list[int]:
+        """Where each instrument is among the columns. One that is also a regressor is stored once."""
+        known = {name: at for at, name in enumerate(self.design.names)}
+        further = iter(range(self.design.width, 2**62))
+        names = self.instruments.names if self.instruments else []
+        return [known[name] if name in known else next(further) for name in names]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, less the response's."""
+        further = zip(self.instruments.names, self.places) if self.instruments else []
+        return [*self.design.names, *(name for name, at in further if at >= self.design.width)]
+
+    def matrix(self, problem: Problem) -> Floats:
+        """The columns as they are before any transformation."""
+        y, offset, sample = problem.y, problem.offset, problem.sample
+        further = np.array(self.places, int) >= self.design.width
+        matrix = self.basis.layout.matrix(sample.frame, sample.rows, spare=int(further.sum()) + 1)
+        if self.instruments:
+            matrix[:, self.design.width : -1] = self.instruments.matrix(sample.frame, sample.rows)[:, further]
+        matrix[:, -1] = y if offset is None else y - offset
+        return matrix
+
+    def solve(self, columns: Columns) -> Solved:
+        self.check_range(columns.sizes)
+        each = columns.each
+        regress: Callable[..., Solved] = partial(
+            columns.regress, each[-1], each[:, : self.design.width], tolerance=basis_tolerance(self.basis)
+        )
+        if not self.instruments:
+            return regress()
+        plain, staged = regress(), regress(each[:, self.places])
+        if lacking := plain.solution.rank - staged.solution.rank:
+            endogenous = [name for at, name in enumerate(self.design.names) if at not in self.places]
+            raise FitError(
+                f"there are too few instruments for {', '.join(endogenous)}; add at least {lacking}. Each "
+                "endogenous regressor needs one that moves it, and that the other variables and any fixed "
+                "effects do not explain. In ivreg and plm, exogenous regressors go on both sides of the bar."
+            )
+        return staged
+
+    def check_range(self, sizes: Floats) -> None:
+        check_range(np.append(sizes[: self.design.width], sizes[-1])[None], self.design)
+
+
+def _slopes(design: Design) -> Design:
+    return Design(replace(design.terms, intercept=False), design.blocks[1:])

@@ -1,0 +1,354 @@
+"""A fit by least squares on transformed columns, with any instruments and absorbed effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from formulacv.errors import ArgumentError, warn
+from formulacv.formula.design.design import Design
+from formulacv.formula.design.stable import Basis
+from formulacv.formula.frame import Frame
+from formulacv.formula.language.bars import joined_text
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.criteria import adjusted_r2, gaussian_log_lik, r_squared
+from formulacv.models.core.parametric import Parametric
+from formulacv.models.regression import exports
+from formulacv.models.regression.fit import call_text
+from formulacv.models.regression.linear import Linear
+from formulacv.models.transformed.columns import Columns, Equation, Solved
+from formulacv.report.tables import Printout
+from formulacv.sample.sample import Sample
+from formulacv.solvers.distributions import f_tail
+from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
+
+if TYPE_CHECKING:
+    # Importing it loads Numba, which a fit without effects does not need.
+    from formulacv.models.transformed.absorbed import Absorbed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transformed(Parametric):
+    """What `feols`, `fepois`, `plm` and `ivreg` return."""
+
+    equation: Equation
+    columns: Columns
+    solved: Solved
+    effects: "Absorbed | None" = field(default=None)
+
+    usual_test = "F"
+    # How the call is spelt in printouts.
+    function: ClassVar[str]
+
+    @property
+    def formula(self) -> str:
+        """The formula with all its parts. R: ``formula(fit)``."""
+        return joined_text(
+            [self.terms.formula() if self.terms.dotted else self.model.formula, *self.model.parts]
+        )
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The names of the fixed effects."""
+        return self.effects.levels.names if self.effects else ()
+
+    def fitted(self) -> pd.Series:
+        """The fitted values, effects included, under the data's row labels. R: ``fitted(fit)``."""
+        return self._by_row(self.problem.y - self.errors, "fitted")
+
+    def residuals(self) -> pd.Series:
+        """The response less the fitted values. R: ``resid(fit)``."""
+        return self._by_row(self.errors, "residual")
+
+    def predict(self, newdata: Any = None) -> pd.Series:
+        """Predictions. They are NaN for a row that is incomplete, or has a level of an effect that is new.
+
+        R: ``predict(fit, newdata)``
+        """
+        return pd.Series(*self.over(self.known_predictor, newdata), name="fit", copy=False)
+
+    def augment(self) -> pd.DataFrame:
+        """The rows used, with `.fitted` and `.resid`. R: ``broom::augment(fit)``."""
+        added = {".fitted": self.fitted().to_numpy(), ".resid": self.residuals().to_numpy()}
+        return self.sample.table.whole().iloc[self.sample.rows].iloc[self.shown_rows].assign(**added)
+
+    def fixef(self) -> dict[str, pd.Series]:
+        """The fixed effects, as a Series for each.
+
+        All but the first have a level at zero: the first row's, as in fixest, or for `plm` the earliest.
+
+        R: ``fixef(fit)``
+        """
+        if not self.effects:
+            raise ArgumentError(f"this fit of {self.formula} has no fixed effects.")
+        values, (first, *others) = self.effects.values.copy(), self.effects.spans
+        for span, level in zip(others, self.reference_levels):
+            values[first] += (shift := values[level])
+            values[span] -= shift
+        values[first] += np.sum(self.equation.shift * self.linear.working)
+        return self.effects.levels.labelled(values)
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Tests of the instruments: their strength, Wu and Hausman's of endogeneity, and Sargan's.
+
+        The first two are F tests that use the fit's kind of covariance. Sargan's assumes equal variances,
+        and is NaN unless there are more instruments than endogenous regressors.
+
+        R: ``summary(fit, diagnostics = TRUE)``
+        """
+        if not self.equation.instruments:
+            raise ArgumentError(f"{self.formula} has no instruments to test.")
+        columns, names = self.columns, self.design.names
+        each, regress = columns.each, columns.regress
+        kept, instruments = self.solved.solution.kept, each[:, self.equation.places]
+        left = {at: regress(each[at], instruments).residual for at in kept.tolist()}
+        sizes = lengths(columns.triangle)
+        inside = [at for at in left if columns.squares(left[at]) ** 0.5 > LM_TOLERANCE * sizes[at]]
+        outside = each[:, [at for at in left if at not in inside]]
+        tests = {
+            "Weak instruments" + f" ({names[at]})" * (len(inside) > 1): self._added(
+                each[at], outside, instruments
+            )
+            for at in inside
+        }
+        residuals = np.array([left[at] for at in inside]).reshape(-1, len(each)).T
+        tests["Wu-Hausman"] = self._added(each[-1], each[:, kept], residuals)
+        explained = regress(self.solved.residual, instruments).solution
+        df = explained.rank - self.rank
+        sargan = self.nobs * r_squared(explained.rss, self.deviance) if df else np.nan
+        tests["Sargan"] = df, np.nan, sargan, f_tail(sargan / max(df, 1), df, np.inf)
+        return pd.DataFrame(tests, ["df1", "df2", "statistic", "p_value"], dtype=float).T
+
+    def glance(self) -> pd.Series:
+        """One row of R2, sigma, the test of all the slopes, and any criteria. R: ``broom::glance(fit)``."""
+        constant, effects = int(self.design.terms.intercept), self.solved.solution.effects
+        df = self.rank - constant
+        statistic = self.wald(np.eye(self.rank)[constant:], effects[constant:]) if df else np.nan
+        values = {
+            **self.shares,
+            "sigma": np.sqrt(self.dispersion),
+            "statistic": statistic,
+            "p_value": f_tail(statistic, df, self.test_df if self.test_df == np.inf else self.denominator_df),
+            "df": df,
+            "log_lik": self.log_lik,
+            **self.criteria,
+            "deviance": self.deviance,
+            "df_residual": self.df_residual,
+            "nobs": self.nobs,
+        }
+        return pd.Series(values, dtype=float)
+
+    def _repr_html_(self) -> str:
+        return Printout(repr(self))._repr_html_()
+
+    # maketables' plug-in hooks.
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        return exports.coefficient_table(self)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        return exports.table_statistic(self, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return str(self.terms.response)
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(self.absorbed) or None
+
+    # What follows is for the package's own use.
+
+    @property
+    def shown_rows(self) -> Any:
+        """The positions of the rows that have residuals."""
+        return slice(None)
+
+    @property
+    def reference_levels(self) -> list[int]:
+        """For each effect after the first, the level that `fixef` puts at zero, if it is not the lowest."""
+        return []
+
+    @cached_property
+    def linear(self) -> Linear:
+        return Linear(self.equation.design, self.equation.basis, self.solved.solution)
+
+    @property
+    def design(self) -> Design:
+        return self.equation.design
+
+    @property
+    def designs(self) -> list[Design]:
+        # A design without columns says which variables the effects need.
+        variables = self.effects.levels.variables if self.effects else ()
+        return [self.design, Design(replace(self.terms, terms=variables), ())]
+
+    @property
+    def estimates(self) -> Floats:
+        return self.linear.as_written(self.linear.working)
+
+    @cached_property
+    def root(self) -> Floats:
+        return self.linear.as_written(self.linear.whitener)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in the regression, less those of zero weight."""
+        weights = self.columns.weights
+        return len(self.sample) if weights is None else int(np.count_nonzero(weights))
+
+    @property
+    def counted(self) -> Any:
+        return slice(None) if self.nobs == len(self.sample) else np.flatnonzero(self.columns.weights)  # type: ignore[arg-type]
+
+    @property
+    def df(self) -> float:
+        return self.rank + (self.effects.rank if self.effects else 0)
+
+    @property
+    def df_residual(self) -> int:
+        return self.nobs - int(self.df)
+
+    def df_within(self, clusters: Sequence[NDArray[np.intp]]) -> int:
+        return self.df_residual + (self.effects.nested_rank(clusters, self.counted) if self.effects else 0)
+
+    @property
+    def test_df(self) -> float:
+        return self.denominator_df
+
+    @property
+    def deviance(self) -> float:
+        return self.solved.solution.rss if self.df_residual else 0.0
+
+    @property
+    def dispersion(self) -> float:
+        return self.deviance / self.df_residual if self.df_residual else np.nan
+
+    @property
+    def rss(self) -> Any:
+        return self.solved.solution.rss
+
+    @property
+    def log_lik(self) -> float:
+        """Two-stage least squares maximises no likelihood."""
+        if self.equation.instruments:
+            return np.nan
+        return float(
+            gaussian_log_lik(self.deviance, self.nobs, self.sample.log_weights, self.columns.sizes[-1] ** 2)
+        )
+
+    @property
+    def shares(self) -> dict[str, Any]:
+        """R2 and its kin."""
+        y, weights, constant = self.problem.y, self.sample.weights, bool(self.effects or self.terms.intercept)
+        y = y if self.problem.offset is None else y - self.problem.offset
+        spread = y - constant * np.average(y, weights=weights)
+        r2 = r_squared(self.deviance, spread @ (spread if weights is None else weights * spread))
+        return {"r2": r2, "adj_r2": adjusted_r2(r2, self.df, self.nobs, constant)}
+
+    @property
+    def errors(self) -> Floats:
+        """The residuals of the transformed regression."""
+        return self.columns.values(self.solved.residual)
+
+    @property
+    def working(self) -> tuple[Floats | None, Floats]:
+        return self.columns.weights, self.errors
+
+    def effect_scores(self) -> Floats:
+        pulls, scores = self.errors, self.columns.values(self.solved.orthonormal)
+        if self.columns.weights is not None:
+            pulls *= self.columns.weights
+        scores *= pulls[:, None]
+        return scores
+
+    def working_columns(self, clusters: NDArray[np.intp] | None = None) -> Floats:
+        if self.equation.instruments:
+            raise ArgumentError(
+                "two-stage least squares has no hat matrix, which this needs; use HC0 or HC1."
+            )
+        slopes = self.columns.values(self.solved.orthonormal)
+        if not self.effects:
+            return slopes
+        nested = [] if clusters is None else self.effects.nested([clusters], self.counted)
+        return np.hstack([slopes, self.effects.orthonormal(nested, self.columns.weights)])
+
+    @cached_property
+    def leverage(self) -> Floats:
+        columns, solved = self.columns, self.solved
+        actual = columns.values(solved.regressors @ self.linear.whitener)
+        hat = np.einsum("ij,ij->i", actual, columns.values(solved.orthonormal))
+        hat *= 1 if columns.weights is None else columns.weights
+        return hat + (self.effects.leverage(columns.weights) if self.effects else 0)
+
+    def predictor(self, frame: Frame, rows: Rows) -> Floats:
+        """The linear predictor. A new level gets its effect's average."""
+        values = self.linear.predictor(frame, rows)
+        if self.effects:
+            values += self.effects.levels.located(frame, rows).total(self.effects.values)
+        return values
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.predictor(frame, rows)
+
+    def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
+        means, linear = self.means(frame, rows), self.linear
+        pulls = weights if self.family.is_linear else weights * means
+        slopes = sum(linear.over_rows(lambda z, at: pulls[at] @ z, frame, rows))
+        return np.append(weights @ means, slopes @ linear.whitener)
+
+    def known_predictor(self, frame: Frame, rows: Rows) -> Floats:
+        """The linear predictor, NaN where the fit does not determine it."""
+        values = self.predictor(frame, rows)
+        if self.effects and frame is not self.sample.frame:
+            located = self.effects.levels.located(frame, rows)
+            if (unlinked := self.effects.unlinked(located)).any():
+                warn(
+                    f"{unlinked.sum():,} of the new rows join levels that no rows of the fit connect, so the "
+                    "sum of their effects has no estimate and their predictions are NaN."
+                )
+            values[unlinked | self.effects.unseen(located)] = np.nan
+        return values
+
+    def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
+        found = super().doubts(sample, positions)
+        if self.effects:
+            located = self.effects.levels.located(sample.frame, sample.rows_at(positions))
+            own = self.effects.doubts(located)
+            found = {text: max(own[text], found.get(text, 0)) for text in own}
+        return found
+
+    def narrowed(self, **point: Any) -> tuple[Any, str]:
+        return super().narrowed(**point)[0], self.formula
+
+    def _added(self, response: Floats, regressors: Floats, more: Floats) -> tuple[float, ...]:
+        """The F test that `more` add nothing to a regression, with this fit's kind of covariance."""
+        solved = self.columns.regress(response, np.hstack([regressors, more]))
+        fit = _Auxiliary(self.model, self.problem, self.equation, self.columns, solved, self.effects)
+        if self.covariance:
+            fit = replace(fit, covariance=self.covariance.of(fit))
+        tested = solved.solution.kept >= regressors.shape[1]
+        df = int(tested.sum())
+        statistic = fit.wald(np.eye(fit.rank)[tested], solved.solution.effects[tested]) if df else np.nan
+        return df, fit.denominator_df, statistic, f_tail(statistic, df, fit.denominator_df)
+
+    def _call(self, *options: str) -> str:
+        return call_text(self.function, self.formula, self.sample, *options)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Auxiliary(Transformed):
+    """Another regression among a fit's columns, such as a first stage, for the sake of its covariance."""
+
+    @cached_property
+    def linear(self) -> Linear:
+        return Linear(self.design, Basis(self.design.layout), self.solved.solution)
+
+    @property
+    def names(self) -> list[str]:
+        return ["(Intercept)" * self.design.terms.intercept, *[""] * (self.solved.solution.width - 1)]
