@@ -32,6 +32,7 @@ from formulacv import (
     wild_bootstrap,
 )
 from formulacv.cli import main
+from formulacv.r import pdata_frame
 
 GRUNFELD = load_data("grunfeld").assign(z=lambda d: d["value"] ** 0.5 + np.arange(220) % 7)
 INDEX = ["firm", "year"]
@@ -207,6 +208,18 @@ def test_zeros_that_the_effects_alone_separate_get_a_mean_of_zero():
     assert_close(fit.fitted(), rest.fitted().reindex(data.index, fill_value=0), 1e-6)
 
 
+@given(st.integers(0, 2**32))
+def test_sparse_counts_reach_the_limit_that_glm_does(seed):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"a": random.integers(8, size=30), "b": random.integers(7, size=30), "x": random.normal(size=30)}
+    )
+    data["y"] = random.poisson(np.exp(data["x"] + random.normal(size=8)[data["a"]] - 1))
+    ours = fepois("y ~ x | a + b", data, fixef_rm="none", separation="limit")
+    theirs = glm("y ~ x + factor(a) + factor(b)", data, family="poisson", separation="limit")
+    assert_close([ours.fitted(), ours.predict(data)], [theirs.fitted()] * 2, 1e-6, 1e-8)
+
+
 def test_an_update_changes_any_part_and_keeps_the_clusters():
     fit = feols("invest ~ value | firm", GRUNFELD, cluster="firm")
     for change, expected in [
@@ -264,6 +277,21 @@ def test_plm_finds_its_index_as_r_does():
     assert_close(plm(formula, GRUNFELD[[*INDEX, "invest", "value"]]).coef(), expected)
     assert_close(plm(formula, GRUNFELD.set_index(INDEX)).coef(), expected)
     assert_close(plm(formula, GRUNFELD, index="firm").coef(), expected)
+    assert_close(plm(formula, pdata_frame(GRUNFELD, index=INDEX)).coef(), expected)
+
+
+def test_the_time_in_a_panel_formula_is_a_factor():
+    fit = plm("invest ~ value", GRUNFELD, index=INDEX).update(". ~ . + year")
+    both = plm("invest ~ value", GRUNFELD, index=INDEX, effect="twoways")
+    assert_close(fit.predict(GRUNFELD.tail(30)), both.predict(GRUNFELD.tail(30)), 1e-8)
+    assert_close(*compare([fit, both]).table["cv_mse"], 1e-8)
+
+
+def test_two_way_effects_of_an_unbalanced_panel_are_the_dummies_coefficients():
+    data = GRUNFELD.drop([0, 1, 45, 219])
+    effects = plm("invest ~ value", data, index=INDEX, effect="twoways").fixef()
+    theirs = lm("invest ~ 0 + firm + factor(year) + value", data).coef()
+    assert_close([*effects["firm"], *effects["year"].iloc[1:]], theirs.iloc[:-1], 1e-7)
 
 
 def test_the_event_study_draws_the_reference_at_zero():

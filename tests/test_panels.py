@@ -8,7 +8,7 @@ import pytest
 
 from conftest import assert_close, read_recorded
 from formulacv import feols, fepois, ivreg, lm, load_data, pftest, phtest, plm, plmtest
-from formulacv.r import lm_robust, vcovHC, vcovSCC
+from formulacv.r import fixef, lm_robust, vcovHC, vcovSCC
 
 R = read_recorded("panels")
 INDEX = ["firm", "year"]
@@ -119,6 +119,18 @@ def test_two_way_random_effects_are_generalised_least_squares():
     assert_close(
         fit.vcov(), np.linalg.inv(x.T @ inverse @ x) * (errors @ inverse @ errors) / fit.df_residual, 1e-8
     )
+
+
+@pytest.mark.parametrize(
+    "case", R["fixef"], ids=lambda case: f"{case['model']} {case['effect']} {case['type']}"
+)
+def test_fixef_of_a_plm_fit_equals_r(case):
+    # R sorts the firms by name.
+    data = (WHOLE if case["model"] == "twoways" else RAGGED).astype({"firm": str})
+    fit = plm("invest ~ value + capital", data, index=INDEX, effect=case["model"])
+    ours = fixef(fit, case["effect"], case["type"])
+    assert ours.index.tolist() == list(case["values"])
+    assert_close(ours, list(case["values"].values()), 1e-7)
 
 
 def test_the_panel_tests_equal_r():

@@ -12,11 +12,11 @@ from formulacv.errors import suggest as _suggest
 from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _lmtest, _sandwich, _stargazer, _stats
+from formulacv.r import _car, _lmtest, _panels, _sandwich, _stargazer, _stats
 
 _OWN = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)} | {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _stargazer)
+    for module in (_stats, _sandwich, _lmtest, _car, _panels, _stargazer)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }

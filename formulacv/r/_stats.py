@@ -223,11 +223,6 @@ def augment(x: Any) -> pd.DataFrame:
     return _call("augment", x)
 
 
-def fixef(object: Any) -> Any:
-    """The absorbed effects."""
-    return _call("fixef", object)
-
-
 def hatvalues(model: Any) -> pd.Series:
     """Each row's leverage."""
     return _call("hatvalues", model)

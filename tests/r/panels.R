@@ -43,6 +43,7 @@ panels <- c(
        panel(ragged, "random", "time", "shocked ~ value + capital"), panel(ragged, "random", "individual", "invest ~ value + sector"),
        panel(whole, "random", "individual", "invest ~ value + age"), panel(ragged, "fd", "individual", "invest ~ value - 1"),
        panel(ragged, "pooling", "individual", "invest ~ value - 1"), panel(ragged, "within", "individual", "invest ~ lag(value) + diff(capital)"),
+       panel(ragged, "within", "individual", "invest ~ value + year"), panel(ragged, "pooling", "individual", "invest ~ value + as.numeric(year)"),
        panel(ragged, "within", "individual", "invest ~ value + w | z + z2 + w"), panel(ragged, "fd", "individual", "invest ~ value + w | z + z2 + w")))
 
 fit <- \(...) plm(invest ~ value + capital, ragged, index = c("firm", "year"), ...)
@@ -67,6 +68,12 @@ jsonlite::write_json(list(
   estimatr = sapply(c("stata", "CR2", "CR0"), \(type) unname(estimatr::lm_robust(
     invest ~ value, ragged, fixed_effects = ~ firm + year, clusters = firm, se_type = type)$std.error), simplify = FALSE),
   plm = panels,
+  # Two-way effects are from the balanced panel. On the other, plm's are not those of lm's dummies.
+  fixef = Map(function(effect, type, model) {
+    m <- plm(invest ~ value + capital, if (model == "twoways") whole else ragged, index = c("firm", "year"), effect = model)
+    list(effect = effect, type = type, model = model, values = as.list(plm::fixef(m, effect = effect, type = type)))
+  }, rep(c("individual", "time"), each = 6), c("level", "dfirst", "dmean"),
+  rep(c("individual", "twoways", "time", "twoways"), each = 3), USE.NAMES = FALSE),
   phtest = test(phtest(fit(), fit(model = "random"))),
   pftest = list(test(pFtest(fit(), fit(model = "pooling"))), test(pFtest(fit(effect = "twoways"), fit()))),
   plmtest = Map(\(effect, type) list(effect = effect, type = type, result = test(plmtest(fit(model = "pooling"), effect, type))),

@@ -207,17 +207,22 @@ class FepoisFit(FixestFit):
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         values = super().predictor(frame, rows)
+        barren = np.isinf(values)
         for slopes, effects in self.directions[::-1]:
             moves = self.linear.predictor_of(np.column_stack([slopes, 0 * slopes]), frame, rows) @ [1, -1]
             if self.effects:
                 # Most levels do not run off, and a new one is taken to be like those.
                 effects = self.effects.extended(effects, lambda own, weights: np.median(own[weights > 0]))
                 moves += self.effects.levels.located(frame, rows).total(effects)
-            values = np.where(np.abs(moves) > 1e-2, np.copysign(np.inf, moves), values)
+            values = np.where((np.abs(moves) > 1e-2) & ~barren, np.copysign(np.inf, moves), values)
         return values
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return np.exp(np.clip(self.predictor(frame, rows), -300, 300))
+
+    def _notes(self) -> list[str]:
+        note = f"Separation: {np.count_nonzero(self.mu == 0):,} zeros are predicted perfectly."
+        return super()._notes() + [note] * bool(self.directions)
 
     def candidate(self) -> Any:
         return replace(super().candidate(), limits=True)

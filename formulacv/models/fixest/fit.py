@@ -102,7 +102,7 @@ class FixestFit(Transformed):
             measures=self.measures,
             removed={"with missing values": self.sample.dropped} | self.removed,
             tests=self.diagnostics() if self.model.instrumented else None,
-            notes=self._notes()[1:],
+            notes=self._notes()[bool(self.covariance) :],
         )
         return Printout(text)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.criteria import adjusted_r2, r_squared
 from formulacv.models.plm.panel import Panel
@@ -54,7 +55,8 @@ def plm(
     - `effect` is "individual", "time" or "twoways".
 
     The formula may have ``lag(x, 1)`` and ``diff(x)``, and instruments after a bar as in `ivreg`. As in R,
-    `fitted`, `residuals` and R2 are those of the transformed regression.
+    the unit and the time are factors there, and `fitted`, `residuals` and R2 are those of the transformed
+    regression.
 
     R: ``plm::plm(formula, data, index = c("firm", "year"), model = "within")``
 
@@ -87,6 +89,20 @@ def _indexed(data: Any, index: Any) -> Any:
     return as_table(frame.assign(**{".time": time.to_numpy()})).with_index([unit, ".time"])
 
 
+def _with_factors(terms: Terms, index: tuple[str, ...]) -> Terms:
+    """In plm the unit and the time are factors, so `year` gives dummies and `as.numeric(year)` codes."""
+
+    def read(node: Node, bare: bool = True) -> Node:
+        if node.kind == "name" and node.value in index and bare:
+            return replace(
+                node, kind="call", value="factor", args=(node,), labels=(None,), spelling=node.text
+            )
+        args = tuple(read(arg, node.function in ("as.numeric", "as.integer")) for arg in node.args)
+        return node if args == node.args else replace(node, args=args)
+
+    return replace(terms, terms=tuple(tuple(map(read, term)) for term in terms.terms))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PanelModel(TwoParts):
     kind: str = "within"
@@ -111,6 +127,7 @@ class PanelModel(TwoParts):
                 f"model={self.kind!r} takes no weights. For weighted fixed effects, use feols."
             )
         problem, panel = Panel.complete(problem)
+        problem = replace(problem, parts=tuple(_with_factors(terms, panel.names) for terms in problem.parts))
         if self.kind == "within":
             return self._within(problem, panel)
         equation = Equation.of(problem, self.instruments(problem), stable=self.kind != "fd")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import FitError
+from formulacv.errors import FitError, listed
 from formulacv.formula.design.design import Design, Layout
 from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.values import Floats
@@ -163,7 +163,7 @@ class Equation:
         if lacking := plain.solution.rank - staged.solution.rank:
             endogenous = [name for at, name in enumerate(self.design.names) if at not in self.places]
             raise FitError(
-                f"there are too few instruments for {', '.join(endogenous)}; add at least {lacking}. Each "
+                f"there are too few instruments for {listed(endogenous, 5)}; add at least {lacking}. Each "
                 "endogenous regressor needs one that moves it, and that the other variables and any fixed "
                 "effects do not explain. In ivreg and plm, exogenous regressors go on both sides of the bar."
             )

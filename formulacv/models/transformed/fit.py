@@ -307,7 +307,7 @@ class Transformed(Parametric):
         values = self.predictor(frame, rows)
         if self.effects and frame is not self.sample.frame:
             located = self.effects.levels.located(frame, rows)
-            if (unlinked := self.effects.unlinked(located)).any():
+            if (unlinked := self.effects.unlinked(located) & np.isfinite(values)).any():
                 warn(
                     f"{unlinked.sum():,} of the new rows join levels that no rows of the fit connect, so the "
                     "sum of their effects has no estimate and their predictions are NaN."

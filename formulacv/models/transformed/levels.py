@@ -40,7 +40,8 @@ class Levels:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple("^".join(node.bare.text for node in nodes) for nodes in self.variables)
+        """As they were written, without the I() that `feols` puts around each variable."""
+        return tuple("^".join((node.args or [node])[0].text for node in nodes) for nodes in self.variables)
 
     def at(self, positions: NDArray[np.intp]) -> "Levels":
         """On some of the rows. The levels keep their numbers, so some may be empty."""

@@ -1,0 +1,51 @@
+"""The functions of fixest and plm that are methods here."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.formula.table import Table
+from formulacv.r._stats import _call
+
+
+@checked
+def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
+    """The absorbed effects. A `plm` fit gives one Series, of `type` "level", "dfirst" or "dmean"."""
+    found = _call("fixef", object)
+    if object.function != "plm":
+        if effect or type != "level":
+            raise ArgumentError("effect= and type= are for plm fits; take the effect that you want by name.")
+        return found
+    names = {way: name for way, name in zip(["individual", "time"], object.panel.names) if name in found}
+    name = names[check_choice("effect", effect or next(iter(names)), names)]
+    own, effects = found[name], object.effects
+    if check_choice("type", type, ["level", "dfirst", "dmean"]) == "dfirst":
+        return own.iloc[1:] - own.iloc[0]
+    if type == "dmean":
+        counts = effects.levels.effects.counts[effects.spans[list(found).index(name)]]
+        return own - np.average(own, weights=counts)
+    # The levels of one effect are those at the first level of the other.
+    return own + sum(other.iloc[0] for other in found.values() if other is not own)
+
+
+def iplot(object: Any, **options: Any) -> Any:
+    """The event-study plot."""
+    return _call("iplot", object, **options)
+
+
+def ercomp(object: Any) -> pd.DataFrame:
+    """The variance components of a random-effects fit."""
+    return _call("ercomp", object)
+
+
+@checked
+def pdata_frame(x: Any, index: Any = None) -> pd.DataFrame:
+    """The frame with its unit and time as its index, where `plm` and lags find them."""
+    table = Table(x)
+    table = table.with_index(table.columns[:2] if index is None else index)
+    if len(table.indexed_by) != 2:
+        raise ArgumentError("index must name the unit and the time, as in index=['firm', 'year'].")
+    table.timed()
+    return table.whole().set_index(list(table.indexed_by))
