@@ -67,12 +67,13 @@ class Python:
 
 @dataclass(frozen=True)
 class R:
-    """An R expression, in terms of the data frame `d` and the functions of peers.R."""
+    """An R expression, in terms of the data frame `d` and the functions of peers.R. `setup` is not timed."""
 
     code: str
     package: str = "stats"
     tolerance: float = 1e-6
     name: str = "R"
+    setup: str = "NULL"
 
     def time(self, frame: pd.DataFrame, rscript: str | None) -> Timing:
         if rscript is None:
@@ -80,7 +81,7 @@ class R:
         order = {"code": self.code, "package": self.package, "seconds": SECONDS, "most_runs": MOST_RUNS}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            order |= _export(frame, folder / "data")
+            order |= _export(frame, folder / "data") | {"setup": self.setup}
             (folder / "order.json").write_text(json.dumps(order), "utf-8")
             script = Path(__file__).with_name("peers.R")
             done = subprocess.run([rscript, script, folder], capture_output=True, text=True)
@@ -117,6 +118,8 @@ class Job:
     ours: Call | Mapping[str, Call]
     peers: Sequence[Python | R]
     target: float = 2
+    # What our calls get in place of the data. Working it out is not timed.
+    given: Call = lambda frame: frame
 
 
 @dataclass(frozen=True)
@@ -167,7 +170,8 @@ def measure(job: Job, rscript: str | None) -> list[Row]:
     frame = job.data()
     calls = job.ours if isinstance(job.ours, Mapping) else {"": job.ours}
     # Our first run may import or compile, so it is never the only one.
-    ours = {label: best_time(partial(call, frame), 2) for label, call in calls.items()}
+    given = job.given(frame)
+    ours = {label: best_time(partial(call, given), 2) for label, call in calls.items()}
     theirs, absent = {}, {}
     for peer in job.peers:
         try:

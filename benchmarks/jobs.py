@@ -7,6 +7,7 @@ statsmodels sits out the two largest cross-validations: it is slower than scikit
 from functools import partial
 from typing import Any
 
+import after_fit
 import numpy as np
 import pandas as pd
 import peers
@@ -306,4 +307,5 @@ JOBS = {
         "NeweyWest({fit}, 4, prewhite = FALSE)",
         lambda d: {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}},
     ),
+    **after_fit.JOBS,
 }

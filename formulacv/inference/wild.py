@@ -4,7 +4,7 @@ A draw's estimate and clustered variance depend on the data only through a few s
 linear and quadratic in the value tested (Roodman, MacKinnon, Nielsen and Webb 2019). So nothing is refitted.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from formulacv.resampling.stream import RRandom, as_stream
 
 # Draws whose statistic is this close to the sample's tie with it.
 _TIE = 1e-9
+_SIGNS = np.array([-1.0, 1.0])
 
 
 @checked
@@ -57,7 +58,7 @@ def wild_bootstrap(
     Name: Wild cluster bootstrap, dtype: float64
     """
     fit, draws = least_squares_fit("wild_bootstrap", fit), check_count("R", R)
-    alpha, (weights, constants) = 1 - check_fraction("level", level), restrictions(fit, hypothesis)
+    alpha, (weights, constants) = round(1 - check_fraction("level", level), 12), restrictions(fit, hypothesis)
     ways: Any = fit.covariance.clusters if cluster is None and fit.covariance else ()
     ways = ways if cluster is None else groupings(cluster, fit.sample)
     if len(ways) != 1:
@@ -72,23 +73,19 @@ def wild_bootstrap(
     if (error := np.sqrt(factor * np.square(scores @ direction).sum())) < 1e-8 * np.sqrt(fit.dispersion):
         raise FitError(f"the clustered SE for {hypothesis!r} is zero, as it is for one cluster's own dummy.")
 
-    # At a null that is t SEs from the estimate, the restricted fit's scores are `scores + t * slopes`.
     check_fits(8 * draws, f"a table of {draws:,} draws", "Lower R.")
-    slopes, draws = overlaps * error, min(draws, 2 ** min(count, 62))
+    draws = min(draws, 2 ** min(count, 62))
     signs = _signs(count, draws, as_stream(seed))
-    n0, n1, d00, d01, d11 = np.hstack([_moments(one, scores, slopes, overlaps, direction) for one in signs])
-    d00, d01, d11 = (factor * (1 - _TIE) ** 2 * one for one in (d00, 2 * d01, d11))
-
-    def p_value(t: float) -> float:
-        return np.count_nonzero((n0 + t * n1) ** 2 >= t * t * (d00 + t * (d01 + t * d11))) / draws
-
+    # At a null that is t SEs from the estimate, the restricted fit's scores are these, times 1 and t.
+    moments = _moments(signs, [scores, overlaps * error], overlaps, direction)
+    moments[2:] *= factor * (1 - _TIE) ** 2
     estimate = weights[0, known] @ fit.estimates[known]
     statistic = (estimate + constants[0]) / (error * unit)
-    low, high = (estimate - _edge(p_value, alpha, side) * error * unit for side in (1, -1))
+    low, high = (estimate - _edge(moments, alpha * draws, side) * error * unit for side in (1, -1))
     return result(
         "Wild cluster bootstrap",
         statistic=statistic,
-        p_value=p_value(statistic),
+        p_value=_extreme(moments, statistic).mean(),
         estimate=estimate,
         conf_low=low,
         conf_high=high,
@@ -107,35 +104,55 @@ def _cluster_sums(fit: Any, groups: Any, direction: Floats) -> tuple[Floats, Flo
     return scores, overlaps
 
 
-def _signs(count: int, draws: int, stream: RRandom) -> Any:
+def _signs(count: int, draws: int, stream: RRandom) -> Iterator[Floats]:
     """Batches with a row of signs a draw: every pattern, or R's `sample(c(-1, 1), G, TRUE)` for each."""
-    step = max(2**15 // count, 1)
+    step = max(2**16 // count, 1)
     for start in range(0, draws, step):
         size = min(step, draws - start)
         if draws == 2**count:
             bits = np.arange(start, start + size)[:, None] >> np.arange(count) & 1
         else:
             bits = stream.positions(2, size * count, True).reshape(size, count)
-        yield 2.0 * bits - 1
+        yield _SIGNS.take(bits)
 
 
-def _moments(signs: Floats, scores: Floats, slopes: Floats, overlaps: Floats, direction: Floats) -> Floats:
-    """For each draw, the coefficients in t of its estimate and of its sum of squared cluster scores."""
-    shifts = [signs @ one for one in (scores, slopes)]
-    a, b = (signs * (one @ direction) - shift @ overlaps.T for one, shift in zip((scores, slopes), shifts))
-    return np.array(
-        [*(shift @ direction for shift in shifts), np.vecdot(a, a), np.vecdot(a, b), np.vecdot(b, b)]
-    )
+def _moments(signs: Iterator[Floats], scores: list[Floats], overlaps: Floats, direction: Floats) -> Floats:
+    """A column a draw: the coefficients in t of its estimate (two), and of its variance (three).
+
+    A cluster's score after the refit is its sign times its `own`, less its overlap with the coefficients'
+    shift. The signs square to one, so the sum of squares needs only sums that are linear in them.
+    """
+    own, gram = [one @ direction for one in scores], overlaps.T @ overlaps
+    # With the second pair, `shift @ rest` is the part of a sum of products that depends on the signs.
+    sums = np.hstack([*scores, *(one @ gram / 2 - o[:, None] * overlaps for one, o in zip(scores, own))]).T
+    found = []
+    for batch in signs:
+        shifts, rests = (sums @ batch.T).reshape(2, 2, len(gram), -1)
+        half = np.einsum("ikr,jkr->ijr", shifts, rests)
+        squares = np.inner(own, own)[..., None] + half + half.swapaxes(0, 1)
+        found.append([*(direction @ shifts), squares[0, 0], 2 * squares[0, 1], squares[1, 1]])
+    return np.hstack(found)
 
 
-def _edge(p_value: Callable[[float], float], alpha: float, side: int) -> float:
-    """The t statistic, on one side, at which the test starts to reject; infinite if it never does."""
+def _extreme(moments: Floats, t: float) -> Any:
+    """Which draws have a statistic at least as far from zero as the sample's, when that is `t`."""
+    n0, n1, d0, d1, d2 = moments
+    return (n0 / (t or 1e-100) + n1) ** 2 >= d0 + t * (d1 + t * d2)
+
+
+def _edge(moments: Floats, needed: float, side: int) -> float:
+    """The t on one side past which at most `needed` draws are extreme; infinite if there is none."""
     inside, outside = 0.0, 2.0 * side
-    while p_value(outside) > alpha:
+    while np.count_nonzero(_extreme(moments, outside)) > needed:
         if abs(outside) > 1e3:
             return side * np.inf
         inside, outside = outside, 2 * outside
-    for _ in range(24):
+    for step in range(26):
+        if step == 5:
+            # The bracket is now narrow, and only the few draws that change within it still matter.
+            first, second = _extreme(moments, inside), _extreme(moments, outside)
+            moments, needed = moments[:, first != second], needed - np.count_nonzero(first & second)
         middle = (inside + outside) / 2
-        inside, outside = (middle, outside) if p_value(middle) > alpha else (inside, middle)
+        accepted = np.count_nonzero(_extreme(moments, middle)) > needed
+        inside, outside = (middle, outside) if accepted else (inside, middle)
     return inside

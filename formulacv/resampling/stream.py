@@ -125,6 +125,11 @@ class RRandom:
             return (n * uniforms).astype(np.int64)
         bits = (n - 1).bit_length()
         width = bits // 16 + 1
+        if n == 2**bits and width == 1:
+            # No draw can be rejected.
+            values = self._peek(count) >> 16
+            self._skip(count)
+            return np.bitwise_and(values, n - 1, out=values)
         found = [np.empty(0, np.int64)]
         while count:
             tries = min(int(count * 2**bits / n) + 16, 2**20)

@@ -93,7 +93,8 @@ class Linear:
         what = f"the design of {self.design.terms.text}"
         check_fits(2 * len(sample) * self.solution.rank, what, "Use fewer rows or terms.")
         q = np.empty((self.solution.rank, len(sample))).T
-        self.over_rows(lambda z, chunk: np.copyto(q[chunk], self.whitened(z)), sample.frame, sample.rows)
+        whitener = self.whitener.T
+        self.over_rows(lambda z, at: np.matmul(whitener, z.T, out=q[at].T), sample.frame, sample.rows)
         return q
 
     def leverage(self, frame: Frame, rows: Rows) -> Floats:
