@@ -18,13 +18,19 @@ SMALL = "y ~ " + " + ".join(f"x{j}" for j in range(1, 9))
 
 
 def data(rows: int = 200_000, family: str = "gaussian") -> pd.DataFrame:
-    """With 1,000 firms over 200 years, and 50 states."""
+    """With 5,000 firms over 40 years, and 50 states."""
     at = np.arange(rows)
-    return regression(rows, 12, family).assign(firm=at // 200, year=at % 200, state=at * 50 // rows)
+    return regression(rows, 12, family).assign(firm=at // 40, year=at % 40, state=at * 50 // rows)
 
 
 def job(
-    title: str, ours: Any, package: str, code: str, theirs: Any = None, family: str = "", tolerance: float = 1e-6
+    title: str,
+    ours: Any,
+    package: str,
+    code: str,
+    theirs: Any = None,
+    family: str = "",
+    tolerance: float = 1e-6,
 ) -> Job:
     """`ours` takes the fits `m`, `small` and `rival`; `theirs` also takes `statsmodels.api` and the data."""
     formulas = {"m": FORMULA, "small": SMALL, "rival": RIVAL}
@@ -35,7 +41,9 @@ def job(
     def their_fits(d: pd.DataFrame) -> dict[str, Any]:
         from statsmodels.formula.api import logit, ols
 
-        return {"fits": [logit(one, d).fit(disp=0) if family else ols(one, d).fit() for one in formulas.values()]}
+        return {
+            "fits": [logit(one, d).fit(disp=0) if family else ols(one, d).fit() for one in formulas.values()]
+        }
 
     def uncached(sm: Any, d: pd.DataFrame, fits: list[Any]) -> Any:
         for fit in fits:
@@ -43,7 +51,9 @@ def job(
         return theirs(sm, d, *fits)
 
     fitter = f"glm({{}}, {family}, d, control = list(epsilon = 1e-13))" if family else "lm({}, d)"
-    setup = "; ".join([f"library({package})", *(f"{name} <- {fitter.format(one)}" for name, one in formulas.items())])
+    setup = "; ".join(
+        [f"library({package})", *(f"{name} <- {fitter.format(one)}" for name, one in formulas.items())]
+    )
     peers: list[Any] = [R(code, package, tolerance, setup=setup)] if code else []
     peers += [Python("statsmodels", "statsmodels.api", uncached, tolerance, their_fits)] if theirs else []
     # A copy of a fit has none of its residuals cached.
@@ -56,7 +66,9 @@ def job(
     )
 
 
-def errors(title: str, options: dict[str, Any], code: str, theirs: Any = None, package: str = "sandwich") -> Job:
+def errors(
+    title: str, options: dict[str, Any], code: str, theirs: Any = None, package: str = "sandwich"
+) -> Job:
     robust = theirs and (lambda sm, d, m, *_: m.get_robustcov_results(**theirs(d)).bse)
     code = code and f"sqrt(diag({code}))"
     return job(f"{title} SEs", lambda m, *_: m.robust(**options).se(), package, code, robust)
@@ -66,7 +78,9 @@ def statistic(name: str, package: str, code: str, theirs: Any = None, **options:
     def ours(m: Any, *_: Any) -> float:
         return getattr(r, name)(m, **options)["statistic"]
 
-    return job(f"`{name}`", ours, package, f"{code}$statistic", theirs and (lambda sm, d, m, *_: theirs(sm.stats, m)))
+    return job(
+        f"`{name}`", ours, package, f"{code}$statistic", theirs and (lambda sm, d, m, *_: theirs(sm.stats, m))
+    )
 
 
 def margins(table: pd.DataFrame) -> Any:
@@ -81,8 +95,12 @@ MARGINS = "with({}, c(sort(estimate), sort(std.error)))"
 
 JOBS = {
     "after-hc4": errors("HC4", {"type": "HC4"}, "vcovHC(m, 'HC4')"),
-    "after-cluster-hc2": errors("Clustered HC2", {"type": "HC2", "cluster": "firm"}, "vcovCL(m, d$firm, 'HC2')"),
-    "after-cluster-hc3": errors("Clustered HC3", {"type": "HC3", "cluster": "firm"}, "vcovCL(m, d$firm, 'HC3')"),
+    "after-cluster-hc2": errors(
+        "Clustered HC2", {"type": "HC2", "cluster": "firm"}, "vcovCL(m, d$firm, 'HC2')"
+    ),
+    "after-cluster-hc3": errors(
+        "Clustered HC3", {"type": "HC3", "cluster": "firm"}, "vcovCL(m, d$firm, 'HC3')"
+    ),
     "after-cr2": job(
         "`lm_robust` with CR2, fit included",
         lambda m, *_: m.update().robust("CR2", cluster="firm").confint().T,
@@ -97,13 +115,15 @@ JOBS = {
     ),
     "after-prewhitened": errors("Automatic Newey-West", {"type": "HAC", "prewhite": True}, "NeweyWest(m)"),
     "after-andrews": errors(
-        "Andrews'", {"type": "HAC", "kernel": "Quadratic Spectral", "adjust": True}, "vcovHAC(m)"
+        "Andrews'",
+        {"type": "HAC", "kernel": "Parzen", "adjust": True},
+        "kernHAC(m, NULL, 0, kernel = 'Parzen')",
     ),
     "after-driscoll-kraay": errors(
         "Driscoll-Kraay",
         {"type": "DK", "order_by": "year"},
         "vcovPL(m, d$firm, d$year, adjust = FALSE)",
-        lambda d: {"cov_type": "hac-groupsum", "time": d["year"], "maxlags": 3, "use_correction": False},
+        lambda d: {"cov_type": "hac-groupsum", "time": d["year"], "maxlags": 2, "use_correction": False},
     ),
     "after-bptest": statistic(
         "bptest", "lmtest", "bptest(m)", lambda s, m: s.het_breuschpagan(m.resid, m.model.exog)[0]
@@ -121,7 +141,9 @@ JOBS = {
         "gqtest", "lmtest", "gqtest(m)", lambda s, m: s.het_goldfeldquandt(m.model.endog, m.model.exog)[0]
     ),
     "after-raintest": statistic("raintest", "lmtest", "raintest(m)"),
-    "after-chow": statistic("sctest", "strucchange", f"sctest({FORMULA}, data = d, type = 'Chow')", type="Chow"),
+    "after-chow": statistic(
+        "sctest", "strucchange", f"sctest({FORMULA}, data = d, type = 'Chow')", type="Chow"
+    ),
     "after-waldtest": job(
         "`waldtest`",
         lambda m, small, _: fcv.waldtest(small, m)["statistic"],

@@ -54,8 +54,9 @@ def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True) -> Cov
     if type not in ("HC0", "HC1"):
         label, short = f"{type}, {label}" + ", Satterthwaite's df" * (type == "CR2"), f"{type} {short}"
     elif min(counts) < FEW_CLUSTERS:
-        advice = "With so few clusters, tests reject too often."
-        advice += " See robust('CR2', cluster=) and wild_bootstrap." if fit.is_least_squares else ""
+        advice = "With so few clusters, these tests reject too often."
+        if fit.is_least_squares:
+            advice += "\nUse robust('CR2', cluster=...) or wild_bootstrap."
     return Covariance(meat, label, min(counts) - 1, tuple(ways), short=short, df_of=df_of, advice=advice)
 
 

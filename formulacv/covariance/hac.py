@@ -195,7 +195,7 @@ def _prewhitened(scores: Floats, order: int) -> tuple[Floats, Floats]:
 def _slope_scores(fit: Scored) -> Floats:
     """Takes the effects' scores to the coefficients', on which the rules depend. They skip the intercept."""
     known = ~fit.undefined
-    slopes = np.array([name != "(Intercept)" for name in fit.names])[known]
+    slopes = np.array([name != "(Intercept)" for name in fit.names], bool)[known]
     return np.linalg.pinv(fit.root[known], rtol=0)[:, slopes | (not slopes.any())]
 
 

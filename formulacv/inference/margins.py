@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, FitError, check_fraction, checked, listed, suggest
+from formulacv.errors import (
+    ArgumentError,
+    DataError,
+    FitError,
+    check_fraction,
+    checked,
+    listed,
+    suggest,
+    warn,
+)
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node, number_text
 from formulacv.formula.times import dated, is_time
@@ -16,6 +25,7 @@ from formulacv.formula.values import Factor, Floats, Logical, Value, numbers, ta
 from formulacv.inference.covariances import parametric
 from formulacv.inference.results import as_list
 from formulacv.parallel import serial_blas
+from formulacv.report.tables import Table
 from formulacv.resampling.ids import codes
 from formulacv.sample.gather import new_rows
 from formulacv.sample.sample import Sample
@@ -34,6 +44,9 @@ class Margins(pd.DataFrame):
     @property
     def _constructor(self) -> Any:
         return Margins
+
+    def __repr__(self) -> str:
+        return Table(self, index=False).to_text(120) if len(self) else super().__repr__()
 
     def plot(self, ax: Any = None) -> Any:
         """The estimates with their intervals; returns the axes."""
@@ -63,20 +76,17 @@ def avg_slopes(
 
     >>> from formulacv import avg_slopes, glm, load_data
     >>> fit = glm("health_ins ~ poly(age, 2) * jobclass", load_data("wage"), family="binomial")
-    >>> avg_slopes(fit)[["term", "contrast", "estimate", "std_error"]].round(4)
-           term                        contrast  estimate  std_error
-    0       age                           dY/dX   -0.0059     0.0007
-    1  jobclass  2. Information - 1. Industrial   -0.1218     0.0164
+    >>> avg_slopes(fit).iloc[:, :4].round(4)
+    term      contrast                       estimate  std_error
+    age       dY/dX                           -0.0059     0.0007
+    jobclass  2. Information - 1. Industrial  -0.1218     0.0164
     """
     over = _Averages.of(parametric("avg_slopes", fit, vcov), newdata, by)
     names = sorted(over.variables) if variables is None else over.chosen(variables)
     if not names:
         raise ArgumentError(f"{fit.formula} has no variable to take a slope in.")
-    found = [
-        ({"term": name, "contrast": contrast}, totals)
-        for name in names
-        for contrast, totals in _effects(over, over.variables[name])
-    ]
+    effects = {label: totals for name in names for label, totals in _effects(over, over.variables[name])}
+    found = [({"term": term, "contrast": contrast}, totals) for (term, contrast), totals in effects.items()]
     return over.table(found, conf_level, differences=True)
 
 
@@ -101,9 +111,9 @@ def avg_predictions(
     >>> from formulacv import avg_predictions, glm, load_data
     >>> fit = glm("health_ins ~ poly(age, 2) * jobclass", load_data("wage"), family="binomial")
     >>> avg_predictions(fit, {"age": [25, 50]})[["age", "estimate", "std_error"]].round(4)
-       age  estimate  std_error
-    0   25    0.4678     0.0205
-    1   50    0.2370     0.0099
+    age  estimate  std_error
+     25    0.4678     0.0205
+     50    0.2370     0.0099
     """
     fit = parametric("avg_predictions", fit, vcov)
     given = variables if isinstance(variables, Mapping) else {}
@@ -113,7 +123,7 @@ def avg_predictions(
     settings = [over.settings(over.variables[name], given.get(name)) for name in over.chosen(names)]
     found = []
     for setting in product(*settings):
-        frame = over.varied({name: value for name, (_, value) in zip(names, setting)})
+        frame = over.varied({over.variables[name]: value for name, (_, value) in zip(names, setting)})
         found.append(({name: label for name, (label, _) in zip(names, setting)}, over.totals(frame)))
     return over.table(found, conf_level, differences=False)
 
@@ -142,7 +152,7 @@ class _Averages:
                 raise DataError(f"newdata must have complete rows to average over, but {lost:,} have gaps.")
             weights = np.ones(len(sample))
         variables = {
-            one.text.strip("`"): one
+            _name(one): one
             for node in nodes
             for one in _leaves(node, sample.frame)
             if len(fit.sample.frame[one]) == len(fit.sample.frame) > 1
@@ -213,11 +223,8 @@ class _Averages:
             )
         return [(one, _like(seen, np.full(len(self.sample.frame), float(one)))) for one in as_list(wanted)]
 
-    def varied(self, values: Mapping[str, Value], held: Sequence[Node] = ()) -> Frame:
-        changes = {self.variables[name].key: value for name, value in values.items()}
-        return self.sample.frame.varied(
-            self.nodes, changes | {node.key: self.sample.frame[node] for node in held}
-        )
+    def varied(self, values: Mapping[Node, Value]) -> Frame:
+        return self.sample.frame.varied(self.nodes, {node.key: value for node, value in values.items()})
 
     def totals(self, frame: Frame, scale: Any = None) -> Floats:
         """For each group, the average of the means times `scale`, and then its derivatives."""
@@ -247,7 +254,10 @@ class _Averages:
                 labels += [one | label | group for one in classes]
                 rows += list(total.reshape(len(total), -1).T)
         estimates, gradients = np.array(rows)[:, 0], np.array(rows)[:, 1:]
-        errors = fit.error_of(gradients)
+        if np.isnan(fit.estimates).any():
+            warn("some coefficients have no estimate. Margins take them as 0, so read them with care.")
+            estimates[~gradients.any(axis=1) & (estimates == 0)] = np.nan
+        errors = np.where(np.isnan(estimates), np.nan, fit.error_of(gradients))
         if getattr(fit, "absorbed", ()) and not (differences and fit.family.is_linear):
             # The covariance leaves out the absorbed effects, which cancel only in a linear model's slopes.
             errors = np.full(len(errors), np.nan)
@@ -280,29 +290,37 @@ def _leaves(node: Node, frame: Frame) -> Iterator[Node]:
         yield from (leaf for arg in read for leaf in _leaves(arg, frame))
 
 
-def _effects(over: _Averages, variable: Node) -> Iterator[tuple[str, Floats]]:
-    name, frame = variable.text.strip("`"), over.sample.frame
+def _effects(over: _Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Floats]]:
+    name, frame = _name(variable), over.sample.frame
     if levels := over.levels(variable):
-        base, *others = (over.totals(over.varied({name: value})) for _, value in levels)
-        yield from (
-            (f"{_text(label)} - {_text(levels[0][0])}", one - base)
-            for (label, _), one in zip(levels[1:], others)
-        )
+        base, *others = (over.totals(over.varied({variable: value})) for _, value in levels)
+        for (label, _), totals in zip(levels[1:], others):
+            yield (name, f"{_text(label)} - {_text(levels[0][0])}"), totals - base
         return
     value, seen = frame[variable], numbers(over.seen(variable))
     x, stairs = numbers(value), [one for node in over.nodes for one in _stairs(node, variable, frame)]
+    held = {one: frame[one] for one in stairs if one.key != variable.key}
     if all(one.key != variable.key for one in stairs):
-        # It enters only through steps, such as cut(x), whose derivative says nothing.
-        yield "+1", over.totals(over.varied({name: _like(value, x + 1)})) - over.totals(frame)
+        # It enters only through steps, whose derivative says nothing.
+        if all(isinstance(one, Factor | Logical) for one in held.values()):
+            yield from (effect for one in held for effect in _effects(over, one))
+        else:
+            yield (name, "+1"), over.totals(over.varied({variable: _like(value, x + 1)})) - over.totals(frame)
         return
     step: Any = _STEP * (seen.std() or abs(seen[0]) or 1)
     if seen.min() > 0 and any(node.key != variable.key and _mentions(node, variable) for node in over.nodes):
         # A log or a power bends sharply near zero.
         step = np.clip(10 * _STEP * x, 1e-6 * step, step)
-    up, down, held = x + step, x - step, [one for one in stairs if one.key != variable.key]
+    up, down = x + step, x - step
     scale = 1 / (up - down)[over.sample.rows]
-    above, below = (over.totals(over.varied({name: _like(value, one)}, held), scale) for one in (up, down))
-    yield "dY/dX", above - below
+    above, below = (
+        over.totals(over.varied({variable: _like(value, one)} | held), scale) for one in (up, down)
+    )
+    yield (name, "dY/dX"), above - below
+
+
+def _name(variable: Node) -> str:
+    return variable.value if variable.kind == "name" else variable.text
 
 
 def _stairs(node: Node, variable: Node, frame: Frame) -> Iterator[Node]:

@@ -128,7 +128,8 @@ def regression_table(
     if hasattr(type(fits), "by_fold"):
         columns, measures = _compared(fits)
         stats = ["nobs", "adj_r2", "aic", "bic", *measures] if stats is None else [*as_list(stats), *measures]
-        notes = [f"Cross-validation: {fits.folds.description}.", *as_list(notes)]
+        scale = f" Errors and criteria are on the scale of {fits.setting.target}." * bool(fits.setting.scales)
+        notes = [f"Cross-validation: {fits.folds.description}.{scale}", *as_list(notes)]
     else:
         named = fits.items() if isinstance(fits, Mapping) else [("", fit) for fit in as_list(fits)]
         columns = [Column.of(fit, name) for name, fit in named]

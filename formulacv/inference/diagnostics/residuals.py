@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, checked
+from formulacv.formula.api import captured
 from formulacv.formula.language.parser import Formula, parse_formula
-from formulacv.formula.values import Floats
+from formulacv.formula.table import caller_scope
+from formulacv.formula.values import Floats, take
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import in_order, least_squares_fit, regress, weighted
 from formulacv.inference.results import chisq_result, f_result, result, sided
@@ -67,6 +69,13 @@ def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
         if not (table.index.is_unique and own.index.isin(table.index).all()):
             raise DataError("data lacks some of the fit's rows; pass the data that it was fitted to.")
         within = replace(own, rows=table.index.get_indexer(own.index))
+    table = captured(table, [right], caller_scope())
+    for key, value in table.outside.items():
+        if len(value) == len(own) != len(table):
+            # It has a value for each row that was used, as fitted(fit) has.
+            places = np.zeros(len(table), np.intp)
+            places[within.rows] = np.arange(len(own))
+            table.outside[key] = take(value, places)
     # The response is there so that a dot leaves it out.
     (terms,), sample = gather([Formula(fit.terms.left, right)], table, within=within)
     if len(sample) < len(own):

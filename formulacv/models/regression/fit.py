@@ -85,10 +85,6 @@ class Regression(Parametric):
     def mean(self, eta: Floats) -> Floats:
         """The response's mean at these values of the linear predictor."""
 
-    def slope(self, eta: Floats) -> Any:
-        """The derivative of `mean`."""
-        return 1.0 if self.family.link == "identity" else self.family.slope(eta)
-
     @property
     @abstractmethod
     def y(self) -> Floats: ...
@@ -151,15 +147,7 @@ class Regression(Parametric):
         return self.linear.orthonormal(self.sample)
 
     def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
-        linear, offset = self.linear, self.design.offset(frame, rows)
-
-        def of_chunk(z: Floats, at: slice) -> Floats:
-            eta = z @ linear.working + (0 if offset is None else offset[at])
-            return np.append(
-                weights[at] @ self.mean(eta), (weights[at] * self.slope(eta)) @ z @ linear.whitener
-            )
-
-        return np.sum(linear.over_rows(of_chunk, frame, rows), axis=0)
+        return self.linear.total(frame, rows, weights, self.mean, self.family.slope)
 
     def effect_scores(self) -> Floats:
         scores = self.linear.orthonormal(self.sample)

@@ -116,11 +116,28 @@ class Linear:
         """The linear predictor, offset included."""
         return self.predictor_of(self.working, frame, rows)
 
+    def combined(self, z: Floats) -> Floats:
+        """The linear predictor, less any offset, from the basis's columns."""
+        return z @ self.working
+
     def predictor_of(self, working: Floats, frame: Frame, rows: Rows) -> Floats:
         """The same for other coefficients of the basis's columns, or for several columns of them."""
         chunks = self.over_rows(lambda z, _: z @ working, frame, rows)
         values, offset = np.concatenate([working[:0], *chunks]), self.design.offset(frame, rows)
         return values if offset is None else (values.T + offset).T
+
+    def total(
+        self, frame: Frame, rows: Rows, weights: Floats, mean: Callable, slope: Callable, offset: Any = None
+    ) -> Floats:
+        """The weighted sum of the means, then its derivative by each effect. `slope` is that of `mean`."""
+        offset = self.design.offset(frame, rows) if offset is None else offset
+
+        def of_chunk(z: Floats, at: slice) -> Floats:
+            eta = self.combined(z) + (0 if offset is None else offset[at])
+            pulls = np.where(np.isinf(eta), 0, weights[at] * slope(eta))
+            return np.append(weights[at] @ mean(eta), pulls @ z @ self.whitener)
+
+        return np.sum(self.over_rows(of_chunk, frame, rows), axis=0)
 
 
 @serial_blas()

@@ -119,10 +119,12 @@ class LimitingLinear(Linear):
             return written
         return at_limit(written, self.plain.as_written(self.plain.whitener), self.limit)
 
+    def combined(self, z: Floats) -> Floats:
+        return _run_off(z @ self.working, z @ (self.plain.whitener @ self.limit.directions))
+
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
-        directions = self.plain.whitener @ self.limit.directions
-        infinite = self.by_row(lambda z: _run_off(np.zeros(len(z)), z @ directions), frame, rows)
-        return super().predictor(frame, rows) + infinite
+        values, offset = self.by_row(self.combined, frame, rows), self.design.offset(frame, rows)
+        return values if offset is None else values + offset
 
 
 def _run_off(values: Floats, moves: Floats) -> Floats:
