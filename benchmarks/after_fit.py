@@ -131,7 +131,7 @@ JOBS = {
     "after-bgtest": statistic(
         "bgtest", "lmtest", "bgtest(m, 4)", lambda s, m: s.acorr_breusch_godfrey(m, 4)[0], order=4
     ),
-    # statsmodels' Durbin-Watson has no p-value, and its Harvey-Collier test skips other rows.
+    # statsmodels' Durbin-Watson has no p-value. Its Harvey-Collier and Cox tests give other numbers.
     "after-dwtest": statistic("dwtest", "lmtest", "dwtest(m)"),
     "after-harvtest": statistic("harvtest", "lmtest", "harvtest(m)"),
     "after-resettest": statistic(
@@ -178,7 +178,6 @@ JOBS = {
         lambda m, _, rival: fcv.coxtest(m, rival)["statistic"],
         "lmtest",
         "coxtest(m, rival)[, 3]",
-        lambda sm, d, m, _, rival: [sm.stats.compare_cox(*pair)[0] for pair in [(rival, m), (m, rival)]],
     ),
     "after-encomptest": job(
         "`encomptest`",

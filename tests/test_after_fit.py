@@ -21,10 +21,8 @@ LOGIT = glm("I(mpg > 25) ~ weight + year", AUTO, family="binomial")
 INVEST = lm("invest ~ value + capital", GRUNFELD)
 
 RESULTS = {
-    **{
-        name: getattr(r, name)
-        for name in ["bptest", "bgtest", "dwtest", "resettest", "gqtest", "raintest", "harvtest"]
-    },
+    **{test.__name__: test for test in (r.bptest, r.bgtest, r.dwtest, r.resettest, r.gqtest, r.raintest)},
+    "harvtest": r.harvtest,
     "chow": lambda fit: r.sctest(fit, type="Chow"),
     "supF": lambda fit: r.sctest(fit, type="supF"),
     "CR2": lambda fit: fit.robust("CR2", cluster="year").tidy(),
@@ -41,6 +39,32 @@ def test_zero_weights_are_absent_rows_and_the_weights_scale_is_nothing(name):
     weights, formula = 1 / AUTO["horsepower"] * (AUTO.index % 7 > 0), "mpg ~ weight * acceleration"
     absent = lm(formula, AUTO[weights > 0], weights=50 * weights[weights > 0])
     assert_close(RESULTS[name](lm(formula, AUTO, weights=weights)), RESULTS[name](absent), 1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in RESULTS if name not in ("slopes", "HAC", "supF")])
+def test_absorbed_effects_give_what_their_dummies_do(name):
+    absorbed = r.feols("mpg ~ weight | year + origin", AUTO, weights="acceleration")
+    dummies = lm("mpg ~ weight + factor(year) + factor(origin)", AUTO, weights="acceleration")
+    ours, theirs = (RESULTS[name](fit) for fit in (absorbed, dummies))
+    # A clustered t statistic has fixest's small-sample factor, which changes neither p-value nor interval.
+    shared = ours.index.drop("statistic") if name == "wild" else ours.index
+    assert_close(ours.loc[shared], theirs.loc[shared], 1e-6)
+
+
+def test_absorbed_effects_have_no_margins_and_leave_only_a_linear_slopes_errors():
+    linear, poisson = (one("invest ~ log(value) | firm + year", GRUNFELD) for one in (r.feols, r.fepois))
+    dummies = avg_slopes(lm("invest ~ log(value) + firm + factor(year)", GRUNFELD), "value")
+    assert_close(avg_slopes(linear).iloc[:, 2:], dummies.iloc[:, 2:], 1e-6)
+    assert avg_slopes(poisson)["std_error"].isna().all() and avg_predictions(linear)["std_error"].isna().all()
+    within = r.plm("invest ~ log(value)", GRUNFELD, index=["firm", "year"], effect="twoways")
+    assert_close(*(wild_bootstrap(fit, "log(value)", cluster="firm")[1:] for fit in (linear, within)), 1e-6)
+
+
+def test_a_table_names_absorbed_effects_and_shares_an_instrumented_row():
+    fits = [INVEST, r.feols("invest ~ value | firm | capital ~ year", GRUNFELD, cluster="firm")]
+    rows = [line.split() for line in str(regression_table(fits)).splitlines()]
+    assert ["firm", "effects", "No", "Yes"] in rows and ["Std.", "errors", "IID", "by", "firm"] in rows
+    assert [len(row) for row in rows if "capital" in row[0]] == [3]
 
 
 def test_clustered_hc3_is_the_jackknife_with_weights_too():
@@ -258,8 +282,9 @@ def test_stargazer_takes_rs_options(tmp_path):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        ("bptest(LOGIT)", "assumes least-squares residuals"),
-        ("wild_bootstrap(LOGIT, 'year', cluster='origin')", "assumes least-squares residuals"),
+        ("bptest(LOGIT)", "plain least squares"),
+        ("bptest(ivreg('mpg ~ weight | cylinders', AUTO))", "plain least squares"),
+        ("wild_bootstrap(LOGIT, 'year', cluster='origin')", "flips least-squares residuals"),
         ("bptest(lm('mpg ~ 1', AUTO))", "no regressor"),
         ("bptest(lm('Hits ~ Years', HITTERS), '~ Salary')", "missing for 59"),
         ("dwtest(lm('I(2 * year) ~ year', AUTO))", "fits exactly"),

@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501
 
+import re
 import warnings
 from operator import attrgetter
 
@@ -248,6 +249,14 @@ def test_coeftest_prints_as_in_r(script):
     table = eval("coeftest(m, vcovHC)", script)
     assert repr(table).splitlines() == R["coeftest"][:-1]
     assert table["p_value"].equals(table["Pr(>|t|)"])
+
+
+def test_stargazer_has_rs_numbers_and_stars(script):
+    fits = script["m"].update(". ~ . - weight"), script["logit"].update(". ~ year")
+    errors = [np.sqrt(np.diag(formulacv.r.vcovHC(fits[0]))), None]
+    table = formulacv.r.stargazer(*fits, type="text", se=errors, keep_stat=["n", "rsq", "adj.rsq"])
+    cells = re.compile(r"\(?-?\d+\.\d{3}\)?\**|392")
+    assert cells.findall(str(table)) == cells.findall("\n".join(R["table"])) != []
 
 
 def test_sup_f_is_near_hansens_approximation():

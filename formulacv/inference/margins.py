@@ -151,11 +151,19 @@ class _Averages:
             if (lost := len(sample.frame) - len(sample)) or not len(sample):
                 raise DataError(f"newdata must have complete rows to average over, but {lost:,} have gaps.")
             weights = np.ones(len(sample))
+        # Absorbed effects have a design without columns, and no covariance.
+        absorbed = {
+            name
+            for one in fit.designs
+            if not one.blocks
+            for node in one.terms.predictors
+            for name in node.names()
+        }
         variables = {
             _name(one): one
             for node in nodes
             for one in _leaves(node, sample.frame)
-            if len(fit.sample.frame[one]) == len(fit.sample.frame) > 1
+            if len(fit.sample.frame[one]) == len(fit.sample.frame) > 1 and _name(one) not in absorbed
         }
         if not all(isinstance(name, str) for name in as_list(by)):
             raise ArgumentError("by must be the name of a column, or a list of names.")
@@ -179,7 +187,7 @@ class _Averages:
         for name in as_list(names):
             if name not in self.variables:
                 hint = suggest(name, self.variables) or f" It has {listed(self.variables)}."
-                raise ArgumentError(f"{self.fit.formula} has no variable {name!r}.{hint}")
+                raise ArgumentError(f"{self.fit.formula} has no variable {name!r} to vary.{hint}")
         return as_list(names)
 
     def seen(self, variable: Node) -> Value:

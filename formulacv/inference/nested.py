@@ -41,8 +41,9 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
         if small.covariance and not large.covariance and vcov is None:
             large = replace(large, covariance=replace(small.covariance.of(large), of=small.covariance.of))
         # Only the larger fit's numbers are used, so the smaller may have rows that it lacks.
-        if not small.sample.has_rows or not large.sample.index.isin(small.sample.index).all():
-            small.sample.check_same_rows(large.sample)
+        ours, theirs = small.sample, large.sample
+        if not (ours.has_rows and len(ours) > len(theirs) and theirs.index.isin(ours.index).all()):
+            ours.check_same_rows(theirs)
         kept, every = _estimated(small), _estimated(large)
         absorbed = [set(getattr(one, "absorbed", ())) for one in pair]
         if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):

@@ -26,6 +26,7 @@ from formulacv.report.tables import Tabular
 
 _HEADINGS = {"nobs": "Observations", "within_r2": "Within R²", "log_lik": "Log likelihood", "theta": "θ"}
 _HEADINGS |= {"sigma": "Residual SE", "statistic": "F statistic", "df_residual": "Residual df"}
+_HEADINGS |= {"pseudo_r2": "Pseudo R²"}
 _INTERCEPT = "(Intercept)"
 _LONGEST_NAME = 24
 
@@ -68,7 +69,10 @@ class Column:
             raise ArgumentError(
                 "regression_table needs one estimate for each name; choose one fit of a path."
             )
-        tidy = tidy.set_axis([plain(label) for label in tidy.index])
+        # fixest's fit_x shares a row with the x of other fits.
+        own = fit.design.names if hasattr(fit, "design") else []
+        instrumented = {f"fit_{one}": one for one in own if f"fit_{one}" not in own}
+        tidy = tidy.set_axis([instrumented.get(label) or plain(label) for label in tidy.index])
         if "std_error" in tidy:
             errors = (covariance.short or covariance.label, covariance.label) if covariance else ("IID", "")
         else:
@@ -263,7 +267,7 @@ def _statistics(columns: Sequence[Column], stats: Any) -> dict[str, list[Any]]:
             [*_HEADINGS, "r2", "adj_r2", "aic", "bic", *(key for one in columns for key in one.glance)]
         )
     )
-    usual = ["nobs", "r2", "adj_r2", "within_r2"]
+    usual = ["nobs", "r2", "adj_r2", "within_r2", "pseudo_r2"]
     usual += ["theta", "log_lik", "aic"] * any("r2" not in column.glance for column in columns)
     names = usual if stats is None else [check_choice("stats", name, known) for name in as_list(stats)]
     found = {name: [column.glance.get(name, np.nan) for column in columns] for name in names}

@@ -13,7 +13,7 @@ import pandas as pd
 from formulacv.covariance.clusters import cluster_ids, count_of, groupings, sums_by
 from formulacv.errors import ArgumentError, FitError, check_count, check_fraction, checked
 from formulacv.formula.values import Floats
-from formulacv.inference.diagnostics.auxiliary import least_squares_fit
+from formulacv.inference.covariances import parametric
 from formulacv.inference.hypothesis import restrictions
 from formulacv.inference.results import result
 from formulacv.memory import check_fits
@@ -57,7 +57,12 @@ def wild_bootstrap(
     draws        2048.0000
     Name: Wild cluster bootstrap, dtype: float64
     """
-    fit, draws = least_squares_fit("wild_bootstrap", fit), check_count("R", R)
+    fit, draws = parametric("wild_bootstrap", fit), check_count("R", R)
+    if not (fit.is_least_squares or (getattr(fit, "absorbed", ()) and fit.family.is_linear)):
+        raise ArgumentError(
+            f"wild_bootstrap flips least-squares residuals, and {fit.formula} was fitted another way. "
+            "Use robust('CR2', cluster=...), or boot with cluster=."
+        )
     alpha, (weights, constants) = round(1 - check_fraction("level", level), 12), restrictions(fit, hypothesis)
     ways: Any = fit.covariance.clusters if cluster is None and fit.covariance else ()
     ways = ways if cluster is None else groupings(cluster, fit.sample)
@@ -66,11 +71,14 @@ def wild_bootstrap(
     if len(weights) > 1:
         raise ArgumentError("wild_bootstrap tests one restriction at a time; pass one equation.")
     groups, known = cluster_ids(fit, ways[0]), ~fit.undefined
+    if not fit.df_residual:
+        raise FitError("the fit is saturated, so it has no residuals to flip.")
     count, direction = count_of(groups), weights[0, known] @ fit.root[known]
     scores, overlaps = _cluster_sums(fit, groups, direction / (unit := np.linalg.norm(direction)))
     direction = np.append(direction / unit, np.zeros(scores.shape[1] - len(direction)))
     factor = count / (count - 1) * (fit.nobs - 1) / fit.df_within([groups])
-    if (error := np.sqrt(factor * np.square(scores @ direction).sum())) < 1e-8 * np.sqrt(fit.dispersion):
+    error = np.sqrt(factor * np.square(scores @ direction).sum())
+    if not error > 1e-8 * np.sqrt(fit.dispersion):
         raise FitError(f"the clustered SE for {hypothesis!r} is zero, as it is for one cluster's own dummy.")
 
     check_fits(8 * draws, f"a table of {draws:,} draws", "Lower R.")

@@ -93,11 +93,9 @@ def residuals(object: Any, type: str | None = None) -> Any:
 def weighted_residuals(object: Any) -> Any:
     """The residuals times the root of their weights; for a glm, the deviance residuals."""
     found = residuals(object)
-    return (
-        found * np.sqrt(object.problem.weights)
-        if object.family.is_linear and object.usual_test == "F"
-        else found
-    )
+    if object.usual_test != "F" or object.sample.weights is None:
+        return found
+    return found * np.sqrt(object.sample.weights)
 
 
 def fitted(object: Any) -> Any:

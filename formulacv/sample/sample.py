@@ -167,6 +167,8 @@ class Sample:
                 f"the fits use different rows ({len(self)} and {len(other)} of them). "
                 "Drop the rows with missing values first, then fit them all."
             )
+        if self.weights is other.weights:
+            return
         ours, theirs = (np.ones(len(self)) if one.weights is None else one.weights for one in (self, other))
         if not np.array_equal(ours, theirs):
             raise ArgumentError("the fits have different weights; give them all the same.")

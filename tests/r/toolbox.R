@@ -121,8 +121,12 @@ sup_f$statistic <- qchisq(sup_f$p / 5, sup_f$k, lower.tail = FALSE)
 sup_f$p <- mapply(\(k, trim, statistic) { f <- Fstats(V1 ~ 0 + ., trim, data = as.data.frame(matrix(rnorm(300 * (k + 1)), 300)))
   f$Fstats[] <- statistic; sctest(f)$p.value }, sup_f$k, sup_f$trim, sup_f$statistic)
 
+l <- glm(I(mpg > 25) ~ year, binomial, auto, control = tight); a <- update(m, . ~ . - weight)
+se <- list(sqrt(diag(vcovHC(a))), NULL)
+table <- capture.output(stargazer::stargazer(a, l, type = "text", se = se, keep.stat = c("n", "rsq", "adj.rsq")))
+
 flat <- \(x) I(c(t(unname(as.matrix(x)))))
 jsonlite::write_json(list(
   series = as.list(series), cases = lapply(cases, flat), margins = lapply(near, flat), sup_f = sup_f,
-  contrasts = with(avg_slopes(curved), paste(term, contrast)), coeftest = capture.output(coeftest(m, vcovHC))
+  contrasts = with(avg_slopes(curved), paste(term, contrast)), coeftest = capture.output(coeftest(m, vcovHC)), table = table
 ), "tests/r/toolbox.json", auto_unbox = TRUE, digits = I(13), na = "null")

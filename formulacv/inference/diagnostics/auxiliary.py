@@ -22,8 +22,8 @@ def least_squares_fit(name: str, fit: Any, data: Any = None, vcov: Any = None) -
     fit = parametric(name, lm(fit, data) if isinstance(fit, str) else fit, vcov)
     if not fit.is_least_squares:
         raise ArgumentError(
-            f"{name} assumes least-squares residuals, and {fit.formula} was fitted another way. "
-            "Test an lm fit, or add terms to this one and use waldtest or lrtest."
+            f"{name} assumes the residuals of plain least squares, and {fit.formula} was fitted another "
+            "way. Test an lm or feols fit, or add terms to this one and use waldtest or lrtest."
         )
     if fit.df_residual < 1 or not np.isfinite(fit.log_lik):
         raise FitError(f"{fit.formula} fits exactly, so {name} has no residuals to test.")
@@ -46,10 +46,18 @@ def in_order(fit: Parametric, order_by: Any) -> tuple[Floats, Floats]:
 def regress(y: Floats, *columns: Floats) -> Solution:
     """Least squares on vectors and matrices side by side. A column that earlier ones explain is dropped."""
     blocks = [np.atleast_2d(one.T) for one in (*columns, y)]
-    width = sum(map(len, blocks))
-    return solve(
-        block_triangles(lambda at: np.concatenate([one[:, at] for one in blocks]).T, len(y), width)[0]
+    gram = np.block([[one @ other.T for other in blocks] for one in blocks])
+    sizes = np.sqrt(np.diag(gram))
+    if (
+        0 < sizes.min() <= sizes.max() < np.inf
+        and np.linalg.eigvalsh(gram / sizes / sizes[:, None])[0] > 1e-5
+    ):
+        # Most of the columns are orthonormal, so their cross-products usually keep all the digits needed.
+        return solve(np.linalg.cholesky(gram).T.astype(float))
+    (triangle,) = block_triangles(
+        lambda at: np.concatenate([one[:, at] for one in blocks]).T, len(y), len(gram)
     )
+    return solve(triangle)
 
 
 def augmented(fit: Parametric, added: Floats) -> "Augmented":

@@ -126,11 +126,9 @@ class Linear:
         values, offset = np.concatenate([working[:0], *chunks]), self.design.offset(frame, rows)
         return values if offset is None else (values.T + offset).T
 
-    def total(
-        self, frame: Frame, rows: Rows, weights: Floats, mean: Callable, slope: Callable, offset: Any = None
-    ) -> Floats:
+    def total(self, frame: Frame, rows: Rows, weights: Floats, mean: Callable, slope: Callable) -> Floats:
         """The weighted sum of the means, then its derivative by each effect. `slope` is that of `mean`."""
-        offset = self.design.offset(frame, rows) if offset is None else offset
+        offset = self.design.offset(frame, rows)
 
         def of_chunk(z: Floats, at: slice) -> Floats:
             eta = self.combined(z) + (0 if offset is None else offset[at])
