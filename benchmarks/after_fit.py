@@ -91,8 +91,6 @@ def wild(fit: Any) -> Any:
     return fcv.wild_bootstrap(replace(fit), "x10 = -0.1", cluster="state")["estimate"]
 
 
-MARGINS = "with({}, c(sort(estimate), sort(std.error)))"
-
 JOBS = {
     "after-hc4": errors("HC4", {"type": "HC4"}, "vcovHC(m, 'HC4')"),
     "after-cluster-hc2": errors(
@@ -123,7 +121,12 @@ JOBS = {
         "Driscoll-Kraay",
         {"type": "DK", "order_by": "year"},
         "vcovPL(m, d$firm, d$year, adjust = FALSE)",
-        lambda d: {"cov_type": "hac-groupsum", "time": d["year"], "maxlags": 2, "use_correction": False},
+        lambda d: {
+            "cov_type": "hac-groupsum",
+            "time": d["year"].to_numpy(),
+            "maxlags": 2,
+            "use_correction": False,
+        },
     ),
     "after-bptest": statistic(
         "bptest", "lmtest", "bptest(m)", lambda s, m: s.het_breuschpagan(m.resid, m.model.exog)[0]
@@ -179,12 +182,12 @@ JOBS = {
         "lmtest",
         "coxtest(m, rival)[, 3]",
     ),
+    # statsmodels runs out of memory here.
     "after-encomptest": job(
         "`encomptest`",
         lambda m, _, rival: fcv.encomptest(m, rival)["statistic"],
         "lmtest",
         "encomptest(m, rival)$F",
-        lambda sm, d, m, _, rival: sm.stats.diagnostic.compare_encompassing(m, rival)["stat"],
     ),
     "after-box": job(
         "`Box_test`",
@@ -200,21 +203,20 @@ JOBS = {
         "ur.df(d$y, 'trend', 8)@teststat[1]",
         lambda sm, d, *_: sm.tsa.adfuller(d["y"], 8, "ct", None)[0],
     ),
-    # marginaleffects' derivatives are finite differences, with about four digits.
+    # marginaleffects takes minutes over these slopes, so it sits out. Its SEs have about four digits.
     "after-slopes": job(
         "`avg_slopes` of a logit",
         lambda m, *_: margins(fcv.avg_slopes(m)),
         "marginaleffects",
-        MARGINS.format("avg_slopes(m)"),
+        "",
         lambda sm, d, m, *_: np.sort([(found := m.get_margeff()).margeff, found.margeff_se]),
         "binomial",
-        1e-3,
     ),
     "after-predictions": job(
         "`avg_predictions` of a logit, by state",
         lambda m, *_: margins(fcv.avg_predictions(m, by="state")),
         "marginaleffects",
-        MARGINS.format("avg_predictions(m, by = 'state', newdata = d, type = 'response')"),
+        "with(avg_predictions(m, d, by = 'state', type = 'response'), c(sort(estimate), sort(std.error)))",
         family="binomial",
         tolerance=1e-3,
     ),

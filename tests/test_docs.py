@@ -39,9 +39,13 @@ def test_the_commands_run():
 
 
 def test_the_phrase_book_runs():
-    scope = {name: getattr(formulacv, name) for name in formulacv.__all__}
-    scope |= {"np": np, "auto": formulacv.load_data("auto")}
-    calls = re.findall(r"\| `([^`]*)` \|$", (ROOT / "docs/phrasebook.md").read_text("utf-8"), re.MULTILINE)
+    page, scope = ROOT / "docs/phrasebook.md", {"np": np}
+    exec(blocks(page, "python")[0], scope)
+    text = page.read_text("utf-8")
+    assert all(
+        name in scope for names in re.findall(r"As in R: `(.*?)`", text, re.DOTALL) for name in names.split()
+    )
+    calls = re.findall(r"\| `([^`]*)` \|$", text, re.MULTILINE)
     assert len(calls) > 25
     for call in calls:
         if not call.startswith("read_data"):

@@ -80,7 +80,8 @@ def shown(printed: list[Any]) -> Iterator[str]:
     """Results and frames as Markdown tables, and each run of anything else as one block of text."""
     lines: list[str] = []
     for item in [*printed, None]:
-        if item is not None and not isinstance(item, Tabular | pd.DataFrame):
+        # A frame with a printout of its own, such as coeftest's, is shown as it prints.
+        if item is not None and not (isinstance(item, Tabular) or type(item) is pd.DataFrame):
             lines.append(re.sub(r" +$", "", str(item), flags=re.MULTILINE).strip("\n"))
             continue
         if lines:

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count, checked
+from formulacv.errors import (
+    ArgumentError,
+    DataError,
+    FitError,
+    LimitError,
+    check_choice,
+    check_count,
+    checked,
+)
 from formulacv.formula.api import captured
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.table import caller_scope
@@ -194,7 +202,7 @@ def dwtest(
         raise FitError("dwtest needs at least two residual df.")
     if n < 100 if exact is None else exact:
         if n > MAX_EXACT_ROWS:
-            raise ArgumentError(f"exact=True is for at most {MAX_EXACT_ROWS:,} rows; leave it out.")
+            raise LimitError(f"exact=True is for at most {MAX_EXACT_ROWS:,} rows; leave it out.")
         steps = np.diff(np.linalg.qr(q, "complete")[0][:, k:], axis=0)
         values = np.linalg.eigvalsh(steps.T @ steps) - statistic
         sides = quadratic_form_below_zero(values), quadratic_form_below_zero(-values)
