@@ -44,44 +44,71 @@ def trace_path(
     if not resumed:
         if family != GAUSSIAN:
             _reweigh(y, fit)
-        _measure_gradients(x, plan, fit, 0.0)
+        measure_gradients(x, plan, fit, 0.0)
     for k in range(tally.solved, len(lambdas)):
+        next_level = _next_level(plan, lambdas, k) if resumed else set_lambda(plan, fit, lambdas, k)
         if not resumed:
-            if plan.automatic and k == 1:
-                lambdas[0] = _lambda_max(plan, fit)
-            previous = lambdas[k - 1] if k else 0.0
-            if plan.automatic:
-                lambdas[k] = previous * plan.step if k else INFINITE_LAMBDA
-            _admit(plan, fit, 2 * lambdas[k] - previous)
             tally.on_active = family == GAUSSIAN and tally.unsettled
         lambda_, resumed = lambdas[k], False
-        following = lambda_ * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
-        next_level = 0.0 if plan.automatic and k == 0 else 2 * following - lambda_
         while True:
-            if not _settle(x, plan, fit, lambda_, pause):
+            if not settle(x, plan, fit, lambda_, pause):
                 return False
             if family != GAUSSIAN:
                 _reweigh(y, fit)
-                if _close_newton_step(fit) >= plan.threshold:
+                if close_newton_step(fit) >= plan.threshold:
                     continue
-            _measure_gradients(x, plan, fit, next_level)
-            if not _admit(plan, fit, lambda_):
+            measure_gradients(x, plan, fit, next_level)
+            if not admit(plan, fit, lambda_):
                 break
         tally.solved = k + 1
         explained = tally.explained if family == GAUSSIAN else 1 - _deviance(y, fit) / y.null_deviance
         solutions[k, 0], solutions[k, 1] = explained, tally.intercept
         for at in range(tally.n_active):
             solutions[k, 2 + at] = fit.b[fit.active[at]]
-        if plan.automatic and k >= 4:
-            gain = explained - solutions[k - 4 if family == POISSON else k - 1, 0]
-            enough = 1e-5 if family == BINOMIAL else explained * (1e-4 if family == POISSON else 1e-5)
-            if explained > 0.999 or (plan.stop_when_flat and gain < enough):
-                break
+        if is_flat(plan, family, solutions, k, count_nonzero(fit)):
+            break
     return True
 
 
 @inner
-def _settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bool:
+def set_lambda(plan: Plan, fit: State, lambdas: Floats, k: int) -> float:
+    """Fill in an automatic lambda, and apply the strong rule. Returns that rule's level at the next."""
+    if plan.automatic and k == 1:
+        lambdas[0] = _lambda_max(plan, fit)
+    previous = lambdas[k - 1] if k else 0.0
+    if plan.automatic:
+        lambdas[k] = previous * plan.step if k else INFINITE_LAMBDA
+    admit(plan, fit, 2 * lambdas[k] - previous)
+    return _next_level(plan, lambdas, k)
+
+
+@inner
+def _next_level(plan: Plan, lambdas: Floats, k: int) -> float:
+    following = lambdas[k] * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
+    return 0.0 if plan.automatic and k == 0 else 2 * following - lambdas[k]
+
+
+@inner
+def is_flat(plan: Plan, family: int, solutions: Floats, k: int, nonzero: int) -> bool:
+    """Whether an automatic sequence ends here: it has stopped gaining, or has passed its limit of columns."""
+    if not plan.automatic or k < 4:
+        return False
+    explained = solutions[k, 0]
+    gain = explained - solutions[k - 4 if family == POISSON else k - 1, 0]
+    enough = 1e-5 if family == BINOMIAL else explained * (1e-4 if family == POISSON else 1e-5)
+    return explained > 0.999 or (plan.stop_when_flat and gain < enough) or nonzero > plan.most_nonzero
+
+
+@inner
+def count_nonzero(fit: State) -> int:
+    count = 0
+    for at in range(fit.tally[0].n_active):
+        count += fit.b[fit.active[at]] != 0
+    return count
+
+
+@inner
+def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bool:
     """Sweep the candidates, then the active columns until they stop changing, and so on.
 
     A sweep updates each of its columns, and then the intercept. Returns True once a sweep of the candidates
@@ -201,7 +228,7 @@ def _total_residual(fit: State) -> float:
 
 
 @inner
-def _measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
+def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     """The size of each left-out column's product with the residual; of every column's, if none is left out.
 
     A column that the sketch shows to be safely under its penalty at lambda = `floor` just gets 0.
@@ -244,7 +271,7 @@ def _measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None
 
 
 @inner
-def _admit(plan: Plan, fit: State, level: float) -> bool:
+def admit(plan: Plan, fit: State, level: float) -> bool:
     """Make a candidate of each column whose gradient beats its penalty at `level`. Says if there was one."""
     tally, count = fit.tally[0], 0
     for j in range(len(fit.b)):
@@ -284,7 +311,7 @@ def _reweigh(y: Outcome, fit: State) -> None:
 
 
 @inner
-def _close_newton_step(fit: State) -> float:
+def close_newton_step(fit: State) -> float:
     """The largest change since the last call."""
     tally = fit.tally[0]
     step, tally.intercept_before = tally.intercept - tally.intercept_before, tally.intercept

@@ -11,6 +11,7 @@ from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
 FAMILIES = {"gaussian": state.GAUSSIAN, "binomial": state.BINOMIAL, "poisson": state.POISSON}
+FAMILIES["multinomial"] = state.MULTINOMIAL
 
 # From this many columns on, glmnet sweeps only those that pass its strong rule, in a gaussian fit too.
 SCREENED_FROM = 500
@@ -34,6 +35,13 @@ class Settings:
     intercept: bool = True
     thresh: float = 1e-7
     maxit: int = 100_000
+    dfmax: int | None = None
+    # For a relaxed fit, the shares of the penalised fit in the blends that are scored, descending.
+    gammas: tuple[float, ...] = ()
+
+    def points(self, lambdas: Floats) -> Floats:
+        """Each lambda with each gamma, as two rows. The simplest fits come first."""
+        return np.array(np.meshgrid(lambdas, self.gammas or [1.0], indexing="ij")).reshape(2, -1)
 
     def ratio(self, rows: int) -> float:
         """The last lambda of an automatic sequence, as a share of the first."""
@@ -51,7 +59,10 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """The fits at descending lambdas. `slopes` has a row for each, on the `columns` that ever entered."""
+    """The fits at descending lambdas. `slopes` has a row for each, on the `columns` that ever entered.
+
+    In a multinomial path, `intercept` and `slopes` have the classes as their second axis.
+    """
 
     lambda_: Floats
     intercept: Floats
@@ -61,15 +72,28 @@ class Path:
     null_deviance: float
     sweeps: int
     converged: bool
+    # The unpenalised fit on each lambda's columns. It has not converged if one of them has separation.
+    relaxed: "Path | None" = None
 
-    def at(self, s: Floats) -> tuple[Floats, Floats]:
+    @property
+    def in_use(self) -> Any:
+        """For each lambda, which of `columns` have a coefficient."""
+        return self.slopes.any(axis=1) if self.slopes.ndim > 2 else self.slopes != 0
+
+    def at(self, s: Floats, gamma: Any = 1.0) -> tuple[Floats, Floats]:
         """The intercepts and slopes at `s`: linear in lambda between the path's points, and flat beyond."""
         upper = np.maximum(np.searchsorted(-self.lambda_, -s) - 1, 0)
         lower = np.minimum(upper + 1, len(self.lambda_) - 1)
         gap = self.lambda_[upper] - self.lambda_[lower]
         share = np.clip((s - self.lambda_[lower]) / np.where(gap > 0, gap, 1), 0, 1)
-        intercept = share * self.intercept[upper] + (1 - share) * self.intercept[lower]
-        return intercept, share[:, None] * self.slopes[upper] + (1 - share[:, None]) * self.slopes[lower]
+        found = [_blend(share, values[upper], values[lower]) for values in (self.intercept, self.slopes)]
+        if self.relaxed:
+            found = [_blend(gamma, own, free) for own, free in zip(found, self.relaxed.at(s))]
+        return found[0], found[1]
+
+
+def _blend(share: Any, first: Floats, second: Floats) -> Floats:
+    return (share * first.T + (1 - share) * second.T).T
 
 
 def path_from_moments(moments: Moments, settings: Settings) -> Path:
@@ -118,6 +142,13 @@ class Rows:
             outcome = state.LEAST_SQUARES
             fit = state.start(x, target=weights * (y - y_centre) / (y_scale or 1), q=weights)
             units = _Units(mean, variance, y_centre, y_scale, total * y_scale**2)
+        elif settings.family == "multinomial":
+            shares = weights @ y if settings.intercept else np.full(y.shape[1], 1 / y.shape[1])
+            saturated = float(weights @ (y * np.log(np.where(y > 0, y, 1))).sum(axis=1))
+            null_deviance = saturated - float(weights @ y @ np.log(shares))
+            outcome = state.Outcome(state.MULTINOMIAL, np.empty(0), weights, saturated, null_deviance)
+            units, fit = _Units(mean, variance, 0.0, 1.0, 2 * total * null_deviance), state.start(x, eta, eta)
+            return _trace(x, outcome, fit, settings, rows, units, state.ByClass.start(y, np.log(shares), len(mean)))
         else:
             intercept, outcome = null_model(y, weights, eta, settings)
             fit = state.start(x, target=y, q=weights, eta=eta + intercept, intercept=intercept)
@@ -161,7 +192,10 @@ def weighted_mean(values: Floats, weights: Floats) -> float:
 
 
 def mean_of(family: str, eta: Floats) -> Floats:
-    """The inverse link."""
+    """The inverse link. Classes are on the last axis."""
+    if family == "multinomial":
+        odds = np.exp(eta - eta.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
     with np.errstate(over="ignore"):
         return eta if family == "gaussian" else np.exp(eta) if family == "poisson" else 1 / (1 + np.exp(-eta))
 
@@ -178,10 +212,11 @@ class _Units:
 
 
 def _trace(
-    x: state.Columns, y: state.Outcome, fit: state.State, settings: Settings, rows: int, units: _Units
+    x: state.Columns, y: state.Outcome, fit: state.State, settings: Settings, rows: int, units: _Units, *by: state.ByClass
 ) -> Path:
     """Run the kernel, and put its answers back on the data's scale."""
     from formulacv.solvers.elnet.kernel import trace_path
+    from formulacv.solvers.elnet.multinomial import trace_classes
 
     p, given, gaussian = len(units.mean), settings.lambda_, y.family == state.GAUSSIAN
     y_scale = units.y_scale or 1
@@ -200,26 +235,32 @@ def _trace(
         step=float(settings.ratio(rows) ** (1 / max(settings.nlambda - 1, 1))),
         stop_when_flat=bool(settings.lower_limits.all() and settings.upper_limits.all()),
         threshold=settings.thresh * y.null_deviance,
+        most_nonzero=p if settings.dfmax is None else settings.dfmax,
+        most_sweeps=settings.maxit,
     )
-    solutions = np.zeros((len(lambdas), p + 2))
+    solutions = np.zeros((*(len(one.b) for one in by), len(lambdas), p + 2))
+    trace = trace_classes if by else trace_path
     # Compiled code does not see Ctrl-C, so it runs in short slices.
     stride = 1 + _READS_PER_SLICE // (x.dense.size + 4 * x.values.size + 20 * len(fit.eta) + p)
     for pause in range(stride, settings.maxit + stride, stride):
         stop_if_abandoned()
-        if converged := trace_path(x, y, plan, fit, lambdas, solutions, min(pause, settings.maxit)):
+        if converged := trace(x, y, plan, fit, *by, lambdas, solutions, min(pause, settings.maxit)):
             break
     solved = int(fit.tally["solved"][0])
     active = fit.active[: fit.tally["n_active"][0]]
     order = np.argsort(active)
     columns = active[order]
-    slopes = solutions[:solved, 2 + order] / unit[columns]
-    intercept = units.y_centre + solutions[:solved, 1] - slopes @ units.mean[columns]
+    solutions = np.moveaxis(solutions, -2, 0)[:solved]
+    slopes = solutions[..., 2 + order] / unit[columns]
+    intercept = units.y_centre + solutions[..., 1] - slopes @ units.mean[columns]
+    if by:
+        intercept -= intercept.mean(axis=1, keepdims=True)
     return Path(
         lambda_=lambdas[:solved] * y_scale if given is None else given[:solved],
-        intercept=intercept if settings.intercept else np.zeros(solved),
+        intercept=intercept if settings.intercept else np.zeros_like(intercept),
         columns=columns,
         slopes=slopes,
-        dev_ratio=solutions[:solved, 0].copy(),
+        dev_ratio=(solutions[:, 0, 0] if by else solutions[:, 0]).copy(),
         null_deviance=float(units.null_deviance),
         sweeps=int(fit.tally["sweeps"][0]) + (not converged),
         converged=converged,

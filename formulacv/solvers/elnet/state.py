@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-GAUSSIAN, BINOMIAL, POISSON = range(3)
+GAUSSIAN, BINOMIAL, POISSON, MULTINOMIAL = range(4)
 GRAM, DENSE, SPARSE = range(3)
 
 # The first lambda of an automatic sequence. Being finite, it leaves a ridge's coefficients just off zero.
@@ -62,6 +62,8 @@ class Plan(NamedTuple):
     step: float
     stop_when_flat: bool
     threshold: float
+    most_nonzero: int
+    most_sweeps: int
 
 
 TALLY = np.dtype(
@@ -103,6 +105,24 @@ class State(NamedTuple):
     candidates: Integers
     active: Integers
     tally: NDArray[Any]
+
+
+class ByClass(NamedTuple):
+    """What a multinomial fit keeps for each class, a row for each. `total` adds up the classes' `odds`."""
+
+    y: Floats
+    eta: Floats
+    odds: Floats
+    total: Floats
+    b: Floats
+    intercept: Floats
+    gradient: Floats
+
+    @classmethod
+    def start(cls, y: Floats, intercept: Floats, p: int) -> "ByClass":
+        eta = np.repeat(intercept[:, None], len(y), axis=1)
+        odds, b = np.exp(eta), np.zeros((len(eta), p))
+        return cls(y.T.copy(), eta, odds, odds.sum(axis=0), b, intercept.copy(), np.zeros(p))
 
 
 _NONE = np.empty(0)
