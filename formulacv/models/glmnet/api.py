@@ -32,14 +32,18 @@ def glmnet(
     intercept: bool | None = None,
     thresh: float = 1e-7,
     maxit: int = 100_000,
+    dfmax: int | None = None,
+    relax: bool = False,
+    gamma: Any = None,
     engine: str = "native",
 ) -> GlmnetFit:
     """Fit a lasso (`alpha` = 1), a ridge (0) or an elastic net (between) at each of many lambdas.
 
     Pass ``(formula, data)``, or ``(x, y)`` with `x` an array, a numeric frame or a SciPy sparse matrix.
 
-    - `family` is "gaussian", "binomial" or "poisson". A binomial response has two classes, the second
-      being the event, or is two columns of counts, the events second.
+    - `family` is "gaussian", "binomial", "poisson" or "multinomial". A binomial response has two classes,
+      the second being the event, or is two columns of counts, the events second. A multinomial one has any
+      number of classes, or a column of counts for each.
     - `weights`, `offset` and `subset` are vectors or, beside a formula, also expressions.
     - `index` orders the rows for lags, as in `lm`.
     - `lambda_` is your own sequence. Otherwise `nlambda` (100) values run from the least that keeps every
@@ -49,6 +53,9 @@ def glmnet(
     - `standardize` penalises each coefficient in units of its column's SD. Results keep the data's units.
     - `intercept` is True unless the formula removes it.
     - `thresh` is how small a change ends the iteration, and `maxit` limits the sweeps of the whole path.
+    - `dfmax` ends the automatic sequence at the first fit that has more columns than that.
+    - ``relax=True`` also refits each lambda's columns with no penalty. A blend takes `gamma` of the penalised
+      fit and the rest of that one; `table` has those for 0, 0.25, 0.5, 0.75 and 1, unless you give others.
     - ``engine="glmnet"`` runs glmnet's own core, from the glmstar package.
 
     R: ``glmnet(model.matrix(Salary ~ ., hitters)[, -1], hitters$Salary)``
@@ -71,6 +78,9 @@ def glmnet(
         intercept=intercept,
         thresh=thresh,
         maxit=maxit,
+        dfmax=dfmax,
+        relax=relax,
+        gamma=gamma,
         engine=engine,
     )
     problem = read_problem(

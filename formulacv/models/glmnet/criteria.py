@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import FitError
+from formulacv.errors import ArgumentError, FitError, check_choice, listed
+from formulacv.models.core.classes import any_family
 from formulacv.models.core.criteria import (
     adjusted_r2,
     gaussian_log_lik,
@@ -16,11 +17,13 @@ from formulacv.models.core.criteria import (
     r_squared,
     sum_of_logs,
 )
-from formulacv.models.core.families import Response, make_family
-from formulacv.models.glmnet.problem import Arrays
+from formulacv.models.core.families import Response
+from formulacv.models.glmnet.options import penalties
+from formulacv.models.glmnet.problem import Arrays, predictor
 from formulacv.parallel import in_threads
-from formulacv.solvers.elnet.df import HatTrace, trace_from_moments, trace_from_rows
-from formulacv.solvers.elnet.path import Path, Settings, weighted_mean
+from formulacv.sample.sample import chunks
+from formulacv.solvers.elnet.df import HatTrace, count_free, trace_from_moments, trace_from_rows
+from formulacv.solvers.elnet.path import Path, Settings, mean_of, weighted_mean
 from formulacv.solvers.elnet.state import Floats
 from formulacv.solvers.moments import Moments
 
@@ -42,29 +45,73 @@ class Scored:
     weight: float
     baseline: float
     constant: float
+    # Of each of `points`, if the path is relaxed.
+    deviance: Floats | None = None
 
-    def df(self, points: Sequence[int]) -> Floats:
-        """The trace of the hat matrix at these points of the path."""
-        path = self.path
-        y_scale = np.sqrt(path.null_deviance / self.weight) if self.settings.family == "gaussian" else 1.0
-        mapped: Any = in_threads if self.settings.alpha < 1 and len(path.columns) > 50 else map
-        return np.array(list(mapped(lambda point: self.hat.at(point, y_scale), points)))
+    @cached_property
+    def points(self) -> Floats:
+        """The lambda and the gamma of each row of the table."""
+        return self.settings.points(self.path.lambda_)
+
+    def df(self, lambdas: Floats, gammas: Floats) -> Floats:
+        """The trace of the hat matrix. Between two lambdas, the smaller one's columns are in use."""
+        path, settings = self.path, self.settings
+        places = np.searchsorted(-path.lambda_, -lambdas).clip(max=len(path.lambda_) - 1)
+        distinct, back = np.unique(places, return_inverse=True)
+        y_scale = np.sqrt(path.null_deviance / self.weight) if settings.family == "gaussian" else 1.0
+        mapped: Any = in_threads if settings.alpha < 1 and len(path.columns) > 50 else map
+        df = np.array(list(mapped(lambda place: self.hat.at(place, y_scale), distinct)))[back]
+        if not path.relaxed:
+            return df
+        return gammas * df + (1 - gammas) * np.array(
+            [count_free(path.relaxed, settings, at) for at in places]
+        )
 
     @cached_property
     def whole_table(self) -> pd.DataFrame:
-        return self.table(range(len(self.path.lambda_)))
+        return self.table(range(self.points.shape[1]))
 
     @property
     def is_quick(self) -> bool:
         """Whether the whole table takes only a moment. With a ridge penalty, df needs eigenvalues."""
-        wide, gaussian = len(self.path.columns), self.settings.family == "gaussian"
+        wide, gaussian = self.path.slopes[0].size, self.settings.family == "gaussian"
         rank = min(wide, self.nobs)
         points = 1 if gaussian and self.settings.alpha == 0 else len(self.path.lambda_)
         return self.settings.alpha == 1 or points * wide * rank * (rank if gaussian else self.nobs) <= 2e9
 
-    def pick(self, criterion: str) -> int:
-        """The point with the least value of a criterion. A tie goes to the larger lambda."""
-        values = self.whole_table[criterion].where(self.whole_table["df"] < self.nobs).to_numpy()
+    def find(self, s: Any, gamma: Any = None, default: Floats | None = None) -> Floats:
+        """The points that a user's `s` and `gamma` stand for. What is left out is taken from `default`."""
+        if gamma is not None and not self.path.relaxed:
+            raise ArgumentError("gamma is for a relaxed fit; leave it out, or fit with relax=True.")
+        if isinstance(s, list | tuple) and any(isinstance(one, str) for one in s):
+            return np.hstack([self.find(one, gamma, default) for one in s])
+        if isinstance(s, str):
+            if s.startswith("lambda"):
+                raise ArgumentError(
+                    f"s must be a number, 'aic', 'aicc' or 'bic'; got {s!r}, which only "
+                    "cv_glmnet's result knows."
+                )
+            return self.points[:, [self.pick(check_choice("s", s.lower(), BY_CRITERIA), gamma)]]
+        lambdas, gammas = (self.path.lambda_, np.ones(1)) if default is None else default
+        lambdas = lambdas if s is None else penalties("s", s)
+        gammas = gammas[:1] if gamma is None else penalties("gamma", gamma)
+        if len(gammas) not in (1, len(lambdas)) or gammas.max() > 1:
+            raise ArgumentError(
+                f"gamma must be one number from 0 to 1, or one for each s; got {gamma!r:.80}."
+            )
+        return np.array(np.broadcast_arrays(lambdas, gammas))
+
+    def pick(self, criterion: str, gamma: float | None = None) -> int:
+        """The point with the least value of a criterion, at `gamma` if given. A tie goes to the simpler."""
+        table = self.whole_table
+        if gamma is not None and gamma not in self.points[1]:
+            raise ArgumentError(
+                f"criteria are known only at the fit's gammas, {listed(self.settings.gammas)}."
+            )
+        allowed = (table["df"] < self.nobs * np.size(self.path.intercept[0])) & (
+            gamma is None or self.points[1] == gamma
+        )
+        values = table[criterion].where(allowed).to_numpy()
         if not (values < np.inf).any():
             raise FitError(
                 f"no lambda has a finite {criterion}, so it cannot pick one. Use cv_glmnet's picks."
@@ -74,13 +121,15 @@ class Scored:
     def table(self, points: Sequence[int]) -> pd.DataFrame:
         """A row for each of these points of the path."""
         path, n, at = self.path, self.nobs, list(points)
-        gaussian, df = self.settings.family == "gaussian", self.df(at)
-        deviance = np.maximum(1 - path.dev_ratio[at], 0) * path.null_deviance
+        (lambdas, gammas), gaussian = self.points[:, at], self.settings.family == "gaussian"
+        df, own = self.df(lambdas, gammas), np.maximum(1 - path.dev_ratio, 0) * path.null_deviance
+        deviance = (own if self.deviance is None else self.deviance)[at]
         log_lik = gaussian_log_lik(deviance, n, self.constant) if gaussian else self.constant - deviance / 2
         r2 = r_squared(deviance, self.baseline)
         columns = {
-            "lambda": path.lambda_[at],
-            "nzero": np.count_nonzero(path.slopes[at], axis=1),
+            "lambda": lambdas,
+            **({"gamma": gammas} if path.relaxed else {}),
+            "nzero": path.in_use.sum(axis=1).repeat(len(self.settings.gammas) or 1)[at],
             "df": df,
             "r2": r2,
             "adj_r2": adjusted_r2(r2, df, n),
@@ -92,13 +141,25 @@ class Scored:
 
 def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> Scored:
     hat = trace_from_moments(path, settings, moments)
+    deviance = (
+        moments.squared_errors(path.columns, *path.at(*settings.points(path.lambda_)))
+        if path.relaxed
+        else None
+    )
     return Scored(
-        path, settings, hat, moments.nobs, moments.weight, moments.scatter[-1, -1], moments.log_weights
+        path,
+        settings,
+        hat,
+        moments.nobs,
+        moments.weight,
+        moments.scatter[-1, -1],
+        moments.log_weights,
+        deviance,
     )
 
 
 def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Response) -> Scored:
-    weights = response.weights
+    weights, family, deviance = response.weights, any_family(settings.family), None
     hat = trace_from_rows(path, settings, arrays.matrix, weights, arrays.offset)
     if settings.family == "gaussian":
         y = arrays.y if arrays.offset is None else arrays.y - arrays.offset
@@ -106,8 +167,25 @@ def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Res
     else:
         # Weights count rows here, so a response of zeros and ones is one trial each.
         per_trial = 1.0 if response.trials is None else np.where(weights > 0, response.trials, 1)
-        saturated = make_family(settings.family).log_density(response.y, response.y, 1.0, response.trials)
+        saturated = family.log_density(response.y, response.y, 1.0, response.trials)
         baseline, constant = path.null_deviance, float(weights @ (saturated / per_trial))
+    if path.relaxed:
+        fits = path.at(*settings.points(path.lambda_))
+        deviance = np.zeros(len(fits[0]))
+        for rows in (
+            np.flatnonzero(weights[part]) + part.start for part in chunks(len(weights), fits[0].size)
+        ):
+            offset = None if arrays.offset is None else arrays.offset[rows]
+            means = mean_of(family.name, predictor(arrays.x_at(rows), offset, path.columns, *fits))
+            parts = family.unit_deviance(response.y[rows, None], means)
+            deviance += weights[rows] @ (parts.sum(axis=2) if response.levels else parts)
     return Scored(
-        path, settings, hat, int(np.count_nonzero(weights)), float(weights.sum()), baseline, constant
+        path,
+        settings,
+        hat,
+        int(np.count_nonzero(weights)),
+        float(weights.sum()),
+        baseline,
+        constant,
+        deviance,
     )

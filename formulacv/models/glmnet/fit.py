@@ -15,9 +15,8 @@ from formulacv.formula.values import Rows
 from formulacv.models.core.families import Response
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
-from formulacv.models.glmnet.criteria import BY_CRITERIA, Scored
+from formulacv.models.glmnet.criteria import Scored
 from formulacv.models.glmnet.inputs import FormulaInput, vector
-from formulacv.models.glmnet.options import penalties
 from formulacv.models.glmnet.problem import predictor
 from formulacv.report.tables import Table, Tabular
 from formulacv.sample.partitioned.rowless import by_partition
@@ -26,6 +25,7 @@ from formulacv.solvers.elnet.path import mean_of
 from formulacv.solvers.elnet.state import Floats, Integers
 
 CUT_SHORT = "Training fits in which the solver reached its limit of sweeps stop early; raise maxit or thresh"
+SEPARATED = "Some unpenalised refits have separation, so their largest coefficients stand for infinite ones."
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +37,9 @@ class GlmnetFit(Tabular, Fit):
 
     problem: FormulaInput
     scored: Scored
-    # The lambdas that are meant when none are named, if they are not those of its own path.
+    # The `ElasticNet` that traced the path. `model` may be a search that chose this fit.
+    net: Any
+    # The lambdas and gammas that are meant when none are named, if not those of its own path.
     at: Floats | None = None
 
     @property
@@ -54,8 +56,8 @@ class GlmnetFit(Tabular, Fit):
 
     @property
     def nzero(self) -> Integers:
-        """The number of non-zero coefficients at each lambda, the intercept apart. R: ``fit$df``."""
-        return np.count_nonzero(self.scored.path.slopes, axis=1)
+        """The number of columns with a coefficient at each lambda, the intercept apart. R: ``fit$df``."""
+        return self.scored.path.in_use.sum(axis=1)
 
     @property
     def dev_ratio(self) -> Floats:
@@ -77,14 +79,16 @@ class GlmnetFit(Tabular, Fit):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The in-sample criteria at each lambda."""
+        """The in-sample criteria at each lambda, and if the fit is relaxed at each gamma."""
         return self.scored.whole_table.copy()
 
-    def coef(self, s: Any = None) -> Any:
+    def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> Any:
         """The coefficients at lambda `s`, as a Series; for several, or by default for all, a column each.
 
         Between the path's lambdas they are interpolated, and beyond its ends they stay as they are there.
         `s` may also be "aic", "aicc" or "bic", for the lambda at which that criterion is least.
+        ``exact=True`` fits the path again with `s` among its lambdas. `gamma` is the penalised fit's share in
+        a relaxed one, by default 1. A multinomial fit has a column for each class.
 
         R: ``coef(fit, s = 50)``
 
@@ -96,18 +100,25 @@ class GlmnetFit(Tabular, Fit):
         acceleration     0.0000
         Name: 2.0, dtype: float64
         """
-        lambdas, intercept, slopes = self._at(s)
-        values = np.zeros((1 + len(self.names), len(lambdas)))
-        values[0], values[1 + self.scored.path.columns] = intercept, slopes.T
-        return _labelled(values, ["(Intercept)", *self.names], lambdas, s)
+        columns, intercept, slopes = self._at(points := self.scored.find(s, gamma, self.at), exact)
+        values = np.zeros((1 + len(self.names), *intercept.shape))
+        values[0], values[1 + columns] = intercept, np.moveaxis(slopes, -1, 0)
+        return self._by_point(values, ["(Intercept)", *self.names], points, s)
 
     @by_partition
     def predict(
-        self, newdata: Any = None, s: Any = None, *, type: str = "link", newoffset: Any = None
+        self,
+        newdata: Any = None,
+        s: Any = None,
+        *,
+        type: str = "link",
+        newoffset: Any = None,
+        gamma: Any = None,
+        exact: bool = False,
     ) -> Any:
-        """Predictions at lambda `s`; for several, or by default for all, a column each.
+        """Predictions at lambda `s`, as in `coef`; for several, or by default for all, a column each.
 
-        `type` is "link", "response" (the mean or probability) or, for a binomial fit, "class". An offset
+        `type` is "link", "response" (the mean or probability) or, for a classifier, "class". An offset
         in the formula is read from `newdata`; one that was passed as a vector needs `newoffset`. A frame
         gives a Series or a frame, an array gives an array, and an incomplete row gives NaN.
 
@@ -119,7 +130,7 @@ class GlmnetFit(Tabular, Fit):
         [31.26, 15.4]
         """
         family, problem = self.family.name, self.problem
-        check_choice("type", type, ["link", "response", "class"][: 3 if family == "binomial" else 2])
+        check_choice("type", type, ["link", "response", "class"][: 2 + self.family.of_classes])
         if (newoffset is not None) != (needed := newdata is not None and problem.needs_newoffset):
             raise ArgumentError(
                 "the fit was given offset=, so predict needs the new rows' newoffset=."
@@ -127,38 +138,41 @@ class GlmnetFit(Tabular, Fit):
                 else "newoffset is for a fit that was given a vector as offset=, on new data. Leave it "
                 "out; an offset that was named is read from the new data."
             )
-        lambdas, intercept, slopes = self._at(s)
+        columns, intercept, slopes = self._at(points := self.scored.find(s, gamma, self.at), exact)
 
         def forecast(frame: Frame, rows: Rows) -> Floats:
-            if len(lambdas) > 1 or needed:
+            if len(intercept) > 1 or needed:
                 raise ArgumentError("forecasts that build on earlier ones need one s=, and no newoffset=.")
-            return replace(self, at=np.asarray(lambdas)).means(frame, rows).ravel()
+            return mean_of(family, predictor(*problem.columns(frame, rows), columns, intercept, slopes)[:, 0])
 
         x, offset, rows, index = problem.read(newdata, forecast)
-        values = np.full((x.shape[0] if index is None else len(index), len(lambdas)), np.nan)
-        values[rows] = predictor(x, offset, self.scored.path.columns, intercept, slopes, check=True)
+        values = np.full((x.shape[0] if index is None else len(index), *intercept.shape), np.nan)
+        values[rows] = predictor(x, offset, columns, intercept, slopes, check=True)
         if needed:
             values += vector("newoffset", newoffset, len(values), index, complete=False)[:, None]
         if type == "response":
             values = mean_of(family, values)
         elif type == "class":
-            unknown, classes = np.isnan(values), problem.classes
+            codes, classes = values.argmax(axis=2) if values.ndim > 2 else values > 0, problem.classes
+            unknown = np.isnan(values[..., 0] if values.ndim > 2 else values)
             labels = np.array([*classes, np.nan], object) if unknown.any() else np.array(classes)
-            values = labels[np.where(unknown, 2, values > 0)]
-        return _labelled(values, index, lambdas, s)
+            values = labels[np.where(unknown, -1, codes)]
+        return self._by_point(values, index, points, s)
 
-    def fitted(self, s: Any = None) -> Any:
+    def fitted(self, s: Any = None, *, gamma: Any = None) -> Any:
         """The fitted means, at `s` as in `predict`. R: ``predict(fit, x, s, type = "response")``."""
-        return self.predict(None, s, type="response")
+        return self.predict(None, s, type="response", gamma=gamma)
 
-    def residuals(self, s: Any = None) -> Any:
+    def residuals(self, s: Any = None, *, gamma: Any = None) -> Any:
         """The response less the fitted means, at `s` as in `predict`."""
-        return self.fitted(s).rsub(self.read(self.sample).y, axis=0)
+        fitted, y = self.fitted(s, gamma=gamma), self.read(self.sample).y
+        return fitted.rsub(y, axis=0) if y.ndim == 1 else np.tile(y, fitted.shape[1] // y.shape[1]) - fitted
 
-    def tidy(self, s: Any = None) -> pd.DataFrame:
-        """A row for each coefficient and lambda: `lambda estimate`. R: ``broom::tidy(fit)``."""
-        table = pd.DataFrame(self.coef(s)).melt(var_name="lambda", value_name="estimate", ignore_index=False)
-        return table.astype(float)
+    def tidy(self, s: Any = None, *, gamma: Any = None) -> pd.DataFrame:
+        """A row for each coefficient, lambda and any class: `lambda estimate`. R: ``broom::tidy(fit)``."""
+        lambdas, gammas = self.scored.find(s, gamma, self.at)
+        wide = self.coef(list(lambdas), gamma=gammas if self.scored.path.relaxed else None)
+        return wide.melt(value_name="estimate", ignore_index=False).astype({"lambda": float})
 
     def glance(self) -> pd.Series:
         """The path in one row: `nulldev npasses nobs`. R: ``broom::glance(fit)``."""
@@ -168,8 +182,8 @@ class GlmnetFit(Tabular, Fit):
         """The same as `table`. R: ``print(fit)``."""
         return self.table
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Each coefficient against lambda, with the largest named.
+    def plot(self, ax: Axes | None = None, *, gamma: float | None = None) -> Axes:
+        """Each coefficient against lambda, with the largest named. `gamma` is as in `coef`.
 
         R: ``plot(fit, xvar = "lambda", label = TRUE)``
 
@@ -180,7 +194,10 @@ class GlmnetFit(Tabular, Fit):
         from formulacv.report.plots.paths import coefficient_paths
 
         path = self.scored.path
-        return coefficient_paths(path.lambda_, path.slopes, [self.names[j] for j in path.columns], ax=ax)
+        heads = [f"{level}: " for level in self.read(self.sample).levels] or [""]
+        names = [head + self.names[j] for head in heads for j in path.columns]
+        slopes = path.at(*self.scored.find(None, gamma))[1]
+        return coefficient_paths(path.lambda_, slopes.reshape(len(slopes), -1), names, self.nzero, ax=ax)
 
     def notes(self) -> list[str]:
         """The lines under a printout."""
@@ -189,13 +206,21 @@ class GlmnetFit(Tabular, Fit):
         event = f" for the event {self.problem.classes[1]!r}" if self.family.name == "binomial" else ""
         size = f"{len(self.names):,} columns, {self.nobs:,} rows{dropped}"
         notes = [f"{kind}, {self.family.name}{event}: {size}.", *[cut_short(self.scored)] * len(self.remarks)]
-        return notes if self.at is None else [*notes, f"Unless s is given, lambda is {self.at[0]:.6g}."]
+        if relaxed := self.scored.path.relaxed:
+            notes.append(
+                "Relaxed: gamma is the penalised fit's share, and the rest is the unpenalised refit."
+            )
+            notes += [SEPARATED] * (not relaxed.converged)
+        if self.at is not None:
+            gamma = f" and gamma is {self.at[1, 0]:g}" * bool(relaxed)
+            notes.append(f"Unless s is given, lambda is {self.at[0, 0]:.6g}{gamma}.")
+        return notes
 
     # What follows is for the package's own use.
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        path = self.scored.path
-        eta = predictor(*self.problem.columns(frame, rows), path.columns, *self._at(None)[1:])
+        x, offset = self.problem.columns(frame, rows)
+        eta = predictor(x, offset, *self._at(self._scored_points))
         return mean_of(self.family.name, eta[:, 0] if eta.shape[1] == 1 else eta)
 
     def read(self, sample: Sample) -> Response:
@@ -203,10 +228,7 @@ class GlmnetFit(Tabular, Fit):
 
     @property
     def df(self) -> float:
-        lambdas = self.scored.path.lambda_
-        # Between two points of the path, the smaller lambda's columns are in use.
-        point = min(int(np.searchsorted(-lambdas, -self._at(None)[0][0])), len(lambdas) - 1)
-        return float(self.scored.df([point])[0])
+        return float(self.scored.df(*self._scored_points[:, :1])[0])
 
     @property
     def log_lik(self) -> float:
@@ -216,37 +238,48 @@ class GlmnetFit(Tabular, Fit):
     def remarks(self) -> list[str]:
         return [] if self.scored.path.converged else [CUT_SHORT]
 
-    def narrowed(self, s: Any = None, **others: Any) -> tuple[Fit, str]:
-        text = super().narrowed(**others)[1]
-        if len(lambdas := self._at(s)[0]) > 1:
+    def narrowed(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Fit, str]:
+        text, points = super().narrowed(**others)[1], self.scored.find(s, gamma, self.at)
+        if points.shape[1] > 1:
             raise ArgumentError(
                 "s must be the one lambda to score; a whole path would be many looks at once."
             )
-        return replace(self, at=lambdas), f"glmnet({text}, s = {lambdas[0]:g})"
+        return replace(self, at=points), f"glmnet({text}, s = {points[0, 0]:g})"
 
     def candidate(self) -> Model:
-        if len(self._at(None)[0]) > 1:
+        if self._scored_points.shape[1] > 1:
             raise ArgumentError(
                 "a glmnet path is many models; compare its cv_glmnet, or fit it with one lambda_."
             )
         return super().candidate()
 
-    def _at(self, s: Any) -> tuple[Floats, Floats, Floats]:
-        path = self.scored.path
-        if s is None and self.at is None:
-            return path.lambda_, path.intercept, path.slopes
-        lambdas = self.at if s is None and self.at is not None else penalties("s", self.lambdas(s))
-        return lambdas, *path.at(lambdas)
+    @property
+    def _scored_points(self) -> Floats:
+        return self.scored.points if self.at is None else self.at
 
-    def lambdas(self, s: Any) -> Any:
-        """`s`, with each criterion's name replaced by its pick."""
-        if not isinstance(s, str):
-            return list(map(self.lambdas, s)) if isinstance(s, list | tuple) else s
-        if s.startswith("lambda"):
-            raise ArgumentError(
-                f"s must be a number, 'aic', 'aicc' or 'bic'; got {s!r}, which only cv_glmnet's result knows."
-            )
-        return self.scored.path.lambda_[self.scored.pick(check_choice("s", s.lower(), BY_CRITERIA))]
+    def _at(self, points: Floats, exact: bool = False) -> tuple[Integers, Floats, Floats]:
+        """The columns in use, and the intercepts and slopes at some points."""
+        path = self.scored.path
+        if exact and not np.isin(points[0], path.lambda_).all():
+            automatic = dict.fromkeys(["nlambda", "lambda_min_ratio", "dfmax"])
+            options = replace(self.net.options, lambda_=np.union1d(path.lambda_, points[0]), **automatic)
+            path = replace(self.net, options=options).fit(self.problem).scored.path
+        return path.columns, *path.at(*points)
+
+    def _by_point(self, values: Any, index: Any, points: Floats, s: Any) -> Any:
+        """No axis for the lambdas if there is one and `s` is no list, and labels if the rows have them."""
+        lambdas, alone = pd.Index(points[0], name="lambda"), points.shape[1] == 1 and np.ndim(s) == 0
+        if index is None:
+            return values[:, 0] if alone else np.moveaxis(values, 1, -1)
+        if values.ndim > 2:
+            classes = pd.Index(self.problem.classes, name="class")
+            columns = classes if alone else pd.MultiIndex.from_product([lambdas, classes])
+            return pd.DataFrame(values.reshape(len(values), len(columns)), index, columns)
+        return (
+            pd.Series(values[:, 0], index, name=float(lambdas[0]))
+            if alone
+            else pd.DataFrame(values, index, lambdas)
+        )
 
     def _table(self) -> Table:
         return Table(self.table, notes=self.notes())
@@ -257,10 +290,3 @@ def cut_short(scored: Scored) -> str:
         f"The solver reached its limit of maxit = {scored.settings.maxit:,} sweeps, so the path stops at "
         f"lambda = {scored.path.lambda_[-1]:.4g}. Raise maxit or thresh to go further."
     )
-
-
-def _labelled(values: Any, index: Any, lambdas: Floats, s: Any) -> Any:
-    """A vector if there is one lambda and `s` is no list, and labelled if the rows are."""
-    if len(lambdas) == 1 and np.ndim(s) == 0:
-        return values[:, 0] if index is None else pd.Series(values[:, 0], index, name=float(lambdas[0]))
-    return values if index is None else pd.DataFrame(values, index, pd.Index(lambdas, name="lambda"))

@@ -16,15 +16,13 @@ from formulacv.formula.table import Table
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,
-    Logical,
-    Matrix,
     Rows,
     Value,
-    missing,
     numbers,
 )
 from formulacv.models.core.families import Response
-from formulacv.models.glmnet.problem import CHUNK, Arrays, LazyMatrix, not_finite, rows_of
+from formulacv.models.glmnet.problem import CHUNK, Arrays, LazyMatrix, rows_of
+from formulacv.models.glmnet.response import finite_numbers, read_response
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.arguments import check_weights
 from formulacv.sample.gather import OFFSET_VECTOR, gather, new_rows
@@ -65,16 +63,21 @@ class FormulaInput(Problem):
 
     @cached_property
     def coded(self) -> tuple[Response, Sequence[Any]]:
-        """The response, and its two classes if it is binomial."""
-        return self._coded(self.sample, None)
+        """The response, and its classes if it has any."""
+        sample = self.sample
+        if self.family == "multinomial" and sample.origin is not None:
+            return self._coded(sample, self._coded(Sample(sample.frame, sample.origin), None)[1])
+        return self._coded(sample, None)
 
     @property
     def classes(self) -> Sequence[Any]:
-        return self.coded[1] if self.family == "binomial" else (0, 1)
+        return self.coded[1] if self.family.endswith("nomial") else (0, 1)
 
     def outcome(self, sample: Sample) -> Any:
         """The response as folds are stratified on it, with classes by name."""
         y = self.response(sample).y
+        if y.ndim > 1:
+            return np.array(self.classes)[y.argmax(axis=1)]
         return np.array(self.classes)[y.astype(int)] if self.family == "binomial" and not (y % 1).any() else y
 
     def response(self, sample: Sample) -> Response:
@@ -83,8 +86,8 @@ class FormulaInput(Problem):
 
     def _coded(self, sample: Sample, classes: Sequence[Any] | None) -> tuple[Response, Sequence[Any]]:
         node = self.terms.left
-        value = sample.response(node) if self.family == "binomial" else sample.numeric_response(node)
-        return _response(node.text, value, self.family, sample.weights, classes, self.events_first)
+        value = sample.response(node) if self.family.endswith("nomial") else sample.numeric_response(node)
+        return read_response(node.text, value, self.family, sample.weights, classes, self.events_first)
 
     def arrays(self) -> Arrays:
         """The numbers to fit to. They are made afresh, so that no result holds on to the matrix."""
@@ -218,7 +221,7 @@ def read_problem(
         raise ArgumentError(f"folds must be a vector, since x has no named columns; got {named[0]!r}.")
     table = Table(x if named else pd.DataFrame(index=range(n) if index is None else index))
     sample = Sample(Frame(table), weights=weights).capturing("folds", *named)
-    given = _response("y", _value("y", y, n, index), family, weights)
+    given = read_response("y", _value("y", y, n, index), family, weights)
     return MatrixInput(
         sample,
         (),
@@ -234,16 +237,7 @@ def read_problem(
 
 def vector(name: str, given: Any, n: int, index: Any, complete: bool = True) -> Floats:
     """A number for each of `n` rows, matched by label if it has those of `index` in another order."""
-    return _numbers(name, _value(name, given, n, index), complete)
-
-
-def response_fault(y: Floats, weights: Floats, family: str, classes: Sequence[Any]) -> str | None:
-    """Why even the intercept has no finite estimate on these rows, if so."""
-    if family == "poisson" and not weights @ y:
-        return "the response is always 0"
-    if family == "binomial" and not (weights @ y and weights @ (1 - y)):
-        return f"the response has only one class, {classes[int(weights @ y > 0)]!r}"
-    return None
+    return finite_numbers(name, _value(name, given, n, index), complete)
 
 
 def _matrix(name: str, x: Any, one_row: bool = False) -> tuple[Any, list[str] | None, Any]:
@@ -312,66 +306,3 @@ def _value(name: str, given: Any, n: int, index: Any) -> Value:
     if len(value) != n:
         raise DataError(f"{name} must have a value for each of the {n} rows; it has {len(value)}.")
     return value
-
-
-def _numbers(name: str, value: Value, complete: bool = True) -> Floats:
-    try:
-        values = numbers(value)
-    except FormulaCVError as error:
-        raise DataError(f"{name}: {error}") from None
-    if complete and not (finite := np.isfinite(values)).all():
-        raise not_finite(name, values[finite.argmin()], int(finite.argmin()))
-    return values
-
-
-def _not_negative(name: str, values: Floats) -> Floats:
-    if (values < 0).any():
-        raise DataError(f"{name} must be 0 or more; got {values.min():g}.")
-    return values
-
-
-def _response(
-    name: str,
-    y: Value,
-    family: str,
-    weights: Floats | None,
-    classes: Sequence[Any] | None = None,
-    events_first: bool = False,
-) -> tuple[Response, Sequence[Any]]:
-    """The response as numbers, and its classes: those that are given, or else its own."""
-    weights = np.ones(len(y)) if weights is None else weights
-    if family != "binomial":
-        if isinstance(y, Factor) and len(y.used_levels()) == 2:
-            raise DataError(f'{name} has two classes, {listed(y.used_levels())}; pass family="binomial".')
-        values = _numbers(name, y)
-        if family == "poisson":
-            _not_negative(f"{name}, a poisson response,", values)
-        return Response(values, weights), (0, 1)
-
-    if isinstance(y, Matrix) and len(y.suffixes) == 2:
-        order = -1 if events_first else 1
-        counts = [
-            _not_negative(f"the counts in {name}", _numbers(name, one)) for one in y.at(EVERY_ROW).T[::order]
-        ]
-        trials = counts[0] + counts[1]
-        names = [suffix or str(at + 1) for at, suffix in enumerate(y.suffixes)][::order]
-        return Response(counts[1] / np.where(trials > 0, trials, 1), weights * trials, trials), tuple(names)
-
-    if isinstance(y, Factor):
-        if missing(y).any():
-            raise not_finite(name, np.nan, int(missing(y).argmax()))
-        classes = classes or y.used_levels()
-        codes = y.codes_in(classes)
-    else:
-        codes, distinct = pd.factorize(_numbers(name, y), sort=True)
-        kind = bool if isinstance(y, Logical) else float if (distinct % 1).any() else int
-        classes = classes or [kind(level) for level in distinct]
-        codes = pd.Index(np.array(classes, float)).get_indexer(distinct)[codes]
-    if (codes < 0).any():
-        raise DataError(f"{name} has other values than the fit's classes, {listed(classes)}.")
-    if len(classes) > 2:
-        raise DataError(
-            f'family="binomial" needs two classes, but {name} has {len(classes)}: {listed(classes, 4)}. '
-            "Compare it with one of them, or for shares pass two columns of counts, the events second."
-        )
-    return Response(codes.astype(float), weights), tuple(classes)

@@ -11,22 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import FitError, warn
+from formulacv.errors import ArgumentError, FitError, warn
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.values import Rows
-from formulacv.models.core.families import make_family
+from formulacv.models.core.classes import any_family
 from formulacv.models.core.model import Model, Predicted, Shortcut
 from formulacv.models.glmnet.criteria import Scored, scored_by_moments, scored_by_rows
 from formulacv.models.glmnet.fit import CUT_SHORT, GlmnetFit, cut_short
-from formulacv.models.glmnet.inputs import FormulaInput, response_fault
+from formulacv.models.glmnet.inputs import FormulaInput
 from formulacv.models.glmnet.options import Options
-from formulacv.models.glmnet.problem import Arrays, predictor, started, suits_moments
+from formulacv.models.glmnet.problem import Arrays, moments_path, predictor, suits_moments
+from formulacv.models.glmnet.response import response_fault
 from formulacv.parallel import in_threads
 from formulacv.resampling.folds import Blocks, Folds
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers import moments
-from formulacv.solvers.elnet.path import Path, Settings, mean_of, path_from_moments
+from formulacv.solvers.elnet.path import Path, Settings, mean_of
 from formulacv.solvers.elnet.state import Floats
 from formulacv.solvers.moments import Moments
 
@@ -38,20 +39,20 @@ _WEIGHTLESS = "the training rows of a fold all have weight 0. Drop such rows bef
 @dataclass(frozen=True, eq=False, repr=False)
 class ElasticNet(Model):
     options: Options
-    # In a split, the lambdas of the fit to all rows.
+    # In a split, the lambdas and gammas of the fit to all rows.
     at: Floats | None = None
 
     @classmethod
     def of(cls, problem: FormulaInput, options: Options) -> "ElasticNet":
         formula: Formula = problem.terms.formula() if problem.parts else parse_formula("y ~ x")
-        return cls(formula, options, family=make_family(options.family))
+        return cls(formula, options, family=any_family(options.family))
 
     @property
     def label(self) -> str:
         return f"glmnet({self.formula.text})"
 
     def for_splits(self, fit: Any) -> Model:
-        return replace(self, at=fit.lambda_)
+        return replace(self, at=fit.scored.points)
 
     def fit(self, problem: Problem) -> GlmnetFit:
         own = self.input(problem)
@@ -95,12 +96,10 @@ class ElasticNet(Model):
 
     def from_moments(self, problem: FormulaInput, settings: Settings, whole: Moments) -> GlmnetFit:
         _check_spread(whole, problem, settings)
-        return self._finished(
-            problem, scored_by_moments(started(path_from_moments(whole, settings)), settings, whole)
-        )
+        return self._finished(problem, scored_by_moments(moments_path(whole, settings), settings, whole))
 
     def from_rows(self, problem: FormulaInput, settings: Settings, arrays: Arrays) -> GlmnetFit:
-        path = started(arrays.path(settings, self.options.engine))
+        path = arrays.path(settings, self.options.engine)
         return self._finished(problem, scored_by_rows(path, settings, arrays, problem.coded[0]))
 
     def _by_moments(self, problem: FormulaInput, settings: Settings, parts: int) -> bool:
@@ -117,7 +116,7 @@ class ElasticNet(Model):
             )
         if self.at is None and not scored.path.converged:
             warn(cut_short(scored))
-        return GlmnetFit(self, problem, scored, self.at)
+        return GlmnetFit(self, problem, scored, self, self.at)
 
 
 class _FromMoments(Shortcut):
@@ -132,7 +131,7 @@ class _FromMoments(Shortcut):
                 return model.from_moments(problem, settings, trained)
             if not trained.weight:
                 raise FitError(_WEIGHTLESS)
-            return started(path_from_moments(trained, settings))
+            return moments_path(trained, settings)
 
         tested = []
         for round in folds.blocks or ():
@@ -140,9 +139,9 @@ class _FromMoments(Shortcut):
             found = list(in_threads(partial(fit, parts), [None] * (not self.paths) + [*range(len(parts))]))
             self.fit: GlmnetFit = self.fit if self.paths else found.pop(0)
             self.paths += found
-            lambdas = self.fit.lambda_
+            points = self.fit.scored.points
             tested += [
-                part.squared_errors(path.columns, *path.at(lambdas)) for part, path in zip(parts, found)
+                part.squared_errors(path.columns, *path.at(*points)) for part, path in zip(parts, found)
             ]
         # A path's errors on its training rows are never asked for.
         self.squares = np.array([np.zeros(np.shape(tested)), tested])
@@ -151,7 +150,7 @@ class _FromMoments(Shortcut):
     def fits(self) -> Generator[Any, None, None]:
         yield self.fit
         for path in self.paths:
-            yield _predictor(self.model, self._columns, path, self.fit.lambda_)
+            yield _predictor(self.model, self._columns, path, self.fit.scored.points)
 
     def _columns(self, sample: Sample, positions: Rows) -> tuple[Any, Floats | None]:
         return self.problem.columns(sample.frame, sample.rows_at(positions))
@@ -190,7 +189,7 @@ class _FromRows(Shortcut):
                     f"in the training rows of fold {number + 1}, {fault}. Spread such rows over the folds, "
                     "with folds=kfold(k, strata=...) or fewer folds."
                 )
-            return started(arrays.path(settings, engine, train))
+            return arrays.path(settings, engine, train)
 
         def columns(sample: Sample, positions: Rows) -> tuple[Any, Floats | None]:
             if sample.frame is not self.problem.sample.frame:
@@ -205,11 +204,11 @@ class _FromRows(Shortcut):
         with closing(found):
             yield (whole := next(found))
             for path in found:
-                yield _predictor(model, columns, path, whole.lambda_)
+                yield _predictor(model, columns, path, whole.scored.points)
 
 
-def _predictor(model: Model, columns: Any, path: Path, lambdas: Floats) -> Predicted:
-    intercept, slopes = path.at(lambdas)
+def _predictor(model: Model, columns: Any, path: Path, points: Floats) -> Predicted:
+    intercept, slopes = path.at(*points)
 
     def means(sample: Sample, positions: Rows) -> Floats:
         x, offset = columns(sample, positions)
@@ -237,16 +236,19 @@ def _check_rows(problem: FormulaInput, arrays: Arrays, settings: Settings, quiet
     """Refuse a response that cannot be fitted."""
     response, classes = problem.coded
     y, weights = response.y, response.weights
-    if settings.family == "gaussian" or np.count_nonzero(weights) < 2:
+    if response.levels and arrays.offset is not None:
+        raise ArgumentError("one offset for all the classes would change no probability; leave it out.")
+    if settings.family == "gaussian" or (np.count_nonzero(weights) < 2 and not response.levels):
         left = y if arrays.offset is None else y - arrays.offset
         _check_spread(moments.of_rows(np.empty((len(y), 0)), left, weights), problem, settings)
     if fault := response_fault(y, weights, settings.family, classes):
         raise FitError(f"{fault}, so there is nothing to fit.")
     if settings.family == "poisson" and arrays.offset is None:
         _check_spread(moments.of_rows(np.empty((len(y), 0)), y, weights), problem, settings)
-    if settings.family == "binomial" and not quiet:
+    if settings.family in ("binomial", "multinomial") and not quiet:
         trials = (weights > 0) * (1 if response.trials is None else response.trials)
-        count, rare = min([(trials @ (1 - y), 0), (trials @ y, 1)])
+        counts = trials @ (y if response.levels else np.c_[1 - y, y])
+        count, rare = counts.min(), int(counts.argmin())
         words = f"class {classes[rare]!r} of the response has only {count:.3g} observation"
         if count <= 1 and response.trials is None:
             raise FitError(f"{words}; each class needs at least 2.")

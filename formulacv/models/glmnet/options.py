@@ -12,7 +12,7 @@ from formulacv.errors import ArgumentError, check_choice, check_count, check_fra
 from formulacv.solvers.elnet.path import FAMILIES, Settings
 from formulacv.solvers.elnet.state import Floats
 
-MOST_LAMBDAS = 10_000
+MOST_LAMBDAS, MOST_SHARES = 10_000, 101
 _DEFAULTS = {"penalty_factor": 1.0, "lower_limits": -np.inf, "upper_limits": np.inf}
 
 
@@ -32,6 +32,9 @@ class Options:
     intercept: bool | None = None
     thresh: float = 1e-7
     maxit: int = 100_000
+    dfmax: int | None = None
+    relax: bool = False
+    gamma: Any = None
     engine: str = "native"
 
     @classmethod
@@ -52,7 +55,11 @@ class Options:
                 f"alpha must be one number from 0 (ridge) to 1 (lasso); got {self.alpha!r}. "
                 "The size of the penalty is lambda_."
             )
-        for name, value in [("standardize", self.standardize), ("intercept", self.intercept)]:
+        for name, value in [
+            ("standardize", self.standardize),
+            ("intercept", self.intercept),
+            ("relax", self.relax),
+        ]:
             if not isinstance(value, bool | np.bool_) and (name, value) != ("intercept", None):
                 raise ArgumentError(f"{name} must be True or False; got {value!r}.")
         check_fraction("thresh", self.thresh)
@@ -61,13 +68,27 @@ class Options:
             raise ArgumentError(f"nlambda must be at most {MOST_LAMBDAS:,}; got {self.nlambda!r}.")
         if self.lambda_min_ratio is not None:
             check_fraction("lambda_min_ratio", self.lambda_min_ratio)
+        if self.gamma is not None and not self.relax:
+            raise ArgumentError("gamma blends a relaxed fit with the penalised one; pass relax=True.")
+        self.gammas  # noqa: B018  (checked now)
+        if self.dfmax is not None:
+            check_count("dfmax", self.dfmax, 0)
+        if self.engine == "glmnet" and (self.dfmax is not None or self.family == "multinomial"):
+            raise ArgumentError(
+                'engine="glmnet" has no dfmax or multinomial family here; leave `engine` out.'
+            )
         if self.lambda_ is not None:
             penalties("lambda_", self.lambda_)
-            if self.nlambda is not None or self.lambda_min_ratio is not None:
+            if {self.nlambda, self.lambda_min_ratio, self.dfmax} != {None}:
                 raise ArgumentError(
-                    "nlambda and lambda_min_ratio shape the automatic sequence, so do nothing beside "
+                    "nlambda, lambda_min_ratio and dfmax shape the automatic sequence, so do nothing beside "
                     "lambda_. Leave them out, or leave out lambda_."
                 )
+
+    @property
+    def gammas(self) -> tuple[float, ...]:
+        given = shares("gamma", [0, 0.25, 0.5, 0.75, 1] if self.gamma is None else self.gamma)
+        return tuple(np.unique(given)[::-1].tolist()) * bool(self.relax)
 
     @property
     def by_column(self) -> list[str]:
@@ -111,6 +132,8 @@ class Options:
             intercept=bool(intercept if self.intercept is None else self.intercept),
             thresh=float(self.thresh),
             maxit=int(self.maxit),
+            dfmax=None if self.dfmax is None else int(self.dfmax),
+            gammas=self.gammas,
         )
 
 
@@ -121,6 +144,16 @@ def penalties(name: str, value: Any) -> Floats:
         raise ArgumentError(f"{name} must hold from 1 to {MOST_LAMBDAS:,} values; got {len(values):,}.")
     if not (allowed := np.isfinite(values) & (values >= 0)).all():
         raise ArgumentError(f"{name} must be finite and 0 or more; got {values[allowed.argmin()]:g}.")
+    return values
+
+
+def shares(name: str, value: Any) -> Floats:
+    """One or several gammas or alphas as a vector."""
+    values = _numbers(name, value)
+    if not 0 < len(values) <= MOST_SHARES or not ((values >= 0) & (values <= 1)).all():
+        raise ArgumentError(
+            f"{name} must be a number from 0 to 1, or up to {MOST_SHARES} of them; got {value!r:.80}."
+        )
     return values
 
 

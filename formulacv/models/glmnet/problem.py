@@ -12,7 +12,9 @@ from formulacv.errors import DataError, FitError
 from formulacv.parallel import in_threads
 from formulacv.sample.sample import chunks
 from formulacv.solvers import moments
+from formulacv.solvers.elnet.df import dense
 from formulacv.solvers.elnet.path import SCREENED_FROM, Path, Rows, Settings, path_from_moments
+from formulacv.solvers.elnet.relaxed import relaxed_by_moments, relaxed_by_rows
 from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
@@ -73,7 +75,7 @@ class Arrays:
         def gather(start: int, spread: Callable[..., Any] = map) -> list[Moments]:
             ids = part[start : start + step] if len(starts) > 1 else part
             rows = start + np.argsort(ids, kind="stable") if count > 1 else slice(start, start + len(ids))
-            x, y = _dense(self.x_at(rows)), self.y[rows]
+            x, y = dense(self.x_at(rows)), self.y[rows]
             y = y if self.offset is None else y - self.offset[rows]
             weights = None if self.weights is None else self.weights[rows]
 
@@ -105,22 +107,23 @@ class Arrays:
             rows: Any = slice(None) if train is None else train
             offset = None if self.offset is None else self.offset[rows]
             x = self.matrix[rows]
-            return glmstar_path(
+            path = glmstar_path(
                 x if isinstance(x, np.ndarray) else x.tocsc(), self.y[rows], weights[rows], offset, settings
             )
-        if train is not None and suits_moments(self.x.shape, settings, sparse=self.sparse):
-            return path_from_moments(self._moments_of(train), settings)
-        # Giving the other rows no weight lets every fold share one copy of the matrix.
-        return self.layout.path(
-            self.y, weights, self.offset, settings, len(weights if train is None else train)
-        )
+        elif train is not None and suits_moments(self.x.shape, settings, sparse=self.sparse):
+            return moments_path(self._moments_of(train), settings)
+        else:
+            # Giving the other rows no weight lets every fold share one copy of the matrix.
+            count = len(weights if train is None else train)
+            path = self.layout.path(self.y, weights, self.offset, settings, count)
+        return relaxed_by_rows(_started(path), settings, self.matrix, self.y, weights, self.offset)
 
     @cached_property
     def matrix(self) -> Any:
         x = rows_of(self.x, slice(None))
         with np.errstate(over="ignore", invalid="ignore"):
             squares = np.einsum("ij,ij->j", x, x) if isinstance(x, np.ndarray) else x.power(2).sum(axis=0)
-            self._check_finite(np.append(squares, self.y @ self.y))
+            self._check_finite(np.append(squares, np.vdot(self.y, self.y)))
         return x
 
     @cached_property
@@ -130,7 +133,7 @@ class Arrays:
     def _moments_of(self, train: Integers) -> Moments:
         def of_rows(rows: Integers) -> Moments:
             y = self.y[rows] if self.offset is None else self.y[rows] - self.offset[rows]
-            return moments.of_rows(_dense(self.x_at(rows)), y, self.weights_at(rows))
+            return moments.of_rows(dense(self.x_at(rows)), y, self.weights_at(rows))
 
         parts = (of_rows(train[chunk]) for chunk in chunks(len(train), len(self.names)))
         return reduce(lambda *pair: moments.merge(pair), parts)
@@ -142,7 +145,7 @@ class Arrays:
         column = int(np.isfinite(squares).argmin())
         name = f"column {self.names[column]!r}" if column < len(self.names) else "the response"
         for chunk in chunks(*self.x.shape) if column < len(self.names) else ():
-            values = _dense(rows_of(self.x, chunk)[:, [column]])[:, 0]
+            values = dense(rows_of(self.x, chunk)[:, [column]])[:, 0]
             if not (finite := np.isfinite(values)).all():
                 raise not_finite(name, values[finite.argmin()], chunk.start + int(finite.argmin()))
         raise FitError(f"the values of {name} are too large to square. Divide them by a power of ten.")
@@ -160,17 +163,21 @@ def predictor(
     x: Any, offset: Floats | None, columns: Integers, intercept: Floats, slopes: Floats, check: bool = False
 ) -> Floats:
     """The linear predictors of several fits, a column each. With `check`, a row with any gap gives NaN."""
-    values = np.empty((x.shape[0], len(intercept)))
+    values, slopes = np.empty((x.shape[0], intercept.size)), slopes.reshape(intercept.size, -1)
     for rows in chunks(*x.shape):
         block = rows_of(x, rows)
         with np.errstate(invalid="ignore"):
-            values[rows] = intercept + block[:, columns] @ slopes.T
+            values[rows] = intercept.ravel() + block[:, columns] @ slopes.T
             if check:
                 values[rows][np.isnan(block @ np.ones(x.shape[1]))] = np.nan
-    return values if offset is None else values + offset[:, None]
+    return (values if offset is None else values + offset[:, None]).reshape(len(values), *intercept.shape)
 
 
-def started(path: Path) -> Path:
+def moments_path(own: Moments, settings: Settings) -> Path:
+    return relaxed_by_moments(_started(path_from_moments(own, settings)), settings, own)
+
+
+def _started(path: Path) -> Path:
     """The path, unless it holds no usable fit."""
     if not len(path.lambda_) or not np.isfinite(path.intercept).all() or not np.isfinite(path.slopes).all():
         raise FitError(
@@ -189,7 +196,3 @@ def not_finite(name: str, value: float, position: int) -> DataError:
     return DataError(
         f"{name} has an infinite value ({value}) at position {position}. Drop or mend such rows."
     )
-
-
-def _dense(x: Any) -> Floats:
-    return x if isinstance(x, np.ndarray) else x.toarray()

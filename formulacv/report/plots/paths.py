@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from formulacv.errors import ArgumentError
 from formulacv.report.markup import heading
@@ -26,26 +27,35 @@ MOST_NAMED = 10
 
 
 def cv_curve(
-    lambdas: np.ndarray,
-    error: np.ndarray,
-    se: np.ndarray,
-    nzero: np.ndarray,
-    picks: Mapping[str, int],
+    curve: pd.DataFrame,
+    rivals: Mapping[str, pd.DataFrame],
+    picks: pd.DataFrame,
     *,
+    label: str,
     ylabel: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """Cross-validated error with bars of one SE, and a line at each pick, given by position."""
+    """A curve with bars of one SE, thin ones for its rivals, and a line at each pick.
+
+    The frames have the columns `lambda nzero error se`. Picks are labelled by their rules.
+    """
     ax = one_axes(ax, (8.6, 4.2))
+    lambdas, nzero, error, se = (curve[name].to_numpy() for name in ("lambda", "nzero", "error", "se"))
     shown = _lambda_axis(ax, lambdas, nzero, ylabel) & np.isfinite(error)
     bars = np.nan_to_num(se[shown], posinf=0)
     style: dict[str, Any] = {"fmt": "o", "ms": 3, "color": BLUE, "ecolor": "0.7", "elinewidth": 0.8}
     handles: list[Any] = [ax.errorbar(lambdas[shown], error[shown], bars, **style)]
-    labels = ["Cross-validated ± 1 SE"]
-    for number, at in enumerate(dict.fromkeys(picks.values()), 1):
-        names = ", ".join(heading(name) for name in picks if picks[name] == at)
-        handles.append(ax.axvline(lambdas[at], linewidth=1.3, **line_style(number)))
-        labels.append(f"{names} = {lambdas[at]:.4g} ({nzero[at]} non-zero)")
+    labels = [f"{label} ± 1 SE"]
+    for number, (lambda_, same) in enumerate(picks.groupby("lambda", sort=False), 1):
+        handles.append(ax.axvline(lambda_, linewidth=1.3, **line_style(number)))
+        labels.append(
+            f"{', '.join(map(heading, same.index))} = {lambda_:.4g} ({same['nzero'].iloc[0]} non-zero)"
+        )
+    for number, (name, rival) in enumerate(rivals.items()):
+        style = {"color": "0.35", "linewidth": 0.8, "linestyle": DASHES[number % len(DASHES)], "zorder": 3}
+        line = ax.plot(*rival.loc[rival["lambda"] > 0, ["lambda", "error"]].to_numpy().T, **style)
+        if len(rivals) <= len(DASHES):
+            handles, labels = handles + line, [*labels, name]
     # Inside the plot, the legend would cover the picks' lines.
     add_legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
@@ -55,6 +65,7 @@ def coefficient_paths(
     lambdas: np.ndarray,
     slopes: np.ndarray,
     names: Sequence[str],
+    nzero: np.ndarray,
     *,
     ylabel: str = "Coefficient",
     ax: Axes | None = None,
@@ -63,7 +74,7 @@ def coefficient_paths(
     from matplotlib.collections import LineCollection
 
     ax = one_axes(ax, (7.6, 4.2))
-    shown = _lambda_axis(ax, lambdas, np.count_nonzero(slopes, axis=1), ylabel)
+    shown = _lambda_axis(ax, lambdas, nzero, ylabel)
     lambdas, slopes = lambdas[shown], slopes[shown]
     order = np.argsort(-np.abs(slopes).max(axis=0), kind="stable")
     named = sorted(order[:MOST_NAMED], key=lambda column: -slopes[-1, column])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -43,10 +43,17 @@ class CVGlmnet(Tabular, Fit):
     cv_notes: tuple[str, ...] = ()
     # The lambda that is meant when none is named.
     s: Any = "lambda.1se"
+    # The results for any other alphas that were tried.
+    rivals: tuple[CVGlmnet, ...] = ()
 
     @property
     def type_measure(self) -> str:
         return self.loss.name
+
+    @property
+    def alpha(self) -> float:
+        """Of several alphas, the one with the least error. The rest of the result is for that one."""
+        return self.glmnet_fit.alpha
 
     @property
     def lambda_(self) -> Floats:
@@ -58,13 +65,13 @@ class CVGlmnet(Tabular, Fit):
 
     @property
     def cvm(self) -> Floats:
-        """The cross-validated error at each lambda."""
-        return self.error.copy()
+        """The cross-validated error at each lambda; in a relaxed fit, with the largest gamma."""
+        return self.error[:: self._blends].copy()
 
     @property
     def cvsd(self) -> Floats:
         """The standard error of `cvm`."""
-        return self.error_se.copy()
+        return self.error_se[:: self._blends].copy()
 
     @property
     def foldid(self) -> Any:
@@ -84,16 +91,32 @@ class CVGlmnet(Tabular, Fit):
     @property
     def lambda_min(self) -> float:
         """The largest lambda that has the best cross-validated error."""
-        return float(self.lambda_[self.index["lambda.min"]])
+        return float(self._points("lambda.min")[0, 0])
 
     @property
     def lambda_1se(self) -> float:
         """The largest lambda whose error is within one SE of the best."""
-        return float(self.lambda_[self.index["lambda.1se"]])
+        return float(self._points("lambda.1se")[0, 0])
+
+    @property
+    def gamma_min(self) -> float:
+        """In a relaxed fit, the gamma that is picked together with `lambda_min`."""
+        return float(self._points("lambda.min")[1, 0])
+
+    @property
+    def gamma_1se(self) -> float:
+        """In a relaxed fit, the largest gamma that is within one SE of the best at `lambda_1se`."""
+        return float(self._points("lambda.1se")[1, 0])
+
+    @property
+    def by_alpha(self) -> pd.DataFrame:
+        """The row of `table` at lambda.min, for each alpha that was tried."""
+        rows = {one.alpha: one.summary().iloc[0] for one in (self, *self.rivals)}
+        return pd.DataFrame(rows).T.astype({"nzero": int}).rename_axis("alpha").sort_index()
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The in-sample criteria and the cross-validated error at each lambda."""
+        """The in-sample criteria and the cross-validated error at each lambda, and each gamma if relaxed."""
         return self._with_errors(self.glmnet_fit.table)
 
     def summary(self) -> pd.DataFrame:
@@ -107,10 +130,12 @@ class CVGlmnet(Tabular, Fit):
         """
         return self._rows(self.index)
 
-    def coef(self, s: Any = None) -> Any:
+    def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> Any:
         """The coefficients at `s`: "lambda.1se", "lambda.min", "aic", "aicc", "bic", a lambda, or a list.
 
         The default is "lambda.1se", or for the fit of a candidate such as `lasso`, the `s` that was scored.
+        In a relaxed fit a pick brings its own `gamma`, and a number takes that of the default. `exact` is as
+        in `glmnet`'s `coef`.
 
         R: ``coef(cv, s = "lambda.min")``
 
@@ -120,11 +145,18 @@ class CVGlmnet(Tabular, Fit):
         Walks    5.15
         Name: lambda.min, dtype: float64
         """
-        return self._at(self.glmnet_fit.coef, s)
+        return self._at(partial(self.glmnet_fit.coef, exact=exact), s, gamma)
 
     @by_partition
     def predict(
-        self, newdata: Any = None, s: Any = None, *, type: str = "link", newoffset: Any = None
+        self,
+        newdata: Any = None,
+        s: Any = None,
+        *,
+        type: str = "link",
+        newoffset: Any = None,
+        gamma: Any = None,
+        exact: bool = False,
     ) -> Any:
         """Predictions at `s`, which is as in `coef`. The rest is as in `glmnet`'s `predict`.
 
@@ -137,19 +169,21 @@ class CVGlmnet(Tabular, Fit):
         >>> cv_glmnet("Salary ~ .", hitters).predict(hitters.head(2), s="lambda.min").round().tolist()
         [195.0, 408.0]
         """
-        return self._at(lambda at: self.glmnet_fit.predict(newdata, at, type=type, newoffset=newoffset), s)
+        return self._at(
+            partial(self.glmnet_fit.predict, newdata, type=type, newoffset=newoffset, exact=exact), s, gamma
+        )
 
-    def fitted(self, s: Any = None) -> Any:
+    def fitted(self, s: Any = None, *, gamma: Any = None) -> Any:
         """The fitted means at `s`, which is as in `coef`."""
-        return self._at(self.glmnet_fit.fitted, s)
+        return self._at(self.glmnet_fit.fitted, s, gamma)
 
-    def residuals(self, s: Any = None) -> Any:
+    def residuals(self, s: Any = None, *, gamma: Any = None) -> Any:
         """The response less the fitted means at `s`, which is as in `coef`."""
-        return self._at(self.glmnet_fit.residuals, s)
+        return self._at(self.glmnet_fit.residuals, s, gamma)
 
-    def tidy(self, s: Any = None) -> pd.DataFrame:
+    def tidy(self, s: Any = None, *, gamma: Any = None) -> pd.DataFrame:
         """A row for each coefficient at `s`, which is as in `coef`: `lambda estimate`."""
-        return self.glmnet_fit.tidy(self._lambdas(s))
+        return self._at(self.glmnet_fit.tidy, s, gamma, named=False)
 
     def glance(self) -> pd.Series:
         """Both picks, and the df and criteria at the default `s`. R: ``broom::glance(cv)``."""
@@ -168,13 +202,25 @@ class CVGlmnet(Tabular, Fit):
         """
         from formulacv.report.plots.paths import cv_curve
 
-        label = heading(f"cv_{self.type_measure}")
-        return cv_curve(self.lambda_, self.cvm, self.cvsd, self.nzero, self._picks, ylabel=label, ax=ax)
+        def name(gamma: float, alpha: float) -> str:
+            parts = [f"alpha = {alpha:g}"] * bool(self.rivals) + [f"gamma = {gamma:g}"] * (self._blends > 1)
+            return ", ".join(parts) or "Cross-validated"
+
+        curves = {name(gamma, self.alpha): curve for gamma, curve in self._curves.groupby("gamma")}
+        for one in self.rivals:
+            curves[name(one.gamma_min, one.alpha)] = one._curves[one._curves["gamma"] == one.gamma_min]
+        picks = self._curves.iloc[list(self._picks.values())].set_axis(list(self._picks))
+        best, ylabel = name(self.gamma_min, self.alpha), heading(f"cv_{self.type_measure}")
+        return cv_curve(curves.pop(best), curves, picks, label=best, ylabel=ylabel, ax=ax)
 
     def notes(self) -> list[str]:
         """The lines under a printout."""
         notes = [*self.glmnet_fit.notes(), *self.cv_notes]
-        best, lambdas = self.index["lambda.min"], self.lambda_
+        if self.rivals:
+            errors = {one.alpha: one.error[one.index["lambda.min"]] for one in (self, *self.rivals)}
+            each = "; ".join(f"{errors[alpha]:.6g} at {alpha:g}" for alpha in sorted(errors))
+            notes.append(f"The best error by alpha: {each}.")
+        best, lambdas = self.index["lambda.min"] // self._blends, self.lambda_
         given = self.glmnet_fit.scored.settings.lambda_ is not None
         if len(lambdas) > 1 and best == len(lambdas) - 1 and lambdas[-1] > 0:
             notes.append(
@@ -188,7 +234,7 @@ class CVGlmnet(Tabular, Fit):
             notes.append("The picks of AIC, AICc and BIC are left out for speed; coef('bic') works one out.")
         wide = len(self.glmnet_fit.names) + 1 >= self.nobs
         if doubtful := [
-            name for name in BY_CRITERIA if wide and self._picks.get(name, 0) >= 0.9 * len(lambdas)
+            name for name in BY_CRITERIA if wide and self._picks.get(name, 0) >= 0.9 * len(self.error)
         ]:
             notes.append(
                 f"With as many columns as rows, {' and '.join(doubtful)} can reward a nearly exact fit. "
@@ -200,7 +246,7 @@ class CVGlmnet(Tabular, Fit):
 
     @cached_property
     def _chosen(self) -> Fit:
-        return replace(self.glmnet_fit, at=np.array([self._lambdas(None)]))
+        return replace(self.glmnet_fit, at=self._points())
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return self._chosen.means(frame, rows)
@@ -220,21 +266,41 @@ class CVGlmnet(Tabular, Fit):
     def remarks(self) -> list[str]:
         return self.glmnet_fit.remarks
 
-    def narrowed(self, s: Any = None, **others: Any) -> tuple[Fit, str]:
-        fit = self.glmnet_fit.narrowed(self._lambdas(s), **others)[0]
+    def narrowed(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Fit, str]:
+        fit = self._at(partial(self.glmnet_fit.narrowed, **others), s, gamma)[0]
         return fit, f"glmnet({self.terms.text}, s = {self.s if s is None else s})"
 
     def on(self, share: Sample) -> Self:
-        return replace(super().on(share), glmnet_fit=self.glmnet_fit.on(share), folds=None)
+        return replace(super().on(share), glmnet_fit=self.glmnet_fit.on(share), folds=None, rivals=())
 
-    def _at(self, function: Any, s: Any) -> Any:
-        """`function` of the lambdas that `s` stands for, labelled by the picks' names where it gave those."""
-        values, s = function(self._lambdas(s)), self.s if s is None else s
+    def _at(self, function: Any, s: Any, gamma: Any, named: bool = True) -> Any:
+        """`function` of the points that `s` stands for, labelled by the picks' names where it gave those."""
+        (lambdas, gammas), s = self._points(s, gamma), self.s if s is None else s
+        relaxed = self.glmnet_fit.scored.path.relaxed
+        values = function(lambdas if np.ndim(s) else lambdas[0], gamma=gammas if relaxed else None)
         if isinstance(values, pd.Series) and isinstance(s, str):
             return values.rename(s)
-        if isinstance(values, pd.DataFrame) and isinstance(s, list | tuple):
-            return values.set_axis(pd.Index(s, name="lambda"), axis=1)
+        if named and isinstance(values, pd.DataFrame) and isinstance(s, list | tuple):
+            names, classes = (
+                pd.Index(s, name="lambda"),
+                pd.Index(self.glmnet_fit.problem.classes, name="class"),
+            )
+            by_class = values.columns.nlevels > 1
+            return values.set_axis(
+                pd.MultiIndex.from_product([names, classes]) if by_class else names, axis=1
+            )
         return values
+
+    @property
+    def _blends(self) -> int:
+        return len(self.error) // len(self.lambda_)
+
+    @cached_property
+    def _curves(self) -> pd.DataFrame:
+        (lambdas, gammas), nzero = self.glmnet_fit.scored.points, self.nzero.repeat(self._blends)
+        return pd.DataFrame(
+            {"lambda": lambdas, "gamma": gammas, "nzero": nzero, "error": self.error, "se": self.error_se}
+        )
 
     @cached_property
     def _picks(self) -> dict[str, int]:
@@ -251,12 +317,17 @@ class CVGlmnet(Tabular, Fit):
         at = table.index.to_numpy()
         return table.assign(**{f"cv_{self.type_measure}": self.error[at], "cv_se": self.error_se[at]})
 
-    def _lambdas(self, s: Any) -> Any:
-        s = self.s if s is None else s
+    def _points(self, s: Any = None, gamma: Any = None) -> Floats:
+        scored, s = self.glmnet_fit.scored, self.s if s is None else s
+        if isinstance(s, list | tuple) and any(isinstance(one, str) for one in s):
+            return np.hstack([self._points(one, gamma) for one in s])
+        if isinstance(gamma, str):
+            name = check_choice("gamma", gamma.replace("_", "."), ["gamma.min", "gamma.1se"])
+            gamma = self.gamma_min if name == "gamma.min" else self.gamma_1se
         if isinstance(s, str):
-            name = check_choice("s", s.lower().replace("lambda_", "lambda."), [*PICKS, *BY_CRITERIA])
-            return self.lambda_[self.index[name]] if name in PICKS else self.glmnet_fit.lambdas(name)
-        return [self._lambdas(one) for one in s] if isinstance(s, list | tuple) else s
+            s = check_choice("s", s.lower().replace("lambda_", "lambda."), [*PICKS, *BY_CRITERIA])
+        pick = s if isinstance(s, str) and s in PICKS else None
+        return scored.find(None if pick else s, gamma, scored.points[:, [self.index[pick or self.s]]])
 
     def _table(self) -> Table:
         hidden = ["r2"] if self.family.is_linear else ["r2", "adj_r2"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import ArgumentError, FitError, check_choice, check_count, warn
+from formulacv.errors import ArgumentError, FitError, check_choice, check_count, listed, warn
 from formulacv.formula.language.parser import parse_formula
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
@@ -15,7 +15,7 @@ from formulacv.models.glmnet.criteria import BY_CRITERIA
 from formulacv.models.glmnet.fit import CUT_SHORT
 from formulacv.models.glmnet.inputs import FormulaInput, read_problem
 from formulacv.models.glmnet.model import ElasticNet
-from formulacv.models.glmnet.options import Options, penalties
+from formulacv.models.glmnet.options import Options, penalties, shares
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.given import GivenIds, as_scheme
 from formulacv.resampling.schemes import Scheme
@@ -27,6 +27,7 @@ from formulacv.selection.engine.fold_errors import estimate
 from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.losses import LOSSES, Loss, read_losses
 from formulacv.selection.engine.scoring import Scoring
+from formulacv.solvers.elnet.path import FAMILIES
 
 
 def cv_glmnet(
@@ -54,8 +55,11 @@ def cv_glmnet(
     R's `nfolds` or `foldid`, or `folds`, which also takes "loo", a column or a scheme such as `kfold`.
 
     `type_measure` is "mse" (the gaussian default), "deviance" (that of the other families) or "mae", and
-    for a binomial fit also "class" or "auc". It may also be "rmse" or your own function, as in `cv_lm`.
+    for classes also "class", or "auc" if there are two. It may also be "rmse" or your own function.
     ``grouped=False`` takes the SE from rows instead of folds.
+
+    `alpha` may be a list, whose members share the folds; the result is that of the best. With ``relax=True``,
+    lambda and gamma are picked together.
 
     A gaussian fit also takes a formula with a Dask DataFrame, whose rows then stay on the workers.
 
@@ -78,7 +82,7 @@ def cv_glmnet(
         "grouped",
         "seed",
     ]
-    checked = Options.named(options, own)
+    checked = _for_each_alpha(options.pop("alpha", 1.0), options, own)
     asked = {"folds": folds, "nfolds": nfolds, "foldid": foldid}
     given = [name for name, value in asked.items() if value is not None]
     if len(given) > 1:
@@ -91,19 +95,19 @@ def cv_glmnet(
         raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
     scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
     stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
-    problem = read_problem(x, y, formula, data, checked.family, [scheme], **rows)
-    net = ElasticNet.of(problem, checked)
+    problem = read_problem(x, y, formula, data, checked[0].family, [scheme], **rows)
+    nets = [ElasticNet.of(problem, one) for one in checked]
     model = Penalised(
-        net.formula,
+        nets[0].formula,
         "cv_glmnet",
-        (checked,),
+        checked,
         "lambda.1se",
         as_inner_folds(scheme),
         type_measure,
-        family=net.family,
+        family=nets[0].family,
     )
     drawn = problem.sample.draw(scheme, stream, problem.outcome)
-    return model.search(net, problem, drawn, bool(grouped))
+    return model.search(nets, problem, drawn, bool(grouped))
 
 
 def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
@@ -119,7 +123,7 @@ def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: An
     >>> compare(lasso("Salary ~ .", s="lambda.1se"), load_data("hitters"), folds=5).table["df"].tolist()
     [7.0]
     """
-    return _penalised("lasso", formula, [1.0], s, folds, options)
+    return _penalised("lasso", formula, 1.0, s, folds, options)
 
 
 def ridge(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
@@ -131,7 +135,7 @@ def ridge(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: An
     >>> compare(ridge("Salary ~ ."), load_data("hitters"), folds=5).table["df"].round(1).tolist()
     [13.9]
     """
-    return _penalised("ridge", formula, [0.0], s, folds, options)
+    return _penalised("ridge", formula, 0.0, s, folds, options)
 
 
 def elastic_net(
@@ -148,24 +152,26 @@ def elastic_net(
     >>> cv.fit().glmnet_fit.alpha
     0.1
     """
-    alphas = np.ravel(alpha).tolist()
-    if not alphas:
-        raise ArgumentError("alpha must be a number from 0 to 1, or a list of them.")
-    return _penalised("elastic_net", formula, alphas, s, folds, options)
+    return _penalised("elastic_net", formula, alpha, s, folds, options)
 
 
-def _penalised(
-    name: str, formula: str, alphas: list[float], s: Any, folds: Any, options: dict[str, Any]
-) -> Model:
+def _for_each_alpha(alpha: Any, options: dict[str, Any], own: list[str]) -> tuple[Options, ...]:
+    alphas = dict.fromkeys(shares("alpha", alpha).tolist()) if np.iterable(alpha) else [alpha]
+    return tuple(Options.named({**options, "alpha": one}, own) for one in alphas)
+
+
+def _penalised(name: str, formula: str, alpha: Any, s: Any, folds: Any, options: dict[str, Any]) -> Model:
     for taken in options.keys() & {"alpha", "family", "weights", "subset", "index", "seed"}:
         advice = "use elastic_net" if taken == "alpha" else "pass it to compare, for all the candidates"
         raise ArgumentError(f"{name} does not take {taken}=; {advice}.")
     measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
-    checked = tuple(Options.named({**options, "alpha": alpha}, own) for alpha in alphas)
+    checked = _for_each_alpha(alpha, options, own)
     if isinstance(s, str):
         s = check_choice("s", s.lower(), [*PICKS, *BY_CRITERIA])
-    elif len(alphas) * len(lambdas := penalties("s", s)) > 1:
-        raise ArgumentError("a number as s stands for one fit, so give one lambda and one alpha.")
+    elif len(checked) * len(lambdas := penalties("s", s)) * len(checked[0].gammas or [1]) > 1:
+        raise ArgumentError(
+            "a number as s stands for one fit, so give one lambda, one alpha and any one gamma."
+        )
     else:
         s = float(lambdas[0])
     return Penalised(parse_formula(formula), name, checked, s, check_inner_folds(folds), measure)
@@ -185,7 +191,8 @@ class Penalised(Model):
     @property
     def label(self) -> str:
         s = self.s if isinstance(self.s, str) else f"s = {self.s:g}"
-        return f"{self.name}({self.formula.text}{f', {s}' * (s != 'lambda.min')})"
+        name = "relaxed " * self.options[0].relax + self.name
+        return f"{name}({self.formula.text}{f', {s}' * (s != 'lambda.min')})"
 
     @property
     def schemes(self) -> list[Scheme | int]:
@@ -194,9 +201,9 @@ class Penalised(Model):
     def within(self, setting: Setting) -> Model:
         # One that stands for a fit keeps that fit's family.
         family = self.family if self.name == "cv_glmnet" or self.setting else setting.family
-        if family.text not in ("gaussian", "binomial", "poisson"):
+        if family.text not in FAMILIES:
             raise ArgumentError(
-                f"{self.name} needs the gaussian, binomial or poisson family, with its usual link."
+                f"{self.name} needs one of the families {listed(FAMILIES)}, with its usual link."
             )
         return setting.on_target(replace(self, family=family, setting=setting.tuning(self.folds)))
 
@@ -208,16 +215,24 @@ class Penalised(Model):
         ]
         own = nets[0].input(problem)
         if self.s not in PICKS:
-            fits = [replace(fit.narrowed(self.s)[0], model=self) for fit in (net.fit(own) for net in nets)]
+            gamma = None if isinstance(self.s, str) else next(iter(self.options[0].gammas), None)
+            fits = [replace(net.fit(own).narrowed(self.s, gamma)[0], model=self) for net in nets]
             return min(fits, key=lambda fit: fit.criteria[str(self.s)]) if len(fits) > 1 else fits[0]
-        folds = self.setting.inner_folds(problem.sample)
-        paths = [self.search(net, own, folds) for net in nets]
-        sign = -1 if paths[0].loss.larger_is_better else 1
-        return min(paths, key=lambda path: sign * path.error[path.index["lambda.min"]])
+        return self.search(nets, own, self.setting.inner_folds(problem.sample))
 
-    def search(self, net: ElasticNet, problem: FormulaInput, folds: Folds, grouped: bool = True) -> CVGlmnet:
-        """Cross-validate one path, by cv.glmnet's rules."""
-        loss = self._loss(folds)
+    def search(
+        self, nets: list[ElasticNet], problem: FormulaInput, folds: Folds, grouped: bool = True
+    ) -> CVGlmnet:
+        """Cross-validate each alpha's path on the same folds, and keep the best."""
+        sign = -1 if (loss := self._loss(folds)).larger_is_better else 1
+        paths = [self._path(net, problem, folds, loss, grouped) for net in nets]
+        best = min(paths, key=lambda path: sign * path.error[path.index["lambda.min"]])
+        return replace(best, rivals=tuple(path for path in paths if path is not best))
+
+    def _path(
+        self, net: ElasticNet, problem: FormulaInput, folds: Folds, loss: Loss, grouped: bool
+    ) -> CVGlmnet:
+        """By cv.glmnet's rules."""
         # Single rows' losses are kept only if the SE needs them.
         by_rows = not grouped or any(
             len(one) == 1 or folds.n < 3 * len(one) or folds.ordered for one in folds.rounds
@@ -257,7 +272,7 @@ class Penalised(Model):
                 asked,
                 ["default", *(name for name, one in LOSSES.items() if "density" not in one.needs)],
             )
-        if asked in ("class", "auc") and not binomial:
+        if asked in ("class", "auc") and self.family.distribution not in LOSSES[asked].only:
             warn(f'type_measure="{asked}" needs family="binomial"; using "{default}" instead.')
             asked = default
         elif asked == "auc" and any(splits.n_test.mean() < 10 for splits in folds.rounds):

@@ -36,15 +36,20 @@ class HatTrace:
         """The df of the path's fit number `point`. A coefficient held at a limit is not free."""
         path, settings = self.path, self.settings
         slopes = path.slopes[point]
-        limit = np.where(slopes > 0, settings.upper_limits[path.columns], settings.lower_limits[path.columns])
-        free = np.flatnonzero((slopes != 0) & (np.abs(slopes) < np.abs(limit) * (1 - 1e-12)))
-        if settings.alpha == 1 or not len(free):
-            return float(settings.intercept + len(free))
-        if self.gram is None and min(self.z.shape[0], len(free)) > LARGEST_SPECTRUM:
+        moving = _is_free(slopes, path, settings)
+        if settings.alpha == 1 or not moving.any():
+            return count_free(path, settings, point)
+        free = np.flatnonzero(moving)
+        if (
+            self.gram is None
+            and min(self.z.shape[0] * len(np.atleast_2d(slopes)) ** 2, len(free)) > LARGEST_SPECTRUM
+        ):
             return np.nan
         # An automatic path starts with every penalised coefficient at 0, whatever lambda is shown there.
         first = point == 0 and settings.lambda_ is None
         ridge = np.inf if first else path.lambda_[point] * (1 - settings.alpha) / y_scale
+        if slopes.ndim > 1:
+            return self._of_classes(point, moving, min(ridge, 1e30))
         key = (free if settings.family == "gaussian" else np.array(point)).tobytes()
         if key in self._spectra:
             unpenalised, eigenvalues = self._spectra[key]
@@ -61,6 +66,16 @@ class HatTrace:
             self._spectra[key] = unpenalised, eigenvalues
         return unpenalised + float((eigenvalues / (eigenvalues + ridge)).sum())
 
+    def _of_classes(self, point: int, moving: Any, ridge: float) -> float:
+        used, classes = moving.any(axis=0), len(moving)
+        z = np.c_[dense(self.z[:, np.flatnonzero(used)]), np.ones(len(self.weights))]
+        free = np.c_[moving[:, used], np.full(classes, self.settings.intercept)].ravel()
+        curvature = information("multinomial", z, self.weights, self._means(point))[np.ix_(free, free)]
+        factor = np.append(self.settings.relative_factors()[self.path.columns][used], 0)
+        whole = curvature + np.diag(ridge * np.tile(factor, classes)[free])
+        unit = np.outer(*[np.sqrt(np.maximum(whole.diagonal(), 1e-300))] * 2)
+        return float(np.vdot(np.linalg.pinv(whole / unit, 1e-11, hermitian=True), curvature / unit))
+
     def _shrunk_part(self, point: int, free: Integers) -> tuple[int, Floats]:
         """The rank of the unpenalised columns, and the others' products once those are projected out."""
         factor = self.settings.relative_factors()[self.path.columns]
@@ -74,26 +89,62 @@ class HatTrace:
 
         root = np.sqrt(self._working_weights(point))[:, None]
         constant = np.ones((len(root), int(self.settings.intercept)))
-        basis, sizes, _ = np.linalg.svd(root * np.hstack([constant, _dense(self.z[:, fixed])]), False)
+        basis, sizes, _ = np.linalg.svd(root * np.hstack([constant, dense(self.z[:, fixed])]), False)
         basis = basis[:, sizes > 1e-8 * sizes.max(initial=0)]
         z = (self.z if len(shrunk) == len(factor) else self.z[:, shrunk]) * root
         if z.shape[1] <= z.shape[0]:
             across = z.T @ basis
-            rest = (_dense(z.T @ z) - across @ across.T) * unit * unit[:, None]
+            rest = (dense(z.T @ z) - across @ across.T) * unit * unit[:, None]
         else:
             z = z * unit
-            rest = _dense(z @ z.T)
+            rest = dense(z @ z.T)
             rest -= basis @ (basis.T @ rest)
             rest -= (rest @ basis) @ basis.T
         return basis.shape[1], rest
 
     def _working_weights(self, point: int) -> Any:
-        family, slopes = self.settings.family, self.path.slopes[point]
-        if family == "gaussian":
-            return self.weights
-        eta = self.offset + self.path.intercept[point] + self.centre @ slopes + self.z @ (slopes * self.scale)
-        mean = mean_of(family, np.minimum(eta, 250))
-        return self.weights * (mean if family == "poisson" else mean * (1 - mean))
+        family = self.settings.family
+        return self.weights if family == "gaussian" else self.weights * _variance(family, self._means(point))
+
+    def _means(self, point: int) -> Floats:
+        slopes = self.path.slopes[point]
+        eta = (
+            self.offset + self.path.intercept[point] + slopes @ self.centre + self.z @ (slopes * self.scale).T
+        )
+        return mean_of(self.settings.family, np.minimum(eta, 250))
+
+
+def count_free(path: Path, settings: Settings, point: int) -> float:
+    """The df of a lasso or an unpenalised fit. Of a column's coefficients for all classes, one is spare."""
+    free = np.atleast_2d(_is_free(path.slopes[point], path, settings))
+    most = max(len(free) - 1, 1)
+    if path.slopes.ndim > 2 and not path.relaxed and settings.gammas:
+        # An unpenalised coefficient that is 0 only because it is its column's median was still estimated.
+        return float(most * (settings.intercept + free.any(axis=0).sum()))
+    return float(most * settings.intercept + free.sum(axis=0).clip(max=most).sum())
+
+
+def _is_free(slopes: Floats, path: Path, settings: Settings) -> Any:
+    limit = np.where(slopes > 0, settings.upper_limits[path.columns], settings.lower_limits[path.columns])
+    return (slopes != 0) & (np.abs(slopes) < np.abs(limit) * (1 - 1e-12))
+
+
+def information(family: str, z: Floats, weights: Floats, mean: Floats, spare: float = 0) -> Floats:
+    """Minus the log-likelihood's second derivatives, class after class. `spare` is added to covariances."""
+    if mean.ndim == 1:
+        z = z * np.sqrt(weights * _variance(family, mean))[:, None]
+        return z.T @ z
+    classes = range(mean.shape[1])
+    blocks = {
+        (k, m): z.T @ (z * (weights * (mean[:, k] * ((k == m) - mean[:, m]) + spare))[:, None])
+        for k in classes
+        for m in classes[k:]
+    }
+    return np.block([[blocks[min(k, m), max(k, m)] for m in classes] for k in classes])
+
+
+def _variance(family: str, mean: Floats) -> Floats:
+    return mean if family == "poisson" else mean * (1 - mean)
 
 
 def trace_from_moments(path: Path, settings: Settings, moments: Moments) -> HatTrace:
@@ -126,5 +177,5 @@ def trace_from_rows(
     return HatTrace(path, settings, None, z, weights, 0.0 if offset is None else offset.copy(), centre, scale)
 
 
-def _dense(matrix: Any) -> Floats:
+def dense(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -25,7 +25,14 @@ _LARGEST_LOG_ODDS = 250.0
 
 @kernel
 def trace_classes(
-    x: Columns, y: Outcome, plan: Plan, fit: State, by: ByClass, lambdas: Floats, solutions: Floats, pause: int
+    x: Columns,
+    y: Outcome,
+    plan: Plan,
+    fit: State,
+    by: ByClass,
+    lambdas: Floats,
+    solutions: Floats,
+    pause: int,
 ) -> bool:
     """As `trace_path`, but it pauses only between lambdas, and `solutions` has a layer for each class."""
     tally, classes = fit.tally[0], len(by.b)

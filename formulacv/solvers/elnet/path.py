@@ -148,7 +148,9 @@ class Rows:
             null_deviance = saturated - float(weights @ y @ np.log(shares))
             outcome = state.Outcome(state.MULTINOMIAL, np.empty(0), weights, saturated, null_deviance)
             units, fit = _Units(mean, variance, 0.0, 1.0, 2 * total * null_deviance), state.start(x, eta, eta)
-            return _trace(x, outcome, fit, settings, rows, units, state.ByClass.start(y, np.log(shares), len(mean)))
+            return _trace(
+                x, outcome, fit, settings, rows, units, state.ByClass.start(y, np.log(shares), len(mean))
+            )
         else:
             intercept, outcome = null_model(y, weights, eta, settings)
             fit = state.start(x, target=y, q=weights, eta=eta + intercept, intercept=intercept)
@@ -212,7 +214,13 @@ class _Units:
 
 
 def _trace(
-    x: state.Columns, y: state.Outcome, fit: state.State, settings: Settings, rows: int, units: _Units, *by: state.ByClass
+    x: state.Columns,
+    y: state.Outcome,
+    fit: state.State,
+    settings: Settings,
+    rows: int,
+    units: _Units,
+    *by: state.ByClass,
 ) -> Path:
     """Run the kernel, and put its answers back on the data's scale."""
     from formulacv.solvers.elnet.kernel import trace_path

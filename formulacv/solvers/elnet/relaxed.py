@@ -1,0 +1,158 @@
+"""The relaxed path: at each lambda, the exact unpenalised fit on the columns that the penalty kept."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from formulacv.parallel import stop_if_abandoned
+from formulacv.solvers import moments
+from formulacv.solvers.elnet.df import dense, information
+from formulacv.solvers.elnet.path import Path, Settings, mean_of
+from formulacv.solvers.elnet.state import Floats, Integers
+from formulacv.solvers.moments import Moments
+
+# From the places of some of a path's columns, and the number of a lambda: the intercept, the slopes, and
+# whether they are finite in truth, which under separation they are not.
+Refit = Callable[[Integers, int], tuple[Any, Floats, bool]]
+
+
+def relaxed_by_moments(path: Path, settings: Settings, own: Moments, places: Integers | None = None) -> Path:
+    """`places` says where the moments have each of the path's columns, if they have only some."""
+    if not settings.gammas:
+        return path
+    mean, places = own.mean, path.columns if places is None else places
+    scatter = own.scatter if settings.intercept else own.scatter + own.weight * np.outer(mean, mean)
+
+    def refit(used: Integers, point: int) -> tuple[Any, Floats, bool]:
+        at, columns = places[used], path.columns[used]
+        limits = settings.lower_limits[columns], settings.upper_limits[columns]
+        slopes = _minimum(scatter[at][:, at], scatter[at, -1], *limits)
+        return (mean[-1] - mean[at] @ slopes) * settings.intercept, slopes, True
+
+    return _relaxed(path, own.nobs, refit)
+
+
+def relaxed_by_rows(
+    path: Path, settings: Settings, x: Any, y: Floats, weights: Floats, offset: Floats | None
+) -> Path:
+    if not settings.gammas:
+        return path
+    rows = np.flatnonzero(weights)
+    needed = path.in_use[_has_room(path, len(rows))].any(axis=0)
+    x, places = dense(x[:, path.columns[needed]][rows]), needed.cumsum() - 1
+    y, weights, offset = y[rows], weights[rows], np.zeros(len(rows)) if offset is None else offset[rows]
+    if settings.family == "gaussian":
+        return relaxed_by_moments(path, settings, moments.of_rows(x, y - offset, weights), places)
+    centre = weights @ x / weights.sum() * settings.intercept
+    z = np.asfortranarray(np.c_[x - centre, np.ones(len(x))])
+    latest = np.zeros((z.shape[1], *y.shape[1:]))
+
+    def refit(used: Integers, point: int) -> tuple[Any, Floats, bool]:
+        at, columns, slopes = np.append(places[used], -1), path.columns[used], path.slopes[point, ..., used]
+        start = np.concatenate([slopes, [path.intercept[point] + centre[at[:-1]] @ slopes]])
+        lower = np.append(settings.lower_limits[columns], -np.inf)
+        upper = np.append(settings.upper_limits[columns], np.inf)
+        free, found = slice(len(used) + settings.intercept), np.zeros_like(start)
+        starts = [start[free], latest[at[free]]]
+        found[free], finite = _newton(
+            settings.family, z[:, at[free]], y, weights, offset, starts, lower[free], upper[free]
+        )
+        if y.ndim > 1 and np.isinf([lower, upper]).all():
+            found -= np.median(found, axis=1, keepdims=True)
+        latest[:], latest[at] = 0, found * finite
+        intercept = found[-1] - centre[at[:-1]] @ found[:-1]
+        return intercept - (intercept.mean() if y.ndim > 1 else 0), found[:-1], finite
+
+    return _relaxed(path, len(rows), refit)
+
+
+def _has_room(path: Path, nobs: int) -> Any:
+    return path.in_use.sum(axis=1) <= max(nobs - 3, 0)
+
+
+def _relaxed(path: Path, nobs: int, refit: Refit) -> Path:
+    """As in R, a lambda with too many columns for the rows keeps the last fit that had room."""
+    intercept, slopes, fits = path.intercept.copy(), path.slopes.copy(), dict[bytes, Any]()
+    fit = None
+    for point, (used, room) in enumerate(zip(path.in_use, _has_room(path, nobs))):
+        if room and used.tobytes() not in fits:
+            stop_if_abandoned()
+            fits[used.tobytes()] = used, *refit(np.flatnonzero(used), point)
+        if fit := fits[used.tobytes()] if room else fit:
+            intercept[point], slopes[point] = fit[1], 0
+            slopes[point].T[fit[0]] = fit[2]
+    finite = all(one[-1] for one in fits.values())
+    return replace(path, relaxed=replace(path, intercept=intercept, slopes=slopes, converged=finite))
+
+
+def _newton(
+    family: str,
+    z: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    starts: list[Floats],
+    lower: Floats,
+    upper: Floats,
+) -> tuple[Floats, bool]:
+    """From the better start. Under separation it stops once the likelihood is at its limit."""
+
+    def at(b: Floats) -> tuple[float, Floats, Floats]:
+        eta = ((z @ b).T + offset).T
+        with np.errstate(over="ignore"):
+            cumulant = (
+                np.exp(eta) if family == "poisson" else _softplus(eta) if y.ndim == 1 else _log_total(eta)
+            )
+        return float(weights @ cumulant - np.sum(weights @ (y * eta))), b, eta
+
+    loss, b, eta = min(map(at, starts), key=lambda point: point[0])
+    for _ in range(100 * bool(b.size)):
+        mean = mean_of(family, eta)
+        # Raising all the classes together changes nothing, so that direction is given a curvature.
+        curvature, gradient = (
+            information(family, z, weights, mean, spare=1e-3),
+            (((y - mean).T * weights) @ z),
+        )
+        room = ((limit - b.T).ravel() for limit in (lower, upper))
+        step = _minimum(curvature, gradient.ravel(), *room).reshape(gradient.shape).T
+        if (gradient * step.T).sum() <= 1e-11 * weights.sum():
+            return b + step, bool(np.abs(z @ step).max() < 0.1)
+        tries = (at(b + step / 2**halving) for halving in range(30))
+        if (better := next((point for point in tries if point[0] < loss), None)) is None:
+            break
+        loss, b, eta = better
+    return b, not b.size
+
+
+def _softplus(eta: Floats) -> Floats:
+    return np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
+
+
+def _log_total(eta: Floats) -> Floats:
+    top = eta.max(axis=1)
+    return top + np.log(np.exp(eta - top[:, None]).sum(axis=1))
+
+
+def _minimum(curvature: Floats, slope: Floats, lower: Floats, upper: Floats) -> Floats:
+    """Of b'Cb / 2 - s'b, within limits. Columns that are collinear share their coefficient."""
+    from scipy.linalg.lapack import dposv
+
+    if not len(slope):
+        return slope
+    unit = np.sqrt(np.where(curvature.diagonal() > 0, curvature.diagonal(), 1))
+    curvature, slope, lower, upper = (
+        curvature / unit / unit[:, None],
+        slope / unit,
+        lower * unit,
+        upper * unit,
+    )
+    root, b, failed = dposv(curvature, slope)
+    if not failed and root.diagonal().min() > 1e-6 and ((lower <= b) & (b <= upper)).all():
+        return b / unit
+    from scipy.optimize import lsq_linear
+
+    values, vectors = np.linalg.eigh(curvature)
+    sizes, vectors = np.sqrt(values[values > 1e-12]), vectors[:, values > 1e-12].T
+    return lsq_linear(sizes[:, None] * vectors, vectors @ slope / sizes, (lower, upper), "bvls").x / unit
