@@ -14,7 +14,7 @@ import peers
 from harness import Job, R
 from lags import LAG_JOBS
 from peers import polynomials, statsmodels
-from samples import auto, hitters, panel, regression, wage
+from samples import auto, collinear, hitters, panel, rare_dummies, regression, wage
 
 import formulacv as fcv
 
@@ -72,7 +72,7 @@ def robust_job(title: str, ours: dict[str, Any], r: str, theirs: Any) -> Job:
     )
 
 
-def glmnet_job(shape: str, data: Any, target: float, family: str = "gaussian", alpha: float = 1) -> Job:
+def glmnet_job(shape: str, data: Any, target: float = 2, family: str = "gaussian", alpha: float = 1) -> Job:
     options: dict[str, Any] = {"family": family, "alpha": alpha}
     lasso = [peers.sklearn_lasso()] if (family, alpha) == ("gaussian", 1) else []
     return Job(
@@ -88,6 +88,26 @@ def glmnet_job(shape: str, data: Any, target: float, family: str = "gaussian", a
             peers.glmstar(family, alpha),
         ],
         target,
+    )
+
+
+def wide_job(note: str, change: Any) -> Job:
+    return Job(
+        f"`cv_lm`, 5,000 x 900{note}",
+        lambda: change(regression(5000, 900)),
+        lambda d: cv_mse("y ~ .", d),
+        [R("suppressWarnings(lm_loop('y ~ .', d, d$y))")],
+        target=15,
+    )
+
+
+def wide_logit_job(note: str, change: Any) -> Job:
+    return Job(
+        f"`cv_glm` binomial, 15,000 x 130{note}",
+        lambda: change(regression(15_000, 130, "binomial")),
+        lambda d: fcv.cv_glm("y ~ .", d, family="binomial").table["cv_mse"],
+        [R("suppressWarnings(cv_glm('y ~ .', d, binomial, 10))", "boot")],
+        target=15,
     )
 
 
@@ -117,7 +137,7 @@ JOBS = {
             peers.sklearn_cv(AUTO_DESIGNS),
             peers.statsmodels_cv(AUTO_DESIGNS),
         ],
-        target=5,
+        target=25,
     ),
     "confint": Job(
         "`confint` by nested cross-validation, the same ten degrees, 50 repeats",
@@ -147,7 +167,7 @@ JOBS = {
             R("lm_loop(sprintf('y ~ poly(x, %d) + g', 1:8), d[c('y', 'x', 'g')], d$y)"),
             peers.sklearn_cv(TALL_DESIGNS),
         ],
-        target=50,
+        target=150,
     ),
     "lm-tall": Job(
         "`lm`, the largest of those",
@@ -158,22 +178,47 @@ JOBS = {
             peers.sklearn_fitted(LARGEST_DESIGN),
             peers.statsmodels_fitted(LARGEST_DESIGN),
         ],
+        target=6,
     ),
-    "glmnet-hitters": glmnet_job("Hitters, 263 x 19", hitters, 3),
-    "glmnet-small": glmnet_job("300 x 100", partial(regression, 300, 100), 4),
-    "glmnet-tall": glmnet_job("200,000 x 100", partial(regression, 200_000, 100), 60),
-    "glmnet-square": glmnet_job("10,000 x 600", partial(regression, 10_000, 600), 10),
-    "glmnet-wide": glmnet_job("500 x 5,000", partial(regression, 500, 5000), 3),
+    "lm-loop": Job(
+        "A loop of 200 `lm` and `coef`, 100 rows",
+        partial(regression, 100, 10),
+        lambda d: [fcv.lm("y ~ x1 + x2 + x3", d).coef() for _ in range(200)][-1],
+        [R("{for (i in 1:200) b <- coef(lm(y ~ x1 + x2 + x3, d)); b}")],
+    ),
+    "cv-wide": wide_job("", lambda d: d),
+    "cv-wide-collinear": wide_job(", ten of them collinear", collinear),
+    "cv-glm-wide": wide_logit_job("", lambda d: d),
+    "cv-glm-rare": wide_logit_job(", 30 of them rare dummies", rare_dummies),
+    "glmnet-hitters": glmnet_job("Hitters, 263 x 19", hitters),
+    "glmnet-small": glmnet_job("300 x 20", partial(regression, 300, 20), 6),
+    "glmnet-tall": glmnet_job("200,000 x 100", partial(regression, 200_000, 100), 100),
+    "glmnet-square": glmnet_job("10,000 x 600", partial(regression, 10_000, 600), 12),
+    "glmnet-wide": glmnet_job("500 x 5,000", partial(regression, 500, 5000), 10),
     "glmnet-binomial": glmnet_job(
-        "binomial, 20,000 x 100", partial(regression, 20_000, 100, "binomial"), 4, "binomial"
+        "binomial, 20,000 x 100", partial(regression, 20_000, 100, "binomial"), 8, "binomial"
     ),
     "glmnet-poisson": glmnet_job(
-        "poisson, 20,000 x 100", partial(regression, 20_000, 100, "poisson"), 3, "poisson"
+        "poisson, 20,000 x 100", partial(regression, 20_000, 100, "poisson"), 6, "poisson"
     ),
     "glmnet-correlated": glmnet_job(
         "2,000 x 200, correlated 0.7", partial(regression, 2000, 200, correlation=0.7), 2
     ),
     "glmnet-ridge": glmnet_job("ridge, 500 x 5,000", partial(regression, 500, 5000), 2, alpha=0),
+    "glmnet-relaxed": Job(
+        "`cv_glmnet` relaxed, 3,000 x 120",
+        partial(regression, 3000, 120),
+        lambda d: fcv.cv_glmnet("y ~ .", d, relax=True).table["cv_mse"],
+        [R("t(sapply(rev(cv_glmnet(d, relax = TRUE)$relaxed$statlist), `[[`, 'cvm'))", "glmnet", 1e-4)],
+        target=20,
+    ),
+    "glmnet-multinomial": Job(
+        "`cv_glmnet` multinomial, 5,000 x 60, four classes",
+        partial(regression, 5000, 60, "multinomial"),
+        lambda d: fcv.cv_glmnet("y ~ .", d, family="multinomial").cvm,
+        [R("cv_glmnet(d, family = 'multinomial')$cvm", "glmnet")],
+        target=4,
+    ),
     "boot": Job(
         "`boot` of an `lm`, Auto, 1,000 resamples",
         auto,

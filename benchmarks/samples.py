@@ -29,11 +29,25 @@ def regression(rows: int, columns: int, family: str = "gaussian", correlation: f
     frame = pd.DataFrame(x.T, columns=[f"x{j + 1}" for j in range(columns)], copy=False)
     if family == "binomial":
         frame["y"] = (signal + rng.logistic(size=rows) > 0).astype(float)
+    elif family == "multinomial":
+        frame["y"] = (
+            np.c_[0 * signal, signal, x[1] - x[2], -signal / 2] + rng.gumbel(size=(rows, 4))
+        ).argmax(axis=1)
     elif family == "poisson":
         frame["y"] = rng.poisson(np.exp(signal / 4)).astype(float)
     else:
         frame["y"] = signal + 2 * rng.standard_normal(rows)
     return frame
+
+
+def collinear(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{f"x{j}": frame[f"x{j - 20}"] - frame[f"x{j - 30}"] for j in range(50, 550, 50)})
+
+
+def rare_dummies(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each is 1 in about six rows, so some are separated in all the rows, and more in a training set."""
+    rng = np.random.default_rng(2)
+    return frame.assign(**{f"x{j}": 1.0 * (rng.random(len(frame)) < 6 / len(frame)) for j in range(101, 131)})
 
 
 def workers(rows: int, mobile: bool = True) -> pd.DataFrame:
