@@ -73,6 +73,20 @@ def test_clustered_hc3_is_the_jackknife_with_weights_too():
     assert_close(fit.robust("HC3", cluster="firm").se(), np.linalg.norm(moves, axis=0))
 
 
+def test_long_sorted_clusters_give_what_shuffled_ones_do():
+    wage = r.load_data("wage").sort_values("education")
+    fits = [lm("wage ~ age", data).robust(cluster="education") for data in (wage, wage.sort_index())]
+    assert_close(*(fit.vcov() for fit in fits))
+    assert_close(*(wild_bootstrap(fit, "age", level=0.8) for fit in fits), 1e-6)
+
+
+def test_the_generics_forward_to_the_fit():
+    for name in ["tidy", "glance", "augment", "vcov"]:
+        assert getattr(r, name)(FIT).equals(getattr(FIT, name)())
+    assert r.fitted_values(FIT).equals(FIT.fitted()) and r.formula(FIT) == "mpg ~ weight + year"
+    assert len(r.plot(FIT)) == 4 and str(r.summary(FIT)) == str(FIT.summary())
+
+
 def test_cr2_never_squares_a_clusters_rows():
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.random((60_000, 3)), columns=["y", "x", "w"]).assign(g=np.arange(60_000) % 3)

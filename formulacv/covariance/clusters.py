@@ -84,13 +84,12 @@ def count_of(groups: Any) -> int:
 
 def sums_by(groups: Any, values: Floats, times: Floats | None = None) -> Floats:
     """The sum of each group's rows, each multiplied by a number if `times` has them."""
-    columns = (column if times is None else column * times for column in values.T)
-    if len(groups) > 1000 and (steps := np.diff(groups)).min() >= 0:
-        # Panels usually come sorted, and summing runs of rows is several times quicker.
-        starts = np.append(0, np.flatnonzero(steps) + 1)
-        sums = [np.add.reduceat(column, starts) for column in columns]
-    else:
-        sums = [np.bincount(groups, column) for column in columns]
+    if len(groups) > 500 * (groups[-1] + 1) and (steps := np.diff(groups)).min() >= 0:
+        # Panels usually come sorted, and summing long runs of rows is several times quicker.
+        ends = np.flatnonzero(steps) + 1
+        runs = zip(np.split(np.ones(len(groups)) if times is None else times, ends), np.split(values, ends))
+        return np.array([weights @ run for weights, run in runs])
+    sums = [np.bincount(groups, column if times is None else column * times) for column in values.T]
     return np.array(sums, float).reshape(values.shape[1], groups.max() + 1).T
 
 

@@ -42,7 +42,7 @@ class Influence:
 
     def dfbeta(self, scaled: bool) -> pd.DataFrame:
         fit, root = self.fit, self.fit.root[~self.fit.undefined]
-        moves = weighted(fit, fit.working_columns())[self.rows] @ root.T
+        moves = weighted(fit.working[0], fit.working_columns())[self.rows] @ root.T
         moves *= np.nan_to_num(self.deviance / self.room)[:, None]
         if scaled:
             moves /= np.outer(self.sigma, np.linalg.norm(root, axis=1))

@@ -104,7 +104,8 @@ def wild_bootstrap(
 
 def _cluster_sums(fit: Any, groups: Any, direction: Floats) -> tuple[Floats, Floats]:
     """By cluster, the columns' inner products with the residuals and with the column that is tested."""
-    (weights, residuals), z = fit.working, fit.working_columns(groups)[fit.counted]
+    weights, residuals, z = fit.working_rows(groups)
+    z = z[fit.counted]
     sides = residuals[fit.counted], z[:, : len(direction)] @ direction
     scores, overlaps = (
         sums_by(groups, z, one if weights is None else one * weights[fit.counted]) for one in sides

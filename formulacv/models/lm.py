@@ -273,6 +273,20 @@ class LinearFit(Regression):
     def working(self) -> tuple[Floats | None, Floats]:
         return self.sample.weights, self.y - self.eta
 
+    def working_rows(self, clusters: Any = None) -> tuple[Floats | None, Floats, Floats]:
+        q, offset = self.working_columns(), self.problem.offset
+        residuals = self.y - q @ self.linear.solution.effects
+        return self.sample.weights, residuals if offset is None else residuals - offset, q
+
+    def effect_scores(self) -> Floats:
+        weights, residuals, q = self.working_rows()
+        q *= (residuals if weights is None else weights * residuals)[:, None]
+        return q
+
+    @property
+    def counted(self) -> Any:
+        return slice(None) if self.nobs == len(self.sample) else np.flatnonzero(self.problem.weights)
+
     @property
     def deviance_residuals(self) -> Floats:
         return self.pearson_residuals

@@ -30,15 +30,15 @@ def least_squares_fit(name: str, fit: Any, data: Any = None, vcov: Any = None) -
     return fit
 
 
-def weighted(fit: Parametric, values: Floats) -> Floats:
+def weighted(weights: Floats | None, values: Floats) -> Floats:
     """Values times the root of their row's weight, so that the errors have one variance."""
-    weights = fit.working[0]
     return values if weights is None else (values.T * np.sqrt(weights)).T
 
 
 def in_order(fit: Parametric, order_by: Any) -> tuple[Floats, Floats]:
     """The weighted orthonormal columns and residuals of the rows that count, sorted if asked."""
-    q, e = (weighted(fit, values)[fit.counted] for values in (fit.working_columns(), fit.working[1]))
+    weights, *both = fit.working_rows()
+    e, q = (weighted(weights, values)[fit.counted] for values in both)
     order = time_order(fit, order_by)
     return (q, e) if order is None else (q.T.take(order, axis=1).T, e[order])
 
@@ -60,10 +60,10 @@ def regress(y: Floats, *columns: Floats) -> Solution:
     return solve(triangle)
 
 
-def augmented(fit: Parametric, added: Floats) -> "Augmented":
-    """The fit with more columns, and with the same kind of covariance."""
-    z = fit.working_columns()
-    solution = regress(*(weighted(fit, one) for one in (fit.working[1], z, added)))
+def augmented(fit: Parametric, added: Floats, rows: Any = None) -> "Augmented":
+    """The fit with more columns and its kind of covariance. `rows` are its `working_rows`, if at hand."""
+    weights, residuals, z = rows or fit.working_rows()
+    solution = regress(*(weighted(weights, one) for one in (residuals, z, added)))
     larger = Augmented(fit.model, fit.problem, fit, z, added, solution)
     if larger.df_residual < 1:
         raise FitError(f"{fit.nobs} rows are too few for this test, which fits {solution.rank} coefficients.")
@@ -143,10 +143,11 @@ class Augmented(Parametric):
 
     @property
     def leverage(self) -> Floats:
-        return np.square(weighted(self, self._columns)).sum(axis=1)
+        return np.square(weighted(self.working[0], self._columns)).sum(axis=1)
 
     def effect_scores(self) -> Floats:
-        return weighted(self, self._columns) * weighted(self, self.working[1])[:, None]
+        weights, residuals = self.working
+        return self._columns * (residuals if weights is None else weights * residuals)[:, None]
 
     def means(self, frame: Any, rows: Any) -> Floats:
         raise ArgumentError("an auxiliary regression has its added columns only for the fit's own rows.")

@@ -139,4 +139,5 @@ def _places(fit: Any, order_by: Any) -> Floats:
 
 def _broken(fit: Any, after: Any) -> Any:
     """The fit in which every coefficient may change."""
-    return augmented(fit, fit.working_columns() * after[:, None])
+    rows = fit.working_rows()
+    return augmented(fit, rows[2] * after[:, None], rows)

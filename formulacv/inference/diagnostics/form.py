@@ -155,8 +155,15 @@ def encomptest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -
     M1 vs. ME     29.069  1.0        389.0    0.000
     M2 vs. ME      1.821  1.0        389.0    0.178
     """
-    pairs = _rivals("encomptest", first, second, data, vcov)
-    rows = [_f_test("", _not_nested(augmented(own, other.working_columns()))) for own, other in pairs]
+    pairs, rows = _rivals("encomptest", first, second, data, vcov), []
+    working = {fit: fit.working_rows() for fit, _ in pairs}
+    for own, other in pairs:
+        ours, theirs = (weighted(working[fit][0], working[fit][2]) for fit in (own, other))
+        # Only the directions that this model lacks are added, so that the columns are far from collinear.
+        overlap = theirs.T @ ours
+        shared, directions = np.linalg.eigh(overlap @ overlap.T)
+        added = (directions[:, shared < 1 - 1e-12].T @ working[other][2].T).T
+        rows.append(_f_test("", _not_nested(augmented(own, added, working[own]))))
     return pd.DataFrame(rows, ["M1 vs. ME", "M2 vs. ME"])
 
 
@@ -176,10 +183,12 @@ def coxtest(first: Any, second: Any, *, data: Any = None) -> pd.DataFrame:
     pairs, rows = _rivals("coxtest", first, second, data, None), []
     if any(own.covariance for own, _ in pairs):
         raise ArgumentError("coxtest compares normal likelihoods, so it has no robust form; use jtest.")
-    columns = {fit: weighted(fit, fit.working_columns()) for fit, _ in pairs}
+    columns = {fit: weighted(fit.sample.weights, fit.working_columns()) for fit, _ in pairs}
     squares = {fit: fit.dispersion * fit.df_residual for fit, _ in pairs}
     for own, other in pairs:
-        fitted = weighted(own, _fitted(own) - (0 if own.problem.offset is None else own.problem.offset))
+        fitted = weighted(
+            own.sample.weights, _fitted(own) - (0 if own.problem.offset is None else own.problem.offset)
+        )
         gap = fitted - columns[other] @ (fitted @ columns[other])
         if gap @ gap < 1e-20 * (fitted @ fitted):
             raise ArgumentError(_NESTED)

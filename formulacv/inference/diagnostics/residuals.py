@@ -55,7 +55,7 @@ def bptest(
 
 
 def breusch_pagan(fit: Any, columns: Floats, studentize: bool) -> pd.Series:
-    squares = weighted(fit, fit.working[1])[fit.counted] ** 2
+    squares = weighted(*fit.working)[fit.counted] ** 2
     found = regress(squares / squares.mean() - 1, np.ones(len(squares)), columns[fit.counted])
     if found.rank < 2:
         raise ArgumentError("the variance has no regressor to depend on; name some, as in '~ x + z'.")

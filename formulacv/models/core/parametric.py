@@ -240,6 +240,10 @@ class Parametric(Fit):
         """
         raise NotImplementedError
 
+    def working_rows(self, clusters: NDArray[np.intp] | None = None) -> tuple[Floats | None, Floats, Floats]:
+        """`working` and `working_columns` together, for a fit that can get both in one pass."""
+        return *self.working, self.working_columns(clusters)
+
     def with_estimates(self, estimates: Floats) -> Self:
         """This fit at other estimates, for predicting only."""
         raise ArgumentError(f"{self.model.label} cannot give the standard errors of its predictions.")
