@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from conftest import assert_close
 from formulacv import FormulaCVError, FormulaCVWarning, r
+from formulacv.models.core.classes import MULTINOMIAL
 from formulacv.models.core.parametric import Parametric
 from formulacv.r import avg_predictions, avg_slopes, glm, lm, regression_table, wild_bootstrap
 
@@ -229,6 +230,20 @@ class Bare(Parametric):
 @pytest.mark.parametrize("function", [RESULTS["HAC"], RESULTS["DK"], RESULTS["slopes"], r.vcovOPG, r.vif])
 def test_scores_bread_and_means_are_all_that_a_model_needs(function):
     assert_close(function(Bare(LOGIT.model, LOGIT.problem, LOGIT.estimates)), function(LOGIT), 1e-5)
+
+
+class TwoClasses(Bare):
+    family = MULTINOMIAL
+
+    def means(self, frame, rows):
+        return np.column_stack([1 - (chance := super().means(frame, rows)), chance])
+
+
+def test_a_fit_of_classes_has_margins_for_each():
+    table, own = avg_slopes(TwoClasses(LOGIT.model, LOGIT.problem, LOGIT.estimates)), avg_slopes(LOGIT)
+    assert table["group"].tolist() == ["FALSE", "TRUE"] * 2
+    assert_close(table["estimate"], np.outer(own["estimate"], [-1, 1]).ravel(), 1e-6)
+    assert_close(table["std_error"], own["std_error"].repeat(2), 1e-5)
 
 
 def test_margins_plot_as_dots_or_as_curves():

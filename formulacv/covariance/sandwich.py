@@ -43,6 +43,12 @@ def sandwich(fit: Scored, type: str | None = None, cluster: Any = None, **serial
     return Covariance(meat, f"heteroskedasticity-robust ({type})", fit.df_residual, short=type)
 
 
+def inflation(type: str, hat: Floats, mean: float) -> Floats:
+    """A column of what HC2, HC3 or HC4 multiplies the scores by, given the leverages and their mean."""
+    power = np.minimum(4, hat / mean) if type == "HC4" else int(type[-1]) - 1
+    return ((1 - hat) ** (-power / 2))[:, None]
+
+
 def _squared_scores(whole: Scored, type: str, share: Sample) -> Floats:
     fit, factor = whole.on(share), None
     if type not in ("HC0", "HC1"):
@@ -52,9 +58,7 @@ def _squared_scores(whole: Scored, type: str, share: Sample) -> Floats:
                 f"{listed(share.index[alone].tolist())} have leverage 1 (each may be alone in its "
                 "level). Use HC1, or leave those rows out."
             )
-        mean = 1 - whole.df_residual / whole.nobs
-        power = np.minimum(4, hat / mean) if type == "HC4" else int(type[-1]) - 1
-        factor = ((1 - hat) ** (-power / 2))[:, None]
+        factor = inflation(type, hat, 1 - whole.df_residual / whole.nobs)
 
     def squares(scores: Floats, chunk: slice) -> Floats:
         if factor is not None:

@@ -155,16 +155,13 @@ class Frame:
 
     def varied(self, nodes: Sequence[Node], values: dict[str, Value]) -> "Frame":
         """The same rows with other `values` under some keys, for `nodes` to read as they were learned."""
-        frame, inner = Frame(self.table), [one for node in nodes for one in node.walk()]
-        for node in nodes:
-            self[node]
-        stale = {one.key for one in inner if any(part.key in values for part in one.walk())}
-        for node in (one for one in inner if one.key in stale and self._past is not None and self.shift(one)):
+        frame, inner = Frame(self.table), (one for node in nodes for one in node.walk())
+        stale = {one.key: one for one in inner if any(part.key in values for part in one.walk())}
+        for node in filter(self.shift, stale.values() if self._past is not None else ()):
             raise node.error("a lagged variable cannot be varied in new data; leave out newdata=.")
         known = (self.parent._values if self.parent else {}) | self._values
         frame._values = {key: value for key, value in known.items() if key not in stale} | values
-        frame._learned = (self.parent._learned if self.parent else {}) | self._learned
-        frame._replaying = True
+        frame._learned, frame._replaying = (self.parent._learned if self.parent else {}) | self._learned, True
         return frame
 
     def learns(self, node: Node) -> bool:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.covariance.clusters import sums_by
+from formulacv.covariance.sandwich import inflation
 from formulacv.covariance.scored import Covariance
-from formulacv.errors import ArgumentError, FitError, listed
+from formulacv.errors import ArgumentError, FitError, check_choice, listed
 from formulacv.formula.values import Floats
 from formulacv.models.core.parametric import Parametric
 
@@ -102,3 +104,24 @@ def positive_part(matrix: pd.DataFrame) -> pd.DataFrame:
     values, vectors = np.linalg.eigh(matrix)
     fixed = pd.DataFrame((vectors * np.maximum(values, 0)) @ vectors.T, matrix.index, matrix.columns)
     return fixed if (values < 0).any() else matrix
+
+
+def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
+    """The covariance of plm's `vcovHC`."""
+    ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
+    scores, groups = fit.effect_scores(), len(np.unique(ids[fit.counted]))
+    if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
+        # plm's leverages leave out the effects, and go with single rows even in clusters.
+        hat = np.square(fit.columns.values(fit.solved.orthonormal)).sum(axis=1)
+        hat *= 1 if fit.columns.weights is None else fit.columns.weights
+        scores, type = scores * inflation(type, hat, fit.rank / fit.nobs), "HC0"
+    if check_choice("method", method, ["arellano", "white1"]) == "arellano":
+        scores = sums_by(ids, scores)
+    return plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
+
+
+def plm_factor(fit: Any, type: str, groups: float) -> float:
+    """plm's small-sample factors count the slopes, and not the effects."""
+    n, left = fit.nobs, fit.nobs - fit.rank
+    factors = {"HC0": 1, "HC1": n / left, "sss": (n - 1) / left * groups / (groups - 1)}
+    return factors[check_choice("type", type, factors)]

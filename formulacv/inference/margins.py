@@ -249,7 +249,11 @@ class _Averages:
             )
 
     def table(self, found: list[tuple[dict[str, Any], Floats]], level: float, differences: bool) -> Margins:
+        if not found:
+            raise ArgumentError("variables gives no values to average at.")
         fit, labels, rows = self.fit, [], []
+        # A fit that predicts several classes has a column for each.
+        classes = [{"group": name} for name in fit.fitted().columns] if found[0][1].ndim > 2 else [{}]
         for label, totals in found:
             if np.isnan(totals[:, 0]).any():
                 what = label.get("term") or listed(label.values()) or "these rows"
@@ -257,8 +261,6 @@ class _Averages:
                     f"for {what}, some rows' predictions or slopes do not exist, as for sqrt at 0."
                 )
             for (group, *_), total in zip(self.groups, totals):
-                # A fit that predicts several classes has a column for each.
-                classes = [{"group": name} for name in fit.fitted().columns] if total.ndim > 1 else [{}]
                 labels += [one | label | group for one in classes]
                 rows += list(total.reshape(len(total), -1).T)
         estimates, gradients = np.array(rows)[:, 0], np.array(rows)[:, 1:]

@@ -153,7 +153,7 @@ def Anova(
 
     R: ``car::Anova(fit, type = , test.statistic = , white.adjust = , vcov. = )``
     """
-    type = check_choice("type", {2: "II", 3: "III", "2": "II", "3": "III"}.get(type, type), ["II", "III"])
+    type = check_choice("type", {"2": "II", "3": "III"}.get(str(type), type), ["II", "III"])
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("Anova", fit, adjusted or vcov)
     refits = not fit.covariance and len(fit.problem.parts) == 1

@@ -172,6 +172,8 @@ def lay_out(
         raise ArgumentError("regression_table needs at least one fit.")
     if digits is not None and check_count("digits", digits, 0) > 15:
         raise ArgumentError(f"digits must be at most 15; got {digits}.")
+    if not isinstance(rows, Mapping | None):
+        raise ArgumentError("rows must be a dict such as {'Controls': ['No', 'Yes']}.")
     cutoffs = sorted((check_fraction("stars", one) for one in as_list(stars or ())), reverse=True)
     names = _shown(columns, keep, omit)
     if not isinstance(labels, Mapping):

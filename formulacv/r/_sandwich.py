@@ -7,10 +7,17 @@ import numpy as np
 import pandas as pd
 
 import formulacv
-from formulacv.covariance.clusters import clustered, sums_by
+from formulacv.covariance.clusters import clustered
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.inference import covariances
-from formulacv.inference.covariances import by_coefficient, estimated, parametric, score_dispersion
+from formulacv.inference.covariances import (
+    by_coefficient,
+    estimated,
+    parametric,
+    plm_factor,
+    plm_sandwich,
+    score_dispersion,
+)
 
 
 def _robust(name: str, fit: Any, type: str | None, **options: Any) -> pd.DataFrame:
@@ -27,7 +34,7 @@ def vcovHC(
     """
     fit = parametric("vcovHC", x)
     if getattr(fit, "function", "") == "plm":
-        return _plm_vcovHC(fit, type or "HC0", method or "arellano", cluster or "group")
+        return plm_sandwich(fit, type or "HC0", method or "arellano", cluster or "group")
     if method or cluster:
         raise ArgumentError("method= and cluster= are for plm fits; to cluster another, use vcovCL.")
     if type == "const":
@@ -35,39 +42,18 @@ def vcovHC(
     return _robust("vcovHC", fit, "HC0" if type == "HC" else type or "HC3")
 
 
-def _plm_vcovHC(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
-    ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
-    scores, groups = fit.effect_scores(), len(np.unique(ids[fit.counted]))
-    if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
-        # plm's leverages leave out the effects, and go with single rows even in clusters.
-        hat = np.square(fit.columns.values(fit.solved.orthonormal)).sum(axis=1)
-        hat *= 1 if fit.columns.weights is None else fit.columns.weights
-        power = np.minimum(4, hat * fit.nobs / fit.rank) if type == "HC4" else int(type[-1]) - 1
-        scores, type = scores / ((1 - hat) ** (power / 2))[:, None], "HC0"
-    if check_choice("method", method, ["arellano", "white1"]) == "arellano":
-        scores = sums_by(ids, scores)
-    return _plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
-
-
-def _plm_factor(fit: Any, type: str, groups: float) -> float:
-    """plm's small-sample factors count the slopes, and not the effects."""
-    n, left = fit.nobs, fit.nobs - fit.rank
-    factors = {"HC0": 1, "HC1": n / left, "sss": (n - 1) / left * groups / (groups - 1)}
-    return factors[check_choice("type", type, factors)]
-
-
 @checked
 def vcovSCC(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFrame:
     """Driscoll and Kraay's covariance, for a fit with `index=`."""
     fit = parametric("vcovSCC", x).robust("DK", lag=maxlag)
-    return _plm_factor(fit, type, fit.covariance.df + 1) * estimated(fit)
+    return plm_factor(fit, type, fit.covariance.df + 1) * estimated(fit)
 
 
 @checked
 def vcovNW(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFrame:
     """Newey and West's covariance within each unit, for a fit with `index=`."""
     timeline = parametric("vcovNW", x).sample.table.timed()
-    return _plm_factor(x, type, timeline.unit.max() + 1) * _robust("vcovNW", x, "HAC", lag=maxlag)
+    return plm_factor(x, type, timeline.unit.max() + 1) * _robust("vcovNW", x, "HAC", lag=maxlag)
 
 
 @checked

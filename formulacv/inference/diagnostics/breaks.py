@@ -45,7 +45,11 @@ def sctest(
     >>> sctest(fit, type="Chow", point=10).round(4).tolist()
     [0.9099, 2.0, 16.0, 0.4224]
     """
-    if isinstance(fit, pd.Series) and fit.attrs.get("breaks", [0])[0] == len(fit):
+    if isinstance(fit, pd.Series):
+        if fit.attrs.get("breaks", [None])[0] != len(fit):
+            raise ArgumentError(
+                "sctest needs a fit, or the whole of what Fstats gave; narrow it with from_ and to."
+            )
         check_choice("type", type or "supF", ["supF"])
         return _sup_f(fit)
     # R's default for a formula is Rec-CUSUM. For a fit it is a test that we lack, so a type must be named.

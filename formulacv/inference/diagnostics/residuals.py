@@ -1,6 +1,7 @@
 """Tests of whether the errors have one variance and are uncorrelated."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -145,7 +146,7 @@ def bgtest(
     *,
     order_by: Any = None,
     type: str = "Chisq",
-    fill: float | None = 0,
+    fill: Any = 0,
     data: Any = None,
 ) -> pd.Series:
     """Breusch and Godfrey's test that the errors are uncorrelated, up to lag `order`.
@@ -162,7 +163,9 @@ def bgtest(
     check_choice("type", type, ["Chisq", "F"])
     q, e = in_order(least_squares_fit("bgtest", fit, data), order_by)
     (n, k), order = q.shape, check_count("order", order)
-    skipped = order if fill is None or np.isnan(fill) else 0
+    if not isinstance(fill, Real | None):
+        raise ArgumentError(f"fill must be a number, or None to drop the first rows; got {fill!r}.")
+    skipped = order if fill is None or pd.isna(fill) else 0
     if (left := n - skipped - k - order) < 1:
         raise ArgumentError(f"{n} rows are too few for order={order}; lower it.")
     padded = np.append(np.full(order, 0 if skipped else fill), e)
@@ -240,6 +243,8 @@ def dispersiontest(fit: Any, *, trafo: Any = None, alternative: str = "greater")
     y, mean, weights = (
         one[fit.counted] for one in (fit.problem.y, fit.fitted().to_numpy(), fit.problem.weights)
     )
+    if not (isinstance(trafo, Real | None) or callable(trafo)):
+        raise ArgumentError(f"trafo must be a power or a function of the mean; got {trafo!r}.")
     # A weight is an exposure that the response was divided by, so the count is their product.
     excess = (weights * (y - mean) ** 2 - y) / mean
     x = np.ones(len(y)) if trafo is None else (trafo(mean) if callable(trafo) else mean**trafo) / mean

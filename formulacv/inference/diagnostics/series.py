@@ -47,7 +47,7 @@ def Box_test(x: Any, lag: int = 1, type: str = "Box-Pierce", fitdf: int = 0) -> 
 
     R: ``Box.test(x, lag, type, fitdf)``
     """
-    type = check_choice("type", {"Ljung": "Ljung-Box"}.get(type, type), ["Box-Pierce", "Ljung-Box"])
+    type = check_choice("type", "Ljung-Box" if type == "Ljung" else type, ["Box-Pierce", "Ljung-Box"])
     x = _series(x)
     x, n = x - x.mean(), len(x)
     if not check_count("fitdf", fitdf, 0) < check_count("lag", lag) < n:
