@@ -12,6 +12,10 @@ from formulacv.models.fixest.fepois import FepoisFit
 from formulacv.models.glm import GlmFit
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.lm import LinearFit
+from formulacv.models.outcomes.polr import PolrFit
+from formulacv.models.outcomes.rq import RqFit
+from formulacv.models.outcomes.tobit import TobitFit
+from formulacv.models.outcomes.zeros import ZerosFit
 from formulacv.models.plm.plm import PlmFit
 from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
@@ -43,6 +47,15 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             FeolsFit: "predict fixef iplot diagnostics",
             FepoisFit: "predict residuals",
             PlmFit: "robust ercomp",
+        },
+    ),
+    "Counts, limits, classes and quantiles": (
+        "glm_nb zeroinfl hurdle tobit polr multinom rq",
+        {
+            ZerosFit: "coef predict residuals theta",
+            TobitFit: "predict sigma",
+            PolrFit: "predict zeta confint",
+            RqFit: "predict unique rho summary",
         },
     ),
     "Folds and random numbers": ("kfold holdout rolling RRandom", {}),

@@ -20,6 +20,13 @@ from .models.glm import glm
 from .models.glmnet.api import glmnet
 from .models.ivreg import ivreg
 from .models.lm import lm
+from .models.outcomes.glm_nb import glm_nb
+from .models.outcomes.hurdle import hurdle
+from .models.outcomes.multinom import multinom
+from .models.outcomes.polr import polr
+from .models.outcomes.rq import rq
+from .models.outcomes.tobit import tobit
+from .models.outcomes.zeroinfl import zeroinfl
 from .models.plm.plm import plm
 from .resampling.schemes import holdout, kfold, rolling
 from .resampling.stream import RRandom
@@ -64,10 +71,12 @@ __all__ = [
     "feols",
     "fepois",
     "glm",
+    "glm_nb",
     "glmnet",
     "gqtest",
     "harvtest",
     "holdout",
+    "hurdle",
     "ivreg",
     "jtest",
     "kfold",
@@ -77,12 +86,14 @@ __all__ = [
     "load_data",
     "lrtest",
     "model_matrix",
+    "multinom",
     "pcr",
     "pftest",
     "phtest",
     "plm",
     "plmtest",
     "plsr",
+    "polr",
     "raintest",
     "read_data",
     "regression_table",
@@ -90,14 +101,17 @@ __all__ = [
     "resettest",
     "ridge",
     "rolling",
+    "rq",
     "sctest",
     "split",
     "stack",
     "step",
     "stepwise",
     "time",
+    "tobit",
     "validate",
     "vif",
     "waldtest",
     "wild_bootstrap",
+    "zeroinfl",
 ]

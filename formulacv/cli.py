@@ -21,6 +21,7 @@ _EXAMPLES = """examples:
   formulacv auto "mpg ~ poly(horsepower, d, raw=TRUE)" --grid d=1:10 --seed 17
   formulacv hitters "Salary ~ ." --glmnet 1
   formulacv macro "unemp ~ L(unemp, 1:p)" --grid p=1:6 --horizon 4
+  formulacv visits "mdvis ~ ." "glm_nb(mdvis ~ .)" --family poisson --measure log_score
   formulacv panel.dta "y ~ x" "y ~ x + factor(year)" --group firm --format latex
 """
 _FILE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -61,8 +62,8 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("data", metavar="DATA", help="a file, or auto, gapminder, grunfeld, hitters, macro or wage")
-    add("formulas", metavar="FORMULA", nargs="+", help='an R formula in quotes, such as "y ~ x + log(z)"')
+    add("data", metavar="DATA", help="a file, or auto, gapminder, grunfeld, hitters, macro, visits or wage")
+    add("formulas", metavar="FORMULA", nargs="+", help='in quotes: "y ~ x + log(z)", or "rq(y ~ x, tau=0.9)"')
     add("--version", action="version", version=f"formulacv {formulacv.__version__}")
 
     add = parser.add_argument_group("models").add_argument
@@ -73,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="ALPHA",
         help="fit a lasso (1), a ridge (0) or an elastic net (between)",
     )
-    add("--family", default="gaussian", help="binomial, poisson, Gamma and so on (default: gaussian)")
+    add("--family", default="gaussian", help="binomial, poisson, multinomial and so on (default: gaussian)")
     add("--weights", metavar="EXPRESSION", help="a column, or an R expression")
     add("--subset", metavar="CONDITION", help='such as "year > 1990"')
     add("--index", metavar="[UNIT,]TIME", help="the columns that order the rows, for lags such as L(y, 1:4)")

@@ -10,6 +10,7 @@ SHAPES = {
     "grunfeld": (220, 5),
     "hitters": (322, 20),
     "macro": (203, 14),
+    "visits": (20190, 10),
     "wage": (3000, 11),
 }
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from formulacv.errors import check_choice, checked
 
-DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "macro", "wage")
+DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "macro", "visits", "wage")
 
 # R keeps these factors' levels in the order of the rows. The others are sorted.
 _IN_ROW_ORDER = ("country", "firm")
@@ -14,10 +14,11 @@ _IN_ROW_ORDER = ("country", "firm")
 
 @checked
 def load_data(name: str) -> pd.DataFrame:
-    """Load a shipped data set: auto, gapminder, grunfeld, hitters, macro or wage, in any letter case.
+    """Load a shipped data set: auto, gapminder, grunfeld, hitters, macro, visits or wage, in any letter case.
 
     Columns, rows and factor levels are in R's order. Each call returns a new frame. `macro` is a US
-    quarterly time series, indexed by its quarters.
+    quarterly time series, indexed by its quarters. `visits` counts visits to a doctor in the RAND Health
+    Insurance Experiment.
 
     R: ``ISLR2::Auto``, ``ISLR2::Hitters``, ``ISLR2::Wage``, ``gapminder::gapminder``,
     ``data(Grunfeld, package = "AER")``.

@@ -1,5 +1,6 @@
 """Analysis of variance and of deviance."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,12 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.values import Floats
+from formulacv.inference.nested import lrtest
+from formulacv.models.outcomes.glm_nb import NegbinFit
+from formulacv.models.outcomes.likelihood import LikelihoodFit
 from formulacv.models.regression.fit import Regression, check_fit
 from formulacv.models.regression.linear import least_squares
+from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import f_tail
 
 
@@ -17,7 +22,8 @@ from formulacv.solvers.distributions import f_tail
 def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
     """R's table: for one fit, its terms added in turn; for several nested fits, each against the one before.
 
-    For `glm` fits, `test` is "Chisq" or "F"; the default is F if the dispersion is estimated.
+    For `glm` fits, `test` is "Chisq" or "F"; the default is F if the dispersion is estimated. Several fits
+    from `glm_nb`, `polr` or another likelihood model get likelihood-ratio tests.
 
     R: ``anova(fit)``, ``anova(small, large)``
 
@@ -30,6 +36,9 @@ def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
     """
     if not fits:
         raise ArgumentError("anova needs at least one fit.")
+    # Fits with their own theta, scale or thresholds have no deviances on one scale, but have likelihoods.
+    if len(fits) > 1 and any(isinstance(fit, LikelihoodFit | NegbinFit) for fit in fits):
+        return _likelihood_ratios(fits, test)
     if any(check_fit("anova", fit).covariance for fit in fits):
         raise ArgumentError(
             "anova's tests ignore a robust covariance; use linear_hypothesis(fit, [...]) instead."
@@ -70,6 +79,14 @@ def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
     return pd.DataFrame(columns, index=labels)
 
 
+def _likelihood_ratios(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
+    check_choice("test", test or "Chisq", ["Chisq", "LRT"])
+    tests = np.vstack([np.full(3, np.nan), lrtest(*fits)])
+    columns: Any = {"Resid. Df": [fit.df_residual for fit in fits], "logLik": [fit.log_lik for fit in fits]}
+    columns |= {"Df": tests[:, 1], "LR stat.": tests[:, 0], "Pr(>Chi)": tests[:, 2]}
+    return pd.DataFrame(columns, [fit.formula for fit in fits])
+
+
 def _sequential(fit: Regression) -> pd.DataFrame:
     linear = fit.linear if fit.linear.basis.in_order else least_squares(fit.problem, in_order=True)
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
@@ -86,7 +103,8 @@ def _sequential(fit: Regression) -> pd.DataFrame:
 def _path(fit: Any) -> list[tuple[float, float]]:
     """The residual df and deviance of a glm with none of its terms, its first, its first two, and so on."""
     terms = fit.terms.terms
-    fits = [fit.refit(replace(fit.terms, terms=terms[:count]), fit.sample) for count in range(1, len(terms))]
+    smaller = (replace(fit.terms, terms=terms[:count]) for count in range(1, len(terms)))
+    fits = [fit.for_tests.fit(Problem(fit.sample, (one,))) for one in smaller]
     return [
         (fit.df_null, fit.null_deviance),
         *((one.df_residual, one.deviance) for one in [*fits, fit][: len(terms)]),

@@ -27,9 +27,8 @@ from formulacv.inference.intervals import (
     regression_influence,
     tail_shares,
 )
-from formulacv.inference.replicates import FAULTS, Coefficients, Statistic, coefficients
+from formulacv.inference.replicates import FAULTS, Coefficients, Refits, Refittable, Statistic, coefficients
 from formulacv.memory import check_fits
-from formulacv.models.regression.fit import Regression
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
@@ -58,8 +57,8 @@ def boot(
 ) -> "Bootstrap":
     """Resample the rows `R` times, as R's `boot` does, and recompute a fit's coefficients or a statistic.
 
-    - `data` is an `lm` or `glm` fit, whose rows keep their weights and whose terms keep their knots and
-      bases; or a frame, Series or array.
+    - `data` is a fit from `lm`, `glm`, or a model such as `hurdle` or `rq`, whose rows keep their weights and
+      whose terms keep their knots and bases; or a frame, Series or array.
     - `statistic` takes the resampled data (for a fit, the refitted model), or else the data and row numbers
       from 0. It returns a number, or a vector, Series or dict of them.
     - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
@@ -80,13 +79,13 @@ def boot(
     """
     check_jobs(n_jobs)
     count, stream = check_count("R", R, 2), as_stream(seed)
-    if not callable(statistic) and not (statistic is None and isinstance(data, Regression)):
+    if not callable(statistic) and not (statistic is None and isinstance(data, Refittable)):
         raise ArgumentError(
-            "boot needs a fit from lm or glm, or data and a function of it, as in "
+            "boot needs a fit such as lm's or glm's, or data and a function of it, as in "
             f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
         )
     block = 1
-    if cluster is None and isinstance(data, Regression) and (covariance := data.covariance):
+    if cluster is None and isinstance(data, Refittable) and (covariance := data.covariance):
         if len(covariance.clusters) > 1:
             raise ArgumentError(
                 "the fit is clustered in several ways; name the one to resample with cluster=."
@@ -98,7 +97,7 @@ def boot(
             )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
-    data, sample = (data, data.sample) if isinstance(data, Regression) else as_rows(data)
+    data, sample = (data, data.sample) if isinstance(data, Refittable) else as_rows(data)
     lookup = sample.capturing("cluster", cluster, strata).vector
     resamples = _resamples(count, len(sample), lookup, strata, cluster, block, stream)
     estimator = coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
@@ -277,7 +276,7 @@ class Bootstrap(Tabular):
             drawn += f" within {strata + 1:,} strata"
         notes = [f"{resamples.count:,} resamples of {drawn}, seed {resamples.stream.seed}."]
         notes.append("The limits are the 95% percentile interval.")
-        if isinstance(self.estimator, Coefficients):
-            notes.insert(0, f"Model: {self.estimator.fit.terms.text}")
+        if isinstance(self.estimator, Coefficients | Refits):
+            notes.insert(0, f"Model: {self.estimator.fit.formula}")
         shown = self.table if self.incomplete else self.table.drop(columns="replicates")
         return Table(shown, notes=notes + self._faults())

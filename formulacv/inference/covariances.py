@@ -55,9 +55,11 @@ def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
         )
     unit = np.abs(fit.root[known]).max(axis=1, keepdims=True, initial=0)
     root, scaled = fit.root[known] / unit, np.asarray(matrix, float) / unit / unit.T
-    # A limiting fit has more effects than finite coefficients.
+    # A limiting fit, or one with a theta, has more effects than finite coefficients.
     solve: Any = np.linalg.solve if len(root) == fit.rank else lambda a, b: np.linalg.lstsq(a, b)[0]
     effects = solve(root, solve(root, scaled).T)
+    if len(root) < fit.rank:
+        effects += np.eye(fit.rank) - solve(root, root)
     return Covariance((effects + effects.T) / 2, "from the given covariance", fit.df_residual, short="given")
 
 

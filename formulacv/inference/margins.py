@@ -65,12 +65,14 @@ def avg_slopes(
     newdata: Any = None,
     vcov: Any = None,
     conf_level: float = 0.95,
+    type: str | None = None,
 ) -> Margins:
     """Each variable's average marginal effect on the mean, through every term that it is in.
 
     For a number it is the derivative. For a factor, a logical or a 0/1 variable, it is the change from the
     first level. The average is over the fit's rows, with its weights, or over `newdata`; and within each
-    group of `by`. `plot()` draws the result.
+    group of `by`. For `tobit`, `zeroinfl` and `hurdle`, `type` may name another of `predict`'s types.
+    `plot()` draws the result.
 
     R: ``marginaleffects::avg_slopes(fit, variables = , by = , newdata = , vcov = )``
 
@@ -81,7 +83,7 @@ def avg_slopes(
     age       dY/dX                           -0.0059     0.0007
     jobclass  2. Information - 1. Industrial  -0.1218     0.0164
     """
-    over = _Averages.of(parametric("avg_slopes", fit, vcov), newdata, by)
+    over = _Averages.of(parametric("avg_slopes", fit, vcov), newdata, by, type)
     names = sorted(over.variables) if variables is None else over.chosen(variables)
     if not names:
         raise ArgumentError(f"{fit.formula} has no variable to take a slope in.")
@@ -100,6 +102,7 @@ def avg_predictions(
     newdata: Any = None,
     vcov: Any = None,
     conf_level: float = 0.95,
+    type: str | None = None,
 ) -> Margins:
     """The average predicted mean: over all the rows, or within each group of `by`.
 
@@ -119,7 +122,7 @@ def avg_predictions(
     given = variables if isinstance(variables, Mapping) else {}
     names = as_list(variables)
     # R lets `by` repeat the variables that are set.
-    over = _Averages.of(fit, newdata, [one for one in as_list(by) if one not in names])
+    over = _Averages.of(fit, newdata, [one for one in as_list(by) if one not in names], type)
     settings = [over.settings(over.variables[name], given.get(name)) for name in over.chosen(names)]
     found = []
     for setting in product(*settings):
@@ -139,7 +142,8 @@ class _Averages:
     variables: dict[str, Node]
 
     @classmethod
-    def of(cls, fit: Any, newdata: Any, by: Any) -> "_Averages":
+    def of(cls, fit: Any, newdata: Any, by: Any, type: str | None) -> "_Averages":
+        fit = fit if type is None else fit.averaging(type)
         sample, nodes = fit.sample, [node for design in fit.designs for node in design.terms.predictors]
         weights = fit.problem.weights
         if isinstance(newdata, str):

@@ -230,7 +230,7 @@ def _refitted(fit: Parametric) -> Any:
         )
         # The other terms keep their columns, which they would not if the smaller formula were coded afresh.
         blocks = tuple(one for one, keep in zip(whole.blocks, [True] * terms.intercept + kept) if keep)
-        small = fit.model.fit(replace(fit.problem, parts=(terms,)).having(design=Design(terms, blocks)))
+        small = fit.for_tests.fit(replace(fit.problem, parts=(terms,)).having(design=Design(terms, blocks)))
         return (_misfit(small) - _misfit(fit)) / fit.dispersion, fit.rank - small.rank
 
     return gain

@@ -27,6 +27,7 @@ from formulacv.report.tables import Tabular
 _HEADINGS = {"nobs": "Observations", "within_r2": "Within R²", "log_lik": "Log likelihood", "theta": "θ"}
 _HEADINGS |= {"sigma": "Residual SE", "statistic": "F statistic", "df_residual": "Residual df"}
 _HEADINGS |= {"pseudo_r2": "Pseudo R²"}
+_HEADINGS |= {"tau": "Quantile"}
 _INTERCEPT = "(Intercept)"
 _LONGEST_NAME = 24
 
@@ -74,7 +75,8 @@ class Column:
         instrumented = {f"fit_{one}": one for one in own if f"fit_{one}" not in own}
         tidy = tidy.set_axis([instrumented.get(label) or plain(label) for label in tidy.index])
         if "std_error" in tidy:
-            errors = (covariance.short or covariance.label, covariance.label) if covariance else ("IID", "")
+            usual = getattr(fit, "usual_errors", "IID"), ""
+            errors = (covariance.short or covariance.label, covariance.label) if covariance else usual
         else:
             # A lasso's zeros are variables that it left out.
             tidy, errors = tidy[tidy["estimate"] != 0], ("", "")
@@ -270,7 +272,7 @@ def _statistics(columns: Sequence[Column], stats: Any) -> dict[str, list[Any]]:
         )
     )
     usual = ["nobs", "r2", "adj_r2", "within_r2", "pseudo_r2"]
-    usual += ["theta", "log_lik", "aic"] * any("r2" not in column.glance for column in columns)
+    usual += ["tau", "theta", "log_lik", "aic"] * any("r2" not in column.glance for column in columns)
     names = usual if stats is None else [check_choice("stats", name, known) for name in as_list(stats)]
     found = {name: [column.glance.get(name, np.nan) for column in columns] for name in names}
     counts = {"nobs", "df_residual"} & found.keys()

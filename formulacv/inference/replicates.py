@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from formulacv.errors import ArgumentError, FitError, FormulaCVError
 from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats
 from formulacv.models.glm import GlmFit
+from formulacv.models.outcomes.base import Outcome, OutcomeFit
 from formulacv.models.regression.fit import Regression
 from formulacv.models.regression.separation import at_limit, drifts, limit, row_space
 from formulacv.parallel import run_all, serial_blas
@@ -36,7 +36,13 @@ _NARROW = 40
 _MOST_REFITS = 5000
 
 
-def coefficients(fit: Regression, resamples: Resamples) -> "Coefficients":
+# The fits that can be refitted to a resample.
+Refittable = Regression | OutcomeFit
+
+
+def coefficients(fit: Refittable, resamples: Resamples) -> "Coefficients | Refits":
+    if isinstance(fit.model, Outcome):
+        return Refits(fit, _estimates, resamples)
     return (GlmCoefficients if isinstance(fit, GlmFit) else Coefficients)(fit, resamples)
 
 
@@ -168,7 +174,7 @@ class Statistic:
 
     def __init__(self, subject: Any, function: Callable[..., Any], resamples: Resamples) -> None:
         self.subject, self.function, self.resamples = subject, Pickled(function), resamples
-        self.takes_rows = not isinstance(subject, Regression) and _required_arguments(function) == 2
+        self.takes_rows = not isinstance(subject, Refittable) and _required_arguments(function) == 2
         self.original = _as_series(self._evaluate(np.arange(resamples.n)))
 
     def __call__(self, drawn: Integers) -> tuple[Floats, Integers]:
@@ -186,12 +192,12 @@ class Statistic:
         subject = self.subject
         if self.takes_rows:
             return self.function.item(subject, positions)
-        if not isinstance(subject, Regression):
+        if not isinstance(subject, Refittable):
             return self.function.item(rows_at(subject, positions))
         refit = subject.refit(subject.terms, subject.sample.resampled(positions))
         if refit.rank < subject.rank:
             # Without its baseline, a factor's coefficients would keep their names and change their meaning.
-            refit = replace(refit, linear=replace(refit.linear, strict=True))
+            refit = refit.strictly()
         return self.function.item(refit)
 
     def _on(self, positions: Integers) -> tuple[Floats, int]:
@@ -213,6 +219,26 @@ class Statistic:
         if finite.all():
             return values, 0
         return np.where(finite, values, np.nan), UNDEFINED * bool(np.isfinite(self.original[~finite]).any())
+
+
+class Refits(Statistic):
+    """The coefficients of a model that is fitted afresh to each resample."""
+
+    @property
+    def fit(self) -> Any:
+        return self.subject
+
+    def _on(self, positions: Integers) -> tuple[Floats, int]:
+        try:
+            values = self._evaluate(positions).reindex(self.original.index).to_numpy()
+        except FormulaCVError:
+            return np.full(len(self.original), np.nan), FAILED
+        own = values[np.isfinite(self.original)]
+        return values, SEPARATED if np.isinf(own).any() else LOST * bool(np.isnan(own).any())
+
+
+def _estimates(fit: Any) -> pd.Series:
+    return pd.Series(fit.estimates, fit.names)
 
 
 def _is_sound(squares: Floats) -> Any:

@@ -53,9 +53,10 @@ def glm(
     """Fit a generalised linear model, to full convergence.
 
     `family` is "gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian", "quasibinomial",
-    "quasipoisson" or "quasi", and may be spelt as in R: ``"binomial(link = 'probit')"``. A binomial response
-    is 0/1, a logical, a factor of two levels, a share (with trials as `weights`) or ``cbind(successes,
-    failures)``. `start` has a first guess for each coefficient, which is seldom needed.
+    "quasipoisson", "quasi" or "negative.binomial(1.5)", and may be spelt as in R:
+    ``"binomial(link = 'probit')"``. A binomial response is 0/1, a logical, a factor of two levels, a share
+    (with trials as `weights`) or ``cbind(successes, failures)``. `start` has a first guess for each
+    coefficient, which is seldom needed.
 
     If some rows can be predicted perfectly, some estimates are infinite. That is an error, unless
     ``separation="limit"`` asks for the limiting fit, whose finite coefficients come from the other rows.
@@ -138,9 +139,17 @@ def _fit(model: Generalised, given: Problem, start: Any) -> "GlmFit":
     response = family.response(given.terms.left, sample)
     plain = least_squares(weighted(given, response), GLM_TOLERANCE)
     q = plain.orthonormal(sample)
-    problem = q, response.y, response.weights, 0.0 if given.offset is None else given.offset, family
     if start is not None:
         start = q.T @ (response.weights * _starting_predictor(start, design, sample, response, family))
+    return scored(model, given, response, plain, q, start)
+
+
+def scored(
+    model: Generalised, given: Problem, response: Response, plain: Linear, q: Floats, start: Floats | None
+) -> "GlmFit":
+    """The fit on `plain`'s orthonormal columns `q`, from a guess at their coefficients if there is one."""
+    sample, design, family = given.sample, given.design, model.family
+    problem = q, response.y, response.weights, 0.0 if given.offset is None else given.offset, family
     found = score(*problem, start)
     if start is not None and found.outcome != "converged":
         # A poor guess must not decide the result.
@@ -277,7 +286,7 @@ class GlmFit(Regression):
         text = glm_summary(
             coefficients=self.tidy(),
             statistic="z" if np.isinf(self.coefficient_df).all() else "t",
-            family=self.family.name,
+            family=self.family.title,
             dispersion=self.dispersion,
             iterations=self.scoring.iterations,
             notes=self._notes(),

@@ -54,7 +54,7 @@ class Summary(Printout):
             "df": lambda: [fit.rank, fit.df_residual, len(fit.names)],
             "cov_unscaled": lambda: by_coefficient(fit, np.eye(fit.rank)),
             "cov_scaled": lambda: by_coefficient(fit, fit.effect_covariance),
-            "aliased": lambda: fit.coef().isna(),
+            "aliased": lambda: fit.tidy()["estimate"].isna(),
         }
         if "statistic" in values:
             f = [values["statistic"], values["df"], fit.denominator_df]
@@ -71,6 +71,8 @@ def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **option
     """A fit's printout, with R's fields. Of a data frame, its description."""
     if isinstance(object, pd.DataFrame | pd.Series):
         return object.describe(include="all")
+    if "se" in options and hasattr(object, "with_se"):
+        object = object.with_se(options.pop("se"))
     if vcov is not None or options:
         object = parametric("summary", object, vcov, **options)
     if not isinstance(object, Fit):
@@ -105,7 +107,8 @@ def fitted(object: Any) -> Any:
 
 def predict(object: Any, newdata: Any = None, **options: Any) -> Any:
     """Predictions. As in R, `interval` and `type` may be shortened."""
-    choices = {"interval": "none confidence prediction", "type": "link response probs class"}
+    types = " ".join(getattr(object, "type_names", ["link", "response", "probs", "class"]))
+    choices = {"interval": "none confidence prediction", "type": types}
     return _call(
         "predict",
         object,

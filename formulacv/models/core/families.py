@@ -1,6 +1,7 @@
 """R's GLM families, on statsmodels' links and variances."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -13,6 +14,7 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, take
 from formulacv.models.core.criteria import gaussian_log_lik, sum_of_logs
 from formulacv.sample.sample import Sample
+from formulacv.solvers.counts import count_density
 
 # R's name: statsmodels' name, and bounds on eta that keep the mean a hair inside its range.
 _LINKS = {
@@ -35,7 +37,7 @@ _DISTRIBUTIONS = {
     "inverse.gaussian": ("InverseGaussian", ["1/mu^2", "inverse", "log", "identity"]),
 }
 _VARIANCES = dict(zip(["constant", "mu(1-mu)", "mu", "mu^2", "mu^3"], _DISTRIBUTIONS))
-_NAMES = [*_DISTRIBUTIONS, "quasibinomial", "quasipoisson", "quasi"]
+_NAMES = [*_DISTRIBUTIONS, "quasibinomial", "quasipoisson", "quasi", "negative.binomial"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,8 @@ class Family:
     name: str
     link: str
     distribution: str
+    # A count's variance is mean + mean^2 / theta.
+    theta: float = np.inf
 
     @property
     def is_linear(self) -> bool:
@@ -76,6 +80,16 @@ class Family:
     @property
     def has_dispersion(self) -> bool:
         return self.name not in ("binomial", "poisson")
+
+    @property
+    def scale_parameters(self) -> int:
+        """How many parameters the likelihood has besides the coefficients."""
+        return int(self.has_dispersion and not self.discrete)
+
+    @property
+    def title(self) -> str:
+        """The name in a summary."""
+        return self.name
 
     @property
     def discrete(self) -> bool:
@@ -98,8 +112,8 @@ class Family:
         link = getattr(families.links, _LINKS[self.link][0])()
         return getattr(families, _DISTRIBUTIONS[self.distribution][0])(link, check_link=False)
 
-    def __getstate__(self) -> dict[str, str]:
-        return {"name": self.name, "link": self.link, "distribution": self.distribution}
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "statsmodels"}
 
     def start(self, y: Floats, weights: Floats) -> Floats:
         if self.distribution == "binomial":
@@ -230,7 +244,7 @@ class Family:
                 f"a {self.name} response must be {rule}; {node.text} has {y[outside][0]:g}.", DataError
             )
         if (
-            not self.has_dispersion
+            self.name in ("binomial", "poisson")
             and not sample.in_fold
             and not _whole(y * weights if self.name == "binomial" else y).all()
         ):
@@ -242,6 +256,46 @@ class Family:
 
 
 GAUSSIAN = Family("gaussian", "identity", "gaussian")
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Family):
+    """As in R, a summary estimates a dispersion too, unless theta itself was `estimated`."""
+
+    estimated: bool = False
+
+    @property
+    def has_dispersion(self) -> bool:
+        return not self.estimated
+
+    @property
+    def title(self) -> str:
+        return f"Negative Binomial({round(self.theta, 4):.10g})"
+
+    @property
+    def text(self) -> str:
+        link = "" if self.link == "log" else f', link = "{self.link}"'
+        return f"{self.name}({self.theta:g}{link})"
+
+    @cached_property
+    def statsmodels(self) -> Any:
+        from statsmodels.genmod import families
+
+        link = getattr(families.links, _LINKS[self.link][0])()
+        return families.NegativeBinomial(link, 1 / self.theta, check_link=False)
+
+    def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
+        slope = mu if self.link == "log" else self.slope(eta)
+        return slope / mu * slope / (1 + mu / self.theta), (y - mu) / slope
+
+    def unit_deviance(self, y: Floats, mu: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * (_y_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
+
+    def log_density(self, y: Floats, mu: Floats, dispersion: Any, trials: Floats | None = None) -> Floats:
+        with np.errstate(all="ignore"):
+            found = count_density([np.log(mu)], y, self.theta).value
+        return np.where(mu == 0, np.where(y == 0, 0, -np.inf), found)
 
 
 def _classes(node: Node, sample: Sample, value: Factor, known: list[str]) -> tuple[str, str | None]:
@@ -262,7 +316,7 @@ def _classes(node: Node, sample: Sample, value: Factor, known: list[str]) -> tup
     if len(levels) > 2:
         raise node.error(
             f"a binomial response has two classes, but {node.text} has {len(levels):,}: {listed(levels, 5)}. "
-            f'Say which is the event, as in I({node.text} != "{levels[0]}").',
+            f'Use multinom or polr, or say which is the event, as in I({node.text} != "{levels[0]}").',
             DataError,
         )
     return levels[0], levels[1] if len(levels) > 1 else None
@@ -280,15 +334,16 @@ def make_family(family: Any, link: str | None = None) -> Family:
     """From R's spellings: "binomial", "binomial(link = 'probit')", "quasi(link = log, variance = mu)"."""
     if not isinstance(family, str):
         raise ArgumentError(f"family must be a name as text, one of {listed(_NAMES)}; got {family!r}.")
-    name, _, inside = re.sub(r"[\s'\"]", "", family).partition("(")
+    name, _, inside = re.sub(r"[\s'\"]|MASS::", "", family).partition("(")
     name = {known.lower(): known for known in _NAMES}.get(name.lower().replace("_", "."), name)
     check_choice("family", name, _NAMES)
-    options = {}
-    for usual, option in zip(["link", "variance", ""], filter(None, inside.removesuffix(")").split(","))):
+    options, known = (
+        {},
+        {"quasi": ["link", "variance"], "negative.binomial": ["theta", "link"]}.get(name, ["link"]),
+    )
+    for usual, option in zip([*known, ""], filter(None, inside.removesuffix(")").split(","))):
         key, _, value = option.rpartition("=")
-        options[
-            check_choice("a family's option", key or usual, ["link", "variance"][: 1 + (name == "quasi")])
-        ] = value
+        options[check_choice("a family's option", key or usual, known)] = value
     if link is not None and options.setdefault("link", link) != link:
         raise ArgumentError(f"family={family!r} and link={link!r} disagree; give the link once.")
     if name == "quasi":
@@ -296,6 +351,18 @@ def make_family(family: Any, link: str | None = None) -> Family:
         return Family(
             name, check_choice("link", options.get("link", "identity"), _LINKS), _VARIANCES[variance]
         )
-    distribution = name.removeprefix("quasi")
+    distribution = "poisson" if name == "negative.binomial" else name.removeprefix("quasi")
     links = _DISTRIBUTIONS[distribution][1]
-    return Family(name, check_choice(f"the {name} link", options.get("link", links[0]), links), distribution)
+    link = check_choice(f"the {name} link", options.get("link", links[0]), links)
+    if name == "negative.binomial":
+        return NegativeBinomial(name, link, distribution, _theta(options.get("theta", "")))
+    return Family(name, link, distribution)
+
+
+def _theta(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < np.inf:
+            return float(text)
+    raise ArgumentError(
+        "this family needs a theta above 0, as in 'negative.binomial(1.5)'. To estimate theta, use glm_nb."
+    )

@@ -99,7 +99,7 @@ class Fit(Predictor, Suggesting):
     @property
     def parameters(self) -> float:
         """What AIC counts: the coefficients, and the dispersion if the likelihood estimates it."""
-        return self.df + self.family.has_dispersion
+        return self.df + self.family.scale_parameters
 
     # The verbs.
 

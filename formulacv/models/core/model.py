@@ -1,7 +1,7 @@
 """What every model provides, and its optional shortcuts. `docs/architecture.md` shows how to add one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -81,6 +81,8 @@ class Model(ABC):
 
     # Whether fitting again is quick and gives the same fit, so that a comparison need not keep it.
     repeatable: ClassVar[bool] = False
+    # Whether a fit to log(y) or sqrt(y) can be smeared into a prediction of y's mean.
+    transforms_back: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit:
@@ -99,6 +101,11 @@ class Model(ABC):
     def label(self) -> str:
         """The model's name in a table."""
         return f"{type(self).__name__}({self.formula.text})"
+
+    @property
+    def likelihood_kind(self) -> Hashable:
+        """Two models' likelihoods share a scale only if this is the same for both."""
+        return self.family.discrete
 
     def given(self, values: dict[str, Any]) -> Self:
         """This model with some names in its formulas fixed, as at one point of a grid."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from formulacv.covariance.sandwich import sandwich
 from formulacv.covariance.scored import Covariance
-from formulacv.errors import ArgumentError, FormulaCVError, check_fraction
+from formulacv.errors import ArgumentError, FormulaCVError, check_choice, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula, parse_expression
@@ -198,6 +198,11 @@ class Parametric(Fit):
         """The same kind of model, for other terms or rows."""
         return self.model.fit(Problem(sample, (terms, *self.problem.parts[1:])))
 
+    @property
+    def for_tests(self) -> Any:
+        """The model in which terms are dropped, so that its deviances are on this fit's scale."""
+        return self.model
+
     @cached_property
     def root(self) -> Floats:
         """Takes the effects to the coefficients. Times its own transpose, it is the bread."""
@@ -247,6 +252,11 @@ class Parametric(Fit):
     def with_estimates(self, estimates: Floats) -> Self:
         """This fit at other estimates, for predicting only."""
         raise ArgumentError(f"{self.model.label} cannot give the standard errors of its predictions.")
+
+    def averaging(self, type: str) -> Self:
+        """This fit with margins that average another type of its predictions."""
+        check_choice("type", type, ["response"])
+        return self
 
     def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
         """The weighted sum of some rows' means, and then its derivative by each effect."""

@@ -1,16 +1,17 @@
 """What lm and glm share: a linear predictor that solves a weighted least-squares problem."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.errors import ArgumentError, FitError, check_choice, warn
+from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats, Rows
@@ -173,10 +174,11 @@ class Regression(Parametric):
 
     def refit(self, terms: Terms, sample: Sample) -> Any:
         fit = super().refit(terms, sample)
-        # In a resample that has lost a level, no coefficient may change its meaning.
-        factors = fit.design.factors if sample.coded_on is not None else []
-        lost = any(len(np.unique(one.codes(sample.frame, sample.rows))) < len(one.levels) for one in factors)
-        return replace(fit, linear=replace(fit.linear, strict=True)) if lost else fit
+        return fit.strictly() if loses_levels([fit.design], sample) else fit
+
+    def strictly(self) -> Self:
+        """This fit with no estimate for any column in a collinearity, so that none changes its meaning."""
+        return replace(self, linear=replace(self.linear, strict=True))
 
     def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
         frame, rows = sample.frame, sample.rows_at(positions)
@@ -240,6 +242,12 @@ class Regression(Parametric):
 
     def _call(self, function: str, *options: str) -> str:
         return call_text(function, self.terms.text, self.sample, *options)
+
+
+def loses_levels(designs: Sequence[Design], sample: Sample) -> bool:
+    """Whether the sample is a resample that lacks a level of the designs."""
+    factors = [one for design in designs for one in design.factors] if sample.coded_on is not None else []
+    return any(len(np.unique(one.codes(sample.frame, sample.rows))) < len(one.levels) for one in factors)
 
 
 def call_text(function: str, formula: str, sample: Sample, *options: str) -> str:

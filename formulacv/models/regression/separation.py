@@ -152,5 +152,5 @@ def separation_message(plain: Linear, sample: Sample, direction: Floats) -> str:
     return (
         f"separation in {design.terms.text}: {listed(blamed, 5)} can predict some rows perfectly, so the "
         "estimates are infinite. Drop those terms or rows, merge the levels, penalise the fit with glmnet, "
-        "or pass separation='limit' to glm for the limiting fit."
+        "or pass separation='limit' for the limiting fit."
     )

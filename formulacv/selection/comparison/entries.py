@@ -21,6 +21,8 @@ from formulacv.models.fixest.feols import Within
 from formulacv.models.fixest.fepois import PoissonWithin
 from formulacv.models.glm import Generalised
 from formulacv.models.lm import LeastSquares
+from formulacv.models.outcomes.calls import called
+from formulacv.models.outcomes.multinom import Multinomial
 from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.gather import as_table, gather
@@ -50,7 +52,7 @@ class BareAbsorbing(Within):
 
     def within(self, setting: Setting) -> Model:
         family, own = setting.family, vars(self)
-        if not family.is_linear and (family.distribution, family.link) != ("poisson", "log"):
+        if not family.is_linear and (family.name.removeprefix("quasi"), family.link) != ("poisson", "log"):
             raise ArgumentError(
                 f"{self.label} absorbs effects, which needs the gaussian or poisson family and its usual "
                 f"link. For {family.text}, write each effect as a term, as in factor(firm)."
@@ -59,12 +61,14 @@ class BareAbsorbing(Within):
 
 
 def bare_model(text: str) -> Model:
+    if isinstance(text, str) and (model := called(text)):
+        return model
     return BareAbsorbing.of(text) if len(split_formula(text)) > 1 else Bare(parse_formula(text))
 
 
 def plain_model(formula: Formula, family: Family) -> Model:
     if family == MULTINOMIAL:
-        raise ArgumentError(f"{formula.text} needs a model of several classes, such as lasso or estimator.")
+        return Multinomial(formula)
     return LeastSquares(formula) if family.is_linear else Generalised(formula, family=family)
 
 

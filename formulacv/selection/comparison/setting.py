@@ -51,6 +51,10 @@ class Setting:
             )
         if (scale := self.scales.get(model.formula.left.key)) is None:
             return model
+        if not model.transforms_back:
+            raise ArgumentError(
+                f"{model.label} cannot be put on the scale of {self.target.text}; give all one response."
+            )
         return Rescaled(
             model.formula, model, scale, self if flexible and scale.curve else None, others=model.others
         )

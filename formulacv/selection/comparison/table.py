@@ -13,7 +13,7 @@ from formulacv.models.core.criteria import adjusted_r2, information_criteria, r_
 from formulacv.report.cells import is_number
 from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se
 from formulacv.selection.engine.loop import Entry
-from formulacv.selection.engine.losses import LOSSES, Loss, is_discrete
+from formulacv.selection.engine.losses import LOSSES, Loss, likelihood_kind
 from formulacv.selection.engine.scoring import TEST
 
 CRITERIA = ("adj_r2", "aic", "aicc", "bic")
@@ -30,7 +30,7 @@ class Judge:
     @classmethod
     def of(cls, errors: FoldErrors) -> "Judge":
         wholes, barred = errors.wholes, {}
-        if len(errors.kinds(is_discrete, [not np.isnan(one.log_lik).all() for one in wholes])) > 1:
+        if len(errors.kinds(likelihood_kind, [not np.isnan(one.log_lik).all() for one in wholes])) > 1:
             barred = dict.fromkeys(CRITERIA[1:], "a density and a probability share no scale")
         for loss in errors.scoring.losses:
             barred |= (

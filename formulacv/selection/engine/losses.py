@@ -78,8 +78,8 @@ def absolute_error(y: Floats, prediction: Floats) -> Floats:
     return np.abs(y - prediction)
 
 
-def _distribution(model: Model) -> str:
-    return model.family.distribution
+def _distribution(model: Model) -> Hashable:
+    return model.family.distribution, model.family.theta
 
 
 @define("deviance", squared=True, kind=_distribution)
@@ -94,11 +94,11 @@ def deviance(y: Floats, prediction: Floats, *, model: Model) -> Floats:
     return np.where(possible, family.unit_deviance(y, np.maximum(prediction, 1e-300)), np.inf)
 
 
-def is_discrete(model: Model) -> bool:
-    return model.family.discrete
+def likelihood_kind(model: Model) -> Hashable:
+    return model.likelihood_kind
 
 
-@define("log_score", kind=is_discrete)
+@define("log_score", kind=likelihood_kind)
 def log_score(y: Floats, prediction: Floats, *, density: Floats) -> Floats:
     return -density
 

@@ -18,6 +18,7 @@ from formulacv.models.core.fit import Fit, written_out
 from formulacv.models.core.model import Model
 from formulacv.models.glm import Generalised, GlmFit
 from formulacv.models.lm import LinearFit
+from formulacv.models.outcomes.base import Outcome
 from formulacv.models.regression.fit import check_fit
 from formulacv.report.tables import Table, Tabular
 from formulacv.sample.problem import Problem
@@ -142,6 +143,11 @@ class Stepwise(Model):
 
     def search(self, start: Terms, lower: Terms | None, upper: Terms | None, sample: Sample) -> Any:
         generalised = isinstance(self.plain, Generalised)
+        if isinstance(self.plain, Outcome):
+            raise ArgumentError(
+                f"a stepwise search is for lm and glm, not {self.plain.function}. Compare the models with "
+                "compare or best_of."
+            )
         terms, visits = search(start, lower, upper, sample, self.family if generalised else None, self.rules)
         fit = self.plain.fit(Problem(sample, (terms,)))
         path = StepPath(tuple(visits), start.text, terms.text, self.rules)

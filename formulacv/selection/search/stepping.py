@@ -148,7 +148,7 @@ class _Judge:
         assert model.eta is not None
         family = moves.family
         log_lik = family.log_lik(moves.response, family.mean(model.eta), model.deviance)
-        aic = information_criteria(log_lik, model.rank + family.has_dispersion, self.nobs)["aic"]
+        aic = information_criteria(log_lik, model.rank + family.scale_parameters, self.nobs)["aic"]
         return float(aic + (self.rules.k - 2) * edf)
 
     def _misfit(self, deviance: float, dispersion: float) -> float:

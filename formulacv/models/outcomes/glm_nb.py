@@ -1,0 +1,151 @@
+"""The negative binomial glm, with its theta estimated."""
+
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import FitError, check_choice, checked, warn
+from formulacv.formula.values import Floats
+from formulacv.models.core.families import Family, NegativeBinomial, make_family
+from formulacv.models.core.fit import written_out
+from formulacv.models.glm import GLM_TOLERANCE, Generalised, GlmFit, scored
+from formulacv.models.outcomes.base import Outcome, Part
+from formulacv.models.outcomes.counts import POISSON_LIMIT, Counts, as_counts, first_guess, with_theta
+from formulacv.models.outcomes.likelihood import objective_of
+from formulacv.models.regression.linear import least_squares
+from formulacv.parallel import serial_blas
+from formulacv.report.outcomes import theta_lines
+from formulacv.report.tables import Printout
+from formulacv.sample.problem import Problem
+from formulacv.solvers.counts import count_density, theta_of
+from formulacv.solvers.newton import Density
+
+# Under each other link, the mean is this power of the linear predictor.
+_POWERS = {"log": 0, "sqrt": 2, "identity": 1}
+
+
+@checked
+def glm_nb(
+    formula: str,
+    data: Any = None,
+    *,
+    link: str = "log",
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+) -> "NegbinFit":
+    """Fit a negative binomial model, whose variance is ``mean + mean^2 / theta``, by maximum likelihood.
+
+    The result is a `glm` fit that also has `theta` and `se_theta`. If the counts are not overdispersed, theta
+    is infinite and the fit is the Poisson's, with a warning. The other options are those of `glm`.
+
+    R: ``MASS::glm.nb(formula, data, weights, subset, link = log)``
+
+    >>> from formulacv import glm_nb, load_data
+    >>> fit = glm_nb("mdvis ~ lncoins", load_data("visits"))
+    >>> fit.coef().round(3).tolist(), round(fit.theta, 3)
+    ([1.146, -0.057], 0.687)
+    """
+    model = Negbin.of(formula, link=link)
+    return model.fit_to(
+        data, contrasts, separation, weights=weights, subset=subset, offset=offset, index=index
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Negbin(Outcome):
+    link: str = "log"
+
+    function = "glm_nb"
+
+    def __post_init__(self) -> None:
+        family = Counts("negative.binomial", check_choice("link", self.link, _POWERS), "poisson")
+        object.__setattr__(self, "family", family)
+
+    @serial_blas()
+    def fit(self, problem: Problem) -> "NegbinFit":
+        sample, power = problem.sample, _POWERS[self.link]
+        response = self.family.response(problem.terms.left, sample)
+        y, mean = response.y, np.average(response.y, weights=response.weights)
+        guess = np.full(len(y), mean ** (1 / power)) if power else np.log(y + 0.5)
+        part = Part(least_squares(problem.having(y=guess), GLM_TOLERANCE), np.sqrt(response.weights.sum()))
+        full = objective_of(partial(_density, power=power), [part], sample, as_counts(y), 1)
+        start = np.append(*((part.start, 0.0) if power else first_guess(full, part.start)))
+        poisson = partial(_density, power=power, theta=np.inf)
+        objective, found = with_theta(
+            full, start, lambda: replace(full, density=poisson, indexes=full.indexes[:1])
+        )
+        if not found.converged:
+            raise FitError(f"{self.label} did not converge. Try the log link, or fewer terms.")
+        theta, error = np.inf, np.nan
+        family: Family = make_family("poisson", self.link)
+        if objective is full:
+            theta = theta_of(found.parameters[-1])
+            family = NegativeBinomial("negative.binomial", self.link, "poisson", theta, True)
+            # As in R, this holds the coefficients fixed, which are nearly independent of theta.
+            error = theta / part.size * np.linalg.norm(np.linalg.pinv(found.root)[:, -1]) ** -1
+        held = Generalised(self.formula, self.takes_limits(sample), family=family)
+        q = (
+            full.indexes[0].columns.T / part.size
+            if len(full.y) == len(y)
+            else part.linear.orthonormal(sample)
+        )
+        near = None if found.flat.size else found.parameters[: part.width] * part.size
+        fit = scored(held, problem, response, part.linear, q, near)
+        if np.isinf(theta) and not self.takes_limits(sample):
+            warn(POISSON_LIMIT)
+        known: Any = {one.name: getattr(fit, one.name) for one in fields(fit)} | {"model": self}
+        return NegbinFit(**known, held=held, theta=theta, se_theta=float(error))
+
+
+def _density(predictors: list[Floats], y: Any, power: int, theta: float | None = None) -> Density:
+    if not power:
+        return count_density(predictors, y, theta)
+    eta, *others = predictors
+    value, (slope, *firsts), (bend, *seconds) = count_density([power * np.log(eta), *others], y, theta)
+    rate: Any = power / eta
+    mixed = [seconds[0] * rate, seconds[1]] if seconds else []
+    return Density(value, [slope * rate, *firsts], [(bend * rate - slope / eta) * rate, *mixed])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegbinFit(GlmFit):
+    """What `glm_nb` returns. As in R, its covariances, intervals and `anova` take `theta` as known."""
+
+    held: Generalised
+    theta: float
+    se_theta: float
+
+    def glance(self) -> pd.Series:
+        """The fit in one row: `theta`, deviances, the likelihood and criteria. R: ``broom::glance(fit)``."""
+        return pd.Series({"theta": self.theta, **super().glance().drop("dispersion")})
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        return Printout(
+            "\n".join([super().summary().text, *theta_lines(self.theta, self.se_theta, self.log_lik)])
+        )
+
+    @property
+    def family(self) -> Family:
+        return self.held.family
+
+    @property
+    def parameters(self) -> float:
+        return self.df + 1
+
+    @property
+    def for_tests(self) -> Any:
+        return self.held
+
+    def candidate(self) -> Any:
+        return replace(self.model, formula=written_out(self.terms), limits=True)
+
+    def _printed(self) -> dict[str, Any]:
+        return super()._printed() | {"call": self._call("glm_nb", *self.model.options)}

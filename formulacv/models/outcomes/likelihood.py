@@ -1,0 +1,247 @@
+"""A fit by maximum likelihood. Its model gives a row's density, and the fit gives its predictions.
+
+The solver's parameters are those of each part in turn, and then any *extras*, such as the log of a scale.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import FitError, check_choice, listed, warn
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.glm import SEPARATED
+from formulacv.models.outcomes.base import OutcomeFit, Part, counted
+from formulacv.models.regression.separation import drifts
+from formulacv.report.summary import dropped_lines
+from formulacv.sample.sample import Sample
+from formulacv.solvers.lstsq import lengths
+from formulacv.solvers.newton import Density, Index, Maximum, Objective, simplest
+
+OPEN = "Training sets that say nothing of some coefficients take those linear predictors as 0"
+# The step by which predictions are differenced. Every predictor is on a scale of about 1.
+_STEP = 1e-4
+
+
+def indexes(parts: Sequence[Part], sample: Sample, extras: int = 0) -> list[Index]:
+    """The parts' predictors on some rows, and a constant one for each extra."""
+    built: dict[int, Floats] = {}
+    found, start = [], 0
+    for part in parts:
+        if (key := id(part.linear.solution)) not in built:
+            built[key] = part.columns(sample)
+        found.append(Index(built[key], slice(start, start := start + part.width), part.offset(sample)))
+    return found + [
+        Index(np.ones((1, len(sample))), slice(at, at + 1)) for at in range(start, start + extras)
+    ]
+
+
+def objective_of(
+    density: Callable[..., Density], parts: Sequence[Part], sample: Sample, y: Any, extras: int = 0
+) -> Objective:
+    """`y` has an entry for each of the sample's rows."""
+    rows = counted(sample)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    y = y if rows is sample else y[np.flatnonzero(sample.weights)]  # type: ignore[arg-type]
+    return Objective(density, indexes(parts, rows, extras), y, weights / weights.sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodFit(OutcomeFit):
+    objective: Objective
+    maximum: Maximum
+    # The type of prediction that margins average, if it is not the first.
+    averaged: str = field(default="", kw_only=True)
+
+    # The types of prediction that are smooth in the estimates. The first is R's default for margins.
+    types: ClassVar[tuple[str, ...]] = ("response",)
+
+    @abstractmethod
+    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+        """From the values of each part's predictor, and of each extra."""
+
+    def coef(self) -> Any:
+        """The coefficients; NaN for a column that is collinear with earlier ones. R: ``coef(fit)``."""
+        return self._of_coefficients(self.estimates, "estimate")
+
+    def se(self) -> Any:
+        """The coefficients' standard errors, from the observed information. R: ``sqrt(diag(vcov(fit)))``."""
+        return self._of_coefficients(self._errors, "std_error")
+
+    def confint(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Wald intervals for the coefficients, as `conf_low` and `conf_high`. R: ``confint(fit)``."""
+        return self.intervals(level, self.coefficient_df).iloc[: self._count]
+
+    def glance(self) -> pd.Series:
+        """The fit in one row: its df, likelihood and criteria. R: ``broom::glance(fit)``."""
+        values = {**self._own(), "df": self.df, "log_lik": self.log_lik, **self.criteria}
+        return pd.Series(values | {"df_residual": self.df_residual, "nobs": self.nobs}, dtype=float)
+
+    @property
+    def log_lik(self) -> float:
+        """The log-likelihood. A row of weight 2 counts as two rows."""
+        return self.maximum.value * self._weight
+
+    @property
+    def separated(self) -> bool:
+        """Whether this is a limiting fit, with some infinite estimates."""
+        return bool(self.maximum.flat.size and np.isinf(self.values).any())
+
+    # What follows is for the package's own use.
+
+    def settled(self, hint: str = "Try fewer terms.") -> Self:
+        """This fit, if it is a maximum or a limit that may stand."""
+        if not self.maximum.converged:
+            raise FitError(f"{self.model.label} did not converge. {hint}")
+        if not self.maximum.flat.size:
+            return self
+        rows = np.nan_to_num(self.to_values)
+        fit = replace(self, maximum=simplest(self.objective, self.maximum, _unit_rows(rows)))
+        if fit.separated and not fit.model.takes_limits(fit.sample):
+            if not fit.edge:
+                raise FitError(
+                    f"separation in {fit.formula}: some rows can be predicted perfectly, so the estimates of "
+                    f"{listed(fit._infinite, 5)} are infinite. Drop those terms or rows, merge the levels, "
+                    "or pass separation='limit' for the limiting fit."
+                )
+            warn(fit.edge)
+        return fit
+
+    @property
+    def edge(self) -> str:
+        """Of a limiting fit: what to tell the user, if the limit is a usual answer and not a fault."""
+        return ""
+
+    @property
+    def remarks(self) -> list[str]:
+        return [SEPARATED if self.separated else OPEN] * bool(self.maximum.flat.size)
+
+    @cached_property
+    def to_values(self) -> Floats:
+        """Takes the solver's parameters to the coefficients and the extras. `names` covers the first ones."""
+        blocks = [part.to_coefficients for part in self.parts]
+        blocks.append(np.eye(self.rank - sum(part.width for part in self.parts)))
+        matrix, top, left = np.zeros((sum(map(len, blocks)), self.rank)), 0, 0
+        for block in blocks:
+            matrix[top : (top := top + len(block)), left : (left := left + block.shape[1])] = block
+        return matrix
+
+    @cached_property
+    def values(self) -> Floats:
+        """Those that the likelihood leaves open are NaN, and those that run off are infinite."""
+        values = self.to_values @ self.maximum.parameters
+        if not self.maximum.flat.size:
+            return values
+        rows, away = _unit_rows(np.nan_to_num(self.to_values)), self.maximum.runaway
+        runs = np.abs(moves := rows @ away) > 1e-6 * (1 + np.linalg.norm(away))
+        limits = np.where(runs & ~np.isnan(values), np.copysign(np.inf, moves), np.nan)
+        return np.where(drifts(rows, self.maximum.flat), limits, values)
+
+    @property
+    def estimates(self) -> Floats:
+        return self.values[: len(self.names)]
+
+    @cached_property
+    def whole_root(self) -> Floats:
+        """`root`, with a row for each of the `values`."""
+        root = self.to_values @ self.maximum.root / np.sqrt(self._weight)
+        root[~np.isfinite(self.values)] = np.nan
+        return root
+
+    @cached_property
+    def root(self) -> Floats:
+        return self.whole_root[: len(self.names)]
+
+    @property
+    def rank(self) -> int:
+        """The number of parameters that could be estimated."""
+        return len(self.maximum.parameters)
+
+    @property
+    def parameters(self) -> float:
+        return self.rank
+
+    @property
+    def df(self) -> float:
+        return sum(part.width for part in self.parts)
+
+    def effect_scores(self) -> Floats:
+        scores = self.objective.scores(self.maximum.parameters)
+        return self.spread(scores @ (self.maximum.root * np.sqrt(self._weight)))
+
+    def _indexed(self, frame: Frame, rows: Rows) -> tuple[list[Index], list[Floats]]:
+        extras = self.rank - sum(part.width for part in self.parts)
+        found, parameters = indexes(self.parts, Sample(frame, rows), extras), self.maximum.parameters
+        return found, [
+            parameters[at] @ columns + (0 if shift is None else shift) for columns, at, shift in found
+        ]
+
+    def predictors(self, frame: Frame, rows: Rows) -> list[Floats]:
+        return self._indexed(frame, rows)[1]
+
+    @np.errstate(all="ignore")
+    def of_type(self, type: str, frame: Frame, rows: Rows) -> Floats:
+        return self.predicted(type, self.predictors(frame, rows))
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.of_type(self.types[0], frame, rows)
+
+    def predictions(self, type: str, newdata: Any) -> Any:
+        return self._labelled(*self.over(lambda frame, rows: self.of_type(type, frame, rows), newdata), "fit")
+
+    def averaging(self, type: str) -> Self:
+        return replace(self, averaged=check_choice("type", type, self.types))
+
+    def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
+        (found, predictors), type = self._indexed(frame, rows), self.averaged or self.types[0]
+        total = weights @ self.predicted(type, predictors)
+        gradient = np.zeros((self.rank, *total.shape))
+        for j, index in enumerate(found):
+            up, down = (
+                self.predicted(type, [*predictors[:j], predictors[j] + step, *predictors[j + 1 :]])
+                for step in (_STEP, -_STEP)
+            )
+            gradient[index.at] = (index.columns * weights) @ (up - down) / (2 * _STEP)
+        return np.array([total, *(self.maximum.root.T @ gradient / np.sqrt(self._weight))])
+
+    @np.errstate(all="ignore")
+    def density_at(self, sample: Sample, positions: Rows, y: Any) -> Floats:
+        """The log density of `y` at some rows. What only a limiting fit could make so small is impossible."""
+        predictors = self.predictors(sample.frame, sample.rows_at(positions))
+        found = self.objective.density(predictors, y).value
+        return np.where(found < -700, -np.inf, found) if self.separated else found
+
+    @property
+    def _weight(self) -> float:
+        return self.parts[0].size ** 2
+
+    @property
+    def _count(self) -> int:
+        """How many of the `names` R counts as coefficients."""
+        return sum(part.design.width - part.skip for part in self.parts)
+
+    @property
+    def _infinite(self) -> list[str]:
+        return [name for name, value in zip(self.names, self.values) if np.isinf(value)]
+
+    def _of_coefficients(self, values: Floats, name: str) -> Any:
+        if self._count == len(values):
+            return self._by_column(values, name)
+        return pd.Series(values[: self._count], self.names[: self._count], name=name, copy=True)
+
+    def _own(self) -> dict[str, float]:
+        """What `glance` starts with."""
+        return {}
+
+    def _notes(self) -> list[str]:
+        limit = ["This is the limiting fit, in which some estimates are infinite."] * self.separated
+        return super()._notes() + limit + dropped_lines(self.sample.dropped)
+
+
+def _unit_rows(matrix: Floats) -> Floats:
+    return matrix / np.maximum(lengths(matrix.T), 1e-300)[:, None]

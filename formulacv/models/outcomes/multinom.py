@@ -1,0 +1,129 @@
+"""The multinomial logit, for classes that have no order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import checked
+from formulacv.formula.values import Floats
+from formulacv.memory import check_fits
+from formulacv.models.outcomes.base import Part
+from formulacv.models.outcomes.classes import ClassesFit, OfClasses
+from formulacv.models.outcomes.likelihood import objective_of
+from formulacv.parallel import serial_blas
+from formulacv.report.outcomes import multinom_print
+from formulacv.report.tables import Printout
+from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.sample.problem import Problem
+from formulacv.solvers.newton import Density, maximise
+
+
+@checked
+def multinom(
+    formula: str,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+) -> "MultinomFit":
+    """Fit the log odds of each class against the first, by maximum likelihood.
+
+    The response is a factor, text, whole numbers, or counts as in ``cbind(a, b, c)``. `coef` and `se` have
+    a row for each class but the first. `tidy`, `vcov` and `confint` name a coefficient as "class:column".
+
+    R: ``nnet::multinom(formula, data, weights, subset)``
+
+    >>> from formulacv import load_data, multinom
+    >>> multinom("origin ~ mpg", load_data("auto")).coef().round(3)
+       (Intercept)    mpg
+    2       -5.248  0.168
+    3       -6.791  0.226
+    """
+    return Multinomial.of(formula).fit_to(
+        data, contrasts, separation, weights=weights, subset=subset, index=index
+    )
+
+
+class Multinomial(OfClasses):
+    function = "multinom"
+
+    @serial_blas()
+    def fit(self, problem: Problem) -> "MultinomFit":
+        for node in problem.terms.offsets:
+            raise node.error("multinom takes no offset, since each class would need its own.")
+        response, weighed, shares = self.read(problem)
+        parts = [Part.of(weighed, response.y[:, 0])] * (len(shares) - 1)
+        size = len(parts) * parts[0].width
+        check_fits(6 * size**2, f"the information of {size:,} coefficients", "Use fewer classes or terms.")
+        objective = objective_of(_density, parts, weighed.sample, np.asfortranarray(response.y))
+        # The start is the Newton step from the classes' shares, which is a regression.
+        near = np.maximum(shares, 0.01)
+        working = np.log(near) + objective.y / near
+        start = objective.indexes[0].columns @ (
+            (working[:, 1:] - working[:, :1]) * objective.weights[:, None]
+        )
+        found = maximise(objective, start.T.ravel())
+        return MultinomFit(
+            self, problem, parts, objective, found, dict(zip(response.levels, shares))
+        ).settled()
+
+
+def _chances(predictors: list[Floats]) -> tuple[Floats, Floats]:
+    """The probabilities, with a row for each class, and their logs."""
+    logs = np.array([np.zeros(len(predictors[0])), *predictors])
+    logs -= logs.max(axis=0)
+    chances = np.exp(logs)
+    total = chances.sum(axis=0)
+    return chances / total, logs - np.log(total)
+
+
+def _density(predictors: list[Floats], y: Floats) -> Density:
+    chances, logs = _chances(predictors)
+    own = chances[1:]
+    second = (
+        one * (own[k] - 1 if k == j else own[k]) for j, one in enumerate(own) for k in range(j, len(own))
+    )
+    return Density(np.einsum("ij,ji->j", logs, y), list(y.T[1:] - own), second)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultinomFit(ClassesFit):
+    """What `multinom` returns. With two classes, its results are those of the second, as in R."""
+
+    @by_partition
+    def predict(self, newdata: Any = None, *, type: str = "class") -> Any:
+        """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``."""
+        found = super().predict(newdata, type=type)
+        return found.iloc[:, 1] if type == "probs" and len(self.shares) == 2 else found
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        return Printout(multinom_print(self._call(), self.coef(), self.se(), self.glance(), self._notes()))
+
+    def __repr__(self) -> str:
+        return multinom_print(self._call(), self.coef(), None, self.glance(), [])
+
+    @cached_property
+    def names(self) -> list[str]:
+        names = self.design.names
+        return (
+            [f"{level}:{name}" for level in self.levels[1:] for name in names]
+            if len(self.parts) > 1
+            else names
+        )
+
+    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+        return _chances(predictors)[0].T
+
+    def _of_coefficients(self, values: Floats, name: str) -> Any:
+        if len(self.parts) == 1:
+            return self._by_column(values, name)
+        return pd.DataFrame(
+            values.reshape(len(self.parts), -1), self.levels[1:], self.design.names, copy=True
+        )

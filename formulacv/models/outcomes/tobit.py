@@ -1,0 +1,243 @@
+"""Regression on a response that is censored below, above or both."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.families import Response
+from formulacv.models.outcomes.base import Outcome, Part
+from formulacv.models.outcomes.likelihood import LikelihoodFit, objective_of
+from formulacv.parallel import serial_blas
+from formulacv.report.outcomes import tobit_print, tobit_summary
+from formulacv.report.tables import Printout
+from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.solvers.distributions import f_tail
+from formulacv.solvers.newton import Density, maximise
+
+_LOG_ROOT = np.log(2 * np.pi) / 2
+
+
+@checked
+def tobit(
+    formula: str,
+    data: Any = None,
+    *,
+    left: float = 0,
+    right: float = np.inf,
+    dist: str = "gaussian",
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+) -> "TobitFit":
+    """Fit a linear model whose response is seen only between `left` and `right`, by maximum likelihood.
+
+    A value at or beyond a limit is censored there; use ``left=-np.inf`` for no lower limit. The errors'
+    `dist` is "gaussian" or "logistic", and their scale is the fit's `sigma`.
+
+    R: ``AER::tobit(formula, left = 0, right = Inf, data = data)``
+
+    >>> from formulacv import load_data, tobit
+    >>> fit = tobit("mdvis ~ lncoins", load_data("visits"))
+    >>> fit.coef().round(3).tolist(), round(fit.sigma, 3)
+    ([2.038, -0.278], 5.893)
+    """
+    model = Censored.of(formula, left=left, right=right, dist=dist)
+    return model.fit_to(data, contrasts, separation, weights=weights, subset=subset, index=index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Censored(Outcome):
+    left: float = 0
+    right: float = np.inf
+    dist: str = "gaussian"
+
+    function = "tobit"
+    transforms_back = False
+
+    def __post_init__(self) -> None:
+        check_choice("dist", self.dist, _SHAPES)
+        if not (isinstance(self.left, Real) and isinstance(self.right, Real) and self.left < self.right):
+            raise ArgumentError(
+                f"left and right must be numbers, with left the smaller; got {self.left!r:.40} and "
+                f"{self.right!r:.40}. For no limit, give -np.inf or np.inf."
+            )
+
+    @property
+    def likelihood_kind(self) -> Hashable:
+        return (self.left, self.right) if np.isfinite([self.left, self.right]).any() else False
+
+    def observed(self, y: Floats, unit: float) -> Floats:
+        """Two columns: the response in this unit, and whether it is censored below (1) or above (-1)."""
+        return np.array(
+            [np.clip(y, self.left, self.right) / unit, 1.0 * (y <= self.left) - (y >= self.right)]
+        ).T
+
+    @serial_blas()
+    def fit(self, problem: Problem) -> "TobitFit":
+        node, weights = problem.terms.left, problem.weights
+        y, sides = self.observed(problem.y, 1).T
+        if not (seen := weights @ (sides == 0) / weights.sum()):
+            raise node.error(
+                f"every value of {node.text} is censored, at left={self.left:g} or right={self.right:g}. "
+                "Give the limits that the data has.",
+                DataError,
+            )
+        part = Part.of(problem, y)
+        part = replace(part, unit=np.sqrt(part.linear.solution.rss) / part.size)
+        exact = "If the uncensored rows can be fitted exactly, the scale has no estimate; use fewer terms."
+        if part.unit <= 1e-14 * np.abs(y).max():
+            raise FitError(f"{self.label} has no errors. {exact}")
+        observed = self.observed(problem.y, part.unit)
+        objective = objective_of(partial(_density, dist=self.dist), [part], problem.sample, observed, 1)
+        # Censoring shrinks least squares by about the share that is seen, and pulls it towards the limits.
+        level, growth = objective.indexes[0].columns @ objective.weights, 1 / max(seen, 0.2)
+        slopes = part.start - (mean := part.start @ level) * level
+        start = (mean - weights @ sides / weights.sum() * np.sqrt(growth)) * level + growth * slopes
+        found = maximise(objective, np.append(start, np.log(growth) * 0.7))
+        if np.abs(found.flat[-1]).sum() > 1e-6 or found.parameters[-1] < -13:
+            found = replace(found, converged=False)
+        return TobitFit(self, problem, [part], objective, found).settled(exact)
+
+
+def _normal(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
+    """The log density, or at some positions the log of the lower tail, with two derivatives."""
+    from scipy.special import log_ndtr
+
+    value, slope, bend, own = -0.5 * z * z - _LOG_ROOT, -z, np.full(len(z), -1.0), z[censored]
+    tail = log_ndtr(own)
+    hazard = np.exp(value[censored] - tail)
+    value[censored], slope[censored], bend[censored] = tail, hazard, -hazard * (own + hazard)
+    return value, slope, bend
+
+
+def _logistic(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
+    below, above, seen = 1 / (1 + np.exp(-z)), 1 / (1 + np.exp(z)), np.ones(len(z))
+    tail, seen[censored] = -np.logaddexp(0, -z), 0
+    return tail + seen * (tail - z), above - seen * below, -(1 + seen) * below * above
+
+
+_SHAPES = {"gaussian": _normal, "logistic": _logistic}
+
+
+def _density(predictors: list[Floats], observed: Floats, dist: str) -> Density:
+    (y, sides), log_scale = observed.T, predictors[1][:1]
+    # Both distributions are symmetric, so an upper tail is a lower one with the sign changed.
+    rate, seen = (1 - 2.0 * (sides < 0)) * np.exp(-log_scale), sides == 0
+    z = (y - predictors[0]) * rate
+    value, slope, bend = _SHAPES[dist](z, np.flatnonzero(~seen))
+    mixed = bend * z + slope
+    return Density(
+        value - seen * log_scale,
+        [-slope * rate, -slope * z - seen],
+        [bend * np.exp(-2 * log_scale), mixed * rate, mixed * z],
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TobitFit(LikelihoodFit):
+    """What `tobit` returns. As in R, `tidy` and `vcov` end with the log of the scale, and `coef` does not."""
+
+    types = ("response", "censored", "prob")
+
+    @property
+    def sigma(self) -> float:
+        """The scale of the errors. R: ``fit$scale``."""
+        return float(np.exp(self.values[-1]))
+
+    scale = sigma
+
+    @by_partition
+    def predict(self, newdata: Any = None, *, type: str = "response") -> pd.Series:
+        """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata)``.
+
+        As in R, "response" (or "lp") is the mean before censoring. "censored" is the mean of what is seen,
+        which `compare` scores, and "prob" is the probability of lying between the limits.
+        """
+        check_choice("type", type, [*self.types, "lp", "link", "linear"])
+        return self.predictions(type if type in self.types else "response", newdata)
+
+    def fitted(self) -> pd.Series:
+        """The fitted means before censoring. R: ``fitted(fit)``."""
+        return self.predict().rename("fitted")
+
+    def residuals(self) -> pd.Series:
+        """The censored response less `fitted`. R: ``resid(fit)``."""
+        return (self.model.observed(self.problem.y, 1)[:, 0] - self.fitted()).rename("residual")
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        slopes = np.eye(len(self.names))[self.terms.intercept : -1]
+        slopes = slopes[~self.undefined[self.terms.intercept : -1]]
+        f = self.wald(*self.restricted(slopes, np.zeros(df))) if (df := len(slopes)) else np.nan
+        sides = self.objective.y[:, 1]
+        text = tobit_summary(
+            call=self._call(),
+            counts=[len(sides), *(int((sides == side).sum()) for side in (1, 0, -1))],
+            coefficients=self.tidy(),
+            notes=self._notes(),
+            dist=self.model.dist,
+            steps=self.maximum.steps,
+            whole=self.glance(),
+            wald=(f * df, df, f_tail(f, df, np.inf)),
+        )
+        return Printout(text)
+
+    def __repr__(self) -> str:
+        return tobit_print(self._call(), self.coef(), self.sigma)
+
+    # What follows is for the package's own use.
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*self.design.names, "Log(scale)"]
+
+    @cached_property
+    def values(self) -> Floats:
+        values = super().values
+        values[-1] += np.log(self.parts[0].unit)
+        return values
+
+    @property
+    def log_lik(self) -> float:
+        """The log-likelihood. A row of weight 2 counts as two rows."""
+        seen = self.objective.weights @ (self.objective.y[:, 1] == 0)
+        return super().log_lik - self._weight * seen * np.log(self.parts[0].unit)
+
+    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+        from scipy.special import expit, ndtr
+
+        mean, scale = self.parts[0].unit * predictors[0], self.parts[0].unit * np.exp(predictors[1])
+        if type == "response":
+            return mean
+        left, right, normal = self.model.left, self.model.right, self.model.dist == "gaussian"
+        if type == "prob":
+            return np.subtract(*(ndtr if normal else expit)([(mean - left) / scale, (mean - right) / scale]))
+
+        def overshoot(limit: float) -> Floats:
+            """The mean distance by which an error passes a limit that is this far from the mean."""
+            z = np.minimum(np.abs(limit - mean) / scale, 1000)
+            return scale * (np.exp(-z * z / 2 - _LOG_ROOT) - z * ndtr(-z) if normal else np.log1p(np.exp(-z)))
+
+        return np.clip(mean, left, right) + overshoot(left) - overshoot(right)
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.of_type("censored", frame, rows)
+
+    def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
+        observed = self.model.observed(response.y, unit := self.parts[0].unit)
+        return self.density_at(sample, positions, observed) - (observed[:, 1] == 0) * np.log(unit)
+
+    def _own(self) -> dict[str, float]:
+        return {"sigma": self.sigma}

@@ -1,0 +1,107 @@
+"""Zero-inflated counts: a mixture of a count distribution and certain zeros."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import checked, listed
+from formulacv.formula.values import Floats
+from formulacv.models.outcomes.zeros import Zeros, ZerosFit
+from formulacv.solvers.counts import count_density
+from formulacv.solvers.latent import LINKS, near_logit, working_logits
+from formulacv.solvers.newton import Density
+
+
+@checked
+def zeroinfl(
+    formula: str,
+    data: Any = None,
+    *,
+    dist: str = "poisson",
+    link: str = "logit",
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    index: Any = None,
+) -> "ZeroinflFit":
+    """Fit a count model in which some rows are certain to be zero, by maximum likelihood.
+
+    In ``y ~ x + w | z``, the terms before the bar model the count's mean, and those after it the probability
+    of an excess zero. With no bar, both parts have the same terms. `dist` is "poisson", "negbin" or
+    "geometric", and `link` is "logit", "probit", "cloglog" or "cauchit".
+
+    Where the data has no excess zeros, some estimates are infinite. The result is then the limiting fit,
+    with a warning.
+
+    R: ``pscl::zeroinfl(formula, data, dist = , link = )``
+
+    >>> from formulacv import load_data, zeroinfl
+    >>> zeroinfl("mdvis ~ lncoins | idp", load_data("visits")).coef().round(3)
+    count_(Intercept)    1.455
+    count_lncoins       -0.030
+    zero_(Intercept)    -0.957
+    zero_idp             0.392
+    Name: estimate, dtype: float64
+    """
+    model = Inflated.of(formula, dist=dist, link=link)
+    return model.fit_to(data, contrasts, weights=weights, subset=subset, offset=offset, index=index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ZeroinflFit(ZerosFit):
+    """What `zeroinfl` returns."""
+
+    titles = "", "Zero-inflation"
+
+    def factor(self, predictors: list[Floats]) -> Floats:
+        return LINKS[self.model.link](predictors[1]).above
+
+    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+        return (
+            LINKS[self.model.link](predictors[1]).below
+            if type == "zero"
+            else super().predicted(type, predictors)
+        )
+
+    @property
+    def edge(self) -> str:
+        return (
+            f"the estimates of {listed(self._infinite, 5)} are infinite, since some rows have no excess "
+            "zeros, or only zeros. This is the limiting fit; a simpler zero part may do as well."
+        )
+
+
+class Inflated(Zeros):
+    function = "zeroinfl"
+    result = ZeroinflFit
+
+    def zero_guess(self, y: Floats, weights: Floats) -> Floats:
+        # Not all of the zeros are in excess.
+        return near_logit(working_logits(y == 0, weights) - 0.5, self.link)
+
+    def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
+        count, zero = count_density(predictors[::2], y, theta), y == 0
+        excess, rest, height, bend = LINKS[self.link](predictors[1])
+        # Above zero, the count's probability is a factor that can stay a logarithm.
+        inside = count.value * zero
+        chance = np.exp(inside)
+        mixed = excess * zero + rest * chance
+        # The probability, given y, that the row is from the count distribution.
+        share = rest * chance / mixed
+        rate = height / mixed
+        slope = rate * (zero - chance)
+        shift, spread = -rate * chance - share * slope, share * (1 - share)
+        (a, *others), (aa, *seconds) = count.first, count.second
+        first = [share * a, slope]
+        second = [share * aa + spread * a * a, shift * a, slope * (bend - slope)]
+        for b in others:
+            first.append(share * b)
+            second[2:] = [
+                share * seconds[0] + spread * a * b,
+                second[2],
+                shift * b,
+                share * seconds[1] + spread * b * b,
+            ]
+        return Density(np.log(mixed) + (count.value - inside), first, second)
