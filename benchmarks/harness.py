@@ -17,7 +17,7 @@ import pandas as pd
 
 # A call is repeated until it has used this long or run this often, so a slow peer runs once.
 SECONDS, MOST_RUNS = 1.5, 15
-PEERS = ["R", "scikit-learn", "statsmodels", "glmstar", "pyfixest"]
+PEERS = ["R", "scikit-learn", "statsmodels", "glmstar", "pyfixest", "DoubleML"]
 
 Call = Callable[[pd.DataFrame], Any]
 

@@ -21,11 +21,13 @@ from costs import COSTS, HEADER
 from harness import MOST_RUNS, SECONDS, Row, markdown, measure, report
 from jobs import JOBS
 from panels import PANEL_JOBS
+from treatments import TREATMENT_JOBS
 
 from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
-PACKAGES += ["pyfixest"]
+PACKAGES += ["DoubleML", "pyfixest"]
+JOBS |= TREATMENT_JOBS
 JOBS |= PANEL_JOBS
 R_VERSIONS = """
 peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER")
@@ -39,7 +41,8 @@ METHOD = (
     "A ratio is the fastest peer's time over ours, given only if every peer's answer is within a relative "
     "1e-6 of ours. `LassoCV` gets our lambdas but has its own stopping rule, so its CV curve need only be "
     "within 2%. Where few workers move, fixest stops while its estimates are some 1e-4 from ours and from "
-    "pyfixest's, so it is allowed 1e-3."
+    "pyfixest's, so it is allowed 1e-3. DoubleML's `LassoCV` has lambdas and inner folds of its own, so its "
+    "estimate and SE need only be within 1%."
 )
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import formulacv
+from formulacv.causal.dml import DmlFit
+from formulacv.causal.double_selection import RlassoEffects
 from formulacv.models.fixest.feols import FeolsFit
 from formulacv.models.fixest.fepois import FepoisFit
 from formulacv.models.glm import GlmFit
@@ -17,6 +19,7 @@ from formulacv.models.outcomes.rq import RqFit
 from formulacv.models.outcomes.tobit import TobitFit
 from formulacv.models.outcomes.zeros import ZerosFit
 from formulacv.models.plm.plm import PlmFit
+from formulacv.models.rlasso import RlassoFit
 from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
 from formulacv.selection.candidates.stack import StackFit
@@ -60,6 +63,14 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
     ),
     "Folds and random numbers": ("kfold holdout rolling RRandom", {}),
     "Penalised regression": ("glmnet cv_glmnet", {GlmnetFit: None, CVGlmnet: None}),
+    "Effects with many controls": (
+        "rlasso rlasso_effects dml",
+        {
+            RlassoFit: "selected lambda0 loadings",
+            RlassoEffects: "selected confint robust",
+            DmlFit: "learners trimmed by_repeat foldid predictions",
+        },
+    ),
     "Components": ("pcr plsr", {ComponentsFit: "table coef predict summary plot"}),
     "Search": ("regsubsets step best_of stepwise split validate Holdback boot bias_variance", {}),
     "Data and errors": ("load_data read_data FormulaCVError FormulaCVWarning", {}),
@@ -106,7 +117,12 @@ def _members(owner: Any, names: str | None = None) -> list[str]:
 def _call(name: str, item: Any) -> str:
     given = inspect.signature(item).parameters.values()
     plain = [one.replace(annotation=one.empty) for one in given if one.name != "self"]
-    return name + re.sub(r"<object .*?>", "...", str(inspect.Signature(plain)))
+    # A function that is a default is shown by its name, without its address.
+    return re.sub(
+        r"<function (\w+) at \w+>",
+        r"\1",
+        name + re.sub(r"<object .*?>", "...", str(inspect.Signature(plain))),
+    )
 
 
 def _signature(name: str, item: Any) -> list[str]:

@@ -1,3 +1,5 @@
+from .causal.dml import dml
+from .causal.double_selection import rlasso_effects
 from .errors import FormulaCVError, FormulaCVWarning
 from .files.datasets import load_data
 from .files.read import read_data
@@ -28,6 +30,7 @@ from .models.outcomes.rq import rq
 from .models.outcomes.tobit import tobit
 from .models.outcomes.zeroinfl import zeroinfl
 from .models.plm.plm import plm
+from .models.rlasso import rlasso
 from .resampling.schemes import holdout, kfold, rolling
 from .resampling.stream import RRandom
 from .selection.candidates.best_of import best_of
@@ -63,6 +66,7 @@ __all__ = [
     "cv_lm",
     "cycle",
     "dispersiontest",
+    "dml",
     "dwtest",
     "dynlm",
     "elastic_net",
@@ -100,6 +104,8 @@ __all__ = [
     "regsubsets",
     "resettest",
     "ridge",
+    "rlasso",
+    "rlasso_effects",
     "rolling",
     "rq",
     "sctest",

@@ -150,6 +150,13 @@ rq("mpg ~ weight", auto, se="boot")
 compare(["mpg ~ weight", "rq(log(mpg) ~ weight)"], auto)
 compare("rq(mpg ~ weight, 0.9)", auto)
 compare("tobit(mpg ~ weight, rigth = 30)", auto)
+rlasso("mpg ~ .", weights="year")
+rlasso_effects("mpg ~ weight", auto, controls="year + weight")
+dml("mpg ~ log(weight)", auto, controls="year + weight")
+dml("mpg ~ both", auto.assign(both=auto.year + auto.origin), controls="year + origin")
+dml("mpg ~ weight", auto, controls="year", model="irm")
+dml("mpg ~ weight", auto, controls="year", learner="lasso")
+dml("mpg ~ weight", auto, controls="horsepower", cluster="year", folds="origin")
 """
 
 

@@ -252,6 +252,8 @@ def vif(fit: Any) -> pd.DataFrame:
     factor(origin)  1.614   2      1.127
     """
     fit = parametric("vif", fit)
+    if not fit.has_bread:
+        raise ArgumentError(f"{fit.model.label} is not one regression, so it has no VIFs; use those of lm.")
     if fit.undefined.any():
         raise FitError(f"{fit.names[fit.undefined.argmax()]} is collinear with other columns; drop it first.")
     slopes = np.isin(fit.owners, list(_variables(fit)))

@@ -109,7 +109,11 @@ class Model(ABC):
 
     def given(self, values: dict[str, Any]) -> Self:
         """This model with some names in its formulas fixed, as at one point of a grid."""
-        first, *others = (formula.given(values) for formula in self.formulas)
+        return self.rewritten(lambda formula: formula.given(values))
+
+    def rewritten(self, change: Callable[[Formula], Formula]) -> Self:
+        """This model with a change made to each of its formulas."""
+        first, *others = map(change, self.formulas)
         return replace(self, formula=first, others=tuple(others))
 
     # For models that tune themselves.

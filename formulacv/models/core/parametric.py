@@ -47,6 +47,8 @@ class Parametric(Fit):
     usual_test: ClassVar[str] = "Chisq"
     # Whether multi-way clustering takes the least G for every grouping, and is made positive semi-definite.
     clusters_as_fixest: ClassVar[bool] = False
+    # Whether `root` comes from an information matrix, and so shows how collinear the columns are.
+    has_bread: ClassVar[bool] = True
 
     @property
     @abstractmethod

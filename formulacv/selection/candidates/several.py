@@ -1,8 +1,10 @@
 """What a choice among models and an average of them share: members that are fitted on the same rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from formulacv.formula.language.parser import Formula
 from formulacv.models.core.model import Model
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
@@ -37,9 +39,9 @@ class Several(Model):
     def schemes(self) -> list[Scheme | int]:
         return [self.folds, *(one for _, model, _ in self.rows for one in model.schemes)]
 
-    def given(self, values: dict[str, Any]) -> Self:
-        rows = tuple((label, model.given(values), point) for label, model, point in self.rows)
-        return replace(super().given(values), rows=rows)
+    def rewritten(self, change: Callable[[Formula], Formula]) -> Self:
+        rows = tuple((label, model.rewritten(change), point) for label, model, point in self.rows)
+        return replace(super().rewritten(change), rows=rows)
 
     def within(self, setting: Setting) -> Model:
         inner = setting.tuning(self.folds)

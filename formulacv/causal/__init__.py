@@ -1,0 +1,1 @@
+"""The effect of a treatment when there are many controls."""

@@ -1,0 +1,146 @@
+"""Effects after the lasso has chosen the controls, as in Belloni, Chernozhukov and Hansen (2014)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.causal.effects import Effects
+from formulacv.causal.roles import (
+    among_controls,
+    check_apart,
+    check_varies,
+    columns_of,
+    control_formula,
+    effect_formula,
+    in_memory,
+    predicted_perfectly,
+)
+from formulacv.covariance.clusters import count_of
+from formulacv.errors import FitError, check_choice, checked
+from formulacv.formula.values import Floats
+from formulacv.models.core.model import Model
+from formulacv.models.rlasso import checked_penalty
+from formulacv.parallel import serial_blas
+from formulacv.report.tables import Table
+from formulacv.resampling.ids import codes
+from formulacv.sample.problem import Problem
+from formulacv.solvers.plugin_lasso import Centred, Penalty
+
+METHODS = ("double selection", "partialling out")
+
+
+@checked
+def rlasso_effects(
+    formula: str,
+    data: Any = None,
+    *,
+    controls: Any,
+    method: str = "double selection",
+    cluster: Any = None,
+    post: bool = True,
+    c: float | None = None,
+    gamma: float | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    index: Any = None,
+) -> "RlassoEffects":
+    """The effect of a treatment, with a valid standard error, after `rlasso` has chosen the controls.
+
+    `formula` is the outcome on one or more treatments. `controls` is the right side of a formula, whose dot
+    stands for the columns that have no other role. Each treatment's controls include the other treatments.
+
+    "double selection" regresses the outcome on the treatment, and on every control that is selected for
+    either of the two. "partialling out" regresses the residuals of one lasso on those of the other.
+    `cluster` enters both the penalty and the standard errors. The other options are those of `rlasso`.
+
+    R: ``hdm::rlassoEffect(x, y, d, method = "double selection")``, or ``rlassoEffects`` for several.
+
+    >>> from formulacv import load_data, rlasso_effects
+    >>> fit = rlasso_effects("mpg ~ weight", load_data("auto"), controls="(. - name)^2")
+    >>> fit.tidy()[["estimate", "std_error"]].round(5)
+            estimate  std_error
+    weight  -0.00387    0.00083
+    """
+    effect, table = effect_formula(formula), in_memory("rlasso_effects", data)
+    others = (control_formula(controls, [effect], table, cluster=cluster, weights=weights),)
+    method = check_choice("method", method, METHODS)
+    model = DoubleSelection(effect, method, checked_penalty(post, c, gamma), cluster, others=others)
+    return model.fit(model.problem(table, weights=weights, subset=subset, index=index))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DoubleSelection(Model):
+    method: str
+    penalty: Penalty
+    cluster: Any
+
+    @property
+    def label(self) -> str:
+        return f"rlasso_effects({self.formula.text})"
+
+    @serial_blas()
+    def fit(self, problem: Problem) -> "RlassoEffects":
+        problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
+        columns, raw, names = self._columns(problem)
+        y, _, unit = columns.standardised(problem.y)
+        count = raw.shape[1]
+        estimates, influence = np.empty(count), np.zeros((len(problem.sample), count))
+        chosen = np.empty((count, 2, len(names)), bool)
+        for at, name in enumerate(names[:count]):
+            lassos = [columns.lasso(one, self.penalty, at) for one in (problem.y, raw[:, at])]
+            chosen[at] = [one.selected for one in lassos]
+            either = chosen[at].any(axis=0)
+            if (room := columns.n - either.sum() - 1) < 2:
+                raise FitError(f"the controls selected for {name} leave no residuals; raise c, or use fewer.")
+            left, v = (columns.least_squares(one, either)[1] for one in (y, columns.x[:, at]))
+            if v @ v < 1e-12 * columns.n:
+                raise predicted_perfectly("treatment", name, "the controls" + " and treatments" * (count > 1))
+            factor = np.sqrt(columns.n / room)
+            if self.method == "partialling out":
+                left, v, factor = lassos[0].residuals, lassos[1].residuals, 1
+            slope, units = v @ left / (v @ v), unit / columns.scale[at]
+            estimates[at] = slope * units
+            influence[columns.used, at] = v * (left - slope * v) * (factor * units / (v @ v))
+        fit = RlassoEffects(self, problem, estimates[None], influence[None], pd.Index(names), chosen)
+        return fit.with_errors(self.cluster)
+
+    def _columns(self, problem: Problem) -> tuple[Centred, Floats, list[str]]:
+        """The treatments and then the controls; the treatments as they are; and the names of both."""
+        (effect, controls), sample, weights = problem.parts, problem.sample, problem.weights
+        check_apart("outcome", [[effect.left]], [controls], sample.table)
+        # The model is linear in the terms, so a treatment may be a function of the controls' variables.
+        known = {frozenset(node.key for node in term) for term in controls.terms}
+        for term in effect.terms:
+            if frozenset(node.key for node in term) in known:
+                raise among_controls("treatment", term)
+        check_varies(f"the outcome {effect.left}", problem.y[weights > 0])
+        d, treatments = columns_of(problem, effect, "treatment")
+        x, names = columns_of(problem, controls, "control")
+        clusters = None
+        if self.cluster is not None:
+            clusters = codes("cluster", sample.vector("cluster", self.cluster, ids=True)[weights > 0])
+            count_of(clusters)
+        return Centred(np.vstack([d.T, x.T]).T, weights, clusters=clusters), d, [*treatments, *names]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RlassoEffects(Effects):
+    """What `rlasso_effects` returns."""
+
+    columns: pd.Index
+    # By treatment, lasso (the outcome's, the treatment's) and column.
+    chosen: Any
+
+    @property
+    def selected(self) -> dict[str, list[str]]:
+        """For each treatment, the controls that were selected for it or for the outcome."""
+        return {name: self.columns[own.any(axis=0)].tolist() for name, own in zip(self.names, self.chosen)}
+
+    def _described(self) -> tuple[str, Sequence[str]]:
+        counts = np.c_[self.chosen.sum(axis=2), self.chosen.any(axis=1).sum(axis=1)]
+        table = pd.DataFrame(counts, self.names, ["for the outcome", "for the treatment", "for either"])
+        heading = f"Effects on {self.terms.left} by {self.model.method}, from {self.nobs:,} rows"
+        return heading, [f"Controls selected, of {len(self.columns) - 1:,}:", Table(table).to_text()]

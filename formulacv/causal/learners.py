@@ -1,0 +1,183 @@
+"""Reads `dml`'s learners as candidates, and gets their out-of-fold predictions from the engine."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, FormulaCVError, check_choice
+from formulacv.formula.api import captured
+from formulacv.formula.language.bars import with_dot
+from formulacv.formula.language.parser import Formula
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
+from formulacv.formula.values import Floats
+from formulacv.models.core.families import GAUSSIAN, make_family
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.model import Model
+from formulacv.models.glm import glm
+from formulacv.models.lm import lm
+from formulacv.resampling.folds import Folds, Listed
+from formulacv.resampling.schemes import Scheme
+from formulacv.resampling.stream import RRandom
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.selection.candidates.estimator import estimator
+from formulacv.selection.comparison.entries import bare_model, entries_of
+from formulacv.selection.comparison.fits import as_candidate
+from formulacv.selection.comparison.setting import Setting, scoring_for
+from formulacv.selection.engine.loop import cross_validate
+from formulacv.selection.engine.losses import LOSSES
+
+ROLES = ("outcome", "treatment", "instrument")
+_BINOMIAL = make_family("binomial")
+# Whatever is being predicted joins the data under this name.
+_TARGET = Node("name", "(target)")
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    label: str
+    model: Model
+    roles: Sequence[str]
+
+
+def read_learners(given: Any, controls: Formula, roles: Sequence[str]) -> tuple[Learner, ...]:
+    """From one learner, a list, or a dict with either for each role."""
+    groups = [(given, roles)]
+    if isinstance(given, Mapping):
+        groups = [(one, [check_choice("a key of learner", role, roles)]) for role, one in given.items()]
+        for role in (role for role in roles if role not in given):
+            raise ArgumentError(f"learner is a dict, so it needs an entry for the {role!r} too.")
+    dot, found = Node("group", None, (controls.right,)), []
+
+    def on_controls(formula: Formula) -> Formula:
+        return Formula(controls.left, with_dot(formula.right, dot))
+
+    for learners, own in groups:
+        if not (learners := list(learners) if isinstance(learners, list | tuple) else [learners]):
+            raise ArgumentError("the list of learners is empty; give at least one.")
+        seen = Counter[str]()
+        for label, model in (_candidate(one, f"{controls.left} ~ .") for one in learners):
+            seen[label] += 1
+            label += f" ({seen[label]})" * (seen[label] > 1)
+            found.append(Learner(label, model.rewritten(on_controls), own))
+    return tuple(found)
+
+
+def _candidate(learner: Any, formula: str) -> tuple[str, Model]:
+    """A learner's label and its model, in whose formulas a dot stands for the controls."""
+    if learner is lm or learner is glm:
+        return "lm", bare_model(formula)
+    found = learner
+    if hasattr(learner, "fit") and not isinstance(learner, Model | Fit):
+        found = estimator(formula, learner)
+    elif callable(learner):
+        try:
+            found = learner(formula)
+        except (FormulaCVError, TypeError) as error:
+            raise ArgumentError(
+                f"the learner {getattr(learner, '__name__', learner)} does not make a candidate from a "
+                f"formula alone, as lasso does: {error}"
+            ) from None
+    found = as_candidate(found) if isinstance(found, Fit) else found
+    found = bare_model(found) if isinstance(found, str) and "~" in found else found
+    if not isinstance(found, Model):
+        raise ArgumentError(
+            "a learner is lm, a function such as lasso (not in quotes), a candidate or a scikit-learn "
+            f"model; got {found!r}."
+        )
+    for left in (one.left for one in found.formulas if one.left and one.left.kind != "name"):
+        if f"{left} ~ ." != formula:
+            raise left.error(
+                "a learner predicts each variable as it is, so its response cannot be transformed. Write "
+                "y ~ . here, and transform the outcome in dml's own formula."
+            )
+    own = f"{found.formula.left} ~ ."
+    return found.label.replace(f"({own})", "").replace(f"({own}, ", "("), found
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """A variable's out-of-fold predictions by the best learner, a row a repeat, and each one's error."""
+
+    name: str
+    predictions: Floats
+    labels: list[str]
+    errors: Floats
+    variance: float
+    doubts: list[str]
+
+    @property
+    def best(self) -> int:
+        return int(self.errors.argmin())
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFitting:
+    """Learners on one sample and one set of folds. `parts` has the terms of all their formulas in turn."""
+
+    learners: Sequence[Learner]
+    parts: Sequence[Terms]
+    sample: Sample
+    folds: Folds
+    scheme: Scheme
+    stream: RRandom
+    n_jobs: int | None
+
+    def predict(
+        self, role: str, name: str, values: Floats, *, among: Any = None, probability: bool = False
+    ) -> Nuisance:
+        """Predict `values` in every row. Only the rows that `among` marks are trained on and scored."""
+        binary, sample = is_binary(values), self._with_target(values)
+        # Read as two classes, a binary variable can also go to a classifier.
+        reader, losses = _BINOMIAL if binary else GAUSSIAN, (LOSSES["mse"],)
+        scoring = scoring_for(partial(reader.response, _TARGET), losses)
+        family = _BINOMIAL if probability else GAUSSIAN
+        setting = Setting(losses, scoring, _TARGET, reader, family, self.scheme, self.stream)
+        parts = [
+            replace(one, response=_TARGET, variables=(_TARGET, *one.variables[1:])) for one in self.parts
+        ]
+        rows = [(f"{one.label} for {name}", one.model, dict[str, Any]()) for one in self.learners]
+        pairs = [
+            (one.label, replace(entry, model=one.model.within(setting)))
+            for one, entry in zip(self.learners, entries_of(rows, Problem(sample, tuple(parts))))
+            if role in one.roles and (binary or not getattr(one.model, "classifies", False))
+        ]
+        if not pairs:
+            raise ArgumentError(
+                f"a classifier cannot predict {name}, which is not 0 or 1. Give each its own kind, as in "
+                "learner={'outcome': regressor, 'treatment': classifier}."
+            )
+        labels, entries = zip(*pairs)
+        folds, weights = self.folds, entries[0].problem.weights
+        if among is not None:
+            rounds = (
+                Listed(tuple((train[among[train]], test) for train, test in one)) for one in folds.rounds
+            )
+            folds, weights = replace(folds, rounds=tuple(rounds)), weights * among
+        scoring = replace(scoring, training=False)
+        found = cross_validate(entries, folds, scoring, self.n_jobs, doing="Cross-fitting", wholes=False)
+        predictions = np.empty((len(folds.rounds), folds.n, len(entries)))
+        predictions[np.arange(len(folds.tested)) // folds.n, folds.tested] = found.predictions()
+        shares = weights / weights.sum()
+        errors = shares @ np.mean((predictions - values[:, None]) ** 2, axis=0)
+        best, variance = int(errors.argmin()), shares @ (values - shares @ values) ** 2
+        doubts = [doubt for doubt, count in found.doubts[best].items() if count]
+        labels = tuple("logit" if probability and label == "lm" else label for label in labels)
+        return Nuisance(name, predictions[..., best], list(labels), errors, variance, doubts)
+
+    def _with_target(self, values: Floats) -> Sample:
+        sample = self.sample
+        column = np.full(len(sample.frame), np.nan)
+        column[sample.rows] = values
+        table = captured(sample.table, [_TARGET], {_TARGET.value: column})
+        # With an origin it counts as a training set, about whose fit a model raises no warnings.
+        return replace(sample, frame=sample.frame.on(table), origin=sample.rows)
+
+
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())

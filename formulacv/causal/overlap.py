@@ -1,0 +1,56 @@
+"""Refuses a treatment or an instrument that has no variation of its own, given the controls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from formulacv.causal.learners import Nuisance, is_binary
+from formulacv.causal.roles import predicted_perfectly
+from formulacv.errors import warn
+from formulacv.formula.values import Floats
+from formulacv.selection.engine.losses import auc
+from formulacv.solvers.plugin_lasso import Centred, Penalty
+
+# Past this many controls, only a sparse combination of them is sought.
+_MOST_DENSE = 1000
+
+
+def check_linear(columns: Sequence[tuple[str, str, Floats]], controls: Floats, weights: Floats) -> None:
+    """A learner's own errors cannot show an exact combination of the controls, which it only approaches."""
+    centred = Centred(controls, weights)
+    x, (n, p) = centred.x, centred.x.shape
+    targets = centred.standardised(np.transpose([values for *_, values in columns]))[0]
+    if p < min(n - 2, _MOST_DENSE):
+        # A trace of a ridge lets the controls be collinear among themselves.
+        left = targets - x @ np.linalg.solve(x.T @ x + 1e-12 * n * np.eye(p), x.T @ targets)
+    else:
+        left = np.transpose([centred.lasso(values, Penalty()).residuals for *_, values in columns])
+    for (role, name, values), share in zip(columns, np.mean(left**2, axis=0)):
+        if share < 1e-12 or (is_binary(values) and _is_threshold(values, controls, weights > 0)):
+            raise predicted_perfectly(role, name)
+
+
+def _is_threshold(values: Floats, controls: Floats, used: Any) -> bool:
+    """Whether one control puts all the ones on one side of all the zeros, where chance would not."""
+    zeros, ones = (controls[used & (values == at)] for at in (0, 1))
+    apart = (zeros.max(axis=0) < ones.min(axis=0)) | (ones.max(axis=0) < zeros.min(axis=0))
+    return bool(apart.any()) and min(len(zeros), len(ones)) >= 5
+
+
+def check_predictions(role: str, nuisance: Nuisance, values: Floats, weights: Floats) -> None:
+    share = nuisance.errors.min() / nuisance.variance
+    if share < 1e-8 or (is_binary(values) and _is_separated(values, nuisance.predictions[0], weights)):
+        raise predicted_perfectly(role, nuisance.name)
+    if share < 0.01:
+        warn(
+            f"the controls predict {1 - share:.2%} of the variance of the {role} {nuisance.name}. What is "
+            "left may be only the learner's error, and then the estimate means nothing."
+        )
+
+
+def _is_separated(values: Floats, predictions: Floats, weights: Floats) -> bool:
+    """Each fold puts the boundary in a slightly different place, so a few rows may be on the wrong side."""
+    certain = np.abs(values - predictions) < 0.01
+    least = min(np.average(certain, weights=weights * (values == at)) for at in (0, 1))
+    return bool(least > 0.95 or auc(values, predictions, weights) > 0.999)
