@@ -14,6 +14,7 @@ from formulacv import compare, cv_glm, cv_lm, estimator, glm, holdout, kfold, la
 from formulacv.models.regression import squares
 from formulacv.sample import problem
 from formulacv.solvers import triangles
+from formulacv.solvers.triangles import triangle
 
 TERMS = [
     *[
@@ -169,3 +170,41 @@ def test_a_test_folds_response_never_reaches_its_predictions(formula, fold, seed
     after = compare(candidates, data.assign(y=np.where(held, 3 * data["y"] + data["w"], data["y"])), folds=3)
     assert_close(after.predictions()[held], before.predictions()[held], 1e-8, 1e-10)
     assert not np.allclose(after.predictions()[~held], before.predictions()[~held])
+
+
+@pytest.mark.parametrize("rows", [90, 2500])
+@pytest.mark.parametrize("extra", ["", " + I(x1 - x2)", " + lone", " + I(x1 + 1e-6 * z)"])
+def test_wide_least_squares_takes_folds_out_of_the_whole_fit(rows, extra):
+    rng = np.random.default_rng(rows)
+    data = pd.DataFrame(rng.normal(size=(rows, 42)), columns=[*(f"x{j}" for j in range(40)), "y", "z"])
+    data = data.assign(lone=1.0 * (data.index == 3), w=rng.integers(3, size=rows))
+    formulas = [f"y ~ {' + '.join(data.columns[start:40])}{extra}" for start in (0, 20)]
+    ours = cv_lm(formulas, data, folds=kfold(7, repeats=2), weights="w")
+    with no_shortcuts():
+        plain = cv_lm(formulas, data, folds=kfold(7, repeats=2), weights="w")
+    assert_close(ours.table, plain.table, 1e-7)
+    assert_close(ours.predictions(), plain.predictions(), 1e-7, 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("family", ["binomial", "binomial(probit)", "poisson"])
+def test_rare_columns_that_separate_give_the_limit_of_the_refit(family, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(300, 5)) * (rng.random((300, 5)) < 0.015), columns=list("abcde"))
+    data = data.assign(a=data.a != 0, b=-abs(data.b), c=data.c != 0, x=rng.normal(size=300))
+    data = data.assign(y=1.0 * (data.x + rng.logistic(size=300) > 0.7), w=rng.integers(4, size=300))
+    options = {"family": family, "weights": "w", "folds": 5, "type_measure": ["mae", "deviance"]}
+    ours = cv_glm(["y ~ x + a + b", "y ~ x + c + d + e"], data, **options)
+    with no_shortcuts():
+        plain = cv_glm(["y ~ x + a + b", "y ~ x + c + d + e"], data, **options)
+    assert_close(ours.predictions(), plain.predictions(), 1e-6, 1e-6)
+    assert ours.errors.doubts == plain.errors.doubts
+
+
+@pytest.mark.parametrize("inflation", [1, 1e3, 1e8])
+def test_a_triangle_from_cross_products_keeps_its_digits(inflation):
+    x = np.random.default_rng(1).normal(size=(9000, 6)) * [1, 1, 0, 1e-100, 1e100, 1]
+    x[:, 1] += np.sqrt(inflation) * x[:, 0]
+    ours, plain = (abs(one) for one in (triangle(x.copy()), np.linalg.qr(np.delete(x, 2, axis=1), "r")))
+    assert_close(ours.diagonal()[:2], plain.diagonal()[:2], 1e-11)
+    assert_close(np.linalg.norm(ours[2:], axis=0)[3:], np.linalg.norm(plain[2:], axis=0)[2:], 1e-11)

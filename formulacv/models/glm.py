@@ -1,8 +1,8 @@
 """Generalised linear models."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,17 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError, check_choice, check_fraction, checked, listed
 from formulacv.formula.design.design import Design
-from formulacv.formula.design.stable import shared_span
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.table import Table
-from formulacv.formula.values import Floats, Rows
+from formulacv.formula.values import Floats
 from formulacv.models.core.families import Family, Response, make_family
 from formulacv.models.core.fit import written_out
-from formulacv.models.core.model import Model, Predicted, Shortcut
+from formulacv.models.core.model import Model, Shortcut
 from formulacv.models.regression.fit import Regression
 from formulacv.models.regression.linear import Linear, least_squares
 from formulacv.models.regression.profile import profile_limits
-from formulacv.models.regression.separation import LimitingLinear, limit, separation_message
+from formulacv.models.regression.separation import SEPARATED, LimitingLinear, limit, separation_message
+from formulacv.models.regression.warm_start import WarmStart
 from formulacv.parallel import serial_blas
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
@@ -32,7 +32,6 @@ from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.irls import Scoring, score
 
 GLM_TOLERANCE = 1e-11
-SEPARATED = "Training sets with separation give their limiting predictions"
 
 
 @checked
@@ -94,43 +93,7 @@ class Generalised(Model):
     def shortcuts(
         cls, models: Sequence[Model], problems: Sequence[Problem], folds: Folds
     ) -> list[Shortcut | None]:
-        return [_WarmStart(model, problem, folds) for model, problem in zip(models, problems)]
-
-
-@dataclass(frozen=True, eq=False)
-class _WarmStart(Shortcut):
-    """Builds the columns once, and starts each split from the fit to all rows.
-
-    Scoring runs to full convergence, so this equals the plain refit. That is used instead for a model whose
-    span depends on the training rows, and for a split that loses rank or does not converge.
-    """
-
-    model: Any
-    problem: Problem
-    folds: Folds
-
-    def fits(self) -> Generator[Any, None, None]:
-        yield (fit := self.model.fit(self.problem))
-        sample, family, whole = fit.sample, fit.family, fit.response
-        if fit.separated or fit.rank < fit.design.width or not self.folds.rounds:
-            return
-        if not shared_span(fit.design, sample.frame, sample.rows, {}):
-            return
-        every, offset = fit.linear.orthonormal(sample), np.broadcast_to(fit.offset, len(sample))
-        for train, _ in self.folds:
-            q, own = every.T.take(train, axis=1).T, whole.at(train)
-            if np.linalg.eigvalsh((q.T * fit.working[0][train]) @ q).min(initial=1) < 1e-6:
-                yield None
-                continue
-            found = score(q, own.y, own.weights, offset[train], family, fit.linear.solution.effects)
-            means = fit.mean(every @ found.coefficients + offset)
-            sound = found.outcome == "converged" and not np.isnan(means).any()
-            mean_deviance = partial(float, found.deviance / own.weights.sum())
-            yield Predicted(self.model, partial(_taken, means), mean_deviance) if sound else None
-
-
-def _taken(means: Floats, sample: Sample, positions: Rows) -> Floats:
-    return means[positions]
+        return [WarmStart(model, problem, folds) for model, problem in zip(models, problems)]
 
 
 @serial_blas()

@@ -1,10 +1,10 @@
-"""Householder QR that keeps only the triangle.
+"""A QR decomposition that keeps only the triangle.
 
 A triangle stands for its rows in any least-squares problem, and two triangles merge into the triangle
 of all their rows. So rows are read once, in chunks, on any number of threads or machines.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ Positions = NDArray[np.intp] | slice
 
 # NumPy's QR needs no import; SciPy's works in place and lets other threads run.
 _SMALL = 2**15
+# Cross-products lose digits to the largest variance inflation factor, which this keeps to about four of 16.
+_MOST_INFLATION = 1e4
 _CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
 
 
@@ -27,7 +29,29 @@ def triangle(matrix: Floats) -> Floats:
     from scipy.linalg.lapack import dgeqrf
 
     with serial_blas():
+        if len(matrix) > 2 * matrix.shape[1] and (found := _by_cholesky(matrix)) is not None:
+            return found
         return np.triu(dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
+
+
+@np.errstate(all="ignore")
+def _by_cholesky(matrix: Floats) -> Floats | None:
+    """The same triangle in a third of the time, if the columns are far from collinear."""
+    from scipy.linalg.lapack import dtrtri
+
+    products = matrix.T @ matrix
+    empty = products.diagonal() < 1e-250
+    if not np.isfinite(products).all() or matrix[:, empty].any():
+        return None
+    products[empty, empty] = 1
+    try:
+        root = np.linalg.cholesky(products).T
+    except np.linalg.LinAlgError:
+        return None
+    inverse = dtrtri(root)[0]
+    root[empty, empty] = 0
+    inflation = np.einsum("ij,ij->i", inverse, inverse) * products.diagonal()
+    return root.astype(float, copy=False) if inflation.max() < _MOST_INFLATION else None
 
 
 def small_triangle(matrices: Floats) -> Floats:
@@ -38,7 +62,14 @@ def small_triangle(matrices: Floats) -> Floats:
 def merged(*triangles: Floats) -> Floats:
     """Merge triangles into the triangle of all their rows."""
     filled = [one for one in triangles if len(one)] or triangles[:1]
-    return filled[0] if len(filled) == 1 else triangle(np.concatenate(filled))
+    if len(filled) > 3 and filled[0].size > _CHUNK_CELLS and sum(map(len, filled)) > 4 * filled[0].shape[1]:
+        filled = list(in_threads(lambda half: triangle(_on_top(half)), [filled[::2], filled[1::2]]))
+    return filled[0] if len(filled) == 1 else triangle(_on_top(filled))
+
+
+def _on_top(matrices: Sequence[Floats]) -> Floats:
+    """Stored by column, as LAPACK would otherwise copy it to be."""
+    return np.concatenate(matrices, out=np.empty((sum(map(len, matrices)), matrices[0].shape[1]), order="F"))
 
 
 def block_triangles(
@@ -53,7 +84,7 @@ def block_triangles(
     if block is None and n * width <= _CHUNK_CELLS:
         return [triangle(build(slice(0, n)))]
 
-    def of_chunk(chunk: slice) -> list[Floats]:
+    def of_chunk(chunk: slice, spread: Callable[..., Any] = map) -> list[Floats]:
         if block is None:
             return [triangle(build(chunk))]
         matrix = build(chunk.start + np.argsort(block[chunk], kind="stable"))
@@ -64,14 +95,14 @@ def block_triangles(
             stack[np.arange(sizes.max()) < sizes[:, None]] = matrix
             return [one[:size] for one, size in zip(small_triangle(stack), sizes.tolist())]
         ends = sizes.cumsum().tolist()
-        return [triangle(matrix[start:end]) for start, end in zip([0, *ends], ends)]
+        return list(spread(triangle, [matrix[start:end] for start, end in zip([0, *ends], ends)]))
 
     # Each block's share of a chunk should be much taller than wide, or merging costs more than factoring.
     cells = min(max(_CHUNK_CELLS * min(count, 4), 8 * count * width**2), _MOST_CHUNK_CELLS)
     step = max(cells // width, 2 * width)
     chunks = (slice(start, min(start + step, n)) for start in range(0, n, step))
     if 0 < n <= step:
-        return of_chunk(slice(0, n))
+        return of_chunk(slice(0, n), in_threads if n * width**2 > 2**26 else map)
     waiting: list[list[Floats]] = [[] for _ in range(count)]
     for found in in_threads(of_chunk, chunks):
         for pile, one in zip(waiting, found):

@@ -1,7 +1,8 @@
 """`poly` and `polym`, orthogonal and raw, in one variable or several."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from math import comb
 from typing import Any
 
@@ -11,6 +12,7 @@ from formulacv.errors import DataError, LimitError
 from formulacv.formula.functions.registry import Frozen, Seen, alike, define, finite, scalar, whole
 from formulacv.formula.polynomial_basis import Newton, newton
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Value, numbers, side_by_side
+from formulacv.parallel import serial_blas
 
 MAX_DEGREE = 100
 MAX_COLUMNS = 10_000
@@ -35,10 +37,17 @@ class Orthogonal:
     """Polynomials of unit length that are orthogonal on the values that they were learned from."""
 
     basis: Newton
-    mixing: Floats
+    # Gives `basis_triangles`. A comparison needs only the polynomials' span, so it may never be called.
+    triangles: Callable[[], list[Floats]]
+
+    @cached_property
+    def mixing(self) -> Floats:
+        triangles = self.triangles()
+        triangle = triangles[0] if len(triangles) == 1 else np.linalg.qr(np.vstack(triangles), "r")
+        return (np.linalg.inv(triangle) * np.sign(np.diag(triangle)))[:, 1:]
 
     def __call__(self, x: Floats) -> Floats:
-        columns = side_by_side(*self.basis.columns(x, len(self.mixing) - 1))
+        columns = side_by_side(*self.basis.columns(x, len(self.basis.scales)))
         return (self.mixing[1:].T @ columns.T).T + self.mixing[0]
 
 
@@ -49,19 +58,15 @@ def orthogonal(x: Floats, degree: int) -> Orthogonal:
             f"the degree must be less than the number of distinct values, which is {len(basis.noise) + 1}; "
             f"got {degree}."
         )
-    return orthogonalised(basis, basis_triangles(basis, x))
+    return Orthogonal(basis, partial(basis_triangles, basis, x))
 
 
+@serial_blas()
 def basis_triangles(basis: Newton, x: Floats) -> list[Floats]:
     # In pieces that fit the cache, which also bounds the memory that tall data takes.
     pieces, degree = (x[start : start + 8192] for start in range(0, len(x), 8192)), len(basis.scales)
     blocks = (side_by_side(np.ones(len(piece)), *basis.columns(piece, degree)) for piece in pieces)
     return [np.asarray(np.linalg.qr(block, "r")) for block in blocks]
-
-
-def orthogonalised(basis: Newton, triangles: list[Floats]) -> Orthogonal:
-    triangle = triangles[0] if len(triangles) == 1 else np.linalg.qr(np.vstack(triangles), "r")
-    return Orthogonal(basis, (np.linalg.inv(triangle) * np.sign(np.diag(triangle)))[:, 1:])
 
 
 @dataclass(frozen=True, eq=False)

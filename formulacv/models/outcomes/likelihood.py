@@ -15,9 +15,8 @@ import pandas as pd
 from formulacv.errors import FitError, check_choice, listed, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.glm import SEPARATED
 from formulacv.models.outcomes.base import OutcomeFit, Part, counted
-from formulacv.models.regression.separation import drifts
+from formulacv.models.regression.separation import SEPARATED, drifts
 from formulacv.report.summary import dropped_lines
 from formulacv.sample.sample import Sample
 from formulacv.solvers.lstsq import lengths

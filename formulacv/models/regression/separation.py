@@ -20,6 +20,7 @@ from formulacv.solvers.irls import Likelihood, Scoring, score
 from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
 from formulacv.solvers.triangles import triangle
 
+SEPARATED = "Training sets with separation give their limiting predictions"
 # A row is predicted perfectly if it moves by more than this share of the largest move.
 _MOVES = 1e-6
 
@@ -47,15 +48,20 @@ def limit(
     """Set aside the rows that `direction` predicts perfectly and fit the rest, until none is separated."""
     rows, directions = np.flatnonzero(weights), []
     while True:
+        before = rows
         if direction is not None:
-            move = np.abs(q @ direction)[rows]
-            directions.append(direction / move.max())
-            rows = rows[move < _MOVES * move.max()]
+            rows = _unmoved(q, direction, before)
+            directions.append(direction / np.abs(q @ direction)[before].max())
         if not len(rows):
             estimable, inestimable = np.empty((q.shape[1], 0)), np.eye(q.shape[1])
             found = Scoring(np.empty(0), np.eye(0), 0.0, 0, "converged")
             break
         estimable, inestimable = row_space(q[rows], weights[rows])
+        # Scoring's direction is not exact, and may move some rows that the others pin down.
+        if direction is not None and inestimable.size:
+            still = np.union1d(rows, _unmoved(q, inestimable @ (direction @ inestimable), before))
+            if len(rows) < len(still) < len(before):
+                rows, (estimable, inestimable) = still, row_space(q[still], weights[still])
         shift = np.broadcast_to(offset, len(y))[rows]
         found = score((estimable.T @ q[rows].T).T, y[rows], weights[rows], shift, family)
         if found.direction is None:
@@ -65,6 +71,11 @@ def limit(
     exact = inestimable @ (inestimable.T @ np.reshape(directions, (-1, q.shape[1])).T)
     found = replace(found, coefficients=estimable @ found.coefficients)
     return Limit(found, estimable @ np.linalg.inv(found.root), inestimable, exact)
+
+
+def _unmoved(q: Floats, direction: Floats, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    move = np.abs(q @ direction)[rows]
+    return rows[move < _MOVES * move.max()]
 
 
 def row_space(q: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -1,13 +1,14 @@
 """Cross-validates least squares without refitting, wherever that equals the refit.
 
 Each block of rows is factored once, over the union of the candidates' columns. A training fit is then a
-merge of small triangles, and a test error is one small product. Leave-one-out uses the leverages.
+merge of small triangles, and a test error is one small product. Merging wide triangles is slow, so
+there each fold is taken out of the fit to all rows instead. Leave-one-out uses the leverages.
 
 A candidate qualifies if its span is the same whichever rows it learns from. A split is left to the plain
 refit if its training rows lose rank, as when a level occurs only in the test rows.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -20,9 +21,10 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.polynomial_basis import Newton
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
-from formulacv.resampling.folds import Folds
+from formulacv.resampling.folds import Blocks, Folds
 from formulacv.sample.problem import Problem, triangles
 from formulacv.sample.sample import chunks
+from formulacv.solvers.downdating import without_blocks
 from formulacv.solvers.lstsq import solve, solve_stack
 from formulacv.solvers.triangles import merged, small_triangle
 
@@ -73,18 +75,26 @@ def squares_by_split(problems: Sequence[Problem], folds: Folds) -> dict[int, Squ
     found: dict[int, Squares] = {}
     alone = len(folds) == folds.n and len(folds.rounds) == 1 and folds.are_partitions
     for union in _unions(problems):
-        factored = split_triangles(union.responses, union.layout, Folds(0, (), "") if alone else folds)
+        factored = _round_triangles(union.responses, union.layout, Folds(0, (), "") if alone else folds)
         if factored is None:
             continue
-        whole, batches = factored
+        whole, rounds = factored
         fits = {at: union.fit(at, whole) for at in union.members}
         if alone:
             found |= {at: _leave_one_out(linear, problems[at], folds) for at, linear in fits.items()}
             continue
         pieces = {at: [(np.empty((0, 2)), np.empty((0, linear.design.width)))] for at, linear in fits.items()}
-        for trains, tests in batches:
+        wide = whole.shape[1] > _NARROW and folds.are_partitions
+        for some in ([one] for one in rounds) if wide else [rounds]:
+            left = {}
             for at, linear in fits.items():
-                pieces[at].append(_solved(linear, union.columns(at), trains, tests))
+                if wide and (piece := _downdated(linear, union.columns(at), some[0][1])):  # type: ignore[index]
+                    pieces[at].append(piece)
+                else:
+                    left[at] = linear
+            for trains, tests in _batches(some, whole.shape[1]) if left else ():
+                for at, linear in left.items():
+                    pieces[at].append(_solved(linear, union.columns(at), trains, tests))
         for at, linear in fits.items():
             sums, coefficients = map(np.concatenate, zip(*pieces[at]))
             found[at] = Squares(linear, sums.T, coefficients)
@@ -98,6 +108,14 @@ def split_triangles(
 
     It is None if the splits are not made of blocks, or have too many for the memory.
     """
+    found = _round_triangles(problems, layout, folds)
+    return found and (found[0], _batches(found[1], found[0].shape[1]))
+
+
+def _round_triangles(
+    problems: Sequence[Problem], layout: Layout, folds: Folds
+) -> tuple[Floats, Iterator[tuple[Blocks, list[Floats]]]] | None:
+    """The triangle of all the rows, and each round with the triangles of its blocks."""
     rounds, width = folds.blocks, layout.width + len(problems)
     if rounds is None:
         return None
@@ -108,16 +126,16 @@ def split_triangles(
         return None
     step = max(_STACK_CELLS // (most * width**2), 1)
     read = (triangles(problems, layout, *rounds[at : at + step]) for at in range(0, len(rounds), step))
-    first, merge = next(read), _piled if width <= _NARROW else merged
-    by_round = zip(rounds, chain(first, chain.from_iterable(read)))
-    splits = (split for one, blocks in by_round for split in one.merged(blocks, merge))
+    first = next(read)
+    return merged(*first[0]), zip(rounds, chain(first, chain.from_iterable(read)))
 
-    def batches() -> Iterator[tuple[Floats, Floats]]:
-        while batch := list(islice(splits, max(_STACK_CELLS // (16 * width**2), 1))):
-            trains, tests = map(_stacked, zip(*batch))
-            yield small_triangle(trains) if merge is _piled else trains, tests
 
-    return merged(*first[0]), batches()
+def _batches(rounds: Iterable[tuple[Blocks, list[Floats]]], width: int) -> Iterator[tuple[Floats, Floats]]:
+    merge = _piled if width <= _NARROW else merged
+    splits = (split for one, blocks in rounds for split in one.merged(blocks, merge))
+    while batch := list(islice(splits, max(_STACK_CELLS // (16 * width**2), 1))):
+        trains, tests = map(_stacked, zip(*batch))
+        yield small_triangle(trains) if merge is _piled else trains, tests
 
 
 def _piled(upper: Floats, lower: Floats) -> Floats:
@@ -208,6 +226,18 @@ def _solved(
     coefficients = np.zeros((len(trains), linear.design.width))
     coefficients[:, kept] = slopes
     return np.array([train_rss, np.einsum("si,si->s", residuals, residuals)]).T, coefficients
+
+
+def _downdated(
+    linear: Linear, columns: NDArray[np.intp], blocks: list[Floats]
+) -> tuple[Floats, Floats] | None:
+    """As `_solved`, for the splits of a partition."""
+    kept = linear.solution.kept
+    if (found := without_blocks(linear.solution, blocks, np.append(columns[kept], columns[-1]))) is None:
+        return None
+    coefficients = np.zeros((len(blocks), linear.design.width))
+    coefficients[:, kept] = found[:, 2:]
+    return found[:, :2], coefficients
 
 
 def _narrowed(stack: Floats, columns: NDArray[np.intp]) -> Floats:

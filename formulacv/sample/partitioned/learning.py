@@ -23,7 +23,7 @@ from formulacv.formula.frame import Frame, _Learned
 from formulacv.formula.functions import Seen, builtin
 from formulacv.formula.functions.factors import CONTRASTS
 from formulacv.formula.functions.groups import SUMMARIES
-from formulacv.formula.functions.polynomials import MAX_DEGREE, basis_triangles, orthogonalised
+from formulacv.formula.functions.polynomials import MAX_DEGREE, Orthogonal, basis_triangles
 from formulacv.formula.functions.summaries import means, scale
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.polynomial_basis import newton
@@ -192,7 +192,7 @@ class ExemplarFrame(Frame):
         transform: Any = learned.transform
         del self._values[call.key]
         if name in ("poly", "polym"):
-            bases = tuple(orthogonalised(one.basis, own) for one, own in zip(transform.bases, sums))
+            bases = tuple(Orthogonal(one.basis, own.copy) for one, own in zip(transform.bases, sums))
             self._learned[call.key] = replace(learned, transform=replace(transform, bases=bases))
             return
         if name != "scale" and not np.isfinite(numbers(learned.constant)).all():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import listed
-from formulacv.models.glm import SEPARATED
+from formulacv.models.regression.separation import SEPARATED
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import Judge
 from formulacv.selection.engine.fold_errors import FoldErrors

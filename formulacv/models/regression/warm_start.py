@@ -1,0 +1,124 @@
+"""Cross-validates a glm on columns that are built once, starting each split from the fit to all rows.
+
+Scoring runs to full convergence, so this equals the plain refit. That is used instead for a model whose span
+depends on the training rows, and for a split that loses rank, does not converge, or has separation of any but
+the simplest kind: a rare column whose rows all have one outcome.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulacv.formula.design.stable import shared_span
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.families import Family
+from formulacv.models.core.model import Predicted, Shortcut
+from formulacv.models.regression.linear import Linear
+from formulacv.models.regression.separation import SEPARATED
+from formulacv.resampling.folds import Folds
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.solvers.irls import score
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart(Shortcut):
+    model: Any
+    problem: Problem
+    folds: Folds
+
+    def fits(self) -> Generator[Any, None, None]:
+        yield (fit := self.model.fit(self.problem))
+        sample, family, whole = fit.sample, fit.family, fit.response
+        if not self.folds.rounds or fit.linear.solution.rank < fit.design.width:
+            return
+        if not shared_span(fit.design, sample.frame, sample.rows, {}):
+            return
+        linear, offset = (
+            fit.linear.plain if fit.separated else fit.linear,
+            np.broadcast_to(fit.offset, len(sample)),
+        )
+        every, rare = linear.orthonormal(sample), _Rare.of(linear, sample, family, whole.y)
+        centre = fit.linear.limit.scoring.coefficients if fit.separated else linear.solution.effects
+        fitted, information = family.mean(every @ centre + offset), np.eye(len(centre))
+        y, weights, _ = rare.set_aside(whole.weights, fitted)
+        if fit.separated:
+            found = score(every, y, weights, offset, family, centre)
+            if found.outcome != "converged":
+                return
+            centre, information = found.coefficients, found.root.T @ found.root
+        eta = every @ centre + offset
+        curvature, residuals = family.working(y, eta, family.mean(eta))
+
+        for train, _ in self.folds:
+            counted = np.bincount(train, minlength=len(y)) * whole.weights
+            own_y, own, runs = rare.set_aside(counted, fitted)
+            # The first step needs only the rows that differ from those of the whole fit.
+            changed = np.flatnonzero(own != weights)
+            q, extra = every.T.take(changed, axis=1), (own - weights)[changed] * curvature[changed]
+            here = information + (q * extra) @ q.T
+            if np.isnan(runs).any() or np.linalg.eigvalsh(here).min(initial=1) < 1e-6:
+                yield None
+                continue
+            # A rare column can throw that step far out, where scoring is slow to come back.
+            step = np.linalg.solve(here, q @ (extra * residuals[changed]))
+            start = centre + step * (np.abs(every @ step).max() < 3 * eta.std() + 1)
+            rows = np.flatnonzero(own)
+            found = score(every.T.take(rows, axis=1).T, own_y[rows], own[rows], offset[rows], family, start)
+            with np.errstate(all="ignore"):
+                means = np.where(runs, runs > 0, family.mean(every @ found.coefficients + offset))
+            sound = found.outcome == "converged" and not np.isnan(means).any()
+            mean_deviance, notes = (
+                partial(float, found.deviance / counted.sum()),
+                (SEPARATED,) * bool(runs.any()),
+            )
+            yield Predicted(self.model, partial(_taken, means), mean_deviance, notes) if sound else None
+
+
+def _taken(means: Floats, sample: Sample, positions: Rows) -> Floats:
+    return means[positions]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rare:
+    """The `signs` of the columns that are mostly 0, on the `rows` where any is not."""
+
+    y: Floats
+    rows: Any
+    signs: Floats
+    # The way in which each of those rows can run off.
+    free: Floats
+
+    @classmethod
+    def of(cls, linear: Linear, sample: Sample, family: Family, y: Floats) -> "_Rare":
+        if (free := family.escape(y)) is None:
+            return cls(y, np.empty(0, int), np.empty((0, 0)), np.empty(0))
+        signs = np.vstack(
+            linear.over_rows(lambda z, _: np.sign(z).astype(np.int8), sample.frame, sample.rows)
+        )
+        signs = signs[:, np.count_nonzero(signs, axis=0) <= min(len(y) / 4, 200)]
+        rows = np.flatnonzero(signs.any(axis=1))
+        return cls(y, rows, signs[rows].astype(np.float32), free[rows])
+
+    def set_aside(self, weights: Floats, fitted: Floats) -> tuple[Floats, Floats, Floats]:
+        """A response and weights without the rows that a column predicts perfectly; and each row's way off.
+
+        One row of each such column stays, with its `fitted` mean as the response, and so fixes its coefficient
+        without moving any other. A way is NaN where the columns alone do not settle it.
+        """
+        used, runs = weights[self.rows] > 0, np.zeros(len(weights))
+        agree = (used * self.free) @ self.signs
+        columns = np.flatnonzero((agree != 0) & (np.abs(agree) == used @ np.abs(self.signs)))
+        if not len(columns):
+            return self.y, weights, runs
+        ways, y, weights = self.signs[:, columns] * np.sign(agree[columns]), self.y.copy(), weights.copy()
+        moved, total = np.abs(ways).sum(axis=1), ways.sum(axis=1)
+        alone = (ways != 0) & ((moved == 1) & used)[:, None]
+        # Under the log link a mean that runs upward has no limit.
+        unsettled = (np.abs(total) < moved) | ((total > 0) & (self.free.max() < 1)) | ~alone.any(axis=0).all()
+        runs[self.rows], kept = np.where(unsettled, np.nan, np.sign(total)), self.rows[alone.argmax(axis=0)]
+        weights[self.rows[moved > 0]], weights[kept], y[kept] = 0, weights[kept], fitted[kept]
+        return y, weights, runs
