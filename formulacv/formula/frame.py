@@ -73,7 +73,7 @@ class Frame:
         return self.__dict__ | {"_values": {}, "_continued": None}
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self.table.index)
 
     @property
     def relearning(self) -> bool:

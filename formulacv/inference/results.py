@@ -1,23 +1,17 @@
 """What a test returns: a Series of its `statistic`, its df and its `p_value`, named for the test."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import check_choice
+from formulacv.report.labels import labels
 from formulacv.solvers.distributions import f_tail
 
 
 def result(name: str, **values: Any) -> pd.Series:
-    return pd.Series(np.array(list(values.values()), float), _labels(*values).view(), name=name, copy=False)
-
-
-@cache
-def _labels(*names: str) -> pd.Index:
-    """Making an index of text takes longer than most tests do."""
-    return pd.Index(names)
+    return pd.Series(np.array(list(values.values()), float), labels(values), name=name, copy=False)
 
 
 def chisq_result(name: str, statistic: Any, df: float) -> pd.Series:

@@ -164,7 +164,8 @@ def residual_lines(residuals: pd.Series, df_residual: int) -> list[str]:
         return [f"ALL {len(residuals)} residuals are 0: no residual degrees of freedom!"]
     if df_residual <= 5:
         return named_vector([str(label) for label in residuals.index], format_block(residuals, DIGITS))
-    quartiles = np.quantile(residuals.to_numpy(float), [0, 0.25, 0.5, 0.75, 1]).tolist()
+    places = np.arange(float(len(residuals)))
+    quartiles = np.interp(places[-1] * np.arange(5) / 4, places, np.sort(residuals.to_numpy(float))).tolist()
     largest = max(map(abs, quartiles))
     if 0 < largest < math.inf:
         decimals = max(0, round(DIGITS + 1 - math.log10(largest)))

@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import ArrayLike, NDArray
 
 from formulacv.errors import ArgumentError, check_choice, check_count
@@ -44,7 +45,7 @@ class RRandom:
         multipliers, increments = _scrambler()
         key = multipliers * np.uint32(self.seed % 2**32) + increments
         self._twister: np.random.MT19937 = _twister(
-            {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
+            {"bit_generator": "MT19937", "state": {"key": key.tolist(), "pos": 624}}
         )
         self._unread: NDArray[np.int64] = np.empty(0, np.int64)
 
@@ -163,8 +164,20 @@ def as_stream(seed: "int | RRandom") -> RRandom:
     return seed if isinstance(seed, RRandom) else RRandom(seed)
 
 
+def copy_of(seed: "int | RRandom") -> RRandom:
+    """A stream that starts where `seed` does, and leaves the caller's own alone."""
+    return seed.copy() if isinstance(seed, RRandom) else RRandom(seed)
+
+
+class _NoSeed(ISeedSequence):
+    """The state is replaced at once, so NumPy need not spend time on hashing one."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return [0] * n_words
+
+
 def _twister(state: Any) -> np.random.MT19937:
-    twister = np.random.MT19937(0)
+    twister = np.random.MT19937(_NoSeed())  # type: ignore[arg-type]
     twister.state = state
     return twister
 

@@ -108,5 +108,8 @@ def solve_stack(
 
 def lengths(matrix: Floats) -> Floats:
     """Each column's length, for one matrix or a stack, without overflow in huge or tiny units."""
+    squares = np.einsum("...ij,...ij->...j", matrix, matrix)
+    if squares.min(initial=1) > 1e-280 and squares.max(initial=1) < 1e280:
+        return np.sqrt(squares)
     unit = np.abs(matrix).max(axis=-2, initial=np.finfo(float).tiny)
     return unit * np.sqrt(((matrix / unit[..., None, :]) ** 2).sum(axis=-2))

@@ -5,6 +5,7 @@ of all their rows. So rows are read once, in chunks, on any number of threads or
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,15 @@ def _by_cholesky(matrix: Floats) -> Floats | None:
 
 def small_triangle(matrices: Floats) -> Floats:
     """As `triangle`, for one matrix or a stack, without overwriting."""
-    return np.asarray(np.linalg.qr(matrices, "r"))
+    packed = np.linalg.qr(matrices, "raw")[0].swapaxes(-1, -2)[..., : matrices.shape[-1], :]
+    height, width = packed.shape[-2:]
+    return np.where(_upper(height, width), packed, 0.0) if width < 64 else np.triu(packed)
+
+
+@cache
+def _upper(height: int, width: int) -> NDArray[np.bool_]:
+    """On a small matrix, making this mask takes as long as the QR itself."""
+    return ~np.tri(height, width, -1, bool)
 
 
 def merged(*triangles: Floats) -> Floats:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 
 import numpy as np
@@ -91,6 +91,8 @@ class Basis:
 
 def stable_basis(design: Design, frame: Frame, rows: Rows, *, in_order: bool = False) -> Basis:
     """The basis to fit in. With `in_order`, a column may be built only from the columns before it."""
+    if _is_plain(design, frame, rows):
+        return Basis(design.layout)
     search = _Search(design, frame, rows, {}, in_order=in_order, span_only=False)
     return (
         Basis(Layout(search.blocks), search.to_design(), search.noise, search.shortened)
@@ -105,6 +107,8 @@ def shared_span(design: Design, frame: Frame, rows: Rows, known: dict[str, Newto
     `poly(x, 3)` learns its basis, but beside an intercept it always spans the cubics in x. `ns(x, 3)` has
     no such columns. Designs that share `known` get the same columns for the same powers.
     """
+    if not design.terms.offsets and _is_plain(design, frame, rows):
+        return Basis(design.layout)
     search = _Search(design, frame, rows, known, in_order=False, span_only=True)
     for part in (part for block in search.blocks for part in block):
         if isinstance(part, Conditioned):
@@ -118,6 +122,19 @@ def shared_span(design: Design, frame: Frame, rows: Rows, known: dict[str, Newto
         None
         if any(map(frame.learns, design.terms.offsets))
         else Basis(Layout(search.blocks), None, search.noise, search.shortened)
+    )
+
+
+def _is_plain(design: Design, frame: Frame, rows: Rows) -> bool:
+    """Whether the columns are just the data's own, and near zero. Most designs need no search."""
+    return all(
+        part.node.kind == "name"
+        and (
+            isinstance(part, Coded)
+            or (len(part.suffixes) == 1 and not _far_from_zero(frame, part.node, rows))
+        )
+        for block in design.blocks
+        for part in block
     )
 
 
@@ -145,7 +162,7 @@ class _Search:
         self.read: dict[Part, Monomials] = {
             part: one for part, one in read if one and (span_only or not one.mixed)
         }
-        self.starts = np.cumsum([0, *design.layout.widths]).tolist()
+        self.starts = [0, *accumulate(design.layout.widths)]
         self._found: dict[tuple[_Powers, _Others], _Combination | None] = {}
 
         candidates: dict[str, Newton] = {}
@@ -305,7 +322,7 @@ def _far_from_zero(frame: Frame, node: Node, rows: Rows) -> bool:
     # The first few rows are enough to show that most columns are near zero.
     for some in (slice(8) if isinstance(rows, slice) else rows[:8], rows):
         x = numbers(take(frame[node], some))
-        low, high = (min(x.tolist()), max(x.tolist())) if len(x) <= 8 else (x.min(), x.max())
+        low, high = (min(few := x.tolist()), max(few)) if len(x) <= 8 else (x.min(), x.max())
         if min(abs(low), abs(high)) <= _FAR * (high - low):
             return False
     # Shares that sum to 1, but for rounding, are a constant and not a variable far from zero.

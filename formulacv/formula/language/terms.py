@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from formulacv.errors import LimitError, warn
 from formulacv.formula.language.parser import Formula, parse_formula
@@ -41,7 +42,7 @@ class Terms:
     def labels(self) -> list[str]:
         return [":".join(variable.text for variable in term) for term in self.terms]
 
-    @property
+    @cached_property
     def predictors(self) -> list[Node]:
         """The variables that predicting needs."""
         used = (variable for term in (*self.terms, self.offsets) for variable in term)
@@ -58,13 +59,19 @@ class Terms:
 
 def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
     """Expand a formula, `.` being every one of `columns` that the left side does not mention."""
-    left = formula.left
+    terms, repeated = _expanded(formula.left, formula.right, tuple(columns))
+    if repeated:
+        warn(f"the response {formula.left} is also on the right side, where it is dropped, as in R.")
+    return terms
+
+
+@lru_cache(maxsize=32)
+def _expanded(left: Node | None, right: Node, columns: tuple[str, ...]) -> tuple[Terms, bool]:
+    """Kept for the next call, since a loop often fits one formula to many samples."""
     on_left = {node.value for node in left.walk() if node.kind in ("name", "member")} if left else set()
     algebra = _Algebra([name for name in columns if name not in on_left])
     response = algebra.variable(left) if left else {}
-    found = algebra.terms(formula.right, True)
-    if response.keys() & found.keys():
-        warn(f"the response {left} is also on the right side, where it is dropped, as in R.")
+    found = algebra.terms(right, True)
     variables = tuple(algebra.variables)
     offsets = {at for at, variable in enumerate(variables) if variable.function == "offset"}
     for term in found:
@@ -73,15 +80,16 @@ def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
                 "an offset cannot be in an interaction; add it with +."
             )
     kept = sorted((term for term in found if term not in response and not term & offsets), key=len)
-    return Terms(
+    terms = Terms(
         variables[0] if left else None,
         tuple(tuple(variables[at] for at in sorted(term)) for term in kept),
         algebra.intercept,
         tuple(variables[at] for at in sorted(offsets)),
         variables,
-        formula.text,
+        Formula(left, right).text,
         algebra.dotted,
     )
+    return terms, bool(response.keys() & found.keys())
 
 
 def updated(old: Terms, change: "str | Formula") -> Terms:

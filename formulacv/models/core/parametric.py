@@ -20,6 +20,7 @@ from formulacv.formula.language.parser import Formula, parse_expression
 from formulacv.formula.language.terms import Terms, updated
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.fit import Fit
+from formulacv.report.labels import labels
 from formulacv.sample.gather import gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -28,7 +29,7 @@ from formulacv.solvers.distributions import critical_value, two_sided_p
 Result = TypeVar("Result")
 
 _UNCHANGED: Any = object()
-_TIDY = pd.Index(["estimate", "std_error", "statistic", "p_value"])
+_TIDY = ("estimate", "std_error", "statistic", "p_value")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +114,7 @@ class Parametric(Fit):
             statistics = estimates / self._errors
         p_values = two_sided_p(statistics, self.coefficient_df)
         values = np.array([estimates, self._errors, statistics, p_values]).T
-        table = pd.DataFrame(values, self._labels.view(), _TIDY.view(), copy=False)
+        table = pd.DataFrame(values, labels(self.names), labels(_TIDY), copy=False)
         return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
 
     def robust(
@@ -292,7 +293,7 @@ class Parametric(Fit):
     def intervals(self, level: float, df: Any) -> pd.DataFrame:
         reach, estimates = critical_value(check_fraction("level", level), df) * self._errors, self.estimates
         return pd.DataFrame(
-            {"conf_low": estimates - reach, "conf_high": estimates + reach}, self._labels.view()
+            {"conf_low": estimates - reach, "conf_high": estimates + reach}, labels(self.names)
         )
 
     def df_of(self, combinations: Floats) -> Any:
@@ -342,14 +343,10 @@ class Parametric(Fit):
         unit = np.abs(self.root).max(axis=1, initial=np.finfo(float).tiny)
         return np.where(self.undefined, np.nan, unit * self.error_of(self.root / unit[:, None]))
 
-    @cached_property
-    def _labels(self) -> pd.Index:
-        return pd.Index(self.names)
-
     def _notes(self) -> list[str]:
         if not self.covariance:
             return []
         return [f"Standard errors: {self.covariance.label}", *filter(None, [self.covariance.advice])]
 
     def _by_column(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values, index=self._labels.view(), name=name, copy=True)
+        return pd.Series(np.array(values), index=labels(self.names), name=name, copy=False)

@@ -160,7 +160,7 @@ def basis_tolerance(basis: Basis, tolerance: float = LM_TOLERANCE) -> Floats:
     Decimals may have been rounded when they were stored. They keep R's tolerance on their length as written,
     unless the other columns leave a thousandth of their spread, which is more than rounding would.
     """
-    as_written = np.minimum(tolerance * np.broadcast_to(basis.shortened, basis.layout.width), 1e-3)
+    as_written = np.minimum(tolerance * basis.shortened + np.zeros(basis.layout.width), 1e-3)
     return np.maximum(as_written, max(tolerance, 8 * basis.noise))
 
 

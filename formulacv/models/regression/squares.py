@@ -248,10 +248,16 @@ def _narrowed(stack: Floats, columns: NDArray[np.intp]) -> Floats:
 
 def _leave_one_out(linear: Linear, problem: Problem, folds: Folds) -> Squares:
     sample, weights = problem.sample, problem.weights
-    room = 1 - weights * np.where(weights > 0, linear.leverage(sample.frame, sample.rows), 0)
+
+    def of_chunk(z: Floats, _: slice) -> Floats:
+        q = linear.whitened(z)
+        return np.array([np.einsum("ij,ij->i", q, q), q @ linear.solution.effects])
+
+    leverage, fitted = np.concatenate(linear.over_rows(of_chunk, sample.frame, sample.rows), axis=1)
+    room = 1 - weights * np.where(weights > 0, leverage, 0)
     # A row that nearly decides a coefficient alone would lose its digits here.
     room[room < 1e-6] = np.nan
-    residuals = problem.y - linear.predictor(sample.frame, sample.rows)
+    residuals = problem.y - (fitted if problem.offset is None else fitted + problem.offset)
     left_out = residuals / room
     train_rss = np.maximum(linear.solution.rss - weights * residuals * left_out, 0)
     sums = np.array([train_rss, (np.sqrt(weights) * left_out) ** 2])

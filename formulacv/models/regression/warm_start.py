@@ -106,8 +106,8 @@ class _Rare:
     def set_aside(self, weights: Floats, fitted: Floats) -> tuple[Floats, Floats, Floats]:
         """A response and weights without the rows that a column predicts perfectly; and each row's way off.
 
-        One row of each such column stays, with its `fitted` mean as the response, and so fixes its coefficient
-        without moving any other. A way is NaN where the columns alone do not settle it.
+        One row of each such column stays, with its `fitted` mean as the response, and so fixes its
+        coefficient without moving any other. A way is NaN where the columns alone do not settle it.
         """
         used, runs = weights[self.rows] > 0, np.zeros(len(weights))
         agree = (used * self.free) @ self.signs

@@ -24,7 +24,7 @@ from formulacv.models.lm import LeastSquares
 from formulacv.models.outcomes.calls import called
 from formulacv.models.outcomes.multinom import Multinomial
 from formulacv.resampling.schemes import Scheme
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.stream import RRandom, copy_of
 from formulacv.sample.gather import as_table, gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -87,7 +87,7 @@ def set_up(
     type_measure: Any = "mse",
 ) -> tuple[list[Entry], Setting]:
     """The rows of a comparison, on the one sample that they share, and their setting."""
-    chosen, named, stream = any_family(family, link), name_candidates(candidates), as_stream(seed).copy()
+    chosen, named, stream = any_family(family, link), name_candidates(candidates), copy_of(seed)
     rows = list_candidates(named, grid)
     models = [model for _, model, _ in rows]
     reader = reading_family([chosen, *(model.family for model in models)])

@@ -11,6 +11,7 @@ from formulacv.errors import FitError
 from formulacv.formula.values import Floats
 from formulacv.models.core.criteria import adjusted_r2, information_criteria, r_squared
 from formulacv.report.cells import is_number
+from formulacv.report.labels import labels
 from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se
 from formulacv.selection.engine.loop import Entry
 from formulacv.selection.engine.losses import LOSSES, Loss, likelihood_kind
@@ -153,7 +154,13 @@ def labelled(entries: Sequence[Entry], columns: dict[str, Floats]) -> pd.DataFra
         f"grid_{name}" if name in columns else name: [entry.point.get(name) for entry in entries]
         for name in names
     }
-    return pd.DataFrame(grid | columns, pd.Index([entry.label for entry in entries], tupleize_cols=False))
+    values = {
+        at: column if name in grid else np.array(column)
+        for at, (name, column) in enumerate((grid | columns).items())
+    }
+    table = pd.DataFrame(values, labels(entry.label for entry in entries), copy=False)
+    table.columns = labels(grid | columns)
+    return table
 
 
 def is_one_grid(entries: Sequence[Entry]) -> bool:
