@@ -134,7 +134,7 @@ def _point(
                 eta, family.deviance(y[rows], mu, weights[rows]), scaled @ scaled.T, scaled @ pulls, rounding
             )
 
-    size = max(2**19 // (q.shape[1] + 4), 4096)
+    size = max(2**18 // (q.shape[1] + 4), 2048)
     if len(y) <= size:
         return of_chunk(slice(None))
     etas, *sums = zip(*in_threads(of_chunk, (slice(at, at + size) for at in range(0, len(y), size))))

@@ -120,7 +120,7 @@ def fixest_lag(x: Value, k: Any = 1, *, lag: Any = None) -> Frozen:
 
 @define("f", "lead")
 def lead(x: Value, k: Any = 1, *, lead: Any = None, n: Any = None) -> Frozen:
-    return _shift(x, next(one for one in (lead, n, k) if one is not None), -1)
+    return _shift(x, next((one for one in (lead, n) if one is not None), k), -1)
 
 
 @define("lag")

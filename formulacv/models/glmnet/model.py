@@ -133,10 +133,12 @@ class _FromMoments(Shortcut):
                 raise FitError(_WEIGHTLESS)
             return moments_path(trained, settings)
 
+        # A path on few columns takes less time than handing it to a thread.
+        spread: Any = in_threads if len(problem.names) > 24 else map
         tested = []
         for round in folds.blocks or ():
             (parts,) = _moments(problem, round)
-            found = list(in_threads(partial(fit, parts), [None] * (not self.paths) + [*range(len(parts))]))
+            found = list(spread(partial(fit, parts), [None] * (not self.paths) + [*range(len(parts))]))
             self.fit: GlmnetFit = self.fit if self.paths else found.pop(0)
             self.paths += found
             points = self.fit.scored.points

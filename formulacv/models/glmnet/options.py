@@ -87,8 +87,8 @@ class Options:
 
     @property
     def gammas(self) -> tuple[float, ...]:
-        given = shares("gamma", [0, 0.25, 0.5, 0.75, 1] if self.gamma is None else self.gamma)
-        return tuple(np.unique(given)[::-1].tolist()) * bool(self.relax)
+        given = [0.0, 0.25, 0.5, 0.75, 1.0] if self.gamma is None else shares("gamma", self.gamma).tolist()
+        return tuple(sorted(set(given), reverse=True)) * bool(self.relax)
 
     @property
     def by_column(self) -> list[str]:

@@ -41,7 +41,8 @@ class Settings:
 
     def points(self, lambdas: Floats) -> Floats:
         """Each lambda with each gamma, as two rows. The simplest fits come first."""
-        return np.array(np.meshgrid(lambdas, self.gammas or [1.0], indexing="ij")).reshape(2, -1)
+        gammas = np.array([self.gammas or (1.0,)])
+        return np.array([lambdas.repeat(gammas.size), gammas.repeat(len(lambdas), axis=0).ravel()])
 
     def ratio(self, rows: int) -> float:
         """The last lambda of an automatic sequence, as a share of the first."""
@@ -85,7 +86,7 @@ class Path:
         upper = np.maximum(np.searchsorted(-self.lambda_, -s) - 1, 0)
         lower = np.minimum(upper + 1, len(self.lambda_) - 1)
         gap = self.lambda_[upper] - self.lambda_[lower]
-        share = np.clip((s - self.lambda_[lower]) / np.where(gap > 0, gap, 1), 0, 1)
+        share = np.minimum(np.maximum((s - self.lambda_[lower]) / np.where(gap > 0, gap, 1), 0), 1)
         found = [_blend(share, values[upper], values[lower]) for values in (self.intercept, self.slopes)]
         if self.relaxed:
             found = [_blend(gamma, own, free) for own, free in zip(found, self.relaxed.at(s))]
