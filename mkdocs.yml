@@ -1,0 +1,60 @@
+site_name: formulacv
+hooks: [docs/site_hook.py]
+watch: [README.md, CHANGELOG.md, vignettes]
+
+theme:
+  name: mkdocs
+  # Nothing is loaded from another host.
+  highlightjs: false
+
+markdown_extensions:
+  - codehilite: {guess_lang: false, noclasses: true}
+
+# With --strict, a page that is left out of the navigation or a broken link fails the build.
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: README.md
+  - Porting:
+      - docs/phrasebook.md
+      - docs/differences.md
+      - docs/files.md
+  - Fitting:
+      - docs/formulas.md
+      - docs/models.md
+      - docs/panels.md
+      - docs/time-series.md
+      - docs/glmnet.md
+      - docs/causal.md
+      - docs/inference.md
+  - Choosing:
+      - docs/comparing.md
+      - docs/sureness.md
+      - docs/search.md
+      - docs/command.md
+  - Large data:
+      - docs/performance.md
+      - docs/limits.md
+      - docs/dask.md
+  - Vignettes:
+      - Overview: vignettes/README.md
+      - vignettes/01-polynomial-degree.md
+      - vignettes/02-overfitting.md
+      - vignettes/03-one-split-is-noisy.md
+      - vignettes/04-ridge-and-lasso.md
+      - vignettes/05-specification-search.md
+      - vignettes/06-panels-time-and-logs.md
+      - vignettes/07-porting-from-r.md
+      - vignettes/08-how-sure-is-the-winner.md
+      - vignettes/09-forecasting.md
+      - vignettes/10-panels-and-instruments.md
+      - vignettes/11-a-whole-script.md
+      - vignettes/13-many-controls.md
+  - Reference:
+      - docs/api.md
+      - data/README.md
+      - CHANGELOG.md
+      - docs/architecture.md
