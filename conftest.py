@@ -1,11 +1,17 @@
 """Settings for the tests and the docstring examples alike."""
 
+import os
 import sys
+from pathlib import Path
 
 import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+
+# Numba does not lock its cache, so each of pytest-xdist's workers gets its own.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent / ".numba_cache" / worker)
 
 
 @pytest.fixture(autouse=True)

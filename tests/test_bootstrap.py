@@ -97,7 +97,7 @@ def test_terms_are_frozen_and_dropped_rows_stay_out():
     data = AUTO.assign(mpg=AUTO["mpg"].mask(AUTO.index < 10))
     fit = lm("mpg ~ ns(weight, 3)", data)
     x, y = model_matrix(fit.formula, data).to_numpy(), data["mpg"].dropna().to_numpy()
-    refits = [np.linalg.lstsq(x[rows], y[rows])[0] for rows in drawn(382, 4)]
+    refits = [np.linalg.lstsq(x[rows], y[rows], None)[0] for rows in drawn(382, 4)]
     np.testing.assert_allclose(boot(fit, R=4).replicates, refits)
     np.testing.assert_allclose(boot(fit, lambda refit: refit.coef(), R=4).replicates, refits)
 

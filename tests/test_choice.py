@@ -68,7 +68,7 @@ def two_sided(gap, variance, df):
 def test_the_set_allows_for_groups_and_weights():
     cv = cv_lm(PAIR, GRUNFELD, folds=kfold(5, group="firm"), weights="1 / value")
     gaps, shares = cv.losses().eval("a - b"), 1 / GRUNFELD.value / (1 / GRUNFELD.value).sum()
-    by_firm = (shares * (gaps - shares @ gaps)).groupby(GRUNFELD.firm).sum()
+    by_firm = (shares * (gaps - shares @ gaps)).groupby(GRUNFELD.firm, observed=True).sum()
     expected = two_sided(shares @ gaps, by_firm @ by_firm * 11 / 10, 10)
     assert_close(cv.confidence_set()["p_value"].min(), expected, atol=0.01)
 
@@ -264,7 +264,9 @@ def test_other_packages_folds():
 
 def test_plots_shade_the_set():
     (band,) = cv_lm(POLY, AUTO, grid={"d": range(1, 5)}).plot().patches
-    assert (band.get_x(), band.get_width()) == (1.5, 3)
+    assert band.get_extents().transformed(band.axes.transData.inverted()).intervalx == pytest.approx(
+        [1.5, 4.5]
+    )
     pyplot.close("all")
 
 

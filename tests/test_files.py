@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from formulacv.cli import main
+from formulacv.compat import TEXT
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, FormulaCVWarning
 from formulacv.files.read import read_data
 
@@ -153,7 +154,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
 )
 def test_a_doubtful_column_is_kept_as_text_with_a_warning(read, content, message):
     with pytest.warns(FormulaCVWarning, match=message):
-        assert read(content).dtypes.iloc[1] == "str"
+        assert read(content).dtypes.iloc[1] == TEXT
 
 
 @pytest.mark.parametrize("pair", [("Male", "male"), ("US", "U.S."), ("Москва", "москва")])
@@ -194,7 +195,7 @@ def test_one_day_past_the_twelfth_settles_the_order(read):
 
 def test_logicals_are_read_as_r_reads_them(read):
     frame = read("a,b,sex\nTRUE,T,F\nNA,F,F\nFALSE,T,F\n")
-    assert frame.dtypes.astype(str).tolist() == ["boolean", "bool", "str"]
+    assert frame.dtypes.tolist() == ["boolean", "bool", TEXT]
     assert frame.a.tolist() == [True, pd.NA, False]
 
 
@@ -224,7 +225,7 @@ def test_the_extension_may_be_in_capitals_or_compressed(read, tmp_path):
 
 @pytest.mark.parametrize("name", ["named.csv", "named2.csv", "named.txt", "named.tsv", "one.RData"])
 def test_row_names_from_r_become_the_index(name):
-    expected = pd.DataFrame({"y": [1.5, 2.5, None], "g": ["a", "b", None]}, ["first", "second", "third"])
+    expected = pd.DataFrame({"y": [1.5, 2.5, None], "g": ["a", "b", np.nan]}, ["first", "second", "third"])
     assert_frame_equal(read_data(FROM_R / name, decimal="," if "2" in name else None), expected)
 
 
@@ -293,7 +294,7 @@ def test_a_gap_that_cannot_be_a_code_is_missing(read, cells):
 
 
 @pytest.mark.parametrize(
-    ("first", "dtype"), [(2**53, "Int64"), (-(2**62), "Int64"), (10**19, "str"), (10**24, "str")]
+    ("first", "dtype"), [(2**53, "Int64"), (-(2**62), "Int64"), (10**19, TEXT), (10**24, TEXT)]
 )
 @pytest.mark.parametrize("gap", ["", "NA", " ."])
 def test_long_ids_keep_every_digit(read, first, dtype, gap):
@@ -349,7 +350,7 @@ def test_codes_that_resemble_dates_are_text(read, codes):
 def test_col_types_settle_what_a_column_is(read):
     content = "zip,g,flag,big\n01,NA,T,1\n1,EU,F,100000000000000000000\n,US,T,3\n"
     frame = read(content, na="", col_types={"zip": "text", "flag": "text", "big": "numeric"})
-    expected = {"zip": ["01", "1", None], "g": ["NA", "EU", "US"], "flag": list("TFT"), "big": [1, 1e20, 3]}
+    expected = {"zip": ["01", "1", np.nan], "g": ["NA", "EU", "US"], "flag": list("TFT"), "big": [1, 1e20, 3]}
     assert_frame_equal(frame, pd.DataFrame(expected))
     with pytest.raises(DataError, match="'g' should be numeric, but holds 'EU'"):
         read(content, col_types={"g": "numeric"})

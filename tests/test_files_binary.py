@@ -76,7 +76,7 @@ def test_a_workspace_may_be_named_just_rdata(tmp_path):
 QUARTERS = pd.period_range("1999Q4", periods=3, freq="Q")
 MONTHS = pd.period_range("1959-12", periods=3, freq="M")
 YEARS = pd.period_range("1871", periods=3, freq="Y")
-DAYS = pd.to_datetime(["2020-01-30", "2020-01-31", "2020-02-04"])
+DAYS = pd.to_datetime(["2020-01-30", "2020-01-31", "2020-02-04"]).as_unit("us")
 TIMES = {
     **dict.fromkeys(["quarterly", "zoo_quarters", "xts_quarters"], QUARTERS),
     **dict.fromkeys(["monthly", "zoo_months"], MONTHS),
@@ -100,11 +100,11 @@ def test_each_type_of_r_keeps_its_values():
         "count": [1, None, 3],
         "whole": [1, 2, 3],
         "flag": pd.array([True, None, False]),
-        "city": ["São Paulo", None, "NA"],
+        "city": ["São Paulo", float("nan"), "NA"],
         "size": pd.Categorical(["small", None, "large"], ["small", "medium", "large"]),
         "grade": pd.Categorical(["b", "a", "b"], ["b", "a"], ordered=True),
-        "day": pd.to_datetime(["1960-02-29", None, "2024-01-02"]),
-        "time": pd.to_datetime(["2020-01-01 12:30:00", None, "1999-12-31 23:59:59"], utc=True),
+        "day": pd.to_datetime(["1960-02-29", None, "2024-01-02"]).as_unit("us"),
+        "time": pd.to_datetime(["2020-01-01 12:30:00", None, "1999-12-31 23:59:59"], utc=True).as_unit("us"),
         "scaled": [-1.0, 0.0, 1.0],
     }
     assert_frame_equal(read_data(FROM_R / "panel.rds"), pd.DataFrame(expected), check_exact=True)

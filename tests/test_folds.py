@@ -38,9 +38,9 @@ def test_strata_are_spread_evenly():
 
 
 def test_strata_of_whole_groups():
-    large = PANEL.groupby("firm")["value"].transform("mean") > 500
+    large = PANEL.groupby("firm", observed=True)["value"].transform("mean") > 500
     ids = pd.Series(cv_lm(FORMULA, PANEL, folds=kfold(2, group="firm", strata=large)).foldid)
-    assert (ids.groupby(PANEL["firm"]).nunique() == 1).all()
+    assert (ids.groupby(PANEL["firm"], observed=True).nunique() == 1).all()
     assert (np.ptp(pd.crosstab(large, ids).to_numpy(), axis=1) <= 20).all()
 
 

@@ -126,7 +126,7 @@ def test_relaxing_wide_collinear_and_separated_data():
     assert last < len(fit.nzero) - 1
     assert_close(fit.coef(0, gamma=0), fit.coef(fit.lambda_[last], gamma=0))
     used = fit.coef(0, gamma=0).to_numpy() != 0
-    assert_close(fit.coef(0, gamma=0)[used], np.linalg.lstsq(sm.add_constant(x)[:, used], y)[0], 1e-7)
+    assert_close(fit.coef(0, gamma=0)[used], np.linalg.lstsq(sm.add_constant(x)[:, used], y, None)[0], 1e-7)
     twins = glmnet("mpg ~ weight + I(2 * weight) + year", AUTO, alpha=0, relax=True)
     assert_close(twins.fitted(1, gamma=0), lm("mpg ~ weight + year", AUTO).fitted())
     apart = glmnet("I(weight > 3000) ~ weight + year", AUTO, family="binomial", relax=True, nlambda=5)

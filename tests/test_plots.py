@@ -10,7 +10,8 @@ from matplotlib import pyplot
 from formulacv.errors import ArgumentError
 from formulacv.report.plots.curves import criteria_panels, diagnostics, error_curve, fitted_curves
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# Older matplotlib calls pyparsing by deprecated names, whose warnings are UserWarnings too.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning")
 
 TRAIN, TEST, SE = [24, 19, 18.5, 18, 17.9], [24.3, 19.2, 19.1, 19.4, 19.6], [1, 1, 1, 1, 2]
 NAMES = {"xlabel": "degree", "ylabel": "MSE"}

@@ -147,7 +147,7 @@ def test_tall_data_equals_numpy():
             *(data["x"] * v for v in d),
         ]
     )
-    assert_close(fit.coef(), np.linalg.lstsq(x, data["y"])[0])
+    assert_close(fit.coef(), np.linalg.lstsq(x, data["y"], None)[0])
     assert_close(fit.hatvalues().sum(), 7)
 
 

@@ -21,7 +21,7 @@ def test_ols_agrees_with_the_closed_form_and_the_parts_add_up():
     truth = np.sin(2 * X["x"])
     for d, (_, row) in zip([1, 3, 6], table.iterrows()):
         x = model_matrix(f"~ poly(x, {d})", X).to_numpy()
-        bias2, variance = np.mean((truth - x @ np.linalg.lstsq(x, truth)[0]) ** 2), 0.25 * (d + 1) / 30
+        bias2, variance = np.mean((truth - x @ np.linalg.lstsq(x, truth, None)[0]) ** 2), 0.25 * (d + 1) / 30
         assert row["bias2"] == pytest.approx(bias2, abs=2e-4)
         assert row["variance"] == pytest.approx(variance, rel=0.05)
         assert row["train_mse"] == pytest.approx(bias2 + 0.25 - variance, rel=0.02)

@@ -227,7 +227,7 @@ def _partialled(residuals: Floats, weights: Floats, count: int) -> tuple[Floats,
     if z.shape[1] > count:
         # As in DoubleML, a first stage with instruments to spare has an intercept.
         z = np.c_[root / lengths(root), z]
-        z = z @ np.linalg.lstsq(z, d)[0]
+        z = z @ np.linalg.lstsq(z, d, None)[0]
     slope = (z if z.size else d).T @ d
     if np.linalg.matrix_rank(slope, tol=1e-12) < count:
         raise FitError(

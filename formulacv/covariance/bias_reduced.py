@@ -41,10 +41,10 @@ def bias_reduced(fit: Scored, groups: Any, type: str) -> tuple[Floats, "Satterth
         if stack.shape[1] > stack.shape[2]:
             stack = small_triangle(stack)
         own = stack[..., :-1]
-        values, vectors = np.linalg.eigh(own @ c @ own.mT + np.eye(own.shape[1]))
+        values, vectors = np.linalg.eigh(own @ c @ own.swapaxes(-1, -2) + np.eye(own.shape[1]))
         powers = np.where(values > _NULL, values, np.inf) ** (-1.0 if type == "HC3" else -0.5)
-        pulls = (vectors * powers[:, None]) @ (vectors.mT @ own[..., scored])
-        return (stack[..., -1:].mT @ pulls)[:, 0], own, pulls
+        pulls = (vectors * powers[:, None]) @ (vectors.swapaxes(-1, -2) @ own[..., scored])
+        return (stack[..., -1:].swapaxes(-1, -2) @ pulls)[:, 0], own, pulls
 
     sums, owns, pulls = zip(*in_threads(corrected, _batches(groups, u.shape[1])))
     return np.concatenate(sums), Satterthwaite(owns, pulls, c) if type == "CR2" else None

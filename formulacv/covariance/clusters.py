@@ -66,7 +66,7 @@ def _positive(meat: Floats, root: Floats) -> Floats:
         return meat
     warn("the multi-way covariance had negative eigenvalues, which are set to zero, as in fixest.")
     values, vectors = np.linalg.eigh(root @ meat @ root.T)
-    back = np.linalg.pinv(root, rtol=0) @ vectors
+    back = np.linalg.pinv(root, rcond=0) @ vectors
     return meat - (back * np.minimum(values, 0)) @ back.T
 
 

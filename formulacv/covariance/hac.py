@@ -196,7 +196,7 @@ def _slope_scores(fit: Scored) -> Floats:
     """Takes the effects' scores to the coefficients', on which the rules depend. They skip the intercept."""
     known = ~fit.undefined
     slopes = np.array([name != "(Intercept)" for name in fit.names], bool)[known]
-    return np.linalg.pinv(fit.root[known], rtol=0)[:, slopes | (not slopes.any())]
+    return np.linalg.pinv(fit.root[known], rcond=0)[:, slopes | (not slopes.any())]
 
 
 def _newey_west(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> float:
@@ -215,7 +215,7 @@ def _andrews(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> f
     now, past = series[:, 1:], series[:, :-1]
 
     def covariance(a: Floats, b: Floats) -> Floats:
-        return np.vecdot(a, b) - a.sum(axis=1) * b.sum(axis=1) / (n - 1)
+        return np.einsum("ij,ij->i", a, b) - a.sum(axis=1) * b.sum(axis=1) / (n - 1)
 
     both = covariance(now, past)
     rho = both / covariance(past, past)

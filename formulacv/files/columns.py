@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import TEXT, is_text
 from formulacv.errors import DataError, listed, warn
 from formulacv.files.dates import DATE, as_dates, found_dates, parsed
 from formulacv.files.layout import option
@@ -28,9 +29,9 @@ def na_is_complete(na: list[str] | None) -> bool:
 
 def holds_codes(column: pd.Series) -> bool:
     """Whether a column with gaps holds short codes in capitals, of which NA could be one."""
-    if column.dtype != "str" or not column.head(1000).dropna().str.fullmatch(_CODE).all():
+    if not is_text(column) or not column.head(1000).dropna().str.fullmatch(_CODE).all():
         return False
-    values = pd.Series(column.dropna().unique(), dtype="str").str.strip()
+    values = pd.Series(column.dropna().unique(), dtype=TEXT).str.strip()
     others = values[~values.isin(["NA", "YES", "NO", "TRUE", "FALSE"])]
     gaps = column.hasnans or values.eq("NA").any()
     return gaps and values.str.fullmatch(_CODE).all() and others.str.contains("[A-Z].*[A-Z]").any()
@@ -55,10 +56,10 @@ def _cleaned(column: pd.Series, na: list[str] | None) -> tuple[pd.Series, pd.Ser
     """The column, trimmed and with its missing values marked, and its distinct values."""
     column = column.str.strip()
     # An accent can be stored in two ways that look the same.
-    if column.str.contains("[\u0300-\u036f]").any():
+    if column.str.contains("[\u0300-\u036f]", na=False).any():
         column = column.str.normalize("NFC")
     column = column.mask(column.isin(missing_marks(na)))
-    return column, pd.Series(column.dropna().unique(), dtype="str")
+    return column, pd.Series(column.dropna().unique(), dtype=TEXT)
 
 
 def date_columns(frame: pd.DataFrame, date_format: str, na: list[str] | None) -> list[int]:
@@ -154,7 +155,7 @@ def _plain_numbers(values: pd.Series, decimal: str, thousands: str | None) -> pd
         values = values.mask(values.str.fullmatch(grouped), values.str.replace(thousands, ""))
     if decimal != ".":
         values = values.mask(values.str.contains(".", regex=False)).str.replace(decimal, ".")
-    return values.where(values.str.fullmatch(NUMBER))
+    return values.where(values.str.fullmatch(NUMBER, na=False))
 
 
 def _check_labels(column: pd.Series, values: pd.Series) -> None:

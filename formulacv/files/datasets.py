@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
+from formulacv.compat import EXACT_FLOATS
 from formulacv.errors import check_choice, checked
 
 DATASETS = ("auto", "gapminder", "grunfeld", "hitters", "macro", "visits", "wage")
@@ -31,7 +32,7 @@ def load_data(name: str) -> pd.DataFrame:
     """
     key = check_choice("the data set's name", name.lower() if isinstance(name, str) else name, DATASETS)
     with (files("formulacv_data") / f"{key}.csv").open("rb") as file:
-        frame = pd.read_csv(file)
+        frame = pd.read_csv(file, **EXACT_FLOATS)
     for column in frame.select_dtypes(exclude="number"):
         levels = list(frame[column].unique())
         frame[column] = pd.Categorical(frame[column], levels if column in _IN_ROW_ORDER else sorted(levels))

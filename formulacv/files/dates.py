@@ -24,7 +24,9 @@ def parsed(values: pd.Series, spelling: str) -> pd.Series:
         day = re.sub("[T, ]+%[HI][^dmbBYy]*$", "", spelling)
         days = _parsed(rest.str.replace(_CLOCK, "", regex=True), day)
         clocks = rest[days.notna()].str.replace(f"^.*?(?:{_CLOCK})?$", r"1970-01-01 \1", regex=True)
-        times = _parsed(clocks.str.strip(), "mixed") - pd.Timestamp(0, tz="UTC")
+        # pandas 2 would drop a zone that it does not know, such as EST.
+        unknown = clocks.str.replace(r"(?i)UTC|GMT|Z|[AP]\.?M", "", regex=True).str.contains("[A-Z]")
+        times = _parsed(clocks.str.strip().mask(unknown, "?"), "mixed") - pd.Timestamp(0, tz="UTC")
         dates = dates.dt.as_unit("us").fillna((days + times).dt.as_unit("us"))
     zoned = values.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)$").any()
     return dates if zoned else dates.dt.tz_localize(None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import as_text
 from formulacv.errors import ArgumentError, listed, suggest, warn
 
 Labels = bool | list[str]
@@ -63,7 +64,7 @@ def _decoded(
 ) -> pd.DataFrame:
     for name, column in frame.items():
         if not pd.api.types.is_numeric_dtype(column):
-            frame[name] = column.astype("str").mask(column == "")
+            frame[name] = as_text(column.mask(column == ""))
         elif kinds := [kind for kind in calendar if re.match(kind, formats[name] or "")]:
             origin, unit, zone = calendar[kinds[0]]
             frame[name] = as_times(column.to_numpy() * float(unit), origin).tz_localize(zone)

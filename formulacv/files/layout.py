@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import as_text, is_text
 from formulacv.errors import ArgumentError, DataError, listed
 
 # Labels that mark a total only at the top or the foot of a table.
@@ -18,6 +19,10 @@ def option(name: str, value: object) -> str:
     """An option as Python spells it, and as the command does."""
     typed = "=".join(*value.items()) if isinstance(value, dict) else str(value)
     return f"{name}={value!r} (--{name.replace('_', '-')} {shlex.quote(typed)})"
+
+
+def text_columns(frame: pd.DataFrame) -> list[int]:
+    return [place for place in frame.select_dtypes(exclude="number") if is_text(frame[place])]
 
 
 def choose_table(kind: str, names: list[str], table: str | None) -> str:
@@ -42,7 +47,7 @@ def check_notes(frame: pd.DataFrame) -> None:
         named = label.lower().startswith(("source:", "sources:", "note:", "notes:"))
         alone = len(row) == 1 and frame.shape[1] > 2 and " " in label
         if (named and not (above == row.iloc[0]).any()) or (
-            alone and len(label) > above.astype("str").str.len().max()
+            alone and len(label) > as_text(above).str.len().max()
         ):
             raise DataError(
                 f"row {place + 1} ({label[:60]!r}) looks like a note. To stop above it pass "
@@ -53,7 +58,8 @@ def check_notes(frame: pd.DataFrame) -> None:
 def labelled_totals(frame: pd.DataFrame) -> list[int]:
     """The rows with a label that says that they are totals. A label that recurs is just a category."""
     rows, ends = set[int](), [0, *range(max(len(frame) - 5, 2), len(frame))]
-    for order, (_, column) in enumerate(frame.select_dtypes("str").items() if len(frame) > 2 else []):
+    for order, place in enumerate(text_columns(frame) if len(frame) > 2 else []):
+        column = frame[place].fillna("")
         # The first column of text is searched throughout, and the others only at the top and the foot.
         labels = column.iloc[ends] if order else column[column.str.contains(f"(?i)total|world|{_SUMMARY}")]
         labels = labels.str.strip().str.lower().str.removesuffix(":")

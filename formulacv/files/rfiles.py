@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import TEXT, as_text
 from formulacv.contrasts import with_contrasts
 from formulacv.errors import DataError
 from formulacv.files.columns import whole_numbers
@@ -106,7 +107,9 @@ def _plain(item: _Object) -> pd.Series:
         return pd.Series(values, dtype="boolean" if item.kind == "LGL" else float)
     if item.kind == "REAL":  # R's NA is a kind of NaN on which arithmetic warns.
         values = np.where(np.isnan(values), np.nan, values)
-    return pd.Series(values, dtype={"INT": "int64", "STR": "str"}.get(item.kind))
+    if item.kind == "STR":
+        return as_text(pd.Series(values, dtype=object))
+    return pd.Series(values, dtype="int64" if item.kind == "INT" else None)
 
 
 def _labels(item: _Object) -> dict[Any, str]:
@@ -119,7 +122,7 @@ def _labels(item: _Object) -> dict[Any, str]:
 
 
 def _factor(item: _Object) -> pd.Series:
-    levels = pd.Index(item.get("levels"), dtype="str").fillna("NA")  # addNA() makes NA a level.
+    levels = pd.Index(item.get("levels"), dtype=TEXT).fillna("NA")  # addNA() makes NA a level.
     codes = np.ma.filled(item.values(), 0) - 1
     column = pd.Series(pd.Categorical.from_codes(codes, levels, item.is_a("ordered")))
     if (stored := item.attributes.get("contrasts")) is None:

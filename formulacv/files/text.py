@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from pandas.errors import ParserError
 
+from formulacv.compat import EXACT_FLOATS
 from formulacv.errors import ArgumentError, DataError, listed, suggest
 from formulacv.files.columns import (
     NUMBER,
@@ -35,6 +36,7 @@ from formulacv.files.layout import (
     named,
     option,
     summed_totals,
+    text_columns,
     without_totals,
 )
 
@@ -107,7 +109,7 @@ def parse(
         with pd.read_csv(
             source, sep=sep, names=range(width), nrows=nrows, skipinitialspace=True, keep_default_na=False,
             na_values=missing_marks(na), decimal=spelling.get("decimal", "."),
-            low_memory=False, chunksize=max(2**20 // width, 2**12), **options,
+            low_memory=False, chunksize=max(2**20 // width, 2**12), **EXACT_FLOATS, **options,
         ) as chunks:  # fmt: skip
             return pd.concat(chunks)
 
@@ -139,7 +141,7 @@ def parse(
     codes = [j for j in texts if holds_codes(frame[j])]
     if again := sorted({*codes, *_needed_as_text(frame, types, date_format)}):
         with body() as text:
-            written = read(text, skiprows=blank, usecols=again, index_col=False, dtype="str", na_filter=False)
+            written = read(text, skiprows=blank, usecols=again, index_col=False, dtype=str, na_filter=False)
         for place in codes:
             _check_codes(written[place].str.strip(), names[place], opened)
         frame[again] = written.mask(written.isin(missing_marks(na)))
@@ -151,9 +153,9 @@ def parse(
     if totals != "keep":
         frame = without_totals(frame, labelled_totals(frame), totals)
     if date_format:
-        untyped = frame.drop(columns=list(types)).select_dtypes("str")
+        untyped = frame[[place for place in text_columns(frame) if place not in types]]
         types |= dict.fromkeys(date_columns(untyped, date_format, na), date_format)
-    for place in frame.select_dtypes("str"):
+    for place in text_columns(frame):
         frame[place] = typed(frame[place].rename(names[place]), types.get(place), **spelling)
     if totals != "keep":
         frame = without_totals(frame, summed_totals(frame), totals)
@@ -165,7 +167,7 @@ def _needed_as_text(frame: pd.DataFrame, types: dict[int, str], date_format: str
     digits = date_format and re.fullmatch(NUMBER, pd.Timestamp(2000, 1, 1).strftime(date_format))
     return [
         place
-        for place, column in frame.select_dtypes(exclude="str").items()
+        for place, column in frame.drop(columns=text_columns(frame)).items()
         if column.dtype == "object" or lost_digits(column) or digits or place in types
     ]
 
@@ -251,8 +253,8 @@ def _check_header(names: list[str], rows: list[list[str]], tops: list[int]) -> N
 
 def _is_whole(frame: pd.DataFrame, text: IO[str] | None, sep: str) -> bool:
     """Rule out, without parsing again, that pandas padded a short line or let a quote swallow lines."""
-    words = [column.str for _, column in frame.select_dtypes("str").items()]
-    if any(column.contains("\n", regex=False).any() for column in words):
+    words = [frame[place].str for place in text_columns(frame)]
+    if any(column.contains("\n", regex=False, na=False).any() for column in words):
         return False
     padded = frame[frame.iloc[:, -1].isna()]
     if padded.empty or text is None or padded.isna().all(axis=1).any():

@@ -82,7 +82,10 @@ def model_matrix(
     0          1.0              0.0              0.0     8.161660
     1          1.0              0.0              0.0     8.214194
     """
-    parsed, table = parse_formula(formula), Table(data).with_contrasts(contrasts).with_index(index)
+    parsed, table = (
+        parse_formula(formula),
+        Table(data, kept=False).with_contrasts(contrasts).with_index(index),
+    )
     terms = expand(parsed, table.columns)
     frame = Frame(captured(table, parsed.sides, caller_scope()))
     rows = usable_rows(frame, list(terms.variables), terms.predictors)

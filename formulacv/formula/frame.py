@@ -109,7 +109,7 @@ class Frame:
 
     def applied_to(self, data: Any) -> "Frame":
         """New data, evaluated with all that was learned here frozen."""
-        frame = Frame(data.bare() if isinstance(data, Table) else Table(data))
+        frame = Frame(data.bare() if isinstance(data, Table) else Table(data, kept=False))
         frame._learned = self.frozen()
         frame._replaying = True
         if any(isinstance(one.transform, Shift | Clock) for one in frame._learned.values()):

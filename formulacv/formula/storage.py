@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from formulacv.compat import as_text, snapshot
 from formulacv.contrasts import stored_contrast
 from formulacv.errors import DataError
 from formulacv.formula.language.syntax import literal_text
@@ -56,15 +57,18 @@ def refuse_dask(item: Any) -> None:
         )
 
 
-def opened(data: Any) -> Any:
-    """A pandas frame, or narwhals' view of another library's, whose columns are converted when asked for."""
+def opened(data: Any, kept: bool = True) -> Any:
+    """A pandas frame, or narwhals' view of another library's, whose columns are converted when asked for.
+
+    A frame that is `kept` beyond the user's call must not see their later edits.
+    """
     if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)
+        return snapshot(data) if kept else data.copy(deep=False)
     refuse_dask(data)
     if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
         try:
             columns = {key: _for_pandas(data[key]) for key in data} if isinstance(data, Mapping) else data
-            return pd.DataFrame(columns)
+            return pd.DataFrame(columns, copy=True)
         except (TypeError, ValueError) as error:
             raise DataError(f"data must hold columns of one length: {error}") from None
     import narwhals as nw
@@ -247,7 +251,7 @@ def to_python(value: Value) -> pd.Series | pd.DataFrame:
         return pd.DataFrame(value.at(EVERY_ROW), columns=value.suffixes)
     if isinstance(value, Factor):
         column = pd.Series(pd.Categorical.from_codes(value.codes, value.levels, value.ordered))
-        return column.astype("str") if value.text else column
+        return as_text(column) if value.text else column
     if isinstance(value, Logical):
         return pd.Series(value.values).astype("boolean" if np.isnan(value.values).any() else bool)
     if isinstance(value, Times):

@@ -61,9 +61,9 @@ def _unpickled(stored: bytes) -> Pickled:
 class Table:
     """The data, and the caller's variables that the formulas name, copied when they were named."""
 
-    def __init__(self, data: Any = None) -> None:
-        # A shallow copy, which never sees the caller's later changes since frames copy on write.
-        self._source = source = pd.DataFrame() if data is None else opened(data)
+    def __init__(self, data: Any = None, kept: bool = True) -> None:
+        """A table that is not `kept` is used at once, or holds our own data, and so needs no copy."""
+        self._source = source = pd.DataFrame() if data is None else opened(data, kept)
         self._in_pandas = isinstance(source, pd.DataFrame)
         self.index = source.index if self._in_pandas else pd.RangeIndex(len(source))
         self.has_data = data is not None
@@ -220,7 +220,7 @@ class Table:
             if item is None and node.kind == "name":
                 item = attribute(scope, node.value)
             elif node.kind in ("member", "index") and is_frame(frame := scope.get(node.args[0].value)):
-                item = _column_of(node, Table(frame)) if item is None else item
+                item = _column_of(node, Table(frame, kept=False)) if item is None else item
             if _is_data(item):
                 found[node.key] = node, item
                 continue
@@ -261,7 +261,7 @@ class Table:
 
     def renewed(self, data: Any, names: Iterable[str]) -> "Table":
         """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
-        table = Table(self._source if data is None else data)
+        table = Table(self._source, kept=False) if data is None else Table(data)
         table.has_data = self.has_data or data is not None
         stale = set(names)
         if data is not None:

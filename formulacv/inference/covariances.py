@@ -56,7 +56,7 @@ def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
     unit = np.abs(fit.root[known]).max(axis=1, keepdims=True, initial=0)
     root, scaled = fit.root[known] / unit, np.asarray(matrix, float) / unit / unit.T
     # A limiting fit, or one with a theta, has more effects than finite coefficients.
-    solve: Any = np.linalg.solve if len(root) == fit.rank else lambda a, b: np.linalg.lstsq(a, b)[0]
+    solve: Any = np.linalg.solve if len(root) == fit.rank else lambda a, b: np.linalg.lstsq(a, b, None)[0]
     effects = solve(root, solve(root, scaled).T)
     if len(root) < fit.rank:
         effects += np.eye(fit.rank) - solve(root, root)
@@ -79,7 +79,7 @@ def by_coefficient(fit: Parametric, matrix: Floats) -> pd.DataFrame:
 
 def coefficient_scores(fit: Parametric) -> pd.DataFrame:
     known = ~fit.undefined
-    scores = fit.effect_scores() @ np.linalg.pinv(fit.root[known], rtol=0)
+    scores = fit.effect_scores() @ np.linalg.pinv(fit.root[known], rcond=0)
     return pd.DataFrame(scores, fit.sample.index, pd.Index(fit.names)[known])
 
 
@@ -96,7 +96,7 @@ def score_dispersion(fit: Parametric) -> float:
 def outer_product(fit: Parametric) -> Floats:
     """The inverse of the sum of the scores' outer products, for the effects."""
     meat = np.sum(fit.over_scores(lambda scores, _: scores.T @ scores), axis=0) / score_dispersion(fit) ** 2
-    if np.linalg.matrix_rank(meat, rtol=1e-12) < len(meat):
+    if np.linalg.matrix_rank(meat, 1e-12 * np.linalg.norm(meat, 2)) < len(meat):
         raise FitError("the scores are collinear, as when a level has one row, so they have no inverse.")
     return np.linalg.inv(meat).astype(float)
 

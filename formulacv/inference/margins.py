@@ -175,7 +175,7 @@ class _Averages:
         members: list[Any] = [slice(None)]
         if columns:
             keys = pd.DataFrame({name: codes("by", column) for name, column in columns.items()})
-            members = [at for _, at in sorted(keys.groupby(list(keys)).indices.items())]
+            members = [at for _, at in sorted(keys.groupby(list(keys), observed=True).indices.items())]
         groups = [
             (
                 {name: column.iloc[at[0]] for name, column in columns.items()},

@@ -174,7 +174,7 @@ class LinearFit(Regression):
             return pd.Series(fit, index, name="fit", copy=False)
         columns, spread = {"fit": fit}, errors[0]
         if kind == "prediction":
-            among = self.sample if newdata is None else Sample(Frame(Table(newdata)))
+            among = self.sample if newdata is None else Sample(Frame(Table(newdata, kept=False)))
             precision = among.weights
             if weights is not None:
                 precision = among.capturing("weights", weights).weights_from(weights)

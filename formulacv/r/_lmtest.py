@@ -24,7 +24,7 @@ class Coeftest(pd.DataFrame):
         )
 
     def tidy(self) -> pd.DataFrame:
-        return pd.DataFrame(self.to_numpy(), self.index, _TIDY)
+        return pd.DataFrame(self.to_numpy(copy=True), self.index, _TIDY)
 
     def __repr__(self) -> str:
         if self.shape[1] != len(_TIDY):

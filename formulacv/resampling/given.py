@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError
 from formulacv.resampling.folds import Folds, Listed, Partition, Round, Split
 from formulacv.resampling.ids import units_of
@@ -29,7 +30,7 @@ def as_scheme(folds: Any) -> Scheme:
             "folds must be a number, 'loo', a scheme such as kfold(5), a column's name, fold ids or a "
             f"scikit-learn splitter; got {folds!r}."
         )
-    return GivenIds(folds)
+    return GivenIds(snapshot(folds))
 
 
 def _are_pairs(splits: Iterable[Any]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from formulacv.compat import snapshot
 from formulacv.errors import (
     ArgumentError,
     LimitError,
@@ -255,6 +256,7 @@ def kfold(
         raise ArgumentError(f"draw={draw!r} has no strata; leave out draw= or strata=.")
     if DRAWS[draw] is by_stratum and group is not None:
         raise ArgumentError(f"draw={draw!r} deals single rows; leave out draw= or group=.")
+    group, strata = snapshot(group), snapshot(strata)
     return KFold(check_count("the number of folds", k, 2), check_repeats(repeats), group, strata, draw)
 
 
@@ -296,7 +298,7 @@ def rolling(
     [154, 187]
     """
     return Rolling(
-        INDEX_TIME if time is None else time,
+        INDEX_TIME if time is None else snapshot(time),
         None if initial is None else check_count("initial", initial),
         check_count("horizon", horizon),
         check_count("gap", gap, 0),

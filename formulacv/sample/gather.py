@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError, DataError, FormulaError, LimitError
 from formulacv.formula.api import captured
 from formulacv.formula.design.design import Design
@@ -203,9 +204,7 @@ def _with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
 
 def _kept(given: Any, value: Value | None) -> Any:
     """What a refit needs of an argument. A Series keeps its labels, for data that comes in another order."""
-    return (
-        given if isinstance(given, str) else given.copy(deep=False) if isinstance(given, pd.Series) else value
-    )
+    return given if isinstance(given, str) else snapshot(given) if isinstance(given, pd.Series) else value
 
 
 def _refuse_earlier_fits(formulas: Sequence[Terms], table: Table) -> None:

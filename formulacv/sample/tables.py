@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.storage import as_frame, is_frame
@@ -23,7 +24,7 @@ def as_rows(data: Any) -> tuple[Any, Sample]:
     if isinstance(data, list | tuple | range) or (isinstance(data, np.ndarray) and data.ndim):
         data = np.array(data)
     elif isinstance(data, pd.DataFrame | pd.Series):
-        data = data.copy(deep=False)
+        data = snapshot(data)
     elif type(data).__module__.startswith("polars") and hasattr(data, "shape"):
         data = copy.copy(data)
     elif isinstance(data, Mapping) or is_frame(data):
@@ -31,7 +32,7 @@ def as_rows(data: Any) -> tuple[Any, Sample]:
     else:
         raise ArgumentError(f"data must be a data frame, a Series or an array; got {type(data).__name__}.")
     labels = data.index if isinstance(data, pd.Series) else range(len(data))
-    table = Table(data if hasattr(data, "columns") else pd.DataFrame(index=labels))
+    table = Table(data if hasattr(data, "columns") else pd.DataFrame(index=labels), kept=False)
     return data, Sample(Frame(table))
 
 

@@ -35,8 +35,10 @@ class Summary:
         grouped = pd.Series(x).groupby(codes)
         if callable(own := self.function):
             found = pd.Series({code: _one_number(own(part.to_numpy())) for code, part in grouped})
+        elif own == "length":
+            found = grouped.size()
         else:
-            found = grouped.size() if own == "length" else grouped.agg(SUMMARIES[own], skipna=False)
+            found = grouped.agg(SUMMARIES[own]).where(grouped.count() == grouped.size())
         return found.reindex(range(count)).to_numpy(float)
 
 

@@ -324,7 +324,9 @@ class Parametric(Fit):
         # With orthonormal combinations, the covariance's rank does not depend on the columns' units.
         q, r = np.linalg.qr(combinations.T)
         values, covariance = np.linalg.solve(r.T, values), q.T @ self.effect_covariance @ q
-        if not np.isfinite(covariance).all() or np.linalg.matrix_rank(covariance, rtol=1e-12) < len(values):
+        if not np.isfinite(covariance).all() or np.linalg.matrix_rank(
+            covariance, 1e-12 * np.linalg.norm(covariance, 2)
+        ) < len(values):
             return np.nan
         with np.errstate(over="ignore"):
             return float(values @ np.linalg.solve(covariance, values) / len(values))

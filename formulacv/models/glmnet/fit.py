@@ -180,7 +180,7 @@ class GlmnetFit(Tabular, Fit):
 
     def summary(self) -> pd.DataFrame:
         """The same as `table`. R: ``print(fit)``."""
-        return self.table
+        return self.table.copy()
 
     def plot(self, ax: Axes | None = None, *, gamma: float | None = None) -> Axes:
         """Each coefficient against lambda, with the largest named. `gamma` is as in `coef`.
@@ -274,11 +274,11 @@ class GlmnetFit(Tabular, Fit):
         if values.ndim > 2:
             classes = pd.Index(self.problem.classes, name="class")
             columns = classes if alone else pd.MultiIndex.from_product([lambdas, classes])
-            return pd.DataFrame(values.reshape(len(values), len(columns)), index, columns)
+            return pd.DataFrame(values.reshape(len(values), len(columns)), index, columns, copy=True)
         return (
-            pd.Series(values[:, 0], index, name=float(lambdas[0]))
+            pd.Series(values[:, 0], index, name=float(lambdas[0]), copy=True)
             if alone
-            else pd.DataFrame(values, index, lambdas)
+            else pd.DataFrame(values, index, lambdas, copy=True)
         )
 
     def _table(self) -> Table:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed
 from formulacv.formula.design.design import Layout
 from formulacv.formula.frame import Frame
@@ -173,7 +174,7 @@ class MatrixInput(FormulaInput):
         if isinstance(newdata, pd.Series) and self.width > 1:
             newdata = newdata.to_frame().T.infer_objects()
         if self.given_names and is_frame(newdata):
-            table = Table(newdata)
+            table = Table(newdata, kept=False)
             if table.columns != self.names:
                 if lacking := [name for name in self.names if name not in table.columns]:
                     raise DataError(f"the new data lacks the fit's columns {listed(lacking)}.")
@@ -300,7 +301,7 @@ def _value(name: str, given: Any, n: int, index: Any) -> Value:
     if getattr(given, "ndim", 1) == 2 and given.shape[1] == 1:
         given = pd.DataFrame(given).iloc[:, 0]
     try:
-        value = to_value(given)
+        value = to_value(snapshot(given))
     except FormulaCVError as error:
         raise DataError(f"{name}: {error}") from None
     if len(value) != n:

@@ -72,7 +72,7 @@ class ExemplarFrame(Frame):
 
     def on_rows(self, data: pd.DataFrame) -> "ExemplarFrame":
         """Other exemplar rows, with what has been learned so far."""
-        frame = ExemplarFrame(Table(data))
+        frame = ExemplarFrame(Table(data, kept=False))
         frame.table.functions, frame._learned = self.table.functions, dict(self._learned)
         frame.table.contrasts = self.table.contrasts
         frame.relearning = self.relearning

@@ -285,7 +285,7 @@ def _group_sums(function: Callable[[Sample], Any], names: list[str], share: Samp
 
 
 def _added_by_label(*parts: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat(parts).groupby(level=parts[0].index.names, sort=False, dropna=False).sum()
+    return pd.concat(parts).groupby(level=parts[0].index.names, sort=False, dropna=False, observed=True).sum()
 
 
 def _named(name: str, given: Any, table: PartitionedTable) -> Node | None:

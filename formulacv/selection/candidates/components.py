@@ -173,7 +173,7 @@ class ComponentsFit(Tabular, Fit):
 
     def summary(self) -> pd.DataFrame:
         """The same as `table`."""
-        return self.table
+        return self.table.copy()
 
     def plot(self, ax: Any = None) -> Any:
         """The CV error by number of components; returns the axes. R: ``validationplot(fit)``."""

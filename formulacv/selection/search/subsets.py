@@ -165,7 +165,9 @@ class BestSubsets(Tabular, Fit):
     def coef(self, size: int | str | None = None) -> pd.Series:
         """The coefficients at a size, or a criterion's pick; by default `best()`. R: ``coef(fit, 7)``."""
         model = self._model(size)
-        return pd.Series(model.coefficients, np.array(self.design.names)[model.columns], name="estimate")
+        return pd.Series(
+            model.coefficients, np.array(self.design.names)[model.columns], name="estimate", copy=True
+        )
 
     def predict(self, newdata: Any = None, size: int | str | None = None) -> pd.Series:
         """Predictions of the model at `size`, as in `coef`; NaN for a row that is incomplete for the formula.
@@ -176,7 +178,7 @@ class BestSubsets(Tabular, Fit):
 
     def summary(self) -> pd.DataFrame:
         """The same as `table`. R: ``summary(fit)``."""
-        return self.table
+        return self.table.copy()
 
     def plot(self, axes: Any = None) -> Any:
         """Each criterion against size in its own panel, with its pick marked; returns the axes."""

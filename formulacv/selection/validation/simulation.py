@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError, DataError, FitError, check_count, checked
 from formulacv.formula.api import constant
 from formulacv.formula.frame import Frame
@@ -155,7 +156,7 @@ def _on_rows(name: str, given: Any, table: Columns) -> Floats:
     elif isinstance(given, str):
         given = Sample(Frame(table)).capturing(name, given).vector(name, given)
     elif callable(given):
-        given = given(table.whole().copy(deep=False))
+        given = given(snapshot(table.whole()))
     elif not isinstance(given, Real):
         raise ArgumentError(
             f"{name} must be a number, an R expression or a function; got {type(given).__name__}."

@@ -42,7 +42,7 @@ def zeros(_: Any) -> Any:
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=8, typ=_VECTOR)
+        return builder.load(_address(context, builder, signature, args), align=8)
 
     return (_LANES(array, row), code) if array.layout == "C" else None
 

@@ -60,7 +60,9 @@ class HatTrace:
                 # Unstandardised columns can differ so much in size that small eigenvalues drown in rounding.
                 unit = 1 / np.sqrt(sizes + ridge)
                 rest = rest * unit * unit[:, None]
-                return unpenalised + float(np.linalg.lstsq(rest + np.diag(ridge * unit**2), rest)[0].trace())
+                return unpenalised + float(
+                    np.linalg.lstsq(rest + np.diag(ridge * unit**2), rest, None)[0].trace()
+                )
             spectrum: Any = np.linalg.eigvalsh(rest)
             eigenvalues = spectrum[spectrum > 1e-14 * spectrum.max(initial=0)]
             self._spectra[key] = unpenalised, eigenvalues
@@ -83,7 +85,7 @@ class HatTrace:
         unit = 1 / np.sqrt(factor[shrunk])
         if self.gram is not None:
             inner, across = self.gram[np.ix_(fixed, fixed)], self.gram[np.ix_(fixed, shrunk)]
-            explained, _, rank, _ = np.linalg.lstsq(inner, across)
+            explained, _, rank, _ = np.linalg.lstsq(inner, across, None)
             rest = self.gram[np.ix_(shrunk, shrunk)] - across.T @ explained
             return self.settings.intercept + int(rank), rest * unit * unit[:, None]
 
