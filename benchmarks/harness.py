@@ -17,7 +17,6 @@ import pandas as pd
 
 # A call is repeated until it has used this long or run this often, so a slow peer runs once.
 SECONDS, MOST_RUNS = 1.5, 15
-PEERS = ["R", "scikit-learn", "statsmodels", "glmstar", "pyfixest", "DoubleML"]
 
 Call = Callable[[pd.DataFrame], Any]
 
@@ -120,6 +119,8 @@ class Job:
     target: float = 2
     # What our calls get in place of the data. Working it out is not timed.
     given: Call = lambda frame: frame
+    # The peer that the target is for, if it is not the fastest.
+    against: str | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ class Row:
     # The peers that were skipped, failed or disagree, with the reason.
     faults: dict[str, tuple[str, str]]
     target: float
+    against: str | None = None
 
     @property
     def sound(self) -> bool:
@@ -143,18 +145,25 @@ class Row:
         return f"; ours {duration(self.ours)}{''.join(peers)}"
 
     def cells(self) -> list[str]:
-        marks = {name: kind for name, (kind, _) in self.faults.items()}
-        peers = [
-            marks.get(name) or (duration(self.times[name]) if name in self.times else "") for name in PEERS
+        times = self.times if self.sound else {}
+        fastest = min(times, key=times.__getitem__, default=None)
+        python = min(times.keys() - {"R"}, key=times.__getitem__, default=None)
+        verdict = "no ratio"
+        if (peer := self.against or fastest) in times:
+            verdict = "met" if times[peer] / self.ours >= self.target else "**missed**"
+        return [
+            self.title,
+            duration(self.ours),
+            self.ratio("R") if "R" in times else self.faults.get("R", [""])[0],
+            f"{self.ratio(python)} {python}" if python else "",
+            f"{self.target:g}x {self.against or ''}".strip(),
+            verdict,
         ]
-        fastest, ratio, verdict = "", "", "no ratio"
-        if self.sound and self.times:
-            fastest = min(self.times, key=self.times.__getitem__)
-            factor = self.times[fastest] / self.ours
-            # Rounded down, so that a miss never prints as its target.
-            ratio = f"{int(factor)}x" if factor >= 10 else f"{int(factor * 10) / 10}x"
-            verdict = "met" if factor >= self.target else "**missed**"
-        return [self.title, duration(self.ours), *peers, fastest, ratio, f"{self.target:g}x", verdict]
+
+    def ratio(self, peer: str) -> str:
+        """Rounded down, so that a miss never prints as its target."""
+        factor = self.times[peer] / self.ours
+        return f"{int(factor):,}x" if factor >= 10 else f"{int(factor * 10) / 10}x"
 
 
 def gap(ours: Any, theirs: Any) -> float:
@@ -191,7 +200,7 @@ def measure(job: Job, rscript: str | None) -> list[Row]:
             if (off := gaps.get(peer.name, 0)) > peer.tolerance
         }
         times = {name: peer.seconds for name, peer in theirs.items()}
-        rows.append(Row(title, timing.seconds, times, gaps, absent | wrong, job.target))
+        rows.append(Row(title, timing.seconds, times, gaps, absent | wrong, job.target, job.against))
     return rows
 
 
@@ -204,6 +213,6 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def report(rows: Sequence[Row]) -> str:
-    header = ["Job", "formulacv", *PEERS, "Fastest peer", "Ratio", "Target", "Verdict"]
+    header = ["Job", "formulacv", "Against R", "Against the fastest in Python", "Target", "Verdict"]
     notes = dict.fromkeys(f"- {kind.title()}: {why}." for row in rows for kind, why in row.faults.values())
     return "\n\n".join([markdown(header, [row.cells() for row in rows]), "\n".join(notes)]).strip()

@@ -20,8 +20,9 @@ def harness(monkeypatch):
 
 
 def first_row(table):
-    header, _, row = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[:3])
-    return dict(zip(header, row, strict=True))
+    lines = [line for line in table.splitlines() if line.startswith("|")]
+    row = [cell.strip() for cell in lines[2].split("|")[1:-1]]
+    return dict(zip(["Job", "formulacv", "R", "Python", "Target", "Verdict"], row, strict=True))
 
 
 def against(harness, answer, module="math"):
@@ -37,8 +38,7 @@ def test_a_job_runs_without_r_and_says_so(harness, capsys, tmp_path):
     row = first_row(printed)
     assert status == 0
     assert row["R"] == "skipped" and "Rscript was not found" in printed
-    assert row["Fastest peer"] in {"scikit-learn", "statsmodels"}
-    assert re.fullmatch(r"[\d.]+x", row["Ratio"])
+    assert re.fullmatch(r"[\d.]+x (scikit-learn|statsmodels)", row["Python"])
     assert f"numpy {np.__version__}" in printed
 
 
@@ -47,27 +47,27 @@ def test_other_folds_are_caught(harness, capsys, monkeypatch):
     reseeded = replace(jobs.JOBS["cv-auto"], ours=lambda d: jobs.cv_mse(jobs.AUTO, d, grid=jobs.TEN, seed=2))
     monkeypatch.setitem(jobs.JOBS, "cv-auto", reseeded)
     assert import_module("run").main(["cv-auto", "--rscript", "no-such-program"]) == 1
-    row = first_row(capsys.readouterr().out)
-    assert (row["statsmodels"], row["Ratio"]) == ("disagrees", "")
+    printed = capsys.readouterr().out
+    assert first_row(printed)["Python"] == "" and re.search("Disagrees: .* statsmodels is", printed)
 
 
 @pytest.mark.parametrize("answer", [[1, 2.0001], [1, np.nan], [1], [2, 1], []])
 def test_one_disagreement_withholds_the_ratio(harness, answer):
     table = harness.report(harness.measure(against(harness, lambda: answer), None))
     row = first_row(table)
-    assert (row["glmstar"], row["Ratio"], row["Verdict"]) == ("disagrees", "", "no ratio")
+    assert (row["Python"], row["Verdict"]) == ("", "no ratio")
     assert "1e-06 is allowed" in table
 
 
 def test_a_failure_withholds_the_ratio(harness):
     table = harness.report(harness.measure(against(harness, lambda: 1 / 0), None))
-    assert (first_row(table)["glmstar"], first_row(table)["Ratio"]) == ("failed", "")
+    assert first_row(table)["Python"] == "" and "glmstar failed" in table
     assert "ZeroDivisionError" in table
 
 
 def test_a_missing_peer_leaves_the_others(harness):
     table = harness.report(harness.measure(against(harness, list, module="no_such_module"), None))
-    assert (first_row(table)["glmstar"], first_row(table)["Fastest peer"]) == ("skipped", "statsmodels")
+    assert first_row(table)["Python"].endswith("x statsmodels")
     assert "glmstar is not installed" in table
 
 
@@ -76,7 +76,8 @@ def test_a_missing_peer_leaves_the_others(harness):
 )
 def test_the_ratio_is_to_the_fastest_peer(harness, fastest, ratio, verdict):
     row = harness.Row("job", 1, {"R": 100, "glmstar": fastest}, gaps={}, faults={}, target=2)
-    assert row.cells()[-4:] == ["glmstar", ratio, "2x", verdict]
+    assert row.cells()[-4:] == ["100x", f"{ratio} glmstar", "2x", verdict]
+    assert replace(row, against="R", target=101).cells()[-2:] == ["101x R", "**missed**"]
 
 
 def test_an_unknown_job_is_refused(harness, capsys):
