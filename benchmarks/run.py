@@ -20,6 +20,7 @@ import psutil
 from costs import COSTS, HEADER
 from harness import MOST_RUNS, SECONDS, Row, markdown, measure, report
 from jobs import JOBS
+from outcomes import OUTCOME_JOBS
 from panels import PANEL_JOBS
 from treatments import TREATMENT_JOBS
 
@@ -27,10 +28,9 @@ from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
 PACKAGES += ["DoubleML", "pyfixest"]
-JOBS |= TREATMENT_JOBS
-JOBS |= PANEL_JOBS
+JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS
 R_VERSIONS = """
-peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER")
+peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER", "MASS", "pscl", "nnet", "quantreg")
 have <- intersect(peers, .packages(all.available = TRUE))
 versions <- sapply(have, function(name) format(packageVersion(name)))
 cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")
@@ -42,7 +42,9 @@ METHOD = (
     "1e-6 of ours. `LassoCV` gets our lambdas but has its own stopping rule, so its CV curve need only be "
     "within 2%. Where few workers move, fixest stops while its estimates are some 1e-4 from ours and from "
     "pyfixest's, so it is allowed 1e-3. DoubleML's `LassoCV` has lambdas and inner folds of its own, so its "
-    "estimate and SE need only be within 1%."
+    "estimate and SE need only be within 1%. The general optimisers behind pscl, `polr`, nnet and some of "
+    "statsmodels stop early too, and are allowed up to 10% on the smallest coefficients. statsmodels' SEs "
+    "for `glm_nb`, `zeroinfl` and `rq` are of other kinds, so they are timed but not checked."
 )
 
 

@@ -81,3 +81,19 @@ def panel(rows: int, levels: int = 30, text: bool = False) -> pd.DataFrame:
         labels = pd.Categorical.from_codes(codes, [f"{name}{code:03}" for code in range(count)])
         frame[name] = labels.astype("str") if text else labels
     return frame
+
+
+def outcomes(rows: int) -> pd.DataFrame:
+    """Twelve columns, and a response for each kind of outcome."""
+    frame, rng = regression(rows, 12), np.random.default_rng(2)
+    signal = frame[["x1", "x2", "x3", "x4"]] @ [0.5, -0.4, 0.3, 0.2]
+    utilities = np.c_[0 * signal, signal, frame["x2"] - frame["x5"], -signal] + rng.gumbel(size=(rows, 4))
+    return frame.assign(
+        count=rng.negative_binomial(2, 2 / (2 + np.exp(1 + signal))),
+        zeros=rng.poisson(np.exp(1 + signal)) * (frame["x5"] + rng.logistic(size=rows) < 1),
+        hours=np.maximum(frame["y"] + 1, 0),
+        grade=pd.cut(
+            2 * signal + rng.logistic(size=rows), [-np.inf, -1.5, 0, 1.5, np.inf], labels=list("abcd")
+        ),
+        choice=pd.Categorical.from_codes(utilities.argmax(axis=1), list("abcd")),
+    )

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from conftest import assert_close
+from conftest import assert_close, no_shortcuts
 from formulacv import (
     FormulaCVError,
     FormulaCVWarning,
@@ -302,6 +302,13 @@ def test_a_comparison_scores_plain_refits(name):
     assert_close(cv.table[["aic", "train_log_score"]], [[whole.glance()["aic"], -whole.log_lik / N]])
 
 
+def test_the_shortcut_for_a_known_theta_equals_the_refit():
+    fit = glm("count ~ x + g", d, family="negative.binomial(0.7)")
+    quick = compare(fit, type_measure=["deviance", "log_score"]).table
+    with no_shortcuts():
+        assert_close(quick, compare(fit, type_measure=["deviance", "log_score"]).table, 1e-7)
+
+
 def test_calls_and_families_stand_for_their_fits():
     texts = ["glm.nb(count ~ x)", "hurdle(count ~ poly(x, k) | z, dist = 'negbin', zero.dist = 'poisson')"]
     fits = [glm_nb("count ~ x", d), hurdle("count ~ poly(x, 2) | z", d, dist="negbin", zero_dist="poisson")]
@@ -309,8 +316,9 @@ def test_calls_and_families_stand_for_their_fits():
     assert_close(compare("grade ~ x", d, family="multinomial").table, compare(multinom("grade ~ x", d)).table)
 
 
-def test_an_offset_argument_stays_in_the_count_part():
-    fit = hurdle("count ~ x", d, offset="z / 9")
+@pytest.mark.parametrize("formula", ["count ~ x", "count ~ x | x"])
+def test_an_offset_argument_stays_in_the_count_part(formula):
+    fit = hurdle(formula, d, offset="z / 9")
     written = hurdle("count ~ x + offset(z / 9) | x", d)
     assert_close(fit.update().coef(), written.coef())
     assert_close(*compare([fit, written]).table["cv_mse"])

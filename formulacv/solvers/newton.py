@@ -7,6 +7,7 @@ directions are then *flat*, and the estimates are far enough along them to give 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class Point(NamedTuple):
 class Objective:
     """The mean log-likelihood. `density(predictors, y)` is given a chunk of rows at a time."""
 
-    density: Callable[[list[Floats], Any], Density]
+    density: Callable[..., Density]
     indexes: Sequence[Index]
     y: NDArray[Any]
     weights: Floats
@@ -228,14 +229,17 @@ def profile_limit(objective: Objective, found: Maximum, row: Floats, drop: float
     line = side * np.sqrt(2 * drop) * found.root @ (spread / np.linalg.norm(spread))
     others = null_space(row[None] / np.abs(row).max())
 
+    @cache
     def excess(distance: float) -> float:
+        if not distance:
+            return -1.0
         held = objective.within(found.parameters + distance * line, others)
         best = _climb(held, np.zeros(others.shape[1]))
         return np.sqrt(max(found.value - best.value, 0) / drop) - 1 if best.converged else np.nan
 
-    for far in 1.3 * 2.0 ** np.arange(10):
+    for far in 1.05 * 1.5 ** np.arange(20):
         if np.isnan(beyond := excess(far)):
             return np.nan
         if beyond > 0:
-            return float(row @ (found.parameters + brentq(excess, 0, far, xtol=1e-9) * line))
+            return float(row @ (found.parameters + brentq(excess, 0, far, xtol=1e-7) * line))
     return side * np.inf

@@ -1,6 +1,7 @@
 """What the models of counts share: their response, their first guess, and the estimation of theta."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,14 +45,15 @@ def first_guess(objective: Objective, slopes: Floats, among: Any = 1.0) -> tuple
     return slopes + np.log(factor) * level, -np.log(min(excess, 5) if excess > 0.05 else 0.05)
 
 
-def with_theta(
-    objective: Objective, start: Floats, poisson: Callable[[], Objective]
-) -> tuple[Objective, Maximum]:
+def with_theta(objective: Objective, start: Floats) -> tuple[Objective, Maximum]:
     """The maximum over log theta, which is the last parameter; or the Poisson's, if that is as good."""
     found = maximise(objective, start)
     if found.converged and found.parameters[-1] < 9 and np.abs(found.flat[-1]).sum() < 1e-6:
         return objective, found
-    limit = maximise(plain := poisson(), start[:-1])
+    plain = replace(
+        objective, density=partial(objective.density, theta=np.inf), indexes=objective.indexes[:-1]
+    )
+    limit = maximise(plain, start[:-1])
     if found.parameters[-1] >= 9 and not (limit.converged and limit.value >= found.value - 1e-10):
         # With several maxima, the search above may have come nearer to the best.
         limit = maximise(plain, found.parameters[:-1])

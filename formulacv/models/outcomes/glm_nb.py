@@ -77,10 +77,7 @@ class Negbin(Outcome):
         part = Part(least_squares(problem.having(y=guess), GLM_TOLERANCE), np.sqrt(response.weights.sum()))
         full = objective_of(partial(_density, power=power), [part], sample, as_counts(y), 1)
         start = np.append(*((part.start, 0.0) if power else first_guess(full, part.start)))
-        poisson = partial(_density, power=power, theta=np.inf)
-        objective, found = with_theta(
-            full, start, lambda: replace(full, density=poisson, indexes=full.indexes[:1])
-        )
+        objective, found = with_theta(full, start)
         if not found.converged:
             raise FitError(f"{self.label} did not converge. Try the log link, or fewer terms.")
         theta, error = np.inf, np.nan

@@ -217,7 +217,7 @@ class LikelihoodFit(OutcomeFit):
 
     @property
     def _weight(self) -> float:
-        return self.parts[0].size ** 2
+        return float(self.parts[0].size ** 2)
 
     @property
     def _count(self) -> int:
@@ -229,9 +229,11 @@ class LikelihoodFit(OutcomeFit):
         return [name for name, value in zip(self.names, self.values) if np.isinf(value)]
 
     def _of_coefficients(self, values: Floats, name: str) -> Any:
-        if self._count == len(values):
-            return self._by_column(values, name)
-        return pd.Series(values[: self._count], self.names[: self._count], name=name, copy=True)
+        return pd.Series(values[: self._count], self._coefficient_labels.view(), name=name, copy=True)
+
+    @cached_property
+    def _coefficient_labels(self) -> pd.Index:
+        return pd.Index(self.names[: self._count])
 
     def _own(self) -> dict[str, float]:
         """What `glance` starts with."""

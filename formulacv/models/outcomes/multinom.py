@@ -31,11 +31,13 @@ def multinom(
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    trace: bool = False,
 ) -> "MultinomFit":
     """Fit the log odds of each class against the first, by maximum likelihood.
 
     The response is a factor, text, whole numbers, or counts as in ``cbind(a, b, c)``. `coef` and `se` have
     a row for each class but the first. `tidy`, `vcov` and `confint` name a coefficient as "class:column".
+    `trace` does nothing, since nothing is printed while fitting.
 
     R: ``nnet::multinom(formula, data, weights, subset)``
 
@@ -124,6 +126,9 @@ class MultinomFit(ClassesFit):
     def _of_coefficients(self, values: Floats, name: str) -> Any:
         if len(self.parts) == 1:
             return self._by_column(values, name)
-        return pd.DataFrame(
-            values.reshape(len(self.parts), -1), self.levels[1:], self.design.names, copy=True
-        )
+        rows, columns = self._axes
+        return pd.DataFrame(values.reshape(len(rows), -1).copy(), rows.view(), columns.view(), copy=False)
+
+    @cached_property
+    def _axes(self) -> tuple[pd.Index, pd.Index]:
+        return pd.Index(self.levels[1:]), pd.Index(self.design.names)

@@ -213,7 +213,7 @@ class TobitFit(LikelihoodFit):
     def log_lik(self) -> float:
         """The log-likelihood. A row of weight 2 counts as two rows."""
         seen = self.objective.weights @ (self.objective.y[:, 1] == 0)
-        return super().log_lik - self._weight * seen * np.log(self.parts[0].unit)
+        return super().log_lik - float(self._weight * seen * np.log(self.parts[0].unit))
 
     def predicted(self, type: str, predictors: list[Floats]) -> Floats:
         from scipy.special import expit, ndtr

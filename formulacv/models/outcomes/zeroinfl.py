@@ -7,10 +7,11 @@ import numpy as np
 
 from formulacv.errors import checked, listed
 from formulacv.formula.values import Floats
+from formulacv.models.outcomes.counts import first_guess
 from formulacv.models.outcomes.zeros import Zeros, ZerosFit
 from formulacv.solvers.counts import count_density
 from formulacv.solvers.latent import LINKS, near_logit, working_logits
-from formulacv.solvers.newton import Density
+from formulacv.solvers.newton import Density, Maximum, Objective
 
 
 @checked
@@ -80,6 +81,18 @@ class Inflated(Zeros):
     def zero_guess(self, y: Floats, weights: Floats) -> Floats:
         # Not all of the zeros are in excess.
         return near_logit(working_logits(y == 0, weights) - 0.5, self.link)
+
+    def search(self, full: Objective, slopes: Floats) -> tuple[Objective, Maximum]:
+        """A mixture can have several maxima, so a search that ends at a limit is tried from another start."""
+        objective, found = first = super().search(full, slopes)
+        if found.converged and not found.flat.size and objective is full:
+            return first
+        other = self.climb(full, *first_guess(full, slopes), near_logit(np.array(-3.0), self.link))
+        return (
+            other
+            if other[1].converged and (other[1].value > found.value + 1e-8 or not found.converged)
+            else first
+        )
 
     def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
         count, zero = count_density(predictors[::2], y, theta), y == 0

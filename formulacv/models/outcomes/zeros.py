@@ -28,7 +28,7 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.counts import theta_of
 from formulacv.solvers.distributions import two_sided_p
-from formulacv.solvers.newton import Density, maximise
+from formulacv.solvers.newton import Density, Maximum, Objective, maximise
 
 # Each distribution's theta, where it is known.
 THETAS = {"poisson": np.inf, "negbin": None, "geometric": 1.0}
@@ -75,19 +75,25 @@ class Zeros(Outcome):
         parts = [count, count if same else Part.of(Problem(sample, (terms,)), y)]
         theta = THETAS[self.dist]
         full = objective_of(partial(self.density, theta=theta), parts, sample, y, theta is None)
-        slopes, log_theta = first_guess(full, count.start, full.y > 0)
-        columns, _, offset = full.indexes[1]
-        guess = self.zero_guess(full.y, full.weights) - (0 if offset is None else offset)
-        start = np.concatenate([slopes, columns @ (guess * full.weights), [log_theta] * (theta is None)])
-        if theta is None:
-            poisson = replace(full, density=partial(self.density, theta=np.inf), indexes=full.indexes[:2])
-            objective, found = with_theta(full, start, lambda: poisson)
-        else:
-            objective, found = full, maximise(full, start)
+        objective, found = self.search(full, count.start)
         fit = self.result(self, problem, parts, objective, found).settled()
         if objective is not full and not self.takes_limits(sample):
             warn(POISSON_LIMIT)
         return fit
+
+    def search(self, full: Objective, slopes: Floats) -> tuple[Objective, Maximum]:
+        """`slopes` are those of the regression of the counts' logs."""
+        return self.climb(full, *first_guess(full, slopes, full.y > 0), self.zero_guess(full.y, full.weights))
+
+    def climb(
+        self, full: Objective, slopes: Floats, log_theta: float, zero: Any
+    ) -> tuple[Objective, Maximum]:
+        """From a start for the count part, and values for the zero part's predictor."""
+        columns, _, offset = full.indexes[1]
+        start = np.append(slopes, columns @ ((zero - (0 if offset is None else offset)) * full.weights))
+        if THETAS[self.dist]:
+            return full, maximise(full, start)
+        return with_theta(full, np.append(start, log_theta))
 
     def _counts(self, problem: Problem) -> Any:
         node, sample = problem.terms.left, problem.sample
@@ -120,6 +126,8 @@ class ZerosFit(LikelihoodFit):
     type_names = (*types, "prob")
     # What the printouts call the count distribution and the zero part.
     titles: ClassVar[tuple[str, str]]
+    # The count part's predictor is taken to be at least this.
+    lowest: ClassVar[float] = -np.inf
 
     @abstractmethod
     def factor(self, predictors: list[Floats]) -> Floats:
@@ -167,7 +175,7 @@ class ZerosFit(LikelihoodFit):
                     self.of_type(one, self.sample.frame, self.sample.rows) for one in self.types[:2]
                 )
                 variance = mean * (1 + count + count / self._theta - mean)
-                errors = np.where(variance > 0, errors * np.sqrt(self.problem.weights / variance), 0)
+                errors = np.where(variance > 0, errors * np.sqrt(self.problem.weights) / np.sqrt(variance), 0)
         return self._by_row(errors, "residual")
 
     @property
@@ -219,9 +227,6 @@ class ZerosFit(LikelihoodFit):
     def predicted(self, type: str, predictors: list[Floats]) -> Floats:
         mean = np.exp(np.clip(predictors[0], self.lowest, 300))
         return mean if type == "count" else mean * self.factor(predictors)
-
-    # The count part's predictor is taken to be at least this.
-    lowest: ClassVar[float] = -np.inf
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         return self.density_at(sample, positions, as_counts(response.y))
