@@ -52,7 +52,8 @@ class BareAbsorbing(Within):
 
     def within(self, setting: Setting) -> Model:
         family, own = setting.family, vars(self)
-        if not family.is_linear and (family.name.removeprefix("quasi"), family.link) != ("poisson", "log"):
+        is_poisson = (family.distribution, family.link, family.theta) == ("poisson", "log", np.inf)
+        if not (family.is_linear or is_poisson):
             raise ArgumentError(
                 f"{self.label} absorbs effects, which needs the gaussian or poisson family and its usual "
                 f"link. For {family.text}, write each effect as a term, as in factor(firm)."
