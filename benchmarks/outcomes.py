@@ -58,7 +58,7 @@ def _ordered(api: Any, d: pd.DataFrame) -> Any:
 
 
 def _unordered(api: Any, d: pd.DataFrame) -> Any:
-    return api.MNLogit.from_formula(f"choice ~ {TERMS}", d).fit(disp=0)
+    return api.MNLogit.from_formula(f"choice ~ {TERMS}", d.assign(choice=d["choice"].cat.codes)).fit(disp=0)
 
 
 def _quantile(api: Any, d: pd.DataFrame) -> Any:
