@@ -116,11 +116,10 @@ class Job:
     data: Callable[[], pd.DataFrame]
     ours: Call | Mapping[str, Call]
     peers: Sequence[Python | R]
-    target: float = 2
+    # The ratio to reach against the fastest peer, or against each that is named.
+    target: float | Mapping[str, float] = 2
     # What our calls get in place of the data. Working it out is not timed.
     given: Call = lambda frame: frame
-    # The peer that the target is for, if it is not the fastest.
-    against: str | None = None
 
 
 @dataclass(frozen=True)
@@ -131,8 +130,7 @@ class Row:
     gaps: dict[str, float]
     # The peers that were skipped, failed or disagree, with the reason.
     faults: dict[str, tuple[str, str]]
-    target: float
-    against: str | None = None
+    target: float | Mapping[str, float]
 
     @property
     def sound(self) -> bool:
@@ -149,14 +147,17 @@ class Row:
         fastest = min(times, key=times.__getitem__, default=None)
         python = min(times.keys() - {"R"}, key=times.__getitem__, default=None)
         verdict = "no ratio"
-        if (peer := self.against or fastest) in times:
-            verdict = "met" if times[peer] / self.ours >= self.target else "**missed**"
+        named = isinstance(self.target, Mapping)
+        targets = self.target if named else {fastest: self.target}
+        if targets.keys() <= times.keys():
+            met = all(times[peer] / self.ours >= target for peer, target in targets.items())
+            verdict = "met" if met else "**missed**"
         return [
             self.title,
             duration(self.ours),
             self.ratio("R") if "R" in times else self.faults.get("R", [""])[0],
             f"{self.ratio(python)} {python}" if python else "",
-            f"{self.target:g}x {self.against or ''}".strip(),
+            ", ".join(f"{target:g}x" + f" {peer}" * named for peer, target in targets.items()),
             verdict,
         ]
 
@@ -200,7 +201,7 @@ def measure(job: Job, rscript: str | None) -> list[Row]:
             if (off := gaps.get(peer.name, 0)) > peer.tolerance
         }
         times = {name: peer.seconds for name, peer in theirs.items()}
-        rows.append(Row(title, timing.seconds, times, gaps, absent | wrong, job.target, job.against))
+        rows.append(Row(title, timing.seconds, times, gaps, absent | wrong, job.target))
     return rows
 
 

@@ -72,14 +72,7 @@ def robust_job(title: str, ours: dict[str, Any], r: str, theirs: Any) -> Job:
     )
 
 
-def glmnet_job(
-    shape: str,
-    data: Any,
-    target: float = 2,
-    family: str = "gaussian",
-    alpha: float = 1,
-    against: str | None = None,
-) -> Job:
+def glmnet_job(shape: str, data: Any, target: Any = 2, family: str = "gaussian", alpha: float = 1) -> Job:
     options: dict[str, Any] = {"family": family, "alpha": alpha}
     lasso = [peers.sklearn_lasso()] if (family, alpha) == ("gaussian", 1) else []
     return Job(
@@ -95,7 +88,6 @@ def glmnet_job(
             peers.glmstar(family, alpha),
         ],
         target,
-        against=against,
     )
 
 
@@ -105,8 +97,7 @@ def wide_job(note: str, change: Any) -> Job:
         lambda: change(regression(5000, 900)),
         lambda d: cv_mse("y ~ .", d),
         [R("suppressWarnings(lm_loop('y ~ .', d, d$y))")],
-        target=15,
-        against="R",
+        target={"R": 15},
     )
 
 
@@ -116,8 +107,7 @@ def wide_logit_job(note: str, change: Any) -> Job:
         lambda: change(regression(15_000, 130, "binomial")),
         lambda d: fcv.cv_glm("y ~ .", d, family="binomial").table["cv_mse"],
         [R("suppressWarnings(cv_glm('y ~ .', d, binomial, 10))", "boot")],
-        target=15,
-        against="R",
+        target={"R": 15},
     )
 
 
@@ -147,8 +137,7 @@ JOBS = {
             peers.sklearn_cv(AUTO_DESIGNS),
             peers.statsmodels_cv(AUTO_DESIGNS),
         ],
-        target=25,
-        against="R",
+        target={"R": 25},
     ),
     "confint": Job(
         "`confint` by nested cross-validation, the same ten degrees, 50 repeats",
@@ -169,7 +158,7 @@ JOBS = {
         auto,
         lambda d: cv_mse(AUTO, d, grid=TEN, folds="loo"),
         [R(f"leverage_loo({AUTO_R}, d)"), peers.statsmodels_loo(AUTO_DESIGNS)],
-        against="R",
+        target={"R": 2},
     ),
     "cv-tall": Job(
         "`cv_lm`, 200,000 rows, 8 degrees plus a 30-level factor",
@@ -179,8 +168,7 @@ JOBS = {
             R("lm_loop(sprintf('y ~ poly(x, %d) + g', 1:8), d[c('y', 'x', 'g')], d$y)"),
             peers.sklearn_cv(TALL_DESIGNS),
         ],
-        target=150,
-        against="R",
+        target={"R": 150},
     ),
     "lm-tall": Job(
         "`lm`, the largest of those",
@@ -191,8 +179,7 @@ JOBS = {
             peers.sklearn_fitted(LARGEST_DESIGN),
             peers.statsmodels_fitted(LARGEST_DESIGN),
         ],
-        target=6,
-        against="R",
+        target={"R": 6},
     ),
     "lm-loop": Job(
         "A loop of 200 `lm` and `coef`, 100 rows",
@@ -205,15 +192,15 @@ JOBS = {
     "cv-glm-wide": wide_logit_job("", lambda d: d),
     "cv-glm-rare": wide_logit_job(", 30 of them rare dummies", rare_dummies),
     "glmnet-hitters": glmnet_job("Hitters, 263 x 19", hitters),
-    "glmnet-small": glmnet_job("300 x 20", partial(regression, 300, 20), 6, against="R"),
-    "glmnet-tall": glmnet_job("200,000 x 100", partial(regression, 200_000, 100), 100, against="R"),
-    "glmnet-square": glmnet_job("10,000 x 600", partial(regression, 10_000, 600), 12, against="scikit-learn"),
-    "glmnet-wide": glmnet_job("500 x 5,000", partial(regression, 500, 5000), 10, against="R"),
+    "glmnet-small": glmnet_job("300 x 20", partial(regression, 300, 20), {"R": 6}),
+    "glmnet-tall": glmnet_job("200,000 x 100", partial(regression, 200_000, 100), {"R": 100}),
+    "glmnet-square": glmnet_job("10,000 x 600", partial(regression, 10_000, 600), {"scikit-learn": 12}),
+    "glmnet-wide": glmnet_job("500 x 5,000", partial(regression, 500, 5000), {"R": 10}),
     "glmnet-binomial": glmnet_job(
-        "binomial, 20,000 x 100", partial(regression, 20_000, 100, "binomial"), 8, "binomial", against="R"
+        "binomial, 20,000 x 100", partial(regression, 20_000, 100, "binomial"), {"R": 8}, "binomial"
     ),
     "glmnet-poisson": glmnet_job(
-        "poisson, 20,000 x 100", partial(regression, 20_000, 100, "poisson"), 6, "poisson", against="R"
+        "poisson, 20,000 x 100", partial(regression, 20_000, 100, "poisson"), {"R": 6}, "poisson"
     ),
     "glmnet-correlated": glmnet_job(
         "2,000 x 200, correlated 0.7", partial(regression, 2000, 200, correlation=0.7), 2

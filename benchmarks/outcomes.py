@@ -106,13 +106,13 @@ def _fit(name: str, frame: pd.DataFrame) -> Any:
 
 
 OUTCOME_JOBS = {
-    f"{name}-{size}-{peer.name.lower()}": Job(
-        f"`{name}`, {rows:,} x 12, beside {peer.name}",
+    f"outcome-{name}-{size}": Job(
+        f"`{name}`, {rows:,} x 12",
         partial(outcomes, rows),
         partial(_fit, name),
-        [peer],
-        MODELS[name][2] if peer.name == "R" else 2,
+        peers := [peer for model, peer in PEERS if model == name],
+        {peer.name: 2 for peer in peers} | {"R": target},
     )
-    for name, peer in PEERS
+    for name, (*_, target) in MODELS.items()
     for size, rows in (("small", 500), ("large", 40_000))
 }

@@ -33,7 +33,7 @@ def pyfixest(function: str, formula: str, lsmr: bool = False, tolerance: float =
     return Python("pyfixest", "pyfixest", call, tolerance)
 
 
-def absorbed(title: str, data: Any, function: str, formula: str, peers: Any = None, target: float = 2) -> Job:
+def absorbed(title: str, data: Any, function: str, formula: str, peers: Any = None, target: Any = 2) -> Job:
     return Job(
         f"`{function}`, clustered, {title}",
         data,
@@ -59,21 +59,13 @@ PANEL_JOBS = {
     ),
     "feols-two": absorbed("1,000,000 rows, two effects", MILLION, "feols", TWO),
     "feols-three": absorbed("1,000,000 rows, three effects", MILLION, "feols", THREE),
-    "feols-immobile-r": absorbed(
-        "1,000,000 rows, few movers, beside fixest",
+    "feols-immobile": absorbed(
+        "1,000,000 rows, few movers",
         IMMOBILE,
         "feols",
         THREE,
-        [fixest("feols", THREE, 1e-3)],
-        12,
-    ),
-    "feols-immobile-python": absorbed(
-        "1,000,000 rows, few movers, beside LSMR",
-        IMMOBILE,
-        "feols",
-        THREE,
-        [pyfixest("feols", THREE, True)],
-        3,
+        [fixest("feols", THREE, 1e-3), pyfixest("feols", THREE, True)],
+        {"R": 12, "pyfixest": 3},
     ),
     "fepois": absorbed("1,000,000 rows, two effects", MILLION, "fepois", "count ~ x1 + x2 | worker + firm"),
     "feols-cv": Job(

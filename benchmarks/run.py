@@ -1,7 +1,7 @@
 """Time formulacv beside R, scikit-learn, statsmodels and glmstar, and print the results as Markdown.
 
-Progress goes to stderr, with each peer's time and distance from our answer. The exit status is 1 if a
-peer failed or disagreed.
+docs/performance.md has the method. Progress goes to stderr, with each peer's time and distance from our
+answer. The exit status is 1 if a peer failed or disagreed.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 from costs import COSTS, HEADER
-from harness import MOST_RUNS, SECONDS, Row, markdown, measure, report
+from harness import Row, markdown, measure, report
 from jobs import JOBS
 from outcomes import OUTCOME_JOBS
 from panels import PANEL_JOBS
@@ -29,23 +29,23 @@ from formulacv.parallel import cores
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
 PACKAGES += ["DoubleML", "pyfixest"]
 JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS
+# Each table's jobs. A job goes in the first that it matches.
+TOPICS = {
+    "Penalised regression": "glmnet-* nested-glmnet dml*",
+    "Comparisons": "cv-* confint",
+    "Searches and the bootstrap": "regsubsets* step* nested-* boot",
+    "Time series": "lags-*",
+    "Panels and instruments": "fe* plm-* ivreg",
+    "Other outcomes": "outcome-*",
+    "After a fit": "after-*",
+    "Linear and generalised linear fits": "*",
+}
 R_VERSIONS = """
 peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER", "MASS", "pscl", "nnet", "quantreg")
 have <- intersect(peers, .packages(all.available = TRUE))
 versions <- sapply(have, function(name) format(packageVersion(name)))
 cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")
 """
-METHOD = (
-    f"Each time is the best of up to {MOST_RUNS} runs in a warm process; a peer that takes over {SECONDS} s "
-    "runs once. It includes building the design from a data frame and drawing the folds, ten unless stated. "
-    "A ratio is the fastest peer's time over ours, given only if every peer's answer is within a relative "
-    "1e-6 of ours. `LassoCV` gets our lambdas but has its own stopping rule, so its CV curve need only be "
-    "within 2%. Where few workers move, fixest stops while its estimates are some 1e-4 from ours and from "
-    "pyfixest's, so it is allowed 1e-3. DoubleML's `LassoCV` has lambdas and inner folds of its own, so its "
-    "estimate and SE need only be within 1%. The general optimisers behind pscl, `polr`, nnet and some of "
-    "statsmodels stop early too, and are allowed up to 10% on the smallest coefficients. statsmodels' SEs "
-    "for `glm_nb`, `zeroinfl` and `rq` are of other kinds, so they are timed but not checked."
-)
 
 
 def machine(rscript: str | None) -> str:
@@ -75,7 +75,7 @@ def main(arguments: list[str] | None = None) -> int:
             parser.error(f"no job matches {pattern!r}; choose from {', '.join(names)}")
 
     about = machine(rscript)
-    rows: list[Row] = []
+    rows: dict[str, list[Row]] = {topic: [] for topic in TOPICS}
     costs: list[list[str]] = []
     for name in (name for name in names if any(fnmatch(name, pattern) for pattern in patterns)):
         print(name, end=": ", file=sys.stderr, flush=True)
@@ -83,15 +83,18 @@ def main(arguments: list[str] | None = None) -> int:
         if name in COSTS:
             costs += COSTS[name]()
         else:
-            rows += measure(JOBS[name], rscript)
-            progress = rows[-1].progress()
+            topic = next(
+                topic for topic, own in TOPICS.items() if any(fnmatch(name, one) for one in own.split())
+            )
+            rows[topic] += measure(JOBS[name], rscript)
+            progress = rows[topic][-1].progress()
         print(f"{time.perf_counter() - start:.0f} s in all{progress}", file=sys.stderr)
 
-    sections = [report(rows), METHOD] if rows else []
+    sections = [f"## {topic}\n\n{report(own)}" for topic, own in rows.items() if own]
     if costs:
-        sections.append(markdown(HEADER, costs))
+        sections.append(f"## Start-up, memory and scaling\n\n{markdown(HEADER, costs)}")
     print(*sections, about, sep="\n\n")
-    return int(not all(row.sound for row in rows))
+    return int(not all(row.sound for own in rows.values() for row in own))
 
 
 if __name__ == "__main__":

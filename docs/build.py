@@ -30,21 +30,11 @@ FIT = "summary coef se vcov confint tidy glance augment fitted residuals hatvalu
 FIT += "plot plot_fit to_statsmodels formula nobs rank"
 # Each section's public names, and the results whose methods it lists: all documented ones, or those named.
 SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
-    "Fits": (
+    "Fit a regression": (
         "lm glm anova linear_hypothesis model_matrix",
         {LinearFit: FIT, GlmFit: "residuals predict confint"},
     ),
-    "Time series": ("dynlm time cycle", {}),
-    "Tests, margins and tables": (
-        "waldtest lrtest wild_bootstrap bptest gqtest bgtest dwtest resettest raintest harvtest sctest jtest "
-        "coxtest encomptest dispersiontest vif avg_slopes avg_predictions regression_table",
-        {},
-    ),
-    "Comparisons": (
-        "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",
-        {Comparison: None, StackFit: "weights fits"},
-    ),
-    "Panels and instruments": (
+    "Fit panels and instruments": (
         "feols fepois plm phtest pftest plmtest ivreg",
         {
             FeolsFit: "predict fixef iplot diagnostics",
@@ -52,7 +42,8 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             PlmFit: "robust ercomp",
         },
     ),
-    "Counts, limits, classes and quantiles": (
+    "Work with time series": ("dynlm time cycle", {}),
+    "Fit counts, limits, classes and quantiles": (
         "glm_nb zeroinfl hurdle tobit polr multinom rq",
         {
             ZerosFit: "coef predict residuals theta",
@@ -61,9 +52,25 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             RqFit: "predict unique rho summary",
         },
     ),
-    "Folds and random numbers": ("kfold holdout rolling RRandom", {}),
-    "Penalised regression": ("glmnet cv_glmnet", {GlmnetFit: None, CVGlmnet: None}),
-    "Effects with many controls": (
+    "Test a fit, and report it": (
+        "waldtest lrtest wild_bootstrap bptest gqtest bgtest dwtest resettest raintest harvtest sctest jtest "
+        "coxtest encomptest dispersiontest vif avg_slopes avg_predictions regression_table",
+        {},
+    ),
+    "Compare models": (
+        "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",
+        {Comparison: None, StackFit: "weights fits"},
+    ),
+    "Choose folds, and draw R's random numbers": ("kfold holdout rolling RRandom", {}),
+    "Shrink many predictors": (
+        "glmnet cv_glmnet pcr plsr",
+        {GlmnetFit: None, CVGlmnet: None, ComponentsFit: "table coef predict summary plot"},
+    ),
+    "Search for a specification, and check it": (
+        "regsubsets step best_of stepwise split validate Holdback boot bias_variance",
+        {},
+    ),
+    "Estimate an effect with many controls": (
         "rlasso rlasso_effects dml",
         {
             RlassoFit: "selected lambda0 loadings",
@@ -71,16 +78,15 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             DmlFit: "learners trimmed by_repeat foldid predictions",
         },
     ),
-    "Components": ("pcr plsr", {ComponentsFit: "table coef predict summary plot"}),
-    "Search": ("regsubsets step best_of stepwise split validate Holdback boot bias_variance", {}),
-    "Data and errors": ("load_data read_data FormulaCVError FormulaCVWarning", {}),
+    "Read data, and catch errors": ("load_data read_data FormulaCVError FormulaCVWarning", {}),
 }
 
 
 def reference() -> str:
     parts = [
         "# API reference",
-        "Made from the docstrings by `docs/build.py`. Import each name from `formulacv`.",
+        "Every public name, grouped by what you want to do. Import each one from `formulacv`. R's own spellings, "
+        "such as `coeftest`, are in the [phrase book](phrasebook.md).",
     ]
     for title, (names, _) in SECTIONS.items():
         parts.append(f"**{title}:** " + ", ".join(f"[`{name}`](#{name.lower()})" for name in names.split()))
@@ -92,7 +98,9 @@ def reference() -> str:
             parts += _members(item) if inspect.isclass(item) else []
             # The search functions each have a result of their own.
             returned = (
-                inspect.get_annotations(item, eval_str=True).get("return") if title == "Search" else None
+                inspect.get_annotations(item, eval_str=True).get("return")
+                if title.startswith("Search")
+                else None
             )
             if getattr(returned, "__module__", "") == item.__module__:
                 parts += _members(returned)
@@ -136,7 +144,7 @@ def _text(item: Any) -> str:
 
 def draw_figure() -> None:
     auto, formula = formulacv.load_data("auto"), "mpg ~ poly(horsepower, d, raw=TRUE)"
-    ax = formulacv.cv_lm(formula, auto, grid={"d": range(1, 11)}, seed=17).plot()
+    ax = formulacv.cv_lm(formula, auto, grid={"d": range(1, 8)}, seed=17).plot()
     ax.set_xlabel("Degree in horsepower")
     ax.figure.savefig(HERE / "degree.png", dpi=100)
 

@@ -77,7 +77,7 @@ def test_a_missing_peer_leaves_the_others(harness):
 def test_the_ratio_is_to_the_fastest_peer(harness, fastest, ratio, verdict):
     row = harness.Row("job", 1, {"R": 100, "glmstar": fastest}, gaps={}, faults={}, target=2)
     assert row.cells()[-4:] == ["100x", f"{ratio} glmstar", "2x", verdict]
-    assert replace(row, against="R", target=101).cells()[-2:] == ["101x R", "**missed**"]
+    assert replace(row, target={"R": 101}).cells()[-2:] == ["101x R", "**missed**"]
 
 
 def test_an_unknown_job_is_refused(harness, capsys):
