@@ -85,8 +85,8 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
 def reference() -> str:
     parts = [
         "# API reference",
-        "Every public name, grouped by what you want to do. Import each one from `formulacv`. R's own spellings, "
-        "such as `coeftest`, are in the [phrase book](phrasebook.md).",
+        "Every public name, grouped by what you want to do. Import each one from `formulacv`. R's own "
+        "spellings, such as `coeftest`, are in the [phrase book](phrasebook.md).",
     ]
     for title, (names, _) in SECTIONS.items():
         parts.append(f"**{title}:** " + ", ".join(f"[`{name}`](#{name.lower()})" for name in names.split()))
