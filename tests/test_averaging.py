@@ -21,6 +21,7 @@ from formulacv import (
     load_data,
     pcr,
     plsr,
+    rq,
     stack,
     validate,
 )
@@ -162,3 +163,13 @@ def test_wide_fits_warn_of_aic():
 def test_refusals(call, message):
     with pytest.raises(FormulaCVError, match=message):
         call()
+
+
+def test_a_stack_of_quantile_fits_is_scored_at_their_quantile():
+    fits = [rq(formula, AUTO, tau=0.9) for formula in MEMBERS[:2]]
+    cv = compare([stack(fits), *fits], AUTO, folds=3, type_measure="pinball")
+    miss = AUTO.mpg - cv.predictions().iloc[:, 0]
+    assert_close(cv.table["cv_pinball"].iloc[0], (miss * (0.9 - (miss < 0))).mean())
+    assert cv.best() == "stack of 2"
+    with pytest.raises(FormulaCVError, match="one tau"):
+        compare(stack([fits[0], MEMBERS[1]]), AUTO, folds=3, type_measure="pinball")

@@ -15,10 +15,8 @@ from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.parametric import Parametric
 from formulacv.models.regression import exports
 from formulacv.models.regression.linear import Linear
-from formulacv.report.tables import Printout
 from formulacv.sample.sample import Sample
 
 Result = TypeVar("Result")
@@ -27,7 +25,7 @@ INESTIMABLE = "Test rows that a rank-deficient fit cannot determine take its NA 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(Parametric):
+class Regression(exports.Exported):
     """A fitted `lm` or `glm`."""
 
     linear: Linear
@@ -63,22 +61,6 @@ class Regression(Parametric):
     def to_statsmodels(self) -> Any:
         """The same fit, with the same covariance, as a statsmodels result. Aliased columns are left out."""
         return exports.to_statsmodels(self)
-
-    def _repr_html_(self) -> str:
-        return Printout(repr(self))._repr_html_()
-
-    # maketables' plug-in hooks.
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        return exports.coefficient_table(self)
-
-    def __maketables_stat__(self, key: str) -> Any:
-        return exports.table_statistic(self, key)
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return str(self.terms.response)
 
     # What follows is for the package's own use.
 

@@ -56,7 +56,11 @@ class Squares:
         """For the test rows, split after split."""
         if self.left_out is not None:
             return (problem.y - self.left_out)[folds.tested]
-        split = np.repeat(np.arange(len(folds)), folds.n_test)
+        split, sample = np.repeat(np.arange(len(folds)), folds.n_test), problem.sample
+        if folds.n * len(folds) <= min(12 * len(split), _STACK_CELLS):
+            # Predicting every row from every split is quicker than gathering each split's rows.
+            every = self.linear.predictor_of(self.by_split(problem, folds).T, sample.frame, sample.rows)
+            return every[folds.tested, split]
         return self.means(problem, folds, problem.sample.frame, problem.sample.rows_at(folds.tested), split)
 
     def means(

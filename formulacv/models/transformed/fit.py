@@ -16,12 +16,10 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import joined_text
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.criteria import adjusted_r2, gaussian_log_lik, r_squared
-from formulacv.models.core.parametric import Parametric
 from formulacv.models.regression import exports
 from formulacv.models.regression.fit import call_text
 from formulacv.models.regression.linear import Linear
 from formulacv.models.transformed.columns import Columns, Equation, Solved
-from formulacv.report.tables import Printout
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
 from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transformed(Parametric):
+class Transformed(exports.Exported):
     """What `feols`, `fepois`, `plm` and `ivreg` return."""
 
     equation: Equation
@@ -141,22 +139,6 @@ class Transformed(Parametric):
             "nobs": self.nobs,
         }
         return pd.Series(values, dtype=float)
-
-    def _repr_html_(self) -> str:
-        return Printout(repr(self))._repr_html_()
-
-    # maketables' plug-in hooks.
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        return exports.coefficient_table(self)
-
-    def __maketables_stat__(self, key: str) -> Any:
-        return exports.table_statistic(self, key)
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return str(self.terms.response)
 
     @property
     def __maketables_fixef_string__(self) -> str | None:

@@ -39,6 +39,7 @@ def pcr(
     seed: Any = None,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
 ) -> Any:
     """Principal components regression: a fit, or without `data` a candidate for `compare`.
 
@@ -52,7 +53,9 @@ def pcr(
     >>> fit.table["x_explained"].round(4).tolist()
     [0.0, 0.3831, 0.6016]
     """
-    return _components("pcr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset)
+    return _components(
+        "pcr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset, index=index
+    )
 
 
 @checked
@@ -66,6 +69,7 @@ def plsr(
     seed: Any = None,
     weights: Any = None,
     subset: Any = None,
+    index: Any = None,
 ) -> Any:
     """Partial least squares, with the options of `pcr`.
 
@@ -77,7 +81,9 @@ def plsr(
     >>> compare(plsr("Salary ~ .", scale=True), load_data("hitters"), folds=5).fit().ncomp
     11
     """
-    return _components("plsr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset)
+    return _components(
+        "plsr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset, index=index
+    )
 
 
 def _components(name: str, formula: str, data: Any, ncomp: Any, scale: Any, folds: Any, **rows: Any) -> Any:

@@ -47,6 +47,13 @@ class Stack(Several):
     def label(self) -> str:
         return f"stack of {len(self.rows)}"
 
+    @property
+    def tau(self) -> float:
+        """The quantile that the pinball loss scores it at."""
+        if len(taus := {getattr(model, "tau", 0.5) for _, model, _ in self.rows}) > 1:
+            raise FitError("the models in a stack must predict the same quantile; give them one tau.")
+        return taus.pop()
+
     def within(self, setting: Setting) -> Model:
         return replace(super().within(setting), family=setting.target_family)
 

@@ -20,7 +20,7 @@ from formulacv.selection.engine.scoring import TEST
 _SHORT = {"adj_r2": "Adj. R²", "aic": "AIC", "aicc": "AICc", "bic": "BIC", "1se": "1 SE"}
 WIDTH = 116
 # Past this many candidates or row losses, a printout would have to wait for the confidence set.
-_QUICK_CANDIDATES, _QUICK_CELLS = 300, 5_000_000
+_QUICK_CANDIDATES, _QUICK_CELLS = 200, 2_000_000
 
 
 class Comparison(Tabular, Sureness):

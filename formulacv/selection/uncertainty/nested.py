@@ -15,6 +15,7 @@ import numpy as np
 
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
+from formulacv.parallel import serial_blas
 from formulacv.resampling.folds import Blocks, Folds, Part, Rows, Split
 from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.scoring import Scoring
@@ -77,6 +78,7 @@ class Pairs(Blocks):
         return table
 
 
+@serial_blas()
 def nested_interval(
     entries: Sequence[Entry],
     scoring: Scoring,

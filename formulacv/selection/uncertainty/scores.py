@@ -40,7 +40,9 @@ def mean_and_scores(errors: FoldErrors, losses: Floats) -> tuple[Floats, Floats]
         shares, unit, losses = shares[used], unit[used], losses[used]
     with np.errstate(all="ignore"):
         mean = shares @ losses
-        scores = sums_by(unit, shares[:, None] * (losses - mean))
+        scores = shares[:, None] * (losses - mean)
+        if folds.unit is not None or folds.steps or len(folds.rounds) > 1:
+            scores = sums_by(unit, scores)
     if len(scores) < 2:
         raise ArgumentError(
             "only one row, group or period was tested, so errors cannot be compared. Test more."
