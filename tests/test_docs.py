@@ -22,7 +22,8 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_examples_run(page, capsys):
+def test_examples_run(page, capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
     scope = {}
     for block in blocks(page, "python"):
         exec(block, scope)
