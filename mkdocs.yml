@@ -25,6 +25,7 @@ nav:
   - Fitting:
       - docs/formulas.md
       - docs/models.md
+      - docs/outcomes.md
       - docs/panels.md
       - docs/time-series.md
       - docs/glmnet.md
@@ -52,6 +53,7 @@ nav:
       - vignettes/09-forecasting.md
       - vignettes/10-panels-and-instruments.md
       - vignettes/11-a-whole-script.md
+      - vignettes/12-counts.md
       - vignettes/13-many-controls.md
   - Reference:
       - docs/api.md
