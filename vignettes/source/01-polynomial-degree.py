@@ -45,7 +45,7 @@ print(cv)
 # ```
 #
 # Training error falls all the way down the table. BIC stops at degree 5, AIC at 6 and cross-validation at
-# 7. That is less of a quarrel than it looks: those three have CV errors of 51.83, 51.59 and 51.57, each
+# 7. They disagree less than it seems: those three have CV errors of 51.83, 51.59 and 51.57, each
 # with a standard error above 6. The right-hand panel adds a warning: these curves have dips and humps
 # that no theory of health would predict.
 
@@ -78,8 +78,8 @@ print(errors.round(2))
 # #> [1] 80.03 63.66 59.22 55.57 51.70 51.12 51.15 51.57
 # ```
 #
-# Ten folds and leave-one-out tell one story. The holdout tells a rougher version, and another seed would
-# tell another: see [One split is noisy](03-one-split-is-noisy.md).
+# Ten folds and leave-one-out agree closely. The holdout's errors are rougher, and would change with
+# another seed: see [One split is noisy](03-one-split-is-noisy.md).
 #
 # ## Fold by fold
 #

@@ -74,8 +74,8 @@ plt.show()
 #
 # ## Clustered standard errors
 #
-# The dependence that flatters random folds also flatters the usual standard errors. `robust` returns the
-# same fit with a sandwich covariance, which its summary, tests and intervals then use.
+# Dependent rows make random folds too optimistic, and the usual standard errors too small. `robust`
+# returns the same fit with a sandwich covariance.
 
 # %%
 fit = lm(models["pooled"], panel)
@@ -101,7 +101,7 @@ print(pd.DataFrame(errors).drop("(Intercept)").round(4))
 # ```
 #
 # Allowing for heteroskedasticity changes little. Clustering by country more than doubles the standard
-# error of income, from 0.1381 to 0.3743: twelve looks at one country are far from twelve countries.
+# error of income, from 0.1381 to 0.3743: a country's twelve rows are far from independent.
 #
 # ## Logs against levels
 #

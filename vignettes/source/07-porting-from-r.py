@@ -207,7 +207,7 @@ print(pd.DataFrame(errors, ["test_mse"]).round(1))
 #
 # ## What to conclude
 #
-# With the same formula and the same seed, Python and R agree on every digit above. If one of yours is
+# With the same formula and the same seed, Python and R agree on every digit above. If yours do
 # not, check three things first: that the rows are in the same order, that nothing else drew from R's
 # stream between `set.seed` and the call, and that the script does not date from before R changed
 # `sample`. For such a script, use `RRandom(1, sample_kind="Rounding")`.

@@ -101,8 +101,8 @@ logits.plot_calibration(["schooling", "wage", "all"], right)
 plt.show()
 
 # %% [markdown]
-# All three follow the diagonal on the right, so all are honest. The weakest is honest about knowing little:
-# its probabilities stay close to the average.
+# All three follow the diagonal on the right, so their probabilities can be trusted. The weakest model
+# simply keeps its own close to the average.
 #
 # ## Average, if you cannot choose
 #

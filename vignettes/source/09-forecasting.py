@@ -52,6 +52,10 @@ print(cv_lm("unemp ~ L(unemp, 1:p)", macro, grid=orders, folds=rolling(initial=1
 # AIC, BIC and the forecasts agree on two lags. The second one lets the model see whether unemployment is
 # rising or falling, and it more than halves the error.
 #
+# Why does the confidence set keep one lag, and drop three, whose gap is far smaller? It asks how sure a
+# gap is, not how large. The small gap builds up steadily. Most of the large one comes from the recession
+# that ends the data, and one episode is weak evidence. Both verdicts are close ones.
+#
 # ## Further ahead
 #
 # A forecast for next year cannot use next quarter's unemployment, because nobody knows it yet. So where a
@@ -72,7 +76,8 @@ tables = {
 errors = pd.DataFrame({ahead: table["cv_rmse"] for ahead, table in tables.items()})
 print(errors[[1, 4, 8, 12]].add_suffix(" ahead").round(2))
 
-errors.T.plot(xlabel="Quarters ahead", ylabel="RMSE, in percentage points", ylim=0, marker="o", markersize=3)
+ax = errors.T.plot(xlabel="Quarters ahead", ylabel="RMSE, in percentage points", ylim=0, marker="o", ms=3)
+ax.legend(loc="lower right", frameon=False)
 plt.show()
 
 # %% [markdown]
@@ -89,9 +94,8 @@ plt.show()
 #
 # The two lags beat "no change" at every distance, but from ten quarters on they are no better than the mean.
 #
-# The last model looks better still, but it is not a forecast that anyone could have made. Only lags of the
-# response are forecast. GDP growth is taken as known throughout, as a note under each table says, so this
-# answers another question: how well could we predict unemployment, if we were told the path of output?
+# The last model looks better still, but nobody could have made its forecasts. Only lags of the response are
+# forecast, so it was told the future growth of GDP.
 #
 # ## A lag made by hand
 #

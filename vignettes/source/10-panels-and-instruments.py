@@ -85,9 +85,9 @@ plt.show()
 # #> year::2007:south   -16.92       1.72
 # ```
 #
-# By 2007 the gap had changed by -16.92 years. The years before the reference are the check on
-# the design. If the two groups were on parallel paths until then, those coefficients should be near zero,
-# and here they are.
+# By 2007 the south had lost about seventeen years against the rest. The years before the reference
+# check the design. If the two groups were on parallel paths until then, those coefficients should be
+# near zero, and here they are.
 #
 # ## Fixed or random effects?
 #
@@ -149,6 +149,6 @@ print(staged.summary())
 #
 # ## What to conclude
 #
-# Fixed effects and instruments each buy credibility by throwing variation away. Look at what is left: the
+# Fixed effects and instruments each remove bias by throwing variation away. Look at what is left: the
 # within R², the years before an event, and the first stage's F. And keep the causal question apart from
 # the predictive one, since they can favour different models.

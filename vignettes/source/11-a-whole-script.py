@@ -70,7 +70,7 @@ print(deltaMethod(long, "-age / (2 * I(age^2))", vcov=vcovHC).round(2))
 # ## Allow for few clusters
 #
 # The trend in wages is measured across only seven survey years, and the men of one year share its shocks. So
-# the errors should be clustered by year. With so few clusters the usual correction is too sure of itself, and
+# the errors should be clustered by year. With so few clusters the usual test rejects too often, and
 # CR2 and the wild bootstrap are the remedies.
 
 # %%
@@ -100,7 +100,7 @@ probit = glm("insured ~ educ + age + I(age^2) + job + year", men, family="binomi
 print(avg_slopes(probit, ["age", "job"]).iloc[:, :4])
 
 ax = avg_predictions(probit, {"age": range(20, 66)}, by="job").plot()
-ax.set_ylabel("Chance of being insured")
+ax.set(xlabel="Age", ylabel="Chance of being insured")
 plt.show()
 
 # %% [markdown]

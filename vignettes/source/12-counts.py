@@ -41,7 +41,8 @@ print(dispersiontest(poisson).round(2))
 # suggest. A zero-inflated model adds people who never go, and a hurdle model gives the zeros their own
 # equation.
 #
-# The log score is minus the mean log probability that a model gave to the counts that it had not seen.
+# The log score is minus the mean log probability that a model gave to counts that it had not seen.
+# Lower is better.
 
 # %%
 fits = {
@@ -84,6 +85,7 @@ for (name, table), marker in zip(chances.items(), "os^x"):
     ax.plot(counts, table.mean(axis=0), marker=marker, label=name)
 ax.set(xlabel="Visits in a year", ylabel="Share of people", xticks=counts)
 ax.legend(frameon=False)
+plt.show()
 
 # %% [markdown]
 # The Poisson expects far too few zeros. Inflating it mends the zeros, but then it has too few people with

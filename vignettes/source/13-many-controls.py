@@ -17,11 +17,11 @@ import pandas as pd
 from formulacv import RRandom, dml, lasso, lm, load_data, regression_table, rlasso, rlasso_effects
 
 
-def draw(stream):
-    x = pd.DataFrame(stream.rnorm(300 * 60).reshape(60, 300).T, columns=range(1, 61)).add_prefix("x")
+def draw(rng):
+    x = pd.DataFrame(rng.rnorm(300 * 60).reshape(60, 300).T, columns=range(1, 61)).add_prefix("x")
     common = x["x1"] + x["x2"] + x["x3"]
-    d = common + stream.rnorm(300)
-    return x.assign(d=d, y=0.5 * d + 0.2 * common + x["x4"] + stream.rnorm(300))
+    d = common + rng.rnorm(300)
+    return x.assign(d=d, y=0.5 * d + 0.2 * common + x["x4"] + rng.rnorm(300))
 
 
 data = draw(RRandom(2))
@@ -83,8 +83,8 @@ methods = {
     "double selection": lambda data: rlasso_effects("y ~ d", data, controls="."),
     "dml with rlasso": lambda data: dml("y ~ d", data, controls=".", learner=rlasso, folds=3),
 }
-stream = RRandom(1)
-samples = [draw(stream) for _ in range(100)]
+rng = RRandom(1)
+samples = [draw(rng) for _ in range(100)]
 results = {
     name: pd.DataFrame([method(data).tidy(conf_int=True).loc["d"] for data in samples])
     for name, method in methods.items()
@@ -111,10 +111,10 @@ plt.show()
 #
 # ## On real data
 #
-# Do workers in information jobs earn more than like workers in industry? We do not know how age, schooling
-# and the rest combine, so we offer all their interactions. The *interactive model*, `"irm"`, also lets the
-# gap differ from worker to worker, and estimates its average. It needs each worker's chance of having such a
-# job, which here comes from a logit.
+# Do workers in information jobs earn more than similar workers in industry? We do not know how age,
+# schooling and the rest combine, so we offer all their interactions. The *interactive model*, `"irm"`, also
+# lets the gap differ from worker to worker, and estimates its average. It needs each worker's chance of
+# having such a job, which here comes from a logit.
 
 # %%
 workers = load_data("wage")
