@@ -43,7 +43,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         },
     ),
     "Work with time series": ("dynlm time cycle", {}),
-    "Fit counts, limits, classes and quantiles": (
+    "Fit counts, censoring, classes and quantiles": (
         "glm_nb zeroinfl hurdle tobit polr multinom rq",
         {
             ZerosFit: "coef predict residuals theta",

@@ -83,3 +83,8 @@ def test_an_update_keeps_a_models_other_formulas():
     assert fit.nobs == len(DATA) - 1
     with pytest.raises(FormulaError, match="no part after a bar"):
         fit.update(". ~ . | firm")
+
+
+def test_ivreg_can_be_written_as_its_call():
+    table = cv_lm(["ivreg(invest ~ value | capital)", "invest ~ 1 | value ~ capital"], DATA).table
+    assert_close(table["cv_mse"].iloc[0], table["cv_mse"].iloc[1])

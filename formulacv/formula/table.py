@@ -1,5 +1,6 @@
 """Where a formula's names come from: the data's columns, then the caller's variables."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -139,6 +140,13 @@ class Table:
     def unknown(self, name: str) -> str:
         if not self.has_data:
             return f"no variable {name!r}, and no data was passed."
+        if (stata := re.fullmatch(r"([LlFfDd])(\d*)\.(.+)", name)) and stata[3] in self:
+            function, steps = (
+                {"l": "L"}.get(stata[1].lower(), stata[1].lower()),
+                f", {stata[2]}" * bool(stata[2]),
+            )
+            if not (function == "d" and steps):
+                return f"no column {name!r}. For Stata's operator, write {function}({stata[3]}{steps})."
         return f"no column {name!r}." + (
             suggest(name, self.columns) or f" The data has {listed(self.columns)}."
         )

@@ -336,6 +336,8 @@ def make_family(family: Any, link: str | None = None) -> Family:
         raise ArgumentError(f"family must be a name as text, one of {listed(_NAMES)}; got {family!r}.")
     name, _, inside = re.sub(r"[\s'\"]|MASS::", "", family).partition("(")
     name = {known.lower(): known for known in _NAMES}.get(name.lower().replace("_", "."), name)
+    if name == "multinomial":
+        raise ArgumentError("glm has no multinomial family; use multinom, or polr for ordered classes.")
     check_choice("family", name, _NAMES)
     options, known = (
         {},

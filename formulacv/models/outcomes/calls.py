@@ -2,7 +2,7 @@
 
 from formulacv.errors import check_choice
 from formulacv.formula.api import constant
-from formulacv.formula.language.parser import parse_expression
+from formulacv.formula.language.syntax import Node
 from formulacv.models.outcomes.base import Outcome
 from formulacv.models.outcomes.glm_nb import Negbin
 from formulacv.models.outcomes.hurdle import Hurdle
@@ -17,10 +17,9 @@ _MODELS: dict[str, type[Outcome]] = {
 }
 
 
-def called(text: str) -> Outcome | None:
-    """None if the text is not such a call."""
-    node = parse_expression(text)
-    if node.kind != "call" or not node.args or not (model := _MODELS.get(node.function.replace(".", "_"))):
+def called(node: Node) -> Outcome | None:
+    """None if the node is not such a call."""
+    if not (model := _MODELS.get(node.function.replace(".", "_"))):
         return None
     options, known = {}, model.defaults()
     for label, value in zip(node.labels[1:], node.args[1:]):

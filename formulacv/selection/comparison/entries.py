@@ -11,7 +11,7 @@ import numpy as np
 
 from formulacv.errors import ArgumentError, LimitError, listed
 from formulacv.formula.language.bars import split_formula
-from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.language.parser import Formula, parse_expression, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.models.core.classes import MULTINOMIAL, any_family
 from formulacv.models.core.families import Family, Response
@@ -20,6 +20,7 @@ from formulacv.models.core.model import Model
 from formulacv.models.fixest.feols import Within
 from formulacv.models.fixest.fepois import PoissonWithin
 from formulacv.models.glm import Generalised
+from formulacv.models.ivreg import TwoStage
 from formulacv.models.lm import LeastSquares
 from formulacv.models.outcomes.calls import called
 from formulacv.models.outcomes.multinom import Multinomial
@@ -62,8 +63,14 @@ class BareAbsorbing(Within):
 
 
 def bare_model(text: str) -> Model:
-    if isinstance(text, str) and (model := called(text)):
-        return model
+    if isinstance(text, str) and (node := parse_expression(text)).args:
+        if node.function == "ivreg" and len(node.args) == 1:
+            return TwoStage.of(node.args[0].text)
+        # Their formulas alone would stand for other models.
+        if node.function in ("ivreg", "plm"):
+            raise node.error(f"fit this with {node.function} first, and pass the fit in place of the text.")
+        if model := called(node):
+            return model
     return BareAbsorbing.of(text) if len(split_formula(text)) > 1 else Bare(parse_formula(text))
 
 
