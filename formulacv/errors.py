@@ -89,7 +89,8 @@ def suggest(name: object, known: Iterable[object]) -> str:
 
 def checked(function: Function) -> Function:
     """Makes a public function answer a misspelt option with the nearest one that it has."""
-    parameters = inspect.signature(function).parameters
+    parameters = (signature := inspect.signature(function)).parameters
+    title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
     if any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
         return function
 
@@ -99,9 +100,19 @@ def checked(function: Function) -> Function:
             if name not in parameters:
                 known = [one for one in parameters if one != "self"]
                 hint = suggest(name, known) or (f" It takes {listed(known, 30)}." if known else "")
-                title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
                 raise UnknownOptionError(f"{title} has no option {name!r}.{hint}")
-        return function(*args, **options)
+        try:
+            return function(*args, **options)
+        except TypeError:
+            try:
+                signature.bind(*args, **options)
+            except TypeError as error:
+                placed = [name for name, one in parameters.items() if one.kind is not one.KEYWORD_ONLY]
+                order = listed([name for name in placed if name != "self"]) or "nothing"
+                raise UnknownOptionError(
+                    f"{title}: {error}. It takes {order} by position, and other options by name."
+                ) from None
+            raise
 
     return call  # type: ignore[return-value]
 

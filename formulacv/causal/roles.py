@@ -52,6 +52,10 @@ def control_formula(controls: Any, others: Sequence[Formula], table: Table, **op
 
     A variable that is only multiplied by a treatment, as x is in `d + d:x`, stays a control.
     """
+    if isinstance(ways := options.get("cluster"), list | tuple) and len(ways) != len(table) and len(ways) < 5:
+        raise ArgumentError(
+            "cluster takes one grouping here. For several, call robust(cluster=) on the result."
+        )
     side = right_side("controls", controls)
     if "." not in side.names():
         return Formula(others[0].left, side)

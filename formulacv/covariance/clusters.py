@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.covariance.bias_reduced import bias_reduced
-from formulacv.covariance.scored import Covariance, Scored, counted_scores
+from formulacv.covariance.scored import Covariance, Scored, counted_scores, inverse_root
 from formulacv.errors import ArgumentError, DataError, warn
 from formulacv.formula.values import Floats
 from formulacv.resampling.ids import codes
@@ -21,9 +21,12 @@ MAX_WAYS = 4
 FEW_CLUSTERS = 30
 
 
-def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True) -> Covariance:
-    """Without `cadjust`, each grouping's part is smaller by (G - 1) / G."""
-    ways, df_of = groupings(cluster, fit.sample), None
+def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True, own: bool = True) -> Covariance:
+    """Without `cadjust`, each grouping's part is smaller by (G - 1) / G. Without `own`, the rules for several
+    groupings are the sandwich package's, whatever the fit.
+    """
+    ways, df_of, as_fixest = groupings(cluster, fit.sample), None, own and fit.clusters_as_fixest
+    fit.check_clusters(ways)
     if type == "CR2" and len(ways) > 1:
         raise ArgumentError("CR2 takes one grouping. For several, use 'HC2', 'HC3' or the default.")
     if type in ("HC0", "HC1"):
@@ -35,14 +38,14 @@ def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True) -> Cov
     counts = [int(one.max()) + 1 for one in ids]
     for sign, groups, count in _crossings(ids):
         if type in ("HC0", "HC1"):
-            count = min(counts) if fit.clusters_as_fixest else count
+            count = min(counts) if as_fixest else count
             sums = sums_by(groups, scores) * np.sqrt(count / (count - 1))
         else:
             sums, df_of = bias_reduced(fit, groups, type)
         meat = meat + sign * (1 if cadjust else 1 - 1 / count) * (sums.T @ sums)
     if type == "HC1":
         meat *= (fit.nobs - 1) / fit.df_within(ids)
-    if len(ids) > 1 and fit.clusters_as_fixest:
+    if len(ids) > 1 and as_fixest:
         meat = _positive(meat, fit.root[~fit.undefined])
     elif len(ids) > 1 and (np.einsum("ij,ij->i", fit.root @ meat, fit.root) < 0).any():
         warn(
@@ -65,9 +68,17 @@ def _positive(meat: Floats, root: Floats) -> Floats:
     if not meat.size or (sizes := np.linalg.eigvalsh(meat))[0] >= -1e-12 * sizes[-1]:
         return meat
     warn("the multi-way covariance had negative eigenvalues, which are set to zero, as in fixest.")
-    values, vectors = np.linalg.eigh(root @ meat @ root.T)
-    back = np.linalg.pinv(root, rcond=0) @ vectors
-    return meat - (back * np.minimum(values, 0)) @ back.T
+    back = inverse_root(root)
+    return meat - back @ negative_part(root @ meat @ root.T) @ back.T
+
+
+def negative_part(matrix: Floats) -> Floats:
+    """What a symmetric matrix's negative eigenvalues add to it."""
+    from scipy.linalg.lapack import dgejsv
+
+    # Jacobi's SVD keeps every digit when coefficients are in very different units, and `eigh` keeps none.
+    sizes, _, vectors, (up, down, *_), *_ = dgejsv(matrix, joba=2, jobr=0)
+    return (matrix - (vectors * (sizes * up / down)) @ vectors.T) / 2
 
 
 def cluster_ids(fit: Scored, way: Any) -> Any:
@@ -82,15 +93,23 @@ def count_of(groups: Any) -> int:
     return count
 
 
-def sums_by(groups: Any, values: Floats, times: Floats | None = None) -> Floats:
-    """The sum of each group's rows, each multiplied by a number if `times` has them."""
-    if len(groups) > 500 * (groups[-1] + 1) and (steps := np.diff(groups)).min() >= 0:
+def sums_by(groups: Any, values: Floats, times: Floats | None = None, count: int | None = None) -> Floats:
+    """The sum of each of `count` groups' rows, each multiplied by a number if `times` has them."""
+    n, count = len(groups), count or int(groups.max()) + 1
+    if n > 500 * (groups[-1] - groups[0] + 1) > 0 and (steps := np.diff(groups)).min() >= 0:
         # Panels usually come sorted, and summing long runs of rows is several times quicker.
-        ends = np.flatnonzero(steps) + 1
-        runs = zip(np.split(np.ones(len(groups)) if times is None else times, ends), np.split(values, ends))
-        return np.array([weights @ run for weights, run in runs])
-    sums = [np.bincount(groups, column if times is None else column * times) for column in values.T]
-    return np.array(sums, float).reshape(values.shape[1], groups.max() + 1).T
+        ends, sums = np.flatnonzero(steps) + 1, np.zeros((count, values.shape[1]))
+        runs = zip(np.split(np.ones(n) if times is None else times, ends), np.split(values, ends))
+        sums[groups[np.append(0, ends)]] = [weights @ run for weights, run in runs]
+        return sums
+    if n < 10_000:
+        found = [np.bincount(groups, one if times is None else one * times, count) for one in values.T]
+    else:
+        from scipy.sparse import csc_array
+
+        members = csc_array((np.ones(n) if times is None else times, groups, np.arange(n + 1)), (count, n))
+        found = [members @ one for one in values.T]
+    return np.array(found, float).reshape(values.shape[1], count).T
 
 
 def _crossings(ids: list[Any]) -> Iterator[tuple[int, Any, int]]:

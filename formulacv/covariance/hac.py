@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.clusters import sums_by
-from formulacv.covariance.scored import Covariance, Scored, counted_scores
+from formulacv.covariance.scored import Covariance, Scored, counted_scores, inverse_root
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
@@ -85,7 +84,7 @@ def driscoll_kraay(fit: Scored, *, order_by: Any = None, adjust: bool = False, *
     """The HAC covariance of each period's total score, so that units may be correlated in any way."""
     if order_by is None and fit.sample.table.timeline is None:
         raise ArgumentError("robust('DK') needs each row's period: pass order_by='year', or fit with index=.")
-    scores = sums_by(_periods(fit, order_by), counted_scores(fit, fit.sample)[0])
+    scores = fit.score_sums(_periods(fit, order_by))
     if (count := len(scores)) < 2:
         raise DataError("Driscoll-Kraay needs at least two periods, and the rows used have one.")
     if not options.keys() & {"lag", "bw"}:
@@ -196,7 +195,7 @@ def _slope_scores(fit: Scored) -> Floats:
     """Takes the effects' scores to the coefficients', on which the rules depend. They skip the intercept."""
     known = ~fit.undefined
     slopes = np.array([name != "(Intercept)" for name in fit.names], bool)[known]
-    return np.linalg.pinv(fit.root[known], rcond=0)[:, slopes | (not slopes.any())]
+    return inverse_root(fit.root[known])[:, slopes | (not slopes.any())]
 
 
 def _newey_west(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> float:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
+
 from formulacv.formula.values import Floats
 from formulacv.sample.sample import Sample
 
@@ -38,7 +40,9 @@ class Scored(Protocol):
     @property
     def working(self) -> tuple[Floats | None, Floats]: ...
     def working_columns(self, clusters: Any = None) -> Floats: ...
+    def check_clusters(self, ways: Any) -> None: ...
     def df_within(self, clusters: Sequence[Any]) -> int: ...
+    def score_sums(self, groups: Any) -> Floats: ...
     def effect_scores(self) -> Floats: ...
     def over_scores(self, function: Callable[[Floats, slice], Any]) -> list[Any]: ...
     def on(self, share: Sample) -> Self: ...
@@ -63,6 +67,12 @@ class Covariance:
     advice: str = ""
     # Whether the lags count in the rows' own order.
     in_row_order: bool = True
+
+
+def inverse_root(root: Floats) -> Floats:
+    """Takes the coefficients to the effects. Rows are scaled first, so that units cost no digits."""
+    unit = np.abs(root).max(axis=1, initial=np.finfo(float).tiny)
+    return np.linalg.pinv(root / unit[:, None], rcond=0) / unit
 
 
 def counted_scores(whole: Scored, share: Sample) -> tuple[Floats, Any]:

@@ -9,21 +9,24 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.values import Floats
-from formulacv.inference.nested import lrtest
+from formulacv.inference.nested import lrtest, waldtest
+from formulacv.models.fixest.fepois import FepoisFit
 from formulacv.models.outcomes.glm_nb import NegbinFit
 from formulacv.models.outcomes.likelihood import LikelihoodFit
 from formulacv.models.regression.fit import Regression, check_fit
 from formulacv.models.regression.linear import least_squares
+from formulacv.models.transformed.fit import Transformed
 from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import f_tail
 
 
 @checked
-def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
+def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     """R's table: for one fit, its terms added in turn; for several nested fits, each against the one before.
 
     For `glm` fits, `test` is "Chisq" or "F"; the default is F if the dispersion is estimated. Several fits
-    from `glm_nb`, `polr` or another likelihood model get likelihood-ratio tests.
+    from `glm_nb`, `polr` or another likelihood model get likelihood-ratio tests, and those with
+    instruments get Wald's.
 
     R: ``anova(fit)``, ``anova(small, large)``
 
@@ -37,9 +40,18 @@ def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
     if not fits:
         raise ArgumentError("anova needs at least one fit.")
     # Fits with their own theta, scale or thresholds have no deviances on one scale, but have likelihoods.
-    if len(fits) > 1 and any(isinstance(fit, LikelihoodFit | NegbinFit) for fit in fits):
+    if len(fits) > 1 and any(isinstance(fit, LikelihoodFit | NegbinFit | FepoisFit) for fit in fits):
         return _likelihood_ratios(fits, test)
-    if any(check_fit("anova", fit).covariance for fit in fits):
+    for fit in fits:
+        if not isinstance(fit, Transformed):
+            check_fit("anova", fit)
+        elif len(fits) == 1:
+            raise ArgumentError(f"anova takes {fit.function} fits in nested pairs; for each term, use Anova.")
+        elif not fit.equation.instruments and np.isnan(fit.log_lik):
+            raise ArgumentError(
+                f"the sums of squares of {fit.model.label} are not the response's; use waldtest."
+            )
+    if any(fit.covariance for fit in fits):
         raise ArgumentError(
             "anova's tests ignore a robust covariance; use linear_hypothesis(fit, [...]) instead."
         )
@@ -58,6 +70,9 @@ def anova(*fits: Regression, test: str | None = None) -> pd.DataFrame:
     saved_df, saved = -np.diff(df, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = saved / saved_df / largest.dispersion
+    if any(isinstance(fit, Transformed) and fit.equation.instruments for fit in fits):
+        # Two-stage least squares does not minimise these sums, so as in AER the tests are Wald's.
+        ratio = np.append(np.nan, waldtest(*fits, test="F")["statistic"])
     ratio[(saved_df == 0) | (ratio < 0)] = np.nan
     labels = [fit.formula for fit in fits] if len(fits) > 1 else ["NULL", *first.terms.labels]
     if squares:
@@ -115,7 +130,7 @@ def _check_comparable(first: Regression, other: Regression) -> None:
     if (first.usual_test, first.family) != (other.usual_test, other.family):
         raise ArgumentError("anova compares fits of one kind: all lm, or all glm with one family and link.")
     first.sample.check_same_rows(other.sample)
-    if first.sample.has_rows and not np.array_equal(first.y, other.y):
+    if first.sample.has_rows and not np.array_equal(first.read(first.sample).y, other.read(other.sample).y):
         raise ArgumentError(
             f"the fits have different responses: {first.terms.response} and {other.terms.response}."
         )

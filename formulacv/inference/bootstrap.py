@@ -29,6 +29,7 @@ from formulacv.inference.intervals import (
 )
 from formulacv.inference.replicates import FAULTS, Coefficients, Refits, Refittable, Statistic, coefficients
 from formulacv.memory import check_fits
+from formulacv.models.plm.plm import PlmFit
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
@@ -57,13 +58,13 @@ def boot(
 ) -> "Bootstrap":
     """Resample the rows `R` times, as R's `boot` does, and recompute a fit's coefficients or a statistic.
 
-    - `data` is a fit from `lm`, `glm`, or a model such as `hurdle` or `rq`, whose rows keep their weights and
+    - `data` is a fit from `lm`, `glm`, or a model such as `feols` or `rq`, whose rows keep their weights and
       whose terms keep their knots and bases; or a frame, Series or array.
     - `statistic` takes the resampled data (for a fit, the refitted model), or else the data and row numbers
       from 0. It returns a number, or a vector, Series or dict of them.
     - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
       A fit from `robust(cluster=)` is resampled by its clusters, and one from `robust("HAC", lag=)` in
-      blocks of `lag + 1` consecutive rows, as by R's `tsboot`.
+      blocks of `lag + 1` consecutive rows, as by R's `tsboot`. A `plm` fit is resampled by its units.
 
     What a resample cannot estimate, as when it loses a factor level, is NaN there, and is counted.
 
@@ -97,6 +98,13 @@ def boot(
             )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
+    if isinstance(data, PlmFit):
+        if not data.is_of_levels:
+            raise ArgumentError(
+                f"boot cannot refit model={data.model.kind!r}, since a unit that is drawn twice would count "
+                "as one. Use robust(), which clusters by unit."
+            )
+        cluster = data.panel.names[0] if cluster is None else cluster
     data, sample = (data, data.sample) if isinstance(data, Refittable) else as_rows(data)
     lookup = sample.capturing("cluster", cluster, strata).vector
     resamples = _resamples(count, len(sample), lookup, strata, cluster, block, stream)

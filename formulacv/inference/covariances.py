@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.clusters import sums_by
+from formulacv.covariance.clusters import negative_part, sums_by
 from formulacv.covariance.sandwich import inflation
-from formulacv.covariance.scored import Covariance
+from formulacv.covariance.scored import Covariance, inverse_root
 from formulacv.errors import ArgumentError, FitError, check_choice, listed
 from formulacv.formula.values import Floats
 from formulacv.models.core.parametric import Parametric
@@ -18,14 +18,16 @@ from formulacv.models.core.parametric import Parametric
 def parametric(name: str, fit: Any, vcov: Any = None, **options: Any) -> Any:
     """The fit, if it has standard errors, with the covariance that `vcov` gives.
 
-    That is a matrix, a function of the fit and `options`, or a type that `robust` takes.
+    That is a matrix, a function of the fit and `options`, a type that `robust` takes, or "~ firm".
     """
     if not isinstance(fit, Parametric):
         raise ArgumentError(
             f"{name} needs a fit with standard errors, such as lm's; got {type(fit).__name__}."
         )
     if isinstance(vcov, str):
-        return fit.robust(vcov, **options)
+        return fit.with_named(vcov, **options)
+    if vcov is None and options.keys() & {"cluster", "se"} and fit.clusters_as_fixest:
+        return fit.with_named(options.pop("se"), **options) if "se" in options else fit.robust(**options)
     if options and not callable(vcov):
         raise ArgumentError(
             f"{name} has no option {listed(options)}; others go to a function given as vcov=."
@@ -79,7 +81,7 @@ def by_coefficient(fit: Parametric, matrix: Floats) -> pd.DataFrame:
 
 def coefficient_scores(fit: Parametric) -> pd.DataFrame:
     known = ~fit.undefined
-    scores = fit.effect_scores() @ np.linalg.pinv(fit.root[known], rcond=0)
+    scores = fit.effect_scores() @ inverse_root(fit.root[known])
     return pd.DataFrame(scores, fit.sample.index, pd.Index(fit.names)[known])
 
 
@@ -103,14 +105,14 @@ def outer_product(fit: Parametric) -> Floats:
 
 def positive_part(matrix: pd.DataFrame) -> pd.DataFrame:
     """With its negative eigenvalues set to zero."""
-    values, vectors = np.linalg.eigh(matrix)
-    fixed = pd.DataFrame((vectors * np.maximum(values, 0)) @ vectors.T, matrix.index, matrix.columns)
-    return fixed if (values < 0).any() else matrix
+    return matrix - negative_part(matrix.to_numpy())
 
 
 def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
     """The covariance of plm's `vcovHC`."""
     ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
+    if method == "arellano":
+        fit.check_groups(ids)
     scores, groups = fit.effect_scores(), len(np.unique(ids[fit.counted]))
     if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
         # plm's leverages leave out the effects, and go with single rows even in clusters.

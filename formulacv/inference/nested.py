@@ -52,8 +52,9 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
                 "If it is nested in another way, use anova, lrtest or linear_hypothesis."
             )
         weights = np.eye(len(large.names))[[at for name, at in every.items() if name not in kept]]
-        usual = "F" if isinstance(large, Regression) else large.usual_test
-        return wald_test(parametric("waldtest", large, vcov), weights, np.zeros(len(weights)), test or usual)
+        large = parametric("waldtest", large, vcov)
+        usual = "F" if isinstance(large, Regression) or large.tests_as_lm else "Chisq"
+        return wald_test(large, weights, np.zeros(len(weights)), test or usual)
 
     return _in_turn(compared, fit, others, data)
 

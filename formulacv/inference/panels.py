@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked, warn
-from formulacv.models.plm.plm import WAYS, PlmFit
+from formulacv.models.plm.plm import WAYS, PlmFit, plm
 from formulacv.solvers.distributions import f_tail, two_sided_p
 
 
-def phtest(fit: PlmFit, other: PlmFit) -> pd.Series:
+@checked
+def phtest(
+    fit: Any, other: Any = None, *, data: Any = None, index: Any = None, effect: str = "individual"
+) -> pd.Series:
     """Hausman's test that two fits, usually within and random, estimate the same slopes.
 
-    It uses their plain covariances, and warns if the difference of those is not positive definite.
+    It uses their plain covariances, and warns if the difference of those is not positive definite. Given a
+    formula and data, it fits the within and random models first.
 
     R: ``plm::phtest(within, random)``
 
@@ -24,6 +28,8 @@ def phtest(fit: PlmFit, other: PlmFit) -> pd.Series:
     >>> phtest(within, random).round(3).tolist()
     [3.968, 2.0, 0.138]
     """
+    if isinstance(fit, str):
+        fit, other = _fitted(fit, other if data is None else data, index, effect, "within", "random")
     _check_pair("phtest", fit, other)
     if fit.covariance or other.covariance:
         raise ArgumentError(
@@ -53,8 +59,13 @@ def phtest(fit: PlmFit, other: PlmFit) -> pd.Series:
     return _result("Hausman test", statistic, f_tail(statistic / len(gaps), len(gaps), np.inf), df=len(gaps))
 
 
-def pftest(within: PlmFit, pooling: PlmFit) -> pd.Series:
+@checked
+def pftest(
+    within: Any, pooling: Any = None, *, data: Any = None, index: Any = None, effect: str = "individual"
+) -> pd.Series:
     """The F test that a within model's effects add nothing to a pooled model, or to fewer effects.
+
+    Given a formula and data, it fits both models first.
 
     R: ``plm::pFtest(within, pooling)``
 
@@ -64,6 +75,10 @@ def pftest(within: PlmFit, pooling: PlmFit) -> pd.Series:
     >>> pftest(within, pooled).round(3).tolist()
     [49.207, 10.0, 207.0, 0.0]
     """
+    if isinstance(within, str):
+        within, pooling = _fitted(
+            within, pooling if data is None else data, index, effect, "within", "pooling"
+        )
     _check_pair("pftest", within, pooling)
     df, df_residual = pooling.df_residual - within.df_residual, within.df_residual
     nested = set(pooling.absorbed) < set(within.absorbed) and set(pooling.terms.labels) <= {
@@ -80,8 +95,10 @@ def pftest(within: PlmFit, pooling: PlmFit) -> pd.Series:
 
 
 @checked
-def plmtest(fit: PlmFit, *, effect: str = "individual", type: str = "honda") -> pd.Series:
-    """A Lagrange multiplier test for effects, from the pooled residuals of a fit's formula.
+def plmtest(
+    fit: Any, data: Any = None, *, index: Any = None, effect: str = "individual", type: str = "honda"
+) -> pd.Series:
+    """A Lagrange multiplier test for effects, from the pooled residuals of a fit, or of a formula and data.
 
     `type` is "honda" or "kw" (King and Wu), which are one-sided and normal; "bp" (Breusch and Pagan); or
     "ghm" (Gourieroux, Holly and Monfort), which is for two-way effects.
@@ -93,6 +110,8 @@ def plmtest(fit: PlmFit, *, effect: str = "individual", type: str = "honda") -> 
     >>> plmtest(fit, type="bp").round(3).tolist()
     [874.752, 1.0, 0.0]
     """
+    if isinstance(fit, str):
+        (fit,) = _fitted(fit, data, index, "individual", "pooling")
     _check_pair("plmtest", fit, fit)
     ways = WAYS[check_choice("effect", effect, WAYS)]
     if check_choice("type", type, ["honda", "bp", "kw", "ghm"]) == "ghm" and len(ways) == 1:
@@ -120,6 +139,10 @@ def plmtest(fit: PlmFit, *, effect: str = "individual", type: str = "honda") -> 
     statistic = np.sqrt(weights / weights.sum()) @ scores
     tail = two_sided_p(statistic, np.inf) / 2
     return _result(name, statistic, tail if statistic > 0 else 1 - tail)
+
+
+def _fitted(formula: str, data: Any, index: Any, effect: str, *models: str) -> list[PlmFit]:
+    return [plm(formula, data, index=index, model=model, effect=effect) for model in models]
 
 
 def _check_pair(name: str, fit: Any, other: Any) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from formulacv.models.glm import GlmFit
 from formulacv.models.outcomes.base import Outcome, OutcomeFit
 from formulacv.models.regression.fit import Regression
 from formulacv.models.regression.separation import at_limit, drifts, limit, row_space
+from formulacv.models.transformed.fit import Transformed
 from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.sample import chunks
@@ -37,10 +39,13 @@ _MOST_REFITS = 5000
 
 
 # The fits that can be refitted to a resample.
-Refittable = Regression | OutcomeFit
+Refittable = Regression | OutcomeFit | Transformed
 
 
 def coefficients(fit: Refittable, resamples: Resamples) -> "Coefficients | Refits":
+    if isinstance(fit, Transformed):
+        # The model of a comparison spends no time on a covariance, or on dropping rows.
+        return Refits(replace(fit, model=fit.candidate()), _estimates, resamples)
     if isinstance(fit.model, Outcome):
         return Refits(fit, _estimates, resamples)
     return (GlmCoefficients if isinstance(fit, GlmFit) else Coefficients)(fit, resamples)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.clusters import cluster_ids, count_of, groupings, sums_by
+from formulacv.covariance.clusters import cluster_ids, count_of, groupings
 from formulacv.errors import ArgumentError, FitError, check_count, check_fraction, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
@@ -74,7 +74,7 @@ def wild_bootstrap(
     if not fit.df_residual:
         raise FitError("the fit is saturated, so it has no residuals to flip.")
     count, direction = count_of(groups), weights[0, known] @ fit.root[known]
-    scores, overlaps = _cluster_sums(fit, groups, direction / (unit := np.linalg.norm(direction)))
+    scores, overlaps = fit.working_sums(groups, direction / (unit := np.linalg.norm(direction)))
     direction = np.append(direction / unit, np.zeros(scores.shape[1] - len(direction)))
     factor = count / (count - 1) * (fit.nobs - 1) / fit.df_within([groups])
     error = np.sqrt(factor * np.square(scores @ direction).sum())
@@ -100,17 +100,6 @@ def wild_bootstrap(
         clusters=count,
         draws=draws,
     )
-
-
-def _cluster_sums(fit: Any, groups: Any, direction: Floats) -> tuple[Floats, Floats]:
-    """By cluster, the columns' inner products with the residuals and with the column that is tested."""
-    weights, residuals, z = fit.working_rows(groups)
-    z = z[fit.counted]
-    sides = residuals[fit.counted], z[:, : len(direction)] @ direction
-    scores, overlaps = (
-        sums_by(groups, z, one if weights is None else one * weights[fit.counted]) for one in sides
-    )
-    return scores, overlaps
 
 
 def _signs(count: int, draws: int, stream: RRandom) -> Iterator[Floats]:
@@ -139,7 +128,9 @@ def _moments(signs: Iterator[Floats], scores: list[Floats], overlaps: Floats, di
         shifts, rests = (sums @ batch.T).reshape(2, 2, len(gram), -1)
         half = np.einsum("ikr,jkr->ijr", shifts, rests)
         squares = np.inner(own, own)[..., None] + half + half.swapaxes(0, 1)
-        found.append([*(direction @ shifts), squares[0, 0], 2 * squares[0, 1], squares[1, 1]])
+        found.append(np.array([*(direction @ shifts), squares[0, 0], 2 * squares[0, 1], squares[1, 1]]))
+        # A draw of equal signs is the sample itself. It ties at every t, whatever the rounding.
+        found[-1][2:, np.abs(batch @ np.ones(batch.shape[1])) == batch.shape[1]] = 0
     return np.hstack(found)
 
 

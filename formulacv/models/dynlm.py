@@ -1,5 +1,6 @@
 """Least squares on a time series, as the dynlm package has it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -9,10 +10,12 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, checked, warn
 from formulacv.formula.frame import Frame
-from formulacv.formula.language.parser import Formula, parse_formula
+from formulacv.formula.language.bars import split_formula
+from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.table import caller_scope
 from formulacv.formula.timeline import Timeline, own_timeline
+from formulacv.models.ivreg import IvFit, TwoStage
 from formulacv.models.lm import LeastSquares, LinearFit
 from formulacv.report.tables import Printout
 from formulacv.resampling.schemes import INDEX_TIME
@@ -33,13 +36,13 @@ def dynlm(
     subset: str | None = None,
     offset: Any = None,
     contrasts: dict[str, Any] | None = None,
-) -> "DynamicFit":
+) -> "DynamicFit | DynamicIvFit":
     """Fit a linear model to a time series, with `L(x, k)`, `d(x, k)`, `trend()` and `season()`.
 
     The time is the frame's index of periods or dates, or the column that `index` names. `start` and `end` are
     the first and last periods to fit, as ``"1962Q1"``, ``(1962, 1)``, a number or a date. Lags may reach
     back before `start`. The rows can come in any order, and the residuals come in order of time. A Series
-    of your own that the formula names is matched by its times.
+    of your own that the formula names is matched by its times. Instruments follow a bar, as in `ivreg`.
 
     R: ``dynlm::dynlm(formula, data, start = c(1962, 1), end = c(2000, 4))``
 
@@ -47,8 +50,9 @@ def dynlm(
     >>> dynlm("unemp ~ L(unemp, 1:2)", load_data("macro"), start="1962Q1").coef().round(3).tolist()
     [0.227, 1.665, -0.703]
     """
-    parsed = parse_formula(formula)
-    table = as_table(_with_series(data, parsed) if index is None else data)
+    parts = split_formula(formula)
+    model = Dynamic(parts[0]) if len(parts) == 1 else DynamicTwoStage.of(formula)
+    table = as_table(_with_series(data, parts) if index is None else data)
     table = table.with_contrasts(contrasts).with_index(index)
     try:
         timeline = table.timed()
@@ -75,60 +79,85 @@ def dynlm(
             )
         subset = within if subset is None else f"({subset}) & {within}"
     if not callable(caller_scope().get("lag")):
-        parsed = Formula(parsed.left and _with_r_lag(parsed.left), _with_r_lag(parsed.right))
-    model = Dynamic(parsed)
+        main, *others = (
+            Formula(one.left and _with_r_lag(one.left), _with_r_lag(one.right))
+            for one in (model.formula, *model.others)
+        )
+        model = replace(model, formula=main, others=tuple(others))
     return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset))
+
+
+def _in_time_order(problem: Problem) -> Problem:
+    """Tests of serial correlation, and Newey-West errors, go by the order of the rows."""
+    sample = problem.sample
+    timeline = sample.table.timed()
+    period = timeline.period[sample.rows]
+    if timeline.units is not None or sample.pinned or (np.diff(period) >= 0).all():
+        return problem
+    order = np.argsort(period)
+    return problem.on(replace(sample, rows=sample.rows_at(order), weights=sample.weights_at(order)))
 
 
 class Dynamic(LeastSquares):
     def fit(self, problem: Problem) -> "DynamicFit":
-        sample = problem.sample
-        timeline = sample.table.timed()
-        period = timeline.period[sample.rows]
-        if timeline.units is None and not sample.pinned and (np.diff(period) < 0).any():
-            # Tests of serial correlation, and Newey-West errors, go by the order of the rows.
-            order = np.argsort(period)
-            problem = problem.on(
-                replace(sample, rows=sample.rows_at(order), weights=sample.weights_at(order))
-            )
+        problem = _in_time_order(problem)
         return DynamicFit(self, problem, super().fit(problem).linear)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class DynamicFit(LinearFit):
-    """What `dynlm` returns. It has all the methods of an `lm` fit."""
+class DynamicTwoStage(TwoStage):
+    def fit(self, problem: Problem) -> "DynamicIvFit":
+        fit = super().fit(_in_time_order(problem))
+        return DynamicIvFit(self, fit.problem, fit.equation, fit.columns, fit.solved)
 
-    def summary(self) -> Printout:
+
+class _Dated:
+    """What a time series adds to a fit's printouts."""
+
+    def summary(self: Any) -> Printout:
         """R's printout of ``summary(fit)``."""
         # As in R, the periods that the lags use up at either end are not counted as missing.
         sample, period = self.sample, self.sample.table.timed().period
         used = period[sample.rows]
         between = np.count_nonzero((period >= used.min()) & (period <= used.max())) - len(sample)
         inside = self.on(replace(sample, dropped=min(sample.dropped, max(int(between), 0))))
-        return Printout(self._heading() + str(LinearFit.summary(inside)))
+        return Printout(self._heading() + str(super(_Dated, inside).summary()))  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return self._heading() + super().__repr__()
 
-    # What follows is for the package's own use.
-
-    def _heading(self) -> str:
+    def _heading(self: Any) -> str:
         timeline = self.sample.table.timed()
         rows = np.arange(len(timeline))[self.sample.rows]
         first, last = (_label(timeline, rows[pick(timeline.period[rows])]) for pick in (np.argmin, np.argmax))
         kind = "zoo" if timeline.calendar.time.dtype.kind == "M" else "ts"
         return f'\nTime series regression with "{kind}" data:\nStart = {first}, End = {last}\n'
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DynamicFit(_Dated, LinearFit):
+    """What `dynlm` returns. It has all the methods of an `lm` fit."""
+
     def _call(self, function: str, *options: str) -> str:
         return super()._call("dynlm", *options).replace(INDEX_TIME, "time()")
 
 
-def _with_series(data: Any, formula: Formula) -> Any:
+@dataclass(frozen=True, eq=False, repr=False)
+class DynamicIvFit(_Dated, IvFit):
+    """What `dynlm` returns if there are instruments. It has all the methods of an `ivreg` fit."""
+
+    function = "dynlm"
+
+    def _call(self, *options: str) -> str:
+        return super()._call(*options).replace(INDEX_TIME, "time()")
+
+
+def _with_series(data: Any, formulas: Sequence[Formula]) -> Any:
     """The data, joined by time with the caller's own series that the formula names, as in R."""
     frame, scope = data.to_frame() if isinstance(data, pd.Series) else data, caller_scope()
     if frame is not None and not isinstance(frame, pd.DataFrame):
         return frame
-    names = [name for side in formula.sides for name in side.names() if frame is None or name not in frame]
+    names = [name for one in formulas for side in one.sides for name in side.names()]
+    names = [name for name in names if frame is None or name not in frame]
     found = {name: one for name in names if isinstance(one := scope.get(name), pd.Series)}
     series = {name: one for name, one in found.items() if own_timeline(one.index) is not None}
     parts = [] if frame is None else [frame]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.covariance.clusters import sums_by
 from formulacv.errors import ArgumentError, check_choice, check_fraction, checked
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
@@ -274,14 +275,42 @@ class LinearFit(Regression):
         return self.sample.weights, self.y - self.eta
 
     def working_rows(self, clusters: Any = None) -> tuple[Floats | None, Floats, Floats]:
-        q, offset = self.working_columns(), self.problem.offset
-        residuals = self.y - q @ self.linear.solution.effects
-        return self.sample.weights, residuals if offset is None else residuals - offset, q
+        q = self.working_columns()
+        return self.sample.weights, self._less_offset - q @ self.linear.solution.effects, q
 
     def effect_scores(self) -> Floats:
         weights, residuals, q = self.working_rows()
         q *= (residuals if weights is None else weights * residuals)[:, None]
         return q
+
+    def score_sums(self, groups: Any) -> Floats:
+        return self._sums_by(groups)[0] if self._sums_quickly(groups) else super().score_sums(groups)
+
+    def working_sums(self, groups: Any, direction: Floats) -> list[Floats]:
+        if not self._sums_quickly(groups):
+            return super().working_sums(groups, direction)
+        return list(self._sums_by(groups, self.linear.whitener @ direction))
+
+    def _sums_quickly(self, groups: Any) -> bool:
+        return len(groups) == len(self.sample) and groups.max() < 2048
+
+    def _sums_by(self, groups: Any, *combinations: Floats) -> Floats:
+        """With few groups, each chunk is summed while in the cache, and only the sums are whitened."""
+        linear, y, weights, count = self.linear, self._less_offset, self.sample.weights, groups.max() + 1
+
+        def of_chunk(z: Floats, at: slice) -> list[Floats]:
+            sides = [y[at] - z @ linear.working, *(z @ one for one in combinations)]
+            return [
+                sums_by(groups[at], z, one if weights is None else one * weights[at], count) for one in sides
+            ]
+
+        return (
+            np.sum(linear.over_rows(of_chunk, self.sample.frame, self.sample.rows), axis=0) @ linear.whitener
+        )
+
+    @property
+    def _less_offset(self) -> Floats:
+        return self.y if self.problem.offset is None else self.y - self.problem.offset
 
     @property
     def counted(self) -> Any:

@@ -27,9 +27,8 @@ def linearHypothesis(
 ) -> pd.Series:
     """`linear_hypothesis`, in which `white_adjust` is True for HC3, or a type such as "hc1"."""
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
-    return linear_hypothesis(
-        model, hypothesis_matrix, rhs, test=test, vcov=adjusted or (vcov if vcov_ is None else vcov_)
-    )
+    fit = parametric("linearHypothesis", model, adjusted or (vcov if vcov_ is None else vcov_))
+    return linear_hypothesis(fit, hypothesis_matrix, rhs, test=test or ("F" if fit.tests_as_lm else "Chisq"))
 
 
 def lht(model: Any, *args: Any, **options: Any) -> pd.Series:

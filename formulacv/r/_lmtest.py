@@ -38,6 +38,9 @@ class Coeftest(pd.DataFrame):
 def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) -> tuple[Any, Any]:
     """The fit with the given covariance, and the df of its tests. R's option `vcov.` may be `vcov_`."""
     fit = parametric(name, x, options.pop("vcov_", vcov), **options)
+    if df is None and getattr(fit, "function", "") == "plm":
+        # R tests any plm by t, even one whose summary has z.
+        return fit, fit.denominator_df if np.isinf(fit.coefficient_df).all() else fit.coefficient_df
     if df is None:
         # R tests any glm by z, even one whose summary has t.
         return fit, fit.coefficient_df if fit.covariance or fit.usual_test == "F" else np.inf

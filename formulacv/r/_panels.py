@@ -7,7 +7,8 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.table import Table
-from formulacv.r._stats import _call
+from formulacv.inference.covariances import parametric
+from formulacv.r._stats import _call, _r_table, _unwrapped
 
 
 @checked
@@ -28,6 +29,16 @@ def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
         return own - np.average(own, weights=counts)
     # The levels of one effect are those at the first level of the other.
     return own + sum(other.iloc[0] for other in found.values() if other is not own)
+
+
+def coeftable(object: Any, vcov: Any = None, **options: Any) -> pd.DataFrame:
+    """The table of coefficients. `vcov` is a name such as "hetero", or give `cluster`."""
+    return _r_table(parametric("coeftable", _unwrapped(object), vcov, **options))
+
+
+def se(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
+    """The standard errors of `coeftable`."""
+    return coeftable(object, vcov, **options)["Std. Error"]
 
 
 def iplot(object: Any, **options: Any) -> Any:

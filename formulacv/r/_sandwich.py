@@ -78,11 +78,10 @@ def vcovCL(
 ) -> pd.DataFrame:
     """Clustered in one way or several. `fix` makes a multi-way one positive semi-definite."""
     fit = parametric("vcovCL", x)
-    type = check_choice(
-        "type", "HC0" if type == "HC" else type or fit.cluster_type, ["HC0", "HC1", "HC2", "HC3"]
-    )
+    usual = "HC0" if fit.clusters_as_fixest else fit.cluster_type
+    type = check_choice("type", "HC0" if type == "HC" else type or usual, ["HC0", "HC1", "HC2", "HC3"])
     ids = np.arange(len(fit.sample.table)) if cluster is None else cluster
-    matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust).matrix)
+    matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust, own=False).matrix)
     return covariances.positive_part(matrix) if fix else matrix
 
 

@@ -41,11 +41,17 @@ def stargazer(
     align: bool = False,
     model_numbers: bool = True,
     df: bool = False,
+    single_row: bool = False,
+    model_names: bool = False,
+    dep_var_caption: str = "",
+    dep_var_labels_include: bool = True,
+    font_size: str | None = None,
+    column_sep_width: str | None = None,
 ) -> RegressionTable:
     """A table that prints as `type`: "latex", "text" or "html". `out` names a file to write it to.
 
     `se` has a Series of standard errors, or None, for each fit; as in R, their p-values are from the normal.
-    The last five options are taken so that scripts run, but the layout is always `regression_table`'s.
+    `header` and the options after it are taken so that scripts run, but the layout is `regression_table`'s.
     """
     check_choice("type", type, ["latex", "text", "html"])
     models = [fit for one in fits for fit in (one if isinstance(one, list | tuple) else [one])]

@@ -12,6 +12,7 @@ from formulacv.inference.covariances import by_coefficient, parametric
 from formulacv.inference.influence import Influence
 from formulacv.inference.results import as_list
 from formulacv.models.core.fit import Fit
+from formulacv.models.transformed.two_parts import TwoPartFit
 from formulacv.report.tables import Printout
 
 
@@ -73,8 +74,7 @@ def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **option
         return object.describe(include="all")
     if "se" in options and hasattr(object, "with_se"):
         object = object.with_se(options.pop("se"))
-    if vcov is not None or options:
-        object = parametric("summary", object, vcov, **options)
+    object = _given("summary", object, vcov, options)
     if not isinstance(object, Fit):
         return _call("summary", object) if hasattr(object, "summary") else object
     shown = object.summary()
@@ -117,14 +117,29 @@ def predict(object: Any, newdata: Any = None, **options: Any) -> Any:
     )
 
 
-def vcov(object: Any) -> pd.DataFrame:
+def _given(name: str, fit: Any, vcov: Any, options: dict[str, Any]) -> Any:
+    """The fit with any covariance that the call names, as fixest's functions allow."""
+    return fit if vcov is None and not options else parametric(name, fit, vcov, **options)
+
+
+def vcov(object: Any, vcov: Any = None, **options: Any) -> pd.DataFrame:
     """The coefficients' covariance."""
-    return _call("vcov", object)
+    return _call("vcov", _given("vcov", _unwrapped(object), vcov, options))
+
+
+def _unwrapped(object: Any) -> Any:
+    """In fixest a summary is still a fit, and keeps the covariance that it was given."""
+    return object.fit if isinstance(object, Summary) else object
 
 
 def confint(object: Any, parm: Any = None, level: float = 0.95, **options: Any) -> pd.DataFrame:
     """Confidence intervals, for all coefficients or those that `parm` names or numbers from 1."""
-    return _chosen(_call("confint", object, level=level, **options), parm)
+    named: Any = {name: options.pop(name) for name in ("cluster", "se") if name in options}
+    fit = _given("confint", _unwrapped(object), options.pop("vcov", None), named)
+    if isinstance(fit, TwoPartFit) and not (fit.tests_as_lm or options):
+        # plm and AER leave this to R's default method.
+        return confint_default(fit, parm, level)
+    return _chosen(_call("confint", fit, level=level, **options), parm)
 
 
 @checked
@@ -195,6 +210,8 @@ def model_matrix(object: Any, *args: Any, **options: Any) -> pd.DataFrame:
     """The design matrix of a fit, or of a formula and its data."""
     if not isinstance(object, Fit) or args or options:
         return api.model_matrix(getattr(object, "formula", object), *args, **options)
+    if isinstance(object, TwoPartFit):
+        return object.model_columns(projected=object.function != "plm")
     matrix = object.design.matrix(object.sample.frame, object.sample.rows)
     return pd.DataFrame(matrix, object.sample.index, object.design.names)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.covariance.clusters import sums_by
 from formulacv.covariance.sandwich import sandwich
 from formulacv.covariance.scored import Covariance
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice, check_fraction
@@ -117,6 +118,15 @@ class Parametric(Fit):
         table = pd.DataFrame(values, labels(self.names), labels(_TIDY), copy=False)
         return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
 
+    def augment(self) -> pd.DataFrame:
+        """The rows used, with `.fitted` and `.resid`. R: ``broom::augment(fit)``."""
+        rows = self.sample.table.whole().iloc[self.sample.rows].iloc[self.shown_rows]
+        for name, values in {".fitted": self.fitted(), ".resid": self.residuals()}.items():
+            # A response of several classes has a column for each.
+            columns = values.to_frame(name) if values.ndim == 1 else values.add_prefix(f"{name}_")
+            rows = rows.assign(**{label: column.to_numpy() for label, column in columns.items()})
+        return rows
+
     def robust(
         self,
         type: str | None = None,
@@ -189,6 +199,20 @@ class Parametric(Fit):
 
     # What follows is for the package's own use.
 
+    @property
+    def shown_rows(self) -> Any:
+        """The positions of the rows that have residuals."""
+        return slice(None)
+
+    def check_clusters(self, ways: Any) -> None:
+        """Refuse any of these groupings that the fit's rows cannot be clustered by."""
+
+    def with_named(self, vcov: str, **options: Any) -> Self:
+        """This fit with the covariance that R's `vcov` names: a type, or clusters as in "~ firm"."""
+        if vcov.lstrip().startswith("~"):
+            return self.robust(cluster=vcov, **options)
+        return self.robust(vcov, **options)
+
     def changed(self, changes: Sequence[Formula]) -> Any:
         """The model that `update` refits, given its formula cut at the bars."""
         if len(changes) > 1:
@@ -252,6 +276,17 @@ class Parametric(Fit):
         """`working` and `working_columns` together, for a fit that can get both in one pass."""
         return *self.working, self.working_columns(clusters)
 
+    def score_sums(self, groups: NDArray[np.intp]) -> Floats:
+        """The effects' scores, summed by group. `groups` is for the rows that have weight."""
+        return sums_by(groups, self.effect_scores()[self.counted])
+
+    def working_sums(self, groups: NDArray[np.intp], direction: Floats) -> list[Floats]:
+        """By group, the working columns' inner products with the residuals, and with one combination."""
+        (weights, residuals, z), rows = self.working_rows(groups), self.counted
+        z = z[rows]
+        sides = residuals[rows], z[:, : len(direction)] @ direction
+        return [sums_by(groups, z, one if weights is None else one * weights[rows]) for one in sides]
+
     def with_estimates(self, estimates: Floats) -> Self:
         """This fit at other estimates, for predicting only."""
         raise ArgumentError(f"{self.model.label} cannot give the standard errors of its predictions.")
@@ -295,6 +330,14 @@ class Parametric(Fit):
         return pd.DataFrame(
             {"conf_low": estimates - reach, "conf_high": estimates + reach}, labels(self.names)
         )
+
+    @property
+    def tests_as_lm(self) -> bool:
+        """Whether R's general functions give F and t. They give chi-squared and z for all but lm.
+
+        Here a covariance with its own df, such as a clustered one, keeps them.
+        """
+        return self.usual_test == "F"
 
     def df_of(self, combinations: Floats) -> Any:
         """The df of t for each row's combination of the effects. Under CR2, each has its own."""

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from formulacv.models.transformed.levels import Levels
 
 _REASONS = ["alone in a level of an effect", "in a level with only zeros", "of weight zero"]
+_NAMED: dict[str, Any] = {"iid": None, "hetero": {"type": "HC1"}, "HC1": {"type": "HC1"}}
+_NAMED |= {"cluster": {"ways": 1}, "twoway": {"ways": 2}}
 
 
 def options_of(cluster: Any, vcov: Any, fixef_rm: str) -> dict[str, Any]:
@@ -29,13 +31,14 @@ def options_of(cluster: Any, vcov: Any, fixef_rm: str) -> dict[str, Any]:
     dropping = check_choice("fixef_rm", fixef_rm, ["perfect_fit", "none"]) != "none"
     if cluster is not None and vcov is not None:
         raise ArgumentError("give cluster= or vcov=, not both.")
+    return {"dropping": dropping, "sandwich": _sandwich(vcov) if cluster is None else {"cluster": cluster}}
+
+
+def _sandwich(vcov: Any) -> dict[str, Any] | None:
+    """The options of `robust` for one of fixest's names of a covariance."""
     if isinstance(vcov, str) and vcov.lstrip().startswith("~"):
-        cluster, vcov = vcov, None
-    kind = check_choice(
-        "vcov", "iid" if vcov is None else vcov, ["iid", "hetero", "HC1", "cluster", "twoway"]
-    )
-    sandwich: Any = {"iid": None, "cluster": {"ways": 1}, "twoway": {"ways": 2}}.get(kind, {"type": "HC1"})
-    return {"dropping": dropping, "sandwich": sandwich if cluster is None else {"cluster": cluster}}
+        return {"cluster": vcov}
+    return _NAMED[check_choice("vcov", "iid" if vcov is None else vcov, _NAMED)]
 
 
 def rows_to_fit(
@@ -151,6 +154,11 @@ class FixestFit(Transformed):
         effects = self.effects.levels.effects
         row = np.isfinite(effects.total(self.effects.values)).argmax()
         return [int(codes[row]) for codes in effects.codes[1:]]
+
+    def with_named(self, vcov: str, **options: Any) -> Any:
+        if options or vcov not in _NAMED:
+            return super().with_named(vcov, **options)
+        return replace(self, model=replace(self.model, sandwich=_NAMED[vcov]), covariance=None).as_asked()
 
     def as_asked(self) -> Any:
         """This fit with the covariance that its call named."""

@@ -2,11 +2,12 @@
 
 The effects are swept out once, on all the rows. A training set differs from those only by the rows that it
 leaves out, so its cross-products, and the further effects that its columns have, follow from those rows and
-one more solve.
+one more solve. Leave-one-out uses the leverages.
 """
 
 from collections import Counter
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -57,11 +58,43 @@ def shortcut(model: Any, problem: Problem, folds: Folds) -> Shortcut | None:
     if (
         any(sample.frame.learns(node) for nodes in model.variables(problem) for node in nodes)
         or not shared_span(fit.problem.design, sample.frame, sample.rows, {})
-        or len(folds) * len(fit.effects.raw) > _MOST_VALUES
         or not fit.rss > 1e-20 * fit.columns.sizes[-1] ** 2
     ):
         return None
-    return _Downdated(fit, folds)
+    if len(folds) == folds.n and len(folds.rounds) == 1 and folds.are_partitions:
+        # The leverages are refused if the effects after the first have too many levels.
+        with suppress(FormulaCVError):
+            # The refit takes any row that nearly decides an estimate alone, or that has no weight.
+            room = np.where(
+                (fit.leverage < 1 - _LEAST_SHARE) & (fit.problem.weights > 0), 1 - fit.leverage, np.nan
+            )
+            return _LeftOut(fit, folds, fit.errors / room)
+    return _Downdated(fit, folds) if len(folds) * len(fit.effects.raw) <= _MOST_VALUES else None
+
+
+@dataclass(frozen=True, eq=False)
+class _LeftOut(Shortcut):
+    fit: Any
+    folds: Folds
+    # Each row's error under the fit to all the others.
+    errors: Floats
+
+    @cached_property
+    def squares(self) -> Floats:  # type: ignore[override]
+        pulls = self.fit.problem.weights * self.errors
+        sums = [np.maximum(self.fit.rss - pulls * self.fit.errors, 0), pulls * self.errors]
+        return np.array(sums)[:, self.folds.tested, None]
+
+    def predictions(self, sample: Sample, folds: Folds) -> Floats:
+        return (self.fit.problem.y - self.errors)[folds.tested, None]
+
+    def fits(self) -> Generator[Any, None, None]:
+        # Other losses need each fit's errors in training too, so they take the longer way.
+        if len(self.folds) * len(self.fit.effects.raw) <= _MOST_VALUES:
+            yield from _Downdated(self.fit, self.folds).fits()
+        else:
+            yield self.fit
+            yield from [None] * len(self.folds)
 
 
 @dataclass(frozen=True, eq=False)

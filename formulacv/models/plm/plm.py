@@ -178,7 +178,9 @@ class PlmFit(TwoPartFit):
     def robust(self, type: str | None = None, *, cluster: Any = None, **options: Any) -> Any:
         """As for any fit, but with no arguments it clusters by unit, as R's ``vcovHC(fit, type = "sss")``."""
         if type is None and cluster is None:
-            cluster = self.panel.names[0]
+            cluster = self.panel.names[self.model.kind == "between" and self.model.effect == "time"]
+        if type in ("HAC", "DK"):
+            self.check_groups(self.panel.groups[1].codes)
         return super().robust(type, cluster=cluster, **options)
 
     def ercomp(self) -> pd.DataFrame:
@@ -262,6 +264,22 @@ class PlmFit(TwoPartFit):
         (total, shared), (_, fitted) = np.cov(y, y - self.errors, aweights=self.columns.weights, ddof=0)
         r2 = 1 - r_squared(shared**2, total * fitted) if fitted > 1e-20 * total else 0.0
         return {"r2": r2, "adj_r2": adjusted_r2(r2, self.df, self.nobs)}
+
+    def check_groups(self, ids: Any) -> None:
+        """A between model has one row for each group of means, so no cluster or period may split a group."""
+        if self.model.kind == "between":
+            groups = self.panel.groups[way := WAYS[self.model.effect][0]]
+            if (ids[groups.first][groups.codes] != ids).any():
+                raise ArgumentError(
+                    f"a between model has one row for each {self.panel.names[way]}, so its covariance cannot "
+                    "use clusters or periods that vary within one. Use robust('HC1')."
+                )
+
+    def check_clusters(self, ways: Any) -> None:
+        for way in ways if self.model.kind == "between" else ():
+            self.check_groups(
+                pd.factorize(self.sample.capturing("cluster", way).vector("cluster", way, True))[0]
+            )
 
     def df_within(self, clusters: Any) -> int:
         """plm counts the slopes alone."""

@@ -93,7 +93,9 @@ class Absorbed:
             return np.empty((effects.n, 0))
         own = effects.only(rest)
         what = f"a hat matrix, for {own.levels:,} levels of fixed effects on {own.n:,} rows,"
-        check_fits(4 * own.n * own.levels, what, "Use HC0 or HC1.")
+        check_fits(
+            4 * own.n * own.levels, what, "For a covariance, use HC0 or HC1; for a test, absorb fewer levels."
+        )
         dummies, before = np.zeros((own.levels, own.n)).T, None
         for codes in own.codes:
             dummies[np.arange(own.n), codes] = 1

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.covariance.scored import inverse_root
 from formulacv.errors import ArgumentError, warn
 from formulacv.formula.design.design import Design
 from formulacv.formula.design.stable import Basis
@@ -37,6 +38,8 @@ class Transformed(exports.Exported):
     columns: Columns
     solved: Solved
     effects: "Absorbed | None" = field(default=None)
+    # Whether every column in a collinearity lacks an estimate, and not just the last.
+    strict: bool = field(default=False, kw_only=True)
 
     usual_test = "F"
     # How the call is spelt in printouts.
@@ -69,10 +72,9 @@ class Transformed(exports.Exported):
         """
         return pd.Series(*self.over(self.known_predictor, newdata), name="fit", copy=False)
 
-    def augment(self) -> pd.DataFrame:
-        """The rows used, with `.fitted` and `.resid`. R: ``broom::augment(fit)``."""
-        added = {".fitted": self.fitted().to_numpy(), ".resid": self.residuals().to_numpy()}
-        return self.sample.table.whole().iloc[self.sample.rows].iloc[self.shown_rows].assign(**added)
+    def hatvalues(self) -> pd.Series:
+        """Each row's leverage, with any effects counted as their dummies. R: ``hatvalues(fit)``."""
+        return self._by_row(self.leverage, "hat")
 
     def fixef(self) -> dict[str, pd.Series]:
         """The fixed effects, as a Series for each.
@@ -147,18 +149,16 @@ class Transformed(exports.Exported):
     # What follows is for the package's own use.
 
     @property
-    def shown_rows(self) -> Any:
-        """The positions of the rows that have residuals."""
-        return slice(None)
-
-    @property
     def reference_levels(self) -> list[int]:
         """For each effect after the first, the level that `fixef` puts at zero, if it is not the lowest."""
         return []
 
     @cached_property
     def linear(self) -> Linear:
-        return Linear(self.equation.design, self.equation.basis, self.solved.solution)
+        return Linear(self.equation.design, self.equation.basis, self.solved.solution, strict=self.strict)
+
+    def strictly(self) -> Self:
+        return replace(self, strict=True)
 
     @property
     def design(self) -> Design:
@@ -202,6 +202,10 @@ class Transformed(exports.Exported):
     @property
     def test_df(self) -> float:
         return self.denominator_df
+
+    @property
+    def tests_as_lm(self) -> bool:
+        return self.usual_test == "F" and self.denominator_df != self.df_residual
 
     @property
     def deviance(self) -> float:
@@ -304,6 +308,13 @@ class Transformed(exports.Exported):
             own = self.effects.doubts(located)
             found = {text: max(own[text], found.get(text, 0)) for text in own}
         return found
+
+    def model_columns(self, projected: bool = True) -> pd.DataFrame:
+        """The transformed regressors; if `projected`, their first stages' fits."""
+        known, solved = ~self.undefined, self.solved
+        whitened = solved.orthonormal if projected else solved.regressors @ self.linear.whitener
+        matrix = self.columns.values(whitened @ inverse_root(self.root[known]))
+        return pd.DataFrame(matrix, self.sample.index, pd.Index(self.names)[known]).iloc[self.shown_rows]
 
     def narrowed(self, **point: Any) -> tuple[Any, str]:
         return super().narrowed(**point)[0], self.formula
