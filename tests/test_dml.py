@@ -194,7 +194,12 @@ def test_the_dot_and_the_rows():
 def test_lags_of_the_treatment_and_outcome_may_be_controls():
     firms = load_data("grunfeld")
     fit = dml("invest ~ capital", firms, controls="L(invest) + L(value)", learner=lm, index=["firm", "year"])
-    lags = firms.sort_values("year").groupby("firm")[["invest", "value"]].shift().add_prefix("last_")
+    lags = (
+        firms.sort_values("year")
+        .groupby("firm", observed=True)[["invest", "value"]]
+        .shift()
+        .add_prefix("last_")
+    )
     plain = dml("invest ~ capital", firms.join(lags), controls=list(lags), learner=lm)
     assert_close(numbers(fit), numbers(plain))
 
