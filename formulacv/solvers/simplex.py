@@ -10,13 +10,16 @@ Floats = NDArray[np.float64]
 
 def squares_on_simplex(errors: Floats) -> Floats:
     """The weights at which an average of the columns has the least sum of squares, exactly."""
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear
 
     # Non-negative least squares that also pulls the sum towards 1 finds the same direction.
     triangle = np.array(np.linalg.qr(errors, mode="r"))
     triangle /= np.linalg.norm(triangle, axis=0).min() or 1
     rows = np.vstack([triangle, np.ones(errors.shape[1])])
-    found = nnls(rows, np.arange(len(rows)) == len(triangle), maxiter=100 * errors.shape[1])[0]
+    target, sizes = np.eye(len(rows))[-1], np.linalg.norm(rows, axis=0)
+    # Before SciPy 1.15, nnls squares the problem, and fails if one column is far smaller than the rest.
+    solved = lsq_linear(rows / sizes, target, (0, np.inf), "bvls", tol=1e-15, max_iter=100 * len(sizes))
+    found = solved.x.clip(0) / sizes
     return found / found.sum()
 
 
