@@ -178,3 +178,25 @@ def test_leaving_one_out_of_absorbed_effects(measure):
     assert_close(quick.table, plain.table, 1e-7)
     assert_close(quick.losses(), expected, 1e-7)
     assert str(quick) == str(plain)
+
+
+@pytest.mark.parametrize("type", ["DK", "NW"])
+def test_the_panel_covariances_of_fixest(type):
+    for effects, theirs in zip(["firm", "firm + year"], R["serial"][type]):
+        fit = feols(f"{FORMULA} | {effects}", DATA.drop(DATA.index[[2, 49]]), index=INDEX, vcov=type)
+        assert_close(fit.tidy(), theirs, 1e-6)
+    with pytest.raises(FormulaCVError, match="need index="):
+        r.se(FITS["feols"], type)
+
+
+def test_white_errors_of_plm_count_rows_as_groups():
+    assert_close(r.vcovHC(FITS["within"], method="white1", type="sss"), R["white"], 1e-8)
+
+
+def test_a_bare_matrix_is_not_used_for_a_first_stage():
+    fit = FITS["ivreg"]
+    for matrix in r.sandwich(fit), r.sandwich(fit).to_numpy():
+        shown = r.summary(fit, vcov=matrix)
+        assert_close(shown.coefficients["Std. Error"], fit.robust("HC0").se(), 1e-8)
+        assert_close(shown.diagnostics["statistic"].head(2), R["given"], 1e-8)
+        assert "plain covariance" in str(shown)

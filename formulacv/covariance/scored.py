@@ -67,6 +67,8 @@ class Covariance:
     advice: str = ""
     # Whether the lags count in the rows' own order.
     in_row_order: bool = True
+    # Whether it was given as a matrix, which says nothing about any other regression.
+    bare: bool = False
 
 
 def inverse_root(root: Floats) -> Floats:

@@ -62,7 +62,8 @@ def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
     effects = solve(root, solve(root, scaled).T)
     if len(root) < fit.rank:
         effects += np.eye(fit.rank) - solve(root, root)
-    return Covariance((effects + effects.T) / 2, "from the given covariance", fit.df_residual, short="given")
+    label, effects = "from the given covariance", (effects + effects.T) / 2
+    return Covariance(effects, label, fit.df_residual, short="given", bare=not callable(vcov))
 
 
 def _is_square(frame: pd.DataFrame) -> bool:
@@ -111,16 +112,15 @@ def positive_part(matrix: pd.DataFrame) -> pd.DataFrame:
 def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
     """The covariance of plm's `vcovHC`."""
     ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
-    if method == "arellano":
-        fit.check_groups(ids)
-    scores, groups = fit.effect_scores(), len(np.unique(ids[fit.counted]))
+    scores, groups = fit.effect_scores(), fit.nobs
     if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
         # plm's leverages leave out the effects, and go with single rows even in clusters.
         hat = np.square(fit.columns.values(fit.solved.orthonormal)).sum(axis=1)
         hat *= 1 if fit.columns.weights is None else fit.columns.weights
         scores, type = scores * inflation(type, hat, fit.rank / fit.nobs), "HC0"
     if check_choice("method", method, ["arellano", "white1"]) == "arellano":
-        scores = sums_by(ids, scores)
+        fit.check_groups(ids)
+        scores, groups = sums_by(ids, scores), len(np.unique(ids[fit.counted]))
     return plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
 
 

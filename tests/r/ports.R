@@ -26,6 +26,11 @@ jsonlite::write_json(list(
   waldtest = unlist(waldtest(small, fits$ivreg)[2, 3:4], use.names = FALSE),
   vcovCL = list(unname(vcovCL(m, d$year)), unname(vcovCL(m, d[index]))),
   se = lapply(list(se(m, "hetero"), se(m, ~ year), se(m, cluster = ~ year), se(summary(m, se = "cluster"))), as.numeric),
+  serial = sapply(c("DK", "NW"), \(type) lapply(c("firm", "firm + year"), \(effects) unname(unclass(coeftable(feols(
+    as.formula(paste("invest ~ value + capital |", effects)), d[-c(3, 50), ], panel.id = index, vcov = type)))[, ])),
+    simplify = FALSE),
+  white = unname(vcovHC(fits$within, method = "white1", type = "sss")[, ]),
+  given = unname(summary(fits$ivreg, vcov = sandwich(fits$ivreg), diagnostics = TRUE)$diagnostics[1:2, 3]),
   tests = lapply(list(phtest(invest ~ value + capital, data = panel), pFtest(invest ~ value + capital, data = panel),
                       plmtest(invest ~ value + capital, data = panel)), test)
 ), "tests/r/ports.json", digits = 11)

@@ -36,7 +36,7 @@ def feols(
     where `^` crosses two variables. Last come any endogenous regressors and their instruments.
 
     - `cluster` is as in `robust`. `vcov` is "iid" (the default), "hetero", or "cluster" or "twoway" for the
-      first one or two effects.
+      first one or two effects. With `index`, it may be "DK" (Driscoll-Kraay) or "NW" (Newey-West).
     - `index` names the unit and the time, for lags such as ``l(x, 1:2)``. It is fixest's `panel.id`.
     - Rows that are alone in a level are dropped and counted, unless `fixef_rm` is "none".
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.covariance.clusters import count_of
+from formulacv.covariance.sandwich import sandwich
+from formulacv.covariance.scored import Covariance
 from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.design.parts import Dummies
 from formulacv.formula.language.parser import Formula
@@ -16,6 +20,7 @@ from formulacv.models.fixest.formula import Absorbing
 from formulacv.models.transformed.fit import Transformed
 from formulacv.report.panels import fixest_summary
 from formulacv.report.tables import Printout
+from formulacv.resampling.ids import codes
 from formulacv.sample.problem import Problem
 
 if TYPE_CHECKING:
@@ -23,7 +28,7 @@ if TYPE_CHECKING:
 
 _REASONS = ["alone in a level of an effect", "in a level with only zeros", "of weight zero"]
 _NAMED: dict[str, Any] = {"iid": None, "hetero": {"type": "HC1"}, "HC1": {"type": "HC1"}}
-_NAMED |= {"cluster": {"ways": 1}, "twoway": {"ways": 2}}
+_NAMED |= {"cluster": {"ways": 1}, "twoway": {"ways": 2}, "DK": {"serial": "DK"}, "NW": {"serial": "HAC"}}
 
 
 def options_of(cluster: Any, vcov: Any, fixef_rm: str) -> dict[str, Any]:
@@ -39,6 +44,16 @@ def _sandwich(vcov: Any) -> dict[str, Any] | None:
     if isinstance(vcov, str) and vcov.lstrip().startswith("~"):
         return {"cluster": vcov}
     return _NAMED[check_choice("vcov", "iid" if vcov is None else vcov, _NAMED)]
+
+
+def _serial(fit: Any, type: str) -> Covariance:
+    """Driscoll-Kraay or Newey-West for a panel, with fixest's factors, which treat periods as clusters."""
+    if len(fit.sample.table.indexed_by) != 2:
+        raise ArgumentError("vcov='DK' and 'NW' need index=['firm', 'year']. For other data, see robust().")
+    found = sandwich(fit, type)
+    periods = codes("time", fit.sample.table.timed().period[fit.sample.rows][fit.counted])
+    factor = (count := count_of(periods)) / (count - 1) * (fit.nobs - 1) / fit.df_residual
+    return replace(found, matrix=found.matrix * factor, df=count - 1)
 
 
 def rows_to_fit(
@@ -163,6 +178,9 @@ class FixestFit(Transformed):
     def as_asked(self) -> Any:
         """This fit with the covariance that its call named."""
         options = dict(self.model.sandwich or {})
+        if "serial" in options:
+            of = partial(_serial, type=options["serial"])
+            return replace(self, covariance=replace(of(self), of=of))
         if ways := options.pop("ways", 0):
             # As in fixest, a panel's own index comes before the fixed effects.
             index = self.sample.table.indexed_by

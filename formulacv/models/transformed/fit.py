@@ -323,12 +323,17 @@ class Transformed(exports.Exported):
         """The F test that `more` add nothing to a regression, with this fit's kind of covariance."""
         solved = self.columns.regress(response, np.hstack([regressors, more]))
         fit = _Auxiliary(self.model, self.problem, self.equation, self.columns, solved, self.effects)
-        if self.covariance:
+        if self.covariance and not self.covariance.bare:
             fit = replace(fit, covariance=self.covariance.of(fit))
         tested = solved.solution.kept >= regressors.shape[1]
         df = int(tested.sum())
         statistic = fit.wald(np.eye(fit.rank)[tested], solved.solution.effects[tested]) if df else np.nan
         return df, fit.denominator_df, statistic, f_tail(statistic, df, fit.denominator_df)
+
+    def _notes(self) -> list[str]:
+        plain = bool(self.equation.instruments and self.covariance and self.covariance.bare)
+        note = "The diagnostic tests use the plain covariance. For robust ones, give vcov= as a function."
+        return super()._notes() + [note] * plain
 
     def _call(self, *options: str) -> str:
         return call_text(self.function, self.formula, self.sample, *options)
