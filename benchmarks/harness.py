@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 # A call is repeated until it has used this long or run this often, so a slow peer runs once.
-SECONDS, MOST_RUNS = 1.5, 15
+SECONDS, MOST_RUNS = 1.5, 200
 
 Call = Callable[[pd.DataFrame], Any]
 

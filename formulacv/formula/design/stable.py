@@ -209,6 +209,11 @@ class _Search:
         self.blocks[at] = tuple(parts)
 
     def _spans_lower_powers(self, at: int, bases: list[str]) -> bool:
+        # The commonest case, a whole polynomial beside the intercept, needs no search.
+        part, *crossing = self.design.blocks[at]
+        whole = [{bases[0]: power + 1} for power in range(self.design.layout.widths[at])]
+        if self.design.terms.intercept and not crossing and self.read[part].powers == whole:
+            return True
         checked: set[tuple[_Powers, _Others]] = set()
         for column in range(self.starts[at], self.starts[at + 1]):
             _, powers, others = self.columns[column]
