@@ -147,14 +147,14 @@ JOBS = {
         target=50,
     ),
     "cv-loo": Job(
-        "`cv_lm`, the same by leave-one-out, against `cv.glm`",
+        "`cv_lm`, those degrees by leave-one-out, beside `cv.glm`",
         auto,
         lambda d: cv_mse(AUTO, d, grid=TEN, folds="loo"),
         [R(f"cv_glm({AUTO_R}, d)", "boot")],
         target=400,
     ),
     "cv-loo-leverage": Job(
-        "`cv_lm`, the same, against the leverage formula",
+        "`cv_lm`, the same, beside the leverage formula",
         auto,
         lambda d: cv_mse(AUTO, d, grid=TEN, folds="loo"),
         [R(f"leverage_loo({AUTO_R}, d)"), peers.statsmodels_loo(AUTO_DESIGNS)],
@@ -171,7 +171,7 @@ JOBS = {
         target={"R": 150},
     ),
     "lm-tall": Job(
-        "`lm`, the largest of those",
+        "`lm`, 200,000 rows, degree 8 plus a 30-level factor",
         partial(panel, 200_000),
         lambda d: fcv.lm("y ~ poly(x, 8) + g", d).fitted(),
         [

@@ -31,14 +31,14 @@ PACKAGES += ["DoubleML", "pyfixest"]
 JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS
 # Each table's jobs. A job goes in the first that it matches.
 TOPICS = {
-    "Penalised regression": "glmnet-* nested-glmnet dml*",
     "Comparisons": "cv-* confint",
+    "Linear and generalised linear fits": "lm-* glm-* predict robust-*",
+    "Penalised regression": "glmnet-* nested-glmnet dml*",
     "Searches and the bootstrap": "regsubsets* step* nested-* boot",
     "Time series": "lags-*",
     "Panels and instruments": "fe* plm-* ivreg",
     "Other outcomes": "outcome-*",
     "After a fit": "after-*",
-    "Linear and generalised linear fits": "*",
 }
 R_VERSIONS = """
 peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER", "MASS", "pscl", "nnet", "quantreg")

@@ -208,3 +208,15 @@ def test_a_triangle_from_cross_products_keeps_its_digits(inflation):
     ours, plain = (abs(one) for one in (triangle(x.copy()), np.linalg.qr(np.delete(x, 2, axis=1), "r")))
     assert_close(ours.diagonal()[:2], plain.diagonal()[:2], 1e-11)
     assert_close(np.linalg.norm(ours[2:], axis=0)[3:], np.linalg.norm(plain[2:], axis=0)[2:], 1e-11)
+
+
+@pytest.mark.parametrize("rows", [150, 3000])
+@pytest.mark.parametrize("family", ["binomial", "binomial(cloglog)", "poisson"])
+def test_a_wide_glm_reuses_its_information(family, rows):
+    rng = np.random.default_rng(rows)
+    data = pd.DataFrame(rng.normal(size=(rows, 24))).add_prefix("x")
+    data["y"] = 1.0 * (data.x0 + rng.logistic(size=rows) > 0)
+    ours = cv_glm("y ~ .", data, family=family, type_measure="log_score")
+    with no_shortcuts():
+        plain = cv_glm("y ~ .", data, family=family, type_measure="log_score")
+    assert_close(ours.losses(), plain.losses(), 1e-6, 1e-8)

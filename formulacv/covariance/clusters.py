@@ -102,12 +102,12 @@ def sums_by(groups: Any, values: Floats, times: Floats | None = None, count: int
         runs = zip(np.split(np.ones(n) if times is None else times, ends), np.split(values, ends))
         sums[groups[np.append(0, ends)]] = [weights @ run for weights, run in runs]
         return sums
-    if n < 10_000:
+    if n < 10_000 or times is None:
         found = [np.bincount(groups, one if times is None else one * times, count) for one in values.T]
     else:
         from scipy.sparse import csc_array
 
-        members = csc_array((np.ones(n) if times is None else times, groups, np.arange(n + 1)), (count, n))
+        members = csc_array((times, groups, np.arange(n + 1)), (count, n))
         found = [members @ one for one in values.T]
     return np.array(found, float).reshape(values.shape[1], count).T
 

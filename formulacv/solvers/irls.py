@@ -110,6 +110,32 @@ def score(
     return Scoring(coefficients, np.eye(q.shape[1]), here.deviance, iteration, outcome, direction)
 
 
+@np.errstate(all="ignore")
+def by_known_information(
+    q: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    family: Likelihood,
+    start: Floats,
+    information: Floats,
+) -> Scoring:
+    """As `score`, from a close start whose `information` is about known. The result has no `root`.
+
+    With many columns, a step that reuses the information costs a tenth of one that works it out.
+    """
+    inverse, coefficients, before = np.linalg.inv(information), start, np.inf
+    while True:
+        eta = q @ coefficients + offset
+        working, residuals = family.working(y, eta, mu := family.mean(eta))
+        gradient, deviance = (weights * working * residuals) @ q, family.deviance(y, mu, weights)
+        if not (gain := float(gradient @ (step := inverse @ gradient))) < before / 50 or np.isnan(deviance):
+            return score(q, y, weights, offset, family, start)
+        start, coefficients, before = coefficients, coefficients + step, gain
+        if gain <= 1e-17 * deviance:
+            return Scoring(coefficients, np.empty((0, 0)), deviance, 0, "converged")
+
+
 def _point(
     q: Floats,
     y: Floats,

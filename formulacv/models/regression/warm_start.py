@@ -21,7 +21,10 @@ from formulacv.models.regression.separation import SEPARATED
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.solvers.irls import score
+from formulacv.solvers.irls import by_known_information, score
+
+# Up to this many columns, working the information out at every step is the quicker way.
+_FEW = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,8 @@ class WarmStart(Shortcut):
             step = np.linalg.solve(here, q @ (extra * residuals[changed]))
             start = centre + step * (np.abs(every @ step).max() < 3 * eta.std() + 1)
             rows = np.flatnonzero(own)
-            found = score(every.T.take(rows, axis=1).T, own_y[rows], own[rows], offset[rows], family, start)
+            split = every.T.take(rows, axis=1).T, own_y[rows], own[rows], offset[rows], family, start
+            found = by_known_information(*split, here) if len(here) > _FEW else score(*split)
             with np.errstate(all="ignore"):
                 means = np.where(runs, runs > 0, family.mean(every @ found.coefficients + offset))
             sound = found.outcome == "converged" and not np.isnan(means).any()

@@ -20,10 +20,7 @@ from formulacv.models.core.model import Model
 from formulacv.models.fixest.feols import Within
 from formulacv.models.fixest.fepois import PoissonWithin
 from formulacv.models.glm import Generalised
-from formulacv.models.ivreg import TwoStage
 from formulacv.models.lm import LeastSquares
-from formulacv.models.outcomes.calls import called
-from formulacv.models.outcomes.multinom import Multinomial
 from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.stream import RRandom, copy_of
 from formulacv.sample.gather import as_table, gather
@@ -63,7 +60,11 @@ class BareAbsorbing(Within):
 
 
 def bare_model(text: str) -> Model:
-    if isinstance(text, str) and (node := parse_expression(text)).args:
+    if isinstance(text, str) and (node := parse_expression(text)).function and node.args:
+        # Imported only here, so that a script with plain formulas starts sooner.
+        from formulacv.models.ivreg import TwoStage
+        from formulacv.models.outcomes.calls import called
+
         if node.function == "ivreg" and len(node.args) == 1:
             return TwoStage.of(node.args[0].text)
         # Their formulas alone would stand for other models.
@@ -76,6 +77,8 @@ def bare_model(text: str) -> Model:
 
 def plain_model(formula: Formula, family: Family) -> Model:
     if family == MULTINOMIAL:
+        from formulacv.models.outcomes.multinom import Multinomial
+
         return Multinomial(formula)
     return LeastSquares(formula) if family.is_linear else Generalised(formula, family=family)
 
