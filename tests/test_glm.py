@@ -232,3 +232,11 @@ def test_separation_is_found_where_scoring_breaks_down():
         data["y"] = data["x"] > 0
         fit = glm("y ~ x + z + g", data, family="binomial(probit)", separation="limit")
         assert (fit.fitted() == data["y"]).all()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_a_wild_start_never_passes_for_the_fit(link):
+    fit = partial(glm, "I(mpg > 25) ~ weight + year", load_data("auto"), family="binomial", link=link)
+    expected, rng = fit().coef(), np.random.default_rng(1)
+    for start in rng.normal(size=(30, 3)) * 10.0 ** rng.integers(-2, 3, (30, 1)):
+        assert_close(fit(start=start).coef(), expected, 1e-6)
