@@ -26,7 +26,7 @@ class Sureness(Findings):
         expected error, with a chance of about `level` or more. It allows for groups and for time order if
         the folds do, and it is the same at every call.
 
-        R: ``MCS::MCSprocedure(losses, statistic = "TR")``, which bootstraps where this uses a normal limit.
+        R: ``MCS::MCSprocedure(losses, statistic = "TR")``, which bootstraps. This draws from a normal or a t.
 
         >>> from formulacv import cv_lm, load_data
         >>> cv = cv_lm("mpg ~ poly(horsepower, d)", load_data("auto"), grid={"d": [1, 2, 3]})
