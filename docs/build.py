@@ -38,7 +38,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         "feols fepois plm phtest pftest plmtest ivreg",
         {
             FeolsFit: "predict fixef iplot diagnostics",
-            FepoisFit: "predict residuals",
+            FepoisFit: "residuals",
             PlmFit: "robust ercomp",
         },
     ),

@@ -146,7 +146,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
         ("x,y\n1,1\n2,<5\n3,2\n", "column 'y' looks like numbers.*'<5'"),
         ("x,y\n1,$1\n2,$5\n", r"column 'y' looks like numbers.*'\$1'"),
         (
-            "x,name\n1,audi 100 ls\n2,audi 100ls\n" + "".join(f"3,fiat {i}\n" for i in range(10)),
+            "x,name\n1,audi 100 ls\n2,audi 100ls\n" + "".join(f"3,fiat {i // 2}\n" for i in range(20)),
             "'audi 100 ls', 'audi 100ls'",
         ),
         ("x,code\n1,01.11.10\n2,01.11.20\n", "If they are dates, pass date_format"),
@@ -155,6 +155,12 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
 def test_a_doubtful_column_is_kept_as_text_with_a_warning(read, content, message):
     with pytest.warns(FormulaCVWarning, match=message):
         assert read(content).dtypes.iloc[1] == TEXT
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_that_seldom_recur_are_not_checked_for_spelling():
+    names = read_data(Path(__file__).parents[1] / "data" / "auto.csv")["name"]
+    assert {"audi 100 ls", "audi 100ls"} <= set(names)
 
 
 @pytest.mark.parametrize("pair", [("Male", "male"), ("US", "U.S."), ("Москва", "москва")])

@@ -15,6 +15,7 @@ from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
+from formulacv.models.core.classes import MULTINOMIAL
 from formulacv.models.core.families import GAUSSIAN, make_family
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
@@ -83,12 +84,19 @@ def _candidate(learner: Any, formula: str) -> tuple[str, Model]:
                 f"the learner {getattr(learner, '__name__', learner)} does not make a candidate from a "
                 f"formula alone, as lasso does: {error}"
             ) from None
+    fits = [found] if isinstance(found, Fit) else found.given_fits if isinstance(found, Model) else []
+    if any(given is not None for fit in fits for given in fit.sample.given):
+        raise ArgumentError("a learner cannot have its own weights or subset; pass those to dml instead.")
     found = as_candidate(found) if isinstance(found, Fit) else found
     found = bare_model(found) if isinstance(found, str) and "~" in found else found
     if not isinstance(found, Model):
         raise ArgumentError(
             "a learner is lm, a function such as lasso (not in quotes), a candidate or a scikit-learn "
             f"model; got {found!r}."
+        )
+    if found.family == MULTINOMIAL:
+        raise ArgumentError(
+            f"a learner predicts one number for each row, and {found.label} predicts classes."
         )
     for left in (one.left for one in found.formulas if one.left and one.left.kind != "name"):
         if f"{left} ~ ." != formula:

@@ -159,7 +159,10 @@ def _plain_numbers(values: pd.Series, decimal: str, thousands: str | None) -> pd
 
 
 def _check_labels(column: pd.Series, values: pd.Series) -> None:
-    """Refuse one label typed in two ways, which would become two levels. In a column of names, only warn."""
+    """Refuse one label typed in two ways, which would become two levels. In a column of names, only warn.
+
+    Where most values occur once, the column groups nothing, and is left alone.
+    """
     plain = values.str.normalize("NFKC").str.casefold().str.replace(r"['’\s]|(?<!\d)\.|\.$", "", regex=True)
     if len(twice := plain[plain.duplicated() & plain.str.contains(r"[a-z]{2}|[^ -~]{2}")]):
         found = f"column {column.name!r} has {listed(values[plain == twice.iloc[0]])}"
@@ -168,7 +171,8 @@ def _check_labels(column: pd.Series, values: pd.Series) -> None:
                 f"{found}, which look like one label. Spell it one way in the file or, to keep them apart, "
                 f"pass {option('col_types', {column.name: 'text'})}."
             )
-        warn(f"{found}, which count as different values.")
+        if plain.nunique() <= column.count() / 1.5:
+            warn(f"{found}, which count as different values.")
 
 
 def _check_numbers(values: pd.Series, stray: str, name: str, decimal: str | None, kind: str | None) -> None:

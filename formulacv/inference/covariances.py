@@ -115,7 +115,7 @@ def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame
     scores, groups = fit.effect_scores(), fit.nobs
     if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
         # plm's leverages leave out the effects, and go with single rows even in clusters.
-        hat = np.square(fit.columns.values(fit.solved.orthonormal)).sum(axis=1)
+        hat = np.square(fit.slope_columns).sum(axis=1)
         hat *= 1 if fit.columns.weights is None else fit.columns.weights
         scores, type = scores * inflation(type, hat, fit.rank / fit.nobs), "HC0"
     if check_choice("method", method, ["arellano", "white1"]) == "arellano":

@@ -272,7 +272,7 @@ class _Averages:
             warn("some coefficients have no estimate. Margins take them as 0, so read them with care.")
             estimates[~gradients.any(axis=1) & (estimates == 0)] = np.nan
         errors = np.where(np.isnan(estimates), np.nan, fit.error_of(gradients))
-        if getattr(fit, "absorbed", ()) and not (differences and fit.family.is_linear):
+        if fit.absorbed and not (differences and fit.family.is_linear):
             # The covariance leaves out the absorbed effects, which cancel only in a linear model's slopes.
             errors = np.full(len(errors), np.nan)
         # As in R, the tests are z tests. Clusters bring their own df.

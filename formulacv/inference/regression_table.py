@@ -68,7 +68,7 @@ class Column:
         tidy, covariance = fit.tidy(), getattr(fit, "covariance", None)
         if "estimate" not in tidy or tidy.index.has_duplicates:
             raise ArgumentError(
-                "regression_table needs one estimate for each name; choose one fit of a path."
+                "regression_table needs one estimate for each name; choose one fit of a path or a stack."
             )
         # fixest's fit_x shares a row with the x of other fits.
         own = fit.design.names if hasattr(fit, "design") else []

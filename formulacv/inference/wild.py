@@ -58,7 +58,7 @@ def wild_bootstrap(
     Name: Wild cluster bootstrap, dtype: float64
     """
     fit, draws = parametric("wild_bootstrap", fit), check_count("R", R)
-    if not (fit.is_least_squares or (getattr(fit, "absorbed", ()) and fit.family.is_linear)):
+    if not (fit.is_least_squares or (fit.absorbed and fit.family.is_linear)):
         raise ArgumentError(
             f"wild_bootstrap flips least-squares residuals, and {fit.formula} was fitted another way. "
             "Use robust('CR2', cluster=...), or boot with cluster=."

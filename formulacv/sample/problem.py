@@ -72,7 +72,8 @@ class Problem:
         They would if a term learns from the response, or learns at all when the test rows are the future.
         """
         frame, response = self.sample.frame, _variables(self.terms.left)
-        learning = (node for node in self.terms.predictors if node.args and frame.learns(node))
+        nodes = (node for terms in self.parts for node in terms.predictors)
+        learning = (node for node in nodes if node.args and frame.learns(node))
         return any(ordered or response & _variables(node) for node in learning)
 
     def triangle(self, layout: Layout) -> Floats:

@@ -35,9 +35,14 @@ def weighted(weights: Floats | None, values: Floats) -> Floats:
     return values if weights is None else (values.T * np.sqrt(weights)).T
 
 
-def in_order(fit: Parametric, order_by: Any) -> tuple[Floats, Floats]:
-    """The weighted orthonormal columns and residuals of the rows that count, sorted if asked."""
-    weights, *both = fit.working_rows()
+def slope_rows(fit: Any) -> tuple[Floats | None, Floats, Floats]:
+    """A fit's `working_rows` without the dummies of any absorbed effects, which may be too many to hold."""
+    return (*fit.working, fit.slope_columns) if fit.absorbed else fit.working_rows()
+
+
+def in_order(fit: Parametric, order_by: Any, working: Any = None) -> tuple[Floats, Floats]:
+    """The weighted columns and residuals of the `working` rows that count, sorted if asked."""
+    weights, *both = working or fit.working_rows()
     e, q = (weighted(weights, values)[fit.counted] for values in both)
     order = time_order(fit, order_by)
     return (q, e) if order is None else (q.T.take(order, axis=1).T, e[order])
@@ -60,9 +65,30 @@ def regress(y: Floats, *columns: Floats) -> Solution:
     return solve(triangle)
 
 
-def augmented(fit: Parametric, added: Floats, rows: Any = None) -> "Augmented":
+def sums_of_squares(y: Floats, *columns: Floats) -> tuple[float, float, int]:
+    """What a regression explains, what it leaves, and its rank."""
+    found = regress(y, *columns)
+    return float(found.effects @ found.effects), found.rss, found.rank
+
+
+def with_effects(
+    fit: Any, rows: Any, weights: Floats | None, y: Floats, *columns: Floats
+) -> tuple[float, float, int]:
+    """`sums_of_squares` with the fit's absorbed effects too. The values are weighted, and on these `rows`."""
+    root = 1.0 if weights is None else np.sqrt(weights[rows])[:, None]
+    matrix = np.asfortranarray(np.column_stack([*columns, y]) / root)
+    rank = fit.effects.sweep(matrix, None if weights is None else weights[rows], rows)
+    matrix *= root
+    found = regress(matrix[:, -1], matrix[:, :-1])
+    return float(y @ y) - found.rss, found.rss, rank + found.rank
+
+
+def augmented(fit: Any, added: Floats, rows: Any = None) -> "Augmented":
     """The fit with more columns and its kind of covariance. `rows` are its `working_rows`, if at hand."""
-    weights, residuals, z = rows or fit.working_rows()
+    weights, residuals, z = rows or slope_rows(fit)
+    if fit.absorbed:
+        z, added = z[:, : fit.rank], np.array(added.reshape(len(added), -1), order="F")
+        fit.effects.sweep(added, weights)
     solution = regress(*(weighted(weights, one) for one in (residuals, z, added)))
     larger = Augmented(fit.model, fit.problem, fit, z, added, solution)
     if larger.df_residual < 1:
@@ -74,15 +100,20 @@ def augmented(fit: Parametric, added: Floats, rows: Any = None) -> "Augmented":
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Augmented(Parametric):
-    """The regression of a fit's residuals on its orthonormal columns `z`, and on the `added` ones."""
+    """The regression of a fit's residuals on its orthonormal columns `z`, and on the `added` ones.
 
-    base: Parametric
+    Any absorbed effects have been swept out of both.
+    """
+
+    base: Any
     z: Floats
     added: Floats
     solution: Solution
 
-    robust_type = "HC3"
-    cluster_type = "HC1"
+    def __post_init__(self) -> None:
+        # Its covariances follow the base fit's conventions.
+        for name in ("robust_type", "cluster_type", "clusters_as_fixest"):
+            object.__setattr__(self, name, getattr(self.base, name))
 
     @property
     def gained(self) -> int:
@@ -134,7 +165,9 @@ class Augmented(Parametric):
         return (self._whitener.T @ np.concatenate([self.z.T, np.atleast_2d(self.added.T)])).T
 
     def working_columns(self, clusters: Any = None) -> Floats:
-        return self._columns
+        if not self.base.absorbed:
+            return self._columns
+        return np.hstack([self._columns, self.base.working_columns(clusters)[:, self.base.rank :]])
 
     @cached_property
     def working(self) -> tuple[Floats | None, Floats]:
@@ -143,7 +176,9 @@ class Augmented(Parametric):
 
     @property
     def leverage(self) -> Floats:
-        return np.square(weighted(self.working[0], self._columns)).sum(axis=1)
+        weights = self.working[0]
+        hat = np.square(weighted(weights, self._columns)).sum(axis=1)
+        return hat + self.base.effects.leverage(weights) if self.base.absorbed else hat
 
     def effect_scores(self) -> Floats:
         weights, residuals = self.working

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.covariance.hac import time_order
 from formulacv.errors import (
     ArgumentError,
     DataError,
@@ -21,7 +22,15 @@ from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.table import caller_scope
 from formulacv.formula.values import Floats, take
 from formulacv.inference.covariances import parametric
-from formulacv.inference.diagnostics.auxiliary import in_order, least_squares_fit, regress, weighted
+from formulacv.inference.diagnostics.auxiliary import (
+    in_order,
+    least_squares_fit,
+    regress,
+    slope_rows,
+    sums_of_squares,
+    weighted,
+    with_effects,
+)
 from formulacv.inference.results import chisq_result, f_result, result, sided
 from formulacv.models.regression.linear import least_squares
 from formulacv.parallel import serial_blas
@@ -51,18 +60,24 @@ def bptest(
     [17.5164, 2.0, 0.0002]
     """
     fit = least_squares_fit("bptest", fit, data)
-    columns = fit.working_columns() if varformula is None else variance_columns(fit, varformula, data)
+    columns = None if varformula is None else variance_columns(fit, varformula, data)
     return breusch_pagan(fit, columns, studentize)
 
 
-def breusch_pagan(fit: Any, columns: Floats, studentize: bool) -> pd.Series:
-    squares = weighted(*fit.working)[fit.counted] ** 2
-    found = regress(squares / squares.mean() - 1, np.ones(len(squares)), columns[fit.counted])
-    if found.rank < 2:
+def breusch_pagan(fit: Any, columns: Floats | None, studentize: bool) -> pd.Series:
+    """With no `columns`, the variance may depend on the fit's own, and on any absorbed effects."""
+    rows = fit.counted
+    squares = weighted(*fit.working)[rows] ** 2
+    y = squares / squares.mean() - 1
+    if columns is None and fit.absorbed:
+        explained, rss, rank = with_effects(fit, rows, None, y, fit.slope_columns[rows])
+    else:
+        columns = fit.working_columns() if columns is None else columns
+        explained, rss, rank = sums_of_squares(y, np.ones(len(y)), columns[rows])
+    if rank < 2:
         raise ArgumentError("the variance has no regressor to depend on; name some, as in '~ x + z'.")
-    explained = found.effects @ found.effects
-    statistic = len(squares) * explained / (explained + found.rss) if studentize else explained / 2
-    return chisq_result("studentized " * studentize + "Breusch-Pagan test", statistic, found.rank - 1)
+    statistic = len(y) * explained / (explained + rss) if studentize else explained / 2
+    return chisq_result("studentized " * studentize + "Breusch-Pagan test", statistic, rank - 1)
 
 
 def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
@@ -161,20 +176,25 @@ def bgtest(
     [5.8438, 2.0, 0.0538]
     """
     check_choice("type", type, ["Chisq", "F"])
-    q, e = in_order(least_squares_fit("bgtest", fit, data), order_by)
-    (n, k), order = q.shape, check_count("order", order)
+    fit, order = least_squares_fit("bgtest", fit, data), check_count("order", order)
+    (q, e), n = in_order(fit, order_by, slope_rows(fit)), fit.nobs
     if not isinstance(fill, Real | None):
         raise ArgumentError(f"fill must be a number, or None to drop the first rows; got {fill!r}.")
     skipped = order if fill is None or pd.isna(fill) else 0
-    if (left := n - skipped - k - order) < 1:
+    if (left := fit.df_residual - skipped - order) < 1:
         raise ArgumentError(f"{n} rows are too few for order={order}; lower it.")
     padded = np.append(np.full(order, 0 if skipped else fill), e)
     lags = np.lib.stride_tricks.sliding_window_view(padded[:-1], order)
-    found = regress(e[skipped:], q[skipped:], lags[skipped:])
-    explained, name = found.effects @ found.effects, f"Breusch-Godfrey test of order {order}"
+    values, name = (e[skipped:], q[skipped:], lags[skipped:]), f"Breusch-Godfrey test of order {order}"
+    if fit.absorbed:
+        rows, by_time = np.arange(len(fit.sample))[fit.counted], time_order(fit, order_by)
+        rows = rows if by_time is None else rows[by_time]
+        explained, rss, _ = with_effects(fit, rows[skipped:], fit.sample.weights, *values)
+    else:
+        explained, rss, _ = sums_of_squares(*values)
     if type == "F":
-        return f_result(name, explained / order / (found.rss / left), order, left)
-    return chisq_result(name, (n - skipped) * explained / (explained + found.rss), order)
+        return f_result(name, explained / order / (rss / left), order, left)
+    return chisq_result(name, (n - skipped) * explained / (explained + rss), order)
 
 
 @checked

@@ -109,6 +109,11 @@ class Fit(Predictor, Suggesting):
         return self.terms.formula().text if self.terms.dotted else self.terms.text
 
     @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The names of any fixed effects."""
+        return ()
+
+    @property
     def nobs(self) -> int:
         """The number of rows used, less those of zero weight."""
         return self.sample.nobs
@@ -138,12 +143,24 @@ class Fit(Predictor, Suggesting):
         values = {"df": self.df, "log_lik": self.log_lik, **self.criteria, "nobs": self.nobs}
         return pd.Series(values, dtype=float)
 
+    def augment(self) -> pd.DataFrame:
+        """The rows used, with `.fitted` and `.resid`. R: ``broom::augment(fit)``."""
+        rows = self.sample.table.whole().iloc[self.sample.rows].iloc[self.shown_rows]
+        for name, values in {".fitted": self.fitted(), ".resid": self.residuals()}.items():
+            # A response of several classes has a column for each.
+            columns = values.to_frame(name) if values.ndim == 1 else values.add_prefix(f"{name}_")
+            rows = rows.assign(**{label: column.to_numpy() for label, column in columns.items()})
+        return rows
+
     def summary(self) -> Any:
         """A printout of the fit. R: ``summary(fit)``."""
         return Printout(Table(self.glance().to_frame(self.model.label).T).to_text())
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return Printout(repr(self))._repr_html_()
 
     # What follows is for the package's own use.
 
@@ -168,6 +185,11 @@ class Fit(Predictor, Suggesting):
     def shown(self) -> "Fit":
         """What the user is given as this fit."""
         return self
+
+    @property
+    def shown_rows(self) -> Any:
+        """The positions of the rows that have residuals."""
+        return slice(None)
 
     @property
     def criteria(self) -> dict[str, float]:

@@ -123,6 +123,11 @@ class Model(ABC):
         """The folds that it tunes on. A number stands for that many folds of the comparison's own kind."""
         return []
 
+    @property
+    def given_fits(self) -> tuple[Fit, ...]:
+        """The fits that its members stand for, whose data, weights and index a comparison takes over."""
+        return ()
+
     def within(self, setting: Any) -> "Model":
         """This model with what it leaves to a comparison, such as its inner folds, filled in."""
         return setting.on_target(self)

@@ -118,15 +118,6 @@ class Parametric(Fit):
         table = pd.DataFrame(values, labels(self.names), labels(_TIDY), copy=False)
         return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
 
-    def augment(self) -> pd.DataFrame:
-        """The rows used, with `.fitted` and `.resid`. R: ``broom::augment(fit)``."""
-        rows = self.sample.table.whole().iloc[self.sample.rows].iloc[self.shown_rows]
-        for name, values in {".fitted": self.fitted(), ".resid": self.residuals()}.items():
-            # A response of several classes has a column for each.
-            columns = values.to_frame(name) if values.ndim == 1 else values.add_prefix(f"{name}_")
-            rows = rows.assign(**{label: column.to_numpy() for label, column in columns.items()})
-        return rows
-
     def robust(
         self,
         type: str | None = None,
@@ -198,11 +189,6 @@ class Parametric(Fit):
         return replace(self, model=model, problem=Problem(sample, tuple(parts))).refit(parts[0], sample)
 
     # What follows is for the package's own use.
-
-    @property
-    def shown_rows(self) -> Any:
-        """The positions of the rows that have residuals."""
-        return slice(None)
 
     def check_clusters(self, ways: Any) -> None:
         """Refuse any of these groupings that the fit's rows cannot be clustered by."""

@@ -115,16 +115,6 @@ class FepoisFit(FixestFit):
             errors = np.sign(errors) * np.sqrt(np.abs(weights * self.family.unit_deviance(y, self.mu)))
         return self._by_row(errors, "residual")
 
-    def predict(self, newdata: Any = None, *, type: str = "response") -> pd.Series:
-        """Predictions on the "response" scale (the default, as in fixest) or the "link" scale.
-
-        They are NaN for a row that is incomplete, or has a level of an effect that is new or was dropped.
-
-        R: ``predict(fit, newdata, type)``
-        """
-        on_response = check_choice("type", type, ["response", "link"]) == "response"
-        return np.exp(super().predict(newdata)) if on_response else super().predict(newdata)
-
     def glance(self) -> pd.Series:
         """One row of the pseudo R2, the likelihood, criteria and deviance. R: ``broom::glance(fit)``."""
         return super().glance().drop("sigma")

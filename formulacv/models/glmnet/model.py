@@ -67,7 +67,11 @@ class ElasticNet(Model):
     def shortcuts(
         cls, models: Sequence["ElasticNet"], problems: Sequence[Problem], folds: Folds
     ) -> list[Shortcut | None]:
-        return [model._shortcut(model.input(problem), folds) for model, problem in zip(models, problems)]
+        # The shortcuts are cv.glmnet's. In a comparison, every term is learned again in each fold.
+        return [
+            model._shortcut(problem, folds) if isinstance(problem, FormulaInput) else None
+            for model, problem in zip(models, problems)
+        ]
 
     def _shortcut(self, problem: FormulaInput, folds: Folds) -> Shortcut | None:
         """As in R, the columns are built once for all the splits, unless that could leak."""

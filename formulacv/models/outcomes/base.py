@@ -19,7 +19,6 @@ from formulacv.models.core.model import Model
 from formulacv.models.core.parametric import Parametric
 from formulacv.models.regression.fit import call_text, loses_levels
 from formulacv.models.regression.linear import Linear, least_squares
-from formulacv.report.tables import Printout
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -134,9 +133,6 @@ class OutcomeFit(Parametric):
         added = {".fitted": self.predict().array}
         added |= {} if self.family.of_classes else {".resid": self.residuals().array}
         return self.sample.table.whole().iloc[self.sample.rows].assign(**added)
-
-    def _repr_html_(self) -> str:
-        return Printout(repr(self))._repr_html_()
 
     # What follows is for the package's own use.
 

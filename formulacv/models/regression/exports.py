@@ -11,16 +11,10 @@ from formulacv.formula.storage import to_python, to_value
 from formulacv.formula.times import dated, is_time
 from formulacv.formula.values import Factor, Times, numbers, take
 from formulacv.models.core.parametric import Parametric
-from formulacv.report.tables import Printout
 
 
 class Exported(Parametric):
-    """A fit that shows in a notebook, and that maketables can read."""
-
-    def _repr_html_(self) -> str:
-        return Printout(repr(self))._repr_html_()
-
-    # maketables' plug-in hooks.
+    """A fit with maketables' plug-in hooks."""
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import Effects
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.rank import Freedom
+from formulacv.solvers.lstsq import LM_TOLERANCE
 
 UNLINKED = "Test rows whose levels no training rows link take the reference levels of their dummies"
 
@@ -85,6 +86,13 @@ class Absorbed:
         if len(nested) in (0, len(self.spans)):
             return self.rank - 1 if nested else 0
         return Freedom(Equations(self.levels.effects.only(nested), self.levels.sample.weights)).rank - 1
+
+    def sweep(self, columns: Floats, weights: Floats | None, rows: Any = slice(None)) -> int:
+        """Sweep the effects out of other columns on some `rows`, in place. Gives the effects' rank there."""
+        equations = Equations(self.levels.effects.at(rows), weights)
+        before = equations.sweep(columns)[1]
+        columns[:, np.sqrt(equations.weights @ columns**2) < LM_TOLERANCE * before] = 0
+        return Freedom(equations).rank
 
     def orthonormal(self, without: Sequence[int], weights: Floats | None) -> Floats:
         """Orthonormal columns for what the dummies span beyond those of the effects `without`."""

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.covariance.scored import inverse_root
-from formulacv.errors import ArgumentError, warn
+from formulacv.errors import ArgumentError, check_choice, warn
 from formulacv.formula.design.design import Design
 from formulacv.formula.design.stable import Basis
 from formulacv.formula.frame import Frame
@@ -61,16 +61,25 @@ class Transformed(exports.Exported):
         """The fitted values, effects included, under the data's row labels. R: ``fitted(fit)``."""
         return self._by_row(self.problem.y - self.errors, "fitted")
 
-    def residuals(self) -> pd.Series:
-        """The response less the fitted values. R: ``resid(fit)``."""
-        return self._by_row(self.errors, "residual")
+    def residuals(self, type: str = "response") -> pd.Series:
+        """The response less the fitted values. The `type` "pearson" or "deviance" weighs them.
 
-    def predict(self, newdata: Any = None) -> pd.Series:
-        """Predictions. They are NaN for a row that is incomplete, or has a level of an effect that is new.
-
-        R: ``predict(fit, newdata)``
+        R: ``resid(fit, type)``
         """
-        return pd.Series(*self.over(self.known_predictor, newdata), name="fit", copy=False)
+        if check_choice("type", type, ["response", "pearson", "deviance"]) == "response":
+            return self._by_row(self.errors, "residual")
+        return self._by_row(self.errors * np.sqrt(self.problem.weights), "residual")
+
+    def predict(self, newdata: Any = None, *, type: str = "response") -> pd.Series:
+        """Predictions on the "response" scale or the "link" scale, which differ only for `fepois`.
+
+        They are NaN for a row that is incomplete, or has a level of an effect that is new or was dropped.
+
+        R: ``predict(fit, newdata, type)``
+        """
+        as_it_is = check_choice("type", type, ["response", "link"]) == "link" or self.family.is_linear
+        values, index = self.over(self.known_predictor, newdata)
+        return pd.Series(values if as_it_is else np.exp(values), index, name="fit", copy=False)
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage, with any effects counted as their dummies. R: ``hatvalues(fit)``."""
@@ -246,8 +255,13 @@ class Transformed(exports.Exported):
     def working(self) -> tuple[Floats | None, Floats]:
         return self.columns.weights, self.errors
 
+    @property
+    def slope_columns(self) -> Floats:
+        """The regressors made orthonormal, with any effects swept out and any first stages applied."""
+        return self.columns.values(self.solved.orthonormal)
+
     def effect_scores(self) -> Floats:
-        pulls, scores = self.errors, self.columns.values(self.solved.orthonormal)
+        pulls, scores = self.errors, self.slope_columns
         if self.columns.weights is not None:
             pulls *= self.columns.weights
         scores *= pulls[:, None]
@@ -258,17 +272,16 @@ class Transformed(exports.Exported):
             raise ArgumentError(
                 "two-stage least squares has no hat matrix, which this needs; use HC0 or HC1."
             )
-        slopes = self.columns.values(self.solved.orthonormal)
         if not self.effects:
-            return slopes
+            return self.slope_columns
         nested = [] if clusters is None else self.effects.nested([clusters], self.counted)
-        return np.hstack([slopes, self.effects.orthonormal(nested, self.columns.weights)])
+        return np.hstack([self.slope_columns, self.effects.orthonormal(nested, self.columns.weights)])
 
     @cached_property
     def leverage(self) -> Floats:
         columns, solved = self.columns, self.solved
         actual = columns.values(solved.regressors @ self.linear.whitener)
-        hat = np.einsum("ij,ij->i", actual, columns.values(solved.orthonormal))
+        hat = np.einsum("ij,ij->i", actual, self.slope_columns)
         hat *= 1 if columns.weights is None else columns.weights
         return hat + (self.effects.leverage(columns.weights) if self.effects else 0)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from formulacv.formula.language.parser import Formula
+from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
@@ -12,6 +13,7 @@ from formulacv.selection.comparison.entries import (
     Listed,
     check_grid,
     entries_of,
+    fits_among,
     list_candidates,
     name_candidates,
     reading_family,
@@ -24,16 +26,18 @@ from formulacv.selection.engine.loop import Entry
 class Several(Model):
     rows: tuple[Listed, ...]
     folds: Scheme | int
+    given_fits: tuple[Fit, ...] = field(default=(), kw_only=True)
     # Once in a comparison: the inner setting, and the members as they are within it.
     setting: Setting | None = field(default=None, kw_only=True)
     members: tuple[Listed, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, candidates: Any, grid: Any, folds: Any, **fields: Any) -> Self:
-        rows = tuple(list_candidates(name_candidates(candidates), grid))
+        rows = tuple(list_candidates(named := name_candidates(candidates), grid))
         first, *others = (formula for _, model, _ in rows for formula in model.formulas)
         family = reading_family(model.family for _, model, _ in rows)
-        return cls(first, rows, check_inner_folds(folds), others=tuple(others), family=family, **fields)
+        fields |= {"others": tuple(others), "family": family, "given_fits": fits_among(named)}
+        return cls(first, rows, check_inner_folds(folds), **fields)
 
     @property
     def schemes(self) -> list[Scheme | int]:
@@ -46,7 +50,7 @@ class Several(Model):
     def within(self, setting: Setting) -> Model:
         inner = setting.tuning(self.folds)
         members = tuple((label, model.within(inner), point) for label, model, point in self.rows)
-        return replace(self, members=members, setting=inner)
+        return replace(self, members=members, setting=inner, given_fits=())
 
     def entries(self, problem: Problem) -> list[Entry]:
         check_grid(self.rows, problem.sample.table)

@@ -104,7 +104,7 @@ def set_up(
     reader = reading_family([chosen, *(model.family for model in models)])
     losses = read_losses(type_measure, reader)
 
-    fits = [one for _, one in named if isinstance(one, Fit)]
+    fits = fits_among(named)
     given = (
         shared_rows(fits, data, weights, subset)
         if fits
@@ -129,6 +129,11 @@ def set_up(
     setting = Setting(losses, scoring_for(read, losses), target, reader, chosen, scheme, stream, scales)
     adopted = [(label, model.within(setting), point) for label, model, point in rows]
     return entries_of(adopted, Problem(sample, tuple(parts))), setting
+
+
+def fits_among(named: Sequence[tuple[Hashable, Model | Fit]]) -> tuple[Fit, ...]:
+    """The candidates that are fits, and any fits inside the others."""
+    return tuple(fit for _, one in named for fit in ([one] if isinstance(one, Fit) else one.given_fits))
 
 
 def entries_of(rows: Sequence[Listed], problem: Problem) -> list[Entry]:

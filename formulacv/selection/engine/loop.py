@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import ArgumentError, DataError, FormulaCVError
+from formulacv.errors import ArgumentError, DataError, FormulaCVError, LimitError
 from formulacv.memory import check_fits
 from formulacv.models.core.fit import Fit, Predictor
 from formulacv.models.core.model import Model, Shortcut
@@ -23,6 +23,8 @@ from formulacv.selection.engine.scoring import TRAIN, Scored, Scoring
 from formulacv.selection.engine.shifted import refuse_shifted_columns
 
 NO_FOLDS = Folds(0, (), "")
+# A candidate may be refitted more often than this only if its refits, in all, read at most this many rows.
+_MANY_REFITS, _MOST_ROWS = 10_000, 50_000**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,13 @@ def cross_validate(
     others = run_all(start, [job for job, done in zip(jobs, known) if not done], n_jobs, doing=doing)
     results = [start(job) if done else next(others) for job, done in zip(jobs, known)]
 
+    for entry, one in zip(entries, results):
+        if len(one.missing) > _MANY_REFITS and len(one.missing) * len(sample) > _MOST_ROWS:
+            with about(entry):
+                raise LimitError(
+                    f"these folds would refit it {len(one.missing):,} times on {len(sample):,} rows, since "
+                    "it has no shortcut through them. Use fewer, such as folds=10."
+                )
     left = sorted((split, at) for at, one in enumerate(results) for split in one.missing)
     refit = _Refit([replace(entry, model=one.model) for entry, one in zip(entries, results)], folds, scoring)
     for scored, (split, at) in zip(run_all(refit, left, n_jobs, doing=doing), left):

@@ -178,9 +178,9 @@ class Holdback(Tabular):
     def _as_fitted(self, fit: Fit, label: str, measure: Any, weights: Any) -> FoldErrors:
         scoring = scoring_for(fit.read, read_losses(measure, fit.family))
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
-        if fit.problem.leaks():
+        if fit.problem.leaks(ordered=bool(self._steps)):
             # As in R, a term learns from every row of the data, whatever the subset.
-            self._check_rows(fit, fit.sample.frame.seen, f"a term of {label} learned from the response in")
+            self._check_rows(fit, fit.sample.frame.seen, f"a term of {label} learned from")
         sample = new_sample(
             fit.sample, [design.terms for design in fit.designs], self._columns, weights, self._held
         )
@@ -211,7 +211,7 @@ class Holdback(Tabular):
         shared = [
             name for name in ours.columns if ours.columns.count(name) == theirs.columns.count(name) == 1
         ]
-        used = {name for node in fit.terms.variables for name in node.names()}
+        used = {name for terms in fit.problem.parts for node in terms.variables for name in node.names()}
         for name in set(shared) - self._hashes.keys():
             self._hashes[name] = _hashed(ours, name)
 

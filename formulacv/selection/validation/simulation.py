@@ -76,7 +76,9 @@ def bias_variance(
     fixed = None if callable(data) else world.at(data)
     tested = world.at(test) if test is not None else fixed or world.at(data(stream))
     first = world.at(data(stream)) if fixed is None else fixed
-    rehearsal = _joined(world.response, first.frame, first.mean, tested)
+    # Rows that are both trained and tested on appear once, since a panel cannot have a period twice.
+    further = None if tested is fixed else tested
+    rehearsal = _joined(world.response, first.frame, first.mean, further)
     entries, setting = set_up(candidates, rehearsal, KFold(10), grid=grid, seed=inner)
     sample, n = entries[0].problem.sample, len(first.mean)
     if sample.dropped:
@@ -86,7 +88,7 @@ def bias_variance(
         at: one.model.smoother(one.problem.on(part), part.frame) for at, one in enumerate(entries) if fixed
     }
     others = [at for at in range(len(entries)) if not smoothers.get(at)]
-    refit = partial(_refitted, [entries[at] for at in others], setting.scoring, world.response, tested)
+    refit = partial(_refitted, [entries[at] for at in others], setting.scoring, world.response, further)
 
     def samples() -> Iterator[list[tuple[_Points, Floats]]]:
         step = max(_BATCH // (len(sample) * max(len(others), 1)), 1)
@@ -105,9 +107,8 @@ def bias_variance(
         for at, smoother in smoothers.items():
             if smoother:
                 df, predicted = smoother(ys)
-                tallies[at].add(
-                    np.full(len(ys), df), np.mean((ys - predicted[:, :n]) ** 2, axis=1), predicted[:, n:]
-                )
+                train = np.mean((ys - predicted[:, :n]) ** 2, axis=1)
+                tallies[at].add(np.full(len(ys), df), train, predicted[:, n:] if further else predicted)
         jobs = [(points.frame, y) for points, y in batch] if others else []
         for found in run_all(refit, jobs, n_jobs, doing="Simulating"):
             for at, (df, train, predicted) in zip(others, found):
@@ -143,8 +144,10 @@ class _World(NamedTuple):
         return _Points(table.whole(), mean, sd)
 
 
-def _joined(response: str, train: pd.DataFrame, y: Floats, tested: _Points) -> pd.DataFrame:
-    """The training rows, then the test rows, whose response is never used."""
+def _joined(response: str, train: pd.DataFrame, y: Floats, tested: _Points | None) -> pd.DataFrame:
+    """The training rows, then any other test rows, whose response is never used."""
+    if tested is None:
+        return train.assign(**{response: y})
     both = pd.concat([train, tested.frame])
     both[response] = np.concatenate([y, tested.mean])
     return both
@@ -174,7 +177,7 @@ def _refitted(
     entries: Sequence[Entry],
     scoring: Scoring,
     response: str,
-    tested: _Points,
+    tested: _Points | None,
     drawn: tuple[pd.DataFrame, Floats],
 ) -> list[tuple[float, float, Floats]]:
     """Each entry's df, training MSE and test predictions, for one training set."""
@@ -184,7 +187,7 @@ def _refitted(
     whole = Sample(Frame(table, train))
     part = Sample(whole.frame, train, origin=whole.rows)
     trained = in_sample([entry.on(part) for entry in entries], scoring, keep_fits=True)
-    errors = score(trained.fits, whole, test, scoring)
+    errors = score(trained.fits, whole, test if tested else train, scoring)
     columns = in_sample_columns(trained)
     return list(zip(columns["df"], columns["train_mse"], errors.predictions().T))
 
