@@ -26,6 +26,7 @@ TERMS = [
         "l",
         "I(x^2)",
         "I(2 * x)",
+        "x + I(x^2 / 100)",
         "log(w)",
         "offset(z)",
         "x:g",
@@ -92,6 +93,18 @@ def test_the_glm_shortcut_equals_the_plain_refit(formula, folds, family, seed):
         plain = cv_glm([formula, "y ~ 1"], data, **options)
     assert_close(quick.predictions(), plain.predictions(), 1e-6, 1e-8)
     assert_close(quick.table, plain.table, 1e-6, 1e-8)
+
+
+@pytest.mark.parametrize("folds", [4, "loo"])
+def test_candidates_whose_powers_differ_by_a_constant_keep_their_own_coefficients(folds):
+    rights = ["x + I(x^2)", "x + I(x^2 / 100)", "I(-x) + I((x / 3)^2)", "year", "I(year / 10)"]
+    rights += ["g * (x + I(x^2))", "g * (x + I(2 * x^2))"]
+    arguments = [f"y ~ {right}" for right in rights], frame(2)
+    quick = cv_lm(*arguments, folds=folds, type_measure="mae")
+    with no_shortcuts():
+        plain = cv_lm(*arguments, folds=folds, type_measure="mae")
+    assert_close(quick.table.iloc[:, :10], plain.table.iloc[:, :10], 1e-8)
+    assert_close(quick.predictions(), plain.predictions(), 1e-8)
 
 
 def test_a_tall_glm_meets_its_score_equations():

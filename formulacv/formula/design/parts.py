@@ -18,8 +18,11 @@ from formulacv.formula.values import Factor, Floats, Matrix, Rows, categories, n
 
 class Part(Protocol):
     @property
+    def width(self) -> int: ...
+
+    @property
     def keys(self) -> Sequence[Hashable]:
-        """One for each column. On one sample, equal keys mean equal columns, up to a constant factor."""
+        """One for each column. On one sample, equal keys mean equal columns."""
 
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         """Put the columns for `rows` in `out`."""
@@ -31,6 +34,10 @@ class Numeric:
     suffixes: tuple[str, ...]
     # The columns' names, if they are not the node's text and a suffix.
     spelt: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.suffixes)
 
     @property
     def keys(self) -> Sequence[Hashable]:

@@ -43,10 +43,14 @@ class Conditioned:
     swapped: dict[str, Newton]
 
     @property
+    def width(self) -> int:
+        return len(self.written.powers)
+
+    @property
     def keys(self) -> Sequence[Hashable]:
         return [
-            frozenset((base, power, base in self.swapped) for base, power in column.items())
-            for column in self.written.powers
+            (constant, frozenset([(base, power, base in self.swapped) for base, power in column.items()]))
+            for constant, column in zip(self.written.constants, self.written.powers)
         ]
 
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
@@ -325,10 +329,13 @@ def _is_far(basis: Newton) -> bool:
 
 def _far_from_zero(frame: Frame, node: Node, rows: Rows) -> bool:
     # The first few rows are enough to show that most columns are near zero.
-    for some in (slice(8) if isinstance(rows, slice) else rows[:8], rows):
-        x = numbers(take(frame[node], some))
-        low, high = (min(few := x.tolist()), max(few)) if len(x) <= 8 else (x.min(), x.max())
-        if min(abs(low), abs(high)) <= _FAR * (high - low):
-            return False
+    few = numbers(take(frame[node], slice(8) if isinstance(rows, slice) else rows[:8])).tolist()
+    if not _far(min(few), max(few)):
+        return False
+    x = numbers(take(frame[node], rows))
     # Shares that sum to 1, but for rounding, are a constant and not a variable far from zero.
-    return bool(high - low > 1e-3)
+    return _far(low := float(x.min()), high := float(x.max())) and high - low > 1e-3
+
+
+def _far(low: float, high: float) -> bool:
+    return low > _FAR * (high - low) or -high > _FAR * (high - low)
