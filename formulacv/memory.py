@@ -4,14 +4,15 @@ from pathlib import Path
 
 from formulacv.errors import LimitError
 
-_ALWAYS_FITS = 2**27
+# There is always room for this many numbers.
+ALWAYS_FITS = 2**24
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_fits(numbers: float, what: str, advice: str) -> None:
     """Raise unless that many float64 numbers fit in half of the memory that this process may have."""
     needed = 8 * numbers
-    if needed > _ALWAYS_FITS and needed > (allowed := memory_limit()) / 2:
+    if numbers > ALWAYS_FITS and needed > (allowed := memory_limit()) / 2:
         raise LimitError(
             f"{what} is too large: it needs {needed / 2**30:,.1f} GiB of memory, and the limit is half "
             f"of the {allowed / 2**30:,.1f} GiB here. {advice}"

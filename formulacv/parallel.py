@@ -17,6 +17,9 @@ Result = TypeVar("Result")
 # Seconds before a progress bar appears.
 _PATIENCE = 2.0
 
+# BLAS never spreads work on fewer numbers than this, so it need not be held back.
+NEVER_THREADED = 2048
+
 _lock = threading.Lock()
 _limits: list[Any] = []
 # For each `in_threads` that this thread works for, an event that is set once its results are not wanted.

@@ -260,3 +260,37 @@ def test_random_frames_raise_only_our_errors(data, right, weights, family):
             assert str(cv)
             assert len(cv.by_fold) == 2 * len(cv.folds)
     pd.testing.assert_frame_equal(data, before)
+
+
+@pytest.mark.parametrize("other", [1, np.float32(0.1), True, "text", pd.NA])
+@pytest.mark.parametrize("width", [4, 12])
+def test_columns_read_together_give_what_they_give_one_by_one(other, width, monkeypatch):
+    values = np.random.default_rng(width).normal(size=(N, width + 1))
+    values[3, 1] = np.nan
+    data = pd.DataFrame(values).add_prefix("x").assign(count=np.arange(N) * 10**5 % 3, other=other)
+    formula = "x0 ~ factor(count) + x1:count + " + " + ".join(data.columns[1:-2])
+    together = lm(formula, data)
+    expected = together.coef(), together.predict(data)
+    data.iloc[:, 2] *= 2
+    assert together.update(". ~ .").coef().equals(expected[0])
+    data.iloc[:, 2] /= 2
+    with pytest.raises(FormulaCVError, match="x2 is infinite in 1 of the rows"):
+        lm(formula, data.assign(x2=data["x2"].mask(data.index == 5, np.inf)))
+    monkeypatch.setattr(table.Table, "floats", lambda *_: {})
+    alone = lm(formula, data)
+    assert alone.coef().equals(expected[0]) and alone.predict(data).equals(expected[1])
+
+
+def test_one_formula_follows_each_frames_own_types():
+    data = pd.DataFrame({"y": rng.normal(size=N), "x": np.arange(N) % 3})
+    lm("y ~ x", data).names.clear()
+    assert lm("y ~ x", data).coef().index.tolist() == ["(Intercept)", "x"]
+    assert lm("y ~ x", data.astype({"x": "category"})).coef().index.tolist() == ["(Intercept)", "x1", "x2"]
+
+
+def test_a_fit_does_not_hide_the_function_of_its_name():
+    formula = "y ~ poly(x, 2) + shift"
+    shift = np.arange(N)
+    expected = cv_lm(formula, PLAIN.assign(shift=shift)).table
+    poly = lm("y ~ x", PLAIN)
+    assert cv_lm([poly, formula], PLAIN).table["cv_mse"].iloc[1] == pytest.approx(expected["cv_mse"].item())

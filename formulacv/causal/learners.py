@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
-from formulacv.formula.api import captured
 from formulacv.formula.language.bars import with_dot
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
@@ -182,7 +181,7 @@ class CrossFitting:
         sample = self.sample
         column = np.full(len(sample.frame), np.nan)
         column[sample.rows] = values
-        table = captured(sample.table, [_TARGET], {_TARGET.value: column})
+        table = sample.table.capturing([_TARGET], {_TARGET.value: column})
         # With an origin it counts as a training set, about whose fit a model raises no warnings.
         return replace(sample, frame=sample.frame.on(table), origin=sample.rows)
 

@@ -1,6 +1,6 @@
 """From a formula and data to a model frame, and `model_matrix`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,19 +8,12 @@ import pandas as pd
 from formulacv.errors import DataError, checked
 from formulacv.formula.design.design import make_design
 from formulacv.formula.frame import Frame
-from formulacv.formula.functions import builtin
-from formulacv.formula.functions.lags import TIMED, cycle_of, time_of
+from formulacv.formula.functions.lags import cycle_of, time_of
 from formulacv.formula.language.parser import parse_expression, parse_formula
-from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import expand
 from formulacv.formula.rows import usable_rows
 from formulacv.formula.storage import to_python
-from formulacv.formula.table import Scope, Table, caller_scope
-
-
-def captured(table: Table, nodes: Iterable[Node], scope: Scope) -> Table:
-    """`table`, with the caller's variables and functions that `nodes` name."""
-    return table.capturing(nodes, scope, lambda name: builtin(name) is not None and name not in TIMED)
+from formulacv.formula.table import Table
 
 
 def constant(expression: str) -> list[Any]:
@@ -87,7 +80,7 @@ def model_matrix(
         Table(data, kept=False).with_contrasts(contrasts).with_index(index),
     )
     terms = expand(parsed, table.columns)
-    frame = Frame(captured(table, parsed.sides, caller_scope()))
+    frame = Frame(table.capturing(parsed.sides))
     rows = usable_rows(frame, list(terms.variables), terms.predictors)
     design = make_design(terms, frame, rows, keep_levels=True)
     labels = frame.table.index[rows]

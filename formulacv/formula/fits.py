@@ -45,7 +45,10 @@ def from_fit(node: Node, scope: Mapping[str, Any], is_column: Callable[[str], bo
     pairs, items = list(zip(node.labels, node.args)), _path(scope, node.value)
     if node.function in _FUNCTIONS and node.args and _is_fit(fit := _object(node.args[0], scope)):
         method, pairs = _FUNCTIONS[node.function], pairs[1:]
-    elif any(map(_is_fit, items)) or _is_fit(getattr(items[-1], "__self__", None)):
+    # As in R, a fit that is named `poly` does not hide the function.
+    elif any(map(_is_fit, items[: -1 if node.kind == "call" else None])) or _is_fit(
+        getattr(items[-1], "__self__", None)
+    ):
         fit, method = items[-1], "__call__"
     else:
         return False, None

@@ -1,8 +1,7 @@
 """The model frame: expressions evaluated on a table, and what they learned from it."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,28 +9,22 @@ from typing import Any
 import numpy as np
 
 from formulacv.contrasts import Contrast
-from formulacv.errors import DataError, FormulaCVError, listed
+from formulacv.errors import FormulaCVError, listed
 from formulacv.formula import callers
 from formulacv.formula.continued import Continued
+from formulacv.formula.conversion import converted
 from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
-from formulacv.formula.functions.factors import CONTRASTS, recoded
+from formulacv.formula.functions.factors import CONTRASTS
 from formulacv.formula.functions.groups import SUMMARIES, Summary
 from formulacv.formula.functions.lags import TIMED, Clock, Shift, moved
-from formulacv.formula.functions.operators import read
-from formulacv.formula.functions.strings import as_character
 from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.storage import to_value
 from formulacv.formula.table import Table
-from formulacv.formula.times import as_type_of, is_time, same_clock
 from formulacv.formula.values import (
     EVERY_ROW,
-    Factor,
-    LongIntegers,
     Rows,
-    Times,
     Value,
-    missing,
     take,
 )
 
@@ -190,12 +183,21 @@ class Frame:
             )
         return value
 
+    def read_floats(self, columns: Sequence[Node]) -> Collection[str]:
+        """Read at once whichever of these columns are quicker read so, and give their keys."""
+        if self.parent or self._replaying:
+            return ()
+        keys = {node.value: node.key for node in columns if node.key not in self._values}
+        found = {keys[name]: value for name, value in self.table.floats(list(keys)).items()}
+        self._values |= found
+        self._learned |= {f"type of {key}": _NUMBERS for key in found}
+        return found
+
     def __getitem__(self, node: Node) -> Any:
         if node.key not in self._values:
             if self.parent and not self.parent.learns(node):
                 return self.parent[node]
-            with np.errstate(all="ignore") if node.args else nullcontext():
-                self._values[node.key] = self._evaluate(node)
+            self._values[node.key] = _quietly(self._evaluate, node) if node.args else self._evaluate(node)
         return self._values[node.key]
 
     def _evaluate(self, node: Node) -> Any:
@@ -271,7 +273,7 @@ class Frame:
             plain = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
             self._learned[key] = _NUMBERS if plain else _Learned(take(value, np.empty(0, np.intp)))
         elif key in self._learned:
-            return _placed(node, _like, self._learned[key].constant, value)
+            return _placed(node, converted, self._learned[key].constant, value)
         return value
 
     def _indexed(self, node: Node) -> Value:
@@ -350,44 +352,9 @@ class Frame:
         return Summary(partial(callers.summarised, self.table.functions[arg.text]))
 
 
-def _like(old: Value, new: Value) -> Value:
-    """Convert a new column to the type that it had in the fit, such as text to levels or to dates."""
-    if isinstance(old, Factor) and not old.text:
-        found = recoded(old.levels, old.levels, old.ordered, False, new)
-        if (
-            old.ordered
-            and (strange := found.levels[len(old.levels) :])
-            and found.counts()[len(old.levels) :].any()
-        ):
-            raise DataError(f"the fit never saw the levels {listed(strange)}, so their order is unknown.")
-        return found
-    if isinstance(old, Factor) and isinstance(new, Factor):
-        if set(old.levels).issuperset(new.levels):
-            return replace(old, codes=new.codes_in(old.levels))
-        return new if new.text else as_character(new)
-    was, now = _kind(old), _kind(new)
-    if was == "dates" and missing(new).all():
-        return as_type_of(old, np.full(len(new), "NaT", "M8[s]"))
-    if was == "dates" and (now == "dates" or isinstance(new, Factor)):
-        if isinstance(new, Times) and getattr(old, "zone", None) is None and not same_clock(new):
-            raise DataError("it had no time zone in the fit; remove this one with .dt.tz_localize(None).")
-        return as_type_of(old, new)
-    if was and now and was != now and not missing(new).all():
-        raise DataError(f"it was {was} in the fit, but is {now} here; convert it.")
-    if was == "numbers" and isinstance(new, Factor):
-        values = read(new)
-        if (unread := missing(values) & ~missing(new)).any():
-            raise DataError(f"it was numbers in the fit, but holds {new.labels()[unread][0]!r} here.")
-        return values
-    return new
-
-
-def _kind(value: Value) -> str | None:
-    if is_time(value):
-        return "dates"
-    if isinstance(value, np.ndarray) and value.dtype.kind == "m":
-        return "durations"
-    return "numbers" if isinstance(value, np.ndarray | LongIntegers) else None
+def _quietly(evaluate: Callable[[Node], Any], node: Node) -> Any:
+    with np.errstate(all="ignore"):
+        return evaluate(node)
 
 
 def _placed(node: Node, function: Callable[..., Any], *args: Any, about: str = "") -> Any:

@@ -43,6 +43,9 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
         for node in variables:
             frame[node]
         raise DataError("the data has no rows.")
+    # Columns that were read together are known to be sound.
+    known = frame.read_floats([node for node in variables if node.kind == "name"])
+    variables, used = ([node for node in some if node.key not in known] for some in (variables, used))
     values = [frame.variable(node) for node in variables]
     finite = (in_threads if len(frame) > _TALL else map)(_all_finite, values)
     doubtful = {node.key: node for sound, node in zip(finite, variables) if not sound}
@@ -92,7 +95,7 @@ def _all_finite(value: Value) -> bool:
     if isinstance(value, Factor):
         return bool(value.codes.min(initial=0) >= 0)
     values = value.values if isinstance(value, Typed) else value
-    return values.dtype.kind in "iu" or bool(np.isfinite(values).all())
+    return values.dtype.kind in "iu" or np.count_nonzero(np.isfinite(values)) == len(values)
 
 
 def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -> None:

@@ -129,6 +129,8 @@ def to_value(item: Any, copy: bool = False) -> Value:
     """A scalar, vector or matrix from Python as a value."""
     if isinstance(item, pd.Series):
         return _from_series(item.copy() if copy else item)
+    if type(item) is np.ndarray and item.ndim == 1 and item.dtype.kind in "iuf":
+        return _from_array(item.copy() if copy else item)
     if isinstance(item, bool | np.bool_):
         return Logical(np.array([item], float))
     if isinstance(item, int | float):

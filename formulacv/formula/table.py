@@ -2,10 +2,11 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import compress, count
 from types import ModuleType
 from typing import Any
 
@@ -15,14 +16,19 @@ import pandas as pd
 from formulacv.contrasts import Contrast, as_contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
 from formulacv.formula.fits import attribute, from_fit
+from formulacv.formula.functions import builtin
 from formulacv.formula.functions.lags import CLOCKS, TIMED
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
 from formulacv.formula.timeline import Timeline, own_timeline
-from formulacv.formula.values import Value
+from formulacv.formula.values import Floats, Value
 
 Scope = Mapping[str, Any]
+
+_FLOAT = type(np.dtype(float))
+_PLAIN_NUMBERS = {type(np.dtype(code)) for code in "fdbhilq"}
+_DATA = (int, float, str, np.generic, date, timedelta, list, tuple, range, set, frozenset)
 
 
 def caller_scope() -> Scope:
@@ -64,17 +70,15 @@ class Table:
 
     def __init__(self, data: Any = None, kept: bool = True) -> None:
         """A table that is not `kept` is used at once, or holds our own data, and so needs no copy."""
-        self._source = source = pd.DataFrame() if data is None else opened(data, kept)
+        source: Any = None if data is None else opened(data, kept)
+        self._source = source
         self._in_pandas = isinstance(source, pd.DataFrame)
-        self.index = source.index if self._in_pandas else pd.RangeIndex(len(source))
+        self.index = source.index if self._in_pandas else pd.RangeIndex(0 if source is None else len(source))
         self.has_data = data is not None
-        self._labels = source.columns.tolist() if self._in_pandas else source.columns
+        self._labels = source.columns.tolist() if self._in_pandas else getattr(source, "columns", [])
         self.columns = list(map(str, self._labels))
-        self._places: dict[str, list[int]] = {}
-        for place, name in enumerate(self.columns):
-            self._places.setdefault(name, []).append(place)
-        self._asked = 0
-        self._floats: dict[str, Value] = {}
+        self._places = dict(zip(self.columns, count()))
+        self._has_twins = len(self._places) < len(self.columns)
         self.outside: dict[str, Value] = {}
         self.functions: dict[str, Pickled] = {}
         # The expressions that take their values from an earlier fit.
@@ -90,9 +94,6 @@ class Table:
         table.__dict__ = self.__dict__ | changes
         return table
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_asked": 0, "_floats": {}}
-
     def __len__(self) -> int:
         return len(self.index)
 
@@ -101,6 +102,8 @@ class Table:
 
     def whole(self) -> pd.DataFrame:
         """Every column, in pandas. This converts all of another library's frame, so avoid it if you can."""
+        if self._source is None:
+            return pd.DataFrame(index=self.index)
         return self._source if self._in_pandas else as_frame(self._source)
 
     def bare(self) -> "Table":
@@ -109,33 +112,42 @@ class Table:
 
     def series(self, name: str) -> pd.Series:
         """A column, or else a level of the index, by name."""
-        if name not in self:
-            raise DataError(self.unknown(name))
         if name not in self._places:
+            if name not in self:
+                raise DataError(self.unknown(name))
             return self.index.get_level_values(name).to_series()
-        if len(self._places[name]) > 1:
+        if self._has_twins and self.columns.count(name) > 1:
             raise DataError(
                 f"the data has more than one column named {name!r}; rename or drop the duplicate."
             )
-        label = self._labels[self._places[name][0]]
+        label = self._labels[self._places[name]]
         return self._source[label] if self._in_pandas else from_narwhals(self._source[label])
 
     def value(self, name: str) -> Value:
         """A column as a value."""
-        self._asked += 1
-        # Taking one column from pandas is slow. Once a formula has asked a short, wide frame for several,
-        # all of its float columns are taken at once.
-        if (
-            self._asked == 8 + len(self.columns) // 32 < len(self.columns) / 3
-            and len(self) <= 10_000
-            and self._in_pandas
-            and self._source.size < 2**25
-        ):
-            dtypes = self._source.dtypes.tolist()
-            plain = [at for at, *twins in self._places.values() if not twins and dtypes[at] == np.float64]
-            block = np.ascontiguousarray(self._source.iloc[:, plain].to_numpy().T)
-            self._floats = dict(zip(map(self.columns.__getitem__, plain), block))
-        return self._floats[name] if name in self._floats else to_value(self.series(name))
+        return to_value(self.series(name))
+
+    def floats(self, names: Sequence[str]) -> dict[str, Floats]:
+        """Those of the named columns that hold only finite floats, if it saves time to take them at once.
+
+        pandas is slow to hand over a single column, but a tall one is not worth copying.
+        """
+        rows, width = len(self.index), len(self.columns)
+        small = rows * width <= 2**13
+        if len(names) < (4 if small else 8 + width // 32) or rows > 10_000 or rows * width >= 2**25:
+            return {}
+        if self._has_twins or not self._in_pandas:
+            return {}
+        kinds = list(map(type, self._source.dtypes.values))
+        names = [name for name in names if name in self._places and kinds[self._places[name]] is _FLOAT]
+        places = list(map(self._places.__getitem__, names))
+        if small and names and _PLAIN_NUMBERS.issuperset(kinds):
+            block = self._source.to_numpy().T.take(places, axis=0)
+        elif len(names) >= 8:
+            block = np.ascontiguousarray(self._source.iloc[:, places].to_numpy().T)
+        else:
+            return {}
+        return dict(compress(zip(names, block), np.isfinite(block).all(axis=1).tolist()))
 
     def unknown(self, name: str) -> str:
         if not self.has_data:
@@ -213,11 +225,14 @@ class Table:
                 raise ArgumentError(f"contrasts names {key!r}, which is not a factor in the formula.{hint}")
         self._unchecked = []
 
-    def capturing(self, nodes: Iterable[Node], scope: Scope, is_builtin: Callable[[str], bool]) -> "Table":
-        """This table, with whatever else `nodes` name taken from `scope`."""
+    def capturing(self, nodes: Iterable[Node], scope: Scope | None = None) -> "Table":
+        """This table, with whatever else `nodes` name taken from `scope`, or else from the caller."""
         table = self._copy(outside=dict(self.outside), functions=dict(self.functions))
+        pending = [node for node in nodes if not self._holds(node)][::-1]
+        if not pending:
+            return table
+        scope = caller_scope() if scope is None else scope
         found: dict[str, tuple[Node, Any]] = {}
-        pending = list(nodes)[::-1]
         while pending:
             node = pending.pop()
             if (node.kind == "name" and node.value in self) or node.key in self.outside or node.key in found:
@@ -234,15 +249,14 @@ class Table:
                 continue
             # A function is named by a call, or by a bare name as in FUN = f.
             if node.kind in ("name", "call") and node.value not in self.functions:
-                own = None if is_builtin(node.function or node.value) else attribute(scope, node.value)
+                own = None if _is_reserved(node.function or node.value) else attribute(scope, node.value)
                 if callable(own) and not (node.function in TIMED and _is_ours(own)):
                     table.functions[node.value] = Pickled(own)
             pending += [arg for at, arg in enumerate(node.args) if not table.ignores(node, at)][::-1]
         if not self.has_data and not len(self) and found:
             longest = max((item for _, item in found.values()), key=lambda item: np.shape(item)[:1])
             rows = longest.index if isinstance(longest, pd.Series) else range((*np.shape(longest), 1)[0])
-            table._source = pd.DataFrame(index=rows)
-            table.index = table._source.index
+            table.index = rows if isinstance(rows, pd.Index) else pd.RangeIndex.from_range(rows)
         for key, (node, item) in found.items():
             aligned = table.aligned(node.text, item)
             # Labels 0, 1, 2, ... may be real ones, or may be left from reset_index() or a plain array.
@@ -259,6 +273,10 @@ class Table:
             table.outside[key] = to_value(aligned, copy=True)
         return table
 
+    def _holds(self, node: Node) -> bool:
+        """Whether a node names only columns and our own functions, and so needs nothing of the caller's."""
+        return self._places.keys() >= node.mentions.names and all(map(_is_reserved, node.mentions.functions))
+
     def is_timed(self, node: Node) -> bool:
         """Whether a node is a call of one of our functions of time, and not of the caller's of that name."""
         return node.function in TIMED and node.value not in self.functions
@@ -270,6 +288,7 @@ class Table:
     def renewed(self, data: Any, names: Iterable[str]) -> "Table":
         """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
         table = Table(self._source, kept=False) if data is None else Table(data)
+        table.index = self.index if data is None else table.index
         table.has_data = self.has_data or data is not None
         stale = set(names)
         if data is not None:
@@ -299,8 +318,12 @@ class Table:
 
 
 def _is_data(item: Any) -> bool:
-    kinds = int | float | str | np.generic | date | timedelta | list | tuple | range | set | frozenset
-    return (isinstance(item, kinds) or hasattr(item, "__array__")) and not isinstance(item, type | ModuleType)
+    return (isinstance(item, _DATA) or hasattr(item, "__array__")) and not isinstance(item, type | ModuleType)
+
+
+def _is_reserved(function: str) -> bool:
+    """Our functions win over the caller's, but for those of time, whose names are common ones."""
+    return builtin(function) is not None and function not in TIMED
 
 
 def _is_ours(function: Any) -> bool:

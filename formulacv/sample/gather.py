@@ -1,6 +1,5 @@
 """Makes the sample for some formulas. This is where the caller's variables are captured."""
 
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,10 +9,10 @@ import pandas as pd
 
 from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError, DataError, FormulaError, LimitError
-from formulacv.formula.api import captured
 from formulacv.formula.design.design import Design
 from formulacv.formula.forecasts import fill_with_forecasts
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.lags import TIMED
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import OFFSET_ARGUMENT, Terms, expand
@@ -64,14 +63,17 @@ def gather(
     arguments += [("folds", column) for scheme in schemes for column in scheme.columns]
     options = [expression(*argument, table) for argument in arguments]
     nodes = [*(side for formula in parsed for side in formula.sides), *filter(None, options)]
-    table = captured(table, nodes, ChainMap({OFFSET_VECTOR: offset}, caller_scope()))  # type: ignore[arg-type]
+    table = table.capturing(nodes, None if offset is None else {**caller_scope(), OFFSET_VECTOR: offset})
     # A column of fold ids is no predictor, so the dot leaves it out.
     ids = options[2] if schemes and isinstance(schemes[0], GivenIds) else None
-    columns = [name for name in table.columns if not (ids and ids.kind == "name" and ids.value == name)]
+    columns = table.columns
+    if ids and ids.kind == "name":
+        columns = [name for name in columns if name != ids.value]
     expanded = [expand(formula, columns) for formula in parsed]
     if schemes:
         _refuse_earlier_fits(expanded, table)
-    timed = [inner for node in nodes for inner in node.walk() if table.is_timed(inner)]
+    timed = [one for node in nodes if TIMED & node.mentions.functions for one in node.walk()]
+    timed = list(filter(table.is_timed, timed))
     if isinstance(table, PartitionedTable):
         for node in timed:
             raise node.error(f"{node.function}() cannot cross Dask's partitions. Make the column first.")
@@ -84,7 +86,10 @@ def gather(
     sample = rows_for(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
     for formula, terms in zip(parsed, expanded):
         _refuse_ids(formula, terms, sample)
-        _refuse_lag_zero(terms, sample.frame)
+        if timed:
+            _refuse_lag_zero(terms, sample.frame)
+    if within is None and not (schemes or relearn):
+        return expanded, sample
     relearn = relearn or (within is not None and within.frame.parent is not None)
     frame = (
         sample.frame.relearned(sample.rows)
@@ -105,9 +110,8 @@ def rows_for(
     frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any, within: Rows = EVERY_ROW
 ) -> Sample:
     """The sample of a frame's rows that meet `subset`, and are complete for the formulas and weights."""
-    read = Sample(frame).argument
-    weights = None if weigh_by is None else as_weights(read("weights", weigh_by))
-    condition = None if subset is None else read("subset", subset)
+    weights = None if weigh_by is None else as_weights(Sample(frame).argument("weights", weigh_by))
+    condition = None if subset is None else Sample(frame).argument("subset", subset)
     chosen, undecided = (EVERY_ROW, 0) if condition is None else subset_rows(condition, subset, len(frame))
     if not isinstance(within, slice):
         chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
@@ -126,7 +130,7 @@ def rows_for(
     kept = None if weights is None else weights[rows]
     if kept is not None:
         check_weights(kept)
-    dropped = len(Sample(frame, chosen)) + undecided - len(Sample(frame, rows))
+    dropped = undecided + (0 if rows is chosen else len(Sample(frame, chosen)) - len(Sample(frame, rows)))
     return Sample(frame, rows, kept, dropped, (_kept(weigh_by, weights), _kept(subset, condition)))
 
 
@@ -209,7 +213,8 @@ def _kept(given: Any, value: Value | None) -> Any:
 
 def _refuse_earlier_fits(formulas: Sequence[Terms], table: Table) -> None:
     """An earlier fit's values would carry the test rows' responses into the predictors."""
-    for node in (inner for terms in formulas for outer in terms.predictors for inner in outer.walk()):
+    predictors = (node for terms in formulas for node in terms.predictors) if table.of_fits else ()
+    for node in (inner for outer in predictors for inner in outer.walk()):
         if node.key in table.of_fits:
             raise node.error(
                 f"{node.text} comes from a fit that saw every row, so it cannot be cross-validated. "

@@ -10,12 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.errors import ArgumentError, DataError
-from formulacv.formula.api import captured
 from formulacv.formula.design.design import Design, make_design
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
-from formulacv.formula.table import Table, caller_scope
+from formulacv.formula.table import Table
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, Value, numbers, take
 from formulacv.resampling.folds import Folds, Round
 from formulacv.resampling.schemes import RESPONSE, Scheme
@@ -207,7 +206,7 @@ class Sample:
         """This sample, with the caller's variables that a later public call's arguments name."""
         table = self.frame.table
         nodes = [node for one in arguments if (node := expression(name, one, table))]
-        return replace(self, frame=self.frame.on(captured(table, nodes, caller_scope()))) if nodes else self
+        return replace(self, frame=self.frame.on(table.capturing(nodes))) if nodes else self
 
     def vector(self, name: str, given: Any, ids: bool = False) -> pd.Series:
         """An argument such as `cluster=` on the sample's rows. With `ids`, `a^b` and `a:b` are crossings."""

@@ -44,9 +44,11 @@ class Solution:
 
         If X is a design times `to_design`, it is the design's own coefficients that come out zero.
         """
+        if self.rank == self.width:
+            return np.asarray(np.linalg.solve(self.r, effects))
         coefficients = np.zeros((self.width, *effects.shape[1:]))
         coefficients[self.kept] = np.linalg.solve(self.r, effects)
-        if to_design is not None and self.rank < self.width:
+        if to_design is not None:
             rows, null = to_design[self.aliased], self.null_space()
             if rows[:, self.kept].any():
                 coefficients -= null @ np.linalg.solve(rows @ null, rows @ coefficients)
@@ -57,8 +59,8 @@ def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solutio
     """Left to right, drop a column if the kept ones leave less than `tolerance` of its length."""
     width = triangle.shape[1] - 1
     least = tolerance * lengths(triangle[:, :width])
-    passes = np.abs(np.diag(triangle)[:width]) > least[: len(triangle)]
-    first = len(passes) if passes.all() else int(passes.argmin())
+    passes = np.abs(triangle.diagonal()[:width]) > least[: len(triangle)]
+    first = len(passes) if np.count_nonzero(passes) == len(passes) else int(passes.argmin())
     if first == width:
         left = triangle[width:, width]
         r, none = triangle[:width, :width], np.empty((width, 0))
@@ -109,7 +111,7 @@ def solve_stack(
 def lengths(matrix: Floats) -> Floats:
     """Each column's length, for one matrix or a stack, without overflow in huge or tiny units."""
     squares = np.einsum("...ij,...ij->...j", matrix, matrix)
-    if squares.min(initial=1) > 1e-280 and squares.max(initial=1) < 1e280:
+    if np.count_nonzero((squares > 1e-280) & (squares < 1e280)) == squares.size:
         return np.sqrt(squares)
     unit = np.abs(matrix).max(axis=-2, initial=np.finfo(float).tiny)
     return unit * np.sqrt(((matrix / unit[..., None, :]) ** 2).sum(axis=-2))

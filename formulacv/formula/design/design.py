@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import compress, product
 from math import prod
 from operator import and_
@@ -29,7 +29,7 @@ from formulacv.formula.values import (
     numbers,
     take,
 )
-from formulacv.memory import check_fits
+from formulacv.memory import ALWAYS_FITS, check_fits
 
 # A block is one term's variables, each with its coding in that term. The intercept's block is empty.
 Block = tuple[Part, ...]
@@ -43,7 +43,7 @@ class Layout:
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = tuple(blocks)
-        self.widths = [prod(len(part.keys) for part in block) for block in blocks]
+        self.widths = [prod([part.width for part in block]) for block in blocks]
         self.width = sum(self.widths)
 
     def __reduce__(self) -> tuple[type, tuple[tuple[Block, ...]]]:
@@ -57,9 +57,9 @@ class Layout:
     def matrix(self, frame: Frame, rows: Rows, spare: int = 0) -> Floats:
         """The columns for `rows`, stored by column, with `spare` unset columns after them."""
         n = len(range(len(frame))[rows]) if isinstance(rows, slice) else len(rows)
-        check_fits(
-            n * self.width, f"a design of {n:,} rows and {self.width:,} columns", "Use fewer rows or terms."
-        )
+        if n * self.width > ALWAYS_FITS:
+            what = f"a design of {n:,} rows and {self.width:,} columns"
+            check_fits(n * self.width, what, "Use fewer rows or terms.")
         out = np.empty((self.width + spare, n)).T
         with np.errstate(all="ignore"):
             crossed = self._interactions.columns(frame, rows, n) if self._interactions else out
@@ -97,7 +97,7 @@ class Design:
         labelled = ([part.names for part in block] for block in self.blocks)
         return [":".join(column) or "(Intercept)" for block in labelled for column in crossed(block)]
 
-    @property
+    @cached_property
     def column_terms(self) -> list[str]:
         """The label of the term that each column belongs to."""
         labels = ["(Intercept)"] * self.terms.intercept + self.terms.labels
@@ -131,6 +131,27 @@ def make_design(
     terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False, keep_levels: bool = False
 ) -> Design:
     """Code the terms for the levels that `rows` have. In a fold, a factor left with one level drops out."""
+    values = list(map(frame.__getitem__, terms.predictors))
+    if all(isinstance(value, np.ndarray) for value in values):
+        design = _of_vectors(terms)
+    else:
+        design = Design(terms, _coded_blocks(terms, frame, rows, in_fold, keep_levels))
+    if not in_fold:
+        _check_size(design, len(frame) if isinstance(rows, slice) else len(rows))
+    return design
+
+
+@lru_cache(maxsize=32)
+def _of_vectors(terms: Terms) -> Design:
+    """With no factor or matrix, the design depends on the formula alone, so a loop of fits shares one."""
+    parts = {node.key: Numeric(node, ("",)) for node in terms.predictors}
+    blocks = (tuple([parts[node.key] for node in term]) for term in terms.terms)
+    return Design(terms, (*[()] * terms.intercept, *blocks))
+
+
+def _coded_blocks(
+    terms: Terms, frame: Frame, rows: Rows, in_fold: bool, keep_levels: bool
+) -> tuple[tuple[Numeric | Coded, ...], ...]:
     parts: dict[tuple[str, bool], Numeric | Coded] = {}
 
     def part(node: Node, full: bool) -> Numeric | Coded:
@@ -156,9 +177,7 @@ def make_design(
         blocks.append(tuple(block))
         for node in term:
             earlier[node.key] |= 1 << at
-    if not in_fold:
-        _check_size(blocks, len(frame) if isinstance(rows, slice) else len(rows))
-    return Design(terms, tuple(blocks))
+    return tuple(blocks)
 
 
 def _part(
@@ -226,9 +245,9 @@ def _matched(node: Node, contrast: Contrast, every: Sequence[str], used: Sequenc
     return replace(contrast, rows=tuple(compress(contrast.rows, map(set(used).__contains__, levels))))
 
 
-def _check_size(blocks: Sequence[Sequence[Numeric | Coded]], n: int) -> None:
-    widths = [prod(p.width if isinstance(p, Coded) else len(p.suffixes) for p in block) for block in blocks]
-    if sum(widths) > _NARROW:
+def _check_size(design: Design, n: int) -> None:
+    if design.width > _NARROW:
+        blocks, widths = design.blocks, design.layout.widths
         widest = max(range(len(blocks)), key=widths.__getitem__)
         label = ":".join(part.node.text for part in blocks[widest])
         check_fits(

@@ -37,7 +37,7 @@ class Interactions:
 
         self.parts = list(dict.fromkeys(part for block in blocks for part in block))
         variables = {part: _Variable(place) for place, part in enumerate(self.parts)}
-        widths = {part: len(part.keys) for part in self.parts}
+        widths = {part: part.width for part in self.parts}
         infos, contrasts = {}, {}
         for part, variable in variables.items():
             if isinstance(part, Coded):
@@ -73,6 +73,6 @@ class Interactions:
     def _evaluated(part: Part, frame: Frame, rows: Rows, n: int) -> Any:
         if isinstance(part, Coded):
             return pd.Categorical.from_codes(part.codes(frame, rows), pd.RangeIndex(len(part.coding)))
-        columns = np.empty((len(part.keys), n)).T
+        columns = np.empty((part.width, n)).T
         part.write(frame, rows, columns)
         return columns

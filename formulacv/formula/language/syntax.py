@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from formulacv.errors import FormulaCVError, FormulaError
 
@@ -15,6 +16,12 @@ _RESERVED = {"if", "else", "repeat", "while", "function", "for", "in", "next", "
 _RESERVED |= {"TRUE", "FALSE", "NULL", "Inf", "NaN", "NA", "True", "False", "None"}
 _UNSPACED = {"/", "^", ":", "%%", "%/%"}
 _SHOWN = 90
+
+
+class Mentions(NamedTuple):
+    names: frozenset[str]
+    # The functions that are called, with "member" for a `$` and "index" for a subscript.
+    functions: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +111,12 @@ class Node:
     def names(self) -> list[str]:
         """The variables mentioned, in order."""
         return list(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
+
+    @cached_property
+    def mentions(self) -> Mentions:
+        """Kept, so that a loop that fits one formula many times does not search its tree each time."""
+        calls = (node for node in self.walk() if node.kind in ("call", "member", "index"))
+        return Mentions(frozenset(self.names()), frozenset(node.function or node.kind for node in calls))
 
     def given(self, values: Mapping[str, Any]) -> "Node":
         """This tree with some names fixed at values. They still print as names."""

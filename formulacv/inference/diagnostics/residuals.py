@@ -17,9 +17,7 @@ from formulacv.errors import (
     check_count,
     checked,
 )
-from formulacv.formula.api import captured
 from formulacv.formula.language.parser import Formula, parse_formula
-from formulacv.formula.table import caller_scope
 from formulacv.formula.values import Floats, take
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import (
@@ -93,7 +91,7 @@ def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
         if not (table.index.is_unique and own.index.isin(table.index).all()):
             raise DataError("data lacks some of the fit's rows; pass the data that it was fitted to.")
         within = replace(own, rows=table.index.get_indexer(own.index))
-    table = captured(table, [right], caller_scope())
+    table = table.capturing([right])
     for key, value in table.outside.items():
         if len(value) == len(own) != len(table):
             # It has a value for each row that was used, as fitted(fit) has.

@@ -67,7 +67,7 @@ class Parametric(Fit):
 
     @property
     def names(self) -> list[str]:
-        return self.design.names
+        return list(self.design.names)
 
     @property
     def dispersion(self) -> float:

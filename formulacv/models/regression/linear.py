@@ -14,7 +14,7 @@ from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
-from formulacv.parallel import in_threads, serial_blas
+from formulacv.parallel import NEVER_THREADED, in_threads, serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample, chunks
 from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
@@ -59,7 +59,8 @@ class Linear:
     def as_written(self, working: Floats) -> Floats:
         """Coefficients (or a matrix with a row for each) for the design's columns, NaN where aliased."""
         written = working.copy() if self.basis.to_design is None else self.basis.to_design @ working
-        written[self.undefined] = np.nan
+        if self.solution.rank < self.solution.width:
+            written[self.undefined] = np.nan
         return written
 
     def columns(self, frame: Frame, rows: Rows) -> Iterator[Floats]:
@@ -138,9 +139,15 @@ class Linear:
         return np.sum(self.over_rows(of_chunk, frame, rows), axis=0)
 
 
-@serial_blas()
 def least_squares(problem: Problem, tolerance: float = LM_TOLERANCE, *, in_order: bool = False) -> Linear:
     """Regress the response, less any offset, on the design."""
+    if problem.sample.has_rows and len(problem.sample) * problem.design.width < NEVER_THREADED:
+        return _least_squares(problem, tolerance, in_order)
+    with serial_blas():
+        return _least_squares(problem, tolerance, in_order)
+
+
+def _least_squares(problem: Problem, tolerance: float, in_order: bool) -> Linear:
     design, rows = problem.design, problem.sample.exemplar
     basis = stable_basis(design, rows.frame, rows.rows, in_order=in_order)
     triangle = problem.triangle(basis.layout)
@@ -150,7 +157,7 @@ def least_squares(problem: Problem, tolerance: float = LM_TOLERANCE, *, in_order
         shares = np.abs(solution.null_space()) * np.maximum(lengths(triangle[:, :-1]), 1e-300)[:, None]
         if (shares > 1e-6 * shares.max(axis=0))[basis.reordered].any():
             # Which of the collinear columns goes is decided by their order as written.
-            return least_squares(problem, tolerance, in_order=True)
+            return _least_squares(problem, tolerance, in_order=True)
     return Linear(design, basis, solution)
 
 
@@ -160,12 +167,13 @@ def basis_tolerance(basis: Basis, tolerance: float = LM_TOLERANCE) -> Floats:
     Decimals may have been rounded when they were stored. They keep R's tolerance on their length as written,
     unless the other columns leave a thousandth of their spread, which is more than rounding would.
     """
+    if not basis.noise and isinstance(basis.shortened, float):
+        return np.full(basis.layout.width, tolerance)
     as_written = np.minimum(tolerance * basis.shortened + np.zeros(basis.layout.width), 1e-3)
     return np.maximum(as_written, max(tolerance, 8 * basis.noise))
 
 
 def check_range(triangle: Floats, design: Design) -> None:
-    sizes = np.abs(triangle).max(axis=0)
-    if not (sizes < _HUGE).all():
-        name = [*design.names, "the response"][int((sizes < _HUGE).argmin())]
+    if np.count_nonzero(sound := np.abs(triangle) < _HUGE) < sound.size:
+        name = [*design.names, "the response"][int(sound.all(axis=0).argmin())]
         raise DataError(f"{name} is too large to square (beyond {_HUGE:g}); rescale it, or take logs.")

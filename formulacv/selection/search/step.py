@@ -7,12 +7,10 @@ from typing import Any
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, check_choice, checked, warn
-from formulacv.formula.api import captured
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, updated
 from formulacv.formula.rows import usable_rows
-from formulacv.formula.table import caller_scope
 from formulacv.formula.values import missing, take
 from formulacv.models.core.fit import Fit, written_out
 from formulacv.models.core.model import Model
@@ -236,7 +234,7 @@ class SteppedGlmFit(_Stepped, GlmFit):
 def _reaching(sample: Sample, upper: Terms) -> Sample:
     """The same rows, in a frame that can evaluate the scope's variables, which must be complete there."""
     nodes = upper.predictors
-    frame = sample.frame.on(captured(sample.table, nodes, caller_scope()))
+    frame = sample.frame.on(sample.table.capturing(nodes))
     if usable_rows(frame, nodes, nodes, sample.rows) is not sample.rows:
         gaps = {node.text: int(missing(take(frame[node], sample.rows)).sum()) for node in nodes}
         counts = ", ".join([f"{name} in {count:,}" for name, count in gaps.items() if count][:5])
