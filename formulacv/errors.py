@@ -172,6 +172,15 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     return int(float(value))
 
 
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool if it is Python's or NumPy's True or False."""
+    import numpy as np  # Not at the top, so that the command's help needs no NumPy.
+
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
 def check_fraction(name: str, value: Any) -> float:
     """Return `value` if it lies strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:

@@ -144,3 +144,9 @@ def test_tests_of_residuals_take_more_levels_than_dummies_could_hold(large):
     fit = f.feols("y ~ x | worker + firm", large)
     assert f.bptest(fit)["df"] == fit.df - 1
     assert f.bgtest(fit)["df"] == 1 and f.resettest(fit)["df_residual"] == fit.df_residual - 2
+
+
+def test_the_instruments_dot_keeps_its_meaning_on_wider_data(data):
+    fit = f.ivreg("y ~ . - z | . - x + z", data[["y", "x", "v", "z"]])
+    table = f.compare([fit, f.ivreg("y ~ x + v | v + z", data)], data, folds=3).table
+    assert_close(*table["cv_mse"])

@@ -68,7 +68,7 @@ def rlasso_effects(
     others = (control_formula(controls, [effect], table, cluster=cluster, weights=weights),)
     method = check_choice("method", method, METHODS)
     model = DoubleSelection(effect, method, checked_penalty(post, c, gamma), cluster, others=others)
-    return model.fit(model.problem(table, weights=weights, subset=subset, index=index))
+    return model.fit_to(table, weights=weights, subset=subset, index=index)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

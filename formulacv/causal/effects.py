@@ -1,5 +1,6 @@
 """Estimated effects with their influence functions, from which every standard error follows."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,9 +12,8 @@ import pandas as pd
 from formulacv.covariance.clusters import clustered
 from formulacv.covariance.sandwich import sandwich
 from formulacv.covariance.scored import Covariance
-from formulacv.errors import ArgumentError, check_fraction
-from formulacv.formula.frame import Frame
-from formulacv.formula.values import Floats, Rows
+from formulacv.errors import ArgumentError, check_flag, check_fraction
+from formulacv.formula.values import Floats
 from formulacv.models.core.parametric import Parametric
 from formulacv.report.summary import coefficient_lines, dropped_lines
 from formulacv.report.tables import Printout
@@ -48,9 +48,7 @@ class Effects(Parametric):
         jobclass2. Information     0.009      0.061
         health2. >=Very Good       0.056      0.112
         """
-        if not isinstance(joint, bool | np.bool_):
-            raise ArgumentError(f"joint must be True or False; got {joint!r}.")
-        if not joint or self.rank == 1:
+        if not check_flag("joint", joint) or self.rank == 1:
             return super().confint(level=level)
         reach = _joint_critical(self.effect_covariance, self.test_df, check_fraction("level", level))
         return pd.DataFrame({"conf_low": -reach * self.se(), "conf_high": reach * self.se()}).add(
@@ -77,9 +75,9 @@ class Effects(Parametric):
 
     # What follows is for the package's own use.
 
+    @abstractmethod
     def _described(self) -> tuple[str, Sequence[str]]:
         """What goes above the table of effects, and below it."""
-        raise NotImplementedError
 
     def with_errors(self, cluster: Any) -> Self:
         """With the default covariance."""
@@ -94,10 +92,8 @@ class Effects(Parametric):
         for at, estimates in enumerate(self.repeats):
             one = replace(self, repeats=self.repeats[at, None], influence=self.influence[at, None])
             found.append(covariance_of(one))
-            units, gap = (
-                np.diag(one.root) / np.diag(self.root),
-                (estimates - self.estimates) / np.diag(self.root),
-            )
+            units = np.diag(one.root) / np.diag(self.root)
+            gap = (estimates - self.estimates) / np.diag(self.root)
             matrices.append(found[-1].matrix * np.outer(units, units) + np.outer(gap, gap))
         # Medians of single entries need not make a covariance matrix, so the correlations are the mean's.
         mean = np.mean(matrices, axis=0)
@@ -131,13 +127,13 @@ class Effects(Parametric):
     def test_df(self) -> float:
         return self.covariance.df if self.covariance and self.covariance.clusters else np.inf
 
-    def means(self, frame: Frame, rows: Rows) -> Floats:
-        self.candidate()
-
-    def candidate(self) -> NoReturn:
+    def means(self, *_: Any) -> NoReturn:
         raise ArgumentError(
             f"{self.model.label} estimates effects, and cannot predict. For that, use rlasso or lasso."
         )
+
+    # Nor can it stand in a comparison.
+    candidate = means
 
 
 def _joint_critical(covariance: Floats, df: float, level: float) -> float:

@@ -95,7 +95,7 @@ def _in_time_order(problem: Problem) -> Problem:
     if timeline.units is not None or sample.pinned or (np.diff(period) >= 0).all():
         return problem
     order = np.argsort(period)
-    return problem.on(replace(sample, rows=sample.rows_at(order), weights=sample.weights_at(order)))
+    return problem.on(sample.at(order))
 
 
 class Dynamic(LeastSquares):

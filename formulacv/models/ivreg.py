@@ -10,9 +10,7 @@ from formulacv.models.transformed.columns import Columns, Equation
 from formulacv.models.transformed.two_parts import TwoPartFit, TwoParts
 from formulacv.parallel import serial_blas
 from formulacv.report.panels import ivreg_summary
-from formulacv.report.summary import lm_print
 from formulacv.report.tables import Printout
-from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 
 
@@ -43,8 +41,8 @@ def ivreg(
     Wu-Hausman        1.0  388.0      86.44     0.00
     Sargan            1.0    NaN       5.78     0.02
     """
-    model, table = TwoStage.of(formula), as_table(data).with_contrasts(contrasts)
-    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset, index=index))
+    model = TwoStage.of(formula)
+    return model.fit_to(data, contrasts, weights=weights, subset=subset, offset=offset, index=index)
 
 
 class TwoStage(TwoParts):
@@ -81,6 +79,3 @@ class IvFit(TwoPartFit):
             notes=self._notes(),
         )
         return Printout(text)
-
-    def __repr__(self) -> str:
-        return lm_print(call=self._call(), coefficients=self.coef()).removesuffix("\n")

@@ -22,7 +22,6 @@ from formulacv.models.regression.squares import Squares, squares_by_split
 from formulacv.report.summary import lm_print, lm_summary
 from formulacv.report.tables import Printout
 from formulacv.resampling.folds import Folds
-from formulacv.sample.gather import as_table
 from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -59,8 +58,8 @@ def lm(
     horsepower     -0.1578
     Name: estimate, dtype: float64
     """
-    model, table = LeastSquares(parse_formula(formula)), as_table(data).with_contrasts(contrasts)
-    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset, index=index))
+    model = LeastSquares(parse_formula(formula))
+    return model.fit_to(data, contrasts, weights=weights, subset=subset, offset=offset, index=index)
 
 
 class LeastSquares(Model):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_fraction, checked
+from formulacv.errors import ArgumentError, check_flag, check_fraction, checked
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
@@ -49,7 +49,7 @@ def rlasso(
     model = PluginLasso(parse_formula(formula), checked_penalty(post, c, gamma))
     rows = {"weights": weights, "subset": subset, "index": index}
     if data is not None:
-        return model.fit(model.problem(data, **rows))
+        return model.fit_to(data, **rows)
     for option in (option for option, value in rows.items() if value is not None):
         raise ArgumentError(
             f"rlasso takes {option}= only with data; pass it to compare, for all the candidates."
@@ -58,13 +58,10 @@ def rlasso(
 
 
 def checked_penalty(post: Any, c: Any, gamma: Any) -> Penalty:
-    if not isinstance(post, bool | np.bool_):
-        raise ArgumentError(f"post must be True or False; got {post!r}.")
     if c is not None and not (isinstance(c, Real) and 0 < float(c) < np.inf):
         raise ArgumentError(f"c must be a number above 0; got {c!r}.")
-    return Penalty(
-        bool(post), None if c is None else float(c), None if gamma is None else check_fraction("gamma", gamma)
-    )
+    gamma = None if gamma is None else check_fraction("gamma", gamma)
+    return Penalty(check_flag("post", post), None if c is None else float(c), gamma)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,8 +75,7 @@ class PluginLasso(Model):
 
     @serial_blas()
     def fit(self, problem: Problem) -> "RlassoFit":
-        intercept, weights = problem.terms.intercept, problem.weights
-        y = problem.y if problem.offset is None else problem.y - problem.offset
+        y, weights, intercept = problem.y_less_offset, problem.weights, problem.terms.intercept
         columns = Centred(problem.matrix()[:, intercept:], weights, intercept=intercept)
         found = columns.lasso(y, self.penalty)
         constant = [np.average(y, weights=weights) - columns.mean @ found.slopes] * intercept

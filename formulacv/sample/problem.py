@@ -45,6 +45,10 @@ class Problem:
         return self.design.offset(self.sample.frame, self.sample.rows)
 
     @property
+    def y_less_offset(self) -> Floats:
+        return self.y if self.offset is None else self.y - self.offset
+
+    @property
     def weights(self) -> Floats:
         return np.ones(len(self.sample)) if self.sample.weights is None else self.sample.weights
 
@@ -104,7 +108,7 @@ def _triangles(
     problems: Sequence[Problem], layout: Layout, share: Sample, *rounds: Blocks
 ) -> list[list[Floats]]:
     local = [problem.at(share) for problem in problems]
-    responses = [one.y if one.offset is None else one.y - one.offset for one in local]
+    responses = [one.y_less_offset for one in local]
     n, width = len(share), layout.width + len(responses)
 
     def weighted(positions: Rows) -> Floats:

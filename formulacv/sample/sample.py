@@ -128,6 +128,10 @@ class Sample:
 
     # Other rows.
 
+    def at(self, positions: Rows) -> "Sample":
+        """These positions alone, with the terms as they are."""
+        return replace(self, rows=self.rows_at(positions), weights=self.weights_at(positions))
+
     def part(self, positions: NDArray[np.intp]) -> "Sample":
         """A training set: these positions alone, with every term learned again from them."""
         rows, origin = self.rows_at(positions), self.rows if self.origin is None else self.origin
@@ -144,8 +148,7 @@ class Sample:
 
     def resampled(self, positions: NDArray[np.intp]) -> "Sample":
         """These positions, with the terms and levels of the whole, so that every column keeps its meaning."""
-        rows, weights = self.rows_at(positions), self.weights_at(positions)
-        return replace(self, rows=rows, weights=weights, pinned=True, coded_on=self.rows)
+        return replace(self.at(positions), pinned=True, coded_on=self.rows)
 
     def draw(self, scheme: Scheme, stream: RRandom, response: Callable[["Sample"], Any]) -> Folds:
         """Folds for these rows. `response` reads it, for the schemes that need it."""

@@ -14,7 +14,7 @@ from formulacv.models.core.families import GAUSSIAN, Family
 from formulacv.models.core.fit import Fit, Predictor
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.schemes import Scheme
-from formulacv.sample.gather import gather
+from formulacv.sample.gather import as_table, gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 
@@ -92,6 +92,10 @@ class Model(ABC):
         """This model's formulas on the user's data. The options are those of `gather`, such as `weights`."""
         parts, sample = gather(self.formulas, data, **options)
         return Problem(sample, tuple(parts))
+
+    def fit_to(self, data: Any, contrasts: Any = None, **options: Any) -> Any:
+        """The fit to the user's data. The options are those of `problem`."""
+        return self.fit(self.problem(as_table(data).with_contrasts(contrasts), **options))
 
     @property
     def formulas(self) -> tuple[Formula, ...]:

@@ -52,7 +52,7 @@ def feols(
     capital    0.3514     0.0479
     """
     model = Within.of(formula, **options_of(cluster, vcov, fixef_rm))
-    return model.fit(model.problem(data, weights=weights, subset=subset, offset=offset, index=index))
+    return model.fit_to(data, weights=weights, subset=subset, offset=offset, index=index)
 
 
 class Within(Absorbing):
@@ -89,12 +89,12 @@ class FeolsFit(FixestFit):
         return not self.model.instrumented
 
     @property
-    def shares(self) -> dict[str, Any]:
+    def r2_measures(self) -> dict[str, Any]:
         within = r_squared(self.deviance, self.columns.squares(self.columns.each[-1]))
-        return super().shares | ({"within_r2": within} if self.effects else {})
+        return super().r2_measures | ({"within_r2": within} if self.effects else {})
 
     @property
-    def measures(self) -> dict[str, float]:
-        shares, weight = self.shares, self.problem.weights.sum()
-        within = {"Within R2": shares["within_r2"]} if self.effects and self.rank else {}
-        return {"RMSE": np.sqrt(self.deviance / weight), "Adj. R2": shares["adj_r2"], **within}
+    def footer(self) -> dict[str, float]:
+        r2, weight = self.r2_measures, self.problem.weights.sum()
+        within = {"Within R2": r2["within_r2"]} if self.effects and self.rank else {}
+        return {"RMSE": np.sqrt(self.deviance / weight), "Adj. R2": r2["adj_r2"], **within}

@@ -49,7 +49,7 @@ def fepois(
     limits = check_choice("separation", separation, ["error", "limit"]) == "limit"
     options = options_of(cluster, vcov, fixef_rm)
     model = PoissonWithin.of(formula, family=make_family("poisson"), limits=limits, **options)
-    return model.fit(model.problem(data, weights=weights, subset=subset, offset=offset, index=index))
+    return model.fit_to(data, weights=weights, subset=subset, offset=offset, index=index)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,7 +176,7 @@ class FepoisFit(FixestFit):
         return float(weights @ (xlogy(y * (weights > 0), mu) - mu - gammaln(y + 1)))
 
     @property
-    def shares(self) -> dict[str, Any]:
+    def r2_measures(self) -> dict[str, Any]:
         """McFadden's, against a constant mean."""
         null = self._log_lik(np.average(self.problem.y, weights=self.problem.weights))
         return {
@@ -185,12 +185,12 @@ class FepoisFit(FixestFit):
         }
 
     @property
-    def measures(self) -> dict[str, float]:
+    def footer(self) -> dict[str, float]:
         with np.errstate(all="ignore"):
             correlation = np.corrcoef(self.problem.y, self.mu)[0, 1]
         return {
             "Log-Likelihood": self.log_lik,
-            "Adj. Pseudo R2": self.shares["adj_pseudo_r2"],
+            "Adj. Pseudo R2": self.r2_measures["adj_pseudo_r2"],
             "BIC": self.criteria["bic"],
             "Squared Cor.": correlation**2,
         }

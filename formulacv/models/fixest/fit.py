@@ -1,5 +1,6 @@
 """What `feols` and `fepois` share: the rows that they drop, their printout and the event-study plot."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +16,6 @@ from formulacv.covariance.scored import Covariance
 from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.design.parts import Dummies
 from formulacv.formula.language.parser import Formula
-from formulacv.models.core.fit import written_out
 from formulacv.models.fixest.formula import Absorbing
 from formulacv.models.transformed.fit import Transformed
 from formulacv.report.panels import fixest_summary
@@ -117,7 +117,7 @@ class FixestFit(Transformed):
             about=about,
             coefficients=table,
             statistic="z" if self.test_df == np.inf else "t",
-            measures=self.measures,
+            measures=self.footer,
             removed={"with missing values": self.sample.dropped} | self.removed,
             tests=self.diagnostics() if self.model.instrumented else None,
             notes=self._notes()[bool(self.covariance) :],
@@ -151,9 +151,9 @@ class FixestFit(Transformed):
     # What follows is for the package's own use.
 
     @property
-    def measures(self) -> dict[str, float]:
-        """What the printout ends with."""
-        raise NotImplementedError
+    @abstractmethod
+    def footer(self) -> dict[str, float]:
+        """The measures that the printout ends with."""
 
     @property
     def names(self) -> list[str]:
@@ -192,7 +192,7 @@ class FixestFit(Transformed):
         return self.robust(**options) if options else self
 
     def candidate(self) -> Any:
-        return replace(self.model, formula=written_out(self.terms), dropping=False, sandwich=None)
+        return replace(super().candidate(), dropping=False, sandwich=None)
 
     def changed(self, changes: Sequence[Formula]) -> Any:
         return self.model.changed(self.terms, changes)

@@ -36,7 +36,7 @@ class Absorbing(Model):
 
     @classmethod
     def joining(cls, parts: Sequence[Formula], **options: Any) -> Self:
-        first, fixed, staged = _three(parts)
+        first, fixed, staged = _by_role(parts)
         for node in (node for part in parts for side in part.sides for node in side.walk()):
             if node.function in _UNSUPPORTED:
                 raise node.error(f"{node.function}() {_UNSUPPORTED[node.function]}")
@@ -89,10 +89,8 @@ class Absorbing(Model):
 
     def changed(self, terms: Terms, changes: Sequence[Formula]) -> Self:
         """As `update` has it: a part that is left out stays, and a dot stands for the old part."""
-        (_, fixed, staged), (first, new_fixed, new_staged) = (
-            _three([self.formula, *self.parts]),
-            _three(changes),
-        )
+        _, fixed, staged = _by_role([self.formula, *self.parts])
+        first, new_fixed, new_staged = _by_role(changes)
         nothing = Node("literal", 1.0)
         if new_fixed:
             fixed = Formula(None, with_dot(new_fixed.right, fixed.right if fixed else nothing))
@@ -104,7 +102,7 @@ class Absorbing(Model):
         return replace(self, formula=new.formula, others=new.others, instrumented=new.instrumented, typed="")
 
 
-def _three(parts: Sequence[Formula]) -> tuple[Formula, Formula | None, Formula | None]:
+def _by_role(parts: Sequence[Formula]) -> tuple[Formula, Formula | None, Formula | None]:
     """The regression, the effects and the instruments."""
     first, *others = parts
     staged = others.pop() if others and others[-1].left else None

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 from formulacv.errors import check_choice
 from formulacv.formula.design.design import Design
@@ -14,12 +13,10 @@ from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.language.syntax import literal_text
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
-from formulacv.models.core.fit import written_out
 from formulacv.models.core.model import Model
 from formulacv.models.core.parametric import Parametric
 from formulacv.models.regression.fit import call_text, loses_levels
 from formulacv.models.regression.linear import Linear, least_squares
-from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 
@@ -42,12 +39,12 @@ class Outcome(Model):
     def defaults(cls) -> dict[str, Any]:
         return {one.name: one.default for one in fields(cls)[1:] if not one.kw_only}
 
-    def fit_to(self, data: Any, contrasts: Any, separation: str = "error", **options: Any) -> Any:
-        """The user's call. The options are those of `gather`."""
+    def fit_to(self, data: Any, contrasts: Any = None, separation: str = "error", **options: Any) -> Any:
         model = replace(self, limits=check_choice("separation", separation, ["error", "limit"]) == "limit")
-        return model.fit(model.problem(as_table(data).with_contrasts(contrasts), **options))
+        return Model.fit_to(model, data, contrasts, **options)
 
     def takes_limits(self, sample: Sample) -> bool:
+        """A training set or a resample must give some fit, and has no user to warn."""
         return self.limits or sample.in_fold or sample.coded_on is not None
 
     @property
@@ -118,8 +115,7 @@ def counted(sample: Sample) -> Sample:
     """The rows whose weight is above zero, which are all that a solver sees."""
     if sample.weights is None or sample.weights.all():
         return sample
-    positions = np.flatnonzero(sample.weights)
-    return replace(sample, rows=sample.rows_at(positions), weights=sample.weights[positions])
+    return sample.at(np.flatnonzero(sample.weights))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,20 +124,16 @@ class OutcomeFit(Parametric):
 
     parts: Sequence[Part]
 
-    def augment(self) -> pd.DataFrame:
-        """The rows used, with `.fitted`, and `.resid` unless the response is a class. R: ``augment(fit)``."""
-        added = {".fitted": self.predict().array}
-        added |= {} if self.family.of_classes else {".resid": self.residuals().array}
-        return self.sample.table.whole().iloc[self.sample.rows].assign(**added)
-
-    # What follows is for the package's own use.
-
     @property
     def designs(self) -> list[Design]:
         return list({id(part.design): part.design for part in self.parts}.values())
 
+    @property
+    def parameters(self) -> float:
+        return self.rank
+
     def candidate(self) -> Any:
-        return replace(self.model, formula=written_out(self.terms), limits=True)
+        return replace(super().candidate(), limits=True)
 
     def refit(self, terms: Terms, sample: Sample) -> Any:
         fit = super().refit(terms, sample)
@@ -150,7 +142,7 @@ class OutcomeFit(Parametric):
     def strictly(self) -> Self:
         return replace(self, parts=[part.strictly() for part in self.parts])
 
-    def spread(self, values: Floats) -> Floats:
+    def on_every_row(self, values: Floats) -> Floats:
         """Values for the rows that have weight, with zeros for the others."""
         every = np.zeros((len(self.sample), *values.shape[1:]))
         every[self.counted] = values

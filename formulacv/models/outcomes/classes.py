@@ -53,6 +53,10 @@ class ClassesFit(LikelihoodFit):
         codes = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
         return pd.Series(pd.Categorical.from_codes(codes, self.levels), index, name="fit")
 
+    def augment(self) -> pd.DataFrame:
+        """The rows used, with the likeliest class as `.fitted`. R: ``broom::augment(fit)``."""
+        return self.sample.table.whole().iloc[self.sample.rows].assign(**{".fitted": self.predict().array})
+
     @property
     def levels(self) -> list[str]:
         """The classes, in order. R: ``fit$lev``."""
@@ -77,5 +81,5 @@ class ClassesFit(LikelihoodFit):
     def remarks(self) -> list[str]:
         return super().remarks if all(self.shares.values()) else [ABSENT]
 
-    def _own(self) -> dict[str, float]:
+    def _extra_measures(self) -> dict[str, float]:
         return {"deviance": self.deviance}

@@ -67,11 +67,10 @@ class HurdleFit(ZerosFit):
         zero = count_density([np.maximum(predictors[0], _LOWEST), *predictors[2:]], 0, theta).value
         return self.model.tails(predictors[1]).below / -np.expm1(zero)
 
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
-        return self.factor(predictors) if type == "zero" else super().predicted(type, predictors)
+    zero_part = factor
 
     @property
-    def edge(self) -> str:
+    def limit_warning(self) -> str:
         words = (
             "theta tends to 0 and the count part's intercept to -Inf, so the positive counts follow the "
             "logarithmic distribution. This is the limiting fit."

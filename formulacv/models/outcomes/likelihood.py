@@ -74,11 +74,11 @@ class LikelihoodFit(OutcomeFit):
 
     def confint(self, *, level: float = 0.95) -> pd.DataFrame:
         """Wald intervals for the coefficients, as `conf_low` and `conf_high`. R: ``confint(fit)``."""
-        return self.intervals(level, self.coefficient_df).iloc[: self._count]
+        return self.intervals(level, self.coefficient_df).iloc[: self._n_coefficients]
 
     def glance(self) -> pd.Series:
         """The fit in one row: its df, likelihood and criteria. R: ``broom::glance(fit)``."""
-        values = {**self._own(), "df": self.df, "log_lik": self.log_lik, **self.criteria}
+        values = {**self._extra_measures(), "df": self.df, "log_lik": self.log_lik, **self.criteria}
         return pd.Series(values | {"df_residual": self.df_residual, "nobs": self.nobs}, dtype=float)
 
     @property
@@ -93,8 +93,8 @@ class LikelihoodFit(OutcomeFit):
 
     # What follows is for the package's own use.
 
-    def settled(self, hint: str = "Try fewer terms.") -> Self:
-        """This fit, if it is a maximum or a limit that may stand."""
+    def accepted(self, hint: str = "Try fewer terms.") -> Self:
+        """This fit, unless the search failed, or it ended at a limit that the user did not ask for."""
         if not self.maximum.converged:
             raise FitError(f"{self.model.label} did not converge. {hint}")
         if not self.maximum.flat.size:
@@ -102,17 +102,17 @@ class LikelihoodFit(OutcomeFit):
         rows = np.nan_to_num(self.to_values)
         fit = replace(self, maximum=simplest(self.objective, self.maximum, _unit_rows(rows)))
         if fit.separated and not fit.model.takes_limits(fit.sample):
-            if not fit.edge:
+            if not fit.limit_warning:
                 raise FitError(
                     f"separation in {fit.formula}: some rows can be predicted perfectly, so the estimates of "
                     f"{listed(fit._infinite, 5)} are infinite. Drop those terms or rows, merge the levels, "
                     "or pass separation='limit' for the limiting fit."
                 )
-            warn(fit.edge)
+            warn(fit.limit_warning)
         return fit
 
     @property
-    def edge(self) -> str:
+    def limit_warning(self) -> str:
         """Of a limiting fit: what to tell the user, if the limit is a usual answer and not a fault."""
         return ""
 
@@ -162,16 +162,12 @@ class LikelihoodFit(OutcomeFit):
         return len(self.maximum.parameters)
 
     @property
-    def parameters(self) -> float:
-        return self.rank
-
-    @property
     def df(self) -> float:
         return sum(part.width for part in self.parts)
 
     def effect_scores(self) -> Floats:
         scores = self.objective.scores(self.maximum.parameters)
-        return self.spread(scores @ (self.maximum.root * np.sqrt(self._weight)))
+        return self.on_every_row(scores @ (self.maximum.root * np.sqrt(self._weight)))
 
     def _indexed(self, frame: Frame, rows: Rows) -> tuple[list[Index], list[Floats]]:
         extras = self.rank - sum(part.width for part in self.parts)
@@ -220,7 +216,7 @@ class LikelihoodFit(OutcomeFit):
         return float(self.parts[0].size ** 2)
 
     @property
-    def _count(self) -> int:
+    def _n_coefficients(self) -> int:
         """How many of the `names` R counts as coefficients."""
         return sum(part.design.width - part.skip for part in self.parts)
 
@@ -229,13 +225,15 @@ class LikelihoodFit(OutcomeFit):
         return [name for name, value in zip(self.names, self.values) if np.isinf(value)]
 
     def _of_coefficients(self, values: Floats, name: str) -> Any:
-        return pd.Series(values[: self._count], self._coefficient_labels.view(), name=name, copy=True)
+        return pd.Series(
+            values[: self._n_coefficients], self._coefficient_labels.view(), name=name, copy=True
+        )
 
     @cached_property
     def _coefficient_labels(self) -> pd.Index:
-        return pd.Index(self.names[: self._count])
+        return pd.Index(self.names[: self._n_coefficients])
 
-    def _own(self) -> dict[str, float]:
+    def _extra_measures(self) -> dict[str, float]:
         """What `glance` starts with."""
         return {}
 

@@ -73,7 +73,7 @@ class Multinomial(OfClasses):
         found = maximise(objective, start.T.ravel())
         return MultinomFit(
             self, problem, parts, objective, found, dict(zip(response.levels, shares))
-        ).settled()
+        ).accepted()
 
 
 def _chances(predictors: list[Floats]) -> tuple[Floats, Floats]:

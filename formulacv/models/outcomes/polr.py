@@ -97,7 +97,7 @@ class Ordered(OfClasses):
         if not np.isfinite(objective.value(start)):
             start[: part.width] = 0
         found = maximise(objective, start)
-        return PolrFit(self, problem, [part], objective, found, dict(zip(response.levels, shares))).settled()
+        return PolrFit(self, problem, [part], objective, found, dict(zip(response.levels, shares))).accepted()
 
 
 def _between(upper: Tails, lower: Tails) -> Floats:
@@ -119,7 +119,7 @@ class PolrFit(ClassesFit):
     @property
     def zeta(self) -> pd.Series:
         """The thresholds between the classes. R: ``fit$zeta``."""
-        return self._by_column(self.estimates, "zeta").iloc[self._count :]
+        return self._by_column(self.estimates, "zeta").iloc[self._n_coefficients :]
 
     @serial_blas()
     def confint(self, *, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
@@ -135,7 +135,7 @@ class PolrFit(ClassesFit):
             if self.covariance:
                 raise ArgumentError("a profile interval cannot use a robust covariance; pass method='wald'.")
             drop = critical_value(check_fraction("level", level), np.inf) ** 2 / 2 / self._weight
-            for at in np.flatnonzero(~self.undefined[: self._count]):
+            for at in np.flatnonzero(~self.undefined[: self._n_coefficients]):
                 row = self.to_values[at]
                 table.iloc[at] = [
                     profile_limit(self.objective, self.maximum, row, drop, way) for way in (-1, 1)
@@ -145,7 +145,7 @@ class PolrFit(ClassesFit):
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
         table = self.tidy()
-        parts = table.iloc[: self._count], table.iloc[self._count :]
+        parts = table.iloc[: self._n_coefficients], table.iloc[self._n_coefficients :]
         return Printout(polr_summary(self._call(), *parts, self.glance(), self._notes()))
 
     def __repr__(self) -> str:
@@ -164,7 +164,7 @@ class PolrFit(ClassesFit):
 
     @cached_property
     def to_values(self) -> Floats:
-        whole, count = super().to_values, self._count
+        whole, count = super().to_values, self._n_coefficients
         # The solver's columns are centred, and the thresholds take up the intercept that this gives them.
         cuts = np.zeros((len(whole) - count + 1, self.rank))
         cuts[1:-1] = whole[count + 1 :] - whole[0]
@@ -174,7 +174,7 @@ class PolrFit(ClassesFit):
     def values(self) -> Floats:
         ends = np.zeros(self.rank - self.parts[0].width + 2)
         ends[[0, -1]] = -np.inf, np.inf
-        return super().values + np.append(np.zeros(self._count), ends[self._cuts])
+        return super().values + np.append(np.zeros(self._n_coefficients), ends[self._cuts])
 
     def predicted(self, type: str, predictors: list[Floats]) -> Floats:
         eta, *cuts = predictors

@@ -84,8 +84,7 @@ class Quantile(Outcome):
     def fit(self, problem: Problem) -> "RqFit":
         part, rows = Part.of(problem, problem.y), counted(problem.sample)
         own = problem.at(rows)
-        y = own.y if own.offset is None else own.y - own.offset
-        return self.solved(problem, part, Quantiles(part.columns(rows), y, own.weights))
+        return self.solved(problem, part, Quantiles(part.columns(rows), own.y_less_offset, own.weights))
 
     @serial_blas()
     def solved(self, problem: Problem, part: Part, solver: Quantiles) -> "RqFit":
@@ -174,10 +173,6 @@ class RqFit(OutcomeFit):
         return self.parts[0].width
 
     @property
-    def parameters(self) -> float:
-        return self.rank
-
-    @property
     def test_df(self) -> float:
         return self.denominator_df
 
@@ -206,7 +201,7 @@ class RqFit(OutcomeFit):
 
     def effect_scores(self) -> Floats:
         scores = self.solver.columns * (self.solver.weights * self.solver.pulls(self.vertex, self.tau))
-        return self.spread(np.linalg.solve(self._roots[1], scores).T)
+        return self.on_every_row(np.linalg.solve(self._roots[1], scores).T)
 
     @cached_property
     @serial_blas()
@@ -230,9 +225,7 @@ class RqFit(OutcomeFit):
         from scipy.special import ndtri
 
         solver, tau, own, z = self.solver, self.tau, self.vertex.coefficients, ndtri(self.tau)
-        width = (1.5 * ndtri(0.975) ** 2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / self.nobs) ** (
-            1 / 3
-        )
+        width = np.cbrt(1.5 * ndtri(0.975) ** 2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / self.nobs)
         while not width < tau < 1 - width:
             width /= 2
         if self.model.se == "ker":

@@ -108,7 +108,7 @@ class Censored(Outcome):
         found = maximise(objective, np.append(start, np.log(growth) * 0.7))
         if np.abs(found.flat[-1]).sum() > 1e-6 or found.parameters[-1] < -13:
             found = replace(found, converged=False)
-        return TobitFit(self, problem, [part], objective, found).settled(exact)
+        return TobitFit(self, problem, [part], objective, found).accepted(exact)
 
 
 def _normal(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
@@ -239,5 +239,5 @@ class TobitFit(LikelihoodFit):
         observed = self.model.observed(response.y, unit := self.parts[0].unit)
         return self.density_at(sample, positions, observed) - (observed[:, 1] == 0) * np.log(unit)
 
-    def _own(self) -> dict[str, float]:
+    def _extra_measures(self) -> dict[str, float]:
         return {"sigma": self.sigma}

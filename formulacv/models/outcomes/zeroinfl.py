@@ -59,15 +59,11 @@ class ZeroinflFit(ZerosFit):
     def factor(self, predictors: list[Floats]) -> Floats:
         return LINKS[self.model.link](predictors[1]).above
 
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
-        return (
-            LINKS[self.model.link](predictors[1]).below
-            if type == "zero"
-            else super().predicted(type, predictors)
-        )
+    def zero_part(self, predictors: list[Floats]) -> Floats:
+        return LINKS[self.model.link](predictors[1]).below
 
     @property
-    def edge(self) -> str:
+    def limit_warning(self) -> str:
         return (
             f"the estimates of {listed(self._infinite, 5)} are infinite, since some rows have no excess "
             "zeros, or only zeros. This is the limiting fit; a simpler zero part may do as well."
@@ -88,11 +84,8 @@ class Inflated(Zeros):
         if found.converged and not found.flat.size and objective is full:
             return first
         other = self.climb(full, *first_guess(full, slopes), near_logit(np.array(-3.0), self.link))
-        return (
-            other
-            if other[1].converged and (other[1].value > found.value + 1e-8 or not found.converged)
-            else first
-        )
+        better = other[1].converged and (other[1].value > found.value + 1e-8 or not found.converged)
+        return other if better else first
 
     def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
         count, zero = count_density(predictors[::2], y, theta), y == 0

@@ -76,7 +76,7 @@ class Zeros(Outcome):
         theta = THETAS[self.dist]
         full = objective_of(partial(self.density, theta=theta), parts, sample, y, theta is None)
         objective, found = self.search(full, count.start)
-        fit = self.result(self, problem, parts, objective, found).settled()
+        fit = self.result(self, problem, parts, objective, found).accepted()
         if objective is not full and not self.takes_limits(sample):
             warn(POISSON_LIMIT)
         return fit
@@ -120,8 +120,9 @@ def _zero_terms(terms: Terms) -> Terms:
     return replace(terms, offsets=tuple(one for one in terms.offsets if one.value != OFFSET_ARGUMENT))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ZerosFit(LikelihoodFit):
+    """What `zeroinfl` and `hurdle` return."""
+
     types = ("response", "count", "zero")
     type_names = (*types, "prob")
     # What the printouts call the count distribution and the zero part.
@@ -132,6 +133,10 @@ class ZerosFit(LikelihoodFit):
     @abstractmethod
     def factor(self, predictors: list[Floats]) -> Floats:
         """What the count distribution's probabilities above zero are multiplied by."""
+
+    @abstractmethod
+    def zero_part(self, predictors: list[Floats]) -> Floats:
+        """The prediction of type "zero"."""
 
     def coef(self, model: str = "full") -> pd.Series:
         """The coefficients of both parts, or of the "count" or "zero" `model`. R: ``coef(fit, model)``."""
@@ -181,12 +186,12 @@ class ZerosFit(LikelihoodFit):
     @property
     def theta(self) -> float:
         """The count part's variance is ``mean + mean^2 / theta``. It is infinite for the Poisson."""
-        return float(np.exp(self.values[-1])) if self.rank > self.df else self._theta
+        return float(np.exp(self.values[-1])) if self._estimates_theta else self._theta
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
         count, zero = (self._of_part(self.tidy(), part) for part in ("count", "zero"))
-        if self.rank > self.df:
+        if self._estimates_theta:
             value, error = self.values[-1], self.error_of(self.whole_root[-1:])[0]
             count.loc["Log(theta)"] = [value, error, value / error, two_sided_p(value / error, np.inf)]
         whole: Any = {"log_lik": self.log_lik, "df": self.parameters, "steps": self.maximum.steps}
@@ -218,13 +223,13 @@ class ZerosFit(LikelihoodFit):
     @property
     def _theta(self) -> float:
         """Where theta runs off to 0, this is the small number at which the predictions are made."""
-        return (
-            theta_of(self.maximum.parameters[-1])
-            if self.rank > self.df
-            else THETAS[self.model.dist] or np.inf
-        )
+        if self._estimates_theta:
+            return theta_of(self.maximum.parameters[-1])
+        return THETAS[self.model.dist] or np.inf
 
     def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+        if type == "zero":
+            return self.zero_part(predictors)
         mean = np.exp(np.clip(predictors[0], self.lowest, 300))
         return mean if type == "count" else mean * self.factor(predictors)
 
@@ -244,11 +249,16 @@ class ZerosFit(LikelihoodFit):
             self.model, formula=formula, others=tuple(Formula(formula.left, one.right) for one in sides)
         )
 
+    @property
+    def _estimates_theta(self) -> bool:
+        """False for a negative binomial too, if its limit is the Poisson."""
+        return self.rank > self.df
+
     def _of_part(self, table: Any, part: str) -> Any:
         own = table[table.index.str.startswith(part)]
         return own.set_axis(own.index.str.removeprefix(f"{part}_"))
 
-    def _own(self) -> dict[str, float]:
+    def _extra_measures(self) -> dict[str, float]:
         return {"theta": self.theta} if self.model.dist == "negbin" else {}
 
     def _printed(self) -> dict[str, Any]:
@@ -256,7 +266,7 @@ class ZerosFit(LikelihoodFit):
             f"Count model coefficients ({self.titles[0]}{self.model.dist} with log link):",
             f"{self.titles[1]} model coefficients ({self.zero_title} link):",
         ]
-        return {"call": self._call(), "titles": titles, "theta": self._own().get("theta")}
+        return {"call": self._call(), "titles": titles, "theta": self._extra_measures().get("theta")}
 
     @property
     def zero_title(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from formulacv.covariance.clusters import sums_by
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
 from formulacv.sample.problem import Problem
@@ -36,7 +37,7 @@ class Groups:
         return first
 
     def sums(self, matrix: Floats) -> Floats:
-        return np.array([np.bincount(self.codes, column) for column in matrix.T], float).T
+        return sums_by(self.codes, matrix)
 
     def means(self, matrix: Floats) -> Floats:
         return self.sums(matrix) / self.sizes[:, None]
@@ -66,13 +67,7 @@ class Panel:
                 "plm needs a unit and a time, each with a name, as in index=['firm', 'year']."
             )
         if not (placed := timeline.placed[sample.rows]).all():
-            kept, lost = np.flatnonzero(placed), int((~placed).sum())
-            sample = replace(
-                sample,
-                rows=sample.rows_at(kept),
-                weights=sample.weights_at(kept),
-                dropped=sample.dropped + lost,
-            )
+            sample = replace(sample.at(np.flatnonzero(placed)), dropped=sample.dropped + int((~placed).sum()))
             problem = problem.on(sample)
         groups = Groups.of(timeline.unit[sample.rows]), Groups.of(timeline.period[sample.rows])
         return problem, cls(sample, names, groups)

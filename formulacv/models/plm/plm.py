@@ -1,7 +1,7 @@
 """Linear panel models: each transforms the columns within or between units, and then fits least squares."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,10 @@ from formulacv.models.core.criteria import adjusted_r2, r_squared
 from formulacv.models.plm.panel import Panel
 from formulacv.models.plm.random import quasi_demeaned, swamy_arora
 from formulacv.models.transformed.columns import Columns, Equation
+from formulacv.models.transformed.fit import total_squares
 from formulacv.models.transformed.two_parts import TwoPartFit, TwoParts
 from formulacv.parallel import serial_blas
 from formulacv.report.panels import plm_summary
-from formulacv.report.summary import lm_print
 from formulacv.report.tables import Printout
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
@@ -73,7 +73,7 @@ def plm(
         raise ArgumentError(f"model={model!r} has no effect={effect!r}; use 'individual', or model='within'.")
     if model == "random" and chosen.others:
         raise ArgumentError("random effects with instruments are not supported; use model='within'.")
-    return chosen.fit(chosen.problem(_indexed(data, index), weights=weights, subset=subset))
+    return chosen.fit_to(_indexed(data, index), weights=weights, subset=subset)
 
 
 def _indexed(data: Any, index: Any) -> Any:
@@ -169,7 +169,7 @@ class PlmFit(TwoPartFit):
     variances: Any = None
 
     cluster_type = "HC1"
-    function: ClassVar[str] = "plm"
+    function = "plm"
 
     def fitted(self) -> pd.Series:
         """The fitted values of the transformed regression. R: ``fitted(fit)``."""
@@ -178,7 +178,8 @@ class PlmFit(TwoPartFit):
     def robust(self, type: str | None = None, *, cluster: Any = None, **options: Any) -> Any:
         """As for any fit, but with no arguments it clusters by unit, as R's ``vcovHC(fit, type = "sss")``."""
         if type is None and cluster is None:
-            cluster = self.panel.names[self.model.kind == "between" and self.model.effect == "time"]
+            unit, time = self.panel.names
+            cluster = time if (self.model.kind, self.model.effect) == ("between", "time") else unit
         if type in ("HAC", "DK"):
             self.check_groups(self.panel.groups[1].codes)
         return super().robust(type, cluster=cluster, **options)
@@ -208,16 +209,13 @@ class PlmFit(TwoPartFit):
             residuals=self.residuals(),
             coefficients=self.tidy(),
             tests=self.diagnostics() if self.equation.instruments else None,
-            total=self._total,
+            total=total_squares(self.columns.matrix[:, -1], self.columns.weights),
             whole=self.glance(),
             wald_df=self.test_df,
             dropped=self.sample.dropped,
             notes=self._notes(),
         )
         return Printout(text)
-
-    def __repr__(self) -> str:
-        return lm_print(call=self._call(), coefficients=self.coef()).removesuffix("\n")
 
     # What follows is for the package's own use.
 
@@ -252,13 +250,7 @@ class PlmFit(TwoPartFit):
         return super().rss if self.is_of_levels else None
 
     @property
-    def _total(self) -> float:
-        y, weights = self.columns.matrix[:, -1], self.columns.weights
-        spread = y - np.average(y, weights=weights)
-        return float(spread @ (spread if weights is None else weights * spread))
-
-    @property
-    def shares(self) -> dict[str, Any]:
+    def r2_measures(self) -> dict[str, Any]:
         """plm's R2 is the squared correlation of the transformed response with its fitted values."""
         y = self.columns.matrix[:, -1]
         (total, shared), (_, fitted) = np.cov(y, y - self.errors, aweights=self.columns.weights, ddof=0)

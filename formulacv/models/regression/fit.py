@@ -24,8 +24,26 @@ Result = TypeVar("Result")
 INESTIMABLE = "Test rows that a rank-deficient fit cannot determine take its NA coefficients as 0"
 
 
+class FromLinear(exports.Exported):
+    """A fit whose estimates are those of a least-squares solution, which a subclass gives as `linear`."""
+
+    linear: Linear
+
+    def hatvalues(self) -> pd.Series:
+        """Each row's leverage, with any fixed effects counted as their dummies. R: ``hatvalues(fit)``."""
+        return self._by_row(self.leverage, "hat")
+
+    @property
+    def estimates(self) -> Floats:
+        return self.linear.as_written(self.linear.working)
+
+    @cached_property
+    def root(self) -> Floats:
+        return self.linear.as_written(self.linear.whitener)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Regression(exports.Exported):
+class Regression(FromLinear):
     """A fitted `lm` or `glm`."""
 
     linear: Linear
@@ -35,10 +53,6 @@ class Regression(exports.Exported):
     def fitted(self) -> pd.Series:
         """The fitted means, under the data's row labels. R: ``fitted(fit)``."""
         return self._by_row(self.mean(self.eta), "fitted")
-
-    def hatvalues(self) -> pd.Series:
-        """Each row's leverage. R: ``hatvalues(fit)``."""
-        return self._by_row(self.leverage, "hat")
 
     def augment(self) -> pd.DataFrame:
         """The rows used, with `.fitted .resid .hat .sigma .cooksd .std_resid`. R: ``broom::augment(fit)``."""
@@ -79,14 +93,6 @@ class Regression(exports.Exported):
     @property
     @abstractmethod
     def deviance_residuals(self) -> Floats: ...
-
-    @property
-    def estimates(self) -> Floats:
-        return self.linear.as_written(self.linear.working)
-
-    @cached_property
-    def root(self) -> Floats:
-        return self.linear.as_written(self.linear.whitener)
 
     @property
     def rank(self) -> int:

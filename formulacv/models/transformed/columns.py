@@ -143,12 +143,12 @@ class Equation:
 
     def matrix(self, problem: Problem) -> Floats:
         """The columns as they are before any transformation."""
-        y, offset, sample = problem.y, problem.offset, problem.sample
+        y, sample = problem.y_less_offset, problem.sample
         further = np.array(self.places, int) >= self.design.width
         matrix = self.basis.layout.matrix(sample.frame, sample.rows, spare=int(further.sum()) + 1)
         if self.instruments:
             matrix[:, self.design.width : -1] = self.instruments.matrix(sample.frame, sample.rows)[:, further]
-        matrix[:, -1] = y if offset is None else y - offset
+        matrix[:, -1] = y
         return matrix
 
     def solve(self, columns: Columns) -> Solved:

@@ -17,8 +17,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import joined_text
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.criteria import adjusted_r2, gaussian_log_lik, r_squared
-from formulacv.models.regression import exports
-from formulacv.models.regression.fit import call_text
+from formulacv.models.regression.fit import FromLinear, call_text
 from formulacv.models.regression.linear import Linear
 from formulacv.models.transformed.columns import Columns, Equation, Solved
 from formulacv.sample.sample import Sample
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transformed(exports.Exported):
+class Transformed(FromLinear):
     """What `feols`, `fepois`, `plm` and `ivreg` return."""
 
     equation: Equation
@@ -81,10 +80,6 @@ class Transformed(exports.Exported):
         values, index = self.over(self.known_predictor, newdata)
         return pd.Series(values if as_it_is else np.exp(values), index, name="fit", copy=False)
 
-    def hatvalues(self) -> pd.Series:
-        """Each row's leverage, with any effects counted as their dummies. R: ``hatvalues(fit)``."""
-        return self._by_row(self.leverage, "hat")
-
     def fixef(self) -> dict[str, pd.Series]:
         """The fixed effects, as a Series for each.
 
@@ -116,16 +111,16 @@ class Transformed(exports.Exported):
         kept, instruments = self.solved.solution.kept, each[:, self.equation.places]
         left = {at: regress(each[at], instruments).residual for at in kept.tolist()}
         sizes = lengths(columns.triangle)
-        inside = [at for at in left if columns.squares(left[at]) ** 0.5 > LM_TOLERANCE * sizes[at]]
-        outside = each[:, [at for at in left if at not in inside]]
+        endogenous = [at for at in left if columns.squares(left[at]) ** 0.5 > LM_TOLERANCE * sizes[at]]
+        exogenous = each[:, [at for at in left if at not in endogenous]]
         tests = {
-            "Weak instruments" + f" ({names[at]})" * (len(inside) > 1): self._added(
-                each[at], outside, instruments
+            "Weak instruments" + f" ({names[at]})" * (len(endogenous) > 1): self._test_adding(
+                each[at], exogenous, instruments
             )
-            for at in inside
+            for at in endogenous
         }
-        residuals = np.array([left[at] for at in inside]).reshape(-1, len(each)).T
-        tests["Wu-Hausman"] = self._added(each[-1], each[:, kept], residuals)
+        residuals = np.array([left[at] for at in endogenous]).reshape(-1, len(each)).T
+        tests["Wu-Hausman"] = self._test_adding(each[-1], each[:, kept], residuals)
         explained = regress(self.solved.residual, instruments).solution
         df = explained.rank - self.rank
         sargan = self.nobs * r_squared(explained.rss, self.deviance) if df else np.nan
@@ -138,7 +133,7 @@ class Transformed(exports.Exported):
         df = self.rank - constant
         statistic = self.wald(np.eye(self.rank)[constant:], effects[constant:]) if df else np.nan
         values = {
-            **self.shares,
+            **self.r2_measures,
             "sigma": np.sqrt(self.dispersion),
             "statistic": statistic,
             "p_value": f_tail(statistic, df, self.test_df if self.test_df == np.inf else self.denominator_df),
@@ -163,7 +158,7 @@ class Transformed(exports.Exported):
         return []
 
     @cached_property
-    def linear(self) -> Linear:
+    def linear(self) -> Linear:  # type: ignore[override]
         return Linear(self.equation.design, self.equation.basis, self.solved.solution, strict=self.strict)
 
     def strictly(self) -> Self:
@@ -178,14 +173,6 @@ class Transformed(exports.Exported):
         # A design without columns says which variables the effects need.
         variables = self.effects.levels.variables if self.effects else ()
         return [self.design, Design(replace(self.terms, terms=variables), ())]
-
-    @property
-    def estimates(self) -> Floats:
-        return self.linear.as_written(self.linear.working)
-
-    @cached_property
-    def root(self) -> Floats:
-        return self.linear.as_written(self.linear.whitener)
 
     @property
     def nobs(self) -> int:
@@ -238,12 +225,11 @@ class Transformed(exports.Exported):
         )
 
     @property
-    def shares(self) -> dict[str, Any]:
+    def r2_measures(self) -> dict[str, Any]:
         """R2 and its kin."""
-        y, weights, constant = self.problem.y, self.sample.weights, bool(self.effects or self.terms.intercept)
-        y = y if self.problem.offset is None else y - self.problem.offset
-        spread = y - constant * np.average(y, weights=weights)
-        r2 = r_squared(self.deviance, spread @ (spread if weights is None else weights * spread))
+        constant = bool(self.effects or self.terms.intercept)
+        total = total_squares(self.problem.y_less_offset, self.sample.weights, constant)
+        r2 = r_squared(self.deviance, total)
         return {"r2": r2, "adj_r2": adjusted_r2(r2, self.df, self.nobs, constant)}
 
     @property
@@ -332,7 +318,7 @@ class Transformed(exports.Exported):
     def narrowed(self, **point: Any) -> tuple[Any, str]:
         return super().narrowed(**point)[0], self.formula
 
-    def _added(self, response: Floats, regressors: Floats, more: Floats) -> tuple[float, ...]:
+    def _test_adding(self, response: Floats, regressors: Floats, more: Floats) -> tuple[float, ...]:
         """The F test that `more` add nothing to a regression, with this fit's kind of covariance."""
         solved = self.columns.regress(response, np.hstack([regressors, more]))
         fit = _Auxiliary(self.model, self.problem, self.equation, self.columns, solved, self.effects)
@@ -352,12 +338,16 @@ class Transformed(exports.Exported):
         return call_text(self.function, self.formula, self.sample, *options)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+def total_squares(y: Floats, weights: Floats | None, centred: bool = True) -> float:
+    deviations = y - centred * np.average(y, weights=weights)
+    return float(deviations @ (deviations if weights is None else weights * deviations))
+
+
 class _Auxiliary(Transformed):
     """Another regression among a fit's columns, such as a first stage, for the sake of its covariance."""
 
     @cached_property
-    def linear(self) -> Linear:
+    def linear(self) -> Linear:  # type: ignore[override]
         return Linear(self.design, Basis(self.design.layout), self.solved.solution)
 
     @property

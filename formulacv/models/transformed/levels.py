@@ -4,7 +4,7 @@ A factor would spell out every level as text, which for 100,000 workers takes lo
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -45,9 +45,7 @@ class Levels:
 
     def at(self, positions: NDArray[np.intp]) -> "Levels":
         """On some of the rows. The levels keep their numbers, so some may be empty."""
-        sample = self.sample
-        rows, weights = sample.rows_at(positions), sample.weights_at(positions)
-        return Levels(self.variables, replace(sample, rows=rows, weights=weights), self.effects.at(positions))
+        return Levels(self.variables, self.sample.at(positions), self.effects.at(positions))
 
     @cached_property
     def _examples(self) -> list[tuple[NDArray[np.intp], list[Value]]]:

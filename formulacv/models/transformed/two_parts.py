@@ -1,7 +1,7 @@
 """Formulas with the instruments after a bar, `y ~ x + w | z + w`, as `ivreg` and `plm` take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 from formulacv.formula.design.design import Design
@@ -12,6 +12,7 @@ from formulacv.formula.language.terms import updated
 from formulacv.models.core.fit import written_out
 from formulacv.models.core.model import Model
 from formulacv.models.transformed.fit import Transformed
+from formulacv.report.summary import lm_print
 from formulacv.sample.problem import Problem
 
 
@@ -50,10 +51,13 @@ class TwoParts(Model):
         return problem.sample.design(replace(terms, intercept=True) if intercept else terms)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class TwoPartFit(Transformed):
+    def __repr__(self) -> str:
+        return lm_print(call=self._call(), coefficients=self.coef()).removesuffix("\n")
+
     def candidate(self) -> Any:
-        return replace(self.model, formula=written_out(self.terms))
+        formula, *instruments = map(written_out, self.problem.parts)
+        return replace(self.model, formula=formula, others=tuple(instruments))
 
     def changed(self, changes: Sequence[Formula]) -> Any:
         if len(changes) > 2 or any(change.left for change in changes[1:]):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_count, checked
+from formulacv.errors import ArgumentError, check_count, check_flag, checked
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
@@ -87,10 +87,10 @@ def plsr(
 
 
 def _components(name: str, formula: str, data: Any, ncomp: Any, scale: Any, folds: Any, **rows: Any) -> Any:
-    if not isinstance(scale, bool | np.bool_):
-        raise ArgumentError(f"scale must be True or False; got {scale!r}.")
     ncomp = None if ncomp is None else check_count("ncomp", ncomp, 0)
-    model = Components(parse_formula(formula), name, ncomp, bool(scale), check_inner_folds(folds))
+    model = Components(
+        parse_formula(formula), name, ncomp, check_flag("scale", scale), check_inner_folds(folds)
+    )
     given = {option: value for option, value in rows.items() if value is not None}
     if data is not None:
         return set_up(model, data, KFold(10), **given)[0][0].fit()
@@ -124,7 +124,7 @@ class Components(Model):
 
     def fit(self, problem: Problem) -> "ComponentsFit":
         x, shares = problem.matrix()[:, problem.terms.intercept :], problem.weights / problem.weights.sum()
-        y = problem.y if problem.offset is None else problem.y - problem.offset
+        y = problem.y_less_offset
         # Measured from a row in use, a constant column is exactly 0, and cannot be scaled up to noise.
         origin = x[shares.argmax()]
         shift, root = shares @ (x - origin), np.sqrt(shares)

@@ -73,26 +73,17 @@ class Estimator(Model):
                 f"{type(template).__name__} is a classifier; pass family='binomial' or 'multinomial'."
             )
         # An unfitted copy, so that nothing learned from other rows comes along.
-        fresh = (
-            template.__sklearn_clone__()
-            if hasattr(template, "__sklearn_clone__")
-            else copy.deepcopy(template)
-        )
-        fit, response = (
-            EstimatorFit(self, problem, Pickled(fresh)),
-            self.family.response(problem.terms.left, sample),
-        )
+        fresh = getattr(template, "__sklearn_clone__", lambda: copy.deepcopy(template))()
+        fit = EstimatorFit(self, problem, Pickled(fresh))
+        response = self.family.response(problem.terms.left, sample)
         weighted = sample.weights is not None or response.trials is not None
         y = response.y if problem.offset is None else response.y - problem.offset
         if response.levels and (response.trials is not None or not self.classifies):
             raise ArgumentError("several classes need a classifier with predict_proba, and one class a row.")
         y = y.argmax(axis=1) if response.levels else y
         with _blaming(fresh):
-            fresh.fit(
-                fit.columns(sample.frame, sample.rows),
-                y,
-                **{_weight_name(fresh): response.weights} if weighted else {},
-            )
+            options = {_weight_name(fresh): response.weights} if weighted else {}
+            fresh.fit(fit.columns(sample.frame, sample.rows), y, **options)
         return fit
 
 

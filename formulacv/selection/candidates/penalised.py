@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import ArgumentError, FitError, check_choice, check_count, listed, warn
+from formulacv.errors import ArgumentError, FitError, check_choice, check_count, check_flag, listed, warn
 from formulacv.formula.language.parser import parse_formula
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
@@ -70,19 +70,7 @@ def cv_glmnet(
     >>> round(cv.lambda_min, 4), round(cv.lambda_1se, 4)
     (1.8433, 69.4007)
     """
-    own = [
-        "weights",
-        "offset",
-        "subset",
-        "index",
-        "type_measure",
-        "folds",
-        "nfolds",
-        "foldid",
-        "grouped",
-        "seed",
-    ]
-    checked = _for_each_alpha(options.pop("alpha", 1.0), options, own)
+    checked = _for_each_alpha(options.pop("alpha", 1.0), options, list(cv_glmnet.__kwdefaults__ or ()))
     asked = {"folds": folds, "nfolds": nfolds, "foldid": foldid}
     given = [name for name, value in asked.items() if value is not None]
     if len(given) > 1:
@@ -91,8 +79,6 @@ def cv_glmnet(
         check_count("nfolds", nfolds, 2)
     if foldid is not None and not hasattr(foldid, "__len__"):
         raise ArgumentError(f"foldid must be a fold id for each row, or a column's name; got {foldid!r}.")
-    if not isinstance(grouped, bool | np.bool_):
-        raise ArgumentError(f"grouped must be True or False; got {grouped!r}.")
     scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
     stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
     problem = read_problem(x, y, formula, data, checked[0].family, [scheme], **rows)
@@ -107,7 +93,7 @@ def cv_glmnet(
         family=nets[0].family,
     )
     drawn = problem.sample.draw(scheme, stream, problem.outcome)
-    return model.search(nets, problem, drawn, bool(grouped))
+    return model.search(nets, problem, drawn, check_flag("grouped", grouped))
 
 
 def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
