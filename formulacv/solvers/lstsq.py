@@ -1,5 +1,6 @@
 """Least squares from the triangle of [X | y], with R's rule for collinear columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,19 +94,28 @@ def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solutio
     )
 
 
-def solve_stack(
-    triangles: Floats, tolerance: Floats | float = LM_TOLERANCE
-) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Coefficients and RSS for a stack of triangles, and which have full rank; the others' are NaN."""
+def solve_leading(triangles: Floats, tolerances: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """Fit several sets of leading columns in a stack of triangles. A set has a tolerance for each column.
+
+    The coefficients are by triangle, column and set, and the RSS by triangle and set. Both are NaN where a
+    set lacks full rank.
+    """
     count, height, width = triangles.shape[0], triangles.shape[1], triangles.shape[2] - 1
-    coefficients, rss = np.full((count, width), np.nan), np.full(count, np.nan)
     if height < width:
-        return coefficients, rss, np.zeros(count, bool)
-    r = triangles[:, :width, :width]
-    full = (np.abs(np.diagonal(r, axis1=1, axis2=2)) > tolerance * lengths(r)).all(axis=1)
-    coefficients[full] = np.linalg.solve(r[full], triangles[full, :width, width:])[:, :, 0]
-    rss[full] = (triangles[full, width:, width] ** 2).sum(axis=1)
-    return coefficients, rss, np.asarray(full)
+        triangles = np.concatenate([triangles, np.zeros((count, width - height, width + 1))], axis=1)
+    least = np.full((len(tolerances), triangles.shape[1]), -1.0)
+    for row, tolerance in zip(least, tolerances):
+        row[: len(tolerance)] = tolerance
+    within, r, effects = least.T >= 0, triangles[:, :width, :width].copy(), triangles[:, :, width:]
+    diagonal = np.einsum("sii->si", r)
+    short = np.abs(diagonal)[:, None] <= least[:, :width] * lengths(r)[:, None]
+    deficient = (short & within[:width].T).any(axis=-1)
+    # A column outside a set gets a coefficient of zero there, whatever its diagonal.
+    diagonal[diagonal == 0] = 1
+    coefficients = np.linalg.solve(r, effects[:, :width] * within[:width])
+    rss = np.square(effects[:, :, 0]) @ ~within
+    coefficients.transpose(0, 2, 1)[deficient] = rss[deficient] = np.nan
+    return np.asarray(coefficients), rss
 
 
 def lengths(matrix: Floats) -> Floats:

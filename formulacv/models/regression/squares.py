@@ -3,35 +3,38 @@
 Each block of rows is factored once, over the union of the candidates' columns. A training fit is then a
 merge of small triangles, and a test error is one small product. Merging wide triangles is slow, so
 there each fold is taken out of the fit to all rows instead. Leave-one-out uses the leverages.
+Nested candidates are solved together.
 
 A candidate qualifies if its span is the same whichever rows it learns from. A split is left to the plain
 refit if its training rows lose rank, as when a level occurs only in the test rows.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.formula.design.design import Block, Layout, crossed
-from formulacv.formula.design.stable import Basis, shared_span
+from formulacv.formula.design.design import Layout
 from formulacv.formula.frame import Frame
-from formulacv.formula.polynomial_basis import Newton
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
+from formulacv.models.regression.linear import Linear, basis_tolerance
+from formulacv.models.regression.unions import Member, narrowed, nests, unions
 from formulacv.resampling.folds import Blocks, Folds
 from formulacv.sample.problem import Problem, triangles
 from formulacv.sample.sample import chunks
 from formulacv.solvers.downdating import without_blocks
-from formulacv.solvers.lstsq import solve, solve_stack
+from formulacv.solvers.lstsq import solve_leading
 from formulacv.solvers.triangles import merged, small_triangle
 
 # The most numbers to hold in stacks of triangles at once.
 _STACK_CELLS = 2**25
 # Up to this width, one QR of a whole stack is quicker than merging its triangles pair by pair.
 _NARROW = 24
+
+# For some splits: the training and test RSS, by side and split, and the coefficients by split.
+_Piece = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,31 +81,39 @@ def squares_by_split(problems: Sequence[Problem], folds: Folds) -> dict[int, Squ
     """The results of those problems that qualify, by their positions. They share one sample."""
     found: dict[int, Squares] = {}
     alone = len(folds) == folds.n and len(folds.rounds) == 1 and folds.are_partitions
-    for union in _unions(problems):
+    for union in unions(problems):
         factored = _round_triangles(union.responses, union.layout, Folds(0, (), "") if alone else folds)
         if factored is None:
             continue
         whole, rounds = factored
-        fits = {at: union.fit(at, whole) for at in union.members}
+        members = union.fitted(whole)
         if alone:
-            found |= {at: _leave_one_out(linear, problems[at], folds) for at, linear in fits.items()}
+            for nest in nests(members, _STACK_CELLS // (8 * folds.n)):
+                found |= _leave_one_out(nest, folds)
             continue
-        pieces = {at: [(np.empty((0, 2)), np.empty((0, linear.design.width)))] for at, linear in fits.items()}
+        pieces: dict[int, list[_Piece]] = {one.number: [] for one in members}
         wide = whole.shape[1] > _NARROW and folds.are_partitions
         for some in ([one] for one in rounds) if wide else [rounds]:
-            left = {}
-            for at, linear in fits.items():
-                if wide and (piece := _downdated(linear, union.columns(at), some[0][1])):  # type: ignore[index]
-                    pieces[at].append(piece)
+            left = []
+            for member in members:
+                if wide and (piece := _downdated(member, some[0][1])):  # type: ignore[index]
+                    pieces[member.number].append(piece)
                 else:
-                    left[at] = linear
+                    left.append(member)
             for trains, tests in _batches(some, whole.shape[1]) if left else ():
-                for at, linear in left.items():
-                    pieces[at].append(_solved(linear, union.columns(at), trains, tests))
-        for at, linear in fits.items():
-            sums, coefficients = map(np.concatenate, zip(*pieces[at]))
-            found[at] = Squares(linear, sums.T, coefficients)
+                for nest in nests(left):
+                    for member, piece in zip(nest, _solved(nest, trains, tests)):
+                        pieces[member.number].append(piece)
+        for number, _, linear, _ in members:
+            found[number] = Squares(linear, *_joined(pieces[number], linear.solution.width))
     return found
+
+
+def _joined(pieces: list[_Piece], width: int) -> _Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    sums, coefficients = zip((np.empty((2, 0)), np.empty((0, width))), *pieces)
+    return np.hstack(sums), np.vstack(coefficients)
 
 
 def split_triangles(
@@ -155,114 +166,50 @@ def _stacked(matrices: Sequence[Floats]) -> Floats:
     return stack
 
 
-@dataclass(eq=False)
-class _Union:
-    """The distinct columns, then the distinct responses, of several candidates."""
-
-    members: dict[int, tuple[Problem, Basis, list[int]]] = field(default_factory=dict)
-    blocks: list[Block] = field(default_factory=list)
-    places: dict[Hashable, int] = field(default_factory=dict)
-    width: int = 0
-    # A problem for each distinct response and set of offsets, since those are taken off the response.
-    by_response: dict[tuple[str, ...], Problem] = field(default_factory=dict)
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.blocks)
-
-    @property
-    def responses(self) -> list[Problem]:
-        return list(self.by_response.values())
-
-    def add(self, number: int, problem: Problem, basis: Basis) -> bool:
-        """Take a candidate in, unless the union would cost more to factor than its members apart."""
-        blocks = basis.layout.blocks
-        keys = [[frozenset(key) for key in crossed([part.keys for part in block])] for block in blocks]
-        new = [(block, own) for block, own in zip(blocks, keys) if not self.places.keys() >= set(own)]
-        width = self.width + sum(len(own) for _, own in new)
-        apart = basis.layout.width**2 + sum(len(columns) ** 2 for *_, columns in self.members.values())
-        if self.members and width > 48 and width**2 > 2 * apart:
-            return False
-        for block, own in new:
-            self.blocks.append(block)
-            for at, key in enumerate(own, self.width):
-                self.places.setdefault(key, at)
-            self.width += len(own)
-        self.by_response.setdefault(_response(problem), problem)
-        self.members[number] = problem, basis, [self.places[key] for own in keys for key in own]
-        return True
-
-    def columns(self, number: int) -> NDArray[np.intp]:
-        """A member's columns, then its response."""
-        problem, _, columns = self.members[number]
-        return np.array([*columns, self.width + list(self.by_response).index(_response(problem))])
-
-    def fit(self, number: int, whole: Floats) -> Linear:
-        (problem, basis, _), columns = self.members[number], self.columns(number)
-        check_range(whole[:, columns], problem.design)
-        return Linear(problem.design, basis, solve(_narrowed(whole, columns), basis_tolerance(basis)))
+def _solved(nest: list[Member], trains: Floats, tests: Floats) -> list[_Piece]:
+    """Each member's results in a batch of splits."""
+    columns, tolerances = nest[0].columns, [basis_tolerance(one.linear.basis) for one in nest]
+    slopes, train_rss = solve_leading(
+        narrowed(trains, columns),
+        [tolerance[one.linear.solution.kept] for tolerance, one in zip(tolerances, nest)],
+    )
+    with np.errstate(all="ignore"):
+        residuals = tests[:, :, columns[-1], None] - tests.take(columns[:-1], axis=-1) @ slopes
+    sums = np.array([train_rss, np.einsum("sim,sim->sm", residuals, residuals)])
+    return [(sums[:, :, at], _spread(one.linear, slopes[:, :, at])) for at, one in enumerate(nest)]
 
 
-def _response(problem: Problem) -> tuple[str, ...]:
-    return tuple(node.key for node in (problem.terms.left, *problem.terms.offsets))
-
-
-def _unions(problems: Sequence[Problem]) -> list[_Union]:
-    found, rows = [_Union()], problems[0].sample.exemplar
-    known: dict[str, Newton] = {}
-    # Widest first, so that nested candidates find their columns already there.
-    for number, problem in sorted(enumerate(problems), key=lambda item: -item[1].design.width):
-        basis = shared_span(problem.design, rows.frame, rows.rows, known)
-        if basis and not found[-1].add(number, problem, basis):
-            found.append(_Union())
-            found[-1].add(number, problem, basis)
-    return [union for union in found if union.members]
-
-
-def _solved(
-    linear: Linear, columns: NDArray[np.intp], trains: Floats, tests: Floats
-) -> tuple[Floats, Floats]:
-    """For a batch of splits, the training and test RSS, and the coefficients."""
-    kept = linear.solution.kept
-    columns = np.append(columns[kept], columns[-1])
-    slopes, train_rss, _ = solve_stack(_narrowed(trains, columns), basis_tolerance(linear.basis)[kept])
-    residuals = tests[:, :, columns[-1]] - np.einsum("sij,sj->si", tests[:, :, columns[:-1]], slopes)
-    coefficients = np.zeros((len(trains), linear.design.width))
-    coefficients[:, kept] = slopes
-    return np.array([train_rss, np.einsum("si,si->s", residuals, residuals)]).T, coefficients
-
-
-def _downdated(
-    linear: Linear, columns: NDArray[np.intp], blocks: list[Floats]
-) -> tuple[Floats, Floats] | None:
+def _downdated(member: Member, blocks: list[Floats]) -> _Piece | None:
     """As `_solved`, for the splits of a partition."""
-    kept = linear.solution.kept
-    if (found := without_blocks(linear.solution, blocks, np.append(columns[kept], columns[-1]))) is None:
-        return None
-    coefficients = np.zeros((len(blocks), linear.design.width))
-    coefficients[:, kept] = found[:, 2:]
-    return found[:, :2], coefficients
+    found = without_blocks(member.linear.solution, blocks, np.array(member.columns))
+    return None if found is None else (found[:, :2].T, _spread(member.linear, found[:, 2:]))
 
 
-def _narrowed(stack: Floats, columns: NDArray[np.intp]) -> Floats:
-    """Some columns of one triangle or a stack, made triangular again but for the last."""
-    chosen = stack[..., columns]
-    return chosen if (columns[:-1] == np.arange(len(columns) - 1)).all() else small_triangle(chosen)
+def _spread(linear: Linear, slopes: Floats) -> Floats:
+    """The coefficients of all the basis's columns, from the leading `slopes`, which are the kept ones'."""
+    coefficients = np.zeros((len(slopes), linear.solution.width))
+    coefficients[:, linear.solution.kept] = slopes[:, : linear.solution.rank]
+    return coefficients
 
 
-def _leave_one_out(linear: Linear, problem: Problem, folds: Folds) -> Squares:
+def _leave_one_out(nest: list[Member], folds: Folds) -> dict[int, Squares]:
+    """The first member's orthonormal columns serve them all, since each has the leading ones."""
+    _, problem, linear, _ = nest[0]
     sample, weights = problem.sample, problem.weights
+    within = 1.0 * (np.arange(linear.solution.rank) < [[one.linear.solution.rank] for one in nest])
 
     def of_chunk(z: Floats, _: slice) -> Floats:
-        q = linear.whitened(z)
-        return np.array([np.einsum("ij,ij->i", q, q), q @ linear.solution.effects])
+        q = linear.whitened(z).T
+        return np.array([within @ np.square(q), within * linear.solution.effects @ q])
 
-    leverage, fitted = np.concatenate(linear.over_rows(of_chunk, sample.frame, sample.rows), axis=1)
+    leverage, fitted = np.concatenate(linear.over_rows(of_chunk, sample.frame, sample.rows), axis=-1)
     room = 1 - weights * np.where(weights > 0, leverage, 0)
     # A row that nearly decides a coefficient alone would lose its digits here.
     room[room < 1e-6] = np.nan
     residuals = problem.y - (fitted if problem.offset is None else fitted + problem.offset)
-    left_out = residuals / room
-    train_rss = np.maximum(linear.solution.rss - weights * residuals * left_out, 0)
-    sums = np.array([train_rss, (np.sqrt(weights) * left_out) ** 2])
-    return Squares(linear, sums[:, folds.tested], left_out=left_out)
+    left_out, rss = residuals / room, [[one.linear.solution.rss] for one in nest]
+    sums = np.array([np.maximum(rss - weights * residuals * left_out, 0), (np.sqrt(weights) * left_out) ** 2])
+    sums = sums.take(folds.tested, axis=-1)
+    return {
+        one.number: Squares(one.linear, sums[:, at], left_out=left_out[at]) for at, one in enumerate(nest)
+    }
