@@ -134,7 +134,7 @@ class _Ahead(Frame):
             value: Value = self.paths.read(rows, path)
         else:
             value = _Ahead(self.paths, rows, path, lagged=True)[source]
-        value = blanked(value, gaps) if gaps.any() else value
+        value = blanked(value, gaps) if np.count_nonzero(gaps) else value
         return transform([take(value, slice(at, at + n)) for at in range(0, len(rows), n)])
 
 

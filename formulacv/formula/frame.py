@@ -51,6 +51,7 @@ class Frame:
     def __init__(self, table: Table, seen: Rows = EVERY_ROW) -> None:
         self.table = table
         self.seen = seen
+        self._length = len(table.index)
         self.parent: Frame | None = None
         self._learned: dict[str, _Learned] = {}
         self._values: dict[str, Any] = {}
@@ -66,7 +67,7 @@ class Frame:
         return self.__dict__ | {"_values": {}, "_continued": None}
 
     def __len__(self) -> int:
-        return len(self.table.index)
+        return self._length
 
     @property
     def relearning(self) -> bool:
@@ -97,7 +98,7 @@ class Frame:
         """This frame on the same data, in a table that has captured more of the caller's variables."""
         frame = object.__new__(Frame)
         vars(frame).update(vars(self), table=table, parent=self.parent and self.parent.on(table))
-        frame._learned, frame._values = dict(self._learned), dict(self._values)
+        frame._learned, frame._values, frame._length = dict(self._learned), dict(self._values), len(table)
         return frame
 
     def applied_to(self, data: Any) -> "Frame":
@@ -183,12 +184,12 @@ class Frame:
             )
         return value
 
-    def read_floats(self, columns: Sequence[Node]) -> Collection[str]:
+    def read_numbers(self, columns: Sequence[Node]) -> Collection[str]:
         """Read at once whichever of these columns are quicker read so, and give their keys."""
         if self.parent or self._replaying:
             return ()
         keys = {node.value: node.key for node in columns if node.key not in self._values}
-        found = {keys[name]: value for name, value in self.table.floats(list(keys)).items()}
+        found = {keys[name]: value for name, value in self.table.numbers(list(keys)).items()}
         self._values |= found
         self._learned |= {f"type of {key}": _NUMBERS for key in found}
         return found

@@ -44,7 +44,7 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
             frame[node]
         raise DataError("the data has no rows.")
     # Columns that were read together are known to be sound.
-    known = frame.read_floats([node for node in variables if node.kind == "name"])
+    known = frame.read_numbers([node for node in variables if node.kind == "name"])
     variables, used = ([node for node in some if node.key not in known] for some in (variables, used))
     values = [frame.variable(node) for node in variables]
     finite = (in_threads if len(frame) > _TALL else map)(_all_finite, values)

@@ -22,12 +22,11 @@ from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
 from formulacv.formula.timeline import Timeline, own_timeline
-from formulacv.formula.values import Floats, Value
+from formulacv.formula.values import EXACT, Value
 
 Scope = Mapping[str, Any]
 
-_FLOAT = type(np.dtype(float))
-_PLAIN_NUMBERS = {type(np.dtype(code)) for code in "fdbhilq"}
+_NUMBERS = {type(np.dtype(code)) for code in "fdbhilq"}
 _DATA = (int, float, str, np.generic, date, timedelta, list, tuple, range, set, frozenset)
 
 
@@ -127,27 +126,31 @@ class Table:
         """A column as a value."""
         return to_value(self.series(name))
 
-    def floats(self, names: Sequence[str]) -> dict[str, Floats]:
-        """Those of the named columns that hold only finite floats, if it saves time to take them at once.
+    def numbers(self, names: Sequence[str]) -> dict[str, Value]:
+        """Those of the named columns that hold only finite numbers, if it saves time to take them at once.
 
         pandas is slow to hand over a single column, but a tall one is not worth copying.
         """
         rows, width = len(self.index), len(self.columns)
         small = rows * width <= 2**13
-        if len(names) < (4 if small else 8 + width // 32) or rows > 10_000 or rows * width >= 2**25:
+        if len(names) < (4 if small else 8 + width // 32) or not 0 < rows <= 10_000 or rows * width >= 2**25:
             return {}
         if self._has_twins or not self._in_pandas:
             return {}
-        kinds = list(map(type, self._source.dtypes.values))
-        names = [name for name in names if name in self._places and kinds[self._places[name]] is _FLOAT]
-        places = list(map(self._places.__getitem__, names))
-        if small and names and _PLAIN_NUMBERS.issuperset(kinds):
-            block = self._source.to_numpy().T.take(places, axis=0)
+        dtypes, place = self._source.dtypes.values.tolist(), self._places
+        plain = list(map(_NUMBERS.__contains__, map(type, dtypes)))
+        names = [name for name in names if name in place and plain[place[name]]]
+        places = list(map(place.__getitem__, names))
+        if small and all(plain):
+            block = self._source.to_numpy(float).T.take(places, axis=0)
         elif len(names) >= 8:
-            block = np.ascontiguousarray(self._source.iloc[:, places].to_numpy().T)
+            block = np.ascontiguousarray(self._source.iloc[:, places].to_numpy(float).T)
         else:
             return {}
-        return dict(compress(zip(names, block), np.isfinite(block).all(axis=1).tolist()))
+        # This rules out NaN, and any integer so large that it was rounded on the way.
+        sound = np.einsum("ij,ij->i", block, block) < float(EXACT) ** 2
+        found = compress(zip(names, places, block), sound.tolist())
+        return {name: column.astype(dtypes[at], copy=False) for name, at, column in found}
 
     def unknown(self, name: str) -> str:
         if not self.has_data:

@@ -50,7 +50,10 @@ class Timeline:
     @cached_property
     def _distinct(self) -> tuple[Integers, Any]:
         plain = isinstance(self.times.dtype, np.dtype) and self.times.dtype.kind in "iuf"
-        return pd.factorize(self.times.to_numpy() if plain else self.times)
+        times = self.times.to_numpy() if plain else self.times
+        if plain and len(times) > 1 and not np.count_nonzero(~(times[1:] > times[:-1])):
+            return np.arange(len(times)), times
+        return pd.factorize(times)
 
     @cached_property
     def unit(self) -> Integers:
@@ -98,9 +101,16 @@ class Timeline:
         table[self.cells[placed]] = rows
         return partial(table.take, mode="clip") if np.count_nonzero(table >= 0) == len(rows) else None
 
+    @cached_property
+    def _is_regular(self) -> bool:
+        """Whether this is one series, in order and with no gap, as most are."""
+        if self.units is not None or self.replaced is not None or not 0 < len(self._distinct[1]) == len(self):
+            return False
+        return not np.count_nonzero(self.calendar.period != np.arange(len(self)))
+
     def checked(self) -> "Timeline":
         """Refuse a period that comes twice in a unit."""
-        if self._row_of is not None:
+        if len(self._distinct[1]) == len(self) or self._row_of is not None:
             return self
         at = int(pd.Series(self.cells).duplicated().argmax())
         twice = f"{self._name} is {self.times.iloc[at]} in more than one row"
@@ -117,7 +127,10 @@ class Timeline:
     def earlier(self, k: int) -> Integers:
         """For each row, its unit's row `k` periods earlier (later, if negative); -1 if there is none."""
         known = vars(self).setdefault("_earlier", {})
-        if k not in known:
+        if k not in known and self._is_regular:
+            known[k] = np.arange(-k, len(self) - k)
+            known[k][slice(k) if k >= 0 else slice(k, None)] = -1
+        elif k not in known:
             # Each distinct time is so many cells from the earlier one, or else past the last cell.
             period, rank = self.checked().calendar.period, self.calendar.period.argsort()
             found = rank.take(period.searchsorted(period - k, sorter=rank), mode="clip")

@@ -78,7 +78,8 @@ def dynlm(
                 f"no period lies between start and end. The data runs from {first} to {last}."
             )
         subset = within if subset is None else f"({subset}) & {within}"
-    if not callable(caller_scope().get("lag")):
+    calls_lag = any("lag" in side.mentions.functions for one in model.formulas for side in one.sides)
+    if calls_lag and not callable(caller_scope().get("lag")):
         main, *others = (
             Formula(one.left and _with_r_lag(one.left), _with_r_lag(one.right))
             for one in (model.formula, *model.others)
@@ -92,7 +93,7 @@ def _in_time_order(problem: Problem) -> Problem:
     sample = problem.sample
     timeline = sample.table.timed()
     period = timeline.period[sample.rows]
-    if timeline.units is not None or sample.pinned or (np.diff(period) >= 0).all():
+    if timeline.units is not None or sample.pinned or (period[1:] >= period[:-1]).all():
         return problem
     order = np.argsort(period)
     return problem.on(sample.at(order))

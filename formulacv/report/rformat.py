@@ -56,6 +56,8 @@ def format_block(values: Iterable[float], digits: int, *, nan: str = "NaN") -> l
 
 
 def format_number(value: float, digits: int = 7, *, nan: str = "NaN") -> str:
+    if 0 <= value < 1e4 and value % 1 == 0:
+        return str(int(value))
     return format_block([value], digits, nan=nan)[0]
 
 

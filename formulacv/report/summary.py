@@ -213,5 +213,9 @@ def _estimates_and_errors(
 
 
 def _column(texts: list[str], *, right: bool = True) -> list[str]:
+    if right:
+        # These are numbers and R's headings, whose every character has a width of one.
+        width = max(map(len, texts))
+        return [text.rjust(width) for text in texts]
     width = max(map(text_width, texts))
-    return [align(text, width, right=right) for text in texts]
+    return [align(text, width, right=False) for text in texts]

@@ -22,7 +22,7 @@ class Monomials:
     mixed: bool = False
 
     def degree(self, base: str) -> int:
-        return max(column.get(base, 0) for column in self.powers)
+        return max([column.get(base, 0) for column in self.powers])
 
 
 def monomials(node: Node, frame: Frame) -> Monomials | None:

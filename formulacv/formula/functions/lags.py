@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import comb
 from typing import Any
 
@@ -43,7 +44,7 @@ class Shift:
     # A lead's columns are named by the periods ahead.
     sign: int = 1
 
-    @property
+    @cached_property
     def reads(self) -> list[int]:
         """How many periods back each value that it needs is."""
         times = range(self.order + 1) if self.order else [1]
@@ -56,14 +57,12 @@ class Shift:
             return at[self.lags[0]]
         if not self.order and isinstance(values[0], Factor | Matrix):
             raise FormulaError("several lags at once need one column of numbers; write a term for each lag.")
-        columns = tuple(self._column(k, at) for k in self.lags)
+        columns = tuple([self._difference(k, at) for k in self.lags] if self.order else map(numbers, values))
         if len(columns) == 1:
             return columns[0]
-        return Matrix(tuple(str(self.sign * k) for k in self.lags), columns, side_by_side)
+        return Matrix(tuple([str(self.sign * k) for k in self.lags]), columns, side_by_side)
 
-    def _column(self, k: int, at: dict[int, Value]) -> Floats:
-        if not self.order:
-            return numbers(at[k])
+    def _difference(self, k: int, at: dict[int, Value]) -> Floats:
         terms = ((-1) ** j * comb(self.order, j) * numbers(at[j * k]) for j in range(1, self.order + 1))
         return sum(terms, numbers(at[0]))
 
@@ -81,7 +80,7 @@ class Clock:
 def moved(value: Value, rows: NDArray[np.intp]) -> Value:
     """The value at `rows`, and missing where a row is -1."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-        return np.append(value, np.nan).take(rows)
+        return np.concatenate([value, [np.nan]]).take(rows)
     return blanked(take(value, rows), rows < 0)
 
 
@@ -96,14 +95,14 @@ def blanked(value: Value, gaps: NDArray[np.bool_]) -> Value:
 
 
 def _shift(x: Value, k: Any, sign: int = 1, order: int = 0) -> Frozen:
-    lags = np.array([k], float) if isinstance(k, int) else numbers(k)
-    if not 0 < len(lags) <= MAX_LAGS or not (np.abs(lags) < 2**31).all() or (lags % 1).any():
+    lags = [k] if isinstance(k, int) else numbers(k)[: MAX_LAGS + 1].tolist()
+    if not 0 < len(lags) <= MAX_LAGS or not all(abs(one) < 2**31 and one % 1 == 0 for one in lags):
         raise FormulaError(
             f"the lags must be whole numbers, such as 1 or 1:4, and at most {MAX_LAGS:,} of them."
         )
     if len(set(lags)) < len(lags):
         raise FormulaError("a lag is given twice. The variable comes first, and then its lags.")
-    if order and lags.min() < 1:
+    if order and min(lags) < 1:
         raise FormulaError("a difference needs a lag of 1 or more.")
     return Frozen(Shift(tuple(sign * int(one) for one in lags), order, sign), x)
 

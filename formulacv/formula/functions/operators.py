@@ -204,7 +204,9 @@ def steps(first: float, last: float, by: float) -> Floats:
         raise FormulaError(f"steps of {by:g} never lead from {first:g} to {last:g}.")
     if count > MAX_SEQUENCE:
         raise LimitError(f"this sequence has more than {MAX_SEQUENCE:,} values.")
-    return np.clip(first + by * np.arange(int(count + 1e-10) + 1.0), min(first, last), max(first, last))
+    values = first + by * np.arange(int(count + 1e-10) + 1.0)
+    # Rounding must not carry the last step past the end.
+    return np.minimum(values, last) if last >= first else np.maximum(values, last)
 
 
 @define("ifelse", "if_else", "np.where")

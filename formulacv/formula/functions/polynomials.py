@@ -76,8 +76,8 @@ class _Polynomial:
     bases: tuple[Orthogonal, ...] | None
 
     def __call__(self, *values: Value) -> Matrix:
-        suffixes = tuple(".".join(map(str, column)) for column in self.degrees)
-        inputs = tuple(np.broadcast_arrays(*_inputs(values)))
+        suffixes, inputs = _suffixes(self.degrees), tuple(_inputs(values))
+        inputs = tuple(np.broadcast_arrays(*inputs)) if len(inputs) > 1 else inputs
         return Matrix(suffixes, inputs, self.columns, self.degrees, self.bases is not None)
 
     def columns(self, *inputs: Floats) -> Floats:
@@ -95,6 +95,11 @@ class _Polynomial:
 
 def _inputs(values: tuple[Value, ...]) -> list[Floats]:
     return [x for v in values for x in (v.at(EVERY_ROW).T if isinstance(v, Matrix) else [numbers(v)])]
+
+
+@lru_cache(maxsize=128)
+def _suffixes(degrees: tuple[tuple[int, ...], ...]) -> tuple[str, ...]:
+    return tuple(".".join(map(str, column)) for column in degrees)
 
 
 @lru_cache(maxsize=128)

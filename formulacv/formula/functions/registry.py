@@ -12,6 +12,7 @@ a `Frozen` transform (a spline with its knots).
 """
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -137,14 +138,10 @@ def scalar(name: str, value: Any) -> float:
     """An argument that must be one number; a Python default passes through."""
     if isinstance(value, int | float):
         return value
-    if (
-        value is None
-        or isinstance(value, Factor)
-        or len(value) != 1
-        or not abs(numbers(value)[0]) < float("inf")
-    ):
+    single = value is not None and not isinstance(value, Factor) and len(value) == 1
+    if not (single and math.isfinite(number := numbers(value).item())):
         raise FormulaError(f"{name} must be a single finite number, TRUE or FALSE.")
-    return float(numbers(value)[0])
+    return number
 
 
 def whole(name: str, value: Any, least: int = 1, most: int = 10_000) -> int:

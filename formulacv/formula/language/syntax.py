@@ -53,6 +53,8 @@ class Node:
     # `text` names columns. `key` also shows the values given to grid variables, so it identifies a value.
     text: str = field(init=False)
     key: str = field(init=False)
+    # The name that a call invokes, less any `package::`; empty for other nodes.
+    function: str = field(init=False)
 
     def __post_init__(self) -> None:
         text = self._print([arg.text for arg in self.args]) if self.spelling is None else self.spelling
@@ -62,8 +64,8 @@ class Node:
             keys = [arg.key for arg in self.args]
             plain = self.spelling is None and all(arg.key is arg.text for arg in self.args)
             key = text if plain else self._print(keys)
-        object.__setattr__(self, "text", text)
-        object.__setattr__(self, "key", key)
+        function = str(self.value).rpartition("::")[2] if self.kind == "call" else ""
+        vars(self).update(text=text, key=key, function=function)
 
     def __repr__(self) -> str:
         return self.text
@@ -89,11 +91,6 @@ class Node:
             case "member":
                 return f"{args[0]}${quoted(self.value)}"
         return f"{args[0]}{self.value}{', '.join(args[1:])}{']' * len(self.value)}"
-
-    @property
-    def function(self) -> str:
-        """The name that a call invokes, less any `package::`; empty for other nodes."""
-        return str(self.value).rpartition("::")[2] if self.kind == "call" else ""
 
     @property
     def bare(self) -> "Node":

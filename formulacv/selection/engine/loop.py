@@ -180,7 +180,7 @@ def _start(
         fit = next(fits)
         whole = InSample.of(fit, model, scoring, keep_fit or not model.repeatable)
         if shortcut and shortcut.squares is not None and scoring.squared:
-            missing = np.flatnonzero(np.isnan(shortcut.squares[TRAIN, :, 0])).tolist()
+            missing = np.isnan(shortcut.squares[TRAIN, :, 0]).nonzero()[0].tolist()
             return Results(whole, model.for_splits(fit), {}, missing, shortcut)
         pending = {
             at: _scored(one, sample, folds, at, scoring, entry.recursion)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import add
 from typing import Any, NamedTuple
 
@@ -51,7 +51,7 @@ class Scoring:
     training: bool = True
     keep_rows: bool = True
 
-    @property
+    @cached_property
     def squared(self) -> bool:
         return all(loss.squared for loss in self.losses)
 
@@ -73,7 +73,7 @@ class Scoring:
     def in_sample(self, fit: Fit) -> Floats:
         """A fit's weighted sums on its own rows, by loss and column."""
         if self.squared and fit.rss is not None:
-            return np.tile(fit.rss, (len(self.losses), 1))
+            return np.array([fit.rss] * len(self.losses)).reshape(len(self.losses), -1)
         return fit.sample.reduce(partial(self._in_sample, fit), add)
 
     def totals(self, sample: Sample, folds: Folds) -> Callable[[], Totals]:
@@ -161,7 +161,7 @@ class Scoring:
         columns = [np.ones(len(weights)), weights, weights * np.einsum("ij,ij->j", y, y), *(weights * y)]
         whole = np.array([np.count_nonzero(weights), *(column.sum() for column in columns[1:])])
         return whole, np.array(
-            [np.hstack([np.empty((2, 0)), *(one.totals(c) for one in rounds)]) for c in columns]
+            [np.concatenate([np.empty((2, 0)), *(one.totals(c) for one in rounds)], 1) for c in columns]
         )
 
 
