@@ -233,3 +233,30 @@ def test_a_wide_glm_reuses_its_information(family, rows):
     with no_shortcuts():
         plain = cv_glm("y ~ .", data, family=family, type_measure="log_score")
     assert_close(ours.losses(), plain.losses(), 1e-6, 1e-8)
+
+
+@pytest.mark.parametrize("folds", [4, "loo", rolling("t", initial=30), rolling("t", initial=30, horizon=3)])
+def test_nested_candidates_equal_the_plain_refit_where_only_the_wider_lose_rank(folds):
+    data = frame(4).assign(t=range(48), few=lambda d: (d["x"] > 0) + 1.0 * (d["rare"] == "c"))
+    rights = [f"poly(few, {degree}, raw = TRUE)" for degree in (1, 2, 3)] + [
+        "1",
+        "x",
+        "x + rare",
+        "x + rare + z",
+    ]
+    rights += [
+        "L(x, 1)",
+        "L(x, 1:2)",
+        "L(x, 1:3) + z",
+        "L(x, 2:1)",
+        "d(x, 1:2)",
+        "f(x, 1:2)",
+        "L(y, 1:2)",
+        "L(y)",
+    ]
+    arguments = [f"y ~ {right}" for right in rights], data
+    quick = cv_lm(*arguments, folds=folds, weights="w", index="t")
+    with no_shortcuts():
+        plain = cv_lm(*arguments, folds=folds, weights="w", index="t")
+    assert_close(quick.table.iloc[:, :10], plain.table.iloc[:, :10], 1e-7, 1e-9)
+    assert_close(quick.predictions(), plain.predictions(), 1e-7, 1e-9)
