@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 import formulacv as f
 from conftest import assert_close
-from formulacv.errors import ArgumentError, DataError, LimitError
+from formulacv.errors import ArgumentError, DataError, FitError, LimitError
 
 INDEX = ["firm", "year"]
 
@@ -51,6 +51,20 @@ def test_a_fit_is_the_same_model_alone_and_inside_a_search(data, name):
 def test_fits_inside_a_search_must_agree_in_their_weights(data):
     with pytest.raises(ArgumentError, match="differ in their weights"):
         f.compare([f.lm("y ~ x", data), f.stack([f.lm("y ~ v", data, weights="w")])])
+
+
+def test_a_stack_has_the_kind_of_likelihood_and_the_quantile_of_its_members(data):
+    counts, censored = f.glm("c ~ x", data, family="poisson"), f.tobit("c ~ x", data)
+    options = {"folds": 2, "type_measure": "log_score"}
+    for other in (counts, censored):
+        with pytest.raises(FitError, match="means different things"):
+            f.compare([other, f.stack(["c ~ x"], folds=2)], **options).best()
+        assert f.compare([other, f.stack([other], folds=2)], **options).best()
+    with pytest.raises(FitError, match="densities and probabilities"):
+        f.compare(f.stack([censored, "c ~ v"], folds=2), **options)
+    high = f.rq("y ~ x", data, tau=0.9)
+    nested = f.stack([f.best_of([high], folds=2)], folds=2)
+    assert_close(*f.compare([high, nested], folds=2, type_measure="pinball").table["cv_pinball"])
 
 
 @pytest.mark.parametrize("name", [*FITS, "stack", "estimator"])

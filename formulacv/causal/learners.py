@@ -50,8 +50,8 @@ def read_learners(given: Any, controls: Formula, roles: Sequence[str]) -> tuple[
     groups = [(given, roles)]
     if isinstance(given, Mapping):
         groups = [(one, [check_choice("a key of learner", role, roles)]) for role, one in given.items()]
-        for role in (role for role in roles if role not in given):
-            raise ArgumentError(f"learner is a dict, so it needs an entry for the {role!r} too.")
+        if missing := [role for role in roles if role not in given]:
+            raise ArgumentError(f"learner is a dict, so it needs an entry for the {missing[0]!r} too.")
     dot, found = Node("group", None, (controls.right,)), []
 
     def on_controls(formula: Formula) -> Formula:

@@ -78,17 +78,13 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     if squares:
         columns = {"Res.Df": df.astype(int), "RSS": deviance, "Df": saved_df, "Sum of Sq": saved}
     else:
-        left, gained = (
-            {"Resid. Df": df.astype(int), "Resid. Dev": deviance},
-            {"Df": saved_df, "Deviance": saved},
-        )
+        left = {"Resid. Df": df.astype(int), "Resid. Dev": deviance}
+        gained = {"Df": saved_df, "Deviance": saved}
         columns = left | gained if len(fits) > 1 else gained | left
     known = not first.family.has_dispersion
     if test == "F" or (test is None and not known):
-        columns |= {
-            "F": ratio,
-            "Pr(>F)": f_tail(ratio, np.abs(saved_df), np.inf if known else largest.df_residual),
-        }
+        p_value = f_tail(ratio, np.abs(saved_df), np.inf if known else largest.df_residual)
+        columns |= {"F": ratio, "Pr(>F)": p_value}
     else:
         columns["Pr(>Chi)"] = f_tail(ratio, np.abs(saved_df), np.inf)
     return pd.DataFrame(columns, index=labels)

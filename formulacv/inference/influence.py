@@ -5,80 +5,100 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import check_choice
+from formulacv.errors import check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import weighted
+from formulacv.inference.results import in_full
 from formulacv.models.regression.fit import check_fit
 from formulacv.solvers.distributions import two_sided_p
 
 
-class Influence:
-    """As in R, rows without weight are left out, and a row of leverage 1 has NaN."""
+class _Rows:
+    """What the measures are made of. Rows without weight are left out, and leverage 1 gives NaN, as in R."""
 
     def __init__(self, name: str, fit: Any) -> None:
-        self.fit = fit = check_fit(name, fit)
-        self.rows = fit.counted
-        self.measures = fit.influence().iloc[self.rows]
-        self.hat, self.sigma = (self.measures[name].to_numpy() for name in ("hat", "sigma"))
+        used = check_fit(name, fit).counted
+        self.table = fit.influence.iloc[used]
+        self.hat, self.sigma = (self.table[name].to_numpy() for name in ("hat", "sigma"))
         self.room = np.where(self.hat < 1, 1 - self.hat, np.nan)
-        self.deviance, self.pearson = fit.deviance_residuals[self.rows], fit.pearson_residuals[self.rows]
+        self.deviance, self.pearson = fit.deviance_residuals[used], fit.pearson_residuals[used]
 
-    def _series(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values, self.measures.index, name=name)
+    def series(self, values: Floats, name: str) -> pd.Series:
+        return pd.Series(values, self.table.index, name=name)
 
-    def rstandard(self, type: str) -> pd.Series:
-        if check_choice("type", type, ["sd.1", "deviance", "pearson", "predictive"]) == "predictive":
-            return self._series(self.pearson / self.room, "rstandard")
-        residuals = self.pearson if type == "pearson" else self.deviance
-        return self._series(residuals / np.sqrt(self.fit.dispersion * self.room), "rstandard")
 
-    def rstudent(self) -> pd.Series:
-        size = np.sqrt(self.deviance**2 + self.hat * self.pearson**2 / self.room)
-        return self._series(np.sign(self.deviance) * size / self._scale, "rstudent")
+@checked
+def rstandard(model: Any, type: str = "deviance") -> pd.Series:
+    """The residuals over their SEs. The `type` "predictive" gives the leave-one-out errors."""
+    rows, types = _Rows("rstandard", model), ["sd.1", "deviance", "pearson", "predictive"]
+    if (type := check_choice("type", in_full(type, types), types)) == "predictive":
+        return rows.series(rows.pearson / rows.room, "rstandard")
+    residuals = rows.pearson if type == "pearson" else rows.deviance
+    return rows.series(residuals / np.sqrt(model.dispersion * rows.room), "rstandard")
 
-    @property
-    def _scale(self) -> Any:
-        return self.sigma if self.fit.family.has_dispersion else 1.0
 
-    def dfbeta(self, scaled: bool) -> pd.DataFrame:
-        fit, root = self.fit, self.fit.root[~self.fit.undefined]
-        moves = weighted(fit.working[0], fit.working_columns())[self.rows] @ root.T
-        moves *= np.nan_to_num(self.deviance / self.room)[:, None]
-        if scaled:
-            moves /= np.outer(self.sigma, np.linalg.norm(root, axis=1))
-        return pd.DataFrame(moves, self.measures.index, pd.Index(fit.names)[~fit.undefined])
+def rstudent(model: Any) -> pd.Series:
+    """The residuals over their SEs, each estimated without its own row."""
+    rows = _Rows("rstudent", model)
+    size = np.sqrt(rows.deviance**2 + rows.hat * rows.pearson**2 / rows.room)
+    scale = rows.sigma if model.family.has_dispersion else 1.0
+    return rows.series(np.sign(rows.deviance) * size / scale, "rstudent")
 
-    def dffits(self) -> pd.Series:
-        return self._series(self.deviance * np.sqrt(self.hat) / (self.sigma * self.room), "dffit")
 
-    def covratio(self) -> pd.Series:
-        df, squares = self.fit.df_residual, self.deviance**2 / (self.sigma**2 * self.room)
-        return self._series(1 / (self.room * ((df - 1 + squares) / df) ** self.fit.rank), "cov_r")
+def dfbeta(model: Any) -> pd.DataFrame:
+    """How much each row adds to each coefficient."""
+    rows, known = _Rows("dfbeta", model), ~model.undefined
+    moves = weighted(model.working[0], model.working_columns())[model.counted] @ model.root[known].T
+    moves *= np.nan_to_num(rows.deviance / rows.room)[:, None]
+    return pd.DataFrame(moves, rows.table.index, pd.Index(model.names)[known])
 
-    def cooks_distance(self) -> pd.Series:
-        return self.measures["cooksd"].rename("cook_d")
 
-    def table(self) -> pd.DataFrame:
-        """Every measure, and whether any passes Belsley, Kuh and Welsch's rule of thumb."""
-        from scipy.special import fdtri
+def dfbetas(model: Any) -> pd.DataFrame:
+    """How many SEs each row adds to each coefficient."""
+    sigma = _Rows("dfbetas", model).sigma
+    return dfbeta(model) / np.outer(sigma, np.linalg.norm(model.root[~model.undefined], axis=1))
 
-        betas, others = self.dfbeta(True).add_prefix("dfb_"), [self.dffits(), self.covratio()]
-        table = pd.concat([betas, *others, self.cooks_distance(), self.measures["hat"]], axis=1)
-        k, df = self.fit.rank, self.fit.df_residual
-        return table.assign(
-            influential=(betas.abs() > 1).any(axis=1)
-            | (table["dffit"].abs() > 3 * np.sqrt(k / df))
-            | ((1 - table["cov_r"]).abs() > 3 * k / df)
-            | (table["cook_d"] > fdtri(k, df, 0.5))
-            | (table["hat"] > 3 * k / (k + df))
-        )
 
-    def outliers(self, cutoff: float, most: int) -> pd.DataFrame:
-        """The rows whose studentised residual is significant by Bonferroni's bound, or else the largest."""
-        t = self.rstudent().dropna()
-        p_value = two_sided_p(
-            t.to_numpy(), self.fit.df_residual - 1 if self.fit.usual_test == "F" else np.inf
-        )
-        table = t.to_frame().assign(p_value=p_value, bonferroni_p=np.minimum(len(t) * p_value, 1))
-        table = table.sort_values("p_value", kind="stable")
-        return table.head(min(max(int((table["bonferroni_p"] <= cutoff).sum()), 1), most))
+def dffits(model: Any) -> pd.Series:
+    """How many SEs each row adds to its own fitted value."""
+    rows = _Rows("dffits", model)
+    return rows.series(rows.deviance * np.sqrt(rows.hat) / (rows.sigma * rows.room), "dffit")
+
+
+def covratio(model: Any) -> pd.Series:
+    """The factor by which leaving each row out changes the determinant of the covariance."""
+    rows, df = _Rows("covratio", model), model.df_residual
+    squares = rows.deviance**2 / (rows.sigma**2 * rows.room)
+    return rows.series(1 / (rows.room * ((df - 1 + squares) / df) ** model.rank), "cov_r")
+
+
+def cooks_distance(model: Any) -> pd.Series:
+    """Cook's distance."""
+    return _Rows("cooks_distance", model).table["cooksd"].rename("cook_d")
+
+
+def influence_measures(model: Any) -> pd.DataFrame:
+    """All of these measures, and a column `influential` for the rows that R would star."""
+    from scipy.special import fdtri
+
+    hat, betas = _Rows("influence_measures", model).table["hat"], dfbetas(model).add_prefix("dfb_")
+    table = pd.concat([betas, dffits(model), covratio(model), cooks_distance(model), hat], axis=1)
+    k, df = model.rank, model.df_residual
+    # These are Belsley, Kuh and Welsch's rules of thumb.
+    return table.assign(
+        influential=(betas.abs() > 1).any(axis=1)
+        | (table["dffit"].abs() > 3 * np.sqrt(k / df))
+        | ((1 - table["cov_r"]).abs() > 3 * k / df)
+        | (table["cook_d"] > fdtri(k, df, 0.5))
+        | (hat > 3 * k / (k + df))
+    )
+
+
+@checked
+def outlierTest(model: Any, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFrame:
+    """The studentised residuals that are significant by Bonferroni's bound, or else the largest."""
+    t = rstudent(check_fit("outlierTest", model)).dropna()
+    p_value = two_sided_p(t.to_numpy(), model.df_residual - 1 if model.usual_test == "F" else np.inf)
+    table = t.to_frame().assign(p_value=p_value, bonferroni_p=np.minimum(len(t) * p_value, 1))
+    table = table.sort_values("p_value", kind="stable")
+    return table.head(min(max(int((table["bonferroni_p"] <= cutoff).sum()), 1), n_max))

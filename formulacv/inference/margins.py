@@ -34,8 +34,7 @@ from formulacv.solvers.distributions import critical_value, two_sided_p
 # A derivative's step, as a share of the variable's standard deviation.
 _STEP = 1e-5
 _CATEGORIES = {"factor", "as.factor", "ordered", "as.ordered", "as.character", "C", "i"}
-_STAIRS = {"floor", "ceiling", "round", "trunc", "sign", "findInterval", "as.integer"}
-_COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+_STEP_FUNCTIONS = {"floor", "ceiling", "round", "trunc", "sign", "findInterval", "as.integer"}
 
 
 class Margins(pd.DataFrame):
@@ -156,36 +155,15 @@ class _Averages:
                 raise DataError(f"newdata must have complete rows to average over, but {lost:,} have gaps.")
             weights = np.ones(len(sample))
         # Absorbed effects have a design without columns, and no covariance.
-        absorbed = {
-            name
-            for one in fit.designs
-            if not one.blocks
-            for node in one.terms.predictors
-            for name in node.names()
-        }
+        effects = (node for one in fit.designs if not one.blocks for node in one.terms.predictors)
+        absorbed = {name for node in effects for name in node.names()}
         variables = {
             _name(one): one
             for node in nodes
             for one in _leaves(node, sample.frame)
             if len(fit.sample.frame[one]) == len(fit.sample.frame) > 1 and _name(one) not in absorbed
         }
-        if not all(isinstance(name, str) for name in as_list(by)):
-            raise ArgumentError("by must be the name of a column, or a list of names.")
-        columns = {name: sample.capturing("by", name).vector("by", name) for name in as_list(by)}
-        members: list[Any] = [slice(None)]
-        if columns:
-            keys = pd.DataFrame({name: codes("by", column) for name, column in columns.items()})
-            members = [at for _, at in sorted(keys.groupby(list(keys), observed=True).indices.items())]
-        groups = [
-            (
-                {name: column.iloc[at[0]] for name, column in columns.items()},
-                at,
-                weights[at] / weights[at].sum(),
-            )
-            for at in members
-            if weights[at].any()
-        ]
-        return cls(fit, sample, groups, nodes, variables)
+        return cls(fit, sample, _groups(sample, as_list(by), weights), nodes, variables)
 
     def chosen(self, names: Any) -> list[str]:
         for name in as_list(names):
@@ -242,15 +220,9 @@ class _Averages:
         """For each group, the average of the means times `scale`, and then its derivatives."""
         for factor in (factor for design in self.fit.designs for factor in design.factors):
             factor.check_known(frame, self.sample.rows)
+        scaled = [(at, share if scale is None else share * scale[at]) for _, at, share in self.groups]
         with np.errstate(all="ignore"):
-            return np.array(
-                [
-                    self.fit.total(
-                        frame, self.sample.rows_at(at), share if scale is None else share * scale[at]
-                    )
-                    for _, at, share in self.groups
-                ]
-            )
+            return np.array([self.fit.total(frame, self.sample.rows_at(at), share) for at, share in scaled])
 
     def table(self, found: list[tuple[dict[str, Any], Floats]], level: float, differences: bool) -> Margins:
         if not found:
@@ -280,15 +252,25 @@ class _Averages:
         reach = critical_value(check_fraction("conf_level", level), df) * errors
         with np.errstate(all="ignore"):
             statistics = estimates / np.where(errors > 0, errors, np.nan)
-        columns = [
-            estimates,
-            errors,
-            statistics,
-            two_sided_p(statistics, df),
-            estimates - reach,
-            estimates + reach,
-        ]
-        return Margins(pd.concat([pd.DataFrame(labels), pd.DataFrame(dict(zip(_COLUMNS, columns)))], axis=1))
+        columns = {"estimate": estimates, "std_error": errors, "statistic": statistics}
+        columns |= {"p_value": two_sided_p(statistics, df)}
+        columns |= {"conf_low": estimates - reach, "conf_high": estimates + reach}
+        return Margins(pd.concat([pd.DataFrame(labels), pd.DataFrame(columns)], axis=1))
+
+
+def _groups(sample: Sample, by: list[Any], weights: Floats) -> list[tuple[dict[str, Any], Any, Floats]]:
+    if not all(isinstance(name, str) for name in by):
+        raise ArgumentError("by must be the name of a column, or a list of names.")
+    columns = {name: sample.capturing("by", name).vector("by", name) for name in by}
+    members: list[Any] = [slice(None)]
+    if columns:
+        keys = pd.DataFrame({name: codes("by", column) for name, column in columns.items()})
+        members = [at for _, at in sorted(keys.groupby(list(keys), observed=True).indices.items())]
+    return [
+        ({name: column.iloc[at[0]] for name, column in columns.items()}, at, weights[at] / weights[at].sum())
+        for at in members
+        if weights[at].any()
+    ]
 
 
 def _leaves(node: Node, frame: Frame) -> Iterator[Node]:
@@ -312,9 +294,9 @@ def _effects(over: _Averages, variable: Node) -> Iterator[tuple[tuple[str, str],
             yield (name, f"{_text(label)} - {_text(levels[0][0])}"), totals - base
         return
     value, seen = frame[variable], numbers(over.seen(variable))
-    x, stairs = numbers(value), [one for node in over.nodes for one in _stairs(node, variable, frame)]
-    held = {one: frame[one] for one in stairs if one.key != variable.key}
-    if all(one.key != variable.key for one in stairs):
+    x, steps = numbers(value), [one for node in over.nodes for one in _steps_in(node, variable, frame)]
+    held = {one: frame[one] for one in steps if one.key != variable.key}
+    if all(one.key != variable.key for one in steps):
         # It enters only through steps, whose derivative says nothing.
         if all(isinstance(one, Factor | Logical) for one in held.values()):
             yield from (effect for one in held for effect in _effects(over, one))
@@ -337,16 +319,16 @@ def _name(variable: Node) -> str:
     return variable.value if variable.kind == "name" else variable.text
 
 
-def _stairs(node: Node, variable: Node, frame: Frame) -> Iterator[Node]:
+def _steps_in(node: Node, variable: Node, frame: Frame) -> Iterator[Node]:
     """The outermost steps in a variable; and the variable itself, wherever it is outside any step."""
     if node.key == variable.key:
         yield node
     elif _mentions(node, variable):
-        stepped = node.function in _STAIRS or (node.kind == "chain" and "%/%" in node.value)
+        stepped = node.function in _STEP_FUNCTIONS or (node.kind == "chain" and "%/%" in node.value)
         if stepped or (isinstance(frame[node], Factor | Logical) and node.function != "i"):
             yield node
         else:
-            yield from (one for arg in node.args for one in _stairs(arg, variable, frame))
+            yield from (one for arg in node.args for one in _steps_in(arg, variable, frame))
 
 
 def _mentions(node: Node, variable: Node) -> bool:

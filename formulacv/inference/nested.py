@@ -45,7 +45,7 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
         if not (ours.has_rows and len(ours) > len(theirs) and theirs.index.isin(ours.index).all()):
             ours.check_same_rows(theirs)
         kept, every = _estimated(small), _estimated(large)
-        absorbed = [set(getattr(one, "absorbed", ())) for one in pair]
+        absorbed = [set(one.absorbed) for one in pair]
         if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):
             raise ArgumentError(
                 f"waldtest needs the coefficients of {small.formula} to be some of those of {large.formula}. "

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked, warn
+from formulacv.inference.results import chisq_result, f_result, result
 from formulacv.models.plm.plm import WAYS, PlmFit, plm
 from formulacv.solvers.distributions import f_tail, two_sided_p
 
@@ -42,10 +43,8 @@ def phtest(
             "phtest needs two different models that share a slope, such as within and random."
         )
     names, unit = gaps.index, fit.se()[gaps.index].to_numpy()
-    difference = (fit.vcov().loc[names, names] - other.vcov().loc[names, names]).to_numpy() / np.outer(
-        unit, unit
-    )
-    sizes, axes = np.linalg.eigh(difference)
+    difference = fit.vcov().loc[names, names] - other.vcov().loc[names, names]
+    sizes, axes = np.linalg.eigh(difference.to_numpy() / np.outer(unit, unit))
     if np.abs(sizes).min() < 1e-12:
         raise FitError(
             "the two fits' covariances do not differ in some direction, so there is no Hausman test."
@@ -56,7 +55,7 @@ def phtest(
             "need not be chi-squared."
         )
     statistic = abs((axes.T @ (gaps.to_numpy() / unit)) ** 2 @ (1 / sizes))
-    return _result("Hausman test", statistic, f_tail(statistic / len(gaps), len(gaps), np.inf), df=len(gaps))
+    return chisq_result("Hausman test", statistic, len(gaps))
 
 
 @checked
@@ -80,18 +79,15 @@ def pftest(
             within, pooling if data is None else data, index, effect, "within", "pooling"
         )
     _check_pair("pftest", within, pooling)
-    df, df_residual = pooling.df_residual - within.df_residual, within.df_residual
-    nested = set(pooling.absorbed) < set(within.absorbed) and set(pooling.terms.labels) <= {
-        *within.terms.labels
-    }
+    df, fewer = pooling.df_residual - within.df_residual, set(pooling.absorbed) < set(within.absorbed)
+    nested = fewer and set(pooling.terms.labels) <= set(within.terms.labels)
     if not (nested and pooling.is_of_levels and df > 0) or within.model.others or pooling.model.others:
         raise ArgumentError(
             "pftest takes a within model, and then the same formula pooled or with fewer effects. Neither "
             "may have instruments."
         )
     statistic = (pooling.deviance - within.deviance) / df / within.dispersion
-    name = f"F test for {within.model.effect} effects"
-    return _result(name, statistic, f_tail(statistic, df, df_residual), df=df, df_residual=df_residual)
+    return f_result(f"F test for {within.model.effect} effects", statistic, df, within.df_residual)
 
 
 @checked
@@ -128,17 +124,17 @@ def plmtest(
     scores = len(errors) * (shares - 1) / np.sqrt(2 * pairs)
     name = f"Lagrange multiplier test for {effect} effects ({type})"
     if type == "bp":
-        return _result(name, scores @ scores, f_tail(np.mean(scores**2), len(ways), np.inf), df=len(ways))
+        return chisq_result(name, scores @ scores, len(ways))
     if type == "ghm":
         statistic = np.square(np.maximum(scores, 0)).sum()
         p_value = (
             f_tail(statistic, 1, np.inf) / 2 + f_tail(statistic / 2, 2, np.inf) / 4 + (statistic <= 0) / 4
         )
-        return _result(name, statistic, p_value)
+        return result(name, statistic=statistic, p_value=p_value)
     weights = pairs if type == "kw" else np.ones(len(ways))
     statistic = np.sqrt(weights / weights.sum()) @ scores
     tail = two_sided_p(statistic, np.inf) / 2
-    return _result(name, statistic, tail if statistic > 0 else 1 - tail)
+    return result(name, statistic=statistic, p_value=tail if statistic > 0 else 1 - tail)
 
 
 def _fitted(formula: str, data: Any, index: Any, effect: str, *models: str) -> list[PlmFit]:
@@ -146,12 +142,8 @@ def _fitted(formula: str, data: Any, index: Any, effect: str, *models: str) -> l
 
 
 def _check_pair(name: str, fit: Any, other: Any) -> None:
-    for one in (one for one in (fit, other) if not isinstance(one, PlmFit)):
-        raise ArgumentError(f"{name} needs fits from plm; got {type(one).__name__}.")
+    if others := [one for one in (fit, other) if not isinstance(one, PlmFit)]:
+        raise ArgumentError(f"{name} needs fits from plm; got {type(others[0]).__name__}.")
     fit.sample.check_same_rows(other.sample)
     if not np.array_equal(fit.problem.y, other.problem.y):
         raise ArgumentError(f"{name} needs fits of the same response.")
-
-
-def _result(name: str, statistic: float, p_value: float, **dfs: float) -> pd.Series:
-    return pd.Series({"statistic": statistic, **dfs, "p_value": p_value}, dtype=float, name=name)

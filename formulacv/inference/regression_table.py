@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from formulacv.errors import (
     suggest,
 )
 from formulacv.inference.results import as_list
+from formulacv.models.core.fit import Fit
+from formulacv.models.core.parametric import Parametric
 from formulacv.report.cells import is_number, plain
 from formulacv.report.markup import heading
 from formulacv.report.paper import Cell, Paper, Row
@@ -26,8 +28,7 @@ from formulacv.report.tables import Tabular
 
 _HEADINGS = {"nobs": "Observations", "within_r2": "Within R²", "log_lik": "Log likelihood", "theta": "θ"}
 _HEADINGS |= {"sigma": "Residual SE", "statistic": "F statistic", "df_residual": "Residual df"}
-_HEADINGS |= {"pseudo_r2": "Pseudo R²"}
-_HEADINGS |= {"tau": "Quantile"}
+_HEADINGS |= {"pseudo_r2": "Pseudo R²", "tau": "Quantile"}
 _INTERCEPT = "(Intercept)"
 _LONGEST_NAME = 24
 
@@ -61,27 +62,28 @@ class Column:
 
     @classmethod
     def of(cls, fit: Any, name: Any = "") -> "Column":
-        if not (hasattr(type(fit), "tidy") and hasattr(type(fit), "glance")):
+        if not isinstance(fit, Fit):
             raise ArgumentError(
                 f"regression_table takes a list or a dict of fits, or a comparison; got {type(fit).__name__}."
             )
-        tidy, covariance = fit.tidy(), getattr(fit, "covariance", None)
+        tidy = fit.tidy()
         if "estimate" not in tidy or tidy.index.has_duplicates:
             raise ArgumentError(
                 "regression_table needs one estimate for each name; choose one fit of a path or a stack."
             )
         # fixest's fit_x shares a row with the x of other fits.
-        own = fit.design.names if hasattr(fit, "design") else []
+        own = fit.design.names if isinstance(fit, Parametric) else []
         instrumented = {f"fit_{one}": one for one in own if f"fit_{one}" not in own}
         tidy = tidy.set_axis([instrumented.get(label) or plain(label) for label in tidy.index])
-        if "std_error" in tidy:
-            usual = getattr(fit, "usual_errors", "IID"), ""
+        if isinstance(fit, Parametric):
+            covariance, usual = fit.covariance, (fit.usual_errors, "")
             errors = (covariance.short or covariance.label, covariance.label) if covariance else usual
         else:
             # A lasso's zeros are variables that it left out.
             tidy, errors = tidy[tidy["estimate"] != 0], ("", "")
-        response = str(fit.terms.left) if hasattr(fit, "terms") else ""
-        return cls(tidy, dict(fit.glance()), response, plain(name), errors, getattr(fit, "absorbed", ()))
+        # A glmnet fit to a matrix has no formula.
+        response = str(fit.terms.left) if fit.problem.parts else ""
+        return cls(tidy, dict(fit.glance()), response, plain(name), errors, fit.absorbed)
 
 
 @checked
@@ -152,7 +154,7 @@ def _compared(comparison: Any) -> tuple[list[Column], list[str]]:
             column = Column.of(fit)
         name = plain(label) if len(plain(label)) <= _LONGEST_NAME and "~" not in plain(label) else ""
         glance = {**column.glance, **row, "nobs": comparison.nobs}
-        columns.append(Column(column.tidy, glance, column.response, name, column.errors, column.absorbed))
+        columns.append(replace(column, glance=glance, name=name))
     first, *others = (f"cv_{loss.name}" for loss in comparison.setting.losses)
     return columns, [first, "cv_se", *others]
 
@@ -192,8 +194,7 @@ def lay_out(
         return [Row(name, [Cell(text) for text in texts])] if any(texts) else []
 
     titles = [column.name or f"({at + 1})" for at, column in enumerate(columns)]
-    head = words("", titles)
-    head += words("", [label(column.response) for column in columns])
+    head = words("", titles) + words("", [label(column.response) for column in columns])
     body = []
     for name in names:
         estimates, errors = zip(*(_cells(column.tidy, name, digits, cutoffs) for column in columns))
@@ -266,11 +267,8 @@ def _number(value: Any, digits: int | None) -> Cell:
 
 def _statistics(columns: Sequence[Column], stats: Any) -> dict[str, list[Any]]:
     """By default, R² where a fit has one, and otherwise its likelihood."""
-    known = list(
-        dict.fromkeys(
-            [*_HEADINGS, "r2", "adj_r2", "aic", "bic", *(key for one in columns for key in one.glance)]
-        )
-    )
+    own = (key for column in columns for key in column.glance)
+    known = dict.fromkeys([*_HEADINGS, "r2", "adj_r2", "aic", "bic", *own])
     usual = ["nobs", "r2", "adj_r2", "within_r2", "pseudo_r2"]
     usual += ["tau", "theta", "log_lik", "aic"] * any("r2" not in column.glance for column in columns)
     names = usual if stats is None else [check_choice("stats", name, known) for name in as_list(stats)]

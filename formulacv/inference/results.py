@@ -1,5 +1,6 @@
-"""What a test returns: a Series of its `statistic`, its df and its `p_value`, named for the test."""
+"""What a test returns, which is a Series named for the test; and how R reads some options."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,12 @@ def sided(alternative: str, greater: float, less: float) -> float:
     """The p-value for R's `alternative`, from those of its two sides."""
     sides = {"greater": greater, "less": less, "two.sided": min(1, 2 * min(greater, less))}
     return sides[check_choice("alternative", alternative, sides)]
+
+
+def in_full(value: Any, choices: Iterable[str]) -> Any:
+    """R lets an option be any start of its name that fits no other."""
+    found = [one for one in choices if isinstance(value, str) and one.startswith(value)]
+    return found[0] if len(found) == 1 else value
 
 
 def as_list(items: Any) -> list[Any]:

@@ -48,13 +48,7 @@ def rlasso(
     """
     model = PluginLasso(parse_formula(formula), checked_penalty(post, c, gamma))
     rows = {"weights": weights, "subset": subset, "index": index}
-    if data is not None:
-        return model.fit_to(data, **rows)
-    for option in (option for option, value in rows.items() if value is not None):
-        raise ArgumentError(
-            f"rlasso takes {option}= only with data; pass it to compare, for all the candidates."
-        )
-    return model
+    return model.without_data("rlasso", rows) if data is None else model.fit_to(data, **rows)
 
 
 def checked_penalty(post: Any, c: Any, gamma: Any) -> Penalty:

@@ -9,20 +9,24 @@ from types import FunctionType as _Function
 import formulacv as _package
 from formulacv.errors import UnknownAttributeError as _Unknown
 from formulacv.errors import suggest as _suggest
+from formulacv.inference import influence as _influence
 from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
 from formulacv.r import _car, _lmtest, _panels, _sandwich, _stargazer, _stats
 
-_OWN = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)} | {
+_OWN: dict[str, object] = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)}
+_OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _panels, _stargazer)
+    for module in (_stats, _sandwich, _lmtest, _car, _panels, _stargazer, _influence)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }
-# Other spellings of the package's own names.
+# R's second names for some of those.
+_OWN |= {"coefficients": _stats.coef, "resid": _stats.residuals, "fitted_values": _stats.fitted}
+_OWN |= {"lht": _car.linearHypothesis}
+# Other spellings of the package's own names, which are imported on first use.
 _SPELLINGS = {"reset": "resettest", "pFtest": "pftest"}
-_SPELLINGS = {theirs: ours for theirs, ours in _SPELLINGS.items() if ours in _package.__all__}
 
 globals().update(_OWN)
 __all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN})

@@ -11,7 +11,6 @@ from formulacv.inference.covariances import estimated, parametric
 from formulacv.inference.diagnostics.auxiliary import least_squares_fit
 from formulacv.inference.diagnostics.residuals import breusch_pagan, variance_columns
 from formulacv.inference.hypothesis import delta_method, linear_hypothesis
-from formulacv.inference.influence import Influence
 
 
 @checked
@@ -29,11 +28,6 @@ def linearHypothesis(
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("linearHypothesis", model, adjusted or (vcov if vcov_ is None else vcov_))
     return linear_hypothesis(fit, hypothesis_matrix, rhs, test=test or ("F" if fit.tests_as_lm else "Chisq"))
-
-
-def lht(model: Any, *args: Any, **options: Any) -> pd.Series:
-    """The same as `linearHypothesis`."""
-    return linearHypothesis(model, *args, **options)
 
 
 def matchCoefs(model: Any, pattern: str) -> list[str]:
@@ -56,12 +50,6 @@ def ncvTest(model: Any, var_formula: str | None = None, *, data: Any = None) -> 
     fit = least_squares_fit("ncvTest", model)
     columns = fit.fitted().to_numpy() if var_formula is None else variance_columns(fit, var_formula, data)
     return breusch_pagan(fit, columns, studentize=False)
-
-
-@checked
-def outlierTest(model: Any, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFrame:
-    """The largest studentised residuals, with Bonferroni's p-values."""
-    return Influence("outlierTest", model).outliers(cutoff, n_max)
 
 
 @checked

@@ -7,10 +7,10 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError
 from formulacv.inference.covariances import parametric
-from formulacv.r._stats import _chosen
+from formulacv.models.plm.plm import PlmFit
+from formulacv.r._stats import _chosen, _r_table
 from formulacv.report.summary import coeftest_print
 from formulacv.report.tables import Printout
-from formulacv.solvers.distributions import two_sided_p
 
 _TIDY = ["estimate", "std_error", "statistic", "p_value"]
 
@@ -38,7 +38,7 @@ class Coeftest(pd.DataFrame):
 def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) -> tuple[Any, Any]:
     """The fit with the given covariance, and the df of its tests. R's option `vcov.` may be `vcov_`."""
     fit = parametric(name, x, options.pop("vcov_", vcov), **options)
-    if df is None and getattr(fit, "function", "") == "plm":
+    if df is None and isinstance(fit, PlmFit):
         # R tests any plm by t, even one whose summary has z.
         return fit, fit.denominator_df if np.isinf(fit.coefficient_df).all() else fit.coefficient_df
     if df is None:
@@ -51,10 +51,7 @@ def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) ->
 
 def coeftest(x: Any, vcov: Any = None, df: float | None = None, **options: Any) -> Coeftest:
     """The coefficients' tests. `vcov` is a matrix, or a function of the fit that gets the other options."""
-    fit, df = _prepared("coeftest", x, vcov, df, options)
-    table, letter = fit.tidy(), "z" if np.isinf(df).all() else "t"
-    table = table.assign(p_value=two_sided_p(table["statistic"].to_numpy(), df))[~np.isnan(fit.estimates)]
-    return Coeftest(table.set_axis(["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"], axis=1))
+    return Coeftest(_r_table(*_prepared("coeftest", x, vcov, df, options)))
 
 
 def coefci(

@@ -8,6 +8,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
+from formulacv.models.plm.plm import PlmFit
 from formulacv.r._stats import _call, _r_table, _unwrapped
 
 
@@ -15,16 +16,17 @@ from formulacv.r._stats import _call, _r_table, _unwrapped
 def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
     """The absorbed effects. A `plm` fit gives one Series, of `type` "level", "dfirst" or "dmean"."""
     found = _call("fixef", object)
-    if object.function != "plm":
+    if not isinstance(object, PlmFit):
         if effect or type != "level":
             raise ArgumentError("effect= and type= are for plm fits; take the effect that you want by name.")
         return found
     names = {way: name for way, name in zip(["individual", "time"], object.panel.names) if name in found}
     name = names[check_choice("effect", effect or next(iter(names)), names)]
-    own, effects = found[name], object.effects
+    own = found[name]
     if check_choice("type", type, ["level", "dfirst", "dmean"]) == "dfirst":
         return own.iloc[1:] - own.iloc[0]
     if type == "dmean":
+        effects: Any = object.effects
         counts = effects.levels.effects.counts[effects.spans[list(found).index(name)]]
         return own - np.average(own, weights=counts)
     # The levels of one effect are those at the first level of the other.

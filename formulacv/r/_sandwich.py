@@ -18,6 +18,7 @@ from formulacv.inference.covariances import (
     plm_sandwich,
     score_dispersion,
 )
+from formulacv.models.plm.plm import PlmFit
 
 
 def _robust(name: str, fit: Any, type: str | None, **options: Any) -> pd.DataFrame:
@@ -33,7 +34,7 @@ def vcovHC(
     As in plm, a `plm` fit's is "HC0" and is clustered by "group" or by "time", unless `method` is "white1".
     """
     fit = parametric("vcovHC", x)
-    if getattr(fit, "function", "") == "plm":
+    if isinstance(fit, PlmFit):
         return plm_sandwich(fit, type or "HC0", method or "arellano", cluster or "group")
     if method or cluster:
         raise ArgumentError("method= and cluster= are for plm fits; to cluster another, use vcovCL.")

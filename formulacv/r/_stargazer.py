@@ -70,14 +70,9 @@ def stargazer(
         [check_choice(name, str(one).lower(), [*_STATS, "all"]) for one in as_list(given)]
         for name, given in [("keep_stat", keep_stat), ("omit_stat", omit_stat)]
     )
-    usual = [
-        "n",
-        "rsq",
-        "adj.rsq",
-        "ser",
-        "f",
-        *["ll", "theta", "aic"] * any(one.glance and "r2" not in one.glance for one in columns),
-    ]
+    usual = ["n", "rsq", "adj.rsq", "ser", "f"]
+    if any(one.glance and "r2" not in one.glance for one in columns):
+        usual += ["ll", "theta", "aic"]
     shown = [
         key for key in _STATS if (key in (kept or usual) or "all" in kept) and not {key, "all"} & {*omitted}
     ]
@@ -95,10 +90,8 @@ def stargazer(
     )
     if out is not None:
         # As in R, the file's ending decides its format.
-        ending = {".tex": "latex", ".txt": "text", ".html": "html", ".htm": "html"}.get(
-            Path(str(out)).suffix, type
-        )
-        saved(str(RegressionTable(paper, ending)), out)
+        formats = {".tex": "latex", ".txt": "text", ".html": "html", ".htm": "html"}
+        saved(str(RegressionTable(paper, formats.get(Path(str(out)).suffix, type))), out)
     return RegressionTable(paper, type)
 
 

@@ -9,11 +9,12 @@ import pandas as pd
 from formulacv.errors import ArgumentError, UnknownAttributeError, checked, listed, suggest
 from formulacv.formula import api
 from formulacv.inference.covariances import by_coefficient, parametric
-from formulacv.inference.influence import Influence
-from formulacv.inference.results import as_list
+from formulacv.inference.results import as_list, in_full
 from formulacv.models.core.fit import Fit
+from formulacv.models.plm.plm import PlmFit
 from formulacv.models.transformed.two_parts import TwoPartFit
 from formulacv.report.tables import Printout
+from formulacv.solvers.distributions import two_sided_p
 
 
 def _call(name: str, fit: Any, *args: Any, **options: Any) -> Any:
@@ -23,17 +24,13 @@ def _call(name: str, fit: Any, *args: Any, **options: Any) -> Any:
     return found(*args, **options) if callable(found) else found
 
 
-def _in_full(value: Any, choices: str) -> Any:
-    """R lets an option be any start of its name that fits no other."""
-    found = [one for one in choices.split() if isinstance(value, str) and one.startswith(value)]
-    return found[0] if len(found) == 1 else value
-
-
-def _r_table(fit: Any) -> pd.DataFrame:
-    """The coefficients that have estimates, under R's headings."""
-    letter = "z" if np.isinf(fit.coefficient_df).all() else "t"
+def _r_table(fit: Any, df: Any = None) -> pd.DataFrame:
+    """The coefficients that have estimates, under R's headings. `df` replaces that of the fit's own tests."""
+    table, df = fit.tidy(), fit.coefficient_df if df is None else df
+    table["p_value"] = two_sided_p(table["statistic"].to_numpy(), df)
+    letter = "z" if np.isinf(df).all() else "t"
     headings = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
-    return fit.tidy()[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
+    return table[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,7 +85,7 @@ def coef(object: Any, *args: Any, **options: Any) -> Any:
 
 def residuals(object: Any, type: str | None = None) -> Any:
     """The residuals, of a `type` if the fit has several."""
-    types = [_in_full(type, "response deviance pearson working")] if type else []
+    types = [in_full(type, ["response", "deviance", "pearson", "working"])] if type else []
     return _call("residuals", object, *types)
 
 
@@ -107,14 +104,10 @@ def fitted(object: Any) -> Any:
 
 def predict(object: Any, newdata: Any = None, **options: Any) -> Any:
     """Predictions. As in R, `interval` and `type` may be shortened."""
-    types = " ".join(getattr(object, "type_names", ["link", "response", "probs", "class"]))
-    choices = {"interval": "none confidence prediction", "type": types}
-    return _call(
-        "predict",
-        object,
-        newdata,
-        **{key: _in_full(one, choices.get(key, "")) for key, one in options.items()},
-    )
+    types = getattr(object, "type_names", ["link", "response", "probs", "class"])
+    choices = {"interval": ["none", "confidence", "prediction"], "type": types}
+    options = {key: in_full(one, choices.get(key, [])) for key, one in options.items()}
+    return _call("predict", object, newdata, **options)
 
 
 def _given(name: str, fit: Any, vcov: Any, options: dict[str, Any]) -> Any:
@@ -211,7 +204,7 @@ def model_matrix(object: Any, *args: Any, **options: Any) -> pd.DataFrame:
     if not isinstance(object, Fit) or args or options:
         return api.model_matrix(getattr(object, "formula", object), *args, **options)
     if isinstance(object, TwoPartFit):
-        return object.model_columns(projected=object.function != "plm")
+        return object.model_columns(projected=not isinstance(object, PlmFit))
     matrix = object.design.matrix(object.sample.frame, object.sample.rows)
     return pd.DataFrame(matrix, object.sample.index, object.design.names)
 
@@ -244,59 +237,3 @@ def augment(x: Any) -> pd.DataFrame:
 def hatvalues(model: Any) -> pd.Series:
     """Each row's leverage."""
     return _call("hatvalues", model)
-
-
-@checked
-def rstandard(model: Any, type: str = "deviance") -> pd.Series:
-    """The residuals over their SEs. The `type` "predictive" gives the leave-one-out errors."""
-    return Influence("rstandard", model).rstandard(_in_full(type, "sd.1 deviance pearson predictive"))
-
-
-def rstudent(model: Any) -> pd.Series:
-    """The residuals over their SEs, each estimated without its own row."""
-    return Influence("rstudent", model).rstudent()
-
-
-def dfbeta(model: Any) -> pd.DataFrame:
-    """How much each row adds to each coefficient."""
-    return Influence("dfbeta", model).dfbeta(scaled=False)
-
-
-def dfbetas(model: Any) -> pd.DataFrame:
-    """How many SEs each row adds to each coefficient."""
-    return Influence("dfbetas", model).dfbeta(scaled=True)
-
-
-def dffits(model: Any) -> pd.Series:
-    """How many SEs each row adds to its own fitted value."""
-    return Influence("dffits", model).dffits()
-
-
-def covratio(model: Any) -> pd.Series:
-    """The factor by which leaving each row out changes the determinant of the covariance."""
-    return Influence("covratio", model).covratio()
-
-
-def cooks_distance(model: Any) -> pd.Series:
-    """Cook's distance."""
-    return Influence("cooks_distance", model).cooks_distance()
-
-
-def influence_measures(model: Any) -> pd.DataFrame:
-    """All of these measures, and a column `influential` for the rows that R would star."""
-    return Influence("influence_measures", model).table()
-
-
-def coefficients(object: Any, *args: Any, **options: Any) -> Any:
-    """The same as `coef`."""
-    return coef(object, *args, **options)
-
-
-def resid(object: Any, type: str | None = None) -> Any:
-    """The same as `residuals`."""
-    return residuals(object, type)
-
-
-def fitted_values(object: Any) -> Any:
-    """The same as `fitted`."""
-    return fitted(object)

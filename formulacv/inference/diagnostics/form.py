@@ -39,7 +39,7 @@ def resettest(
     fit = least_squares_fit("resettest", fit, data, vcov)
     powers = sorted({check_count("power", one, 2) for one in np.ravel(power).tolist()})
     if check_choice("type", type, ["fitted", "regressor", "princomp"]) == "fitted":
-        base = _fitted(fit)[None]
+        base = fit.fitted().to_numpy()[None]
         # Shifted values span the same columns if every lower power is there, and they keep more digits.
         complete = fit.terms.intercept and not fit.terms.offsets and powers == list(range(2, len(powers) + 2))
         base = base - base.mean() if complete and abs(base.mean()) > 10 * base.std() else base
@@ -51,10 +51,6 @@ def resettest(
     if not larger.gained:
         raise FitError("these powers are collinear with the fit's own columns, so RESET has nothing to add.")
     return _f_test("RESET test", larger)
-
-
-def _fitted(fit: Any) -> Floats:
-    return fit.fitted().to_numpy()
 
 
 def _numeric_variables(fit: Any) -> Floats:
@@ -86,10 +82,8 @@ def raintest(
     """
     q, e = in_order(least_squares_fit("raintest", fit, data), order_by)
     (n, k), center = q.shape, check_size("center", center)
-    size, low = (
-        int(check_fraction("fraction", fraction) * n),
-        (center / n if center > 1 else center) - fraction / 2,
-    )
+    size = int(check_fraction("fraction", fraction) * n)
+    low = (center / n if center > 1 else center) - fraction / 2
     start = int(np.ceil(1 + (n - 1) * low)) - 1
     if low < 0 or start + size > n or size <= k:
         raise ArgumentError(f"fraction and center must pick more than {k} rows that lie within the {n}.")
@@ -138,7 +132,7 @@ def jtest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -> pd.
     """
     rows = []
     for own, other in _rivals("jtest", first, second, data, vcov):
-        rows.append(_not_nested(augmented(own, _fitted(other))).tidy().iloc[-1])
+        rows.append(_not_nested(augmented(own, other.fitted().to_numpy())).tidy().iloc[-1])
     return pd.DataFrame(rows, ["M1 + fitted(M2)", "M2 + fitted(M1)"])
 
 
@@ -186,9 +180,8 @@ def coxtest(first: Any, second: Any, *, data: Any = None) -> pd.DataFrame:
     columns = {fit: weighted(fit.sample.weights, fit.working_columns()) for fit, _ in pairs}
     squares = {fit: fit.dispersion * fit.df_residual for fit, _ in pairs}
     for own, other in pairs:
-        fitted = weighted(
-            own.sample.weights, _fitted(own) - (0 if own.problem.offset is None else own.problem.offset)
-        )
+        weights, residuals = own.working
+        fitted = weighted(weights, own.problem.y_less_offset - residuals)
         gap = fitted - columns[other] @ (fitted @ columns[other])
         if gap @ gap < 1e-20 * (fitted @ fitted):
             raise ArgumentError(_NESTED)

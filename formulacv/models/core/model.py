@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from formulacv.errors import ArgumentError
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.values import Floats, Rows
@@ -96,6 +97,14 @@ class Model(ABC):
     def fit_to(self, data: Any, contrasts: Any = None, **options: Any) -> Any:
         """The fit to the user's data. The options are those of `problem`."""
         return self.fit(self.problem(as_table(data).with_contrasts(contrasts), **options))
+
+    def without_data(self, name: str, options: dict[str, Any]) -> Self:
+        """This model as a candidate, unless its function was given one of the options that need data."""
+        if given := [option for option, value in options.items() if value is not None]:
+            raise ArgumentError(
+                f"{name} takes {given[0]}= only with data; pass it to compare, for all the candidates."
+            )
+        return self
 
     @property
     def formulas(self) -> tuple[Formula, ...]:

@@ -190,6 +190,11 @@ class Parametric(Fit):
 
     # What follows is for the package's own use.
 
+    @property
+    def usual_errors(self) -> str:
+        """What a table calls the standard errors of a fit that has no `covariance` of its own."""
+        return "IID"
+
     def check_clusters(self, ways: Any) -> None:
         """Refuse any of these groupings that the fit's rows cannot be clustered by."""
 

@@ -80,8 +80,10 @@ class Absorbing(Model):
         terms = replace(problem.terms, intercept=True) if self.count else problem.terms
         if not self.instrumented:
             return problem.having(design=problem.sample.design(terms)), None
-        for term in (term for term in problem.parts[-2].terms if ":".join(map(str, term)) in terms.labels):
-            raise term[0].error("this is endogenous, so leave it out of the regressors before the first bar.")
+        if twice := [term[0] for term in problem.parts[-2].terms if ":".join(map(str, term)) in terms.labels]:
+            raise twice[0].error(
+                "this is endogenous, so leave it out of the regressors before the first bar."
+            )
         regressors, instruments = (
             problem.sample.design(replace(terms, terms=own.terms + terms.terms)) for own in problem.parts[-2:]
         )

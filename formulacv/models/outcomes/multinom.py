@@ -57,8 +57,8 @@ class Multinomial(OfClasses):
 
     @serial_blas()
     def fit(self, problem: Problem) -> "MultinomFit":
-        for node in problem.terms.offsets:
-            raise node.error("multinom takes no offset, since each class would need its own.")
+        if offsets := problem.terms.offsets:
+            raise offsets[0].error("multinom takes no offset, since each class would need its own.")
         response, weighed, shares = self.read(problem)
         parts = [Part.of(weighed, response.y[:, 0])] * (len(shares) - 1)
         size = len(parts) * parts[0].width

@@ -56,14 +56,14 @@ class Regression(FromLinear):
 
     def augment(self) -> pd.DataFrame:
         """The rows used, with `.fitted .resid .hat .sigma .cooksd .std_resid`. R: ``broom::augment(fit)``."""
-        added = {f".{name}": column.to_numpy() for name, column in self.influence().items()}
+        added = {f".{name}": column.to_numpy() for name, column in self.influence.items()}
         return self.sample.table.whole().iloc[self.sample.rows].assign(**added)
 
     def plot(self, axes: Any = None) -> Any:
         """The four diagnostic panels; returns their axes. R: ``plot(fit)``."""
         from formulacv.report.plots.curves import diagnostics
 
-        return diagnostics(self.influence().iloc[self.counted], rank=self.rank, axes=axes)
+        return diagnostics(self.influence.iloc[self.counted], rank=self.rank, axes=axes)
 
     def plot_fit(self, x: str | None = None, ax: Any = None) -> Any:
         """The fitted curve over the data, against column `x`; returns the axes.
@@ -203,6 +203,7 @@ class Regression(FromLinear):
                 "predictions depend on which column was dropped. They take its coefficient as 0, as in R."
             )
 
+    @cached_property
     def influence(self) -> pd.DataFrame:
         hat, residuals = self.leverage, self.deviance_residuals
         counted = self.problem.weights > 0

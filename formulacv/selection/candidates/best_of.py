@@ -32,10 +32,8 @@ def best_of(formulas: Any, *, by: str = "cv", grid: dict[str, Any] | None = None
     >>> compare(search, load_data("auto")).table["df"].tolist()
     [3]
     """
-    if (
-        check_choice("by", by, ["cv", "1se", *CRITERIA, *(f"cv_{name}" for name in LOSSES)]) in CRITERIA
-        and folds is not None
-    ):
+    check_choice("by", by, ["cv", "1se", *CRITERIA, *(f"cv_{name}" for name in LOSSES)])
+    if by in CRITERIA and folds is not None:
         raise ArgumentError(f"by={by!r} uses no folds; leave folds= out, or pass it to compare.")
     return BestOf.of(formulas, grid, 10 if folds is None else folds, by=by)
 
@@ -50,7 +48,8 @@ class BestOf(Several):
 
     @property
     def schemes(self) -> list[Scheme | int]:
-        return super().schemes[self.by in CRITERIA :]
+        own, *members = super().schemes
+        return members if self.by in CRITERIA else [own, *members]
 
     def within(self, setting: Setting) -> Model:
         if self.by.startswith("cv_") and self.by != f"cv_{setting.loss.name}":
@@ -65,9 +64,8 @@ class BestOf(Several):
         if self.by in CRITERIA:
             columns = in_sample_columns(errors := in_sample(entries, scoring))
         else:
-            columns = cv_columns(
-                errors := cross_validate(entries, self.setting.inner_folds(problem.sample), scoring)
-            )
+            folds = self.setting.inner_folds(problem.sample)
+            columns = cv_columns(errors := cross_validate(entries, folds, scoring))
         judge = Judge.of(errors)
         at = judge.required(columns, judge.error if self.by == "cv" else self.by, "model")
         return errors.fits[at] or entries[at].fit()

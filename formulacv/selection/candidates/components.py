@@ -91,14 +91,11 @@ def _components(name: str, formula: str, data: Any, ncomp: Any, scale: Any, fold
     model = Components(
         parse_formula(formula), name, ncomp, check_flag("scale", scale), check_inner_folds(folds)
     )
+    if data is None:
+        return model.without_data(name, rows)
     given = {option: value for option, value in rows.items() if value is not None}
-    if data is not None:
-        return set_up(model, data, KFold(10), **given)[0][0].fit()
-    for option in given:
-        raise ArgumentError(
-            f"{name} takes {option}= only with data; pass it to compare, for all the candidates."
-        )
-    return model
+    (entry,), _ = set_up(model, data, KFold(10), **given)
+    return entry.fit()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

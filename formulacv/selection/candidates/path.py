@@ -66,12 +66,12 @@ class CVGlmnet(Tabular, Fit):
     @property
     def cvm(self) -> Floats:
         """The cross-validated error at each lambda; in a relaxed fit, with the largest gamma."""
-        return self.error[:: self._blends].copy()
+        return self.error[:: self._n_gammas].copy()
 
     @property
     def cvsd(self) -> Floats:
         """The standard error of `cvm`."""
-        return self.error_se[:: self._blends].copy()
+        return self.error_se[:: self._n_gammas].copy()
 
     @property
     def foldid(self) -> Any:
@@ -203,7 +203,7 @@ class CVGlmnet(Tabular, Fit):
         from formulacv.report.plots.paths import cv_curve
 
         def name(gamma: float, alpha: float) -> str:
-            parts = [f"alpha = {alpha:g}"] * bool(self.rivals) + [f"gamma = {gamma:g}"] * (self._blends > 1)
+            parts = [f"alpha = {alpha:g}"] * bool(self.rivals) + [f"gamma = {gamma:g}"] * (self._n_gammas > 1)
             return ", ".join(parts) or "Cross-validated"
 
         curves = {name(gamma, self.alpha): curve for gamma, curve in self._curves.groupby("gamma")}
@@ -220,7 +220,7 @@ class CVGlmnet(Tabular, Fit):
             errors = {one.alpha: one.error[one.index["lambda.min"]] for one in (self, *self.rivals)}
             each = "; ".join(f"{errors[alpha]:.6g} at {alpha:g}" for alpha in sorted(errors))
             notes.append(f"The best error by alpha: {each}.")
-        best, lambdas = self.index["lambda.min"] // self._blends, self.lambda_
+        best, lambdas = self.index["lambda.min"] // self._n_gammas, self.lambda_
         given = self.glmnet_fit.scored.settings.lambda_ is not None
         if len(lambdas) > 1 and best == len(lambdas) - 1 and lambdas[-1] > 0:
             notes.append(
@@ -281,23 +281,20 @@ class CVGlmnet(Tabular, Fit):
         if isinstance(values, pd.Series) and isinstance(s, str):
             return values.rename(s)
         if named and isinstance(values, pd.DataFrame) and isinstance(s, list | tuple):
-            names, classes = (
-                pd.Index(s, name="lambda"),
-                pd.Index(self.glmnet_fit.problem.classes, name="class"),
-            )
-            by_class = values.columns.nlevels > 1
-            return values.set_axis(
-                pd.MultiIndex.from_product([names, classes]) if by_class else names, axis=1
-            )
+            names: pd.Index = pd.Index(s, name="lambda")
+            if values.columns.nlevels > 1:
+                classes = pd.Index(self.glmnet_fit.problem.classes, name="class")
+                names = pd.MultiIndex.from_product([names, classes])
+            return values.set_axis(names, axis=1)
         return values
 
     @property
-    def _blends(self) -> int:
+    def _n_gammas(self) -> int:
         return len(self.error) // len(self.lambda_)
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
-        (lambdas, gammas), nzero = self.glmnet_fit.scored.points, self.nzero.repeat(self._blends)
+        (lambdas, gammas), nzero = self.glmnet_fit.scored.points, self.nzero.repeat(self._n_gammas)
         return pd.DataFrame(
             {"lambda": lambdas, "gamma": gammas, "nzero": nzero, "error": self.error, "se": self.error_se}
         )

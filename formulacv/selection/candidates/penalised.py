@@ -83,15 +83,8 @@ def cv_glmnet(
     stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
     problem = read_problem(x, y, formula, data, checked[0].family, [scheme], **rows)
     nets = [ElasticNet.of(problem, one) for one in checked]
-    model = Penalised(
-        nets[0].formula,
-        "cv_glmnet",
-        checked,
-        "lambda.1se",
-        as_inner_folds(scheme),
-        type_measure,
-        family=nets[0].family,
-    )
+    net, inner = nets[0], as_inner_folds(scheme)
+    model = Penalised(net.formula, "cv_glmnet", checked, "lambda.1se", inner, type_measure, family=net.family)
     drawn = problem.sample.draw(scheme, stream, problem.outcome)
     return model.search(nets, problem, drawn, check_flag("grouped", grouped))
 
@@ -147,9 +140,9 @@ def _for_each_alpha(alpha: Any, options: dict[str, Any], own: list[str]) -> tupl
 
 
 def _penalised(name: str, formula: str, alpha: Any, s: Any, folds: Any, options: dict[str, Any]) -> Model:
-    for taken in options.keys() & {"alpha", "family", "weights", "subset", "index", "seed"}:
-        advice = "use elastic_net" if taken == "alpha" else "pass it to compare, for all the candidates"
-        raise ArgumentError(f"{name} does not take {taken}=; {advice}.")
+    if taken := [one for one in ("alpha", "family", "weights", "subset", "index", "seed") if one in options]:
+        advice = "use elastic_net" if "alpha" in taken else "pass it to compare, for all the candidates"
+        raise ArgumentError(f"{name} does not take {taken[0]}=; {advice}.")
     measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
     checked = _for_each_alpha(alpha, options, own)
     if isinstance(s, str):
@@ -253,11 +246,8 @@ class Penalised(Model):
         asked, binomial = self.measure, self.family.name == "binomial"
         default = "mse" if self.family.is_linear else "deviance"
         if not callable(asked):
-            check_choice(
-                "type_measure",
-                asked,
-                ["default", *(name for name, one in LOSSES.items() if "density" not in one.needs)],
-            )
+            known = [name for name, one in LOSSES.items() if "density" not in one.needs]
+            check_choice("type_measure", asked, ["default", *known])
         if asked in ("class", "auc") and self.family.distribution not in LOSSES[asked].only:
             warn(f'type_measure="{asked}" needs family="binomial"; using "{default}" instead.')
             asked = default

@@ -1,9 +1,10 @@
 """What a choice among models and an average of them share: members that are fitted on the same rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from formulacv.errors import FitError
 from formulacv.formula.language.parser import Formula
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.model import Model
@@ -42,6 +43,18 @@ class Several(Model):
     @property
     def schemes(self) -> list[Scheme | int]:
         return [self.folds, *(one for _, model, _ in self.rows for one in model.schemes)]
+
+    @property
+    def tau(self) -> float:
+        """The quantile that the pinball loss scores a stack at."""
+        if len(taus := {getattr(model, "tau", 0.5) for _, model, _ in self.rows}) > 1:
+            raise FitError("the models in a stack must predict the same quantile; give them one tau.")
+        return taus.pop()
+
+    @property
+    def likelihood_kind(self) -> Hashable:
+        kinds = frozenset(model.likelihood_kind for _, model, _ in self.members)
+        return next(iter(kinds)) if len(kinds) == 1 else kinds
 
     def rewritten(self, change: Callable[[Formula], Formula]) -> Self:
         rows = tuple((label, model.rewritten(change), point) for label, model, point in self.rows)

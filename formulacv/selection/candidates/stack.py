@@ -47,13 +47,6 @@ class Stack(Several):
     def label(self) -> str:
         return f"stack of {len(self.rows)}"
 
-    @property
-    def tau(self) -> float:
-        """The quantile that the pinball loss scores it at."""
-        if len(taus := {getattr(model, "tau", 0.5) for _, model, _ in self.rows}) > 1:
-            raise FitError("the models in a stack must predict the same quantile; give them one tau.")
-        return taus.pop()
-
     def within(self, setting: Setting) -> Model:
         return replace(super().within(setting), family=setting.target_family)
 
@@ -78,14 +71,15 @@ class Stack(Several):
         )
         if loss.only or (loss.squared and (self.family.is_linear or not loss.needs)):
             return shares
-        losses: Callable[[Floats], Floats]
-        if "density" in loss.needs:
-            logs = -errors.row_losses()[used][:, finite]
-            losses = lambda at: -_mixture(logs, at)  # noqa: E731
-        else:
-            asked = dict.fromkeys(loss.needs, self)
-            losses = lambda at: loss.function(y[:, None], (predictions @ at)[:, None], **asked)[:, 0]  # noqa: E731
-        shares[finite] = least_on_simplex(lambda at: float(np.sum(weights @ losses(at))), shares[finite])
+        logs = -errors.row_losses()[used][:, finite] if "density" in loss.needs else None
+
+        def total_loss(at: Floats) -> float:
+            if logs is not None:
+                return -float(weights @ _mixture(logs, at))
+            losses = loss.function(y[:, None], (predictions @ at)[:, None], **dict.fromkeys(loss.needs, self))
+            return float(np.sum(weights @ losses[:, 0]))
+
+        shares[finite] = least_on_simplex(total_loss, shares[finite])
         return shares
 
 
@@ -134,7 +128,7 @@ class StackFit(Fit):
         return sum(share * fit.combining(predict) for share, fit in self._used)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
-        if len({fit.family.discrete for fit in self.members}) > 1:
+        if len({fit.model.likelihood_kind for fit in self.members}) > 1:
             raise FitError("a stack of densities and probabilities has no log_score; use another measure.")
         logs = [
             fit.log_density(sample, positions, response, fit.means_at(sample, positions))

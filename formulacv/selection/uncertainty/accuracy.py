@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, check_choice, check_count
+from formulacv.errors import ArgumentError, FitError, check_count
+from formulacv.inference.results import result, sided
 from formulacv.selection.engine.fold_errors import FoldErrors
 from formulacv.selection.uncertainty.scores import comparable_losses, long_run, mean_and_scores
 
@@ -13,10 +14,8 @@ def diebold_mariano(errors: FoldErrors, pair: list[int], alternative: str, h: in
 
     losses = comparable_losses(errors)[:, pair]
     gap, statistic, units = _studentised(errors, losses[:, 0], losses[:, 1], h)
-    less, greater = stdtr(units - 1, [statistic, -statistic])
-    tails = {"two.sided": 2 * min(less, greater), "less": less, "greater": greater}
-    p_value = tails[check_choice("alternative", alternative, tails)]
-    return pd.Series({"statistic": statistic, "df": units - 1, "p_value": p_value, "gap": gap})
+    p_value = sided(alternative, *stdtr(units - 1, [-statistic, statistic]))
+    return result("Diebold-Mariano test", statistic=statistic, df=units - 1, p_value=p_value, gap=gap)
 
 
 def clark_west(errors: FoldErrors, pair: list[int], h: int | None) -> pd.Series:
@@ -30,7 +29,7 @@ def clark_west(errors: FoldErrors, pair: list[int], h: int | None) -> pd.Series:
         )
     (small, large), predictions = comparable_losses(errors)[:, pair].T, errors.predictions()[:, pair]
     gap, statistic, _ = _studentised(errors, small, large - np.diff(predictions)[:, 0] ** 2, h)
-    return pd.Series({"statistic": statistic, "df": np.inf, "p_value": ndtr(-statistic), "gap": gap})
+    return result("Clark-West test", statistic=statistic, df=np.inf, p_value=ndtr(-statistic), gap=gap)
 
 
 def _studentised(

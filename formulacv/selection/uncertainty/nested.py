@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,8 @@ from formulacv.parallel import serial_blas
 from formulacv.resampling.folds import Blocks, Folds, Part, Rows, Split
 from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.scoring import Scoring
-from formulacv.selection.uncertainty.scores import sums_by
+from formulacv.selection.uncertainty.scores import unit_sums
+from formulacv.solvers.distributions import critical_value
 
 # The most row losses to hold at once.
 _CELLS = 2**23
@@ -100,7 +100,8 @@ def nested_interval(
     if any(one.count < 3 or np.count_nonzero(np.bincount(one.block, weights)) < one.count for one in rounds):
         raise ArgumentError("some folds have no rows of weight above zero; drop those rows first.")
     wide = max(_CELLS // (n * k), 1)
-    found = []
+    # Groups are often few, so they get Student's t.
+    found, reach = [], critical_value(level, np.inf if unit is None else units - 1)
     for some in (entries[at : at + wide] for at in range(0, len(entries), wide)):
         runs, lowest, step = [], np.full(len(some), np.inf), max(wide // len(some), 1)
         for batch in (tuple(map(replace, rounds[at : at + step])) for at in range(0, len(rounds), step)):
@@ -115,20 +116,9 @@ def nested_interval(
             bool("density" in scoring.losses[0].needs and not one.model.family.discrete) for one in some
         ]
         positive = (lowest >= 0) & ~np.array(signed)
-        found.append(
-            _interval(np.concatenate(runs, axis=1).mean(axis=1), k, positive, _reach(level, unit, units))
-        )
+        found.append(_interval(np.concatenate(runs, axis=1).mean(axis=1), k, positive, reach))
     with np.errstate(invalid="ignore"):
         return scoring.losses[0].finished(np.vstack(found))
-
-
-def _reach(level: float, unit: Rows | None, units: int) -> float:
-    """How many SEs the interval reaches. Groups are often few, so they get Student's t."""
-    if unit is None:
-        return NormalDist().inv_cdf((1 + level) / 2)
-    from scipy.special import stdtrit
-
-    return float(stdtrit(units - 1, (1 + level) / 2))
 
 
 @np.errstate(all="ignore")
@@ -136,8 +126,8 @@ def _runs(round: Pairs, losses: Floats, weights: Floats, unit: Rows | None) -> F
     """Some numbers for each outer fold and candidate, whose means `_interval` needs."""
     sums, fold = losses * weights[:, None], round.block
     if unit is not None:
-        sums = np.array([sums_by(unit, layer) for layer in sums])
-        weights, fold = sums_by(unit, weights[:, None])[:, 0], fold[np.unique(unit, return_index=True)[1]]
+        sums = np.array([unit_sums(unit, layer) for layer in sums])
+        weights, fold = unit_sums(unit, weights[:, None])[:, 0], fold[np.unique(unit, return_index=True)[1]]
     own = (fold == np.arange(round.count)[:, None]) * (weights > 0).astype(float)
     rest, tested = (weights > 0) - own, sums[fold, np.arange(len(fold))]
     own_weight, rest_weight, count = own @ weights, rest @ weights, own.sum(axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from formulacv.covariance.clusters import sums_by
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
 from formulacv.resampling.folds import Rows
@@ -42,7 +43,7 @@ def mean_and_scores(errors: FoldErrors, losses: Floats) -> tuple[Floats, Floats]
         mean = shares @ losses
         scores = shares[:, None] * (losses - mean)
         if folds.unit is not None or folds.steps or len(folds.rounds) > 1:
-            scores = sums_by(unit, scores)
+            scores = unit_sums(unit, scores)
     if len(scores) < 2:
         raise ArgumentError(
             "only one row, group or period was tested, so errors cannot be compared. Test more."
@@ -50,10 +51,9 @@ def mean_and_scores(errors: FoldErrors, losses: Floats) -> tuple[Floats, Floats]
     return mean, scores
 
 
-def sums_by(unit: Rows, values: Floats) -> Floats:
+def unit_sums(unit: Rows, values: Floats) -> Floats:
     """The sum of the rows of `values` for each unit that occurs, in the units' order."""
-    present = np.bincount(unit) > 0
-    return np.array([np.bincount(unit, column)[present] for column in values.T], float).T
+    return sums_by(unit, values)[np.bincount(unit) > 0]
 
 
 def long_run(scores: Floats, lag: int) -> Floats:

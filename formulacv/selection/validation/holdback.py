@@ -131,8 +131,8 @@ class Holdback(Tabular):
     ) -> Look:
         """Score `model` on the held-back rows, and record the look. From the second look on, this warns.
 
-        `model` is a fit on `explore`: from `lm`, `glm`, `step`, `glmnet` or `cv_glmnet` (at lambda `s`), or
-        `regsubsets` (at `size`). One that was trained on held-back rows is refused. It may also be a
+        `model` is any fit on `explore`. That of `glmnet` or `cv_glmnet` is taken at lambda `s`, and that of
+        `regsubsets` at `size`. One that was trained on held-back rows is refused. It may also be a
         formula or a candidate of `compare`, which is then trained on `explore`, with `family` and `link`.
 
         A fit's `weights` and `subset` carry over if they were given by name. `weights` is a column, or a
@@ -142,8 +142,8 @@ class Holdback(Tabular):
             raise ArgumentError("a look has one type_measure, and always gives the MSE too.")
         point = {name: value for name, value in [("s", s), ("size", size)] if value is not None}
         if isinstance(model, str | Model):
-            for name in point:
-                raise ArgumentError(f"{name}= is for a fit that has been made already; leave it out.")
+            if point:
+                raise ArgumentError(f"{min(point)}= is for a fit that has been made already; leave it out.")
             label, errors = self._trained_here(
                 model, type_measure=type_measure, weights=weights, family=family or "gaussian", link=link
             )
@@ -171,9 +171,8 @@ class Holdback(Tabular):
         weights = setting.scoring.response(sample).weights
         if not weights[~held].any() or not weights[held].any():
             raise DataError("the model needs complete rows, of weight above zero, in both parts of the data.")
-        return str(entry.label), hold_out(
-            [entry], setting.scoring, np.flatnonzero(~held), np.flatnonzero(held), steps=self._steps
-        )[1]
+        train, test = np.flatnonzero(~held), np.flatnonzero(held)
+        return str(entry.label), hold_out([entry], setting.scoring, train, test, steps=self._steps)[1]
 
     def _as_fitted(self, fit: Fit, label: str, measure: Any, weights: Any) -> FoldErrors:
         scoring = scoring_for(fit.read, read_losses(measure, fit.family))
@@ -194,16 +193,8 @@ class Holdback(Tabular):
         notes += forecast_notes(errors.sample, [one.terms for one in errors.fits[0].designs], errors.folds)
         notes += [f"{words}: {count:,}." for words, count in errors.doubts[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
-        return Look(
-            len(self._looks) + 1,
-            label,
-            n,
-            found["test_mse"],
-            name,
-            found[f"test_{name}"],
-            found["test_se"],
-            tuple(notes),
-        )
+        mse, error, se = (found[f"test_{key}"] for key in ("mse", name, "se"))
+        return Look(len(self._looks) + 1, label, n, mse, name, error, se, tuple(notes))
 
     def _check_rows(self, fit: Fit, rows: Rows, fault: str) -> None:
         """Refuse a fit on other rows than `explore`'s. They are known by value, since labels get reset."""
@@ -237,11 +228,8 @@ class Holdback(Tabular):
         count = len(self._looks)
         sizes = f"{len(self._explored):,} rows to explore, {len(self._held):,} held back"
         notes = [f"{sizes}; {'the latest periods' if self._steps else f'seed {self._stream.seed}'}."]
-        notes.append(
-            ["No looks yet.", "One look, which is clean."][count]
-            if count < 2
-            else f"{count} looks: every estimate after the first is no longer clean."
-        )
+        worn = f"{count} looks: every estimate after the first is no longer clean."
+        notes.append({0: "No looks yet.", 1: "One look, which is clean."}.get(count, worn))
         return Table(self.looks.drop(columns="mse").reset_index(), notes=notes, index=False)
 
 

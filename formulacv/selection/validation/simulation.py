@@ -78,8 +78,8 @@ def bias_variance(
     first = world.at(data(stream)) if fixed is None else fixed
     # Rows that are both trained and tested on appear once, since a panel cannot have a period twice.
     further = None if tested is fixed else tested
-    rehearsal = _joined(world.response, first.frame, first.mean, further)
-    entries, setting = set_up(candidates, rehearsal, KFold(10), grid=grid, seed=inner)
+    noiseless = _joined(world.response, first.frame, first.mean, further)
+    entries, setting = set_up(candidates, noiseless, KFold(10), grid=grid, seed=inner)
     sample, n = entries[0].problem.sample, len(first.mean)
     if sample.dropped:
         raise DataError(f"{sample.dropped:,} rows of the predictors are incomplete; drop them first.")
@@ -124,12 +124,16 @@ def bias_variance(
 
 @dataclass(frozen=True, eq=False)
 class _Points:
+    """Some rows of predictors, with the response's true mean and noise at each."""
+
     frame: pd.DataFrame
     mean: Floats
     sd: Floats
 
 
 class _World(NamedTuple):
+    """The known model that the responses are drawn from."""
+
     response: str
     truth: Any
     sd: Any

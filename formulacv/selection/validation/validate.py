@@ -107,10 +107,9 @@ def validate(
     sample, scoring = entries[0].problem.sample, setting.scoring
     parts = parts_of(len(sample), shares, as_stream(seed), sample.vector, group, time)
     steps = 0 if time is None else ALL_STEPS
-    for name in (
-        name for name, part in zip(_PARTS, parts) if not scoring.response(sample).weights[part].any()
-    ):
-        raise DataError(f"the {name} part has no rows of weight above zero; drop the rows of zero weight.")
+    for name, part in zip(_PARTS, parts):
+        if not scoring.response(sample).weights[part].any():
+            raise DataError(f"the {name} part has no rows of weight above zero; drop rows of zero weight.")
     trained, errors = hold_out(entries, scoring, parts[0], parts[1], n_jobs, doing="Fitting", steps=steps)
     columns, judge = in_sample_columns(trained) | held_out_columns(errors, "validation"), Judge.of(trained)
     error = f"validation_{setting.loss.name}"
@@ -194,7 +193,7 @@ class Validation(Tabular):
 
     @property
     def _error(self) -> str:
-        return f"validation_{self.setting.loss.name}"
+        return self._errors[0]
 
     @property
     def _training(self) -> str:
@@ -212,10 +211,8 @@ class Validation(Tabular):
         return [f"validation_{loss.name}" for loss in self.setting.losses]
 
     def _table(self) -> Table:
-        name, outcome = (
-            self.setting.loss.name,
-            f"The winner is {self.best()}, refitted on training and validation.",
-        )
+        name = self.setting.loss.name
+        outcome = f"The winner is {self.best()}, refitted on training and validation."
         if self.test:
             measure, se = heading(f"test_{name}"), self.test["test_se"]
             outcome += f" {measure}: {self.test[f'test_{name}']:.6g}"
@@ -225,10 +222,7 @@ class Validation(Tabular):
         seed = self.setting.stream.seed
         sizes = ", ".join(f"{len(part):,} {title}" for title, part in zip(_PARTS, self.parts))
         how = "in order of time" if isinstance(self.setting.scheme, Rolling) else f"seed {seed}"
-        notes = [
-            outcome,
-            f"Rows: {sizes}; {self._sample.dropped:,} dropped as incomplete; {how}.",
-        ]
+        notes = [outcome, f"Rows: {sizes}; {self._sample.dropped:,} dropped as incomplete; {how}."]
         return Table(
             self.table[["df", *CRITERIA, self._training, self._error, "validation_se", *self._errors[1:]]],
             {(at, name) for name, at in self._picks().items() if len(self.table) > 1},
