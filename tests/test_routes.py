@@ -91,14 +91,14 @@ def test_feols_takes_the_types_that_fixest_does(data):
 )
 def test_a_holdback_sees_a_leak_in_any_part_of_the_formula(data, model, formula):
     held = f.Holdback(data)
-    with pytest.raises(DataError, match="learned from 60 of the held-back rows"):
+    with pytest.raises(DataError, match="learned from the response in 60 of the held-back rows"):
         held.evaluate(model(formula, data, subset=data.index.isin(held.explore.index)))
     assert held.evaluate(model(formula, held.explore)).clean
 
 
 def test_a_holdback_refuses_terms_that_learned_from_the_future(data):
     held = f.Holdback(data, time="year")
-    with pytest.raises(DataError, match="learned from 60 of the held-back rows"):
+    with pytest.raises(DataError, match="learned from the future in 60 of the held-back rows"):
         held.evaluate(f.lm("y ~ ave(x, firm)", data, subset="year < 9"))
     assert held.evaluate(f.lm("y ~ x + factor(firm)", data, subset=data.year < 9)).clean
 

@@ -179,7 +179,8 @@ class Holdback(Tabular):
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):
             # As in R, a term learns from every row of the data, whatever the subset.
-            self._check_rows(fit, fit.sample.frame.seen, f"a term of {label} learned from")
+            source = "the response" if fit.problem.leaks() else "the future"
+            self._check_rows(fit, fit.sample.frame.seen, f"a term of {label} learned from {source} in")
         sample = new_sample(
             fit.sample, [design.terms for design in fit.designs], self._columns, weights, self._held
         )
