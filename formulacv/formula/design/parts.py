@@ -50,7 +50,11 @@ class Numeric:
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         value = frame[self.node]
         if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and len(self.suffixes) == 1:
-            out[:, 0] = value[rows]
+            if isinstance(rows, slice) or value.dtype != out.dtype or not value.flags.c_contiguous:
+                out[:, 0] = value[rows]
+            else:
+                # The rows are in range. In this mode NumPy writes them straight to their place.
+                value.take(rows, out=out[:, 0], mode="wrap")
             return
         if isinstance(value, Factor):
             raise self.node.error(f"{self.node.text} was numbers in the fit, but is text here.", DataError)
