@@ -81,7 +81,7 @@ def test_no_route_learns_from_the_test_rows_response(formula):
 def test_holdback_refuses_a_term_that_learned_from_its_rows():
     held = Holdback(NOISE)
     explored = NOISE.index.isin(held.explore.index)
-    with pytest.raises(FormulaCVError, match="learned from 100 of the held-back rows"):
+    with pytest.raises(FormulaCVError, match="learned from the response in 100 of the held-back rows"):
         held.evaluate(lm("y ~ ave(y, g)", NOISE, subset=explored))
     assert held.evaluate(lm("y ~ poly(x, 2)", NOISE, subset=explored)).clean
 
