@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close, read_recorded
-from formulacv import feols, fepois, ivreg, lm, load_data, pftest, phtest, plm, plmtest
+from formulacv import cv_lm, feols, fepois, ivreg, lm, load_data, pftest, phtest, plm, plmtest
 from formulacv.r import fixef, lm_robust, vcovHC, vcovSCC
 
 R = read_recorded("panels")
@@ -173,3 +173,21 @@ def test_a_regressor_that_instruments_itself_gives_lm():
         lm("invest ~ value", RAGGED, weights="w"),
     )
     assert_close(ours.robust("HC3").tidy(), theirs.robust("HC3").tidy())
+
+
+@pytest.mark.parametrize(
+    "right", ["firm * year", "value + firm * (year + I(year^2))", "factor(sector) * year"]
+)
+def test_effects_take_up_the_columns_that_they_make_collinear(right):
+    dummies, fit = lm(f"invest ~ 0 + firm + {right}", WHOLE), feols(f"invest ~ {right} | firm", WHOLE)
+    assert_close(fit.predict(WHOLE), dummies.fitted(), 1e-7)
+    effects = fit.fixef()["firm"]
+    assert_close(effects, dummies.coef()["firm" + effects.index], 1e-6)
+    within = plm("invest ~ value + factor(sector) * I(1e4 + age)", WHOLE, index=INDEX)
+    assert_close(within.predict(WHOLE), WHOLE["invest"] - within.residuals(), 1e-7)
+
+
+def test_a_level_with_one_row_is_averaged_over_in_a_regressor_too():
+    data = WHOLE.assign(kind=np.where(WHOLE.index == 7, "alone", WHOLE["firm"]))
+    errors = cv_lm(["invest ~ kind:year | kind", "invest ~ kind + kind:year"], data, folds=4).table["cv_mse"]
+    assert_close(errors.iloc[0], errors.iloc[1], 1e-7)

@@ -17,6 +17,7 @@ import numpy as np
 from formulacv.errors import FormulaCVError
 from formulacv.formula.design.stable import shared_span
 from formulacv.formula.values import Floats, Rows
+from formulacv.models.core.fit import UNSEEN
 from formulacv.models.core.model import Predicted, Shortcut
 from formulacv.models.transformed.absorbed import Absorbed
 from formulacv.parallel import in_threads
@@ -163,6 +164,9 @@ class _Downdated(Shortcut):
             fit.effects, freedom=freedom, raw=on_all - further @ solution, counts=counts
         )
         doubts = absorbed.doubts(effects.at(test))
+        if doubts[UNSEEN] and fit.rank < fit.design.width:
+            # A regressor may have the new level too, which only the refit codes as the average.
+            return None
         if any(np.abs(freedom.referenced(probe)[freedom.present]).max() > 1e-4 for probe in freedom.probes.T):
             # The reference levels leave some effects open, so only the refit knows its own choice.
             return None
