@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from conftest import assert_close
 from formulacv import FormulaCVError, FormulaCVWarning, RRandom, boot, glm, lm, load_data, model_matrix
 from formulacv.inference import replicates as estimators
 from formulacv.resampling import resamples
@@ -280,3 +281,10 @@ def test_a_limiting_fit_has_replicates_of_its_finite_coefficients():
     found = boot(fit, R=10).replicates
     np.testing.assert_allclose(found, boot(fit, lambda one: one.coef(), R=10).replicates, rtol=1e-6)
     assert found.count().tolist() == [10, 10, 0]
+
+
+def test_a_logical_that_is_always_true_loses_no_level():
+    fit = lm("mpg ~ weight + I(year > 0)", AUTO)
+    assert_close(
+        boot(fit, lambda one: one.coef().iloc[:2], R=5).replicates, boot(fit, R=5).replicates.iloc[:, :2]
+    )

@@ -236,7 +236,9 @@ class Regression(FromLinear):
 def loses_levels(designs: Sequence[Design], sample: Sample) -> bool:
     """Whether the sample is a resample that lacks a level of the designs."""
     factors = [one for design in designs for one in design.factors] if sample.coded_on is not None else []
-    return any(len(np.unique(one.codes(sample.frame, sample.rows))) < len(one.levels) for one in factors)
+    # A logical has both of its levels, even if the fit's own rows lack one.
+    present = ((np.unique(one.codes(sample.frame, sample.rows)), one.counts) for one in factors)
+    return any(len(codes) < np.count_nonzero(counts) for codes, counts in present)
 
 
 def call_text(function: str, formula: str, sample: Sample, *options: str) -> str:
