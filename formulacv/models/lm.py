@@ -275,7 +275,7 @@ class LinearFit(Regression):
 
     def working_rows(self, clusters: Any = None) -> tuple[Floats | None, Floats, Floats]:
         q = self.working_columns()
-        return self.sample.weights, self._less_offset - q @ self.linear.solution.effects, q
+        return self.sample.weights, self.problem.y_less_offset - q @ self.linear.solution.effects, q
 
     def effect_scores(self) -> Floats:
         weights, residuals, q = self.working_rows()
@@ -295,7 +295,12 @@ class LinearFit(Regression):
 
     def _sums_by(self, groups: Any, *combinations: Floats) -> Floats:
         """With few groups, each chunk is summed while in the cache, and only the sums are whitened."""
-        linear, y, weights, count = self.linear, self._less_offset, self.sample.weights, groups.max() + 1
+        linear, y, weights, count = (
+            self.linear,
+            self.problem.y_less_offset,
+            self.sample.weights,
+            groups.max() + 1,
+        )
 
         def of_chunk(z: Floats, at: slice) -> list[Floats]:
             sides = [y[at] - z @ linear.working, *(z @ one for one in combinations)]
@@ -306,10 +311,6 @@ class LinearFit(Regression):
         return (
             np.sum(linear.over_rows(of_chunk, self.sample.frame, self.sample.rows), axis=0) @ linear.whitener
         )
-
-    @property
-    def _less_offset(self) -> Floats:
-        return self.y if self.problem.offset is None else self.y - self.problem.offset
 
     @property
     def counted(self) -> Any:

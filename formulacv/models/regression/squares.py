@@ -206,7 +206,7 @@ def _leave_one_out(nest: list[Member], folds: Folds) -> dict[int, Squares]:
     room = 1 - weights * np.where(weights > 0, leverage, 0)
     # A row that nearly decides a coefficient alone would lose its digits here.
     room[room < 1e-6] = np.nan
-    residuals = problem.y - (fitted if problem.offset is None else fitted + problem.offset)
+    residuals = problem.y_less_offset - fitted
     left_out, rss = residuals / room, [[one.linear.solution.rss] for one in nest]
     sums = np.array([np.maximum(rss - weights * residuals * left_out, 0), (np.sqrt(weights) * left_out) ** 2])
     sums = sums.take(folds.tested, axis=-1)
