@@ -214,6 +214,21 @@ def test_rare_columns_that_separate_give_the_limit_of_the_refit(family, seed):
     assert ours.errors.doubts == plain.errors.doubts
 
 
+@pytest.mark.parametrize("events", [0, 1])
+@pytest.mark.parametrize("family", ["binomial", "binomial(probit)", "poisson"])
+@pytest.mark.parametrize("right", ["g + x", "0 + g + x", "ordered(g) + l + offset(x / 3)", "C(g, sum) + x"])
+def test_a_level_without_a_column_of_its_own_is_set_aside_when_it_separates(right, family, events):
+    data = frame(events, 900).sort_values("g", ignore_index=True)
+    data = data.assign(y=np.where(data.g == "p", data.index < events, data.y > 0.5), w=1 + data.index % 3)
+    options = {"family": family, "weights": "w", "folds": 5, "type_measure": ["mae", "deviance"]}
+    ours = cv_glm(f"y ~ {right}", data, **options)
+    with no_shortcuts():
+        plain = cv_glm(f"y ~ {right}", data, **options)
+    assert not ours.errors.results[0].missing and ours.errors.doubts == plain.errors.doubts
+    assert_close(ours.predictions(), plain.predictions(), 1e-7, 1e-9)
+    assert_close(ours.table, plain.table, 1e-7, 1e-9)
+
+
 @pytest.mark.parametrize("inflation", [1, 1e3, 1e8])
 def test_a_triangle_from_cross_products_keeps_its_digits(inflation):
     x = np.random.default_rng(1).normal(size=(9000, 6)) * [1, 1, 0, 1e-100, 1e100, 1]

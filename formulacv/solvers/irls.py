@@ -1,5 +1,6 @@
 """Fisher scoring for generalised linear models, on orthonormal columns."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
@@ -66,13 +67,8 @@ def score(
     """Maximise the likelihood. `q` is about orthonormal under `weights`, so normal equations are safe."""
     at = partial(_point, q, y, weights, np.broadcast_to(offset, len(y)), family)
     with np.errstate(all="ignore"):
-        if start is None:
-            # If the first step leaves the family's range, it is halved towards this constant fit.
-            level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
-            coefficients = q.T @ (weights * (level - offset))
-        else:
-            coefficients = start
-        here, settled, direction = at(coefficients, from_data=start is None), 0, None
+        coefficients = np.zeros(q.shape[1]) if start is None else start
+        here, settled, direction = at(start), 0, None
         for iteration in range(1, MAX_ITERATIONS + 1):
             fresh = start is None and iteration == 1
             slow = iteration > _PATIENCE or (settled and iteration > settled + 1)
@@ -91,6 +87,11 @@ def score(
             for _ in range(60):
                 if (there := at(coefficients + step)).deviance < allowed:
                     break
+                if fresh and not coefficients.any():
+                    # If the first step leaves the family's range, it is halved towards this constant fit.
+                    level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
+                    coefficients = q.T @ (weights * (level - offset))
+                    step = step - coefficients
                 step = step / 2
             else:
                 break
@@ -142,27 +143,27 @@ def _point(
     weights: Floats,
     offset: Floats,
     family: Likelihood,
-    coefficients: Floats,
-    from_data: bool = False,
+    coefficients: Floats | None,
 ) -> _Point:
-    """One pass over the rows, in chunks that stay in the cache. `from_data` takes the family's start."""
+    """One pass over the rows. Without coefficients it is at the family's start, and the step is from 0."""
 
+    @np.errstate(all="ignore")
     def of_chunk(rows: slice) -> _Point:
-        with np.errstate(all="ignore"):
-            fitted = q[rows] @ coefficients + offset[rows]
-            eta = family.start(y[rows], weights[rows]) if from_data else fitted
-            mu = family.mean(eta)
-            working, residuals = family.working(y[rows], eta, mu)
-            root = np.sqrt(working * weights[rows])
-            scaled, pulls = q[rows].T * root, root * (residuals + eta - fitted if from_data else residuals)
-            rounding = 1e-27 * float(pulls @ pulls + (root * eta) @ (root * eta))
-            return _Point(
-                eta, family.deviance(y[rows], mu, weights[rows]), scaled @ scaled.T, scaled @ pulls, rounding
-            )
+        own_y, own = y[rows], weights[rows]
+        eta = family.start(own_y, own) if coefficients is None else q[rows] @ coefficients + offset[rows]
+        working, residuals = family.working(own_y, eta, mu := family.mean(eta))
+        root = np.sqrt(working * own)
+        pulls = root * (residuals + eta - offset[rows] if coefficients is None else residuals)
+        scaled = q[rows].T * root
+        rounding = 1e-27 * float(pulls @ pulls + (level := root * eta) @ level)
+        # `@` keeps the GIL if its result is small, however long the sums. `dot` lets other threads run.
+        return _Point(eta, family.deviance(own_y, mu, own), scaled.dot(scaled.T), scaled.dot(pulls), rounding)
 
-    size = max(2**18 // (q.shape[1] + 4), 2048)
-    if len(y) <= size:
+    most = max(2**18 // (q.shape[1] + 4), 2048)
+    if len(y) <= most:
         return of_chunk(slice(None))
+    # An even number of equal chunks leaves no core waiting for the last.
+    size = math.ceil(len(y) / (2 * math.ceil(len(y) / (4 * most))))
     etas, *sums = zip(*in_threads(of_chunk, (slice(at, at + size) for at in range(0, len(y), size))))
     return _Point(np.concatenate(etas), *map(sum, sums))  # type: ignore[arg-type]
 

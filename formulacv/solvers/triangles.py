@@ -40,7 +40,8 @@ def _by_cholesky(matrix: Floats) -> Floats | None:
     """The same triangle in a third of the time, if the columns are far from collinear."""
     from scipy.linalg.lapack import dtrtri
 
-    products = matrix.T @ matrix
+    # `@` keeps the GIL if its result is small, but `dot` copies a matrix that is not contiguous.
+    products = matrix.T.dot(matrix) if matrix.flags.forc else matrix.T @ matrix
     empty = products.diagonal() < 1e-250
     if not np.isfinite(products).all() or matrix[:, empty].any():
         return None

@@ -133,17 +133,20 @@ class Family:
 
     def _bounded(self, eta: Floats) -> Floats:
         _, low, high = _LINKS[self.link]
-        return np.minimum(np.maximum(eta, low), high)
+        return np.asarray(eta).clip(low, high)
 
     def slope(self, eta: Floats) -> Floats:
         """The mean's derivative."""
         return self.statsmodels.link.inverse_deriv(self._bounded(eta))
 
     def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
-        variance = self.statsmodels.variance(mu)
-        canonical = (self.distribution, self.link) in (("binomial", "logit"), ("poisson", "log"))
-        slope = variance if canonical else self.slope(eta)
-        weights = variance.copy() if canonical else slope**2 / variance
+        if (self.distribution, self.link) in (("binomial", "logit"), ("poisson", "log")):
+            # Under a canonical link the slope is the variance.
+            slope = mu if self.link == "log" else mu * (1 - mu)
+            weights = slope.copy()
+        else:
+            slope = self.slope(eta)
+            weights = slope**2 / self.statsmodels.variance(mu)
         if self.distribution == "binomial" and weights.min() < 1e-9:
             # Past its bound a well-fitted row's weight would stop falling, and would hold the others back.
             weights[(np.abs(y - mu) < 1e-12) & (self._bounded(eta) != eta)] *= 1e-12
@@ -323,7 +326,9 @@ def _classes(node: Node, sample: Sample, value: Factor, known: list[str]) -> tup
 
 
 def _y_log_ratio(y: Floats, mu: Floats) -> Floats:
-    return y * np.log(np.where(y > 0, y / mu, 1))
+    # Where y is 0 the ratio becomes 1. Arithmetic is much quicker than `where` on a mask with no pattern.
+    zero = y == 0
+    return y * np.log(y / (mu + zero) + zero)
 
 
 def _whole(values: Floats) -> Any:

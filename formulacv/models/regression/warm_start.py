@@ -2,7 +2,7 @@
 
 Scoring runs to full convergence, so this equals the plain refit. That is used instead for a model whose span
 depends on the training rows, and for a split that loses rank, does not converge, or has separation of any but
-the simplest kind: a rare column whose rows all have one outcome.
+the simplest kind: a level or a rare column whose rows all have one outcome.
 """
 
 from collections.abc import Generator
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.formula.design.parts import Coded
 from formulacv.formula.design.stable import shared_span
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.families import Family
@@ -25,6 +26,8 @@ from formulacv.solvers.irls import by_known_information, score
 
 # Up to this many columns, working the information out at every step is the quicker way.
 _FEW = 20
+# A column with more rows than about this against its usual outcome will hardly lose them all to a split.
+_DISSENT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,7 @@ def _taken(means: Floats, sample: Sample, positions: Rows) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Rare:
-    """The `signs` of the columns that are mostly 0, on the `rows` where any is not."""
+    """The `signs` of the columns and levels that could be separated, on the `rows` where any is not."""
 
     y: Floats
     rows: Any
@@ -100,10 +103,17 @@ class _Rare:
     def of(cls, linear: Linear, sample: Sample, family: Family, y: Floats) -> "_Rare":
         if (free := family.escape(y)) is None:
             return cls(y, np.empty(0, int), np.empty((0, 0)), np.empty(0))
-        signs = np.vstack(
-            linear.over_rows(lambda z, _: np.sign(z).astype(np.int8), sample.frame, sample.rows)
-        )
-        signs = signs[:, np.count_nonzero(signs, axis=0) <= min(len(y) / 4, 200)]
+        frame, design = sample.frame, linear.design
+        signs = np.vstack(linear.over_rows(lambda z, _: np.sign(z).astype(np.int8), frame, sample.rows))
+        # A level can run off alone even if it has no column of its own, as the baseline has none.
+        for part in (block[0] for block in design.blocks if len(block) == 1):
+            if isinstance(part, Coded) and part.width + design.terms.intercept >= len(part.levels):
+                signs = np.c_[signs, part.codes(frame, sample.rows)[:, None] == np.arange(len(part.levels))]
+        counts = np.count_nonzero(signs, axis=0)
+        signs = signs[
+            :, (counts <= len(y) / 2) & (counts - np.abs(np.einsum("i,ij", free, signs)) <= _DISSENT)
+        ]
+        signs = signs[:, list({column.tobytes(): at for at, column in enumerate(signs.T)}.values())]
         rows = np.flatnonzero(signs.any(axis=1))
         return cls(y, rows, signs[rows].astype(np.float32), free[rows])
 
