@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError
 from dataclasses import replace
 from unittest import mock
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,8 +13,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from formulacv.models.glmnet.problem import Arrays
 from formulacv.parallel import in_threads
 from formulacv.solvers import moments
+from formulacv.solvers.elnet import kernel
 from formulacv.solvers.elnet import path as elnet
 from formulacv.solvers.elnet.df import trace_from_moments, trace_from_rows
 from formulacv.solvers.elnet.path import Rows, Settings, mean_of, path_from_moments
@@ -112,6 +115,31 @@ def test_rows_without_weight_play_no_part(problem):
     assert_same_path(
         masked, Rows(x[3:]).path(y[3:], weights[3:], offset[3:], settings, len(y) - 3), x.shape[1]
     )
+
+
+def test_the_series_for_exp_and_log_are_good_to_rounding():
+    exp, log = numba.njit(lambda x: kernel.exp(x)), numba.njit(lambda x: kernel.log_above_half(x))
+    x, shares = np.r_[np.linspace(-250, 250, 2001), np.linspace(-1, 1, 2001)], np.linspace(0.5, 1, 2001)
+    assert (abs(list(map(exp, x)) / np.exp(x) - 1) < 3e-16 * (2 + abs(x))).all()
+    assert [exp(-np.inf), exp(np.inf)] == [exp(-250.0), exp(250.0)]
+    assert_allclose(list(map(log, shares)), np.log(shares), atol=3e-16, rtol=0)
+
+
+@given(problems(shapes=[(400, 30), (25, 40)]))
+def test_bounds_on_the_gradients_change_nothing(problem):
+    # Sparse columns are always measured. Lambdas that lie close let the bounds skip most dense ones.
+    x, y, weights, offset, settings = problem
+    rest = y, weights, offset, replace(settings, nlambda=60), len(y)
+    assert_same_path(Rows(x).path(*rest), Rows(sparse.csc_array(x)).path(*rest), x.shape[1])
+
+
+@given(problems(families=("binomial", "poisson")))
+def test_a_folds_own_copy_gives_the_path_of_the_shared_matrix(problem):
+    x, y, weights, offset, settings = problem
+    arrays, train = Arrays(x, range(x.shape[1]), y, weights, offset), np.r_[3 : len(y), 7, 7, 9]
+    with mock.patch.object(Arrays, "_worth_copying", False):
+        shared = arrays.path(settings, "native", train)
+    assert_same_path(arrays.path(settings, "native", train), shared, x.shape[1])
 
 
 @given(problems(shapes=[(30, 520)]))

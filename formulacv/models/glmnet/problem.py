@@ -99,8 +99,7 @@ class Arrays:
         """The path on the rows `train`, or on all."""
         weights = self.weights_at()
         if train is not None:
-            weights = np.zeros(len(weights))
-            weights[train] = self.weights_at(train)
+            weights = weights * np.bincount(train, minlength=len(weights))
         if engine == "glmnet":
             from formulacv.solvers.elnet.glmstar import glmstar_path
 
@@ -108,10 +107,19 @@ class Arrays:
             offset = None if self.offset is None else self.offset[rows]
             x = self.matrix[rows]
             path = glmstar_path(
-                x if isinstance(x, np.ndarray) else x.tocsc(), self.y[rows], weights[rows], offset, settings
+                x if isinstance(x, np.ndarray) else x.tocsc(),
+                self.y[rows],
+                self.weights_at(rows),
+                offset,
+                settings,
             )
         elif train is not None and suits_moments(self.x.shape, settings, sparse=self.sparse):
             return moments_path(self._moments_of(train), settings)
+        elif train is not None and self._worth_copying:
+            offset = None if self.offset is None else self.offset[train]
+            path = Rows(self.x_at(train)).path(
+                self.y[train], self.weights_at(train), offset, settings, len(train)
+            )
         else:
             # Giving the other rows no weight lets every fold share one copy of the matrix.
             count = len(weights if train is None else train)
@@ -129,6 +137,12 @@ class Arrays:
     @cached_property
     def layout(self) -> Rows:
         return Rows(self.matrix)
+
+    @property
+    def _worth_copying(self) -> bool:
+        """Whether a fold should have its own rows: its sweeps are shorter, but each thread holds a copy."""
+        n, p = self.x.shape
+        return not self.sparse and p < SCREENED_FROM and n * p <= 8 * CHUNK
 
     def _moments_of(self, train: Integers) -> Moments:
         def of_rows(rows: Integers) -> Moments:

@@ -6,7 +6,7 @@ when they stop. This kernel keeps both. It allocates nothing, which keeps its co
 
 import math
 
-from numpy import float32
+from numpy import float32, float64, int64
 
 from formulacv.jit import inner, kernel
 from formulacv.solvers.elnet.state import (
@@ -26,7 +26,9 @@ from formulacv.solvers.elnet.state import (
 
 # Beyond these log-odds a probability is within 1e-9 of 0 or 1, and is taken as exactly that.
 _CERTAIN = math.log(1e9 - 1)
-_LARGEST_LOG_MEAN = 250.0
+_LARGEST_LOG = 250.0
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_ATANH_SERIES = tuple(1 / power for power in range(21, 0, -2))
 
 
 @kernel
@@ -202,10 +204,11 @@ def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bo
         if x.storage == DENSE:
             first_centre, second_centre = x.centre[first], x.centre[second]
             for i in range(len(eta)):
-                eta[i] += first_move * (dense[first, i] - first_centre)
-                eta[i] += second_move * (dense[second, i] - second_centre)
+                moved = eta[i] + first_move * (dense[first, i] - first_centre)
+                eta[i] = moved = moved + second_move * (dense[second, i] - second_centre)
+                residual += target[i] - q[i] * moved
         if plan.moves_intercept and tally.total_q > 0:
-            step = (residual if x.storage == SPARSE else _total_residual(fit)) / tally.total_q
+            step = residual / tally.total_q
             tally.intercept += step
             shift += step
             if tally.total_q * step * step > largest:
@@ -231,15 +234,18 @@ def _total_residual(fit: State) -> float:
 def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     """The size of each left-out column's product with the residual; of every column's, if none is left out.
 
-    A column that the sketch shows to be safely under its penalty at lambda = `floor` just gets 0.
+    A column that is safely under its penalty at lambda = `floor` just gets an upper bound. That comes from
+    its last size and how far the residual has moved since, or else from the sketch.
     """
     dense, sketch, residual, rough = x.dense, x.sketch, fit.residual, fit.rough_residual
-    total = squares = 0.0
+    total = squares = changes = 0.0
     for i in range(len(residual)):
-        residual[i] = fit.target[i] - fit.q[i] * fit.eta[i]
-        total += residual[i]
-        squares += residual[i] * residual[i]
-    norm = math.sqrt(squares)
+        left = fit.target[i] - fit.q[i] * fit.eta[i]
+        changes += (left - residual[i]) * (left - residual[i])
+        residual[i] = left
+        total += left
+        squares += left * left
+    norm, moved = math.sqrt(squares), math.sqrt(changes)
     for i in range(len(rough)):
         rough[i] = residual[i] / norm
     # The most that single precision can miss by, in a product of two vectors of length 1.
@@ -248,6 +254,10 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
         if not plan.usable[j] or (fit.is_candidate[j] and plan.screens):
             continue
         slope, centre, inverse = 0.0, x.centre[j], x.inverse_scale[j]
+        safe = floor * plan.alpha * plan.factor[j]
+        fit.gradient[j] += fit.length[j] * moved
+        if fit.gradient[j] < safe:
+            continue
         if len(rough):
             cosine = float32(0)
             for i in range(len(rough)):
@@ -255,14 +265,18 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
             most = (abs(cosine) + slack) * x.sketch_length[j] * norm + abs(
                 (x.sketch_centre[j] - centre) * total
             )
-            if most * inverse < floor * plan.alpha * plan.factor[j]:
-                fit.gradient[j] = 0.0
+            if most * inverse < safe:
+                fit.gradient[j] = most * inverse
                 continue
         if x.storage == GRAM:
             slope = fit.target[j]
         elif x.storage == DENSE:
+            squares = 0.0
             for i in range(len(residual)):
-                slope += (dense[j, i] - centre) * residual[i]
+                z = dense[j, i] - centre
+                slope += z * residual[i]
+                squares += z * z
+            fit.length[j] = math.sqrt(squares) * inverse
         else:
             for entry in range(x.starts[j], x.starts[j + 1]):
                 slope += x.values[entry] * residual[x.rows[entry]]
@@ -294,19 +308,39 @@ def _lambda_max(plan: Plan, fit: State) -> float:
 
 
 @inner
+def exp(x: float) -> float:
+    """By its series, which vectorises as a call to the C library cannot. `x` is held within 250 of 0."""
+    x = max(x, -_LARGEST_LOG) if x < _LARGEST_LOG else _LARGEST_LOG
+    doublings = math.floor(x / math.log(2) + 0.5)
+    rest, total = x - doublings * math.log(2), 0.0
+    for coefficient in _EXP_SERIES:
+        total = total * rest + coefficient
+    return total * int64((doublings + 1023) << 52).view(float64)
+
+
+@inner
+def log_above_half(x: float) -> float:
+    """Likewise the log of a number from 0.5 to 1."""
+    ratio, total = (x - math.sqrt(0.5)) / (x + math.sqrt(0.5)), 0.0
+    for coefficient in _ATANH_SERIES:
+        total = total * (ratio * ratio) + coefficient
+    return 2 * ratio * total - math.log(2) / 2
+
+
+@inner
 def _reweigh(y: Outcome, fit: State) -> None:
     """Renew the quadratic model of the log-likelihood about the present fit."""
-    total = 0.0
-    for i in range(len(fit.eta)):
-        eta, weight = fit.eta[i], y.weights[i]
-        if y.family == POISSON:
-            mean = variance = math.exp(eta if eta < _LARGEST_LOG_MEAN else _LARGEST_LOG_MEAN)
-        else:
-            mean = 1 / (1 + math.exp(-eta)) if abs(eta) <= _CERTAIN else 1.0 if eta > 0 else 0.0
+    total, etas, means, q, target = 0.0, fit.eta, fit.mean, fit.q, fit.target
+    poisson, values, weights = y.family == POISSON, y.values, y.weights
+    for i in range(len(etas)):
+        eta = etas[i]
+        mean = variance = exp(eta)
+        if not poisson:
+            mean = mean / (1 + mean) if abs(eta) <= _CERTAIN else 1.0 if eta > 0 else 0.0
             variance = mean * (1 - mean)
-        fit.mean[i], fit.q[i] = mean, weight * variance
-        fit.target[i] = weight * (y.values[i] - mean + variance * eta)
-        total += weight * variance
+        means[i], q[i] = mean, weights[i] * variance
+        target[i] = weights[i] * (values[i] - mean + variance * eta)
+        total += weights[i] * variance
     fit.tally[0].total_q = total
 
 
@@ -327,17 +361,15 @@ def close_newton_step(fit: State) -> float:
 @inner
 def _deviance(y: Outcome, fit: State) -> float:
     """Half the mean deviance, from the means that `_reweigh` left."""
-    log_lik = 0.0
-    for i in range(len(fit.eta)):
-        eta, mean = fit.eta[i], fit.mean[i]
-        if y.family == POISSON:
-            cumulant = mean
-        elif abs(eta) > _CERTAIN:
-            eta = math.copysign(_CERTAIN, eta)
-            cumulant = 1e-9 + (eta if eta > 0 else 0.0)
-        else:
-            cumulant = eta - math.log(mean) if eta > 0 else -math.log(1 - mean)
-        log_lik += y.weights[i] * (y.values[i] * eta - cumulant)
+    log_lik, etas, means = 0.0, fit.eta, fit.mean
+    poisson, values, weights = y.family == POISSON, y.values, y.weights
+    for i in range(len(etas)):
+        eta, cumulant = etas[i], means[i]
+        if not poisson:
+            cumulant = -log_above_half(max(means[i], 1 - means[i])) if abs(eta) <= _CERTAIN else 1e-9
+            eta = min(max(eta, -_CERTAIN), _CERTAIN)
+            cumulant += max(eta, 0.0)
+        log_lik += weights[i] * (values[i] * eta - cumulant)
     return y.saturated_log_lik - log_lik
 
 

@@ -11,6 +11,7 @@ from formulacv.solvers.elnet.kernel import (
     admit,
     close_newton_step,
     count_nonzero,
+    exp,
     is_flat,
     measure_gradients,
     set_lambda,
@@ -100,7 +101,7 @@ def _store(fit: State, by: ByClass, own: int) -> None:
     tally, odds, eta, borrowed, total = fit.tally[0], by.odds[own], by.eta[own], fit.eta, by.total
     for i in range(len(eta)):
         eta[i] = borrowed[i]
-        odds[i] = math.exp(min(max(eta[i], -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS))
+        odds[i] = exp(eta[i])
         total[i] = 0.0
     # Added afresh, since taking the old odds out would lose the digits of small ones.
     for other in range(len(by.b)):

@@ -100,6 +100,8 @@ class State(NamedTuple):
     b_before: Floats
     curvature: Floats
     gradient: Floats
+    # Of each dense standardised column, once its gradient has been measured.
+    length: Floats
     is_candidate: NDArray[np.bool_]
     is_active: NDArray[np.bool_]
     candidates: Integers
@@ -148,7 +150,7 @@ def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, interce
     """The state with every coefficient at 0. It shares no memory with its arguments."""
     n, p = len(q), len(x.centre)
     own_q, own_target, own_eta, mean, residual = _on_cache_lines([n, len(target), n, n, n])
-    own_q[:], own_target[:], own_eta[:] = q, target, eta
+    own_q[:], own_target[:], own_eta[:], residual[:] = q, target, eta, 0
     b, b_before, curvature, gradient = np.zeros((4, p))
     is_candidate, is_active = np.zeros((2, p), bool)
     candidates, active = np.zeros((2, p), np.int64)
@@ -163,6 +165,7 @@ def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, interce
         b_before=b_before,
         curvature=curvature,
         gradient=gradient,
+        length=np.full(p, np.inf),
         is_candidate=is_candidate,
         is_active=is_active,
         candidates=candidates,
