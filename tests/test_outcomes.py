@@ -173,6 +173,7 @@ def test_every_verb_works_and_survives_pickling(name):
     assert_close(r.coeftest(fit, r.sandwich(fit))["std_error"], fit.robust("HC0").tidy()["std_error"])
     assert_close(r.estfun(fit).sum(), 0, atol=1e-5)
     assert r.waldtest(fit)["p_value"] < 0.05
+    assert r.waldtest(fit)["df"] == sum(owner not in ("", "(Intercept)") for owner in fit.owners)
     assert fit.names[1] in str(r.regression_table([fit]))
     assert list(boot(fit, R=4).se().index) == fit.names
     gaps = (

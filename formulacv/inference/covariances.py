@@ -126,6 +126,6 @@ def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame
 
 def plm_factor(fit: Any, type: str, groups: float) -> float:
     """plm's small-sample factors count the slopes, and not the effects."""
-    n, left = fit.nobs, fit.nobs - fit.rank
+    n, left = fit.nobs, fit.nobs - fit.rank or np.nan
     factors = {"HC0": 1, "HC1": n / left, "sss": (n - 1) / left * groups / (groups - 1)}
     return factors[check_choice("type", type, factors)]

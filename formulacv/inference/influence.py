@@ -41,7 +41,8 @@ def rstudent(model: Any) -> pd.Series:
     """The residuals over their SEs, each estimated without its own row."""
     rows = _Rows("rstudent", model)
     size = np.sqrt(rows.deviance**2 + rows.hat * rows.pearson**2 / rows.room)
-    scale = rows.sigma if model.family.has_dispersion else 1.0
+    # As in R, a negative binomial's are rescaled too, since its theta was estimated.
+    scale = 1.0 if model.family.name in ("binomial", "poisson") else rows.sigma
     return rows.series(np.sign(rows.deviance) * size / scale, "rstudent")
 
 

@@ -1,5 +1,6 @@
 """Tests of a fit against smaller ones: of chosen terms, and of each term in turn."""
 
+import warnings
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, check_choice, checked, listed, suggest
+from formulacv.errors import ArgumentError, FitError, FormulaCVWarning, check_choice, checked, listed, suggest
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.terms import Terms
@@ -45,6 +46,9 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
         if not (ours.has_rows and len(ours) > len(theirs) and theirs.index.isin(ours.index).all()):
             ours.check_same_rows(theirs)
         kept, every = _estimated(small), _estimated(large)
+        # A coefficient that is infinite in the smaller fit is still one of its own.
+        infinite = map(_unordered, np.compress(np.isinf(small.estimates), small.names))
+        kept |= {name: every[name] for name in infinite if name in every}
         absorbed = [set(one.absorbed) for one in pair]
         if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):
             raise ArgumentError(
@@ -86,21 +90,31 @@ def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
             )
         return chisq_result("Likelihood ratio test", max(gain, 0), df)
 
-    return _in_turn(compared, fit, others, data)
+    return _in_turn(compared, fit, others, data, intercept=True)
 
 
-def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any) -> Any:
+def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, intercept: bool = False) -> Any:
     fits = [lm(first, data) if isinstance(first, str) else first]
     if not isinstance(fits[0], Fit):
         raise ArgumentError(
             f"the first model must be a fit, or a formula with data=; got {type(first).__name__}."
         )
-    for other in others or [". ~ 1"]:
+    if not others:
+        # Any warning would be about a fit that the caller never sees.
+        with warnings.catch_warnings(action="ignore", category=FormulaCVWarning):
+            others = (_changed(fits[0], _without_slopes(fits[0], intercept)),)
+    for other in others:
         fits.append(other if isinstance(other, Fit) else _changed(fits[-1], other))
         if (response := fits[-1].terms.left).key != fits[0].terms.left.key:
             raise ArgumentError(f"the fits have different responses: {fits[0].terms.left} and {response}.")
     tests = [compared(*pair) for pair in pairwise(fits)]
     return tests[0] if len(tests) == 1 else pd.DataFrame(tests, [one.formula for one in fits[1:]])
+
+
+def _without_slopes(fit: Fit, intercept: bool) -> str:
+    """The update that drops every term of each linear predictor. Offsets, effects and instruments stay."""
+    parts = [fit.terms, *(design.terms for design in fit.designs[1:] if design.blocks)]
+    return ". ~ " + " | ".join(" - ".join([".", *part.labels]) + " + 1" * intercept for part in parts)
 
 
 def _changed(fit: Any, change: Any) -> Any:
@@ -149,8 +163,8 @@ def Anova(
 ) -> pd.DataFrame:
     """A test of each term, after all the others (`type` 3) or all that do not contain it (`type` 2).
 
-    `test_statistic` is "F", "LR" or "Wald". The default is F for `lm`, the likelihood ratio for other
-    models of one formula, and Wald's test if the covariance is robust.
+    `test_statistic` is "F", "LR" or "Wald". The default is F for `lm` and for clustered least squares, and
+    the likelihood ratio for a plain fit of one formula by maximum likelihood. Otherwise it is Wald's test.
 
     R: ``car::Anova(fit, type = , test.statistic = , white.adjust = , vcov. = )``
     """
@@ -158,7 +172,8 @@ def Anova(
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("Anova", fit, adjusted or vcov)
     refits = not fit.covariance and len(fit.problem.parts) == 1
-    usual = "F" if fit.usual_test == "F" else "LR" if refits and np.isfinite(_misfit(fit)) else "Wald"
+    likelihood = refits and fit.usual_test != "F" and np.isfinite(_misfit(fit))
+    usual = "F" if fit.tests_as_lm else "LR" if likelihood else "Wald"
     test = check_choice("test_statistic", test_statistic or usual, ["F", "LR", "Wald", "Chisq"])
     if test == "LR" and not refits:
         raise ArgumentError(

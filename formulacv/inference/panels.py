@@ -42,9 +42,11 @@ def phtest(
         raise ArgumentError(
             "phtest needs two different models that share a slope, such as within and random."
         )
-    names, unit = gaps.index, fit.se()[gaps.index].to_numpy()
-    difference = fit.vcov().loc[names, names] - other.vcov().loc[names, names]
-    sizes, axes = np.linalg.eigh(difference.to_numpy() / np.outer(unit, unit))
+    # In units in which the first covariance is the identity, raw powers of a year lose no digits.
+    ours, theirs = (one.root[[one.names.index(name) for name in gaps.index]] for one in (fit, other))
+    unit = np.linalg.qr(ours.T * np.sqrt(fit.dispersion)).R.T
+    scaled = np.linalg.solve(unit, np.column_stack([gaps, theirs * np.sqrt(other.dispersion)]))
+    sizes, axes = np.linalg.eigh(np.eye(len(gaps)) - scaled[:, 1:] @ scaled[:, 1:].T)
     if np.abs(sizes).min() < 1e-12:
         raise FitError(
             "the two fits' covariances do not differ in some direction, so there is no Hausman test."
@@ -54,7 +56,7 @@ def phtest(
             "the difference of the two covariances is not positive definite, so the statistic, which is R's, "
             "need not be chi-squared."
         )
-    statistic = abs((axes.T @ (gaps.to_numpy() / unit)) ** 2 @ (1 / sizes))
+    statistic = abs((axes.T @ scaled[:, 0]) ** 2 @ (1 / sizes))
     return chisq_result("Hausman test", statistic, len(gaps))
 
 

@@ -70,7 +70,11 @@ def sctest(
     if type == "OLS-CUSUM":
         from scipy.special import kolmogorov
 
-        statistic = np.abs(np.cumsum(e)).max() / np.sqrt(fit.dispersion * len(e))
+        # It is the residuals times their whole weights that sum to zero, and so make a bridge.
+        weights = fit.problem.weights[fit.counted][np.argsort(_places(fit, order_by)[fit.counted])]
+        roots = np.sqrt(weights)
+        variance = (e @ e - (roots @ e) ** 2 / weights.sum()) / fit.df_residual
+        statistic = np.abs(np.cumsum(roots * e)).max() / np.sqrt(variance * weights.sum())
         return result("OLS-based CUSUM test", statistic=statistic, p_value=kolmogorov(statistic))
     errors = recursive_residuals(q, e)
     path = np.cumsum(errors) / errors.std(ddof=1) / np.sqrt(len(errors))

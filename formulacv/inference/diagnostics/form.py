@@ -46,7 +46,7 @@ def resettest(
     else:
         base = _numeric_variables(fit)
         if type == "princomp" and len(base):
-            base = np.linalg.eigh(np.atleast_2d(np.cov(base)))[1][:, -1:].T @ base
+            base = np.linalg.eigh(np.atleast_2d(np.cov(base[:, fit.counted])))[1][:, -1:].T @ base
     larger = augmented(fit, np.concatenate([base[:0], *(np.prod([base] * one, axis=0) for one in powers)]).T)
     if not larger.gained:
         raise FitError("these powers are collinear with the fit's own columns, so RESET has nothing to add.")

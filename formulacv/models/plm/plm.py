@@ -90,9 +90,14 @@ def _indexed(data: Any, index: Any) -> Any:
 
 
 def _with_factors(terms: Terms, index: tuple[str, ...]) -> Terms:
-    """In plm the unit and the time are factors, so `year` gives dummies and `as.numeric(year)` codes."""
+    """In plm the unit and the time are factors, so `year` gives dummies and `as.numeric(year)` codes.
+
+    With no `index`, this puts the terms back as they were written.
+    """
 
     def read(node: Node, bare: bool = True) -> Node:
+        if node.function == "factor" and node.args and node.text == node.args[0].text:
+            node = node.args[0]
         if node.kind == "name" and node.value in index and bare:
             return replace(
                 node, kind="call", value="factor", args=(node,), labels=(None,), spelling=node.text
@@ -107,6 +112,8 @@ def _with_factors(terms: Terms, index: tuple[str, ...]) -> Terms:
 class PanelModel(TwoParts):
     kind: str = "within"
     effect: str = "individual"
+    # Variances of random effects to hold fixed, in place of estimates.
+    variances: Any = None
 
     @property
     def label(self) -> str:
@@ -134,7 +141,7 @@ class PanelModel(TwoParts):
         matrix, weights, variances = equation.matrix(problem), problem.sample.weights, None
         before, ways = lengths(matrix), WAYS[self.effect]
         if self.kind == "random":
-            variances = swamy_arora(equation, matrix, panel, ways)
+            variances = self.variances or swamy_arora(equation, matrix, panel, ways)
             quasi_demeaned(matrix, panel, variances)
         elif self.kind == "between":
             # Each group's means stand in its first row, and the other rows have no weight.
@@ -230,6 +237,14 @@ class PlmFit(TwoPartFit):
         return (
             np.inf if normal and not (self.covariance and self.covariance.clusters) else self.denominator_df
         )
+
+    def changed(self, changes: Any) -> Any:
+        written = tuple(_with_factors(terms, ()) for terms in self.problem.parts)
+        return TwoPartFit.changed(replace(self, problem=replace(self.problem, parts=written)), changes)
+
+    @property
+    def for_tests(self) -> Any:
+        return replace(self.model, variances=self.variances)
 
     @property
     def is_of_levels(self) -> bool:

@@ -4,15 +4,17 @@ A *combination* has a weight for each column. Regressors, instruments and respon
 one QR triangle serves a fit, its first stages and its tests.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from formulacv.errors import FitError, listed
-from formulacv.formula.design.design import Design, Layout
+from formulacv.formula.design.design import Design, Layout, crossed
 from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.values import Floats
 from formulacv.models.regression.linear import basis_tolerance, check_range
@@ -104,36 +106,33 @@ class Equation:
     instruments: Design | None = None
     # The constant that the design's columns have more than the basis's, when the intercept is absorbed.
     shift: Floats | float = 0.0
+    # It spans the instruments.
+    first_stage: Basis | None = None
 
     @classmethod
     def of(
         cls, problem: Problem, instruments: Design | None = None, absorbing: bool = False, stable: bool = True
     ) -> "Equation":
         """With `absorbing`, the designs start with an intercept, which is taken out."""
-        design, sample = problem.design, problem.sample
-        # A column is known as an instrument by its name, so with instruments all stay as they were written.
-        basis = Basis(design.layout)
-        if stable and not instruments:
-            basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
-        if not absorbing:
-            return cls(design, basis, instruments)
-        change, shortened = basis.to_design, np.broadcast_to(basis.shortened, design.width)
-        slopes = Basis(
-            Layout(basis.layout.blocks[1:]),
-            None if change is None else change[1:, 1:],
-            basis.noise,
-            shortened[1:],
-        )
-        shift = 0.0 if change is None else change[0, 1:]
-        return cls(_slopes(design), slopes, instruments and _slopes(instruments), shift)
+        sample = problem.sample
+
+        def spanned(design: Design) -> tuple[Design, Basis, Floats | float]:
+            basis = Basis(design.layout)
+            if stable:
+                basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
+            return _slopes(design, basis) if absorbing else (design, basis, 0.0)
+
+        design, basis, shift = spanned(problem.design)
+        instruments, first_stage, _ = spanned(instruments) if instruments else (None, None, 0.0)
+        return cls(design, basis, instruments, shift, first_stage)
 
     @cached_property
     def places(self) -> list[int]:
         """Where each instrument is among the columns. One that is also a regressor is stored once."""
-        known = {name: at for at, name in enumerate(self.design.names)}
-        further = iter(range(self.design.width, 2**62))
-        names = self.instruments.names if self.instruments else []
-        return [known[name] if name in known else next(further) for name in names]
+        if not self.first_stage:
+            return []
+        known, further = {key: at for at, key in enumerate(_keys(self.basis))}, count(self.design.width)
+        return [known[key] if key in known else next(further) for key in _keys(self.first_stage)]
 
     @property
     def names(self) -> list[str]:
@@ -143,13 +142,19 @@ class Equation:
 
     def matrix(self, problem: Problem) -> Floats:
         """The columns as they are before any transformation."""
-        y, sample = problem.y_less_offset, problem.sample
+        y, frame, rows = problem.y_less_offset, problem.sample.frame, problem.sample.rows
         further = np.array(self.places, int) >= self.design.width
-        matrix = self.basis.layout.matrix(sample.frame, sample.rows, spare=int(further.sum()) + 1)
-        if self.instruments:
-            matrix[:, self.design.width : -1] = self.instruments.matrix(sample.frame, sample.rows)[:, further]
+        matrix = self.basis.layout.matrix(frame, rows, spare=int(further.sum()) + 1)
+        if self.first_stage:
+            matrix[:, self.design.width : -1] = self.first_stage.layout.matrix(frame, rows)[:, further]
         matrix[:, -1] = y
         return matrix
+
+    def instruments_in(self, columns: Columns) -> Floats:
+        """The instruments as combinations of the columns, less any that are collinear."""
+        assert self.first_stage
+        every, tolerance = columns.each[:, self.places], basis_tolerance(self.first_stage)
+        return every[:, columns.regress(columns.each[-1], every, tolerance=tolerance).solution.kept]
 
     def solve(self, columns: Columns) -> Solved:
         self.check_range(columns.sizes)
@@ -159,9 +164,9 @@ class Equation:
         )
         if not self.instruments:
             return regress()
-        plain, staged = regress(), regress(each[:, self.places])
+        plain, staged = regress(), regress(self.instruments_in(columns))
         if lacking := plain.solution.rank - staged.solution.rank:
-            endogenous = [name for at, name in enumerate(self.design.names) if at not in self.places]
+            endogenous = [name for name in self.design.names if name not in self.instruments.names]
             raise FitError(
                 f"there are too few instruments for {listed(endogenous, 5)}; add at least {lacking}. Each "
                 "endogenous regressor needs one that moves it, and that the other variables and any fixed "
@@ -173,5 +178,18 @@ class Equation:
         check_range(np.append(sizes[: self.design.width], sizes[-1])[None], self.design)
 
 
-def _slopes(design: Design) -> Design:
-    return Design(replace(design.terms, intercept=False), design.blocks[1:])
+def _slopes(design: Design, basis: Basis) -> tuple[Design, Basis, Floats | float]:
+    """Both without their intercept, and the `shift` that this leaves between them."""
+    change, shortened = basis.to_design, np.broadcast_to(basis.shortened, design.width)
+    layout = Layout(basis.layout.blocks[1:])
+    return (
+        Design(replace(design.terms, intercept=False), design.blocks[1:]),
+        Basis(layout, None if change is None else change[1:, 1:], basis.noise, shortened[1:]),
+        0.0 if change is None else change[0, 1:],
+    )
+
+
+def _keys(basis: Basis) -> list[Hashable]:
+    """What each column is. Names will not do, since a variable `q2` and a dummy for `q` can share one."""
+    by_block = (crossed([part.keys for part in block]) for block in basis.layout.blocks)
+    return [frozenset(Counter(column).items()) for block in by_block for column in block]

@@ -22,7 +22,7 @@ from formulacv.models.regression.linear import Linear
 from formulacv.models.transformed.columns import Columns, Equation, Solved
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
-from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
+from formulacv.solvers.lstsq import LM_TOLERANCE
 
 if TYPE_CHECKING:
     # Importing it loads Numba, which a fit without effects does not need.
@@ -108,18 +108,26 @@ class Transformed(FromLinear):
             raise ArgumentError(f"{self.formula} has no instruments to test.")
         columns, names = self.columns, self.design.names
         each, regress = columns.each, columns.regress
-        kept, instruments = self.solved.solution.kept, each[:, self.equation.places]
-        left = {at: regress(each[at], instruments).residual for at in kept.tolist()}
-        sizes = lengths(columns.triangle)
-        endogenous = [at for at in left if columns.squares(left[at]) ** 0.5 > LM_TOLERANCE * sizes[at]]
-        exogenous = each[:, [at for at in left if at not in endogenous]]
+        kept, instruments = self.solved.solution.kept, self.equation.instruments_in(columns)
+        change = self.equation.basis.to_design
+        written = each if change is None else each[:, : len(change)] @ np.linalg.inv(change)
+
+        def is_exogenous(column: Floats) -> bool:
+            left = regress(column, instruments).solution.rss
+            return left <= LM_TOLERANCE**2 * columns.squares(column)
+
+        # The basis's columns keep more digits, but a first stage is of a regressor as it was written.
+        known = {at: next(filter(is_exogenous, [each[at], written[:, at]]), None) for at in kept.tolist()}
+        endogenous = [at for at, column in known.items() if column is None]
+        exogenous = np.reshape([one for one in known.values() if one is not None], (-1, len(each))).T
         tests = {
             "Weak instruments" + f" ({names[at]})" * (len(endogenous) > 1): self._test_adding(
-                each[at], exogenous, instruments
+                written[:, at], exogenous, instruments
             )
             for at in endogenous
         }
-        residuals = np.array([left[at] for at in endogenous]).reshape(-1, len(each)).T
+        left = [regress(each[at], instruments).residual for at in endogenous]
+        residuals = np.reshape(left, (-1, len(each))).T
         tests["Wu-Hausman"] = self._test_adding(each[-1], each[:, kept], residuals)
         explained = regress(self.solved.residual, instruments).solution
         df = explained.rank - self.rank
