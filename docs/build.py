@@ -35,7 +35,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         {LinearFit: FIT, GlmFit: "residuals predict confint"},
     ),
     "Fit panels and instruments": (
-        "feols fepois plm phtest pftest plmtest ivreg",
+        "feols fepois plm phtest pftest plmtest pbgtest pcdtest ivreg",
         {
             FeolsFit: "predict fixef iplot diagnostics",
             FepoisFit: "residuals",
@@ -54,7 +54,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
     ),
     "Test a fit, and report it": (
         "waldtest lrtest wild_bootstrap bptest gqtest bgtest dwtest resettest raintest harvtest sctest jtest "
-        "coxtest encomptest dispersiontest vif avg_slopes avg_predictions regression_table",
+        "coxtest encomptest dispersiontest vif avg_slopes avg_comparisons avg_predictions regression_table",
         {},
     ),
     "Compare models": (

@@ -6,6 +6,8 @@ from .files.read import read_data
 from .formula.api import cycle, model_matrix, time
 from .inference.anova import anova
 from .inference.bootstrap import boot
+from .inference.comparisons import avg_comparisons
+from .inference.dependence import pbgtest, pcdtest
 from .inference.diagnostics.breaks import sctest
 from .inference.diagnostics.form import coxtest, encomptest, harvtest, jtest, raintest, resettest
 from .inference.diagnostics.residuals import bgtest, bptest, dispersiontest, dwtest, gqtest
@@ -52,6 +54,7 @@ __all__ = [
     "Holdback",
     "RRandom",
     "anova",
+    "avg_comparisons",
     "avg_predictions",
     "avg_slopes",
     "best_of",
@@ -91,6 +94,8 @@ __all__ = [
     "lrtest",
     "model_matrix",
     "multinom",
+    "pbgtest",
+    "pcdtest",
     "pcr",
     "pftest",
     "phtest",

@@ -73,6 +73,12 @@ def test_an_instrument_may_share_a_name_with_a_dummy():
     assert_close(clashing.tidy(), ivreg("y ~ e + q | z + z2 + q", DATA).tidy())
 
 
+def test_first_differences_keep_raw_powers_of_a_year():
+    raw, centred = (plm(f"y ~ x + {POWERS}", data, index=INDEX, model="fd") for data in (DATA, CENTRED))
+    same = ["(Intercept)", "x", "I(born^3)"]
+    assert_close(raw.tidy().loc[same], centred.tidy().loc[same], 1e-6)
+
+
 def test_hausman_keeps_its_digits_with_raw_powers():
     raw, centred = (phtest(f"y ~ x + {POWERS}", data=data, index=INDEX) for data in (DATA, CENTRED))
     assert_close(raw, centred, 1e-4)

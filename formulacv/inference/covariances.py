@@ -12,6 +12,7 @@ from formulacv.covariance.sandwich import inflation
 from formulacv.covariance.scored import Covariance, inverse_root
 from formulacv.errors import ArgumentError, FitError, check_choice, listed
 from formulacv.formula.values import Floats
+from formulacv.memory import check_fits
 from formulacv.models.core.parametric import Parametric
 
 
@@ -112,16 +113,43 @@ def positive_part(matrix: pd.DataFrame) -> pd.DataFrame:
 def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
     """The covariance of plm's `vcovHC`."""
     ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
-    scores, groups = fit.effect_scores(), fit.nobs
-    if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) in ("HC2", "HC3", "HC4"):
-        # plm's leverages leave out the effects, and go with single rows even in clusters.
-        hat = np.square(fit.slope_columns).sum(axis=1)
-        hat *= 1 if fit.columns.weights is None else fit.columns.weights
-        scores, type = scores * inflation(type, hat, fit.rank / fit.nobs), "HC0"
+    inflated, type = _plm_inflation(fit, type)
+    scores, groups = fit.effect_scores() * inflated, fit.nobs
     if check_choice("method", method, ["arellano", "white1"]) == "arellano":
         fit.check_groups(ids)
         scores, groups = sums_by(ids, scores), len(np.unique(ids[fit.counted]))
     return plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
+
+
+def beck_katz(fit: Any, type: str, cluster: str, diagonal: bool) -> pd.DataFrame:
+    """Every cluster's errors have one covariance, each entry estimated from the clusters that have both."""
+    way = check_choice("cluster", cluster, ["group", "time"]) == "time"
+    clusters, members = fit.panel.groups[way], fit.panel.groups[not way]
+    fit.check_groups(members.codes)
+    (inflated, type), shape = _plm_inflation(fit, type), (len(members.sizes), len(clusters.sizes))
+    check_fits(
+        2 * shape[0] * ((fit.rank + 2) * shape[1] + 2 * shape[0]), "Beck and Katz's covariance", "Use vcovHC."
+    )
+    weights, errors = fit.working
+    root = np.ones(len(errors)) if weights is None else np.sqrt(weights)
+    table = np.zeros((fit.rank + 2, *shape))
+    table[:, members.codes, clusters.codes] = np.vstack(
+        [root > 0, root * errors * np.ravel(inflated), root * fit.slope_columns.T]
+    )
+    present, e, z = table[0], table[1], table[2:]
+    shared = e @ e.T / np.maximum(present @ present.T, 1)
+    meat = np.tensordot(z, (np.diag(np.diag(shared)) if diagonal else shared) @ z, ([1, 2], [1, 2]))
+    return plm_factor(fit, type, present.any(axis=0).sum()) * by_coefficient(fit, meat)
+
+
+def _plm_inflation(fit: Any, type: str) -> tuple[Any, str]:
+    """What the residuals are multiplied by, and the type that is then left for `plm_factor`."""
+    if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) not in ("HC2", "HC3", "HC4"):
+        return 1.0, type
+    # plm's leverages leave out the effects, and go with single rows even in clusters.
+    hat = np.square(fit.slope_columns).sum(axis=1)
+    hat *= 1 if fit.columns.weights is None else fit.columns.weights
+    return inflation(type, hat, fit.rank / fit.nobs), "HC0"
 
 
 def plm_factor(fit: Any, type: str, groups: float) -> float:

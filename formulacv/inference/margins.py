@@ -82,7 +82,7 @@ def avg_slopes(
     age       dY/dX                           -0.0059     0.0007
     jobclass  2. Information - 1. Industrial  -0.1218     0.0164
     """
-    over = _Averages.of(parametric("avg_slopes", fit, vcov), newdata, by, type)
+    over = Averages.of(parametric("avg_slopes", fit, vcov), newdata, by, type)
     names = sorted(over.variables) if variables is None else over.chosen(variables)
     if not names:
         raise ArgumentError(f"{fit.formula} has no variable to take a slope in.")
@@ -121,7 +121,7 @@ def avg_predictions(
     given = variables if isinstance(variables, Mapping) else {}
     names = as_list(variables)
     # R lets `by` repeat the variables that are set.
-    over = _Averages.of(fit, newdata, [one for one in as_list(by) if one not in names], type)
+    over = Averages.of(fit, newdata, [one for one in as_list(by) if one not in names], type)
     settings = [over.settings(over.variables[name], given.get(name)) for name in over.chosen(names)]
     found = []
     for setting in product(*settings):
@@ -131,7 +131,7 @@ def avg_predictions(
 
 
 @dataclass(frozen=True, eq=False)
-class _Averages:
+class Averages:
     """The rows to average over. `groups` has each group's labels, positions, and weights that sum to one."""
 
     fit: Any
@@ -141,7 +141,7 @@ class _Averages:
     variables: dict[str, Node]
 
     @classmethod
-    def of(cls, fit: Any, newdata: Any, by: Any, type: str | None) -> "_Averages":
+    def of(cls, fit: Any, newdata: Any, by: Any, type: str | None) -> "Averages":
         fit = fit if type is None else fit.averaging(type)
         sample, nodes = fit.sample, [node for design in fit.designs for node in design.terms.predictors]
         weights = fit.problem.weights
@@ -197,7 +197,7 @@ class _Averages:
         if isinstance(seen := self.seen(variable), Factor | Logical):
             known = dict(levels or [])
             labels = [
-                str(one).upper() if isinstance(seen, Logical) else _text(one) for one in as_list(wanted)
+                str(one).upper() if isinstance(seen, Logical) else label_text(one) for one in as_list(wanted)
             ]
             if unknown := [label for label in labels if label not in known]:
                 raise ArgumentError(f"{variable.text} has no level {unknown[0]!r}. It has {listed(known)}.")
@@ -211,7 +211,7 @@ class _Averages:
             raise ArgumentError(
                 f"{variable.text} is a number, so it must be set to numbers; got {wanted!r:.60}."
             )
-        return [(one, _like(seen, np.full(len(self.sample.frame), float(one)))) for one in as_list(wanted)]
+        return [(one, like(seen, np.full(len(self.sample.frame), float(one)))) for one in as_list(wanted)]
 
     def varied(self, values: Mapping[Node, Value]) -> Frame:
         return self.sample.frame.varied(self.nodes, {node.key: value for node, value in values.items()})
@@ -286,12 +286,12 @@ def _leaves(node: Node, frame: Frame) -> Iterator[Node]:
         yield from (leaf for arg in read for leaf in _leaves(arg, frame))
 
 
-def _effects(over: _Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Floats]]:
+def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Floats]]:
     name, frame = _name(variable), over.sample.frame
     if levels := over.levels(variable):
         base, *others = (over.totals(over.varied({variable: value})) for _, value in levels)
         for (label, _), totals in zip(levels[1:], others):
-            yield (name, f"{_text(label)} - {_text(levels[0][0])}"), totals - base
+            yield (name, f"{label_text(label)} - {label_text(levels[0][0])}"), totals - base
         return
     value, seen = frame[variable], numbers(over.seen(variable))
     x, steps = numbers(value), [one for node in over.nodes for one in _steps_in(node, variable, frame)]
@@ -301,7 +301,7 @@ def _effects(over: _Averages, variable: Node) -> Iterator[tuple[tuple[str, str],
         if all(isinstance(one, Factor | Logical) for one in held.values()):
             yield from (effect for one in held for effect in _effects(over, one))
         else:
-            yield (name, "+1"), over.totals(over.varied({variable: _like(value, x + 1)})) - over.totals(frame)
+            yield (name, "+1"), over.totals(over.varied({variable: like(value, x + 1)})) - over.totals(frame)
         return
     step: Any = _STEP * (seen.std() or abs(seen[0]) or 1)
     if seen.min() > 0 and any(node.key != variable.key and _mentions(node, variable) for node in over.nodes):
@@ -310,7 +310,7 @@ def _effects(over: _Averages, variable: Node) -> Iterator[tuple[tuple[str, str],
     up, down = x + step, x - step
     scale = 1 / (up - down)[over.sample.rows]
     above, below = (
-        over.totals(over.varied({variable: _like(value, one)} | held), scale) for one in (up, down)
+        over.totals(over.varied({variable: like(value, one)} | held), scale) for one in (up, down)
     )
     yield (name, "dY/dX"), above - below
 
@@ -335,7 +335,7 @@ def _mentions(node: Node, variable: Node) -> bool:
     return any(one.key == variable.key for one in node.walk())
 
 
-def _like(value: Value, values: Floats) -> Value:
+def like(value: Value, values: Floats) -> Value:
     """Other numbers, of the type that `value` has, such as dates."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
         return values
@@ -346,5 +346,5 @@ def _like(value: Value, values: Floats) -> Value:
     )
 
 
-def _text(label: Any) -> str:
+def label_text(label: Any) -> str:
     return label if isinstance(label, str) else number_text(float(label))

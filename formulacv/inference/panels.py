@@ -30,8 +30,8 @@ def phtest(
     [3.968, 2.0, 0.138]
     """
     if isinstance(fit, str):
-        fit, other = _fitted(fit, other if data is None else data, index, effect, "within", "random")
-    _check_pair("phtest", fit, other)
+        fit, other = fit_each(fit, other if data is None else data, index, effect, "within", "random")
+    check_pair("phtest", fit, other)
     if fit.covariance or other.covariance:
         raise ArgumentError(
             "phtest holds only under the plain covariances. For a robust test, add each regressor's "
@@ -77,10 +77,10 @@ def pftest(
     [49.207, 10.0, 207.0, 0.0]
     """
     if isinstance(within, str):
-        within, pooling = _fitted(
+        within, pooling = fit_each(
             within, pooling if data is None else data, index, effect, "within", "pooling"
         )
-    _check_pair("pftest", within, pooling)
+    check_pair("pftest", within, pooling)
     df, fewer = pooling.df_residual - within.df_residual, set(pooling.absorbed) < set(within.absorbed)
     nested = fewer and set(pooling.terms.labels) <= set(within.terms.labels)
     if not (nested and pooling.is_of_levels and df > 0) or within.model.others or pooling.model.others:
@@ -109,8 +109,8 @@ def plmtest(
     [874.752, 1.0, 0.0]
     """
     if isinstance(fit, str):
-        (fit,) = _fitted(fit, data, index, "individual", "pooling")
-    _check_pair("plmtest", fit, fit)
+        (fit,) = fit_each(fit, data, index, "individual", "pooling")
+    check_pair("plmtest", fit, fit)
     ways = WAYS[check_choice("effect", effect, WAYS)]
     if check_choice("type", type, ["honda", "bp", "kw", "ghm"]) == "ghm" and len(ways) == 1:
         raise ArgumentError("type='ghm' needs effect='twoways'.")
@@ -139,11 +139,11 @@ def plmtest(
     return result(name, statistic=statistic, p_value=tail if statistic > 0 else 1 - tail)
 
 
-def _fitted(formula: str, data: Any, index: Any, effect: str, *models: str) -> list[PlmFit]:
+def fit_each(formula: str, data: Any, index: Any, effect: str, *models: str) -> list[PlmFit]:
     return [plm(formula, data, index=index, model=model, effect=effect) for model in models]
 
 
-def _check_pair(name: str, fit: Any, other: Any) -> None:
+def check_pair(name: str, fit: Any, other: Any) -> None:
     if others := [one for one in (fit, other) if not isinstance(one, PlmFit)]:
         raise ArgumentError(f"{name} needs fits from plm; got {type(others[0]).__name__}.")
     fit.sample.check_same_rows(other.sample)

@@ -27,8 +27,8 @@ def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
         return own.iloc[1:] - own.iloc[0]
     if type == "dmean":
         effects: Any = object.effects
-        counts = effects.levels.effects.counts[effects.spans[list(found).index(name)]]
-        return own - np.average(own, weights=counts)
+        counts = effects.levels.effects.at(object.counted).counts[effects.spans[list(found).index(name)]]
+        return own - np.average(own, weights=counts[counts > 0])
     # The levels of one effect are those at the first level of the other.
     return own + sum(other.iloc[0] for other in found.values() if other is not own)
 

@@ -58,6 +58,18 @@ def vcovNW(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFr
 
 
 @checked
+def vcovBK(x: Any, type: str = "HC0", cluster: str = "group", diagonal: bool = False) -> pd.DataFrame:
+    """Beck and Katz's panel-corrected covariance, for a `plm` fit.
+
+    With `cluster` "time", as in their paper, the units' errors have the same covariance in every period.
+    With "group", the periods' errors have the same in every unit. `diagonal` keeps only the variances.
+    """
+    if not isinstance(x, PlmFit):
+        raise ArgumentError("vcovBK needs a fit from plm; for lm's, use plm(..., model='pooling').")
+    return covariances.beck_katz(x, type, cluster, diagonal)
+
+
+@checked
 def vcovPL(
     x: Any,
     cluster: Any = None,

@@ -51,7 +51,7 @@ def plm(
     - `index` names the unit and the time. By default it is the frame's own index if that has two levels, and
       otherwise the first two columns. If it names only the unit, each unit's rows are in order of time.
     - `model` is "within" (fixed effects), "random" (with Swamy and Arora's variances), "fd" (first
-      differences), "between" or "pooling". Only the last takes `weights`.
+      differences), "between" or "pooling". The first and the last take `weights`, which act as in `lm`.
     - `effect` is "individual", "time" or "twoways".
 
     The formula may have ``lag(x, 1)`` and ``diff(x)``, and instruments after a bar as in `ivreg`. As in R,
@@ -129,15 +129,13 @@ class PanelModel(TwoParts):
 
     @serial_blas()
     def fit(self, problem: Problem) -> "PlmFit":
-        if problem.sample.weights is not None and self.kind != "pooling":
-            raise ArgumentError(
-                f"model={self.kind!r} takes no weights. For weighted fixed effects, use feols."
-            )
+        if problem.sample.weights is not None and self.kind not in ("within", "pooling"):
+            raise ArgumentError(f"model={self.kind!r} takes no weights; only 'within' and 'pooling' do.")
         problem, panel = Panel.complete(problem)
         problem = replace(problem, parts=tuple(_with_factors(terms, panel.names) for terms in problem.parts))
         if self.kind == "within":
             return self._within(problem, panel)
-        equation = Equation.of(problem, self.instruments(problem), stable=self.kind != "fd")
+        equation = Equation.of(problem, self.instruments(problem))
         matrix, weights, variances = equation.matrix(problem), problem.sample.weights, None
         before, ways = lengths(matrix), WAYS[self.effect]
         if self.kind == "random":
@@ -154,6 +152,9 @@ class PanelModel(TwoParts):
                 raise DataError("no unit has two periods in a row, so there are no first differences.")
             matrix -= matrix[earlier]
             matrix[:, [at for at, name in enumerate(equation.names) if name == "(Intercept)"]] = 1
+            if equation.basis.to_design is not None and problem.terms.intercept:
+                # The differences have lost whatever constant the basis took off a column.
+                equation.basis.to_design[0, 1:] = 0
         columns = Columns(matrix, weights, before if self.kind in ("between", "fd") else None)
         return PlmFit(self, problem, equation, columns, equation.solve(columns), None, panel, variances)
 

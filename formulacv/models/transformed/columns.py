@@ -110,16 +110,12 @@ class Equation:
     first_stage: Basis | None = None
 
     @classmethod
-    def of(
-        cls, problem: Problem, instruments: Design | None = None, absorbing: bool = False, stable: bool = True
-    ) -> "Equation":
+    def of(cls, problem: Problem, instruments: Design | None = None, absorbing: bool = False) -> "Equation":
         """With `absorbing`, the designs start with an intercept, which is taken out."""
         sample = problem.sample
 
         def spanned(design: Design) -> tuple[Design, Basis, Floats | float]:
-            basis = Basis(design.layout)
-            if stable:
-                basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
+            basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
             return _slopes(design, basis) if absorbing else (design, basis, 0.0)
 
         design, basis, shift = spanned(problem.design)

@@ -94,7 +94,9 @@ class Transformed(FromLinear):
             values[first] += (shift := values[level])
             values[span] -= shift
         values[first] += np.sum(self.equation.shift * self.linear.working)
-        return self.effects.levels.labelled(values)
+        # A level whose rows all lack weight has no estimate.
+        levels, weights = self.effects.levels, self.sample.weights
+        return (levels if weights is None else levels.at(np.flatnonzero(weights))).labelled(values)
 
     def diagnostics(self) -> pd.DataFrame:
         """Tests of the instruments: their strength, Wu and Hausman's of endogeneity, and Sargan's.

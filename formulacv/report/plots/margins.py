@@ -14,7 +14,11 @@ def margins_plot(table: pd.DataFrame, ax: Any) -> Any:
     if not {"estimate", "conf_low", "conf_high"} <= set(table):
         raise ArgumentError("the plot needs the columns estimate, conf_low and conf_high.")
     keys, slopes = list(table.columns[: table.columns.get_loc("estimate")]), "contrast" in table
+    ratios = slopes and table.attrs.get("comparison") == "ratio"
     measure = "Average marginal effect" if slopes else "Average prediction"
+    measure = {"ratio": "Ratio of average predictions", "lnratio": "Log ratio of average predictions"}.get(
+        table.attrs.get("comparison", ""), measure
+    )
     along = next((key for key in keys if table[key].dtype.kind in "iuf" and table[key].nunique() > 3), None)
     names = [
         ", ".join(_named(key, row[key]) for key in keys if key != along and row[key] != "dY/dX") or "All rows"
@@ -40,7 +44,7 @@ def margins_plot(table: pd.DataFrame, ax: Any) -> Any:
             add_legend(ax, lines, list(dict.fromkeys(names)))
         label_axes(ax, along, measure)
     if slopes:
-        (ax.axvline if along is None else ax.axhline)(0, color=GREY, lw=0.8, zorder=0)
+        (ax.axvline if along is None else ax.axhline)(int(ratios), color=GREY, lw=0.8, zorder=0)
     return ax
 
 

@@ -1,0 +1,121 @@
+"""Average changes in the predicted mean, between two values of a variable."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from formulacv.errors import ArgumentError, FitError, check_choice, checked
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.values import Floats, numbers
+from formulacv.inference.covariances import parametric
+from formulacv.inference.margins import Averages, Margins, label_text, like
+from formulacv.inference.results import as_list
+from formulacv.parallel import serial_blas
+
+# R's labels for a change from one value to another, and for a step that has a name.
+_LABELS = {
+    "difference": ("{1} - {0}", "{}"),
+    "ratio": ("mean({1}) / mean({0})", "mean({})"),
+    "lnratio": ("ln(mean({1}) / mean({0}))", "mean({})"),
+}
+_PAIRS: dict[str, Any] = {
+    "reference": lambda levels: [(levels[0], one) for one in levels[1:]],
+    "sequential": pairwise,
+    "pairwise": lambda levels: combinations(levels, 2),
+}
+
+
+@checked
+@serial_blas()
+def avg_comparisons(
+    fit: Any,
+    variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+    *,
+    comparison: str = "difference",
+    by: str | Sequence[str] | None = None,
+    newdata: Any = None,
+    vcov: Any = None,
+    conf_level: float = 0.95,
+    type: str | None = None,
+) -> Margins:
+    """How the average predicted mean changes when a variable does.
+
+    By default a number rises by 1 in each row, and a category goes from the first level to each other.
+    A dict of `variables` gives each another change:
+
+    - For a number: a step such as 10, a pair of values, "sd" or "2sd" around the mean, "iqr" or "minmax".
+    - For a category: a pair of levels, "reference", "sequential" or "pairwise".
+
+    `comparison` is the "difference" of the two averages, their "ratio", or its log, "lnratio". As in R, each
+    is tested against 0, so test a ratio by its log. The other options are those of `avg_slopes`.
+
+    R: ``marginaleffects::avg_comparisons(fit, variables = , comparison = , by = , newdata = , vcov = )``
+
+    >>> from formulacv import avg_comparisons, glm, load_data
+    >>> fit = glm("health_ins ~ poly(age, 2) * jobclass", load_data("wage"), family="binomial")
+    >>> avg_comparisons(fit, {"age": [25, 50]}).iloc[:, :4].round(4)
+    term  contrast  estimate  std_error
+    age   50 - 25    -0.2308     0.0246
+    """
+    between, stepped = _LABELS[check_choice("comparison", comparison, _LABELS)]
+    over, found = Averages.of(parametric("avg_comparisons", fit, vcov), newdata, by, type), []
+    given = variables if isinstance(variables, Mapping) else {}
+    for name in sorted(over.variables) if variables is None else over.chosen(variables):
+        for labels, low, high in _changes(over, over.variables[name], given.get(name)):
+            contrast = (between if len(labels) == 2 else stepped).format(*map(label_text, labels))
+            change = high - low if comparison == "difference" else _ratio(low, high, comparison == "lnratio")
+            found.append(({"term": name, "contrast": contrast}, change))
+    if not found:
+        raise ArgumentError(f"{fit.formula} has no variable to change.")
+    table = over.table(found, conf_level, differences=comparison == "difference")
+    table.attrs["comparison"] = comparison
+    return table
+
+
+def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequence[Any], Floats, Floats]]:
+    """Each change's labels, and the totals before and after it."""
+
+    def totals(value: Any) -> Floats:
+        return over.totals(over.varied({variable: value}))
+
+    levels, name, labels = over.levels(variable), f"the change in {variable.text}", None
+    if levels and not np.ndim(how):
+        pairs = _PAIRS[check_choice(name, "reference" if how is None else how, _PAIRS)]
+        for (first, low), (second, high) in pairs([(label, totals(value)) for label, value in levels]):
+            yield (first, second), low, high
+        return
+    if how is None or (isinstance(how, Real) and np.isfinite(float(how))):
+        value, step = over.sample.frame[variable], 1.0 if how is None else float(how)
+        moved = like(value, numbers(value) + step)
+        yield [f"+{label_text(step)}"], over.totals(over.sample.frame), totals(moved)
+        return
+    if isinstance(how, str):
+        x = numbers(over.seen(variable))
+        reach = np.array([-1, 1]) * x.std(ddof=1)
+        spans = {
+            "sd": (["(x - sd/2)", "(x + sd/2)"], x.mean() + reach / 2),
+            "2sd": (["(x - sd)", "(x + sd)"], x.mean() + reach),
+            "iqr": (["Q1", "Q3"], np.quantile(x, [0.25, 0.75])),
+            "minmax": (["Min", "Max"], [x.min(), x.max()]),
+        }
+        labels, how = spans[check_choice(name, how, spans)]
+    if len(as_list(how)) != 2:
+        raise ArgumentError(
+            f"{name} must be a step, a pair of values or a name such as 'sd'; got {how!r:.60}."
+        )
+    ends = over.settings(variable, how)
+    # As in R, numbers go from the less to the greater, and levels in the order given.
+    (first, before), (second, after) = ends if levels else sorted(ends, key=lambda end: end[0])
+    yield labels or (first, second), totals(before), totals(after)
+
+
+def _ratio(low: Floats, high: Floats, log: bool) -> Floats:
+    """Each of these has an average first, and then its derivatives."""
+    with np.errstate(all="ignore"):
+        ratio, of_log = high[:, :1] / low[:, :1], high[:, 1:] / high[:, :1] - low[:, 1:] / low[:, :1]
+    if log and (ratio <= 0).any():
+        raise FitError("the two averages differ in sign, so their ratio has no log; use their difference.")
+    return np.concatenate([np.log(ratio), of_log] if log else [ratio, ratio * of_log], axis=1)
