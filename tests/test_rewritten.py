@@ -19,7 +19,7 @@ from formulacv import (
     waldtest,
     zeroinfl,
 )
-from formulacv.r import Anova, vcovHC
+from formulacv.r import Anova, sigma, vcovHC
 
 INDEX = ["firm", "year"]
 
@@ -91,6 +91,8 @@ def test_the_null_model_loses_only_the_slopes(test):
 
     fit = poisson("count ~ x + q + offset(log(w))")
     assert_close(test(fit), test(poisson("count ~ offset(log(w))"), fit))
+    fit = poisson("count ~ 0 + x + w")
+    assert_close(test(fit), test(poisson("count ~ 0"), fit))
     for model in (hurdle, zeroinfl):
         fit = model("count ~ x | w", DATA)
         assert_close(test(fit), test(model("count ~ 1", DATA), fit))
@@ -99,6 +101,18 @@ def test_the_null_model_loses_only_the_slopes(test):
 def test_waldtest_without_an_intercept_is_the_summarys_test():
     fit = lm("y ~ 0 + x + w", DATA)
     assert_close(waldtest(fit)[["statistic", "p_value"]], fit.glance()[["statistic", "p_value"]])
+
+
+def test_a_dummy_for_every_level_is_as_good_as_an_intercept():
+    assert_close(*(lrtest(lm(formula, DATA)) for formula in ["y ~ 0 + q + x", "y ~ q + x"]))
+    fits = (plm(formula, DATA, index=INDEX, model="random") for formula in ["y ~ 0 + q + x", "y ~ q + x"])
+    assert_close(*(fit.ercomp() for fit in fits))
+
+
+def test_a_glms_sigma_is_the_root_of_its_dispersion():
+    plain, quasi = (glm("count ~ x", DATA, family=name) for name in ["poisson", "quasipoisson"])
+    assert sigma(plain) == 1
+    assert_close(sigma(quasi), quasi.se()["x"] / plain.se()["x"])
 
 
 def test_an_update_of_plm_can_drop_the_time():

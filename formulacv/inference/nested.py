@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError, FormulaCVWarning, check_choice, checked, listed, suggest
 from formulacv.formula.design.design import Design
+from formulacv.formula.design.parts import Coded
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.terms import Terms
 from formulacv.inference.covariances import parametric
@@ -112,7 +113,12 @@ def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, inte
 
 
 def _without_slopes(fit: Fit, intercept: bool) -> str:
-    """The update that drops every term of each linear predictor. Offsets, effects and instruments stay."""
+    """The update that drops every term of each linear predictor. Offsets, effects and instruments stay.
+
+    With `intercept`, one takes the place of a factor that has a dummy for every level, as in y ~ 0 + g.
+    """
+    alone = (block[0] for block in fit.design.blocks if len(block) == 1)
+    intercept &= any(isinstance(part, Coded) and part.contrast is None for part in alone)
     parts = [fit.terms, *(design.terms for design in fit.designs[1:] if design.blocks)]
     return ". ~ " + " | ".join(" - ".join([".", *part.labels]) + " + 1" * intercept for part in parts)
 

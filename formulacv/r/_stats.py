@@ -11,6 +11,7 @@ from formulacv.formula import api
 from formulacv.inference.covariances import by_coefficient, parametric
 from formulacv.inference.results import as_list, in_full
 from formulacv.models.core.fit import Fit
+from formulacv.models.glm import GlmFit
 from formulacv.models.plm.plm import PlmFit
 from formulacv.models.transformed.two_parts import TwoPartFit
 from formulacv.report.tables import Printout
@@ -190,7 +191,9 @@ def df_residual(object: Any) -> int:
 
 
 def sigma(object: Any) -> float:
-    """The root of the deviance over its df."""
+    """The root of a glm's dispersion, and otherwise that of the deviance over its df."""
+    if isinstance(object, GlmFit):
+        return float(np.sqrt(object.dispersion))
     return float(np.sqrt(deviance(object) / df_residual(object)))
 
 
