@@ -20,6 +20,7 @@ from formulacv import (
     rolling,
     split,
 )
+from formulacv.resampling.ids import periods_of
 
 PANEL = load_data("grunfeld")
 FORMULA = "invest ~ value"
@@ -188,3 +189,8 @@ def test_ids_are_crossed_and_never_multiplied():
             with pytest.raises(FormulaCVError, match="arithmetic on the ids"):
                 route(ids)
     assert_close(fit.robust(cluster="a^b + firm").se(), fit.robust(cluster=[both, "firm"]).se())
+
+
+@pytest.mark.parametrize("times", [[2001, 1999, 2000, 1999], [-3, 0, -3, -1], [7], [2**63 - 1, -(2**63), 0]])
+def test_whole_numbers_are_ranked_as_periods(times):
+    assert periods_of(times).tolist() == np.unique(times, return_inverse=True)[1].tolist()

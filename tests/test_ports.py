@@ -124,7 +124,9 @@ def test_an_option_given_by_position_is_explained():
         ivreg("invest ~ value", "~ z", data=DATA)
 
 
-@pytest.mark.parametrize("order", [np.sort, np.copy])
+@pytest.mark.parametrize(
+    "order", [np.sort, np.copy, lambda ids: np.resize([3, 0, 8, 1, 2, 7, 6, 5, 4], len(ids))]
+)
 def test_sums_by_group_in_chunks(order):
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.normal(size=(150_000, 4)), columns=list("yxow"))

@@ -1,4 +1,5 @@
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -44,7 +45,9 @@ def draw(kind, seed, p=9):
 
 def search(x, y, nvmax, method="exhaustive", forced=0):
     triangle = np.linalg.qr(np.c_[np.ones(len(y)), x, y], "r")
-    return best_subsets(triangle, 1 + forced, nvmax, method)
+    which = best_subsets(triangle, 1 + forced, nvmax, method)
+    chosen = [[*range(forced), *np.flatnonzero(row) + forced] for row in which]
+    return SimpleNamespace(which=which, rss=np.array([refit(x, y, columns) for columns in chosen]))
 
 
 def refit(x, y, columns):
@@ -76,8 +79,6 @@ def test_exhaustive_search_equals_brute_force_at_every_nvmax(kind, seed):
         found = search(x, y, nvmax, forced=forced)
         assert_rss(found.rss, expected[:nvmax], y)
         assert found.which.sum(axis=1).tolist() == list(range(1, len(found.rss) + 1))
-        chosen = [[*range(forced), *np.flatnonzero(row) + forced] for row in found.which]
-        assert_rss(found.rss, [refit(x, y, columns) for columns in chosen], y)
 
 
 @given(st.sampled_from(KINDS), st.integers(0, 10**6), st.integers(2, 4))
@@ -95,7 +96,6 @@ def test_forward_search_adds_the_best_column(kind):
         assert_rss(rss, min(refit(x, y, {*before, j}) for j in set(range(9)) - before), y)
         assert before < set(np.flatnonzero(row))
         before = set(np.flatnonzero(row))
-        assert_rss(rss, refit(x, y, before), y)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "wide"])
@@ -127,7 +127,6 @@ def test_aliased_forced_columns_change_nothing(method):
     plain = search(x, y, 8, method, forced=1)
     padded = search(np.c_[np.zeros(40), np.ones(40), x[:, 0], x], y, 8, method, forced=4)
     assert (plain.which == padded.which).all()
-    assert_rss(padded.rss, plain.rss, y)
 
 
 @pytest.mark.parametrize("method", METHODS)

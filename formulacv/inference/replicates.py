@@ -89,7 +89,7 @@ class Coefficients:
         squares = self._cross_products(weights)
         sound = _is_sound(squares)
         steps, status = np.zeros((len(drawn), self.rank)), np.zeros(len(drawn), int)
-        gradients = (weights[sound] * self.residuals) @ self.q
+        gradients = (weights @ (self.q * self.residuals[:, None]))[sound]
         steps[sound] = np.linalg.solve(squares[sound], gradients[:, :, None])[:, :, 0]
         values = self._after(steps)
         for at in np.flatnonzero(~(sound & self.exact)).tolist():

@@ -67,6 +67,16 @@ def periods_of(values: Any) -> Rows:
 
 def _factorized(name: str, values: Any, sort: bool) -> tuple[Rows, pd.Index]:
     series = pd.Series(values)
+    if (
+        sort
+        and series.dtype == np.int64
+        and len(series)
+        and int(series.max()) - int(series.min()) < len(series)
+    ):
+        # Whole numbers that lie close, such as years, need no hash table.
+        steps = series.to_numpy() - (low := series.min())
+        seen = np.bincount(steps) > 0
+        return steps if seen.all() else (seen.cumsum() - 1)[steps], pd.Index(np.flatnonzero(seen) + low)
     numbers, distinct = pd.factorize(series, sort=sort)
     if (missing := int((numbers < 0).sum())) or (series.dtype.kind == "f" and np.isinf(distinct).any()):
         fault = f"is missing for {missing}" if missing else "is infinite for some"

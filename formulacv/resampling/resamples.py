@@ -17,6 +17,8 @@ Integers = NDArray[Any]
 
 # Draws to handle at once, and bytes of them to keep in memory.
 _BATCH, _IN_MEMORY = 2**21, 2**27
+# Drawing takes several passes, which are much quicker over no more numbers than this.
+_CACHED = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +59,12 @@ class Resamples:
                 for start in range(0, draws, height):
                     width = min(height, draws - start)
                     pieces.append((store.tell(), width))
-                    size = width * self.count
-                    drawn = (
-                        stream.positions(len(among), size, True) if len(among) > 1 else np.zeros(size, int)
-                    )
-                    store.write(among.take(drawn).reshape(width, -1).T.tobytes())
+                    drawn = np.full(width * self.count, among[0])
+                    for part in (
+                        np.split(drawn, range(_CACHED, len(drawn), _CACHED)) if len(among) > 1 else ()
+                    ):
+                        part[:] = among.take(stream.positions(len(among), len(part), True))
+                    store.write(drawn.reshape(width, -1).T.tobytes())
             places = np.argsort(np.concatenate(members)) if len(members) > 1 else slice(None)
             step = max(_BATCH // self.n, 4)
             for first in range(0, self.count, step):
@@ -77,14 +80,10 @@ class Resamples:
                     drawn = blocks.reshape(count, -1)[:, : self.units]
                 yield drawn
 
-    def frequencies(self, drawn: Integers) -> NDArray[np.float64]:
+    def frequencies(self, drawn: Integers) -> Integers:
         """How often each resample has each unit."""
         cells = drawn + self.units * np.arange(len(drawn))[:, None]
-        return (
-            np.bincount(cells.ravel(), minlength=len(drawn) * self.units)
-            .reshape(len(drawn), -1)
-            .astype(float)
-        )
+        return np.bincount(cells.ravel(), minlength=len(drawn) * self.units).reshape(len(drawn), -1)
 
     def rows(self, drawn: Integers) -> Integers:
         """The rows of one resample's units."""

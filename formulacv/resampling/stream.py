@@ -138,7 +138,7 @@ class RRandom:
             values = halves[:, 0]
             for column in range(1, width):
                 values = values << 16 | halves[:, column]
-            values = values & (2**bits - 1)
+            values &= 2**bits - 1
             hits = np.flatnonzero(values < n)[:count]
             found.append(values[hits])
             count -= len(hits)

@@ -75,7 +75,8 @@ def score(
             observed = _observed(q, y, here.eta, weights, family) if slow else None
             try:
                 step: Any = np.linalg.solve(here.information if observed is None else observed, here.gradient)
-                gain = here.gradient @ step
+                # A negative gain shows that the information is singular, and the step is noise.
+                gain = abs(here.gradient @ step)
                 if not fresh and direction is None and gain <= 1e-16 * abs(here.deviance) + here.rounding:
                     root = np.linalg.cholesky(here.information).T.astype(float)
                     return Scoring(

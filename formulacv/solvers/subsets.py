@@ -1,6 +1,5 @@
 """The best subset of columns at each size: by exhaustive, forward or backward search."""
 
-from dataclasses import dataclass
 from math import comb
 
 import numpy as np
@@ -20,24 +19,17 @@ _TIE = 1e-13  # A subset must be better by this share of the RSS, so that roundi
 _RIDGE = 1e-10  # Gives collinear columns an inverse, and moves no bound by more than rounding does.
 
 
-@dataclass(frozen=True)
-class Subsets:
-    """Row i is the best subset of i + 1 candidates, beside the forced columns."""
-
-    which: np.ndarray  # sizes x candidates, logical
-    rss: np.ndarray
-
-
-def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "exhaustive") -> Subsets:
+def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "exhaustive") -> np.ndarray:
     """Search the R factor of [`forced` columns | candidates | response] for sizes 1 to `nvmax`.
 
+    The result has a row for each size, which marks the best candidates to set beside the forced columns.
     The factor may have fewer rows than columns. No subset holds a column that lm would call aliased,
     so the sizes stop at the candidates' rank if that is below `nvmax`.
 
     >>> rng = np.random.default_rng(1)
     >>> x = rng.normal(size=(50, 4))
     >>> y = x[:, 1] + 2 * x[:, 3] + rng.normal(size=50)
-    >>> best_subsets(np.linalg.qr(np.c_[np.ones(50), x, y], "r"), forced=1, nvmax=2).which.astype(int)
+    >>> best_subsets(np.linalg.qr(np.c_[np.ones(50), x, y], "r"), forced=1, nvmax=2).astype(int)
     array([[0, 0, 0, 1],
            [0, 1, 0, 1]])
     """
@@ -50,13 +42,10 @@ def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "e
     members = [order[:size] for size in range(1, len(order) + 1)]
     if method == "exhaustive" and len(order) > 1:
         members = _exhaustive(vectors, order)
-        rss = np.array([_nested_rss(vectors, columns)[-1] for columns in members])
-    else:
-        rss = _nested_rss(vectors, order)
     which = np.zeros((len(members), len(vectors) - 1), bool)
     for row, columns in zip(which, members):
         row[columns] = True
-    return Subsets(which, rss)
+    return which
 
 
 def _candidates(triangle: np.ndarray, forced: int) -> np.ndarray:
@@ -187,7 +176,8 @@ def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
     inverse, floor = _inverse(vectors)
     adding, dropping = side(vectors, nvmax), side(inverse, 2 * nvmax)
     square = dropping.square[0, :-1]
-    ceiling = square * np.linalg.norm(inverse[:-1] / np.sqrt(square)[:, None], 2) ** 2
+    unit = inverse[:-1] / np.sqrt(square)[:, None]
+    ceiling = square * np.linalg.eigvalsh(unit @ unit.T)[-1]
     tree = Tree(
         free=np.arange(count),
         remaining=np.full(nvmax, count),

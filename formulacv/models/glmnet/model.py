@@ -137,12 +137,14 @@ class _FromMoments(Shortcut):
                 raise FitError(_WEIGHTLESS)
             return moments_path(trained, settings)
 
-        # A path on few columns takes less time than handing it to a thread.
-        spread: Any = in_threads if len(problem.names) > 24 else map
-        tested = []
+        tested: list[Floats] = []
         for round in folds.blocks or ():
             (parts,) = _moments(problem, round)
-            found = list(spread(partial(fit, parts), [None] * (not self.paths) + [*range(len(parts))]))
+            jobs = [None] * (not self.paths) + [*range(len(parts))]
+            # A path on few columns may take less time than handing it to a thread, so the first is a trial.
+            found = [fit(parts, jobs.pop(0))] if (width := len(problem.names)) <= 24 else []
+            quick = found and (found[0] if self.paths else found[0].scored.path).sweeps * width < 20_000
+            found += (map if quick else in_threads)(partial(fit, parts), jobs)
             self.fit: GlmnetFit = self.fit if self.paths else found.pop(0)
             self.paths += found
             points = self.fit.scored.points

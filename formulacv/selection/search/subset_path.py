@@ -189,25 +189,32 @@ class _Search:
             triangle = np.c_[triangle[:, :-1] @ self.written, triangle[:, -1]]
         order = [*self.forced, *self.free]
         ordered = triangle if order == sorted(order) else small_triangle(triangle[:, [*order, -1]])
-        which = best_subsets(ordered, len(self.forced), self.sizes, self.method).which
+        which = best_subsets(ordered, len(self.forced), self.sizes, self.method)
         if not len(which):
             raise FitError(
                 "every column is constant, or collinear with those forced in; there is none to add."
             )
         lost = solve(ordered[: len(self.forced) + 1, [*range(len(self.forced)), -1]]).aliased
-        return [self._model(triangle, np.array(self.free)[row], lost) for row in which]
+        chains = np.split(which, np.flatnonzero((which[:-1] > which[1:]).any(axis=1)) + 1)
+        return [model for chain in chains for model in self._models(triangle, chain, lost)]
 
-    def _model(self, triangle: Floats, chosen: NDArray[np.intp], lost: NDArray[np.bool_]) -> Subset:
-        forced = np.array(self.forced, np.intp)
-        used = np.concatenate([forced[~lost], chosen])
-        r, rank = small_triangle(triangle[:, [*used, -1]]), len(used)
-        slopes = np.zeros(len(self.shift))
-        slopes[used] = np.linalg.solve(r[:rank, :rank], r[:rank, -1])
-        working = slopes.copy() if self.written is None else self.written @ slopes
-        slopes[0] -= self.shift @ slopes
-        slopes[forced[lost]] = np.nan
-        columns = np.concatenate([forced, chosen])
-        return Subset(columns, rank, float(r[rank:, -1] @ r[rank:, -1]), slopes[columns], working)
+    def _models(
+        self, triangle: Floats, chain: NDArray[np.bool_], lost: NDArray[np.bool_]
+    ) -> Iterator[Subset]:
+        """Each subset of a chain holds the one before, so one QR in order of entry solves them all."""
+        forced, free = np.array(self.forced, np.intp), np.array(self.free)
+        ranks = np.count_nonzero(~lost) + chain.sum(axis=1)
+        used = np.append(forced[~lost], free[np.argsort(-chain.sum(axis=0), kind="stable")])[: ranks[-1]]
+        r = small_triangle(triangle[:, [*used, -1]])
+        within, width = np.arange(len(r))[:, None] < ranks, len(used)
+        slopes = np.zeros((len(chain), len(self.shift)))
+        slopes[:, used] = np.linalg.solve(r[:width, :width], (r[:, -1:] * within)[:width]).T
+        working = slopes.copy() if self.written is None else slopes @ self.written.T
+        slopes[:, 0] -= slopes @ self.shift
+        slopes[:, forced[lost]] = np.nan
+        for at, (rank, rss) in enumerate(zip(ranks.tolist(), (r[:, -1] ** 2 @ ~within).tolist())):
+            columns = np.concatenate([forced, free[chain[at]]])
+            yield Subset(columns, rank, rss, slopes[at, columns], working[at])
 
 
 def _columns_named(force_in: Any, design: Design, in_fold: bool) -> Iterator[int]:
