@@ -194,3 +194,10 @@ def test_ids_are_crossed_and_never_multiplied():
 @pytest.mark.parametrize("times", [[2001, 1999, 2000, 1999], [-3, 0, -3, -1], [7], [2**63 - 1, -(2**63), 0]])
 def test_whole_numbers_are_ranked_as_periods(times):
     assert periods_of(times).tolist() == np.unique(times, return_inverse=True)[1].tolist()
+
+
+def test_a_training_row_listed_twice_counts_twice():
+    data, (odd, even) = load_data("auto"), np.arange(392).reshape(-1, 2).T
+    splits = [(np.r_[odd, odd[:50]], even), (even, odd)]
+    expected = lm("mpg ~ weight", data.iloc[splits[0][0]]).predict(data.iloc[even])
+    assert_close(np.ravel(cv_lm("mpg ~ weight", data, folds=splits).predictions())[even], expected)

@@ -120,6 +120,7 @@ def _from_splits(n: int, splits: Iterable[Any], description: str) -> Folds:
 
 def _round(n: int, splits: list[Split]) -> Round:
     listed = Listed(tuple(splits))
-    if listed.n_test.sum() != n or any(len(np.unique(train)) + len(test) != n for train, test in splits):
+    complete = (len(train) == len(np.unique(train)) == n - len(test) for train, test in splits)
+    if listed.n_test.sum() != n or not all(complete):
         return listed
     return Partition.of(Folds(n, (listed,), "").foldid)
