@@ -1,5 +1,6 @@
 """Work on several cores: threads for code that releases the GIL, and joblib's workers for refits."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,6 +25,10 @@ _lock = threading.Lock()
 _limits: list[Any] = []
 # For each `in_threads` that this thread works for, an event that is set once its results are not wanted.
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+# Starting threads takes as long as a small job, so pools are kept. One serves one call, as calls may nest.
+_idle: list[ThreadPoolExecutor] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 @cache
@@ -40,12 +45,24 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     if len(items) < 2:
         yield from map(function, items)
         return
-    count, events = min(cores(), len(items), 8), (*_abandoned.get(), threading.Event())
-    with serial_blas(), ThreadPoolExecutor(count, initializer=_abandoned.set, initargs=(events,)) as pool:
+    events = (*_abandoned.get(), threading.Event())
+
+    def watched(item: Item) -> Result:
+        _abandoned.set(events)
+        return function(item)
+
+    try:
+        pool = _idle.pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(min(cores(), 8))
+    with serial_blas():
         try:
-            yield from pool.map(function, items)
-        finally:
+            yield from pool.map(watched, items)
+        except BaseException:
             events[-1].set()
+            pool.shutdown()
+            raise
+    _idle.append(pool)
 
 
 def stop_if_abandoned() -> None:

@@ -1,5 +1,7 @@
 """The solver against its definition, and each shortcut against the plain way."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import CancelledError
 from dataclasses import replace
@@ -232,3 +234,17 @@ def test_a_path_in_a_thread_stops_once_the_caller_is_interrupted():
     with mock.patch("formulacv.parallel.cores", lambda: 2), pytest.raises(KeyboardInterrupt):
         list(in_threads(work, [0, 1]))
     assert stopped == [1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_kept_threads_serve_nested_calls_and_a_forked_process():
+    script = """
+import os
+from formulacv.parallel import in_threads
+total = lambda: sum(in_threads(lambda n: sum(in_threads(abs, range(n))), range(20)))
+assert total() == total() == 1140
+if not os.fork():
+    os._exit(total() != 1140)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -257,9 +257,9 @@ def _trace(
             break
     solved = int(fit.tally["solved"][0])
     active = fit.active[: fit.tally["n_active"][0]]
-    order = np.argsort(active)
+    order = active.argsort()
     columns = active[order]
-    solutions = np.moveaxis(solutions, -2, 0)[:solved]
+    solutions = solutions.swapaxes(-2, 0)[:solved]
     slopes = solutions[..., 2 + order] / unit[columns]
     intercept = units.y_centre + solutions[..., 1] - slopes @ units.mean[columns]
     if by:
