@@ -191,3 +191,13 @@ def test_a_level_with_one_row_is_averaged_over_in_a_regressor_too():
     data = WHOLE.assign(kind=np.where(WHOLE.index == 7, "alone", WHOLE["firm"]))
     errors = cv_lm(["invest ~ kind:year | kind", "invest ~ kind + kind:year"], data, folds=4).table["cv_mse"]
     assert_close(errors.iloc[0], errors.iloc[1], 1e-7)
+
+
+def test_fixests_terms_learn_from_the_subset():
+    subset = "age > mean(age) - 3"
+    fit = feols("invest ~ scale(value) + poly(capital, 2) | firm", WHOLE, subset=subset)
+    assert_close(fit.coef(), R["subset"], 1e-8)
+    assert_close(fit.update(". ~ .").coef(), fit.coef())
+    assert_close(fit.predict(WHOLE.loc[fit.fitted().index[:3]]), fit.fitted()[:3])
+    dummies = lm("invest ~ value + capital + I(capital^2) + firm", WHOLE, subset=subset)
+    assert_close(*cv_lm([fit, dummies]).table["cv_mse"])

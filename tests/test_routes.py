@@ -85,8 +85,7 @@ def test_feols_takes_the_types_that_fixest_does(data):
     ("model", "formula"),
     [
         (f.hurdle, "c ~ x | ave(c, firm)"),
-        (f.feols, "y ~ x | I(ave(y, firm) > 1)"),
-        (f.feols, "y ~ v | ave(y, firm) ~ x + z"),
+        (f.ivreg, "y ~ x | ave(y, firm)"),
     ],
 )
 def test_a_holdback_sees_a_leak_in_any_part_of_the_formula(data, model, formula):
@@ -94,6 +93,13 @@ def test_a_holdback_sees_a_leak_in_any_part_of_the_formula(data, model, formula)
     with pytest.raises(DataError, match="learned from the response in 60 of the held-back rows"):
         held.evaluate(model(formula, data, subset=data.index.isin(held.explore.index)))
     assert held.evaluate(model(formula, held.explore)).clean
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | I(ave(y, firm) > 1)", "y ~ v | ave(y, firm) ~ x + z"])
+def test_feols_learns_nothing_from_rows_outside_its_subset(data, formula):
+    held = f.Holdback(data)
+    within = held.evaluate(f.feols(formula, data, subset=data.index.isin(held.explore.index)))
+    assert within.mse == pytest.approx(f.Holdback(data).evaluate(f.feols(formula, held.explore)).mse)
 
 
 def test_a_holdback_refuses_terms_that_learned_from_the_future(data):

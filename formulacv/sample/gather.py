@@ -49,13 +49,14 @@ def gather(
     schemes: Sequence[Scheme] = (),
     relearn: bool = False,
     within: Sample | None = None,
+    subset_first: bool = False,
 ) -> tuple[list[Terms], Sample]:
     """Expand the formulas and find the rows that are complete for all of them.
 
     `schemes` are the ways in which rows will be held out, the outer one first. As in R, a term such as
-    `scale(x)` learns from every row of the data; with `relearn`, from the sample's alone. `within` is a
-    sample of the same data, whose rows are the only ones to use. `index` names the time, or the unit and the
-    time, which `sample.table.timeline` then has for every row of the data.
+    `scale(x)` learns from every row of the data; with `subset_first`, from those that meet `subset`; and with
+    `relearn`, from the sample's alone. `within` is a sample of the same data, whose rows are the only ones to
+    use. `index` names the time, or the unit and the time, for `sample.table.timeline`.
     """
     table = as_table(data).with_index(index)
     parsed = [_with_offset(_with_response(formula), offset, table) for formula in formulas]
@@ -83,7 +84,8 @@ def gather(
         table.timed()
     elif timed and schemes and table.timeline is None:
         table = _timed_by(schemes[0], table)
-    sample = rows_for(Frame(table), expanded, weights, subset, EVERY_ROW if within is None else within.rows)
+    among = EVERY_ROW if within is None else within.rows
+    sample = rows_for(Frame(table), expanded, weights, subset, among, subset_first)
     for formula, terms in zip(parsed, expanded):
         _refuse_ids(formula, terms, sample)
         if timed:
@@ -107,12 +109,19 @@ def gather(
 
 
 def rows_for(
-    frame: Frame, formulas: Sequence[Terms], weigh_by: Any, subset: Any, within: Rows = EVERY_ROW
+    frame: Frame,
+    formulas: Sequence[Terms],
+    weigh_by: Any,
+    subset: Any,
+    within: Rows = EVERY_ROW,
+    subset_first: bool = False,
 ) -> Sample:
     """The sample of a frame's rows that meet `subset`, and are complete for the formulas and weights."""
     weights = None if weigh_by is None else as_weights(Sample(frame).argument("weights", weigh_by))
     condition = None if subset is None else Sample(frame).argument("subset", subset)
     chosen, undecided = (EVERY_ROW, 0) if condition is None else subset_rows(condition, subset, len(frame))
+    if subset_first and not isinstance(chosen, slice):
+        frame = frame.relearned(chosen)
     if not isinstance(within, slice):
         chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
         if not len(chosen):

@@ -74,6 +74,7 @@ jsonlite::write_json(list(
     list(effect = effect, type = type, model = model, values = as.list(plm::fixef(m, effect = effect, type = type)))
   }, rep(c("individual", "time"), each = 6), c("level", "dfirst", "dmean"),
   rep(c("individual", "twoways", "time", "twoways"), each = 3), USE.NAMES = FALSE),
+  subset = coef(feols(invest ~ scale(value) + poly(capital, 2) | firm, whole, subset = ~ age > mean(age) - 3)),
   phtest = test(phtest(fit(), fit(model = "random"))),
   pftest = list(test(pFtest(fit(), fit(model = "pooling"))), test(pFtest(fit(effect = "twoways"), fit()))),
   plmtest = Map(\(effect, type) list(effect = effect, type = type, result = test(plmtest(fit(model = "pooling"), effect, type))),

@@ -84,6 +84,8 @@ class Model(ABC):
     repeatable: ClassVar[bool] = False
     # Whether a fit to log(y) or sqrt(y) can be smeared into a prediction of y's mean.
     transforms_back: ClassVar[bool] = True
+    # Whether a term such as `scale(x)` learns only from the rows that meet `subset`, as in fixest.
+    subset_first: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit:
@@ -91,7 +93,7 @@ class Model(ABC):
 
     def problem(self, data: Any, **options: Any) -> Problem:
         """This model's formulas on the user's data. The options are those of `gather`, such as `weights`."""
-        parts, sample = gather(self.formulas, data, **options)
+        parts, sample = gather(self.formulas, data, subset_first=self.subset_first, **options)
         return Problem(sample, tuple(parts))
 
     def fit_to(self, data: Any, contrasts: Any = None, **options: Any) -> Any:

@@ -22,7 +22,6 @@ from formulacv.formula.language.terms import Terms, updated
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.fit import Fit
 from formulacv.report.labels import labels
-from formulacv.sample.gather import gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import critical_value, two_sided_p
@@ -179,14 +178,13 @@ class Parametric(Fit):
             kept if new is _UNCHANGED else new for kept, new in zip(old.given, [weights, subset])
         )
         model = self.changed(changes)
-        parts, sample = gather(
-            model.formulas,
+        problem = model.problem(
             old.table.renewed(data, stale),
             weights=weights,
             subset=subset,
             within=old if old.pinned and data is None else None,
         )
-        return replace(self, model=model, problem=Problem(sample, tuple(parts))).refit(parts[0], sample)
+        return replace(self, model=model, problem=problem).refit(problem.terms, problem.sample)
 
     # What follows is for the package's own use.
 

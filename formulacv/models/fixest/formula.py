@@ -30,6 +30,8 @@ class Absorbing(Model):
     # The arguments of `robust` that the call asked for.
     sandwich: dict[str, Any] | None = None
 
+    subset_first = True
+
     @classmethod
     def of(cls, text: str, **options: Any) -> Self:
         return cls.joining(split_formula(text), typed=text.strip(), **options)
