@@ -240,3 +240,11 @@ def test_a_wild_start_never_passes_for_the_fit(link):
     expected, rng = fit().coef(), np.random.default_rng(1)
     for start in rng.normal(size=(30, 3)) * 10.0 ** rng.integers(-2, 3, (30, 1)):
         assert_close(fit(start=start).coef(), expected, 1e-6)
+
+
+def test_a_square_root_cannot_be_negative():
+    x = np.linspace(-1, 3, 41)
+    data = pd.DataFrame({"x": x, "y": np.round(20 * x**2)})
+    with pytest.raises(FitError, match="edge of what the sqrt link allows"):
+        glm("y ~ x", data.assign(y=data["y"] * (x > 0)), family="poisson(sqrt)")
+    assert glm("y ~ x", data, family="poisson(sqrt)").predict(type="link").min() > 0

@@ -23,8 +23,8 @@ class Likelihood(Protocol):
 
     def mean(self, eta: Floats) -> Floats: ...
 
-    def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
-        """NaN for means that the family cannot have."""
+    def deviance_at(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> float:
+        """NaN for means that the family cannot have, or a linear predictor that its link cannot."""
 
     def working(self, y: Floats, eta: Floats, mu: Floats) -> tuple[Floats, Floats]:
         """The working weights, before prior weights, and the working residuals."""
@@ -130,7 +130,7 @@ def by_known_information(
     while True:
         eta = q @ coefficients + offset
         working, residuals = family.working(y, eta, mu := family.mean(eta))
-        gradient, deviance = (weights * working * residuals) @ q, family.deviance(y, mu, weights)
+        gradient, deviance = (weights * working * residuals) @ q, family.deviance_at(y, eta, mu, weights)
         if not (gain := float(gradient @ (step := inverse @ gradient))) < before / 50 or np.isnan(deviance):
             return score(q, y, weights, offset, family, start)
         start, coefficients, before = coefficients, coefficients + step, gain
@@ -157,8 +157,9 @@ def _point(
         pulls = root * (residuals + eta - offset[rows] if coefficients is None else residuals)
         scaled = q[rows].T * root
         rounding = 1e-27 * float(pulls @ pulls + (level := root * eta) @ level)
+        deviance = family.deviance_at(own_y, eta, mu, own)
         # `@` keeps the GIL if its result is small, however long the sums. `dot` lets other threads run.
-        return _Point(eta, family.deviance(own_y, mu, own), scaled.dot(scaled.T), scaled.dot(pulls), rounding)
+        return _Point(eta, deviance, scaled.dot(scaled.T), scaled.dot(pulls), rounding)
 
     most = max(2**18 // (q.shape[1] + 4), 2048)
     if len(y) <= most:

@@ -176,6 +176,10 @@ class Family:
             return np.nan
         return float(weights @ self.unit_deviance(y, mu))
 
+    def deviance_at(self, y: Floats, eta: Floats, mu: Floats, weights: Floats) -> float:
+        # No mean has a negative square root, although the square of such an eta would pass for one.
+        return np.nan if self.link == "sqrt" and eta.min() <= 0 else self.deviance(y, mu, weights)
+
     def escape(self, y: Floats) -> Floats | None:
         if not self.discrete or self.link in ("identity", "sqrt", "inverse"):
             return None
