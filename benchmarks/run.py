@@ -16,6 +16,7 @@ from fnmatch import fnmatch
 from importlib import metadata
 from pathlib import Path
 
+import floors
 import psutil
 from costs import COSTS, HEADER
 from harness import Row, markdown, measure, report
@@ -64,7 +65,7 @@ def machine(rscript: str | None) -> str:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    names = [*JOBS, *COSTS]
+    names = [*JOBS, *COSTS, "floors"]
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"jobs: {', '.join(names)}")
     parser.add_argument("jobs", nargs="*", metavar="JOB", help='a name, or a pattern such as "glmnet-*"')
     parser.add_argument("--rscript", default="Rscript", metavar="PATH", help="default: Rscript on the PATH")
@@ -77,11 +78,14 @@ def main(arguments: list[str] | None = None) -> int:
     about = machine(rscript)
     rows: dict[str, list[Row]] = {topic: [] for topic in TOPICS}
     costs: list[list[str]] = []
+    least: list[list[str]] = []
     for name in (name for name in names if any(fnmatch(name, pattern) for pattern in patterns)):
         print(name, end=": ", file=sys.stderr, flush=True)
         start, progress = time.perf_counter(), ""
         if name in COSTS:
             costs += COSTS[name]()
+        elif name == "floors":
+            least = floors.floors()
         else:
             topic = next(
                 topic for topic, own in TOPICS.items() if any(fnmatch(name, one) for one in own.split())
@@ -93,6 +97,8 @@ def main(arguments: list[str] | None = None) -> int:
     sections = [f"## {topic}\n\n{report(own)}" for topic, own in rows.items() if own]
     if costs:
         sections.append(f"## Start-up, memory and scaling\n\n{markdown(HEADER, costs)}")
+    if least:
+        sections.append(f"## Floors\n\n{markdown(floors.HEADER, least)}")
     print(*sections, about, sep="\n\n")
     return int(not all(row.sound for own in rows.values() for row in own))
 

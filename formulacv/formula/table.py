@@ -141,7 +141,8 @@ class Table:
         plain = list(map(_NUMBERS.__contains__, map(type, dtypes)))
         names = [name for name in names if name in place and plain[place[name]]]
         places = list(map(place.__getitem__, names))
-        if small and all(plain):
+        # Copying this many numbers takes less time than picking out the columns would.
+        if rows * width <= min(2**11 * len(names), 2**17) and all(plain):
             block = self._source.to_numpy(float).T.take(places, axis=0)
         elif len(names) >= 8:
             block = np.ascontiguousarray(self._source.iloc[:, places].to_numpy(float).T)
