@@ -240,9 +240,11 @@ def test_a_triangle_from_cross_products_keeps_its_digits(inflation):
 
 @pytest.mark.parametrize("rows", [150, 3000])
 @pytest.mark.parametrize("family", ["binomial", "binomial(cloglog)", "poisson"])
-def test_a_wide_glm_reuses_its_information(family, rows):
+@pytest.mark.parametrize("rare", [0, 6])
+def test_a_wide_glm_reuses_its_information(family, rows, rare):
     rng = np.random.default_rng(rows)
-    data = pd.DataFrame(rng.normal(size=(rows, 24))).add_prefix("x")
+    columns = np.c_[rng.normal(size=(rows, 24)), rng.random((rows, rare)) < 8 / rows]
+    data = pd.DataFrame(columns).add_prefix("x")
     data["y"] = 1.0 * (data.x0 + rng.logistic(size=rows) > 0)
     ours = cv_glm("y ~ .", data, family=family, type_measure="log_score")
     with no_shortcuts():
@@ -253,22 +255,9 @@ def test_a_wide_glm_reuses_its_information(family, rows):
 @pytest.mark.parametrize("folds", [4, "loo", rolling("t", initial=30), rolling("t", initial=30, horizon=3)])
 def test_nested_candidates_equal_the_plain_refit_where_only_the_wider_lose_rank(folds):
     data = frame(4).assign(t=range(48), few=lambda d: (d["x"] > 0) + 1.0 * (d["rare"] == "c"))
-    rights = [f"poly(few, {degree}, raw = TRUE)" for degree in (1, 2, 3)] + [
-        "1",
-        "x",
-        "x + rare",
-        "x + rare + z",
-    ]
-    rights += [
-        "L(x, 1)",
-        "L(x, 1:2)",
-        "L(x, 1:3) + z",
-        "L(x, 2:1)",
-        "d(x, 1:2)",
-        "f(x, 1:2)",
-        "L(y, 1:2)",
-        "L(y)",
-    ]
+    rights = [f"poly(few, {degree}, raw = TRUE)" for degree in (1, 2, 3)]
+    rights += ["1", "x", "x + rare", "x + rare + z", "L(y)", "L(y, 1:2)"]
+    rights += ["L(x, 1)", "L(x, 1:2)", "L(x, 1:3) + z", "L(x, 2:1)", "d(x, 1:2)", "f(x, 1:2)"]
     arguments = [f"y ~ {right}" for right in rights], data
     quick = cv_lm(*arguments, folds=folds, weights="w", index="t")
     with no_shortcuts():

@@ -58,7 +58,13 @@ class Timeline:
     @cached_property
     def unit(self) -> Integers:
         """Each row's unit, numbered from 0 by first appearance; -1 if it is missing."""
-        return np.zeros(len(self), np.intp) if self.units is None else pd.factorize(self.units)[0]
+        if self.units is None:
+            return np.zeros(len(self), np.intp)
+        if self.units.dtype == np.int64 and len(ids := self.units.to_numpy()) and (ids[1:] >= ids[:-1]).all():
+            # Sorted ids, as most panels have, need no hash table.
+            starts = np.flatnonzero(ids[1:] != ids[:-1]) + 1
+            return np.arange(len(starts) + 1).repeat(np.diff(starts, prepend=0, append=len(ids)))
+        return pd.factorize(self.units)[0]
 
     @cached_property
     def placed(self) -> NDArray[np.bool_]:

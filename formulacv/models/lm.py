@@ -187,9 +187,13 @@ class LinearFit(Regression):
 
     def glance(self) -> pd.Series:
         """One row of R2, sigma, the F test, the likelihood and criteria. R: ``broom::glance(fit)``."""
-        return pd.Series(self._statistics(), dtype=float)
+        sizes = {"deviance": self.deviance, "df_residual": self.df_residual, "nobs": self.nobs}
+        return pd.Series(
+            {**self._statistics(), "log_lik": self.log_lik, **self.criteria, **sizes}, dtype=float
+        )
 
     def _statistics(self) -> dict[str, Any]:
+        """Those that the summary prints."""
         constant, effects = int(self.terms.intercept), self.linear.solution.effects
         explained, df = float(effects[constant:] @ effects[constant:]), self.rank - constant
         r2 = statistic = np.nan
@@ -208,11 +212,6 @@ class LinearFit(Regression):
             "statistic": statistic,
             "p_value": f_tail(statistic, df, self.denominator_df),
             "df": df,
-            "log_lik": self.log_lik,
-            **self.criteria,
-            "deviance": self.deviance,
-            "df_residual": self.df_residual,
-            "nobs": self.nobs,
         }
 
     def summary(self) -> Printout:

@@ -121,21 +121,36 @@ def by_known_information(
     family: Likelihood,
     start: Floats,
     information: Floats,
+    curvature: Floats,
+    lengths: Floats,
 ) -> Scoring:
     """As `score`, from a close start whose `information` is about known. The result has no `root`.
 
-    With many columns, a step that reuses the information costs a tenth of one that works it out.
+    With many columns, a step that reuses the information costs a tenth of one that works it out. `curvature`
+    has the working weights behind it, and `lengths` each row's sum of squares in `q`.
     """
-    inverse, coefficients, before = np.linalg.inv(information), start, np.inf
-    while True:
-        eta = q @ coefficients + offset
+    coefficients, counted, gain, deviance = start, weights * curvature, np.inf, np.inf
+    for iteration in range(_PATIENCE):
+        eta, before, allowed = q @ coefficients + offset, gain, deviance * (1 + 1e-12)
         working, residuals = family.working(y, eta, mu := family.mean(eta))
-        gradient, deviance = (weights * working * residuals) @ q, family.deviance_at(y, eta, mu, weights)
-        if not (gain := float(gradient @ (step := inverse @ gradient))) < before / 50 or np.isnan(deviance):
-            return score(q, y, weights, offset, family, start)
-        start, coefficients, before = coefficients, coefficients + step, gain
-        if gain <= 1e-17 * deviance:
+        working, deviance = weights * working, family.deviance_at(y, eta, mu, weights)
+        # The few rows of a rare column decide its information, so theirs is kept up to date.
+        stale = np.flatnonzero(np.abs(change := working - counted) * lengths > 2e-3)
+        if not deviance <= allowed or len(stale) > len(y) / 4:
+            break
+        information, counted[stale] = information + (q[stale].T * change[stale]) @ q[stale], working[stale]
+        gradient, start = (working * residuals) @ q, coefficients
+        try:
+            gain = float(gradient @ (step := np.linalg.solve(information, gradient)))
+        except np.linalg.LinAlgError:
+            break
+        # Under separation the gain falls slowly, and only `score` can tell.
+        if not 0 <= gain < (before / 20 if iteration > 3 else np.inf):
+            break
+        coefficients = coefficients + step
+        if gain <= 1e-17 * deviance and gain < before / 20:
             return Scoring(coefficients, np.empty((0, 0)), deviance, 0, "converged")
+    return score(q, y, weights, offset, family, start)
 
 
 def _point(

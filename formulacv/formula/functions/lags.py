@@ -80,7 +80,9 @@ class Clock:
 def moved(value: Value, rows: NDArray[np.intp]) -> Value:
     """The value at `rows`, and missing where a row is -1."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-        return np.concatenate([value, [np.nan]]).take(rows)
+        found = value.take(rows).astype(float, copy=False) if len(value) else np.empty(len(rows))
+        found[rows < 0] = np.nan
+        return found
     return blanked(take(value, rows), rows < 0)
 
 

@@ -58,6 +58,7 @@ class WarmStart(Shortcut):
             centre, information = found.coefficients, found.root.T @ found.root
         eta = every @ centre + offset
         curvature, residuals = family.working(y, eta, family.mean(eta))
+        lengths = np.einsum("ij,ij->i", every, every)
 
         for train, _ in self.folds:
             counted = np.bincount(train, minlength=len(y)) * whole.weights
@@ -74,7 +75,8 @@ class WarmStart(Shortcut):
             start = centre + step * (np.abs(every @ step).max() < 3 * eta.std() + 1)
             rows = np.flatnonzero(own)
             split = every.T.take(rows, axis=1).T, own_y[rows], own[rows], offset[rows], family, start
-            found = by_known_information(*split, here) if len(here) > _FEW else score(*split)
+            known = here, curvature[rows], lengths[rows]
+            found = by_known_information(*split, *known) if len(here) > _FEW else score(*split)
             with np.errstate(all="ignore"):
                 means = np.where(runs, runs > 0, family.mean(every @ found.coefficients + offset))
             sound = found.outcome == "converged" and not np.isnan(means).any()
