@@ -258,6 +258,7 @@ def test_nested_candidates_equal_the_plain_refit_where_only_the_wider_lose_rank(
     rights = [f"poly(few, {degree}, raw = TRUE)" for degree in (1, 2, 3)]
     rights += ["1", "x", "x + rare", "x + rare + z", "L(y)", "L(y, 1:2)"]
     rights += ["L(x, 1)", "L(x, 1:2)", "L(x, 1:3) + z", "L(x, 2:1)", "d(x, 1:2)", "f(x, 1:2)"]
+    rights += ["L(x, 1:2) + L(x, 1:2):L(x, 1)", "L(x, 1):L(x)"]
     arguments = [f"y ~ {right}" for right in rights], data
     quick = cv_lm(*arguments, folds=folds, weights="w", index="t")
     with no_shortcuts():

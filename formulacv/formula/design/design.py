@@ -1,7 +1,7 @@
 """The design: which columns a formula's terms give, under R's names, and the matrix of them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 from itertools import compress, product
@@ -125,6 +125,12 @@ class Design:
 def crossed(columns: Sequence[Sequence]) -> list[tuple]:
     """One item from each sequence, in every way, the first varying fastest as in R's interactions."""
     return [combination[::-1] for combination in product(*reversed(columns))]
+
+
+def product_key(keys: Sequence[Hashable]) -> Hashable:
+    """Identifies a product of columns in any order. A column that comes twice is a square."""
+    distinct = frozenset(keys)
+    return distinct if len(distinct) == len(keys) else frozenset(Counter(keys).items())
 
 
 def make_design(

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from formulacv.formula.design.design import Block, Layout, crossed
+from formulacv.formula.design.design import Block, Layout, crossed, product_key
 from formulacv.formula.design.parts import Numeric, Part
 from formulacv.formula.design.stable import Basis, shared_span
 from formulacv.formula.frame import Frame
@@ -50,7 +50,7 @@ class Union:
     def add(self, number: int, problem: Problem, basis: Basis, frame: Frame) -> bool:
         """Take a candidate in, unless the union would cost more to factor than its members apart."""
         blocks = basis.layout.blocks
-        keys = [list(map(frozenset, crossed([_keys(part, frame) for part in block]))) for block in blocks]
+        keys = [list(map(product_key, crossed([_keys(part, frame) for part in block]))) for block in blocks]
         new = [(block, own) for block, own in zip(blocks, keys) if not self.places.keys() >= set(own)]
         width, apart = self.width + sum([len(own) for _, own in new]), self.apart + basis.layout.width**2
         if self.candidates and width > 48 and width**2 > 2 * apart:

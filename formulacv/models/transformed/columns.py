@@ -4,7 +4,6 @@ A *combination* has a weight for each column. Regressors, instruments and respon
 one QR triangle serves a fit, its first stages and its tests.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import FitError, listed
-from formulacv.formula.design.design import Design, Layout, crossed
+from formulacv.formula.design.design import Design, Layout, crossed, product_key
 from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.values import Floats
 from formulacv.models.regression.linear import basis_tolerance, check_range
@@ -188,4 +187,4 @@ def _slopes(design: Design, basis: Basis) -> tuple[Design, Basis, Floats | float
 def _keys(basis: Basis) -> list[Hashable]:
     """What each column is. Names will not do, since a variable `q2` and a dummy for `q` can share one."""
     by_block = (crossed([part.keys for part in block]) for block in basis.layout.blocks)
-    return [frozenset(Counter(column).items()) for block in by_block for column in block]
+    return [product_key(column) for block in by_block for column in block]
