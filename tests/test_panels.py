@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close, read_recorded
-from formulacv import cv_lm, feols, fepois, ivreg, lm, load_data, pftest, phtest, plm, plmtest
+from formulacv import cv_lm, feols, fepois, ivreg, lm, load_data, lrtest, pftest, phtest, plm, plmtest
+from formulacv.errors import FormulaCVWarning
 from formulacv.r import fixef, lm_robust, vcovHC, vcovSCC
 
 R = read_recorded("panels")
@@ -201,3 +202,17 @@ def test_fixests_terms_learn_from_the_subset():
     assert_close(fit.predict(WHOLE.loc[fit.fitted().index[:3]]), fit.fitted()[:3])
     dummies = lm("invest ~ value + capital + I(capital^2) + firm", WHOLE, subset=subset)
     assert_close(*cv_lm([fit, dummies]).table["cv_mse"])
+
+
+def test_a_subset_is_not_treated_as_a_training_fold():
+    def centred(x):
+        return x - x.mean()
+
+    late, gappy = WHOLE[WHOLE["age"] > 0], WHOLE.assign(z=WHOLE["z"].where(WHOLE["age"] != 5))
+    binned = "invest ~ cut(value, quantile(value)) | firm"
+    with pytest.warns(FormulaCVWarning, match="undefined in 1 of the rows"):
+        assert_close(feols(binned, WHOLE, subset="age > 0").coef(), feols(binned, late).coef())
+    own = feols("invest ~ centred(value) | firm", WHOLE, subset="age > 0")
+    assert_close(own.coef().iloc[0], feols("invest ~ value | firm", late).coef().iloc[0])
+    scaled = "scale(invest) ~ z | firm"
+    assert_close(lrtest(feols(scaled, gappy, subset="age > 0")), lrtest(feols(scaled, gappy.loc[late.index])))

@@ -53,6 +53,8 @@ class Frame:
         self.seen = seen
         self._length = len(table.index)
         self.parent: Frame | None = None
+        # Whether this is a training set, in which a tie or a constant column is put up with, not refused.
+        self.relearning = False
         self._learned: dict[str, _Learned] = {}
         self._values: dict[str, Any] = {}
         self._learns: dict[str, bool] = {}
@@ -69,15 +71,10 @@ class Frame:
     def __len__(self) -> int:
         return self._length
 
-    @property
-    def relearning(self) -> bool:
-        """Whether this is a training set, in which a tie or a constant column is put up with, not refused."""
-        return self.parent is not None
-
-    def relearned(self, rows: Rows) -> "Frame":
+    def relearned(self, rows: Rows, training: bool = True) -> "Frame":
         """The same table, learning afresh from `rows`. Values that learn nothing are shared."""
         frame = Frame(self.table, rows)
-        frame.parent = self.parent or self
+        frame.parent, frame.relearning = self.parent or self, training
         return frame
 
     def fixing(self, nodes: Sequence[Node]) -> "Frame":
@@ -92,7 +89,7 @@ class Frame:
         root._learned = {
             key: replace(one, from_rows=False) for key, one in self.frozen().items() if key in keys
         }
-        return root.relearned(self.seen) if self.parent else root
+        return root.relearned(self.seen, self.relearning) if self.parent else root
 
     def on(self, table: Table) -> "Frame":
         """This frame on the same data, in a table that has captured more of the caller's variables."""
@@ -320,7 +317,7 @@ class Frame:
         else:
             result = _placed(node, callers.call, own, node.labels, values, seen)
         if isinstance(result, Frozen):
-            if isinstance(result.transform, callers.AcrossRows) and self.parent:
+            if isinstance(result.transform, callers.AcrossRows) and self.relearning:
                 raise result.transform.refusal(node)
             places = tuple(next(at for at, value in enumerate(values) if value is x) for x in result.inputs)
             self._learned[node.key] = _Learned(None, result.transform, places, seen.looked)

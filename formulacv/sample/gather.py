@@ -92,7 +92,7 @@ def gather(
             _refuse_lag_zero(terms, sample.frame)
     if within is None and not (schemes or relearn):
         return expanded, sample
-    relearn = relearn or (within is not None and within.frame.parent is not None)
+    relearn = relearn or (within is not None and within.frame.relearning)
     frame = (
         sample.frame.relearned(sample.rows)
         if relearn and not isinstance(sample.rows, slice)
@@ -121,7 +121,7 @@ def rows_for(
     condition = None if subset is None else Sample(frame).argument("subset", subset)
     chosen, undecided = (EVERY_ROW, 0) if condition is None else subset_rows(condition, subset, len(frame))
     if subset_first and not isinstance(chosen, slice):
-        frame = frame.relearned(chosen)
+        frame = frame.relearned(chosen, training=False)
     if not isinstance(within, slice):
         chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
         if not len(chosen):
