@@ -6,6 +6,7 @@ import pytest
 
 from conftest import assert_close
 from formulacv import (
+    dynlm,
     feols,
     glm,
     hurdle,
@@ -146,3 +147,15 @@ def test_rows_without_weight_do_not_move_resets_component():
 def test_plms_covariance_without_residual_df_is_missing():
     fit = plm("y ~ x", DATA[DATA["firm"] < 2], index=INDEX, model="between")
     assert vcovHC(fit, "HC1").isna().all(axis=None)
+
+
+@pytest.mark.parametrize("test", [lrtest, waldtest])
+def test_the_null_model_drops_each_slope_however_it_was_written(test):
+    def fitted_elsewhere():
+        size = DATA["w"].to_numpy()  # noqa: F841
+        return lm("y ~ size + offset(log(size))", DATA)
+
+    assert_close(test(fitted_elsewhere()), test(lm("y ~ w + offset(log(w))", DATA)))
+    assert_close(test(lm("y ~ (x > 0) * z", DATA)), test(lm("y ~ I(x > 0) * z", DATA)))
+    series = DATA.rename_axis("time")
+    assert_close(test(dynlm("y ~ lag(x, -1) + z", series)), test(dynlm("y ~ L(x) + z", series)))

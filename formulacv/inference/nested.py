@@ -120,7 +120,8 @@ def _without_slopes(fit: Fit, intercept: bool) -> str:
     alone = (block[0] for block in fit.design.blocks if len(block) == 1)
     intercept &= any(isinstance(part, Coded) and part.contrast is None for part in alone)
     parts = [fit.terms, *(design.terms for design in fit.designs[1:] if design.blocks)]
-    return ". ~ " + " | ".join(" - ".join([".", *part.labels]) + " + 1" * intercept for part in parts)
+    # No term is named, since `update` would read its variables from the caller anew.
+    return ". ~ " + " | ".join(f". - . + {int(intercept or part.intercept)}" for part in parts)
 
 
 def _changed(fit: Any, change: Any) -> Any:
