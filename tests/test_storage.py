@@ -299,3 +299,10 @@ def test_a_fit_does_not_hide_the_function_of_its_name():
     expected = cv_lm(formula, PLAIN.assign(shift=shift)).table
     poly = lm("y ~ x", PLAIN)
     assert cv_lm([poly, formula], PLAIN).table["cv_mse"].iloc[1] == pytest.approx(expected["cv_mse"].item())
+
+
+def test_a_wide_frame_may_hold_big_endian_columns():
+    data = pd.DataFrame(np.random.default_rng(1).integers(0, 99, (40, 10))).add_prefix("x").assign(note="a")
+    swapped = data.assign(x1=data["x1"].to_numpy(">i4"), x2=data["x2"].to_numpy(">f4"))
+    formula = "x0 ~ " + " + ".join(data.columns[1:-1])
+    assert_close(lm(formula, swapped).coef(), lm(formula, data).coef())

@@ -138,7 +138,8 @@ class Table:
         if self._has_twins or not self._in_pandas:
             return {}
         dtypes, place = self._source.dtypes.values.tolist(), self._places
-        plain = list(map(_NUMBERS.__contains__, map(type, dtypes)))
+        # pandas 2 cannot pick out columns that are in another machine's byte order.
+        plain = [type(dtype) in _NUMBERS and dtype.isnative for dtype in dtypes]
         names = [name for name in names if name in place and plain[place[name]]]
         places = list(map(place.__getitem__, names))
         # Copying this many numbers takes less time than picking out the columns would.
