@@ -159,3 +159,9 @@ def test_the_null_model_drops_each_slope_however_it_was_written(test):
     assert_close(test(lm("y ~ (x > 0) * z", DATA)), test(lm("y ~ I(x > 0) * z", DATA)))
     series = DATA.rename_axis("time")
     assert_close(test(dynlm("y ~ lag(x, -1) + z", series)), test(dynlm("y ~ L(x) + z", series)))
+
+
+def test_an_update_of_dynlm_reads_lag_as_dynlm_does():
+    small, large = (dynlm(f"y ~ {right}", DATA.rename_axis("time")) for right in ("z", "z + lag(x, 1)"))
+    assert_close(small.update(". ~ . + lag(x, 1)").coef(), large.coef())
+    assert_close(large.update(". ~ . - lag(x, 1)").coef(), small.coef())

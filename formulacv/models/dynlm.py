@@ -78,13 +78,8 @@ def dynlm(
                 f"no period lies between start and end. The data runs from {first} to {last}."
             )
         subset = within if subset is None else f"({subset}) & {within}"
-    calls_lag = any("lag" in side.mentions.functions for one in model.formulas for side in one.sides)
-    if calls_lag and not callable(caller_scope().get("lag")):
-        main, *others = (
-            Formula(one.left and _with_r_lag(one.left), _with_r_lag(one.right))
-            for one in (model.formula, *model.others)
-        )
-        model = replace(model, formula=main, others=tuple(others))
+    main, *others = _with_r_lags(model.formulas)
+    model = replace(model, formula=main, others=tuple(others))
     return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset))
 
 
@@ -125,6 +120,9 @@ class _Dated:
 
     def __repr__(self) -> str:
         return self._heading() + super().__repr__()
+
+    def changed(self, changes: Sequence[Formula]) -> Any:
+        return super().changed(_with_r_lags(changes))  # type: ignore[misc]
 
     def _heading(self: Any) -> str:
         timeline = self.sample.table.timed()
@@ -170,6 +168,13 @@ def _with_series(data: Any, formulas: Sequence[Formula]) -> Any:
     for one in parts:
         as_table(one).timed()
     return pd.concat(parts, axis=1, sort=True)
+
+
+def _with_r_lags(formulas: Sequence[Formula]) -> Sequence[Formula]:
+    calls_lag = any("lag" in side.mentions.functions for one in formulas for side in one.sides)
+    if not calls_lag or callable(caller_scope().get("lag")):
+        return formulas
+    return [Formula(one.left and _with_r_lag(one.left), _with_r_lag(one.right)) for one in formulas]
 
 
 def _with_r_lag(node: Node) -> Node:
