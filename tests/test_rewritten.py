@@ -12,6 +12,7 @@ from formulacv import (
     hurdle,
     ivreg,
     lm,
+    load_data,
     lrtest,
     phtest,
     plm,
@@ -165,3 +166,16 @@ def test_an_update_of_dynlm_reads_lag_as_dynlm_does():
     small, large = (dynlm(f"y ~ {right}", DATA.rename_axis("time")) for right in ("z", "z + lag(x, 1)"))
     assert_close(small.update(". ~ . + lag(x, 1)").coef(), large.coef())
     assert_close(large.update(". ~ . - lag(x, 1)").coef(), small.coef())
+
+
+@pytest.mark.parametrize("right", ["year | origin", "1", "year + factor(origin)"])
+def test_waldtest_takes_an_endogenous_regressor_for_a_slope(right):
+    fit = feols(f"mpg ~ {right} | horsepower ~ weight", load_data("auto"))
+    assert_close(waldtest(fit, test="F").iloc[:2], fit.glance()[["statistic", "df"]])
+
+
+def test_waldtest_drops_a_comparison_in_brackets():
+    fit = lm("mpg ~ year * (weight > 3000)", auto := load_data("auto"))
+    expected = waldtest(lm("mpg ~ year * I(weight > 3000)", auto), 3)
+    assert_close(waldtest(fit, 3), expected)
+    assert_close(waldtest(fit, "(weight > 3000):year"), expected)

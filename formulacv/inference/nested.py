@@ -50,6 +50,11 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
         # A coefficient that is infinite in the smaller fit is still one of its own.
         infinite = map(_unordered, np.compress(np.isinf(small.estimates), small.names))
         kept |= {name: every[name] for name in infinite if name in every}
+        if not others:
+            # No update drops fixest's endogenous regressors, but they are slopes too.
+            owned = zip(small.names, small.owners)
+            slopes = {_unordered(name) for name, term in owned if term not in ("", "(Intercept)")}
+            kept = {name: at for name, at in kept.items() if name not in slopes}
         absorbed = [set(one.absorbed) for one in pair]
         if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):
             raise ArgumentError(
@@ -127,7 +132,9 @@ def _without_slopes(fit: Fit, intercept: bool) -> str:
 def _changed(fit: Any, change: Any) -> Any:
     """The fit after an update, or without some terms, on the same rows."""
     if not (isinstance(change, str) and "~" in change):
-        labels, dropped = fit.terms.labels, []
+        # As they would be written, with brackets around a comparison.
+        bare = replace(fit.terms, intercept=True, offsets=())
+        labels, dropped = [replace(bare, terms=(one,)).formula().right.text for one in bare.terms], []
         for term in as_list(change):
             if isinstance(term, int | np.integer) and 1 <= term <= len(labels):
                 term = labels[term - 1]
