@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from conftest import assert_close
+from conftest import assert_close, read_recorded
 from formulacv import (
     dynlm,
     feols,
     glm,
+    glm_nb,
     hurdle,
     ivreg,
     lm,
@@ -21,7 +22,7 @@ from formulacv import (
     waldtest,
     zeroinfl,
 )
-from formulacv.r import Anova, sigma, vcovHC
+from formulacv.r import Anova, rstudent, sigma, vcovHC
 
 INDEX = ["firm", "year"]
 
@@ -179,3 +180,11 @@ def test_waldtest_drops_a_comparison_in_brackets():
     expected = waldtest(lm("mpg ~ year * I(weight > 3000)", auto), 3)
     assert_close(waldtest(fit, 3), expected)
     assert_close(waldtest(fit, "(weight > 3000):year"), expected)
+
+
+def test_rstudent_of_glm_nb_and_cusum_without_an_intercept_have_rs_scale():
+    theirs, data = read_recorded("scales"), load_data("grunfeld")
+    counts = glm_nb("count ~ log(value)", data.assign(count=data["invest"] // 20))
+    assert_close(rstudent(counts)[:20], theirs["rstudent"], 1e-6)
+    cusum = sctest(lm("invest ~ 0 + value + capital", data), type="OLS-CUSUM")
+    assert_close(cusum[["statistic", "p_value"]], theirs["cusum"], 1e-6)
