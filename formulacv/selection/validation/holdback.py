@@ -178,7 +178,7 @@ class Holdback(Tabular):
         scoring = scoring_for(fit.read, read_losses(measure, fit.family))
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):
-            # As in R, a term learns from every row of the data, whatever the subset.
+            # As in R, a term may have learned from rows outside the fit's subset.
             source = "the response" if fit.problem.leaks() else "the future"
             self._check_rows(fit, fit.sample.frame.seen, f"a term of {label} learned from {source} in")
         sample = new_sample(
