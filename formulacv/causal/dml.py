@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.causal.absorbing import FixedEffects, cluster_ids
 from formulacv.causal.effects import Effects
 from formulacv.causal.learners import ROLES, CrossFitting, Learner, Nuisance, is_binary, read_learners
 from formulacv.causal.overlap import check_linear, check_predictions
@@ -15,13 +16,23 @@ from formulacv.causal.roles import (
     check_apart,
     check_varies,
     columns_of,
-    control_formula,
+    control_formulas,
     effect_formula,
     in_memory,
     right_side,
 )
-from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_fraction, checked, warn
+from formulacv.errors import (
+    ArgumentError,
+    DataError,
+    FitError,
+    check_choice,
+    check_fraction,
+    checked,
+    listed,
+    warn,
+)
 from formulacv.formula.language.parser import Formula
+from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
 from formulacv.models.core.model import Model
 from formulacv.parallel import check_jobs, serial_blas
@@ -62,7 +73,8 @@ def dml(
     """The effect of a treatment by double machine learning, in which any model may allow for the controls.
 
     `formula` is the outcome on the treatment. `controls` and `instrument` are right sides of formulas. The
-    controls' dot stands for the columns that have no other role.
+    controls' dot stands for the columns that have no other role. Fixed effects follow a bar, as in
+    ``"x + z | firm"``. A factor that is nested in `cluster` is absorbed too.
 
     - `model` is "plr", the partially linear model, whose effect is the same for everyone; or "irm", for the
       average effect of a binary treatment. Its propensities are kept between `trim` and 1 - `trim`.
@@ -86,12 +98,19 @@ def dml(
     if check_fraction("trim", trim) >= 0.5:
         raise ArgumentError(f"trim must be below 0.5; got {trim!r}.")
     instruments = [] if instrument is None else [Formula(effect.left, right_side("instrument", instrument))]
-    on_controls = control_formula(controls, [effect, *instruments], table, cluster=cluster, weights=weights)
+    on_controls, on_effects = control_formulas(
+        controls, [effect, *instruments], table, cluster=cluster, weights=weights
+    )
     learners = read_learners(learner, on_controls, ROLES[: 2 + len(instruments)])
-    others = (on_controls, *instruments, *(one for each in learners for one in each.model.formulas))
+    others = (
+        on_controls,
+        *instruments,
+        *on_effects,
+        *(one for each in learners for one in each.model.formulas),
+    )
     scheme, stream = _scheme(folds, check_repeats(repeats), cluster), as_stream(seed)
     options = (model, bool(instruments), learners, scheme, stream.copy(), cluster, trim, check_jobs(n_jobs))
-    method = DoubleML(effect, *options, others=others)
+    method = DoubleML(effect, *options, len(on_effects), others=others)
     schemes = [scheme, *(one for each in learners for one in each.model.schemes if isinstance(one, Scheme))]
     rows = {"weights": weights, "subset": subset, "index": index}
     return method.fit(method.problem(table, schemes=schemes, relearn=True, **rows), stream)
@@ -109,7 +128,7 @@ def _scheme(folds: Any, repeats: int, cluster: Any) -> Scheme:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DoubleML(Model):
-    """Its other formulas are the controls', any instruments', and then those of each learner."""
+    """Its other formulas are the controls', any instruments', each fixed effect's, and each learner's."""
 
     kind: str
     instrumented: bool
@@ -119,6 +138,7 @@ class DoubleML(Model):
     cluster: Any
     trim: float
     n_jobs: int | None
+    n_effects: int
 
     @property
     def label(self) -> str:
@@ -129,15 +149,29 @@ class DoubleML(Model):
         """The folds come from `stream`, which moves on as it does in R."""
         problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
         sample, weights, y = problem.sample, problem.weights, problem.y
-        learned, columns = problem.parts[2 + self.instrumented :], self._columns(problem)
+        learned = problem.parts[2 + self.instrumented + self.n_effects :]
+        # Folds that keep groups whole hide a nested factor's levels, whether or not the groups are clusters.
+        groups = getattr(self.scheme, "group", None) if self.cluster is None else self.cluster
+        fixed = self._fixed_effects(problem, groups)
+        columns = self._columns(problem, fixed, learned)
         folds = self._folds(problem, stream or self.stream.copy())
-        crossing = CrossFitting(self.learners, learned, sample, folds, self.scheme, self.stream, self.n_jobs)
+        crossing = CrossFitting(
+            self.learners,
+            learned,
+            sample,
+            folds,
+            self.scheme,
+            self.stream,
+            self.n_jobs,
+            fixed,
+            grouped=groups is not None,
+        )
         outcome, interactive, nuisances = str(problem.terms.left), self.kind == "irm", list[Nuisance]()
         if interactive:
             _check_arms(columns, weights, folds)
         for role, name, values in columns:
             nuisances.append(crossing.predict(role, name, values, probability=interactive))
-            check_predictions(role, nuisances[-1], values, weights)
+            check_predictions(role, nuisances[-1], fixed.swept(values), weights)
         if interactive:
             ((_, name, d),), propensities = columns, nuisances[0].predictions
             arms = [
@@ -153,7 +187,9 @@ class DoubleML(Model):
             count = sum(role == "treatment" for role, *_ in columns)
             found = [_partialled((observed - one).T, weights, count) for one in predicted]
         estimates, influence = map(np.array, zip(*found))
-        fit = DmlFit(self, problem, estimates, influence, folds, (*arms, *nuisances), trimmed)
+        fit = DmlFit(
+            self, problem, estimates, influence, folds, (*arms, *nuisances), trimmed, fixed_effects=fixed
+        )
         if interactive and (outside := np.count_nonzero((np.abs(propensities - 0.5) > 0.5).any(axis=0))):
             warn(
                 f"the learner put {outside:,} propensities below 0 or above 1, where trimming gives rows a "
@@ -166,12 +202,32 @@ class DoubleML(Model):
             )
         return fit.with_errors(self.cluster)
 
-    def _columns(self, problem: Problem) -> list[tuple[str, str, Floats]]:
+    def _fixed_effects(self, problem: Problem, groups: Any) -> FixedEffects:
+        controls = problem.parts[1]
+        written = problem.parts[2 + self.instrumented :][: self.n_effects]
+        clusters = None if groups is None else cluster_ids(problem.sample, groups)
+        fixed = FixedEffects.of(problem, controls, written, clusters)
+        if fixed and self.kind == "irm":
+            raise ArgumentError(
+                f"model='irm' cannot absorb {listed(fixed.names)}, since a propensity is not linear in fixed "
+                "effects. Those are what follows a bar, and any factor that is nested in the clusters. Use "
+                "model='plr', or control for each cluster's means in their place."
+            )
+        if fixed and not fixed.taken_out(controls).terms:
+            raise ArgumentError(
+                "the controls are all fixed effects, so there is nothing to learn; use feols."
+            )
+        return fixed
+
+    def _columns(
+        self, problem: Problem, fixed: FixedEffects, learned: Sequence[Terms]
+    ) -> list[tuple[str, str, Floats]]:
         """The role, name and values of each treatment and instrument, once they are known to be usable."""
         effect, controls, *rest = problem.parts
-        table, weights, known = problem.sample.table, problem.weights, [controls, *rest[self.instrumented :]]
+        table, weights, known = problem.sample.table, problem.weights, [controls, *learned]
         check_apart("outcome", [[effect.left]], known, table)
         check_varies(f"the outcome {effect.left}", problem.y[weights > 0])
+        fixed.within(f"the outcome {effect.left}", problem.y)
         found = []
         for role, terms in [("treatment", effect), *[("instrument", rest[0])] * self.instrumented]:
             check_apart(role, terms.terms, known, table)
@@ -182,7 +238,9 @@ class DoubleML(Model):
             raise ArgumentError(
                 f"{count} treatments need as many instruments, but there are only {len(found) - count}."
             )
-        check_linear(found, columns_of(problem, controls, "control")[0], weights)
+        within = [(role, name, fixed.within(f"the {role} {name}", values)) for role, name, values in found]
+        matrix = columns_of(problem, fixed.taken_out(controls), "control")[0]
+        check_linear(within, fixed.swept(matrix), weights)
         return found
 
     def _folds(self, problem: Problem, stream: RRandom) -> Folds:

@@ -7,25 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.causal.absorbing import FixedEffects, Ids, cluster_ids
 from formulacv.causal.effects import Effects
 from formulacv.causal.roles import (
     among_controls,
     check_apart,
     check_varies,
     columns_of,
-    control_formula,
+    control_formulas,
     effect_formula,
     in_memory,
     predicted_perfectly,
 )
-from formulacv.covariance.clusters import count_of
 from formulacv.errors import FitError, check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.models.core.model import Model
 from formulacv.models.rlasso import checked_penalty
 from formulacv.parallel import serial_blas
 from formulacv.report.tables import Table
-from formulacv.resampling.ids import codes
 from formulacv.sample.problem import Problem
 from formulacv.solvers.plugin_lasso import Centred, Penalty
 
@@ -51,12 +50,13 @@ def rlasso_effects(
 
     `formula` is the outcome on one or more treatments. `controls` is the right side of a formula, whose dot
     stands for the columns that have no other role. Each treatment's controls include the other treatments.
+    Fixed effects follow a bar, as in ``"x + z | firm"``. A factor nested in `cluster` is absorbed too.
 
     "double selection" regresses the outcome on the treatment, and on every control that is selected for
     either of the two. "partialling out" regresses the residuals of one lasso on those of the other.
     `cluster` enters both the penalty and the standard errors. The other options are those of `rlasso`.
 
-    R: ``hdm::rlassoEffect(x, y, d, method = "double selection")``, or ``rlassoEffects`` for several.
+    R: ``hdm::rlassoEffect(x, y, d)``, or ``rlassoEffects(x, y, index, method = "double selection")``
 
     >>> from formulacv import load_data, rlasso_effects
     >>> fit = rlasso_effects("mpg ~ weight", load_data("auto"), controls="(. - name)^2")
@@ -65,7 +65,8 @@ def rlasso_effects(
     weight  -0.00387    0.00083
     """
     effect, table = effect_formula(formula), in_memory("rlasso_effects", data)
-    others = (control_formula(controls, [effect], table, cluster=cluster, weights=weights),)
+    on_controls, on_effects = control_formulas(controls, [effect], table, cluster=cluster, weights=weights)
+    others = (on_controls, *on_effects)
     method = check_choice("method", method, METHODS)
     model = DoubleSelection(effect, method, checked_penalty(post, c, gamma), cluster, others=others)
     return model.fit_to(table, weights=weights, subset=subset, index=index)
@@ -73,6 +74,8 @@ def rlasso_effects(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DoubleSelection(Model):
+    """Its other formulas are the controls', and then one for each fixed effect."""
+
     method: str
     penalty: Penalty
     cluster: Any
@@ -84,16 +87,20 @@ class DoubleSelection(Model):
     @serial_blas()
     def fit(self, problem: Problem) -> "RlassoEffects":
         problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
-        columns, raw, names = self._columns(problem)
-        y, _, unit = columns.standardised(problem.y)
+        clusters = None if self.cluster is None else cluster_ids(problem.sample, self.cluster)
+        fixed = FixedEffects.of(problem, problem.parts[1], problem.parts[2:], clusters)
+        columns, raw, names = self._columns(problem, fixed, clusters)
+        outcome = fixed.within(f"the outcome {problem.terms.left}", problem.y)
+        y, _, unit = columns.standardised(outcome)
         count = raw.shape[1]
         estimates, influence = np.empty(count), np.zeros((len(problem.sample), count))
         chosen = np.empty((count, 2, len(names)), bool)
         for at, name in enumerate(names[:count]):
-            lassos = [columns.lasso(one, self.penalty, at) for one in (problem.y, raw[:, at])]
+            lassos = [columns.lasso(one, self.penalty, at) for one in (outcome, raw[:, at])]
             chosen[at] = [one.selected for one in lassos]
             either = chosen[at].any(axis=0)
-            if (room := columns.n - either.sum() - 1) < 2:
+            room = columns.n - either.sum() - 1
+            if room - fixed.cost() < 2:
                 raise FitError(f"the controls selected for {name} leave no residuals; raise c, or use fewer.")
             left, v = (columns.least_squares(one, either)[1] for one in (y, columns.x[:, at]))
             if v @ v < 1e-12 * columns.n:
@@ -104,12 +111,18 @@ class DoubleSelection(Model):
             slope, units = v @ left / (v @ v), unit / columns.scale[at]
             estimates[at] = slope * units
             influence[columns.used, at] = v * (left - slope * v) * (factor * units / (v @ v))
-        fit = RlassoEffects(self, problem, estimates[None], influence[None], pd.Index(names), chosen)
+        fit = RlassoEffects(
+            self, problem, estimates[None], influence[None], pd.Index(names), chosen, fixed_effects=fixed
+        )
         return fit.with_errors(self.cluster)
 
-    def _columns(self, problem: Problem) -> tuple[Centred, Floats, list[str]]:
-        """The treatments and then the controls; the treatments as they are; and the names of both."""
-        (effect, controls), sample, weights = problem.parts, problem.sample, problem.weights
+    def _columns(
+        self, problem: Problem, fixed: FixedEffects, clusters: Ids | None
+    ) -> tuple[Centred, Floats, list[str]]:
+        """The treatments and then the controls; the treatments in their own units; and the names of both."""
+        effect, controls = problem.parts[:2]
+        sample = problem.sample
+        weights = problem.weights
         check_apart("outcome", [[effect.left]], [controls], sample.table)
         # The model is linear in the terms, so a treatment may be a function of the controls' variables.
         known = {frozenset(node.key for node in term) for term in controls.terms}
@@ -118,11 +131,11 @@ class DoubleSelection(Model):
                 raise among_controls("treatment", term)
         check_varies(f"the outcome {effect.left}", problem.y[weights > 0])
         d, treatments = columns_of(problem, effect, "treatment")
-        x, names = columns_of(problem, controls, "control")
-        clusters = None
-        if self.cluster is not None:
-            clusters = codes("cluster", sample.vector("cluster", self.cluster, ids=True)[weights > 0])
-            count_of(clusters)
+        d = np.transpose([fixed.within(f"the treatment {name}", one) for name, one in zip(treatments, d.T)])
+        x, names = columns_of(problem, fixed.taken_out(controls), "control")
+        x = fixed.swept(x)
+        if clusters is not None:
+            clusters = clusters[weights > 0]
         return Centred(np.vstack([d.T, x.T]).T, weights, clusters=clusters), d, [*treatments, *names]
 
 

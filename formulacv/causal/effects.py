@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
+from formulacv.causal.absorbing import FixedEffects, cluster_ids
 from formulacv.covariance.clusters import clustered
 from formulacv.covariance.sandwich import sandwich
 from formulacv.covariance.scored import Covariance
@@ -31,10 +32,16 @@ class Effects(Parametric):
     repeats: Floats
     # By repeat, row and treatment: each row's part in the estimate's error.
     influence: Floats
+    fixed_effects: FixedEffects = field(kw_only=True)
 
     # Whether the default clustered covariance has the factor G / (G - 1).
     adjusts_clusters: ClassVar[bool] = True
     has_bread = False
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The names of the fixed effects among the controls."""
+        return self.fixed_effects.names
 
     def confint(self, *, level: float = 0.95, joint: bool = False) -> pd.DataFrame:
         """Confidence intervals. With `joint`, they cover all the effects at once with probability `level`.
@@ -70,7 +77,9 @@ class Effects(Parametric):
         """A printout of the effects, and of how the controls were allowed for."""
         heading, notes = self._described()
         table = coefficient_lines(self.tidy(), "z" if self.test_df == np.inf else "t")[1:]
-        lines = [heading, *dropped_lines(self.sample.dropped), "", *table, *self._notes(), "", *notes]
+        absorbed = [f"Fixed effects: {', '.join(self.absorbed)}"] if self.absorbed else []
+        lines = [heading, *absorbed, *dropped_lines(self.sample.dropped), ""]
+        lines += [*table, *self._notes(), "", *notes]
         return Printout("\n".join(lines))
 
     # What follows is for the package's own use.
@@ -94,12 +103,19 @@ class Effects(Parametric):
             found.append(covariance_of(one))
             units = np.diag(one.root) / np.diag(self.root)
             gap = (estimates - self.estimates) / np.diag(self.root)
-            matrices.append(found[-1].matrix * np.outer(units, units) + np.outer(gap, gap))
+            matrices.append(self._inflated(found[-1]) * np.outer(units, units) + np.outer(gap, gap))
         # Medians of single entries need not make a covariance matrix, so the correlations are the mean's.
         mean = np.mean(matrices, axis=0)
         medians, means = np.diag(np.median(matrices, axis=0)), np.diag(mean)
         units = np.sqrt(np.divide(medians, means, out=np.ones(len(mean)), where=medians * means > 0))
         return replace(self, covariance=replace(found[0], matrix=mean * np.outer(units, units)))
+
+    def _inflated(self, covariance: Covariance) -> Floats:
+        """The matrix, corrected for the degrees of freedom that the fixed effects use up."""
+        if not self.fixed_effects:
+            return covariance.matrix
+        clusters = [cluster_ids(self.sample, way) for way in covariance.clusters]
+        return covariance.matrix * self.nobs / (self.nobs - self.fixed_effects.cost(clusters))
 
     @property
     def estimates(self) -> Floats:

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from formulacv.causal.absorbing import FixedEffects
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
 from formulacv.formula.language.bars import with_dot
 from formulacv.formula.language.parser import Formula
@@ -16,7 +17,7 @@ from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
 from formulacv.models.core.classes import MULTINOMIAL
 from formulacv.models.core.families import GAUSSIAN, make_family
-from formulacv.models.core.fit import Fit
+from formulacv.models.core.fit import UNSEEN, Fit
 from formulacv.models.core.model import Model
 from formulacv.models.glm import glm
 from formulacv.models.lm import lm
@@ -36,6 +37,8 @@ ROLES = ("outcome", "treatment", "instrument")
 _BINOMIAL = make_family("binomial")
 # Whatever is being predicted joins the data under this name.
 _TARGET = Node("name", "(target)")
+# Past this share of test rows with a level that their training rows lack, the factor is all but left out.
+_MOST_UNSEEN = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,11 @@ def _candidate(learner: Any, formula: str) -> tuple[str, Model]:
     if learner is lm or learner is glm:
         return "lm", bare_model(formula)
     found = learner
+    if hasattr(learner, "decision_function") and not hasattr(learner, "predict_proba"):
+        raise ArgumentError(
+            f"{type(learner).__name__} predicts labels, but a learner must predict means or probabilities. "
+            "Wrap it in scikit-learn's CalibratedClassifierCV."
+        )
     if hasattr(learner, "fit") and not isinstance(learner, Model | Fit):
         found = estimator(formula, learner)
     elif callable(learner):
@@ -134,26 +142,35 @@ class CrossFitting:
     scheme: Scheme
     stream: RRandom
     n_jobs: int | None
+    fixed: FixedEffects
+    # Whether the folds keep groups of rows whole.
+    grouped: bool
 
     def predict(
         self, role: str, name: str, values: Floats, *, among: Any = None, probability: bool = False
     ) -> Nuisance:
         """Predict `values` in every row. Only the rows that `among` marks are trained on and scored."""
-        binary, sample = is_binary(values), self._with_target(values)
+        observed = values
+        values = self.fixed.swept(observed)
+        binary = is_binary(values)
+        learned, within = self._within
+        sample = self._with_columns(within | {_TARGET.value: values})
         # Read as two classes, a binary variable can also go to a classifier.
         reader, losses = _BINOMIAL if binary else GAUSSIAN, (LOSSES["mse"],)
         scoring = scoring_for(partial(reader.response, _TARGET), losses)
         family = _BINOMIAL if probability else GAUSSIAN
         setting = Setting(losses, scoring, _TARGET, reader, family, self.scheme, self.stream)
-        parts = [
-            replace(one, response=_TARGET, variables=(_TARGET, *one.variables[1:])) for one in self.parts
-        ]
+        parts = [replace(one, response=_TARGET, variables=(_TARGET, *one.variables[1:])) for one in learned]
         rows = [(f"{one.label} for {name}", one.model, dict[str, Any]()) for one in self.learners]
         pairs = [
             (one.label, replace(entry, model=one.model.within(setting)))
             for one, entry in zip(self.learners, entries_of(rows, Problem(sample, tuple(parts))))
             if role in one.roles and (binary or not getattr(one.model, "classifies", False))
         ]
+        if not pairs and self.fixed:
+            raise ArgumentError(
+                f"a classifier cannot predict {name} once fixed effects are swept out of it; use a regressor."
+            )
         if not pairs:
             raise ArgumentError(
                 f"a classifier cannot predict {name}, which is not 0 or 1. Give each its own kind, as in "
@@ -170,18 +187,50 @@ class CrossFitting:
         found = cross_validate(entries, folds, scoring, self.n_jobs, doing="Cross-fitting", wholes=False)
         predictions = np.empty((len(folds.rounds), folds.n, len(entries)))
         predictions[np.arange(len(folds.tested)) // folds.n, folds.tested] = found.predictions()
+        # Only the variation within the effects' levels counts.
+        for repeat in predictions if self.fixed else ():
+            repeat[:] = self.fixed.swept(repeat)
         shares = weights / weights.sum()
         errors = shares @ np.mean((predictions - values[:, None]) ** 2, axis=0)
         best, variance = int(errors.argmin()), shares @ (values - shares @ values) ** 2
+        if self.grouped and found.doubts[best].get(UNSEEN, 0) > _MOST_UNSEEN * len(folds.tested):
+            raise ArgumentError(
+                f"the learner {labels[best]} has a factor whose levels lie within clusters, so it cannot "
+                "control for them in the test rows. Absorb it in the controls, as in controls='x + z | firm'."
+            )
         doubts = [doubt for doubt, count in found.doubts[best].items() if count]
         labels = tuple("logit" if probability and label == "lm" else label for label in labels)
-        return Nuisance(name, predictions[..., best], list(labels), errors, variance, doubts)
+        return Nuisance(
+            name, predictions[..., best] + (observed - values), list(labels), errors, variance, doubts
+        )
 
-    def _with_target(self, values: Floats) -> Sample:
+    @cached_property
+    def _within(self) -> tuple[list[Terms], dict[str, Floats]]:
+        """The learners' terms, joined by their own columns with the effects swept out; and those columns.
+
+        A linear learner needs only the swept columns. A tree needs the plain ones, to find a bend in them.
+        """
+        if not self.fixed:
+            return list(self.parts), {}
+        parts = []
+        columns: dict[str, Floats] = {}
+        for terms in map(self.fixed.taken_out, self.parts):
+            design = self.sample.design(terms)
+            swept = self.fixed.swept(design.matrix(self.sample.frame, self.sample.rows))
+            own = {f"{name} (within)": column for name, column in zip(design.names, swept.T) if column.any()}
+            nodes = [Node("name", name) for name in own]
+            added = [(node,) for node in nodes]
+            parts.append(replace(terms, terms=(*terms.terms, *added), variables=(*terms.variables, *nodes)))
+            columns |= own
+        return parts, columns
+
+    def _with_columns(self, columns: dict[str, Floats]) -> Sample:
+        """The sample with more variables, which are given for its own rows."""
         sample = self.sample
-        column = np.full(len(sample.frame), np.nan)
-        column[sample.rows] = values
-        table = sample.table.capturing([_TARGET], {_TARGET.value: column})
+        padded = {name: np.full(len(sample.frame), np.nan) for name in columns}
+        for name, values in columns.items():
+            padded[name][sample.rows] = values
+        table = sample.table.capturing([Node("name", name) for name in padded], padded)
         # With an origin it counts as a training set, about whose fit a model raises no warnings.
         return replace(sample, frame=sample.frame.on(table), origin=sample.rows)
 

@@ -16,6 +16,7 @@ from formulacv.formula.values import Floats
 from formulacv.sample.arguments import expression
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
+from formulacv.selection.comparison.entries import bare_model
 
 
 def in_memory(name: str, data: Any) -> Table:
@@ -47,16 +48,29 @@ def right_side(name: str, given: Any) -> Node:
     return side
 
 
-def control_formula(controls: Any, others: Sequence[Formula], table: Table, **options: Any) -> Formula:
-    """The outcome on the controls. Their dot leaves out the columns that `others` and `options` give a role.
-
-    A variable that is only multiplied by a treatment, as x is in `d + d:x`, stays a control.
-    """
+def control_formulas(
+    controls: Any, others: Sequence[Formula], table: Table, **options: Any
+) -> tuple[Formula, tuple[Formula, ...]]:
+    """The outcome on the controls, and on each fixed effect that follows their bar."""
     if isinstance(ways := options.get("cluster"), list | tuple) and len(ways) != len(table) and len(ways) < 5:
         raise ArgumentError(
             "cluster takes one grouping here. For several, call robust(cluster=) on the result."
         )
     side = right_side("controls", controls)
+    effects: tuple[Formula, ...] = ()
+    if side.kind == "chain" and set(side.value) == {"|"}:
+        if len(side.args) > 2:
+            raise side.args[2].error("controls takes one bar, before all the effects: 'x + z | firm + year'.")
+        side, absorbed = side.args
+        effects = bare_model(f"{others[0].left} ~ 1 | {absorbed}").others
+    return _without_roles(side, [*others, *effects], table, options), effects
+
+
+def _without_roles(side: Node, others: Sequence[Formula], table: Table, options: dict[str, Any]) -> Formula:
+    """The controls' dot leaves out the columns that `others` and `options` give a role.
+
+    A variable that is only multiplied by a treatment, as x is in `d + d:x`, stays a control.
+    """
     if "." not in side.names():
         return Formula(others[0].left, side)
     terms = (term for formula in others for term in expand(formula, table.columns).terms)
