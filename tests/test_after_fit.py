@@ -202,9 +202,9 @@ def test_margins_of_a_limiting_fit_and_of_an_aliased_one():
     fit = glm("I(mpg > 30) ~ I(cylinders > 6)", AUTO, family="binomial", separation="limit")
     shares = (AUTO["mpg"] > 30).groupby(AUTO["cylinders"] > 6).mean()
     assert_close(avg_predictions(fit, by="cylinders > 6")["estimate"], shares, atol=1e-12)
-    with pytest.warns(FormulaCVWarning, match="no estimate"):
-        table = avg_slopes(lm("mpg ~ weight + tons", AUTO.assign(tons=AUTO["weight"] / 2000)))
-    assert table["estimate"].isna().tolist() == [True, False]
+    with pytest.warns(FormulaCVWarning, match="does not determine"):
+        table = avg_slopes(lm("mpg ~ weight + tons + year", AUTO.assign(tons=AUTO["weight"] / 2000)))
+    assert table["estimate"].isna().tolist() == [True, True, False]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

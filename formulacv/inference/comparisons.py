@@ -10,8 +10,15 @@ import numpy as np
 from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Floats, numbers
-from formulacv.inference.covariances import parametric
-from formulacv.inference.margins import Averages, Margins, label_text, like
+from formulacv.inference.averages import (
+    Averages,
+    Estimate,
+    Margins,
+    Scenario,
+    label_text,
+    like,
+    with_covariance,
+)
 from formulacv.inference.results import as_list
 from formulacv.parallel import serial_blas
 
@@ -37,6 +44,7 @@ def avg_comparisons(
     comparison: str = "difference",
     by: str | Sequence[str] | None = None,
     newdata: Any = None,
+    wts: Any = None,
     vcov: Any = None,
     conf_level: float = 0.95,
     type: str | None = None,
@@ -52,7 +60,7 @@ def avg_comparisons(
     `comparison` is the "difference" of the two averages, their "ratio", or its log, "lnratio". As in R, each
     is tested against 0, so test a ratio by its log. The other options are those of `avg_slopes`.
 
-    R: ``marginaleffects::avg_comparisons(fit, variables = , comparison = , by = , newdata = , vcov = )``
+    R: ``marginaleffects::avg_comparisons(fit, variables = , comparison = , by = , newdata = , wts = )``
 
     >>> from formulacv import avg_comparisons, glm, load_data
     >>> fit = glm("health_ins ~ poly(age, 2) * jobclass", load_data("wage"), family="binomial")
@@ -61,12 +69,18 @@ def avg_comparisons(
     age   50 - 25    -0.2308     0.0246
     """
     between, stepped = _LABELS[check_choice("comparison", comparison, _LABELS)]
-    over, found = Averages.of(parametric("avg_comparisons", fit, vcov), newdata, by, type), []
+    over = Averages.of(with_covariance("avg_comparisons", fit, vcov), newdata, by, type, wts)
+    found = []
     given = variables if isinstance(variables, Mapping) else {}
     for name in sorted(over.variables) if variables is None else over.chosen(variables):
         for labels, low, high in _changes(over, over.variables[name], given.get(name)):
             contrast = (between if len(labels) == 2 else stepped).format(*map(label_text, labels))
-            change = high - low if comparison == "difference" else _ratio(low, high, comparison == "lnratio")
+            change = over.change(low, high)
+            if comparison != "difference":
+                identified = change.identified & over.level(low).identified & over.level(high).identified
+                change = Estimate(change.totals, identified)
+                log = comparison == "lnratio"
+                change.totals[identified] = _ratio(low.totals[identified], high.totals[identified], log)
             found.append(({"term": name, "contrast": contrast}, change))
     if not found:
         raise ArgumentError(f"{fit.formula} has no variable to change.")
@@ -75,22 +89,22 @@ def avg_comparisons(
     return table
 
 
-def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequence[Any], Floats, Floats]]:
-    """Each change's labels, and the totals before and after it."""
+def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequence[Any], Scenario, Scenario]]:
+    """Each change's labels, and the rows before and after it."""
 
-    def totals(value: Any) -> Floats:
-        return over.totals(over.varied({variable: value}))
+    def set_to(value: Any) -> Scenario:
+        return over.scenario({variable: value})
 
     levels, name, labels = over.levels(variable), f"the change in {variable.text}", None
     if levels and not np.ndim(how):
         pairs = _PAIRS[check_choice(name, "reference" if how is None else how, _PAIRS)]
-        for (first, low), (second, high) in pairs([(label, totals(value)) for label, value in levels]):
+        for (first, low), (second, high) in pairs([(label, set_to(value)) for label, value in levels]):
             yield (first, second), low, high
         return
     if how is None or (isinstance(how, Real) and np.isfinite(float(how))):
         value, step = over.sample.frame[variable], 1.0 if how is None else float(how)
         moved = like(value, numbers(value) + step)
-        yield [f"+{label_text(step)}"], over.totals(over.sample.frame), totals(moved)
+        yield [f"+{label_text(step)}"], over.scenario({}), set_to(moved)
         return
     if isinstance(how, str):
         x = numbers(over.seen(variable))
@@ -109,7 +123,7 @@ def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequenc
     ends = over.settings(variable, how)
     # As in R, numbers go from the less to the greater, and levels in the order given.
     (first, before), (second, after) = ends if levels else sorted(ends, key=lambda end: end[0])
-    yield labels or (first, second), totals(before), totals(after)
+    yield labels or (first, second), set_to(before), set_to(after)
 
 
 def _ratio(low: Floats, high: Floats, log: bool) -> Floats:
