@@ -122,7 +122,7 @@ TIMES = {
     "years": pd.date_range("1990-07-01", periods=30, freq="12MS"),
     "weeks": pd.date_range("2020-01-06", periods=30, freq="7D"),
     "four weeks": pd.date_range("2020-01-06", periods=30, freq="28D"),
-    "weekdays": pd.bdate_range("2020-01-06", periods=30),
+    "days": pd.date_range("2020-01-06", periods=30),
     "days as the clocks change": pd.date_range("2020-03-01", periods=30, tz="America/Chicago"),
     "hours as the clocks change": pd.date_range("2020-11-01", periods=30, freq="h", tz="America/Chicago"),
     "minutes": pd.period_range("2020-01-01", periods=30, freq="min"),
@@ -231,9 +231,9 @@ def test_the_time_may_be_the_first_level():
     )
 
 
-def test_holidays_are_gaps_and_dynlm_says_so():
-    data = MACRO.set_axis(pd.bdate_range("2020-01-01", periods=204).delete(50))
-    with pytest.warns(FormulaCVWarning, match="skip 1 periods"):
+def test_a_week_off_is_a_gap_and_dynlm_says_so():
+    data = MACRO.set_axis(pd.bdate_range("2020-01-01", periods=208).delete(range(50, 55)))
+    with pytest.warns(FormulaCVWarning, match="skip 5 periods"):
         assert dynlm("unemp ~ L(unemp)", data).nobs == 201
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from formulacv.errors import DataError
+from formulacv.formula.time_codes import coded_dates, coded_seasons, coded_weeks
 
 Integers = NDArray[np.intp]
 
@@ -18,6 +20,8 @@ _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 _PERIOD_TEXT = {"Q": r"\d{4}[ -]?[Qq][1-4]", "M": r"\d{4}[-/Mm]\d\d?|[A-Za-z]{3,9} \d{4}"}
 _TIME_NAMES = {"year", "yr", "quarter", "qtr", "month", "week", "day", "date", "time", "period", "wave", "t"}
 _DATE_TEXT = r"\d{4}-\d\d-\d\d.*"
+# Up to this many weekdays in a row that no row has are holidays, and not missing periods.
+_LONGEST_HOLIDAY = 4
 
 
 class Calendar(NamedTuple):
@@ -84,6 +88,19 @@ class Timeline:
     def period(self) -> Integers:
         """Each row's period, from 0. A period that no row has still counts. It is -1 if there is no place."""
         return np.where(self.placed, np.append(self.calendar.period, -1)[self._distinct[0]], -1)
+
+    def time_meant(self, given: Any) -> Any:
+        """The calendar's time for a number that is coded as the index is, such as 202012. Others stay."""
+        distinct = self._distinct[1]
+        if not isinstance(given, Real) or (read := _read(pd.Index(np.asarray(distinct)))) is None:
+            return given
+        if read.dtype.kind not in "iuf" or np.array_equal(self.calendar.time, codes := read.to_numpy(float)):
+            return given
+        together = np.union1d(codes, [float(given)])
+        if coded_seasons(together) is None and coded_dates(together) is None:
+            return given
+        time = _of_numbers(together).time[together.searchsorted(float(given))]
+        return str(time.astype("M8[D]")) if isinstance(time, np.datetime64) else float(time)
 
     def by_row(self, values: NDArray[Any]) -> NDArray[Any]:
         """From a value for each distinct time, one for each row."""
@@ -235,6 +252,8 @@ def _calendar(times: Any) -> Calendar:
             # A column of years may be five-yearly, but a missing quarter or month is a gap.
             step = _step(ticks) if months == 12 else read.freq.n
             return _in_years(ticks + 1970 * 12 // months, 12 // months, step)
+        if read.freqstr == "B":
+            ticks = _without_holidays(ticks)
         return Calendar((ticks - ticks.min()) // read.freq.n, read.to_timestamp().to_numpy())
     return _of_dates(read) if isinstance(read, pd.DatetimeIndex) else _of_numbers(read.to_numpy(float))
 
@@ -282,14 +301,36 @@ def _of_dates(moments: pd.DatetimeIndex) -> Calendar:
         return _in_years(months + 1970 * 12, 12, _step(months))
     ticks = days if apart.all() else moments.asi8
     if apart.all() and _step(days) == 1 and (local.day_of_week < 5).all():
-        ticks = np.busday_count(np.datetime64(0, "D"), days.astype("M8[D]"))
+        ticks = _without_holidays(np.busday_count(np.datetime64(0, "D"), days.astype("M8[D]")))
     return Calendar((ticks - ticks.min()) // _step(ticks), local.to_numpy())
 
 
+def _without_holidays(weekdays: Integers) -> Integers:
+    """Weekdays numbered again with the short gaps closed, if the data has most days."""
+    order = weekdays.argsort()
+    gaps = np.diff(weekdays[order])
+    if 2 * np.count_nonzero(gaps == 1) < len(gaps):
+        return weekdays
+    closed = np.zeros_like(weekdays)
+    closed[order[1:]] = np.where(gaps <= _LONGEST_HOLIDAY + 1, 1, gaps).cumsum()
+    return closed
+
+
 def _of_numbers(times: NDArray[np.float64]) -> Calendar:
-    """The step is the greatest that divides every gap. Fractions, as in 1990.083, may have been rounded."""
     if np.isinf(times).any():
         raise DataError("is infinite in some rows.")
+    if seasons := coded_seasons(times):
+        ticks = seasons.year * seasons.per_year + seasons.season - 1
+        return _in_years(ticks, seasons.per_year, _step(ticks))
+    if (dates := coded_dates(times)) is not None:
+        return _of_dates(dates)
+    if (weeks := coded_weeks(times)) is not None:
+        return Calendar((weeks - weeks.min()) // _step(weeks), times, 1 / _step(weeks))
+    return _of_plain_numbers(times)
+
+
+def _of_plain_numbers(times: NDArray[np.float64]) -> Calendar:
+    """The step is the greatest that divides every gap. Fractions, as in 1990.083, may have been rounded."""
     since = times - times.min()
     if not (since % 1).any():
         step = _step(since.astype(np.int64))
