@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from formulacv.contrasts import Contrast
-from formulacv.errors import FormulaCVError, listed
+from formulacv.errors import ArgumentError, FormulaCVError, listed
 from formulacv.formula import callers
 from formulacv.formula.continued import Continued
 from formulacv.formula.conversion import converted
-from formulacv.formula.functions import Frozen, Seen, advice_for, builtin
+from formulacv.formula.functions import YIELDING, Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS
 from formulacv.formula.functions.groups import SUMMARIES, Summary
-from formulacv.formula.functions.lags import TIMED, Clock, Shift, moved
+from formulacv.formula.functions.lags import Clock, Shift, moved
 from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import OFFSET_VECTOR
 from formulacv.formula.storage import to_value
 from formulacv.formula.table import Table
 from formulacv.formula.values import (
@@ -260,6 +261,11 @@ class Frame:
             value = to_value(_CONSTANTS[name])
             self._learned[node.key] = _Learned(value)
             return value
+        if name == OFFSET_VECTOR:
+            raise ArgumentError(
+                "the fit's offset was a vector, so other rows have none. Fit again with a column or an "
+                "expression, as in offset='log(exposure)', and give the new data that column."
+            )
         if name == ".":
             raise node.error("the dot can only be a term on the right side, not part of a call.")
         raise node.error("newdata has " * self._replaying + self.table.unknown(name))
@@ -300,7 +306,7 @@ class Frame:
 
     def _call(self, node: Node) -> Any:
         function, own = builtin(node.function), self.table.functions.get(node.value)
-        function = None if own and node.function in TIMED else function
+        function = None if own and node.function in YIELDING else function
         if function is None and own is None:
             raise replace(node, end=node.start + len(node.value)).error(advice_for(node.function))
         values = [self._argument(node, at) for at in range(len(node.args))]

@@ -16,7 +16,7 @@ import pandas as pd
 from formulacv.contrasts import Contrast, as_contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
 from formulacv.formula.fits import attribute, from_fit
-from formulacv.formula.functions import builtin
+from formulacv.formula.functions import YIELDING, builtin
 from formulacv.formula.functions.lags import CLOCKS, TIMED
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
@@ -255,7 +255,7 @@ class Table:
             # A function is named by a call, or by a bare name as in FUN = f.
             if node.kind in ("name", "call") and node.value not in self.functions:
                 own = None if _is_reserved(node.function or node.value) else attribute(scope, node.value)
-                if callable(own) and not (node.function in TIMED and _is_ours(own)):
+                if callable(own) and not (node.function in YIELDING and _is_ours(own)):
                     table.functions[node.value] = Pickled(own)
             pending += [arg for at, arg in enumerate(node.args) if not table.ignores(node, at)][::-1]
         if not self.has_data and not len(self) and found:
@@ -327,8 +327,8 @@ def _is_data(item: Any) -> bool:
 
 
 def _is_reserved(function: str) -> bool:
-    """Our functions win over the caller's, but for those of time, whose names are common ones."""
-    return builtin(function) is not None and function not in TIMED
+    """Our functions win over the caller's, but for those whose names are common ones."""
+    return builtin(function) is not None and function not in YIELDING
 
 
 def _is_ours(function: Any) -> bool:

@@ -15,7 +15,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.functions.lags import TIMED
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.language.terms import OFFSET_ARGUMENT, Terms, expand
+from formulacv.formula.language.terms import OFFSET_ARGUMENT, OFFSET_VECTOR, Terms, expand
 from formulacv.formula.rows import complete_rows, usable_rows
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table, caller_scope
@@ -28,8 +28,6 @@ from formulacv.sample.partitioned.passes import PartitionedTable
 from formulacv.sample.partitioned.sample import partitioned_sample
 from formulacv.sample.sample import Sample
 
-# The name under which an offset that is given as a vector enters the formula.
-OFFSET_VECTOR = "(offset)"
 # A factor under the dot that has more levels than this may be refused as an id.
 _FEW_LEVELS = 500
 

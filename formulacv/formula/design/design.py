@@ -172,7 +172,9 @@ def _coded_blocks(
     for at, term in enumerate(terms.terms):
         block: list[Numeric | Coded] = []
         for node in term:
-            full, selection = False, getattr(frame[node], "contrast", None) if node.function == "i" else None
+            full = False
+            coding = getattr(frame[node], "contrast", None) if node.function == "i" else None
+            selection = coding if isinstance(coding, Selection) else None
             if isinstance(frame[node], Factor | Logical) and not (selection and selection.multiplied):
                 # Contrasts are enough if the term without this factor lies within an earlier term.
                 covered = reduce(and_, (earlier[other.key] for other in term if other is not node), -1)

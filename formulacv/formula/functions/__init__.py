@@ -17,4 +17,7 @@ from formulacv.formula.functions import (  # noqa: F401
 )
 from formulacv.formula.functions.registry import FUNCTIONS, Frozen, Seen, advice_for, builtin
 
-__all__ = ["FUNCTIONS", "Frozen", "Seen", "advice_for", "builtin"]
+# Users often give these short names to functions of their own, which are then used instead of ours.
+YIELDING = lags.TIMED | {"i"}
+
+__all__ = ["FUNCTIONS", "YIELDING", "Frozen", "Seen", "advice_for", "builtin"]

@@ -15,6 +15,9 @@ _MAX_PRODUCTS = 1_000_000
 # Marks an offset that was passed as an argument. It adds to the formula's own, and `update` keeps it.
 OFFSET_ARGUMENT = "argument::offset"
 
+# The name under which an offset that is given as a vector enters the formula.
+OFFSET_VECTOR = "(offset)"
+
 _Term = frozenset[int]
 _TermSet = dict[_Term, None]
 
