@@ -1,6 +1,7 @@
 """Any scikit-learn model as a candidate."""
 
 import copy
+import inspect
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -29,7 +30,8 @@ def estimator(formula: str, model: Any) -> Model:
     """Any scikit-learn regressor, pipeline or grid search, as a candidate for `compare`.
 
     A fresh copy is fitted in each training fold, on a frame of the formula's columns without the intercept.
-    Under a binomial or multinomial family, a classifier's `predict_proba` is used. It has no df or AIC.
+    Under a binomial or multinomial family, a classifier's `predict_proba` is used. One that has none is
+    scored by its labels, and for "auc" by its `decision_function`. An estimator has no df or AIC.
 
     R: ``rpart(formula, data[train, ])``, or any other fit, in each fold.
 
@@ -49,6 +51,8 @@ def estimator(formula: str, model: Any) -> Model:
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimator(Model):
     template: Pickled
+    # The names of the comparison's measures.
+    measures: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -60,9 +64,9 @@ class Estimator(Model):
 
     def within(self, setting: Setting) -> Model:
         family = setting.target_family if self.classifies else setting.family
-        return setting.on_target(
-            replace(self, family=self.family if family.is_linear else family), flexible=True
-        )
+        measures = tuple(loss.name for loss in setting.losses)
+        model = replace(self, family=self.family if family.is_linear else family, measures=measures)
+        return setting.on_target(model, flexible=True)
 
     def fit(self, problem: Problem) -> "EstimatorFit":
         template, sample = self.template.item, problem.sample
@@ -84,7 +88,21 @@ class Estimator(Model):
         with _blaming(fresh):
             options = {_weight_name(fresh): response.weights} if weighted else {}
             fresh.fit(fit.columns(sample.frame, sample.rows), y, **options)
+        if fit.gives_labels:
+            self._check_measures(fresh)
         return fit
+
+    def _check_measures(self, classifier: Any) -> None:
+        """Refuse a measure that a classifier without probabilities cannot be scored by."""
+        ranks = "auc" in self.measures
+        usable = {"class", "auc"} if hasattr(classifier, "decision_function") else {"class"}
+        unusable = [name for name in self.measures if name not in usable]
+        needy = [name for name in unusable if ranks or name in ("deviance", "log_score")]
+        if needy and self.family.of_classes:
+            raise ArgumentError(
+                f"{type(classifier).__name__} gives no probabilities, which {needy[0]!r} needs here. Use "
+                f"type_measure={sorted(usable)}, or wrap it in scikit-learn's CalibratedClassifierCV."
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,8 +121,25 @@ class EstimatorFit(Fit):
         """A linear estimator's coefficients."""
         if np.size(slopes := getattr(self.estimator, "coef_", ())) != len(self._names):
             return super().coef()
-        values = np.append(getattr(self.estimator, "intercept_", 0.0), slopes)
+        values = np.append(self._intercept(np.ravel(slopes)), slopes)
         return pd.Series(values, ["(Intercept)", *self.design.names[self.terms.intercept :]], name="estimate")
+
+    def _intercept(self, slopes: Floats) -> Any:
+        """Some models centre their columns, as PLS does, and keep in `intercept_` the centre's prediction."""
+        stated = getattr(self.estimator, "intercept_", 0.0)
+        if hasattr(self.estimator, "classes_") or not slopes.any():
+            return stated
+        x = self.columns(self.sample.frame, self.sample.rows)
+        predictions = np.ravel(self.estimator.predict(x))
+        constants = predictions - x.to_numpy() @ slopes
+        # Under a link, as in a Poisson model, the predictions are not linear.
+        is_linear = np.ptp(constants) < 1e-6 * np.ptp(predictions)
+        return constants.mean() if is_linear else stated
+
+    @property
+    def gives_labels(self) -> bool:
+        """Whether this is a classifier that has no probabilities."""
+        return hasattr(self.estimator, "classes_") and not self.model.classifies
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         x, offset, model = self.columns(frame, rows), self.design.offset(frame, rows), self.estimator
@@ -115,6 +150,9 @@ class EstimatorFit(Fit):
         with _blaming(model):
             if self.model.classifies:
                 return model.predict_proba(x) @ values[model.classes_.astype(int)]
+            if self.gives_labels and "auc" in self.model.measures:
+                # Scores in the same order, which pass a half where the label changes.
+                return 0.5 + np.arctan(np.ravel(model.decision_function(x))) / np.pi
             means = np.ravel(model.predict(x)).astype(float)
         return means if offset is None else means + offset
 
@@ -135,13 +173,17 @@ class EstimatorFit(Fit):
 
 def _weight_name(model: Any) -> str:
     """A pipeline passes weights to its last step by name, unless scikit-learn is routing them itself."""
-    if not hasattr(model, "steps"):
-        return "sample_weight"
-    from sklearn import get_config
+    if hasattr(model, "steps"):
+        from sklearn import get_config
 
-    return (
-        "sample_weight" if get_config()["enable_metadata_routing"] else f"{model.steps[-1][0]}__sample_weight"
-    )
+        name, last = model.steps[-1]
+        return "sample_weight" if get_config()["enable_metadata_routing"] else f"{name}__{_weight_name(last)}"
+    if "sample_weight" not in inspect.signature(model.fit).parameters:
+        # A search, or a model of a transformed target, hands its arguments to the model inside it.
+        for inner in (getattr(model, "estimator", None), getattr(model, "regressor", None)):
+            if hasattr(inner, "fit"):
+                return _weight_name(inner)
+    return "sample_weight"
 
 
 @contextmanager
