@@ -24,6 +24,10 @@ _SAS: _Calendar = {
 }
 # How a table of Stata's labels stores the missing codes .a to .z.
 _MISSING_CODES = {2147483622 + i: f".{letter}" for i, letter in enumerate("abcdefghijklmnopqrstuvwxyz")}
+# Before Stata 14, whose format is 118, text is in Windows-1252. pandas reads it as Latin-1, which has
+# control characters in place of the euro sign, dashes and curly quotes.
+_FIRST_UNICODE_FORMAT = 118
+_WINDOWS_1252 = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
 
 
 def read_stata(file: Path, *, labels: Labels = False) -> pd.DataFrame:
@@ -33,6 +37,14 @@ def read_stata(file: Path, *, labels: Labels = False) -> pd.DataFrame:
         frame, tables = reader.read(), reader.value_labels()
         formats = dict(zip(frame, reader._fmtlist, strict=True))
         known = {name: tables[key] for name, key in zip(frame, reader._lbllist, strict=True) if key in tables}
+        is_old = reader._format_version < _FIRST_UNICODE_FORMAT
+    if is_old:
+        for name in frame.select_dtypes(exclude="number"):
+            frame[name] = frame[name].map(
+                {text: text.translate(_WINDOWS_1252) for text in frame[name].unique()}
+            )
+        for name, table in known.items():
+            known[name] = {code: text.translate(_WINDOWS_1252) for code, text in table.items()}
     chosen = chosen_labels(known, labels)
     # A missing code that has a label, such as .a for "refused", becomes a level.
     if tagged := [name for name in chosen if _MISSING_CODES.keys() & chosen[name]]:

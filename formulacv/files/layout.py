@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulacv.compat import as_text, is_text
 from formulacv.errors import ArgumentError, DataError, listed
+from formulacv.files.world_bank import group_rows
 
 # Labels that mark a total only at the top or the foot of a table.
 _SUMMARY = "all|overall|sum|mean|average"
@@ -59,6 +60,7 @@ def labelled_totals(frame: pd.DataFrame) -> list[int]:
     """The rows with a label that says that they are totals. A label that recurs is just a category."""
     rows, ends = set[int](), [0, *range(max(len(frame) - 5, 2), len(frame))]
     for order, place in enumerate(text_columns(frame) if len(frame) > 2 else []):
+        rows.update(group_rows(frame[place]))
         column = frame[place].fillna("")
         # The first column of text is searched throughout, and the others only at the top and the foot.
         labels = column.iloc[ends] if order else column[column.str.contains(f"(?i)total|world|{_SUMMARY}")]
@@ -106,9 +108,11 @@ def without_totals(frame: pd.DataFrame, rows: list[int], totals: str | None) -> 
         cells = frame.loc[rows[0]].dropna()
         label = str(next((cell for cell in cells if isinstance(cell, str)), cells.iloc[0]))
         stop = f" or {option('nrows', rows[0])}" if rows == list(range(rows[0], len(frame))) else ""
+        others = f", like {len(rows) - 1:,} more" if len(rows) > 1 else ""
         raise DataError(
-            f"row {rows[0] + 1} ({label[:60]!r}) looks like a total. To leave totals out pass "
-            f"{option('totals', 'drop')}{stop}; to keep them, {option('totals', 'keep')}."
+            f"row {rows[0] + 1} ({label[:60]!r}) looks like a total{others}. To leave "
+            f"{'them' if others else 'it'} out pass "
+            f"{option('totals', 'drop')}{stop}; to keep every row, {option('totals', 'keep')}."
         )
     return frame.drop(index=rows) if rows else frame
 

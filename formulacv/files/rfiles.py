@@ -59,9 +59,9 @@ def _named_objects(link: Any, encoding: str) -> dict[str, _Object]:
 def read_r(
     file: Path, *, table: str | None = None, encoding: str | None = None, labels: Labels = False
 ) -> pd.DataFrame:
-    from rdata.parser import parse_data
+    from formulacv.files.rparser import parse_saved
 
-    saved = parse_data(file.read_bytes(), extension=file.suffix.lower() or None)
+    saved = parse_saved(file)
     encoding = encoding or saved.extra.encoding or "utf-8"
     objects = _named_objects(saved.object, encoding) or {file.stem: _Object(saved.object, encoding)}
     frames = [name for name, item in objects.items() if item.is_a("data.frame")]

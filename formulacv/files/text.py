@@ -223,24 +223,25 @@ def _header(lines: list[str], sep: str, skip: int | None) -> tuple[list[str], in
     # R's write.table quotes its row names and gives them no field in the header.
     if all(len(row) == len(names) + 1 and row[-1] for row in rows[1:]) and lines[-1].startswith('"'):
         names = ["", *names]
-    _check_header(names, rows[1:], tops)
+    _check_header(names, rows[1:], tops, declared=skip is not None)
     return names, start, all(len(row) == len(names) for row in rows[1:])
 
 
-def _check_header(names: list[str], rows: list[list[str]], tops: list[int]) -> None:
-    """Refuse a header that is really data, and a first row of data that is really more header."""
+def _check_header(names: list[str], rows: list[list[str]], tops: list[int], declared: bool) -> None:
+    """Refuse a header that is really data, and a first row of data that is really more header.
+
+    With `skip`, the user has `declared` which line the header is.
+    """
     numbers = [names[place] for place in sorted(_numeric(names))]
-    # A wide table may name its columns by year, or number them.
-    counted = [int(name) for name in numbers if name.isdigit()]
-    years = len(counted) == len(numbers) > 1 and counted == sorted(set(counted))
-    years = years and (1500 < counted[0] < counted[-1] < 2200 or max(np.diff(counted)) == 1)
+    all_years = all(map(_is_year, numbers))
     counts = Counter(place for row in rows for place in _numeric(row))
     usual = {place for place, count in counts.items() if count > len(rows) / 2}
     worded = {place for place, name in enumerate(names) if name} - _numeric(names)
-    if numbers and not years and not usual & worded:
+    if numbers and not (usual & worded or (all_years and declared) or _heads_wide_table(names, rows)):
+        if_years = f" If they are the columns' years, pass {option('skip', tops[0])}." * all_years
         raise DataError(
             f"line {tops[0] + 1} holds numbers ({listed(numbers, 3)}) where the header should be. "
-            "Add a line of column names above the data."
+            f"Add a line of column names above the data.{if_years}"
         )
     units = {cell for place, cell in enumerate(rows[0]) if place in usual} - set(missing_marks(None))
     if len(rows) > 3 and len(units) > 1 and not _numeric(rows[0]):
@@ -249,6 +250,25 @@ def _check_header(names: list[str], rows: list[list[str]], tops: list[int]) -> N
             f"from the file or, if it is the header, pass {option('skip', tops[1])}."
         )
     check_names(names)
+
+
+def _is_year(cell: str) -> bool:
+    return cell.isdecimal() and 1500 < int(cell) < 2200
+
+
+def _heads_wide_table(names: list[str], rows: list[list[str]]) -> bool:
+    """Whether the numbers in a header name its columns by year, or number them."""
+    places = sorted(_numeric(names))
+    if not all(names[place].isdecimal() for place in places):
+        return False
+    gaps = np.diff([int(names[place]) for place in places])
+    rises = len(gaps) > 0 and gaps.min() > 0
+    if not all(_is_year(names[place]) for place in places):
+        return rises and gaps.max() == 1
+    # One year, or years in another order, could be a row of data. They are if the other rows are like them.
+    below = [row[place] for row in rows for place in places if place < len(row)]
+    label_recurs = any(name and name == cell for row in rows for name, cell in zip(names, row))
+    return rises or not (label_recurs or sum(map(_is_year, below)) > len(below) / 10)
 
 
 def _is_whole(frame: pd.DataFrame, text: IO[str] | None, sep: str) -> bool:
