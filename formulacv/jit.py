@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
+from numba.core.caching import FunctionCache
 
 # Fast-math may reorder sums, so that they vectorise, but must keep NaN and infinity.
 _OPTIONS: dict[str, Any] = {
@@ -16,13 +19,30 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _OptionalCache(FunctionCache):
+    """A full disk, or files that belong to another user, cost only the time to compile again."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use and cache on disk (in the user's cache folder if the install is read-only)."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        # Compiled code overflows and divides by zero without a word.
+        return np.errstate(all="ignore")(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
-        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        compiled._cache = _OptionalCache(function)
     except RuntimeError:
         # With no folder to write to, as in some containers, each process compiles for itself.
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+        return compiled
     source = Path(function.__code__.co_filename)
     saved = Path(compiled.stats.cache_path).glob(f"{source.stem}.*.nbi")
     if (

@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -42,7 +43,7 @@ def cores() -> int:
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on a thread a core. Results come in order, so they never depend on the number of cores."""
     items = list(items)
-    if len(items) < 2:
+    if len(items) < 2 or _main_thread_ended():
         yield from map(function, items)
         return
     events = (*_abandoned.get(), threading.Event())
@@ -57,12 +58,35 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         pool = ThreadPoolExecutor(min(cores(), 8))
     with serial_blas():
         try:
-            yield from pool.map(watched, items)
+            futures = _submitted(pool, watched, items)
+            left = items[len(futures) :]
+            while futures:
+                yield futures.popleft().result()
+            yield from map(function, left)
         except BaseException:
             events[-1].set()
-            pool.shutdown()
+            pool.shutdown(cancel_futures=True)
             raise
     _idle.append(pool)
+
+
+def _main_thread_ended() -> bool:
+    """Other threads may then go on, but Python starts no more workers for them."""
+    return not threading.main_thread().is_alive()
+
+
+def _submitted(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Sequence[Item]
+) -> deque[Future[Result]]:
+    """A future for each item, or for those before the moment at which the main thread ends."""
+    futures = deque[Future[Result]]()
+    try:
+        for item in items:
+            futures.append(pool.submit(function, item))
+    except RuntimeError as error:
+        if "cannot schedule new futures" not in str(error):
+            raise
+    return futures
 
 
 def stop_if_abandoned() -> None:
@@ -79,7 +103,7 @@ def run_all(
     `n_jobs=None` is one worker, unless `joblib.parallel_config` says otherwise.
     """
     results = (_batch(function, [item])[0] for item in items)
-    if (check_jobs(n_jobs) or "joblib" in sys.modules) and len(items) > 1:
+    if (check_jobs(n_jobs) or "joblib" in sys.modules) and len(items) > 1 and not _main_thread_ended():
         from joblib import Parallel, delayed, effective_n_jobs
 
         if (workers := effective_n_jobs(n_jobs)) > 1:

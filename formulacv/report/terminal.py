@@ -1,7 +1,9 @@
 """Columns of strings, laid out to fit a terminal."""
 
+import io
 import os
 import re
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -18,8 +20,25 @@ class Column(NamedTuple):
     picked: frozenset[int] = frozenset()
 
 
+def escape_unprintable() -> None:
+    """Let a stdout in a code page such as cp1252 write an escape for a character that it lacks.
+
+    Otherwise one Greek letter in a name would cost the user the whole printout.
+    """
+    stream = sys.stdout
+    if isinstance(stream, io.TextIOWrapper) and not stream.closed:
+        is_unicode = stream.encoding.lower().startswith("utf")
+        if stream.errors in ("strict", "surrogateescape") and not is_unicode:
+            stream.reconfigure(errors="backslashreplace")
+
+
+# A fit's printout is a plain string, so this is the one place that they all pass.
+escape_unprintable()
+
+
 def lay_out(columns: list[Column], *, labelled: bool, width: int, notes: Sequence[str]) -> str:
     """The table, the key to any shortened text, and the notes. If `labelled`, column 0 names the rows."""
+    escape_unprintable()
     key: list[str] = []
     room = _text_room(columns, width)
     short = [column if column.numeric else _shorten(column, room, key) for column in columns]

@@ -6,8 +6,9 @@ which Numba does not use for so short a loop, four columns cost little more than
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
@@ -66,3 +67,19 @@ def plus(_: Any, start: Any, factor: Any, value: Any) -> Any:
         return builder.fadd(args[0], builder.fmul(factors, args[2], flags=["contract"]), flags=["contract"])
 
     return _LANES(start, types.float64, value), code
+
+
+if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    # Kernels then run as plain Python, which cannot call an intrinsic.
+
+    def zeros() -> Any:
+        return np.zeros(LANES)
+
+    def load(array: Any, row: int) -> Any:
+        return array[row].copy()
+
+    def store(array: Any, row: int, value: Any) -> None:
+        array[row] = value
+
+    def plus(start: Any, factor: float, value: Any) -> Any:
+        return start + factor * value

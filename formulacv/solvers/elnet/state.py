@@ -170,7 +170,8 @@ def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, interce
         is_active=is_active,
         candidates=candidates,
         active=active,
-        tally=np.array([(intercept, intercept, 1.0, 0.0, 0, 0, 0, 0, False, False)], TALLY),
+        # As an np.record, its fields are attributes in plain Python too, which NUMBA_DISABLE_JIT needs.
+        tally=np.array([(intercept, intercept, 1.0, 0.0, 0, 0, 0, 0, False, False)], (np.record, TALLY)),
     )
 
 
