@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close
-from formulacv import cv_lm, lm, rolling
+from formulacv import cv_lm, dynlm, lm, rolling
 
 CODES = {
     "202012": ("M", lambda p: p.year * 100 + p.month),
@@ -60,6 +60,16 @@ def test_codes_are_the_periods_that_they_name(name):
 )
 def test_each_follows_the_one_before(times):
     assert lags_found(times) == 5
+
+
+@pytest.mark.parametrize("name", ["202012", "text", "2020.12", "20201231", "20204", "202004", "2020.4"])
+def test_start_and_end_may_be_codes(name):
+    frequency, code = CODES[name]
+    data = series(40).assign(code=code(pd.period_range("2000-07", periods=40, freq=frequency)))
+    start, end = (float(data.code[at]) for at in (5, 30))
+    assert dynlm("y ~ L(y)", data, index="code", start=start, end=end).fitted().index.tolist() == [
+        *range(5, 31)
+    ]
 
 
 def test_up_to_four_weekdays_are_holidays():

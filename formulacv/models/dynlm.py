@@ -61,7 +61,7 @@ def dynlm(
     period, times, _ = timeline.calendar
     if times.dtype.kind == "M" and (gaps := period.max() + 1 - len(period)):
         warn(
-            f"the dates skip {gaps:,} periods, such as holidays, and a lag that falls on one is missing. To "
+            f"the dates skip {gaps:,} periods, and a lag that falls on one is missing. To "
             "lag by rows, as R's zoo does, number the rows in a column and pass that as index=."
         )
     bounds = {name: given for name, given in [("start", start), ("end", end)] if given is not None}
@@ -188,6 +188,7 @@ def _with_r_lag(node: Node) -> Node:
 def _bound(name: str, given: Any, timeline: Timeline) -> str:
     """A condition on the time. As text, it still holds when the fit is updated or compared on other data."""
     _, times, frequency = timeline.calendar
+    given = timeline.time_meant(given)
     sign = ">=" if name == "start" else "<="
     try:
         if isinstance(given, tuple | list) and times.dtype.kind != "M":

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -70,6 +71,20 @@ class Shortcut(ABC):
         return found
 
 
+def _refusing_data(fit: Callable[..., Fit]) -> Callable[..., Fit]:
+    """A model's `fit` takes a `Problem`, but users call it with their data, as they would in scikit-learn."""
+
+    @wraps(fit)
+    def checked_fit(self: "Model", problem: Any = None, *args: Any, **options: Any) -> Fit:
+        if not isinstance(problem, Problem):
+            raise ArgumentError(
+                f"{self.label} is a candidate, which a comparison fits. Write compare(candidate, data).fit()."
+            )
+        return fit(self, problem, *args, **options)
+
+    return checked_fit
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ABC):
     """A way to get a fit from rows, with any tuning inside. Only `fit` has to be written."""
@@ -86,6 +101,11 @@ class Model(ABC):
     transforms_back: ClassVar[bool] = True
     # Whether a term such as `scale(x)` learns only from the rows that meet `subset`, as in fixest.
     subset_first: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "fit" in vars(cls):
+            cls.fit = _refusing_data(cls.fit)  # type: ignore[method-assign]
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit:
