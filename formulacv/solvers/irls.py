@@ -69,6 +69,7 @@ def score(
     with np.errstate(all="ignore"):
         coefficients = np.zeros(q.shape[1]) if start is None else start
         here, settled, direction = at(start), 0, None
+        share = 1.0
         for iteration in range(1, MAX_ITERATIONS + 1):
             fresh = start is None and iteration == 1
             slow = iteration > _PATIENCE or (settled and iteration > settled + 1)
@@ -85,7 +86,10 @@ def score(
             except np.linalg.LinAlgError:
                 break
             allowed = np.inf if fresh else here.deviance + 1e-7 * (abs(here.deviance) + 0.1)
-            for _ in range(60):
+            # Near the edge of the family's range, every step needs about as many halvings as the last did.
+            cut = min(0.5, 4 * share) if iteration > _PATIENCE else 0.5
+            share = 1.0
+            while share > 2**-60:
                 if (there := at(coefficients + step)).deviance < allowed:
                     break
                 if fresh and not coefficients.any():
@@ -93,7 +97,9 @@ def score(
                     level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
                     coefficients = q.T @ (weights * (level - offset))
                     step = step - coefficients
-                step = step / 2
+                step = step * cut
+                share *= cut
+                cut = 0.5
             else:
                 break
             coefficients = coefficients + step
