@@ -12,6 +12,7 @@ from formulacv.covariance.bias_reduced import bias_reduced
 from formulacv.covariance.scored import Covariance, Scored, counted_scores, inverse_root
 from formulacv.errors import ArgumentError, DataError, warn
 from formulacv.formula.values import Floats
+from formulacv.resampling.copies import told_apart
 from formulacv.resampling.ids import codes
 from formulacv.sample.arguments import expression
 from formulacv.sample.sample import Sample
@@ -34,6 +35,7 @@ def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True, own: b
         ids = [codes("cluster", column, sort=False) for column in columns]
     else:
         ids = [cluster_ids(fit, way) for way in ways]
+    ids = [told_apart(one, fit.sample, fit.counted) for one in ids] if fit.sample.has_rows else ids
     meat: Any = 0
     counts = [int(one.max()) + 1 for one in ids]
     for sign, groups, count in _crossings(ids):
@@ -60,7 +62,10 @@ def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True, own: b
         advice = "With so few clusters, these tests reject too often."
         if fit.is_least_squares:
             advice += "\nUse robust('CR2', cluster=...) or wild_bootstrap."
-    return Covariance(meat, label, min(counts) - 1, tuple(ways), short=short, df_of=df_of, advice=advice)
+    kept = tuple(ids) if fit.sample.has_rows else ()
+    return Covariance(
+        meat, label, min(counts) - 1, tuple(ways), short=short, df_of=df_of, advice=advice, groups=kept
+    )
 
 
 def _positive(meat: Floats, root: Floats) -> Floats:

@@ -13,6 +13,7 @@ from formulacv.errors import ArgumentError, DataError, FitError, check_choice, c
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
 from formulacv.resampling.ids import periods_of
+from formulacv.sample.arguments import expression
 
 # As in R, the lags past the last weight of this size are left out.
 _NEGLIGIBLE = 1e-7
@@ -84,7 +85,8 @@ def driscoll_kraay(fit: Scored, *, order_by: Any = None, adjust: bool = False, *
     """The HAC covariance of each period's total score, so that units may be correlated in any way."""
     if order_by is None and fit.sample.table.timeline is None:
         raise ArgumentError("robust('DK') needs each row's period: pass order_by='year', or fit with index=.")
-    scores = fit.score_sums(_periods(fit, order_by))
+    periods = _periods(fit, order_by)
+    scores = fit.score_sums(periods)
     if (count := len(scores)) < 2:
         raise DataError("Driscoll-Kraay needs at least two periods, and the rows used have one.")
     if not options.keys() & {"lag", "bw"}:
@@ -95,7 +97,9 @@ def driscoll_kraay(fit: Scored, *, order_by: Any = None, adjust: bool = False, *
         f"Driscoll-Kraay over {count:,} periods, {label.removeprefix('Newey-West, ')}",
         _reach(bandwidth),
     )
-    return Covariance(meat, label, count - 1, lag=lag, short=f"DK({lag})", in_row_order=False)
+    return Covariance(
+        meat, label, count - 1, lag=lag, short=f"DK({lag})", in_row_order=False, groups=(periods,)
+    )
 
 
 def _reach(bandwidth: float) -> int:
@@ -114,6 +118,7 @@ def time_order(fit: Scored, order_by: Any) -> Any:
 def _periods(fit: Scored, order_by: Any) -> Any:
     """Numbers from 0, in order of time, for the rows that have weight."""
     if order_by is not None:
+        _check_one_column(fit, order_by)
         return periods_of(
             fit.sample.capturing("order_by", order_by).vector("order_by", order_by).iloc[fit.counted]
         )
@@ -123,6 +128,18 @@ def _periods(fit: Scored, order_by: Any) -> Any:
     if pd.api.types.is_string_dtype(times):
         times = pd.Series(timeline.period).where(timeline.placed)
     return periods_of(times.iloc[fit.sample.rows].iloc[fit.counted])
+
+
+def _check_one_column(fit: Scored, order_by: Any) -> None:
+    """A sum of columns looks like a list of them, as it is in `cluster`."""
+    node = expression("order_by", order_by, fit.sample.table)
+    if not (node and node.kind == "chain" and set(node.value) == {"+"}):
+        return
+    if order_by.lstrip().startswith("~") or all(arg.kind == "name" for arg in node.args):
+        raise ArgumentError(
+            f"order_by takes one time, and {order_by!r} names several. Combine them, as in "
+            "'I(year + month / 12)'. For a panel, fit with index=['firm', 'year']."
+        )
 
 
 def long_run(

@@ -32,6 +32,7 @@ from formulacv.memory import check_fits
 from formulacv.models.plm.plm import PlmFit
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.copies import is_within
 from formulacv.resampling.ids import codes
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.resampling.schemes import Lookup
@@ -64,7 +65,8 @@ def boot(
       from 0. It returns a number, or a vector, Series or dict of them.
     - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
       A fit from `robust(cluster=)` is resampled by its clusters, and one from `robust("HAC", lag=)` in
-      blocks of `lag + 1` consecutive rows, as by R's `tsboot`. A `plm` fit is resampled by its units.
+      blocks of `lag + 1` consecutive rows, as by R's `tsboot`. Otherwise `plm`, `feols` and `fepois` fits are
+      resampled by their index's units, or else by the effect with the most levels.
 
     What a resample cannot estimate, as when it loses a factor level, is NaN there, and is counted.
 
@@ -98,16 +100,14 @@ def boot(
             )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
-    if isinstance(data, PlmFit):
-        if not data.is_of_levels:
-            raise ArgumentError(
-                f"boot cannot refit model={data.model.kind!r}, since a unit that is drawn twice would count "
-                "as one. Use robust(), which clusters by unit."
-            )
-        cluster = data.panel.names[0] if cluster is None else cluster
     data, sample = (data, data.sample) if isinstance(data, Refittable) else as_rows(data)
     lookup = sample.capturing("cluster", cluster, strata).vector
-    resamples = _resamples(count, len(sample), lookup, strata, cluster, block, stream)
+    unit = None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
+    if isinstance(data, Refittable) and block == 1 and unit is None:
+        unit = _own_units(data)
+    if isinstance(data, PlmFit) and not data.is_of_levels:
+        _check_whole_units(data, unit)
+    resamples = _resamples(count, len(sample), lookup, strata, unit, block, stream)
     estimator = coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
     check_fits(3 * count * len(estimator.original), f"a table of {count:,} replicates", "Lower R.")
     found: list[tuple[Floats, Integers]] = []
@@ -121,14 +121,43 @@ def boot(
     return result
 
 
+def _own_units(fit: Any) -> Integers | None:
+    """What a panel model is drawn by: the index's units, or else the effect with the most levels.
+
+    Drawing rows would leave a short panel's units with copies of one row, which say nothing of the slopes.
+    """
+    sample, table = fit.sample, fit.sample.table
+    if isinstance(fit, PlmFit):
+        ids = fit.panel.groups[0].codes
+    elif not fit.clusters_as_fixest:
+        return None
+    elif len(table.indexed_by) == 2:
+        ids = sample.vector("index", table.indexed_by[0], True)
+    elif not table.indexed_by and table.index.nlevels == 2:
+        ids = sample.index.get_level_values(0)
+    elif fit.effects:
+        effects = fit.effects.levels.effects
+        ids = effects.codes[np.argmax([np.count_nonzero(effects.counts[span]) for span in effects.spans])]
+    else:
+        return None
+    return codes("the index's unit", pd.Series(ids), sort=False)
+
+
+def _check_whole_units(fit: PlmFit, cluster: Integers | None) -> None:
+    if cluster is None or not is_within(fit.panel.groups[0].codes, cluster):
+        raise ArgumentError(
+            f"boot refits model={fit.model.kind!r} to whole units, and these draws would split some. "
+            f"Pass cluster={fit.panel.names[0]!r}."
+        )
+
+
 def _resamples(
-    count: int, n: int, lookup: Lookup, strata: Any, cluster: Any, block: int, stream: RRandom
+    count: int, n: int, lookup: Lookup, strata: Any, unit: Integers | None, block: int, stream: RRandom
 ) -> Resamples:
     if block > 1 and strata is not None:
         raise ArgumentError("a Newey-West fit is resampled in blocks of rows, so leave out strata=.")
     if block > max(n / 2, 1):
         raise DataError(f"{n:,} rows are too few to resample in blocks of {block:,}; lower the fit's lag.")
-    unit = None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
     stratum = np.zeros(n, int) if strata is None else codes("strata", lookup("strata", strata, True))
     if unit is not None:
         by_row, stratum = stratum, stratum[np.unique(unit, return_index=True)[1]]

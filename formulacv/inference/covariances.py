@@ -97,6 +97,16 @@ def score_dispersion(fit: Parametric) -> float:
     )
 
 
+def constant_meat(fit: Parametric) -> Floats:
+    """sandwich's "const", for the effects. It takes the weights times the errors to have one variance."""
+    weights, residuals = fit.working
+    if weights is None:
+        return fit.dispersion * np.eye(fit.rank)
+    weights = weights[fit.counted]
+    columns = fit.row_pulls(np.eye(fit.rank)) / weights[:, None]
+    return columns.T @ columns * np.sum((weights * residuals[fit.counted]) ** 2) / fit.df_residual
+
+
 def outer_product(fit: Parametric) -> Floats:
     """The inverse of the sum of the scores' outer products, for the effects."""
     meat = np.sum(fit.over_scores(lambda scores, _: scores.T @ scores), axis=0) / score_dispersion(fit) ** 2

@@ -17,6 +17,7 @@ from formulacv.models.regression.fit import Regression
 from formulacv.models.regression.separation import at_limit, drifts, limit, row_space
 from formulacv.models.transformed.fit import Transformed
 from formulacv.parallel import run_all, serial_blas
+from formulacv.resampling.copies import resample
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.sample import chunks
 from formulacv.sample.tables import rows_at
@@ -199,7 +200,7 @@ class Statistic:
             return self.function.item(subject, positions)
         if not isinstance(subject, Refittable):
             return self.function.item(rows_at(subject, positions))
-        refit = subject.refit(subject.terms, subject.sample.resampled(positions))
+        refit = subject.refit(subject.terms, resample(subject.sample, positions, self.resamples.cluster))
         if refit.rank < subject.rank:
             # Without its baseline, a factor's coefficients would keep their names and change their meaning.
             refit = refit.strictly()

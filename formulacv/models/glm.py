@@ -253,7 +253,7 @@ class GlmFit(Regression):
         """R's printout of ``summary(fit)``. The count of iterations is the one at which R would stop."""
         text = glm_summary(
             coefficients=self.tidy(),
-            statistic="z" if np.isinf(self.coefficient_df).all() else "t",
+            statistic="t" if np.isfinite(self.coefficient_df).any() else "z",
             family=self.family.title,
             dispersion=self.dispersion,
             iterations=self.scoring.iterations,

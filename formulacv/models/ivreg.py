@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from formulacv.errors import checked
-from formulacv.models.transformed.columns import Columns, Equation
+from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.models.transformed.two_parts import TwoPartFit, TwoParts
 from formulacv.parallel import serial_blas
 from formulacv.report.panels import ivreg_summary
@@ -52,9 +52,11 @@ class TwoStage(TwoParts):
 
     @serial_blas()
     def fit(self, problem: Problem) -> "IvFit":
-        equation = Equation.of(problem, self.instruments(problem))
-        columns = Columns(equation.matrix(problem), problem.sample.weights)
-        return IvFit(self, problem, equation, columns, equation.solve(columns))
+        def fit_with(equation: Equation) -> IvFit:
+            columns = Columns(equation.matrix(problem), problem.sample.weights)
+            return IvFit(self, problem, equation, columns, equation.solve(columns))
+
+        return in_stable_basis(fit_with, problem, self.instruments(problem), absorbing=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -210,7 +210,9 @@ class LinearFit(Regression):
             "adj_r2": adjusted_r2(r2, self.rank, self.nobs, constant) if df else 0.0,
             "sigma": np.sqrt(self.dispersion),
             "statistic": statistic,
-            "p_value": f_tail(statistic, df, self.denominator_df),
+            "p_value": np.nan
+            if self.withheld[constant:].any()
+            else f_tail(statistic, df, self.denominator_df),
             "df": df,
         }
 

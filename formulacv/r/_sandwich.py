@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import formulacv
-from formulacv.covariance.clusters import clustered
-from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.covariance.clusters import cluster_ids, clustered, groupings
+from formulacv.errors import ArgumentError, check_choice, checked, listed
 from formulacv.inference import covariances
 from formulacv.inference.covariances import (
     by_coefficient,
@@ -25,36 +25,55 @@ def _robust(name: str, fit: Any, type: str | None, **options: Any) -> pd.DataFra
     return estimated(parametric(name, fit).robust(type, **options))
 
 
+def _serial(name: str, x: Any, order_by: Any, **options: Any) -> pd.DataFrame:
+    """sandwich knows nothing of an index, so it takes a panel's rows as one series. It has no plm method."""
+    table = parametric(name, x).sample.table
+    if order_by is None and len(table.indexed_by) == 2 and not isinstance(x, PlmFit):
+        order_by = np.arange(len(table))
+    return _robust(name, x, "HAC", order_by=order_by, **options)
+
+
 @checked
 def vcovHC(
-    x: Any, type: str | None = None, *, method: str | None = None, cluster: str | None = None
+    x: Any, *args: str, type: str | None = None, method: str | None = None, cluster: str | None = None
 ) -> pd.DataFrame:
-    """The `type` is "HC3" by default, or "HC0" to "HC4", or "const".
+    """The `type`, which may come second, is "HC3" by default, or "HC0" to "HC4", or "const".
 
     As in plm, a `plm` fit's is "HC0" and is clustered by "group" or by "time", unless `method` is "white1".
+    Its arguments are then in plm's order: `method`, `type`, `cluster`.
     """
     fit = parametric("vcovHC", x)
+    given = {"method": method, "type": type, "cluster": cluster}
+    # No method has the name of a type.
+    has_method = isinstance(fit, PlmFit) and not (len(args) == 1 and str(args[0]).startswith(("HC", "sss")))
+    places = list(given) if has_method else ["type"]
+    if len(args) > len(places) or any(given[name] for name in places[: len(args)]):
+        raise ArgumentError(f"after this fit, vcovHC takes {listed(places)}, each by position or by name.")
+    method, type, cluster = (given | dict(zip(places, args))).values()
     if isinstance(fit, PlmFit):
         return plm_sandwich(fit, type or "HC0", method or "arellano", cluster or "group")
     if method or cluster:
         raise ArgumentError("method= and cluster= are for plm fits; to cluster another, use vcovCL.")
     if type == "const":
-        return by_coefficient(fit, fit.dispersion * np.eye(fit.rank))
+        return by_coefficient(fit, covariances.constant_meat(fit))
     return _robust("vcovHC", fit, "HC0" if type == "HC" else type or "HC3")
 
 
 @checked
-def vcovSCC(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFrame:
-    """Driscoll and Kraay's covariance, for a fit with `index=`."""
+def vcovSCC(x: Any, type: str = "HC0", cluster: str = "time", maxlag: int | None = None) -> pd.DataFrame:
+    """Driscoll and Kraay's covariance, for a fit with `index=`. It sums the scores by "time"."""
+    check_choice("cluster", cluster, ["time"])
     fit = parametric("vcovSCC", x).robust("DK", lag=maxlag)
     return plm_factor(fit, type, fit.covariance.df + 1) * estimated(fit)
 
 
 @checked
-def vcovNW(x: Any, type: str = "HC0", *, maxlag: int | None = None) -> pd.DataFrame:
+def vcovNW(x: Any, type: str = "HC0", maxlag: int | None = None) -> pd.DataFrame:
     """Newey and West's covariance within each unit, for a fit with `index=`."""
-    timeline = parametric("vcovNW", x).sample.table.timed()
-    return plm_factor(x, type, timeline.unit.max() + 1) * _robust("vcovNW", x, "HAC", lag=maxlag)
+    fit = parametric("vcovNW", x)
+    fit.sample.table.timed()
+    # For "sss", plm counts each row as a cluster.
+    return plm_factor(fit, type, fit.nobs) * _robust("vcovNW", fit, "HAC", lag=maxlag)
 
 
 @checked
@@ -74,14 +93,25 @@ def vcovPL(
     x: Any,
     cluster: Any = None,
     order_by: Any = None,
-    *,
     kernel: str | None = None,
+    *,
     lag: int | None = None,
     adjust: bool = True,
 ) -> pd.DataFrame:
-    """Driscoll and Kraay's covariance. The time is `order_by`, or the second of ``"~ firm + year"``."""
-    if order_by is None and isinstance(cluster, str) and "+" in cluster:
-        order_by = cluster.partition("+")[2]
+    """Driscoll and Kraay's covariance. The time is `order_by`, or the second of ``"~ firm + year"``.
+
+    With neither, and no index, each cluster's rows are taken to be its periods in order.
+    """
+    sample = parametric("vcovPL", x).sample
+    ways = [] if cluster is None else groupings(cluster, sample)
+    if len(ways) + (order_by is not None) > 2:
+        raise ArgumentError("vcovPL takes one time: give it as order_by=, or second in cluster=.")
+    if len(ways) == 2:
+        order_by = ways[1]
+    elif order_by is None and sample.table.timeline is None:
+        ids = cluster_ids(x, ways[0]) if ways else np.zeros(x.nobs)
+        order_by = np.zeros(len(sample.table))
+        order_by[np.arange(len(order_by))[sample.rows][x.counted]] = pd.Series(ids).groupby(ids).cumcount()
     return _robust("vcovPL", x, "DK", order_by=order_by, kernel=kernel, lag=lag, adjust=adjust)
 
 
@@ -103,7 +133,7 @@ def NeweyWest(
     x: Any, lag: int | None = None, order_by: Any = None, prewhite: int = True, adjust: bool = False
 ) -> pd.DataFrame:
     """With an automatic lag, and prewhitened."""
-    return _robust("NeweyWest", x, "HAC", lag=lag, order_by=order_by, prewhite=prewhite, adjust=adjust)
+    return _serial("NeweyWest", x, order_by, lag=lag, prewhite=prewhite, adjust=adjust)
 
 
 @checked
@@ -118,9 +148,7 @@ def kernHAC(
 ) -> pd.DataFrame:
     """Andrews' estimator, prewhitened. `bw` is a number, "bwAndrews" or "bwNeweyWest"."""
     bw = bw.removeprefix("bw") if isinstance(bw, str) else bw
-    return _robust(
-        "kernHAC", x, "HAC", order_by=order_by, prewhite=prewhite, bw=bw, kernel=kernel, adjust=adjust
-    )
+    return _serial("kernHAC", x, order_by, prewhite=prewhite, bw=bw, kernel=kernel, adjust=adjust)
 
 
 @checked
@@ -168,7 +196,6 @@ def _scale(fit: Any) -> float:
 def lm_robust(
     formula: str,
     data: Any = None,
-    *,
     weights: Any = None,
     subset: Any = None,
     clusters: Any = None,

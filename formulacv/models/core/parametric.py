@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.covariance.clusters import sums_by
+from formulacv.covariance.informing import few_inform, withheld_note
 from formulacv.covariance.sandwich import sandwich
 from formulacv.covariance.scored import Covariance
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice, check_fraction
@@ -135,7 +137,8 @@ class Parametric(Fit):
 
         `cluster` is a column, a crossing such as ``"region^year"``, a vector, or for multi-way clustering a
         list of them or ``"firm + year"``. With G clusters, t and F tests have G - 1 df. If G is small, use
-        the type "CR2", which gives each coefficient Satterthwaite's df.
+        the type "CR2", which gives each coefficient Satterthwaite's df. A coefficient that only one or two
+        clusters inform keeps its SE, but has no p-value or interval.
 
         "HAC" is Newey and West's, with their automatic lag unless you give `lag`. Name a `kernel` for
         Andrews' estimator, whose bandwidth `bw` is a number, "Andrews" or "NeweyWest". "DK" is Driscoll and
@@ -305,6 +308,13 @@ class Parametric(Fit):
         """The scores of the effects."""
         return self.scores() @ self.root
 
+    def row_pulls(self, combinations: Floats) -> Floats:
+        """How far an error in each row that has weight moves each combination of the effects, in a column.
+
+        In least squares it is the transpose of (X'WX)^-1 X'W. The scores stand in where there is no X.
+        """
+        return (combinations @ self.effect_scores()[self.counted].T).T
+
     def over_scores(self, function: Callable[[Floats, slice], Result]) -> list[Result]:
         """`function` of chunks of the effects' scores, and of their positions."""
         return [function(self.effect_scores(), slice(None))]
@@ -316,6 +326,7 @@ class Parametric(Fit):
 
     def intervals(self, level: float, df: Any) -> pd.DataFrame:
         reach, estimates = critical_value(check_fraction("level", level), df) * self._errors, self.estimates
+        reach[self.withheld] = np.nan
         return pd.DataFrame(
             {"conf_low": estimates - reach, "conf_high": estimates + reach}, labels(self.names)
         )
@@ -329,13 +340,25 @@ class Parametric(Fit):
         return self.usual_test == "F"
 
     def df_of(self, combinations: Floats) -> Any:
-        """The df of t for each row's combination of the effects. Under CR2, each has its own."""
+        """The df of t for each row's combination of the effects. Under CR2, each has its own.
+
+        It is NaN where too few clusters inform the combination, which then has no p-value or interval.
+        """
+        return self._df_of(combinations, few_inform(self, self.covariance, combinations))
+
+    def _df_of(self, combinations: Floats, withheld: NDArray[np.bool_]) -> Any:
         own = self.covariance and self.covariance.df_of
-        return own(combinations) if own else self.test_df
+        df = own(combinations) if own else self.test_df
+        return np.where(withheld, np.nan, df) if withheld.any() else df
+
+    @cached_property
+    def withheld(self) -> NDArray[np.bool_]:
+        """Which coefficients too few clusters inform for a test."""
+        return few_inform(self, self.covariance, self.root) & ~self.undefined
 
     @cached_property
     def coefficient_df(self) -> Any:
-        return self.df_of(self.root)
+        return self._df_of(self.root, self.withheld)
 
     @property
     def denominator_df(self) -> float:
@@ -380,7 +403,9 @@ class Parametric(Fit):
     def _notes(self) -> list[str]:
         if not self.covariance:
             return []
-        return [f"Standard errors: {self.covariance.label}", *filter(None, [self.covariance.advice])]
+        notes = [f"Standard errors: {self.covariance.label}", *filter(None, [self.covariance.advice])]
+        names = list(compress(self.names, self.withheld))
+        return [*notes, withheld_note(self.covariance, names)] if names else notes
 
     def _by_column(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(np.array(values), index=labels(self.names), name=name, copy=False)

@@ -11,7 +11,7 @@ from formulacv.models.core.criteria import r_squared
 from formulacv.models.core.model import Model, Shortcut
 from formulacv.models.fixest.fit import FixestFit, options_of, rows_to_fit
 from formulacv.models.fixest.formula import Absorbing
-from formulacv.models.transformed.columns import Columns, Equation
+from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.parallel import serial_blas
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem
@@ -60,13 +60,16 @@ class Within(Absorbing):
     def fit(self, problem: Problem) -> "FeolsFit":
         problem, levels, removed = rows_to_fit(self, problem)
         problem, instruments = self.designs(problem)
-        equation = Equation.of(problem, instruments, absorbing=bool(levels))
-        if levels:
-            from formulacv.models.transformed.absorbed import absorb
 
-            return FeolsFit(self, problem, equation, *absorb(equation, problem, levels), removed).as_asked()
-        columns = Columns(equation.matrix(problem), problem.sample.weights)
-        return FeolsFit(self, problem, equation, columns, equation.solve(columns)).as_asked()
+        def fit_with(equation: Equation) -> FeolsFit:
+            if levels:
+                from formulacv.models.transformed.absorbed import absorb
+
+                return FeolsFit(self, problem, equation, *absorb(equation, problem, levels), removed)
+            columns = Columns(equation.matrix(problem), problem.sample.weights)
+            return FeolsFit(self, problem, equation, columns, equation.solve(columns))
+
+        return in_stable_basis(fit_with, problem, instruments, absorbing=bool(levels)).as_asked()
 
     @classmethod
     def shortcuts(

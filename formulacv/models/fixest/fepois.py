@@ -14,7 +14,7 @@ from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.families import make_family
 from formulacv.models.fixest.fit import FixestFit, options_of, rows_to_fit
 from formulacv.models.fixest.formula import Absorbing
-from formulacv.models.transformed.columns import Equation
+from formulacv.models.transformed.columns import Equation, in_stable_basis
 from formulacv.parallel import serial_blas
 from formulacv.sample.problem import Problem
 
@@ -74,10 +74,12 @@ class PoissonWithin(Absorbing):
             )
         problem, levels, removed = rows_to_fit(self, problem, y > 0)
         problem, _ = self.designs(problem)
-        equation = Equation.of(problem, absorbing=bool(levels))
-        fit = FepoisFit(
-            self, problem, equation, removed=removed, **poisson_scoring(equation, problem, levels)
-        )
+
+        def fit_with(equation: Equation) -> FepoisFit:
+            found = poisson_scoring(equation, problem, levels)
+            return FepoisFit(self, problem, equation, removed=removed, **found)
+
+        fit = in_stable_basis(fit_with, problem, None, absorbing=bool(levels))
         if (infinite := np.isinf(fit.estimates)).any() and not (self.limits or problem.sample.in_fold):
             raise FitError(
                 f"separation in {fit.formula}: {listed(compress(fit.names, infinite), 5)} can predict "

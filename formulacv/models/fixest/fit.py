@@ -46,12 +46,16 @@ def _sandwich(vcov: Any) -> dict[str, Any] | None:
     return _NAMED[check_choice("vcov", "iid" if vcov is None else vcov, _NAMED)]
 
 
-def _serial(fit: Any, type: str) -> Covariance:
+def _serial(fit: Any, type: str, **options: Any) -> Covariance:
     """Driscoll-Kraay or Newey-West for a panel, with fixest's factors, which treat periods as clusters."""
-    if len(fit.sample.table.indexed_by) != 2:
+    timed = type == "DK" and options.get("order_by") is not None
+    if len(fit.sample.table.indexed_by) != 2 and not timed:
         raise ArgumentError("vcov='DK' and 'NW' need index=['firm', 'year']. For other data, see robust().")
-    found = sandwich(fit, type)
-    periods = codes("time", fit.sample.table.timed().period[fit.sample.rows][fit.counted])
+    found = sandwich(fit, type, **options)
+    if found.groups:
+        (periods,) = found.groups
+    else:
+        periods = codes("time", fit.sample.table.timed().period[fit.sample.rows][fit.counted])
     factor = (count := count_of(periods)) / (count - 1) * (fit.nobs - 1) / fit.df_residual
     return replace(found, matrix=found.matrix * factor, df=count - 1)
 
@@ -171,15 +175,18 @@ class FixestFit(Transformed):
         return [int(codes[row]) for codes in effects.codes[1:]]
 
     def with_named(self, vcov: str, **options: Any) -> Any:
-        if options or vcov not in _NAMED:
+        if vcov not in _NAMED or (options and "serial" not in (_NAMED[vcov] or {})):
             return super().with_named(vcov, **options)
-        return replace(self, model=replace(self.model, sandwich=_NAMED[vcov]), covariance=None).as_asked()
+        for name in options.keys() - {"lag", "prewhite", "kernel", "bw", "adjust", "order_by"}:
+            raise ArgumentError(f"vcov={vcov!r} has no option {name}=; for its lag, give lag=.")
+        asked = _NAMED[vcov] | options if options else _NAMED[vcov]
+        return replace(self, model=replace(self.model, sandwich=asked), covariance=None).as_asked()
 
     def as_asked(self) -> Any:
         """This fit with the covariance that its call named."""
         options = dict(self.model.sandwich or {})
         if "serial" in options:
-            of = partial(_serial, type=options["serial"])
+            of = partial(_serial, type=options.pop("serial"), **options)
             return replace(self, covariance=replace(of(self), of=of))
         if ways := options.pop("ways", 0):
             # As in fixest, a panel's own index comes before the fixed effects.

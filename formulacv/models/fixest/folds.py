@@ -164,8 +164,8 @@ class _Downdated(Shortcut):
             fit.effects, freedom=freedom, raw=on_all - further @ solution, counts=counts
         )
         doubts = absorbed.doubts(effects.at(test))
-        if doubts[UNSEEN] and fit.rank < fit.design.width:
-            # A regressor may have the new level too, which only the refit codes as the average.
+        if doubts[UNSEEN] and (fit.rank < fit.design.width or freedom.probes.size):
+            # The average effect depends on which of the equivalent solutions is taken, as the refit knows.
             return None
         if any(np.abs(freedom.referenced(probe)[freedom.present]).max() > 1e-4 for probe in freedom.probes.T):
             # The reference levels leave some effects open, so only the refit knows its own choice.

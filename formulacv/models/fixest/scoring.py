@@ -54,7 +54,7 @@ def poisson_scoring(equation: Equation, problem: Problem, levels: Levels | None)
             equations, swept[:, -1] = Equations(effects, weights, equations), 0
             found, lengths = equations.sweep(matrix, TOLERANCE if exact else min(size / 100, 1e-3))
             swept, before = swept + found, lengths if before is None else before
-        columns = Columns(matrix, weights, before)
+        columns = Columns(matrix, weights, before, swept)
         if regressors is None:
             solved = equation.solve(columns)
             regressors, rank = each[:, :-1] * ~solved.solution.aliased, max(rank, solved.solution.rank)

@@ -169,6 +169,12 @@ class LikelihoodFit(OutcomeFit):
         scores = self.objective.scores(self.maximum.parameters)
         return self.on_every_row(scores @ (self.maximum.root * np.sqrt(self._weight)))
 
+    def row_pulls(self, combinations: Floats) -> Floats:
+        # With several linear predictors, a row pulls through each of them.
+        directions = combinations @ self.maximum.root.T
+        squares = sum(np.square(directions[:, one.at] @ one.columns) for one in self.objective.indexes)
+        return (np.sqrt(squares) * self.objective.weights).T
+
     def _indexed(self, frame: Frame, rows: Rows) -> tuple[list[Index], list[Floats]]:
         extras = self.rank - sum(part.width for part in self.parts)
         found, parameters = indexes(self.parts, Sample(frame, rows), extras), self.maximum.parameters

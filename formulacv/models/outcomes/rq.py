@@ -203,6 +203,10 @@ class RqFit(OutcomeFit):
         scores = self.solver.columns * (self.solver.weights * self.solver.pulls(self.vertex, self.tau))
         return self.on_every_row(np.linalg.solve(self._roots[1], scores).T)
 
+    def row_pulls(self, combinations: Floats) -> Floats:
+        weighed = self.solver.columns * self.solver.weights
+        return (combinations @ np.linalg.solve(self._roots[1], weighed)).T
+
     @cached_property
     @serial_blas()
     def _roots(self) -> tuple[Floats, Floats]:

@@ -181,6 +181,7 @@ class TobitFit(LikelihoodFit):
         slopes = np.eye(len(self.names))[self.terms.intercept : -1]
         slopes = slopes[~self.undefined[self.terms.intercept : -1]]
         f = self.wald(*self.restricted(slopes, np.zeros(df))) if (df := len(slopes)) else np.nan
+        withheld = self.withheld[self.terms.intercept : -1].any()
         sides = self.objective.y[:, 1]
         text = tobit_summary(
             call=self._call(),
@@ -190,7 +191,7 @@ class TobitFit(LikelihoodFit):
             dist=self.model.dist,
             steps=self.maximum.steps,
             whole=self.glance(),
-            wald=(f * df, df, f_tail(f, df, np.inf)),
+            wald=(f * df, df, np.nan if withheld else f_tail(f, df, np.inf)),
         )
         return Printout(text)
 
@@ -234,6 +235,20 @@ class TobitFit(LikelihoodFit):
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return self.of_type("censored", frame, rows)
+
+    def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
+        """Refuses to be scored on values that the model says cannot be seen."""
+        node, left, right = self.terms.left, self.model.left, self.model.right
+        y = sample.numeric_response(node)
+        below, above = y.min() < left, y.max() > right
+        if below or above:
+            censored = f"pmax({node.text}, {left:.15g})" if below else node.text
+            censored = f"pmin({censored}, {right:.15g})" if above else censored
+            raise DataError(
+                f"{node.text} has values beyond the limits of tobit, which predicts the censored response. "
+                f"Give every candidate the response {censored}."
+            )
+        return super().doubts(sample, positions)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         observed = self.model.observed(response.y, unit := self.parts[0].unit)

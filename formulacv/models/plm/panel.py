@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from formulacv.covariance.clusters import sums_by
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
+from formulacv.resampling.copies import told_apart
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 
@@ -69,8 +70,9 @@ class Panel:
         if not (placed := timeline.placed[sample.rows]).all():
             sample = replace(sample.at(np.flatnonzero(placed)), dropped=sample.dropped + int((~placed).sum()))
             problem = problem.on(sample)
-        groups = Groups.of(timeline.unit[sample.rows]), Groups.of(timeline.period[sample.rows])
-        return problem, cls(sample, names, groups)
+        units = Groups.of(told_apart(timeline.unit[sample.rows], sample))
+        periods = Groups.of(told_apart(timeline.period[sample.rows], sample))
+        return problem, cls(sample, names, (units, periods))
 
     def earlier(self) -> Integers:
         """The position of each row's unit one period before; -1 if that is not among the rows used."""

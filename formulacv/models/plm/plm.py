@@ -1,6 +1,7 @@
 """Linear panel models: each transforms the columns within or between units, and then fits least squares."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.criteria import adjusted_r2, r_squared
 from formulacv.models.plm.panel import Panel
-from formulacv.models.plm.random import quasi_demeaned, swamy_arora
-from formulacv.models.transformed.columns import Columns, Equation
+from formulacv.models.plm.random import predicted_effects, quasi_demeaned, swamy_arora
+from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.models.transformed.fit import total_squares
 from formulacv.models.transformed.two_parts import TwoPartFit, TwoParts
 from formulacv.parallel import serial_blas
@@ -114,6 +115,8 @@ class PanelModel(TwoParts):
     effect: str = "individual"
     # Variances of random effects to hold fixed, in place of estimates.
     variances: Any = None
+    # Whether the means add the predicted random effects of known units and periods, as in a comparison.
+    adds_effects: bool = False
 
     @property
     def label(self) -> str:
@@ -135,7 +138,10 @@ class PanelModel(TwoParts):
         problem = replace(problem, parts=tuple(_with_factors(terms, panel.names) for terms in problem.parts))
         if self.kind == "within":
             return self._within(problem, panel)
-        equation = Equation.of(problem, self.instruments(problem))
+        fit_with = partial(self._transformed, problem, panel)
+        return in_stable_basis(fit_with, problem, self.instruments(problem), absorbing=False)
+
+    def _transformed(self, problem: Problem, panel: Panel, equation: Equation) -> "PlmFit":
         matrix, weights, variances = equation.matrix(problem), problem.sample.weights, None
         before, ways = lengths(matrix), WAYS[self.effect]
         if self.kind == "random":
@@ -163,9 +169,12 @@ class PanelModel(TwoParts):
         from formulacv.models.transformed.levels import Levels
 
         problem = problem.having(design=problem.sample.design(replace(problem.terms, intercept=True)))
-        equation = Equation.of(problem, self.instruments(problem, intercept=True), absorbing=True)
         levels = Levels.of([(Node("name", panel.names[way]),) for way in WAYS[self.effect]], problem.sample)
-        return PlmFit(self, problem, equation, *absorb(equation, problem, levels), panel)
+
+        def fit_with(equation: Equation) -> PlmFit:
+            return PlmFit(self, problem, equation, *absorb(equation, problem, levels), panel)
+
+        return in_stable_basis(fit_with, problem, self.instruments(problem, intercept=True), absorbing=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -300,6 +309,34 @@ class PlmFit(TwoPartFit):
                 "or fit lm('d(y) ~ d(x)', data, index=...)."
             )
         return super().predictor(frame, rows)
+
+    def candidate(self) -> Any:
+        return replace(super().candidate(), adds_effects=self.model.kind == "random")
+
+    @property
+    def shown(self) -> "PlmFit":
+        return replace(self, model=replace(self.model, adds_effects=False))
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        values = super().means(frame, rows)
+        for name, levels, effects in self._random_effects if self.model.adds_effects else ():
+            # New rows that do not name their unit are of a new one, whose effect is 0.
+            if name in frame.table:
+                values += levels.located(frame, rows).total(np.append(effects, 0))
+        return values
+
+    @cached_property
+    def _random_effects(self) -> list[tuple[str, Any, Floats]]:
+        """For each effect: its name, its levels, and their predicted effects."""
+        from formulacv.models.transformed.levels import Levels
+
+        ways = WAYS[self.model.effect]
+        names = [self.panel.names[way] for way in ways]
+        levels = [Levels.of([(Node("name", name),)], self.sample) for name in names]
+        residuals = self.problem.y - self.predictor(self.sample.frame, self.sample.rows)
+        codes = [own.effects.codes[0].astype(np.intp) for own in levels]
+        ratios = [self.variances[way] / self.variances[None] for way in ways]
+        return list(zip(names, levels, predicted_effects(residuals, codes, ratios)))
 
     def _by_row(self, values: NDArray[np.float64], name: str) -> pd.Series:
         return super()._by_row(values, name).iloc[self.shown_rows]

@@ -76,3 +76,26 @@ def quasi_demeaned(matrix: Floats, panel: Panel, variances: Variances) -> None:
     root = np.sqrt(1 + ratio * np.maximum(sizes, 0))
     taken = (axes * (ratio / (root * (1 + root)))) @ axes.T @ few.sums(by_many(matrix))
     matrix -= by_many(taken[few.codes])
+
+
+def predicted_effects(residuals: Floats, codes: list[Any], ratios: list[float]) -> list[Floats]:
+    """The best linear unbiased predictions of one or two effects, from Henderson's equations.
+
+    Each effect has its rows' levels in `codes`, and its variance over the errors' in `ratios`.
+    """
+    if len(codes) == 2 and codes[0].max() < codes[1].max():
+        return predicted_effects(residuals, codes[::-1], ratios[::-1])[::-1]
+    many = codes[0]
+    shares = ratios[0] / (1 + ratios[0] * np.bincount(many))
+    alone = shares * np.bincount(many, residuals)
+    if len(codes) == 1:
+        return [alone]
+    from scipy.sparse import csr_array
+
+    # The effect with more levels is eliminated, which leaves a small system for the other.
+    few = codes[1]
+    crossed = csr_array((np.sqrt(shares)[many], (many, few)))
+    system = np.diag(np.bincount(few)) - (crossed.T @ crossed).toarray()
+    sums = np.bincount(few, residuals - alone[many])
+    second = np.linalg.solve(np.eye(len(sums)) + ratios[1] * system, ratios[1] * sums).astype(float)
+    return [alone - shares * np.bincount(many, second[few]), second]

@@ -143,6 +143,17 @@ class Regression(FromLinear):
         scores *= self._pulls[:, None]
         return scores
 
+    def row_pulls(self, combinations: Floats) -> Floats:
+        pulls = np.empty((len(combinations), len(self.sample))).T
+        directions = combinations @ self.linear.whitener.T
+        frame, rows = self.sample.frame, self.sample.rows
+        self.linear.over_rows(lambda z, at: np.matmul(directions, z.T, out=pulls[at].T), frame, rows)
+        # Least squares has its weights at hand, without a pass for the residuals.
+        weights = self.sample.weights if self.is_least_squares else self.working[0]
+        if weights is not None:
+            pulls *= weights[:, None]
+        return pulls[self.counted]
+
     def over_scores(self, function: Callable[[Floats, slice], Result]) -> list[Result]:
         linear, pulls, sample = self.linear, self._pulls[:, None], self.sample
         return linear.over_rows(

@@ -1,8 +1,9 @@
 """A design solved in its stable basis: what lm and glm estimate, before any inference."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
+from formulacv.models.regression.new_levels import deviations, least_varying, patterns
 from formulacv.parallel import NEVER_THREADED, in_threads, serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample, chunks
@@ -34,6 +36,8 @@ class Linear:
     solution: Solution
     # Whether collinearity leaves every column in it without an estimate, and not only the last.
     strict: bool = False
+    # Whether these columns are the whole model, so that the solutions they make equivalent are all there are.
+    alone: bool = field(default=True, kw_only=True)
 
     @cached_property
     def undefined(self) -> NDArray[np.bool_]:
@@ -67,7 +71,21 @@ class Linear:
         """The basis's columns for `rows`, a chunk at a time."""
         among = Sample(frame, rows)
         for chunk in chunks(len(among), self.solution.width):
-            yield self.basis.layout.matrix(frame, among.rows_at(chunk))
+            yield self._matrix(frame, among.rows_at(chunk))
+
+    def _matrix(self, frame: Frame, rows: Rows) -> Floats:
+        """The basis's columns. A row with a new level is coded so that any solution predicts it alike."""
+        z, factors = self.basis.layout.matrix(frame, rows), self.design.factors
+        if self.solution.rank == self.solution.width or not (self.alone and factors):
+            return z
+        for pattern, at in patterns([factor.codes(frame, rows) == len(factor.levels) for factor in factors]):
+            null = self.solution.null_space()
+            sizes = np.empty(self.solution.width)
+            sizes[self.solution.kept] = lengths(self.solution.r)
+            sizes[self.solution.aliased] = lengths(self.solution.dependent)
+            spread, units = deviations(self.basis.layout, list(compress(factors, pattern)), sizes)
+            z[at] -= z[at] @ null @ least_varying(spread @ null, units, sizes @ np.abs(null), spread)
+        return z
 
     def over_rows(
         self, function: Callable[[Floats, slice], Result], frame: Frame, rows: Rows
@@ -77,7 +95,7 @@ class Linear:
 
         def of_chunk(chunk: slice) -> Result:
             with np.errstate(all="ignore"):
-                return function(self.basis.layout.matrix(frame, among.rows_at(chunk)), chunk)
+                return function(self._matrix(frame, among.rows_at(chunk)), chunk)
 
         return list(in_threads(of_chunk, chunks(len(among), self.solution.width)))
 

@@ -55,10 +55,14 @@ class Absorbed:
         usual = [typical(values[span], weights=counts[span]) for span in effects.spans]
         return np.append(np.where(present, values, np.repeat(usual, effects.sizes)), usual)
 
+    @cached_property
+    def known(self) -> NDArray[np.bool_]:
+        """Which of the `values` are estimates, and not averages."""
+        return np.append(self.freedom.present | np.isinf(self.raw), [False] * len(self.spans))
+
     def unseen(self, located: Effects) -> NDArray[np.bool_]:
         """Which rows have a level that has no estimate."""
-        known = self.freedom.present | np.isinf(self.raw)
-        return located.total(np.append(~known, [True] * len(located.codes))).astype(bool)
+        return located.total(~self.known).astype(bool)
 
     def unlinked(self, located: Effects) -> NDArray[np.bool_]:
         """Which rows join known levels that no rows of the fit connect, so that their sum has no estimate."""

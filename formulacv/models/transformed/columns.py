@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from formulacv.models.regression.linear import basis_tolerance, check_range
 from formulacv.sample.problem import Problem
 from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
 from formulacv.solvers.triangles import block_triangles, small_triangle
+
+Fitted = TypeVar("Fitted")
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,16 +111,22 @@ class Equation:
     first_stage: Basis | None = None
 
     @classmethod
-    def of(cls, problem: Problem, instruments: Design | None = None, absorbing: bool = False) -> "Equation":
+    def of(
+        cls,
+        problem: Problem,
+        instruments: Design | None = None,
+        absorbing: bool = False,
+        in_order: bool = False,
+    ) -> "Equation":
         """With `absorbing`, the designs start with an intercept, which is taken out."""
         sample = problem.sample
 
-        def spanned(design: Design) -> tuple[Design, Basis, Floats | float]:
-            basis = stable_basis(design, sample.frame, sample.rows, in_order=True)
+        def spanned(design: Design, in_order: bool) -> tuple[Design, Basis, Floats | float]:
+            basis = stable_basis(design, sample.frame, sample.rows, in_order=in_order)
             return _slopes(design, basis) if absorbing else (design, basis, 0.0)
 
-        design, basis, shift = spanned(problem.design)
-        instruments, first_stage, _ = spanned(instruments) if instruments else (None, None, 0.0)
+        design, basis, shift = spanned(problem.design, in_order)
+        instruments, first_stage, _ = spanned(instruments, False) if instruments else (None, None, 0.0)
         return cls(design, basis, instruments, shift, first_stage)
 
     @cached_property
@@ -171,6 +179,22 @@ class Equation:
 
     def check_range(self, sizes: Floats) -> None:
         check_range(np.append(sizes[: self.design.width], sizes[-1])[None], self.design)
+
+
+def in_stable_basis(
+    fit_with: Callable[[Equation], Fitted], problem: Problem, instruments: Design | None, absorbing: bool
+) -> Fitted:
+    """The fit in the best basis that drops the same collinear columns as the order of the terms would."""
+    fit: Any = fit_with(Equation.of(problem, instruments, absorbing))
+    basis, solution = fit.equation.basis, fit.solved.solution
+    if not basis.in_order:
+        sizes = np.maximum(fit.columns.sizes[: solution.width], 1e-300)
+        for dropped, null in zip(np.flatnonzero(solution.aliased), solution.null_space().T):
+            shares = np.abs(null) * sizes
+            if basis.to_design[dropped + 1 :, shares > 1e-6 * shares.max()].any():
+                # This collinearity needs a later term, which is the one to go.
+                return fit_with(Equation.of(problem, instruments, absorbing, in_order=True))
+    return fit  # type: ignore[no-any-return]
 
 
 def _slopes(design: Design, basis: Basis) -> tuple[Design, Basis, Floats | float]:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from formulacv.covariance.scored import inverse_root
 from formulacv.errors import ArgumentError, check_choice, warn
 from formulacv.formula.design.design import Design
-from formulacv.formula.design.stable import Basis
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import joined_text
 from formulacv.formula.values import Floats, Rows
@@ -20,9 +19,9 @@ from formulacv.models.core.criteria import adjusted_r2, gaussian_log_lik, r_squa
 from formulacv.models.regression.fit import FromLinear, call_text
 from formulacv.models.regression.linear import Linear
 from formulacv.models.transformed.columns import Columns, Equation, Solved
+from formulacv.models.transformed.new_levels import new_level_changes
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
-from formulacv.solvers.lstsq import LM_TOLERANCE
 
 if TYPE_CHECKING:
     # Importing it loads Numba, which a fit without effects does not need.
@@ -102,51 +101,28 @@ class Transformed(FromLinear):
         """Tests of the instruments: their strength, Wu and Hausman's of endogeneity, and Sargan's.
 
         The first two are F tests that use the fit's kind of covariance. Sargan's assumes equal variances,
-        and is NaN unless there are more instruments than endogenous regressors.
+        and is NaN unless there are more instruments than endogenous regressors. With several of those, a
+        last row has Cragg and Donald's statistic of their joint strength, which assumes equal variances too.
 
         R: ``summary(fit, diagnostics = TRUE)``
         """
         if not self.equation.instruments:
             raise ArgumentError(f"{self.formula} has no instruments to test.")
-        columns, names = self.columns, self.design.names
-        each, regress = columns.each, columns.regress
-        kept, instruments = self.solved.solution.kept, self.equation.instruments_in(columns)
-        change = self.equation.basis.to_design
-        written = each if change is None else each[:, : len(change)] @ np.linalg.inv(change)
+        from formulacv.models.transformed.instruments import instrument_tests
 
-        def is_exogenous(column: Floats) -> bool:
-            left = regress(column, instruments).solution.rss
-            return left <= LM_TOLERANCE**2 * columns.squares(column)
-
-        # The basis's columns keep more digits, but a first stage is of a regressor as it was written.
-        known = {at: next(filter(is_exogenous, [each[at], written[:, at]]), None) for at in kept.tolist()}
-        endogenous = [at for at, column in known.items() if column is None]
-        exogenous = np.reshape([one for one in known.values() if one is not None], (-1, len(each))).T
-        tests = {
-            "Weak instruments" + f" ({names[at]})" * (len(endogenous) > 1): self._test_adding(
-                written[:, at], exogenous, instruments
-            )
-            for at in endogenous
-        }
-        left = [regress(each[at], instruments).residual for at in endogenous]
-        residuals = np.reshape(left, (-1, len(each))).T
-        tests["Wu-Hausman"] = self._test_adding(each[-1], each[:, kept], residuals)
-        explained = regress(self.solved.residual, instruments).solution
-        df = explained.rank - self.rank
-        sargan = self.nobs * r_squared(explained.rss, self.deviance) if df else np.nan
-        tests["Sargan"] = df, np.nan, sargan, f_tail(sargan / max(df, 1), df, np.inf)
-        return pd.DataFrame(tests, ["df1", "df2", "statistic", "p_value"], dtype=float).T
+        return instrument_tests(self)
 
     def glance(self) -> pd.Series:
         """One row of R2, sigma, the test of all the slopes, and any criteria. R: ``broom::glance(fit)``."""
         constant, effects = int(self.design.terms.intercept), self.solved.solution.effects
         df = self.rank - constant
         statistic = self.wald(np.eye(self.rank)[constant:], effects[constant:]) if df else np.nan
+        df_under = self.test_df if self.test_df == np.inf else self.denominator_df
         values = {
             **self.r2_measures,
             "sigma": np.sqrt(self.dispersion),
             "statistic": statistic,
-            "p_value": f_tail(statistic, df, self.test_df if self.test_df == np.inf else self.denominator_df),
+            "p_value": np.nan if self.withheld[constant:].any() else f_tail(statistic, df, df_under),
             "df": df,
             "log_lik": self.log_lik,
             **self.criteria,
@@ -169,7 +145,8 @@ class Transformed(FromLinear):
 
     @cached_property
     def linear(self) -> Linear:  # type: ignore[override]
-        return Linear(self.equation.design, self.equation.basis, self.solved.solution, strict=self.strict)
+        equation, solution = self.equation, self.solved.solution
+        return Linear(equation.design, equation.basis, solution, self.strict, alone=not self.effects)
 
     def strictly(self) -> Self:
         return replace(self, strict=True)
@@ -263,6 +240,12 @@ class Transformed(FromLinear):
         scores *= pulls[:, None]
         return scores
 
+    def row_pulls(self, combinations: Floats) -> Floats:
+        pulls = self.columns.values(self.solved.orthonormal @ combinations.T)
+        if self.columns.weights is not None:
+            pulls *= self.columns.weights[:, None]
+        return pulls[self.counted]
+
     def working_columns(self, clusters: NDArray[np.intp] | None = None) -> Floats:
         if self.equation.instruments:
             raise ArgumentError(
@@ -285,7 +268,9 @@ class Transformed(FromLinear):
         """The linear predictor. A new level gets its effect's average."""
         values = self.linear.predictor(frame, rows)
         if self.effects:
-            values += self.effects.levels.located(frame, rows).total(self.effects.values)
+            located = self.effects.levels.located(frame, rows)
+            values += located.total(self.effects.values)
+            values += new_level_changes(self.linear, self.columns, self.effects, located, frame, rows)
         return values
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
@@ -328,17 +313,6 @@ class Transformed(FromLinear):
     def narrowed(self, **point: Any) -> tuple[Any, str]:
         return super().narrowed(**point)[0], self.formula
 
-    def _test_adding(self, response: Floats, regressors: Floats, more: Floats) -> tuple[float, ...]:
-        """The F test that `more` add nothing to a regression, with this fit's kind of covariance."""
-        solved = self.columns.regress(response, np.hstack([regressors, more]))
-        fit = _Auxiliary(self.model, self.problem, self.equation, self.columns, solved, self.effects)
-        if self.covariance and not self.covariance.bare:
-            fit = replace(fit, covariance=self.covariance.of(fit))
-        tested = solved.solution.kept >= regressors.shape[1]
-        df = int(tested.sum())
-        statistic = fit.wald(np.eye(fit.rank)[tested], solved.solution.effects[tested]) if df else np.nan
-        return df, fit.denominator_df, statistic, f_tail(statistic, df, fit.denominator_df)
-
     def _notes(self) -> list[str]:
         plain = bool(self.equation.instruments and self.covariance and self.covariance.bare)
         note = "The diagnostic tests use the plain covariance. For robust ones, give vcov= as a function."
@@ -351,15 +325,3 @@ class Transformed(FromLinear):
 def total_squares(y: Floats, weights: Floats | None, centred: bool = True) -> float:
     deviations = y - centred * np.average(y, weights=weights)
     return float(deviations @ (deviations if weights is None else weights * deviations))
-
-
-class _Auxiliary(Transformed):
-    """Another regression among a fit's columns, such as a first stage, for the sake of its covariance."""
-
-    @cached_property
-    def linear(self) -> Linear:  # type: ignore[override]
-        return Linear(self.design, Basis(self.design.layout), self.solved.solution)
-
-    @property
-    def names(self) -> list[str]:
-        return ["(Intercept)" * self.design.terms.intercept, *[""] * (self.solved.solution.width - 1)]

@@ -16,6 +16,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Rows, Value, categories, take
 from formulacv.parallel import in_threads
+from formulacv.resampling.copies import told_apart
 from formulacv.sample.sample import Sample
 from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import TALL, Effects
@@ -35,7 +36,8 @@ class Levels:
     def of(cls, variables: Sequence[tuple[Node, ...]], sample: Sample) -> "Levels":
         values = [[sample.frame[node] for node in nodes] for nodes in variables]
         each = in_threads if len(sample) > TALL else map
-        found = each(lambda own: crossed([_ids(take(one, sample.rows)) for one in own]), values)
+        found: Any = each(lambda own: crossed([_ids(take(one, sample.rows)) for one in own]), values)
+        found = [_as_drawn(numbered, sample) for numbered in found]
         return cls(tuple(variables), sample, Effects.of(*zip(*found)))
 
     @property
@@ -85,6 +87,12 @@ def crossed(columns: Sequence[NDArray[Any]]) -> Numbered:
     for inner, count in map(_numbered, columns[1:]):
         codes, size = _numbered(codes.astype(np.int64) * count + inner)
     return codes, size
+
+
+def _as_drawn(numbered: Numbered, sample: Sample) -> Numbered:
+    """In a resample, each copy of a unit has a level of its own."""
+    codes = told_apart(numbered[0], sample)
+    return numbered if codes is numbered[0] else _numbered(codes)
 
 
 def _numbered(ids: NDArray[Any]) -> Numbered:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def event_study(
     table: pd.DataFrame, levels: Sequence[str], variable: str, response: str, level: float, ax: Axes | None
 ) -> Axes:
-    """`table` has `estimate conf_low conf_high` by level. Those of `levels` that it lacks are references."""
+    """`table` has `tidy`'s columns and limits by level. Those of `levels` that it lacks are references."""
     from matplotlib.ticker import MaxNLocator
 
     ax, x = one_axes(ax), pd.to_numeric(pd.Series(levels, levels), errors="coerce")
@@ -34,5 +34,8 @@ def event_study(
     ax.vlines(x[table.index], table["conf_low"], table["conf_high"], color=BLUE)
     ax.plot(x[table.index], table["estimate"], "o", color=BLUE, markersize=4.5)
     ax.plot(references, np.zeros(len(references)), "o", color=INK, markerfacecolor="white", markersize=4.5)
+    if (table["conf_low"].isna() & table["std_error"].notna()).any():
+        note = "A point has no interval if only one or two clusters or periods inform it."
+        ax.set_title(note, loc="left", fontsize="small", color=INK)
     label_axes(ax, variable, f"Effect on {response}, with {100 * level:g}% interval")
     return ax

@@ -43,7 +43,8 @@ class Subsets(Model):
     def from_triangle(self, problem: Problem, basis: Basis, triangle: Floats) -> "SubsetPath":
         check_range(triangle, problem.design)
         search = _Search.of(problem, basis, self)
-        full = Linear(problem.design, basis, solve(triangle, basis_tolerance(basis)))
+        # A subset has its own columns, which the collinearities of the rest do not touch.
+        full = Linear(problem.design, basis, solve(triangle, basis_tolerance(basis)), alone=False)
         return SubsetPath(self, problem, full, search, tuple(_padded(search(triangle), self.sizes)))
 
     def for_splits(self, fit: Any) -> Model:

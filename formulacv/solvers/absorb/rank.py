@@ -54,7 +54,7 @@ class Freedom:
             return found
         # Too tangled to work out, so only what pairs of effects show is counted, as other programs do.
         return sum(
-            max(len(np.unique(self._sets(one, other)[span][self.present[span]])) for one in range(other))
+            max(len(np.unique(self.sets(one, other)[span][self.present[span]])) for one in range(other))
             for other, span in list(enumerate(effects.spans))[1:]
         )
 
@@ -72,7 +72,7 @@ class Freedom:
             if self._merged[1] == len(spans) - 1:
                 shifts: Any = np.full(len(effects), effects[levels[0]])
             else:
-                sets = self._sets(one, other)
+                sets = self.sets(one, other)
                 reference = np.zeros(len(effects), np.intp)
                 np.maximum.at(reference, sets[levels], levels)
                 reference[sets[levels[0]]] = levels[0]
@@ -81,7 +81,7 @@ class Freedom:
             effects[spans[other]] -= shifts[spans[other]]
         return effects
 
-    def _sets(self, one: int, other: int) -> NDArray[np.uint32]:
+    def sets(self, one: int, other: int) -> NDArray[np.uint32]:
         """For each level of two effects, a label of the set of levels that rows connect it to."""
         codes, parent = self.effects.codes, np.arange(self.effects.levels, dtype=np.uint32)
         kernels.connect(codes[one], codes[other], self.equations.weights, parent)

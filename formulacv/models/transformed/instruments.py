@@ -1,0 +1,119 @@
+"""Tests of a fit's instruments, each from other regressions among the fit's own columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from formulacv.covariance.informing import few_inform
+from formulacv.formula.design.stable import Basis
+from formulacv.formula.values import Floats
+from formulacv.models.core.criteria import r_squared
+from formulacv.models.regression.linear import Linear
+from formulacv.models.transformed.fit import Transformed
+from formulacv.solvers.distributions import f_tail
+from formulacv.solvers.lstsq import LM_TOLERANCE
+
+# The two df, the statistic and the p-value.
+Test = tuple[float, float, float, float]
+
+
+def instrument_tests(fit: Transformed) -> pd.DataFrame:
+    """The table of `diagnostics`."""
+    columns, names = fit.columns, fit.design.names
+    each, regress = columns.each, columns.regress
+    kept, instruments = fit.solved.solution.kept, fit.equation.instruments_in(columns)
+    change = fit.equation.basis.to_design
+    written = each if change is None else each[:, : len(change)] @ np.linalg.inv(change)
+
+    def exogenous_form(at: int) -> Floats | None:
+        # The basis's columns keep more digits, but a first stage is of a regressor as it was written.
+        for column in each[at], written[:, at]:
+            # A square far from zero is nearly all lower powers, so it is judged by the rest of it.
+            own = LM_TOLERANCE**2 * columns.squares(each[at] * column[at])
+            if regress(column, instruments).solution.rss <= max(own, 1e-26 * columns.squares(column)):
+                return column
+        return None
+
+    known = {at: exogenous_form(at) for at in kept.tolist()}
+    endogenous = [at for at, column in known.items() if column is None]
+    exogenous = np.reshape([column for column in known.values() if column is not None], (-1, len(each))).T
+    several = len(endogenous) > 1
+    tests = {
+        "Weak instruments" + f" ({names[at]})" * several: _adding(fit, written[:, at], exogenous, instruments)
+        for at in endogenous
+    }
+    left = [regress(each[at], instruments).residual for at in endogenous]
+    residuals = np.reshape(left, (-1, len(each))).T
+    tests["Wu-Hausman"] = _adding(fit, each[-1], each[:, kept], residuals)
+    explained = regress(fit.solved.residual, instruments).solution
+    df = explained.rank - fit.rank
+    sargan = fit.nobs * r_squared(explained.rss, fit.deviance) if df else np.nan
+    tests["Sargan"] = df, np.nan, sargan, f_tail(sargan / max(df, 1), df, np.inf)
+    if several:
+        tests["Cragg-Donald"] = _cragg_donald(fit, each[:, endogenous], exogenous, instruments)
+    return pd.DataFrame(tests, ["df1", "df2", "statistic", "p_value"], dtype=float).T
+
+
+def _adding(fit: Transformed, response: Floats, regressors: Floats, more: Floats) -> Test:
+    """The F test that `more` add nothing to a regression, with the fit's kind of covariance."""
+    solved = fit.columns.regress(response, np.hstack([regressors, more]))
+    other = _Auxiliary(fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit)
+    if fit.covariance and not fit.covariance.bare:
+        other = replace(other, covariance=fit.covariance.of(other))
+    tested = solved.solution.kept >= regressors.shape[1]
+    df = int(tested.sum())
+    statistic = other.wald(np.eye(other.rank)[tested], solved.solution.effects[tested]) if df else np.nan
+    withheld = few_inform(other, other.covariance, other.root[solved.solution.kept[tested]]).any()
+    p_value = np.nan if withheld else f_tail(statistic, df, other.denominator_df)
+    return df, other.denominator_df, statistic, p_value
+
+
+def _cragg_donald(fit: Transformed, endogenous: Floats, exogenous: Floats, instruments: Floats) -> Test:
+    """The least first-stage F of any combination of the endogenous regressors, under equal variances.
+
+    It has no p-value, since it is read against Stock and Yogo's critical values.
+    """
+    columns = fit.columns
+    beyond = np.column_stack([columns.regress(column, exogenous).residual for column in endogenous.T])
+    ours = np.linalg.qr(columns.triangle @ beyond)[0]
+    theirs = np.linalg.qr(columns.triangle @ instruments)[0]
+    # The largest share of any such combination that the instruments leave unexplained.
+    left = np.linalg.norm(ours - theirs @ (theirs.T @ ours), 2) ** 2
+    excluded = instruments.shape[1] - exogenous.shape[1]
+    df = fit.df_residual + fit.rank - instruments.shape[1]
+    return excluded, df, max(1 - left, 0) / left * df / excluded, np.nan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Auxiliary(Transformed):
+    """Another regression among a fit's columns, such as a first stage, for the sake of its covariance.
+
+    It is by least squares, with the small-sample factors of its `parent`'s package.
+    """
+
+    parent: Transformed = field(kw_only=True)
+
+    cluster_type = "HC1"
+
+    @property
+    def robust_type(self) -> str:  # type: ignore[override]
+        return self.parent.robust_type
+
+    @property
+    def clusters_as_fixest(self) -> bool:  # type: ignore[override]
+        return self.parent.clusters_as_fixest
+
+    def df_within(self, clusters: Sequence[NDArray[np.intp]]) -> int:
+        return self.parent.df_within(clusters) + self.parent.rank - self.rank
+
+    @cached_property
+    def linear(self) -> Linear:  # type: ignore[override]
+        return Linear(self.design, Basis(self.design.layout), self.solved.solution)
+
+    @property
+    def names(self) -> list[str]:
+        return ["(Intercept)" * self.design.terms.intercept, *[""] * (self.solved.solution.width - 1)]
