@@ -4,10 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-from conftest import assert_close
-from panels import INDEX, panel
+from simulated import INDEX, panel
 
 import formulacv as fcv
+from conftest import assert_close
 from formulacv.r import coefci, coeftable, coeftest, lm_robust, vcovCL
 
 DATA = panel(40, 24).eval("on = (firm == 0) * (year > 2011) * 1").eval("treated = firm % 2")
@@ -66,6 +66,12 @@ def test_an_event_study_under_driscoll_kraay():
     assert "Only one or two periods" in str(fit.summary())
     assert "no interval" in fit.iplot().get_title("left")
     assert fit.robust(cluster="firm").tidy().notna().all(axis=None)
+
+
+def test_a_fit_on_dask_keeps_its_verdict():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DATA[["e", "x", "on", "firm"]], npartitions=3)
+    fit = pickle.loads(pickle.dumps(fcv.lm("e ~ x + on", frame).robust(cluster="firm")))
+    assert fit.tidy()["p_value"].isna().tolist() == [False, False, True]
 
 
 def test_other_routes():

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from conftest import assert_close
-from panels import INDEX, panel
+from simulated import INDEX, panel
 
+from conftest import assert_close
 from formulacv import feols, ivreg, lm, plm
 
 DATA = panel(30, 4).eval("p = z + e + u").eval("q = v + x * e").eval("y = p + q + e").eval("g = firm % 7")

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import assert_close, no_shortcuts
-from panels import INDEX, panel
+from simulated import INDEX, panel
 
 import formulacv as fcv
+from conftest import assert_close, no_shortcuts
 
 DATA = panel(24, 6).eval("treated = firm % 2").eval("t = year - 2003").eval("state = firm // 6")
 DATA = DATA.eval("y = u + state + 0.2 * treated * t + e").eval("far = u + 5000").iloc[np.arange(144) % 7 > 0]
@@ -101,5 +101,9 @@ def test_random_effects_add_their_best_linear_predictions(effect):
 
 def test_tobit_is_not_scored_beyond_its_limits():
     with pytest.raises(fcv.FormulaCVError, match=r"pmin\(pmax\(y, 0\), 2\)"):
-        fcv.compare([fcv.tobit("y ~ x", DATA, right=2)])
-    assert fcv.compare([fcv.tobit("pmin(pmax(y, 0), 2) ~ x", DATA, right=2)]).table["cv_mse"].item() < 1
+        fcv.compare([fcv.tobit("y ~ x", DATA, right=2), "y ~ x"])
+    raw, censored = (
+        fcv.compare([fcv.tobit(f"{y} ~ x", DATA, right=2)]) for y in ["y", "pmin(pmax(y, 0), 2)"]
+    )
+    assert_close(raw.table, censored.table)
+    assert_close(raw.test(DATA), censored.test(DATA))

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import assert_close
-from panels import INDEX, panel
+from simulated import INDEX, panel
 
+from conftest import assert_close
 from formulacv import FormulaCVError, boot, feols, fepois, plm
 
 DATA = panel(20, 4).eval("y = abs(x + u + e)").eval("state = firm // 2")

@@ -150,7 +150,8 @@ def test_the_panel_tests_equal_r():
 @pytest.mark.parametrize("case", R["ivreg"], ids=lambda case: case["formula"])
 def test_ivreg_equals_aer(case):
     fit = ivreg(case["formula"], RAGGED, weights="w" if case["weighted"] else None)
-    assert fit.coef().index.tolist() == case["names"] and fit.diagnostics().index.tolist() == case["labels"]
+    assert fit.coef().index.tolist() == case["names"]
+    assert fit.diagnostics().index.drop("Cragg-Donald", errors="ignore").tolist() == case["labels"]
     ours = {
         "coef": fit.coef(),
         "se": fit.se(),
@@ -162,7 +163,10 @@ def test_ivreg_equals_aer(case):
         "wald": fit.glance()["statistic"],
         "predict": fit.predict(WHOLE.head(6)),
     }
-    ours |= {"tests": fit.diagnostics(), "robust": fit.robust("HC1").diagnostics()}
+    ours |= {
+        "tests": fit.diagnostics().loc[case["labels"]],
+        "robust": fit.robust("HC1").diagnostics().loc[case["labels"]],
+    }
     # With weights, AER's leverages do not add up to the rank. The next test has the right ones.
     for name in ours.keys() - ({"hc3"} if case["weighted"] else set()):
         assert_close(ours[name], case[name], 1e-7)

@@ -79,15 +79,13 @@ def test_boot_equals_that_of_the_dummies():
     assert_close(replicates(feols(f"{FORMULA} | firm", DATA, cluster="firm")), expected, 1e-8)
     staged = boot(DATA, lambda rows: FITS["ivreg"].update(data=rows).coef(), R=8)
     assert_close(boot(FITS["ivreg"], R=8).replicates, staged.replicates, 1e-8)
-    with pytest.raises(FormulaCVError, match="drawn twice"):
-        boot(FITS["random"])
 
 
 def test_a_resample_without_the_baseline_has_no_contrasts():
     data = DATA.assign(kind=np.where(np.arange(220) == 5, "a", np.where(DATA["year"] % 2, "b", "c")))
     with pytest.warns(match="lost a factor level"):
         absorbed, dummies = (
-            boot(fit, R=8).replicates[["kindb", "kindc", "value"]]
+            boot(fit, R=8, cluster=np.arange(220)).replicates[["kindb", "kindc", "value"]]
             for fit in (feols("invest ~ kind + value | firm", data), lm("invest ~ kind + value + firm", data))
         )
     assert dummies["kindb"].isna().any()

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from conftest import assert_close, read_recorded
 
+from conftest import assert_close, read_recorded
 from formulacv import FormulaCVError, feols, glm, lm, load_data, plm
 from formulacv.r import NeweyWest, lm_robust, se, vcov, vcovHC, vcovNW, vcovPL, vcovSCC
 

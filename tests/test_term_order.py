@@ -1,9 +1,9 @@
 """A square far from zero keeps its estimate if it is written before its variable."""
 
 import pytest
-from conftest import assert_close
-from panels import INDEX, panel
+from simulated import INDEX, panel
 
+from conftest import assert_close
 from formulacv import feols, fepois, ivreg, lm, plm
 
 DATA = panel(30, 8).eval("far = 1e5 + x").eval("y = abs(x + x**2 + u + e)").eval("p = z + e")

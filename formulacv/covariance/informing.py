@@ -6,7 +6,8 @@ many rows there are. Under Driscoll and Kraay's covariance, the periods take the
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ from formulacv.formula.values import Floats
 from formulacv.parallel import serial_blas
 from formulacv.resampling.ids import codes
 from formulacv.sample.sample import Sample
+
+Fitted = TypeVar("Fitted", bound=Scored)
 
 # From this many clusters on, a test needs the first effective number of them. With fewer it needs the
 # second, since clusters of unequal size would often fall short of the first.
@@ -59,11 +62,23 @@ def _squared_pulls(whole: Scored, combinations: Floats, share: Sample) -> tuple[
     return np.square(pulls, out=pulls), fit.counted
 
 
-def withheld_note(covariance: Covariance, names: Sequence[str]) -> str:
-    """What a printout says of the coefficients that have no test."""
+def settled(fit: Fitted) -> Fitted:
+    """The fit, which knows its `withheld` coefficients at once if a pickle would lose its rows."""
+    if not fit.sample.has_rows:
+        _ = fit.withheld
+    return fit
+
+
+def covariance_notes(covariance: Covariance, names: Sequence[str], withheld: NDArray[np.bool_]) -> list[str]:
+    """What a printout says of a covariance, and of the coefficients that it cannot test."""
+    notes = [f"Standard errors: {covariance.label}", *filter(None, [covariance.advice])]
+    if not withheld.any():
+        return notes
     groups = "clusters" if covariance.clusters else "periods"
-    return (
-        f"No p-value or interval for {listed(names, 5)}.\n"
-        f"Only one or two {groups} inform each such estimate, so its SE can be far too small.\n"
-        f"Pool it over more {groups}, or use a covariance that does not group by these."
-    )
+    remedy = "use a permutation test" if covariance.clusters else "cluster by unit"
+    return [
+        *notes,
+        f"No p-value or interval for {listed(compress(names, withheld), 5)}.",
+        f"Only one or two {groups} inform each such estimate, so its SE can be far too small.",
+        f"Pool it over more {groups}, or {remedy}.",
+    ]

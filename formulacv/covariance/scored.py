@@ -28,6 +28,8 @@ class Scored(Protocol):
     @property
     def undefined(self) -> Any: ...
     @property
+    def withheld(self) -> Any: ...
+    @property
     def nobs(self) -> int: ...
     @property
     def df_residual(self) -> int: ...
@@ -78,6 +80,20 @@ def inverse_root(root: Floats) -> Floats:
     """Takes the coefficients to the effects. Rows are scaled first, so that units cost no digits."""
     unit = np.abs(root).max(axis=1, initial=np.finfo(float).tiny)
     return np.linalg.pinv(root / unit[:, None], rcond=0) / unit
+
+
+def wald_f(covariance: Floats, combinations: Floats, values: Floats) -> float:
+    """Wald's statistic over its df, for combinations that have these values; NaN if it is not defined."""
+    # With orthonormal combinations, the covariance's rank does not depend on the columns' units.
+    q, r = np.linalg.qr(combinations.T)
+    values = np.linalg.solve(r.T, values)
+    covariance = q.T @ covariance @ q
+    if not np.isfinite(covariance).all():
+        return np.nan
+    if np.linalg.matrix_rank(covariance, 1e-12 * np.linalg.norm(covariance, 2)) < len(values):
+        return np.nan
+    with np.errstate(over="ignore"):
+        return float(values @ np.linalg.solve(covariance, values) / len(values))
 
 
 def counted_scores(whole: Scored, share: Sample) -> tuple[Floats, Any]:

@@ -25,7 +25,8 @@ def resample(sample: Sample, positions: NDArray[np.intp], cluster: NDArray[np.in
     drawn_by = np.zeros(len(sample.frame), np.intp)
     drawn_by[sample.rows] = cluster
     given = {one.name: getattr(drawn, one.name) for one in fields(drawn) if one.init}
-    return OfClusters(**given | {"drawn_by": drawn_by})
+    given["drawn_by"] = drawn_by
+    return OfClusters(**given)
 
 
 def is_within(ids: NDArray[Any], cluster: NDArray[Any]) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from formulacv.resampling.schemes import Scheme
 from formulacv.sample.gather import as_table, gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
+
+
+class Limits(NamedTuple):
+    """The values at which a response is censored."""
+
+    left: float
+    right: float
 
 
 @dataclass(frozen=True, eq=False)

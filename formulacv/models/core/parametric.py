@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import compress
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -13,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.covariance.clusters import sums_by
-from formulacv.covariance.informing import few_inform, withheld_note
+from formulacv.covariance.informing import covariance_notes, few_inform, settled
 from formulacv.covariance.sandwich import sandwich
-from formulacv.covariance.scored import Covariance
+from formulacv.covariance.scored import Covariance, wald_f
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import split_formula
@@ -153,7 +152,7 @@ class Parametric(Fit):
         """
         serial: Any = {"lag": lag, "prewhite": prewhite, "kernel": kernel, "bw": bw, "adjust": adjust}
         of: Any = partial(sandwich, type=type, cluster=cluster, order_by=order_by, **serial)
-        return replace(self, covariance=replace(of(self), of=of))
+        return settled(replace(self, covariance=replace(of(self), of=of)))
 
     def update(
         self, formula: str = ". ~ .", *, data: Any = None, weights: Any = _UNCHANGED, subset: Any = _UNCHANGED
@@ -311,9 +310,9 @@ class Parametric(Fit):
     def row_pulls(self, combinations: Floats) -> Floats:
         """How far an error in each row that has weight moves each combination of the effects, in a column.
 
-        In least squares it is the transpose of (X'WX)^-1 X'W. The scores stand in where there is no X.
+        In least squares it is the transpose of (X'WX)^-1 X'W. By default all rows pull alike.
         """
-        return (combinations @ self.effect_scores()[self.counted].T).T
+        return np.ones((self.nobs, len(combinations)))
 
     def over_scores(self, function: Callable[[Floats, slice], Result]) -> list[Result]:
         """`function` of chunks of the effects' scores, and of their positions."""
@@ -376,15 +375,7 @@ class Parametric(Fit):
 
     def wald(self, combinations: Floats, values: Floats) -> float:
         """The F statistic for combinations of the effects being zero; NaN if their covariance is singular."""
-        # With orthonormal combinations, the covariance's rank does not depend on the columns' units.
-        q, r = np.linalg.qr(combinations.T)
-        values, covariance = np.linalg.solve(r.T, values), q.T @ self.effect_covariance @ q
-        if not np.isfinite(covariance).all() or np.linalg.matrix_rank(
-            covariance, 1e-12 * np.linalg.norm(covariance, 2)
-        ) < len(values):
-            return np.nan
-        with np.errstate(over="ignore"):
-            return float(values @ np.linalg.solve(covariance, values) / len(values))
+        return wald_f(self.effect_covariance, combinations, values)
 
     def error_of(self, combinations: Floats) -> Floats:
         """The standard error of each row's combination of the effects."""
@@ -401,11 +392,7 @@ class Parametric(Fit):
         return np.where(self.undefined, np.nan, unit * self.error_of(self.root / unit[:, None]))
 
     def _notes(self) -> list[str]:
-        if not self.covariance:
-            return []
-        notes = [f"Standard errors: {self.covariance.label}", *filter(None, [self.covariance.advice])]
-        names = list(compress(self.names, self.withheld))
-        return [*notes, withheld_note(self.covariance, names)] if names else notes
+        return covariance_notes(self.covariance, self.names, self.withheld) if self.covariance else []
 
     def _by_column(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(np.array(values), index=labels(self.names), name=name, copy=False)

@@ -186,7 +186,7 @@ class FixestFit(Transformed):
         """This fit with the covariance that its call named."""
         options = dict(self.model.sandwich or {})
         if "serial" in options:
-            of = partial(_serial, type=options.pop("serial"), **options)
+            of: Any = partial(_serial, type=options.pop("serial"), **options)
             return replace(self, covariance=replace(of(self), of=of))
         if ways := options.pop("ways", 0):
             # As in fixest, a panel's own index comes before the fixed effects.

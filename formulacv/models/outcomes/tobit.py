@@ -1,7 +1,7 @@
 """Regression on a response that is censored below, above or both."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
@@ -13,6 +13,7 @@ from formulacv.errors import ArgumentError, DataError, FitError, check_choice, c
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.families import Response
+from formulacv.models.core.model import Limits, Model
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.likelihood import LikelihoodFit, objective_of
 from formulacv.parallel import serial_blas
@@ -62,6 +63,8 @@ class Censored(Outcome):
     left: float = 0
     right: float = np.inf
     dist: str = "gaussian"
+    # Whether the comparison that it is in censors the response as it does.
+    scored_as_seen: bool = field(default=False, kw_only=True)
 
     function = "tobit"
     transforms_back = False
@@ -76,7 +79,10 @@ class Censored(Outcome):
 
     @property
     def likelihood_kind(self) -> Hashable:
-        return (self.left, self.right) if np.isfinite([self.left, self.right]).any() else False
+        return Limits(self.left, self.right) if np.isfinite([self.left, self.right]).any() else False
+
+    def within(self, setting: Any) -> Model:
+        return setting.on_target(replace(self, scored_as_seen=setting.limits == self.likelihood_kind))
 
     def observed(self, y: Floats, unit: float) -> Floats:
         """Two columns: the response in this unit, and whether it is censored below (1) or above (-1)."""
@@ -241,7 +247,7 @@ class TobitFit(LikelihoodFit):
         node, left, right = self.terms.left, self.model.left, self.model.right
         y = sample.numeric_response(node)
         below, above = y.min() < left, y.max() > right
-        if below or above:
+        if (below or above) and not self.model.scored_as_seen:
             censored = f"pmax({node.text}, {left:.15g})" if below else node.text
             censored = f"pmin({censored}, {right:.15g})" if above else censored
             raise DataError(

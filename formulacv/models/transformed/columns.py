@@ -194,7 +194,7 @@ def in_stable_basis(
             if basis.to_design[dropped + 1 :, shares > 1e-6 * shares.max()].any():
                 # This collinearity needs a later term, which is the one to go.
                 return fit_with(Equation.of(problem, instruments, absorbing, in_order=True))
-    return fit  # type: ignore[no-any-return]
+    return fit
 
 
 def _slopes(design: Design, basis: Basis) -> tuple[Design, Basis, Floats | float]:

@@ -61,7 +61,9 @@ def instrument_tests(fit: Transformed) -> pd.DataFrame:
 def _adding(fit: Transformed, response: Floats, regressors: Floats, more: Floats) -> Test:
     """The F test that `more` add nothing to a regression, with the fit's kind of covariance."""
     solved = fit.columns.regress(response, np.hstack([regressors, more]))
-    other = _Auxiliary(fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit)
+    other: Any = _Auxiliary(
+        fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit
+    )
     if fit.covariance and not fit.covariance.bare:
         other = replace(other, covariance=fit.covariance.of(other))
     tested = solved.solution.kept >= regressors.shape[1]

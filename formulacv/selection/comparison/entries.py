@@ -1,7 +1,8 @@
 """Reads what the user passed as candidates, expands a grid over them, and puts them on one sample."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice, product
 from math import prod
@@ -16,7 +17,7 @@ from formulacv.formula.language.syntax import Node
 from formulacv.models.core.classes import MULTINOMIAL, any_family
 from formulacv.models.core.families import Family, Response
 from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
+from formulacv.models.core.model import Limits, Model
 from formulacv.models.fixest.feols import Within
 from formulacv.models.fixest.fepois import PoissonWithin
 from formulacv.models.glm import Generalised
@@ -126,9 +127,20 @@ def set_up(
     first = reader.response(target, sample.exemplar)
     read = partial(_response, reader, target, first.coding)
     sample.exemplar.cache[read] = first
-    setting = Setting(losses, scoring_for(read, losses), target, reader, chosen, scheme, stream, scales)
+    # A censored model's kind of likelihood is its limits. If all share those, they predict the same thing.
+    kind, *others = {model.likelihood_kind for model in models}
+    limits = kind if isinstance(kind, Limits) and not others else None
+    if limits:
+        read = partial(_censored, read, limits)
+    scoring = scoring_for(read, losses)
+    setting = Setting(losses, scoring, target, reader, chosen, scheme, stream, scales, limits)
     adopted = [(label, model.within(setting), point) for label, model, point in rows]
     return entries_of(adopted, Problem(sample, tuple(parts))), setting
+
+
+def _censored(read: Callable[[Sample], Response], limits: Limits, sample: Sample) -> Response:
+    response = read(sample)
+    return replace(response, y=np.clip(response.y, *limits))
 
 
 def fits_among(named: Sequence[tuple[Hashable, Model | Fit]]) -> tuple[Fit, ...]:

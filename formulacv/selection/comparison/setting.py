@@ -9,7 +9,7 @@ from formulacv.errors import ArgumentError, check_count
 from formulacv.formula.language.syntax import Node
 from formulacv.models.core.classes import MULTINOMIAL
 from formulacv.models.core.families import Family
-from formulacv.models.core.model import Model
+from formulacv.models.core.model import Limits, Model
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.given import GivenIds, GivenSplits, as_scheme
 from formulacv.resampling.schemes import KFold, Scheme
@@ -36,6 +36,8 @@ class Setting:
     stream: RRandom
     # How to reach the target from each response that is something else.
     scales: dict[str, Scale] = field(default_factory=dict)
+    # Where the response is censored for scoring, if every candidate censors it there.
+    limits: Limits | None = None
 
     @property
     def loss(self) -> Loss:
