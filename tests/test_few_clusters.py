@@ -74,6 +74,12 @@ def test_a_fit_on_dask_keeps_its_verdict():
     assert fit.tidy()["p_value"].isna().tolist() == [False, False, True]
 
 
+def test_unequal_means_alone_do_not_withhold():
+    for seed in range(10):
+        data = panel(50, 10, seed).eval("y = exp(2 + u + e / 2)").round({"y": 0})
+        assert fcv.fepois("y ~ x | firm", data, cluster="firm").tidy().notna().all(axis=None)
+
+
 def test_other_routes():
     plain = fcv.lm("e ~ x + on", DATA)
     assert np.isnan(lm_robust("e ~ x + on", DATA, clusters="firm").tidy().loc["on", "p_value"])

@@ -103,7 +103,7 @@ def constant_meat(fit: Parametric) -> Floats:
     if weights is None:
         return fit.dispersion * np.eye(fit.rank)
     weights = weights[fit.counted]
-    columns = fit.row_pulls(np.eye(fit.rank)) / weights[:, None]
+    columns = fit.row_pulls(np.eye(fit.rank)) / np.sqrt(weights * fit.problem.weights[fit.counted])[:, None]
     return columns.T @ columns * np.sum((weights * residuals[fit.counted]) ** 2) / fit.df_residual
 
 

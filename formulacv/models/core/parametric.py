@@ -310,7 +310,8 @@ class Parametric(Fit):
     def row_pulls(self, combinations: Floats) -> Floats:
         """How far an error in each row that has weight moves each combination of the effects, in a column.
 
-        In least squares it is the transpose of (X'WX)^-1 X'W. By default all rows pull alike.
+        In least squares it is the transpose of (X'WX)^-1 X'W; a glm's errors are in units of their
+        standard deviation. By default all rows pull alike.
         """
         return np.ones((self.nobs, len(combinations)))
 

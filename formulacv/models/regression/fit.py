@@ -151,7 +151,7 @@ class Regression(FromLinear):
         # Least squares has its weights at hand, without a pass for the residuals.
         weights = self.sample.weights if self.is_least_squares else self.working[0]
         if weights is not None:
-            pulls *= weights[:, None]
+            pulls *= np.sqrt(weights * self.problem.weights)[:, None]
         return pulls[self.counted]
 
     def over_scores(self, function: Callable[[Floats, slice], Result]) -> list[Result]:

@@ -243,7 +243,7 @@ class Transformed(FromLinear):
     def row_pulls(self, combinations: Floats) -> Floats:
         pulls = self.columns.values(self.solved.orthonormal @ combinations.T)
         if self.columns.weights is not None:
-            pulls *= self.columns.weights[:, None]
+            pulls *= np.sqrt(self.columns.weights * self.problem.weights)[:, None]
         return pulls[self.counted]
 
     def working_columns(self, clusters: NDArray[np.intp] | None = None) -> Floats:
