@@ -12,8 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.covariance.clusters import sums_by
+from formulacv.covariance.informing import covariance_notes, few_inform, settled
 from formulacv.covariance.sandwich import sandwich
-from formulacv.covariance.scored import Covariance
+from formulacv.covariance.scored import Covariance, wald_f
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import split_formula
@@ -135,7 +136,8 @@ class Parametric(Fit):
 
         `cluster` is a column, a crossing such as ``"region^year"``, a vector, or for multi-way clustering a
         list of them or ``"firm + year"``. With G clusters, t and F tests have G - 1 df. If G is small, use
-        the type "CR2", which gives each coefficient Satterthwaite's df.
+        the type "CR2", which gives each coefficient Satterthwaite's df. A coefficient that only one or two
+        clusters inform keeps its SE, but has no p-value or interval.
 
         "HAC" is Newey and West's, with their automatic lag unless you give `lag`. Name a `kernel` for
         Andrews' estimator, whose bandwidth `bw` is a number, "Andrews" or "NeweyWest". "DK" is Driscoll and
@@ -150,7 +152,7 @@ class Parametric(Fit):
         """
         serial: Any = {"lag": lag, "prewhite": prewhite, "kernel": kernel, "bw": bw, "adjust": adjust}
         of: Any = partial(sandwich, type=type, cluster=cluster, order_by=order_by, **serial)
-        return replace(self, covariance=replace(of(self), of=of))
+        return settled(replace(self, covariance=replace(of(self), of=of)))
 
     def update(
         self, formula: str = ". ~ .", *, data: Any = None, weights: Any = _UNCHANGED, subset: Any = _UNCHANGED
@@ -305,6 +307,14 @@ class Parametric(Fit):
         """The scores of the effects."""
         return self.scores() @ self.root
 
+    def row_pulls(self, combinations: Floats) -> Floats:
+        """How far an error in each row that has weight moves each combination of the effects, in a column.
+
+        In least squares it is the transpose of (X'WX)^-1 X'W; a glm's errors are in units of their
+        standard deviation. By default all rows pull alike.
+        """
+        return np.ones((self.nobs, len(combinations)))
+
     def over_scores(self, function: Callable[[Floats, slice], Result]) -> list[Result]:
         """`function` of chunks of the effects' scores, and of their positions."""
         return [function(self.effect_scores(), slice(None))]
@@ -316,6 +326,7 @@ class Parametric(Fit):
 
     def intervals(self, level: float, df: Any) -> pd.DataFrame:
         reach, estimates = critical_value(check_fraction("level", level), df) * self._errors, self.estimates
+        reach[self.withheld] = np.nan
         return pd.DataFrame(
             {"conf_low": estimates - reach, "conf_high": estimates + reach}, labels(self.names)
         )
@@ -329,13 +340,25 @@ class Parametric(Fit):
         return self.usual_test == "F"
 
     def df_of(self, combinations: Floats) -> Any:
-        """The df of t for each row's combination of the effects. Under CR2, each has its own."""
+        """The df of t for each row's combination of the effects. Under CR2, each has its own.
+
+        It is NaN where too few clusters inform the combination, which then has no p-value or interval.
+        """
+        return self._df_of(combinations, few_inform(self, self.covariance, combinations))
+
+    def _df_of(self, combinations: Floats, withheld: NDArray[np.bool_]) -> Any:
         own = self.covariance and self.covariance.df_of
-        return own(combinations) if own else self.test_df
+        df = own(combinations) if own else self.test_df
+        return np.where(withheld, np.nan, df) if withheld.any() else df
+
+    @cached_property
+    def withheld(self) -> NDArray[np.bool_]:
+        """Which coefficients too few clusters inform for a test."""
+        return few_inform(self, self.covariance, self.root) & ~self.undefined
 
     @cached_property
     def coefficient_df(self) -> Any:
-        return self.df_of(self.root)
+        return self._df_of(self.root, self.withheld)
 
     @property
     def denominator_df(self) -> float:
@@ -353,15 +376,7 @@ class Parametric(Fit):
 
     def wald(self, combinations: Floats, values: Floats) -> float:
         """The F statistic for combinations of the effects being zero; NaN if their covariance is singular."""
-        # With orthonormal combinations, the covariance's rank does not depend on the columns' units.
-        q, r = np.linalg.qr(combinations.T)
-        values, covariance = np.linalg.solve(r.T, values), q.T @ self.effect_covariance @ q
-        if not np.isfinite(covariance).all() or np.linalg.matrix_rank(
-            covariance, 1e-12 * np.linalg.norm(covariance, 2)
-        ) < len(values):
-            return np.nan
-        with np.errstate(over="ignore"):
-            return float(values @ np.linalg.solve(covariance, values) / len(values))
+        return wald_f(self.effect_covariance, combinations, values)
 
     def error_of(self, combinations: Floats) -> Floats:
         """The standard error of each row's combination of the effects."""
@@ -378,9 +393,7 @@ class Parametric(Fit):
         return np.where(self.undefined, np.nan, unit * self.error_of(self.root / unit[:, None]))
 
     def _notes(self) -> list[str]:
-        if not self.covariance:
-            return []
-        return [f"Standard errors: {self.covariance.label}", *filter(None, [self.covariance.advice])]
+        return covariance_notes(self.covariance, self.names, self.withheld) if self.covariance else []
 
     def _by_column(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(np.array(values), index=labels(self.names), name=name, copy=False)

@@ -1,7 +1,7 @@
 """Regression on a response that is censored below, above or both."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
@@ -13,6 +13,7 @@ from formulacv.errors import ArgumentError, DataError, FitError, check_choice, c
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.core.families import Response
+from formulacv.models.core.model import Limits, Model
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.likelihood import LikelihoodFit, objective_of
 from formulacv.parallel import serial_blas
@@ -62,6 +63,8 @@ class Censored(Outcome):
     left: float = 0
     right: float = np.inf
     dist: str = "gaussian"
+    # Whether the comparison that it is in censors the response as it does.
+    scored_as_seen: bool = field(default=False, kw_only=True)
 
     function = "tobit"
     transforms_back = False
@@ -76,7 +79,10 @@ class Censored(Outcome):
 
     @property
     def likelihood_kind(self) -> Hashable:
-        return (self.left, self.right) if np.isfinite([self.left, self.right]).any() else False
+        return Limits(self.left, self.right) if np.isfinite([self.left, self.right]).any() else False
+
+    def within(self, setting: Any) -> Model:
+        return setting.on_target(replace(self, scored_as_seen=setting.limits == self.likelihood_kind))
 
     def observed(self, y: Floats, unit: float) -> Floats:
         """Two columns: the response in this unit, and whether it is censored below (1) or above (-1)."""
@@ -181,6 +187,7 @@ class TobitFit(LikelihoodFit):
         slopes = np.eye(len(self.names))[self.terms.intercept : -1]
         slopes = slopes[~self.undefined[self.terms.intercept : -1]]
         f = self.wald(*self.restricted(slopes, np.zeros(df))) if (df := len(slopes)) else np.nan
+        withheld = self.withheld[self.terms.intercept : -1].any()
         sides = self.objective.y[:, 1]
         text = tobit_summary(
             call=self._call(),
@@ -190,7 +197,7 @@ class TobitFit(LikelihoodFit):
             dist=self.model.dist,
             steps=self.maximum.steps,
             whole=self.glance(),
-            wald=(f * df, df, f_tail(f, df, np.inf)),
+            wald=(f * df, df, np.nan if withheld else f_tail(f, df, np.inf)),
         )
         return Printout(text)
 
@@ -234,6 +241,20 @@ class TobitFit(LikelihoodFit):
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return self.of_type("censored", frame, rows)
+
+    def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
+        """Refuses to be scored on values that the model says cannot be seen."""
+        node, left, right = self.terms.left, self.model.left, self.model.right
+        y = sample.numeric_response(node)
+        below, above = y.min() < left, y.max() > right
+        if (below or above) and not self.model.scored_as_seen:
+            censored = f"pmax({node.text}, {left:.15g})" if below else node.text
+            censored = f"pmin({censored}, {right:.15g})" if above else censored
+            raise DataError(
+                f"{node.text} has values beyond the limits of tobit, which predicts the censored response. "
+                f"Give every candidate the response {censored}."
+            )
+        return super().doubts(sample, positions)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         observed = self.model.observed(response.y, unit := self.parts[0].unit)
