@@ -35,7 +35,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         {LinearFit: FIT, GlmFit: "residuals predict confint"},
     ),
     "Fit panels and instruments": (
-        "feols fepois plm phtest pftest plmtest pbgtest pcdtest ivreg",
+        "feols fepois plm phtest pftest plmtest pbgtest pwartest pcdtest ivreg",
         {
             FeolsFit: "predict fixef iplot diagnostics",
             FepoisFit: "residuals",

@@ -6,15 +6,18 @@ from .files.read import read_data
 from .formula.api import cycle, model_matrix, time
 from .inference.anova import anova
 from .inference.bootstrap import boot
+from .inference.collinearity import vif
 from .inference.comparisons import avg_comparisons
-from .inference.dependence import pbgtest, pcdtest
+from .inference.dependence import pbgtest, pcdtest, pwartest
 from .inference.diagnostics.breaks import sctest
+from .inference.diagnostics.dispersion import dispersiontest
 from .inference.diagnostics.form import coxtest, encomptest, harvtest, jtest, raintest, resettest
-from .inference.diagnostics.residuals import bgtest, bptest, dispersiontest, dwtest, gqtest
+from .inference.diagnostics.residuals import bgtest, bptest, dwtest, gqtest
+from .inference.hausman import phtest
 from .inference.hypothesis import linear_hypothesis
 from .inference.margins import avg_predictions, avg_slopes
-from .inference.nested import lrtest, vif, waldtest
-from .inference.panels import pftest, phtest, plmtest
+from .inference.nested import lrtest, waldtest
+from .inference.panels import pftest, plmtest
 from .inference.regression_table import regression_table
 from .inference.wild import wild_bootstrap
 from .models.dynlm import dynlm
@@ -103,6 +106,7 @@ __all__ = [
     "plmtest",
     "plsr",
     "polr",
+    "pwartest",
     "raintest",
     "read_data",
     "regression_table",

@@ -1,7 +1,5 @@
 """`pbgtest`, `pcdtest`, `vcovBK` and weighted within models, against what tests/r/dependence.R recorded."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,18 +23,27 @@ def corrected(fit, *args, **options):
     return np.diag(vcovBK(fit, *args, **options)) ** 0.5
 
 
+def assert_equals_plm(ours, theirs, has_p_value):
+    """The statistic and df are always R's. Its p-value is kept only where the test holds its size."""
+    assert_close(ours, theirs if has_p_value else [*theirs[:-1], np.nan], 1e-7)
+
+
 @pytest.mark.parametrize("case", R["cases"], ids=lambda case: "-".join(list(case.values())[:3]))
 def test_they_equal_plm(case):
     data = WHOLE if case["data"] == "whole" else RAGGED
     fit = plm(FORMULA, data, index=INDEX, model=case["model"], effect=case["effect"])
-    with warnings.catch_warnings(action="ignore"):
-        ours = {"chisq": pbgtest(fit), "f": pbgtest(fit, 2, type="F")}
-    ours |= {"group": corrected(fit), "sss": corrected(fit, "sss"), "time": corrected(fit, "HC1", "time")}
+    has_unit_effects = case["model"] == "within" and case["effect"] != "time"
+    # The default order is a unit's length, which in a balanced panel reaches the next unit's same year.
+    lag_is_a_year = (case["data"], case["model"]) == ("whole", "within")
+    assert_equals_plm(pbgtest(fit), case["chisq"], has_p_value=not (has_unit_effects or lag_is_a_year))
+    assert_equals_plm(pbgtest(fit, 2, type="F"), case["f"], has_p_value=not has_unit_effects)
+    ours = {"group": corrected(fit), "sss": corrected(fit, "sss"), "time": corrected(fit, "HC1", "time")}
     ours |= {"hc3": corrected(fit, "HC3", "time"), "diagonal": corrected(fit, cluster="time", diagonal=True)}
     for name, values in ours.items():
         assert_close(values, case[name], 1e-7)
     for test, theirs in (case["across"] or {}).items():
-        assert_close(pcdtest(fit, test=test), theirs, 1e-7)
+        has_p_value = case["effect"] == "individual"
+        assert_equals_plm(pcdtest(fit, test=test), theirs, has_p_value or "rho" in test)
 
 
 def test_instruments_and_a_regression_for_each_unit():
@@ -48,11 +55,9 @@ def test_instruments_and_a_regression_for_each_unit():
         assert_close(pcdtest(FORMULA, short, index=INDEX), pcdtest(plm(FORMULA, short, index=INDEX)))
 
 
-def test_pbgtest_warns_of_a_short_within_model():
+def test_pbgtest_of_a_formula_fits_the_model_that_is_named():
     fit = plm(FORMULA, WHOLE, index=INDEX)
     assert pbgtest(fit, 1).equals(pbgtest(FORMULA, 1, data=WHOLE, index=INDEX, model="within"))
-    with pytest.warns(FormulaCVWarning, match="rejects too often"):
-        pbgtest(fit)
 
 
 def test_pcdtest_of_many_units_with_gaps_equals_the_pairwise_correlations():

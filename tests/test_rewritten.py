@@ -187,4 +187,5 @@ def test_rstudent_of_glm_nb_and_cusum_without_an_intercept_have_rs_scale():
     counts = glm_nb("count ~ log(value)", data.assign(count=data["invest"] // 20))
     assert_close(rstudent(counts)[:20], theirs["rstudent"], 1e-6)
     cusum = sctest(lm("invest ~ 0 + value + capital", data), type="OLS-CUSUM")
-    assert_close(cusum[["statistic", "p_value"]], theirs["cusum"], 1e-6)
+    # Without an intercept, R's p-value is invalid.
+    assert_close(cusum[["statistic", "p_value"]], [theirs["cusum"][0], np.nan], 1e-6)

@@ -10,6 +10,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.nested import lrtest, waldtest
+from formulacv.inference.results import HypothesisTests
 from formulacv.models.fixest.fepois import FepoisFit
 from formulacv.models.outcomes.glm_nb import NegbinFit
 from formulacv.models.outcomes.likelihood import LikelihoodFit
@@ -87,15 +88,18 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
         columns |= {"F": ratio, "Pr(>F)": p_value}
     else:
         columns["Pr(>Chi)"] = f_tail(ratio, np.abs(saved_df), np.inf)
-    return pd.DataFrame(columns, index=labels)
+    return HypothesisTests(columns, index=labels)
 
 
 def _likelihood_ratios(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
     check_choice("test", test or "Chisq", ["Chisq", "LRT"])
-    tests = np.vstack([np.full(3, np.nan), lrtest(*fits)])
+    found = lrtest(*fits)
+    tests = np.vstack([np.full(3, np.nan), found])
     columns: Any = {"Resid. Df": [fit.df_residual for fit in fits], "logLik": [fit.log_lik for fit in fits]}
     columns |= {"Df": tests[:, 1], "LR stat.": tests[:, 0], "Pr(>Chi)": tests[:, 2]}
-    return pd.DataFrame(columns, [fit.formula for fit in fits])
+    table = HypothesisTests(columns, [fit.formula for fit in fits])
+    table.attrs = found.attrs
+    return table
 
 
 def _sequential(fit: Regression) -> pd.DataFrame:
@@ -106,7 +110,7 @@ def _sequential(fit: Regression) -> pd.DataFrame:
     table = pd.concat([table, pd.DataFrame({"Df": fit.df_residual, "Sum Sq": fit.deviance}, ["Residuals"])])
     table["Mean Sq"] = table["Sum Sq"] / table["Df"]
     ratio: Floats = np.append((table["Mean Sq"] / fit.dispersion).to_numpy()[:-1], np.nan)
-    return table.assign(
+    return HypothesisTests(table).assign(
         **{"F value": ratio, "Pr(>F)": f_tail(ratio, table["Df"].to_numpy(), fit.df_residual)}
     )
 

@@ -8,7 +8,7 @@ import pandas as pd
 from formulacv.errors import check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import weighted
-from formulacv.inference.results import in_full
+from formulacv.inference.results import HypothesisTests, in_full
 from formulacv.models.regression.fit import check_fit
 from formulacv.solvers.distributions import two_sided_p
 
@@ -100,6 +100,8 @@ def outlierTest(model: Any, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFra
     """The studentised residuals that are significant by Bonferroni's bound, or else the largest."""
     t = rstudent(check_fit("outlierTest", model)).dropna()
     p_value = two_sided_p(t.to_numpy(), model.df_residual - 1 if model.usual_test == "F" else np.inf)
-    table = t.to_frame().assign(p_value=p_value, bonferroni_p=np.minimum(len(t) * p_value, 1))
+    table = HypothesisTests(t.to_frame()).assign(
+        p_value=p_value, bonferroni_p=np.minimum(len(t) * p_value, 1)
+    )
     table = table.sort_values("p_value", kind="stable")
     return table.head(min(max(int((table["bonferroni_p"] <= cutoff).sum()), 1), n_max))

@@ -13,9 +13,11 @@ from formulacv.formula.design.design import Design
 from formulacv.formula.design.parts import Coded
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.terms import Terms
+from formulacv.formula.values import Factor, Matrix, numbers
 from formulacv.inference.covariances import parametric
+from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size, fixed_effects
 from formulacv.inference.hypothesis import wald_statistic, wald_test
-from formulacv.inference.results import as_list, chisq_result
+from formulacv.inference.results import HypothesisTests, as_list, chisq_result, mended, table_of, withheld
 from formulacv.models.core.fit import Fit
 from formulacv.models.core.parametric import Parametric
 from formulacv.models.lm import lm
@@ -88,15 +90,70 @@ def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
             if np.isnan(one.log_lik):
                 raise ArgumentError(f"this fit of {one.formula} has no likelihood; use waldtest.")
         small, large = sorted(pair, key=lambda one: one.parameters)
-        small.sample.check_same_rows(large.sample)
+        _check_same_data(small, large)
         gain, df = 2 * (large.log_lik - small.log_lik), large.parameters - small.parameters
         if not df or gain < -1e-6:
             raise ArgumentError(
                 f"{small.formula} is not nested in {large.formula}. Use compare, or for lm fits jtest."
             )
-        return chisq_result("Likelihood ratio test", max(gain, 0), df)
+        return _allowing_for_effects(chisq_result("Likelihood ratio test", max(gain, 0), df), small, large)
 
     return _in_turn(compared, fit, others, data, intercept=True)
+
+
+def _check_same_data(small: Fit, large: Fit) -> None:
+    """Refuse two fits whose likelihoods are not of the same observations, on the same scale."""
+    small.sample.check_same_rows(large.sample)
+    quantiles = {getattr(fit.model, "tau", None) for fit in (small, large)}
+    if small.model.likelihood_kind != large.model.likelihood_kind or len(quantiles) > 1:
+        raise ArgumentError(
+            f"the likelihoods of {small.model.label} and {large.model.label} are of different data, so "
+            "neither is nested in the other. Give both fits the same limits or quantile, and do not set a "
+            "density against a probability."
+        )
+    if small.sample.has_rows:
+        ours, theirs = (_observed(fit) for fit in (small, large))
+        if not np.array_equal(ours, theirs):
+            raise ArgumentError(
+                f"the two fits have different values of {small.terms.left}; use the same data."
+            )
+
+
+def _observed(fit: Fit) -> Any:
+    """The response as the data has it, whatever the model makes of it."""
+    value = fit.sample.response(fit.terms.left)
+    if isinstance(value, Factor):
+        return value.labels()
+    return value.at(slice(None)) if isinstance(value, Matrix) else numbers(value)
+
+
+def _allowing_for_effects(test: pd.Series, small: Fit, large: Fit) -> pd.Series:
+    """The likelihood-ratio test, mended or withheld if fixed effects with few rows each inflate it."""
+    from scipy.special import chdtri
+
+    effects = fixed_effects(large) if isinstance(large, Parametric) else None
+    if not effects or not isinstance(large, Parametric) or large.df_residual < 1:
+        return test
+    df = test["df"]
+    n = large.nobs
+    left = large.df_residual
+    if all(getattr(fit, "usual_test", None) == "F" for fit in (small, large)):
+        # For least squares, the ratio is a function of the F statistic, whose distribution is exact.
+        critical, statistic = np.expm1(np.array([chdtri(df, LEVEL), test["statistic"]]) / n) * left / df
+        if f_tail(critical, df, left) > MAX_SIZE:
+            reason = "chi-squared ignores the df that the fixed effects use, so it is the exact F test's."
+            return mended(test, f_tail(statistic, df, left), reason)
+        return test
+    # A Poisson's effects cost its slopes nothing, so only a test of the effects themselves is inflated.
+    if large.family.name == "poisson" and not effects.count_beyond(fixed_effects(small)):
+        return test
+    if chisq_size(df, n / (left + df / 2)) > MAX_SIZE:
+        return withheld(
+            test,
+            "with so few rows in each level of the fixed effects, the ratio is not chi-squared. To test "
+            "slopes, use waldtest on feols or fepois, with clusters.",
+        )
+    return test
 
 
 def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, intercept: bool = False) -> Any:
@@ -114,7 +171,7 @@ def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, inte
         if (response := fits[-1].terms.left).key != fits[0].terms.left.key:
             raise ArgumentError(f"the fits have different responses: {fits[0].terms.left} and {response}.")
     tests = [compared(*pair) for pair in pairwise(fits)]
-    return tests[0] if len(tests) == 1 else pd.DataFrame(tests, [one.formula for one in fits[1:]])
+    return tests[0] if len(tests) == 1 else table_of(tests, [one.formula for one in fits[1:]])
 
 
 def _without_slopes(fit: Fit, intercept: bool) -> str:
@@ -198,7 +255,7 @@ def Anova(
     refitting = refits and (fit.undefined.any() if squares else test in ("F", "LR"))
     if fit.undefined.any() and (type == "III" or not refitting):
         raise FitError(f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made.")
-    owners, variables = fit.owners, _variables(fit)
+    owners, variables = fit.owners, term_variables(fit)
     gain, rows = _refitted(fit) if refitting else lambda labels: _wald(fit, np.isin(owners, labels)), {}
     for label in dict.fromkeys(owners):
         if label in variables or (label == "(Intercept)" and type == "III" and not refitting):
@@ -214,7 +271,7 @@ def Anova(
         # As in car, an F test of deviances estimates the dispersion, whatever the family.
         scale = fit.dispersion * fit.df_residual / np.square(fit.residuals("pearson")).sum()
     ratio = scale * statistic / np.maximum(df, 1)
-    table = pd.DataFrame(
+    table = HypothesisTests(
         {
             "df": df,
             "statistic": ratio if test == "F" else statistic,
@@ -229,7 +286,7 @@ def Anova(
     return table.astype({"df": int})
 
 
-def _variables(fit: Parametric) -> dict[str, set[str]]:
+def term_variables(fit: Parametric) -> dict[str, set[str]]:
     """Each term's variables, in any part of the formula."""
     parts = fit.problem.parts
     return {
@@ -264,39 +321,3 @@ def _refitted(fit: Parametric) -> Any:
         return (_misfit(small) - _misfit(fit)) / fit.dispersion, fit.rank - small.rank
 
     return gain
-
-
-@checked
-def vif(fit: Any) -> pd.DataFrame:
-    """How much collinearity inflates each term's variance: Fox and Monette's `gvif`, and its `df`.
-
-    With one df it is the usual VIF. `inflation` is ``gvif ** (1 / (2 * df))``, the factor on the SE.
-
-    R: ``car::vif(fit)``
-
-    >>> from formulacv import lm, load_data, vif
-    >>> vif(lm("mpg ~ weight + horsepower + factor(origin)", load_data("auto"))).round(3)
-                     gvif  df  inflation
-    weight          4.858   1      2.204
-    horsepower      4.045   1      2.011
-    factor(origin)  1.614   2      1.127
-    """
-    fit = parametric("vif", fit)
-    if not fit.has_bread:
-        raise ArgumentError(f"{fit.model.label} is not one regression, so it has no VIFs; use those of lm.")
-    if fit.undefined.any():
-        raise FitError(f"{fit.names[fit.undefined.argmax()]} is collinear with other columns; drop it first.")
-    slopes = np.isin(fit.owners, list(_variables(fit)))
-    owners, root = np.array(fit.owners)[slopes], fit.root[slopes]
-    if len(labels := list(dict.fromkeys(owners.tolist()))) < 2:
-        raise ArgumentError("vif needs a fit with at least two terms.")
-
-    def log_determinant(chosen: Any) -> float:
-        return 2 * np.log(np.abs(np.diag(np.linalg.qr(root[chosen].T, "r")))).sum()
-
-    logs = [log_determinant(owners == label) + log_determinant(owners != label) for label in labels]
-    gvif, df = (
-        np.exp(np.subtract(logs, log_determinant(slice(None)))),
-        (owners[:, None] == labels).sum(axis=0),
-    )
-    return pd.DataFrame({"gvif": gvif, "df": df, "inflation": gvif ** (0.5 / df)}, labels)

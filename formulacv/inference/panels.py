@@ -6,63 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked, warn
-from formulacv.inference.results import chisq_result, f_result, result
+from formulacv.errors import ArgumentError, DataError, check_choice, checked, listed
+from formulacv.inference.results import chisq_result, f_result, in_full, result
 from formulacv.models.plm.plm import WAYS, PlmFit, plm
 from formulacv.solvers.distributions import f_tail, two_sided_p
 
 
 @checked
-def phtest(
-    fit: Any, other: Any = None, *, data: Any = None, index: Any = None, effect: str = "individual"
-) -> pd.Series:
-    """Hausman's test that two fits, usually within and random, estimate the same slopes.
-
-    It uses their plain covariances, and warns if the difference of those is not positive definite. Given a
-    formula and data, it fits the within and random models first.
-
-    R: ``plm::phtest(within, random)``
-
-    >>> from formulacv import load_data, phtest, plm
-    >>> data, formula = load_data("grunfeld"), "invest ~ value + capital"
-    >>> within, random = (plm(formula, data, index=["firm", "year"], model=m) for m in ["within", "random"])
-    >>> phtest(within, random).round(3).tolist()
-    [3.968, 2.0, 0.138]
-    """
-    if isinstance(fit, str):
-        fit, other = fit_each(fit, other if data is None else data, index, effect, "within", "random")
-    check_pair("phtest", fit, other)
-    if fit.covariance or other.covariance:
-        raise ArgumentError(
-            "phtest holds only under the plain covariances. For a robust test, add each regressor's "
-            "ave(x, firm) to the random-effects model, and test those terms with linear_hypothesis."
-        )
-    gaps = (fit.coef() - other.coef()).dropna().drop("(Intercept)", errors="ignore")
-    if gaps.empty or (fit.model.kind, fit.model.effect) == (other.model.kind, other.model.effect):
-        raise ArgumentError(
-            "phtest needs two different models that share a slope, such as within and random."
-        )
-    # In units in which the first covariance is the identity, raw powers of a year lose no digits.
-    ours, theirs = (one.root[[one.names.index(name) for name in gaps.index]] for one in (fit, other))
-    unit = np.linalg.qr(ours.T * np.sqrt(fit.dispersion)).R.T
-    scaled = np.linalg.solve(unit, np.column_stack([gaps, theirs * np.sqrt(other.dispersion)]))
-    sizes, axes = np.linalg.eigh(np.eye(len(gaps)) - scaled[:, 1:] @ scaled[:, 1:].T)
-    if np.abs(sizes).min() < 1e-12:
-        raise FitError(
-            "the two fits' covariances do not differ in some direction, so there is no Hausman test."
-        )
-    if sizes[0] < 0 < sizes[-1]:
-        warn(
-            "the difference of the two covariances is not positive definite, so the statistic, which is R's, "
-            "need not be chi-squared."
-        )
-    statistic = abs((axes.T @ scaled[:, 0]) ** 2 @ (1 / sizes))
-    return chisq_result("Hausman test", statistic, len(gaps))
-
-
-@checked
 def pftest(
-    within: Any, pooling: Any = None, *, data: Any = None, index: Any = None, effect: str = "individual"
+    within: Any, pooling: Any = None, *, data: Any = None, index: Any = None, effect: str | None = None
 ) -> pd.Series:
     """The F test that a within model's effects add nothing to a pooled model, or to fewer effects.
 
@@ -80,6 +32,8 @@ def pftest(
         within, pooling = fit_each(
             within, pooling if data is None else data, index, effect, "within", "pooling"
         )
+    else:
+        check_unused("pftest", data=data, index=index, effect=effect)
     check_pair("pftest", within, pooling)
     df, fewer = pooling.df_residual - within.df_residual, set(pooling.absorbed) < set(within.absorbed)
     nested = fewer and set(pooling.terms.labels) <= set(within.terms.labels)
@@ -94,12 +48,19 @@ def pftest(
 
 @checked
 def plmtest(
-    fit: Any, data: Any = None, *, index: Any = None, effect: str = "individual", type: str = "honda"
+    fit: Any,
+    *args: Any,
+    data: Any = None,
+    index: Any = None,
+    effect: str | None = None,
+    type: str | None = None,
 ) -> pd.Series:
     """A Lagrange multiplier test for effects, from the pooled residuals of a fit, or of a formula and data.
 
-    `type` is "honda" or "kw" (King and Wu), which are one-sided and normal; "bp" (Breusch and Pagan); or
-    "ghm" (Gourieroux, Holly and Monfort), which is for two-way effects.
+    `effect` is "individual", the default, or "time" or "twoways". `type` is "honda", the default, or "kw"
+    (King and Wu), which are one-sided and normal; "bp" (Breusch and Pagan); or "ghm" (Gourieroux, Holly and
+    Monfort), which is for two-way effects. As in R, a fit may be followed by `effect` and `type`, and a
+    formula by `data`.
 
     R: ``plm::plmtest(fit, effect, type)``
 
@@ -109,7 +70,13 @@ def plmtest(
     [874.752, 1.0, 0.0]
     """
     if isinstance(fit, str):
+        (data,) = by_position("plmtest", args, data=data)
         (fit,) = fit_each(fit, data, index, "individual", "pooling")
+    else:
+        effect, type = by_position("plmtest", args, effect=effect, type=type)
+        check_unused("plmtest", data=data, index=index)
+    effect = "individual" if effect is None else in_full(effect, WAYS)
+    type = "honda" if type is None else type
     check_pair("plmtest", fit, fit)
     ways = WAYS[check_choice("effect", effect, WAYS)]
     if check_choice("type", type, ["honda", "bp", "kw", "ghm"]) == "ghm" and len(ways) == 1:
@@ -139,8 +106,30 @@ def plmtest(
     return result(name, statistic=statistic, p_value=tail if statistic > 0 else 1 - tail)
 
 
-def fit_each(formula: str, data: Any, index: Any, effect: str, *models: str) -> list[PlmFit]:
+def fit_each(formula: str, data: Any, index: Any, effect: str | None, *models: str) -> list[PlmFit]:
+    effect = "individual" if effect is None else effect
     return [plm(formula, data, index=index, model=model, effect=effect) for model in models]
+
+
+def by_position(name: str, args: tuple[Any, ...], /, **options: Any) -> list[Any]:
+    """The values of `options`, with `args` in the places of those that were not named, as R matches them.
+
+    plm's tests give a position one meaning after a formula, and another after a fit.
+    """
+    unnamed = [option for option, value in options.items() if value is None]
+    if len(args) > len(unnamed):
+        raise ArgumentError(
+            f"{name} has too many arguments. Here it takes {listed(options)} by position, and other "
+            "options by name."
+        )
+    return list((options | dict(zip(unnamed, args))).values())
+
+
+def check_unused(name: str, /, **options: Any) -> None:
+    """Refuse the options that say how to fit a formula, when a fit was given in its place."""
+    given = [option for option, value in options.items() if value is not None]
+    if given:
+        raise ArgumentError(f"{name} takes {listed(given)} only with a formula, since a fit has its own.")
 
 
 def check_pair(name: str, fit: Any, other: Any) -> None:

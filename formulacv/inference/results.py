@@ -1,5 +1,6 @@
 """What a test returns, which is a Series named for the test; and how R reads some options."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,11 +9,70 @@ import pandas as pd
 
 from formulacv.errors import check_choice
 from formulacv.report.labels import labels
+from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import f_tail
 
 
+class HypothesisTest(pd.Series):
+    """A test's statistic, df and p-value. Any ``attrs["note"]`` is printed under them."""
+
+    @property
+    def _constructor(self) -> type["HypothesisTest"]:
+        return HypothesisTest
+
+    def __repr__(self) -> str:
+        return super().__repr__() + _printed_note(self)
+
+
+class HypothesisTests(pd.DataFrame):
+    """Several tests, with a row for each. Any ``attrs["note"]`` is printed under them."""
+
+    @property
+    def _constructor(self) -> type["HypothesisTests"]:
+        return HypothesisTests
+
+    def __repr__(self) -> str:
+        return super().__repr__() + _printed_note(self)
+
+    def _repr_html_(self) -> str | None:
+        if "note" in self.attrs:
+            return Printout(repr(self))._repr_html_()
+        return super()._repr_html_()  # type: ignore[misc]
+
+
+def _printed_note(test: pd.Series | pd.DataFrame) -> str:
+    return "\n" + textwrap.fill(test.attrs["note"], 100) if "note" in test.attrs else ""
+
+
 def result(name: str, **values: Any) -> pd.Series:
-    return pd.Series(np.array(list(values.values()), float), labels(values), name=name, copy=False)
+    return HypothesisTest(np.array(list(values.values()), float), labels(values), name=name, copy=False)
+
+
+def table_of(tests: list[pd.Series], names: list[str]) -> pd.DataFrame:
+    """A row for each test, with all their notes."""
+    table = HypothesisTests([test.to_numpy() for test in tests], names, tests[0].index)
+    notes = dict.fromkeys(test.attrs["note"] for test in tests if "note" in test.attrs)
+    if notes:
+        table.attrs["note"] = " ".join(notes)
+    return table
+
+
+def noted(test: pd.Series, note: str) -> pd.Series:
+    """The test with a note for its printout."""
+    test.attrs["note"] = note
+    return test
+
+
+def withheld(test: pd.Series, reason: str) -> pd.Series:
+    """The test without its p-value. The `reason` says why that would be invalid, and what to use."""
+    test["p_value"] = np.nan
+    return noted(test, f"No p-value: {reason}")
+
+
+def mended(test: pd.Series, p_value: float, reason: str) -> pd.Series:
+    """The test with a valid p-value in place of the usual one."""
+    test["p_value"] = p_value
+    return noted(test, f"The p-value is not R's: {reason}")
 
 
 def chisq_result(name: str, statistic: Any, df: float) -> pd.Series:

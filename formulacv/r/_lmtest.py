@@ -1,12 +1,13 @@
 """lmtest's tables of coefficients. Its tests have the same names in the package itself."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError
 from formulacv.inference.covariances import parametric
+from formulacv.inference.results import HypothesisTests
 from formulacv.models.plm.plm import PlmFit
 from formulacv.r._stats import _chosen, _r_table
 from formulacv.report.summary import coeftest_print
@@ -15,16 +16,25 @@ from formulacv.report.tables import Printout
 _TIDY = ["estimate", "std_error", "statistic", "p_value"]
 
 
-class Coeftest(pd.DataFrame):
+class Coeftest(HypothesisTests):
     """A frame that prints as R's. Its columns go by R's headings, or by `tidy`'s."""
+
+    # The fit that was tested, with its covariance, and the df of the tests.
+    _metadata: ClassVar[list[str]] = ["_fit", "_df"]
 
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(
             self.columns[_TIDY.index(key)] if isinstance(key, str) and key in _TIDY else key
         )
 
-    def tidy(self) -> pd.DataFrame:
-        return pd.DataFrame(self.to_numpy(copy=True), self.index, _TIDY)
+    def tidy(self, *, conf_int: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """The table under broom's headings. R: ``broom::tidy(coeftest(fit))``."""
+        table = pd.DataFrame(self.to_numpy(copy=True), self.index, _TIDY)
+        return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
+
+    def confint(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Intervals with the tests' covariance and df. R: ``confint(coeftest(fit))``."""
+        return self._fit.intervals(level, self._df)[~np.isnan(self._fit.estimates)]
 
     def __repr__(self) -> str:
         if self.shape[1] != len(_TIDY):
@@ -51,7 +61,11 @@ def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) ->
 
 def coeftest(x: Any, vcov: Any = None, df: float | None = None, **options: Any) -> Coeftest:
     """The coefficients' tests. `vcov` is a matrix, or a function of the fit that gets the other options."""
-    return Coeftest(_r_table(*_prepared("coeftest", x, vcov, df, options)))
+    fit, df = _prepared("coeftest", x, vcov, df, options)
+    table = Coeftest(_r_table(fit, df))
+    table._fit = fit
+    table._df = df
+    return table
 
 
 def coefci(

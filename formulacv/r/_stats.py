@@ -1,15 +1,16 @@
 """R's generic functions, from stats and broom."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, UnknownAttributeError, checked, listed, suggest
+from formulacv.errors import ArgumentError, UnknownAttributeError, check_flag, checked, listed, suggest
 from formulacv.formula import api
 from formulacv.inference.covariances import by_coefficient, parametric
-from formulacv.inference.results import as_list, in_full
+from formulacv.inference.results import HypothesisTest, HypothesisTests, as_list, in_full
 from formulacv.models.core.fit import Fit
 from formulacv.models.glm import GlmFit
 from formulacv.models.plm.plm import PlmFit
@@ -22,13 +23,24 @@ def _call(name: str, fit: Any, *args: Any, **options: Any) -> Any:
     if not hasattr(fit, name):
         raise ArgumentError(f"this needs a fit that has {name}; got {type(fit).__name__}.")
     found = getattr(fit, name)
-    return found(*args, **options) if callable(found) else found
+    if not callable(found):
+        return found
+    try:
+        inspect.signature(found).bind_partial(*args)
+    except TypeError:
+        raise ArgumentError(
+            f"{name} has too many arguments for this fit; give its options by name."
+        ) from None
+    return found(*args, **options)
 
 
 def _r_table(fit: Any, df: Any = None) -> pd.DataFrame:
     """The coefficients that have estimates, under R's headings. `df` replaces that of the fit's own tests."""
     table, df = fit.tidy(), fit.coefficient_df if df is None else df
-    table["p_value"] = two_sided_p(table["statistic"].to_numpy(), df)
+    # A p-value that the fit withholds is no more valid on other df.
+    table["p_value"] = np.where(
+        table["p_value"].isna(), np.nan, two_sided_p(table["statistic"].to_numpy(), df)
+    )
     letter = "z" if np.isinf(df).all() else "t"
     headings = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
     return table[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
@@ -67,7 +79,14 @@ class Summary(Printout):
 
 
 def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **options: Any) -> Any:
-    """A fit's printout, with R's fields. Of a data frame, its description."""
+    """A fit's printout, with R's fields. Of a test, the test; of other data, its description.
+
+    `diagnostics` says whether to print the tests of any instruments.
+    """
+    if isinstance(object, pd.DataFrame | pd.Series) and (vcov is not None or options):
+        raise ArgumentError("the summary of a test, or of data, takes no options.")
+    if isinstance(object, HypothesisTest | HypothesisTests):
+        return object
     if isinstance(object, pd.DataFrame | pd.Series):
         return object.describe(include="all")
     if "se" in options and hasattr(object, "with_se"):
@@ -76,7 +95,26 @@ def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **option
     if not isinstance(object, Fit):
         return _call("summary", object) if hasattr(object, "summary") else object
     shown = object.summary()
-    return Summary(shown.text, object) if isinstance(shown, Printout) else shown
+    if not isinstance(shown, Printout):
+        return shown
+    return Summary(
+        shown.text if check_flag("diagnostics", diagnostics) else _without_diagnostics(shown.text, object),
+        object,
+    )
+
+
+def _without_diagnostics(text: str, fit: Any) -> str:
+    """A printout less its table of the instruments' tests, if it has one."""
+    lines = text.split("\n")
+    if "Diagnostic tests:" in lines:
+        title = lines.index("Diagnostic tests:")
+        # A blank line comes before the title, and the headings after it.
+        end = title + 2 + len(fit.diagnostics())
+        if lines[end : end + 1] == ["---"] and not (fit.tidy()["p_value"] < 0.1).any():
+            # Only those tests had stars for the legend to explain.
+            end += 2
+        del lines[title - 1 : end]
+    return "\n".join(lines)
 
 
 def coef(object: Any, *args: Any, **options: Any) -> Any:
@@ -224,7 +262,7 @@ def plot(x: Any, *args: Any, **options: Any) -> Any:
 
 def tidy(x: Any, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
     """A row for each coefficient."""
-    return _call("tidy", x, **({"conf_int": True, "level": conf_level} if conf_int else {}))
+    return _call("tidy", _unwrapped(x), **({"conf_int": True, "level": conf_level} if conf_int else {}))
 
 
 def glance(x: Any) -> pd.Series:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from formulacv.covariance.hac import time_order
-from formulacv.errors import ArgumentError, FitError
+from formulacv.errors import ArgumentError, FitError, warn
+from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.models.core.parametric import Parametric
@@ -40,11 +41,35 @@ def slope_rows(fit: Any) -> tuple[Floats | None, Floats, Floats]:
     return (*fit.working, fit.slope_columns) if fit.absorbed else fit.working_rows()
 
 
-def in_order(fit: Parametric, order_by: Any, working: Any = None) -> tuple[Floats, Floats]:
-    """The weighted columns and residuals of the `working` rows that count, sorted if asked."""
+def explained_part(fit: Parametric) -> Floats:
+    """The fitted values of a least-squares fit, with any effects and without any offset."""
+    return fit.problem.y_less_offset - fit.working[1]
+
+
+def row_order(fit: Parametric, order_by: Any) -> Any:
+    """What sorts the rows that count, or None if they are in order.
+
+    In a formula such as "~ a + b" the signs join terms, as in R, and are not arithmetic.
+    """
+    if isinstance(order_by, str) and order_by.lstrip().startswith("~"):
+        right = parse_formula(order_by).right
+        signs = set(right.value) if right.kind in ("chain", "unary") else set()
+        if signs == {"+"}:
+            order_by = f"~ {right.args[-1].text}"
+            warn(
+                f"as in R, the rows are sorted by the last term of order_by alone, {right.args[-1].text}. "
+                "To order them by several columns, sort the data before fitting."
+            )
+            return row_order(fit, order_by)
+        if signs - {"*"}:
+            raise ArgumentError(f"order_by must be one term; for arithmetic, write '~ I({right.text})'.")
+    return time_order(fit, order_by)
+
+
+def in_order(fit: Parametric, order: Any, working: Any = None) -> tuple[Floats, Floats]:
+    """The weighted columns and residuals of the `working` rows that count, in a `row_order`."""
     weights, *both = working or fit.working_rows()
     e, q = (weighted(weights, values)[fit.counted] for values in both)
-    order = time_order(fit, order_by)
     return (q, e) if order is None else (q.T.take(order, axis=1).T, e[order])
 
 
@@ -63,6 +88,14 @@ def regress(y: Floats, *columns: Floats) -> Solution:
         lambda at: np.concatenate([one[:, at] for one in blocks]).T, len(y), len(gram)
     )
     return solve(triangle)
+
+
+def refit_on(rows: slice, q: Floats, e: Floats) -> Solution:
+    """The regression of the residuals on the orthonormal columns, in only some of the rows."""
+    part = q[rows]
+    # A column that is zero in these rows but for rounding must not count as a regressor.
+    present = np.einsum("ij,ij->j", part, part) > 1e-20
+    return regress(e[rows], part if present.all() else part * present)
 
 
 def sums_of_squares(y: Floats, *columns: Floats) -> tuple[float, float, int]:

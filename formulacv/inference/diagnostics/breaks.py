@@ -5,26 +5,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.hac import time_order
 from formulacv.errors import ArgumentError, LimitError, check_choice, checked
 from formulacv.formula.values import Floats
-from formulacv.inference.diagnostics.auxiliary import augmented, in_order, least_squares_fit
+from formulacv.inference.diagnostics.auxiliary import augmented, in_order, least_squares_fit, row_order
 from formulacv.inference.diagnostics.form import recursive_residuals
 from formulacv.inference.diagnostics.residuals import check_size
-from formulacv.inference.results import f_result, result
+from formulacv.inference.diagnostics.validity import LEVEL, MANY_LEVELS, MAX_SIZE, f_size, fixed_effects
+from formulacv.inference.results import f_result, result, withheld
 from formulacv.parallel import serial_blas
 from formulacv.solvers.null_distributions import brownian_crossing, sup_f_tail
 
 # With a robust covariance, each break is a refit.
 MAX_ROBUST_ROWS = 5000
+# The OLS-based CUSUM test holds its size if the columns explain this share of a constant's sum of squares.
+MIN_CONSTANT_SHARE = 0.75
+# A sandwich can test changes in many fixed effects only if it has this many rows for each.
+MIN_SANDWICH_ROWS = 50
+_THIN_SANDWICH = (
+    "every fixed effect may change here, and a robust covariance has too few rows for each to test them "
+    "all. Add the slopes' interactions with a dummy for the later rows, and test those with waldtest."
+)
 
 
 @checked
 @serial_blas()
 def sctest(
     fit: Any,
-    *,
     type: str | None = None,
+    *,
     point: float = 0.5,
     from_: float = 0.15,
     to: float | None = None,
@@ -58,24 +66,33 @@ def sctest(
     fit = least_squares_fit("sctest", fit, data, vcov)
     if type == "supF":
         return _sup_f(Fstats(fit, from_, to, order_by=order_by))
+    order = row_order(fit, order_by)
     if type == "Chow":
         n, k = fit.nobs, fit.nobs - fit.df_residual
         if not k <= (row := _row("point", point, n)) <= n - k or n <= 2 * k:
             raise ArgumentError(f"point must leave at least {k} of the {n} rows on each side; got {point!r}.")
-        larger = _broken(fit, _places(fit, order_by) >= row)
-        return f_result("Chow test", larger.test(), larger.gained, larger.denominator_df)
+        larger = _broken(fit, _places(fit, order) >= row)
+        test = f_result("Chow test", larger.test(), larger.gained, larger.denominator_df)
+        return withheld(test, _THIN_SANDWICH) if _has_thin_sandwich(fit, larger.gained) else test
     if fit.covariance:
         raise ArgumentError(f"{type} has no robust form here; use type='supF', or the plain fit.")
-    q, e = in_order(fit, order_by)
+    q, e = in_order(fit, order)
     if type == "OLS-CUSUM":
         from scipy.special import kolmogorov
 
         # It is the residuals times their whole weights that sum to zero, and so make a bridge.
-        weights = fit.problem.weights[fit.counted][np.argsort(_places(fit, order_by)[fit.counted])]
+        weights = fit.problem.weights[fit.counted][np.argsort(_places(fit, order)[fit.counted])]
         roots = np.sqrt(weights)
         variance = (e @ e - (roots @ e) ** 2 / weights.sum()) / fit.df_residual
         statistic = np.abs(np.cumsum(roots * e)).max() / np.sqrt(variance * weights.sum())
-        return result("OLS-based CUSUM test", statistic=statistic, p_value=kolmogorov(statistic))
+        test = result("OLS-based CUSUM test", statistic=statistic, p_value=kolmogorov(statistic))
+        if np.square(roots @ q).sum() < MIN_CONSTANT_SHARE * weights.sum():
+            return withheld(
+                test,
+                "without an intercept the residuals need not sum to zero, so this test rejects "
+                "coefficients that are constant. Add an intercept, or use type='Rec-CUSUM'.",
+            )
+        return test
     errors = recursive_residuals(q, e)
     path = np.cumsum(errors) / errors.std(ddof=1) / np.sqrt(len(errors))
     statistic = np.abs(path / (1 + 2 * np.arange(1, len(path) + 1) / len(path))).max()
@@ -88,10 +105,10 @@ def Fstats(
     fit: Any,
     from_: float = 0.15,
     to: float | None = None,
+    data: Any = None,
+    vcov: Any = None,
     *,
     order_by: Any = None,
-    vcov: Any = None,
-    data: Any = None,
 ) -> pd.Series:
     """The Wald statistic (k times Chow's F) of a break after each row from `from_` to `to`, by row label.
 
@@ -105,11 +122,13 @@ def Fstats(
     first, last = max(first, k + 1), min(last, n - k - 1)
     if first > last:
         raise ArgumentError(f"from_ and to leave no break with more than {k} of the {n} rows on each side.")
-    places, rows = _places(fit, order_by), np.arange(first, last + 1)
+    order = row_order(fit, order_by)
+    places = _places(fit, order)
+    rows = np.arange(first, last + 1)
     if not fit.covariance:
         from formulacv.solvers.recursive import leftovers
 
-        q, e = in_order(fit, order_by)
+        q, e = in_order(fit, order)
         before, after = (
             np.nancumsum(leftovers(np.ascontiguousarray(q.T[:, ::way]), e[::way].copy()) ** 2)
             for way in (1, -1)
@@ -124,23 +143,54 @@ def Fstats(
     labels = fit.sample.index[np.argsort(places, kind="stable")[rows - 1]]
     series = pd.Series(statistics, labels, name="F")
     series.attrs["breaks"] = [len(rows), first, n, k]
+    series.attrs["invalid"] = _sup_f_fault(fit, places[fit.counted] < (first + last) / 2)
     return series
+
+
+def _has_thin_sandwich(fit: Any, restrictions: int) -> bool:
+    too_many = restrictions >= max(MANY_LEVELS, fit.nobs / MIN_SANDWICH_ROWS)
+    return bool(fit.covariance and too_many and fixed_effects(fit))
+
+
+def _sup_f_fault(fit: Any, is_early: Any) -> str:
+    """Why fixed effects keep sup-F from its limiting distribution, or "" if they do not."""
+    from scipy.special import chdtri
+
+    effects = fixed_effects(fit)
+    if not effects:
+        return ""
+    k = fit.nobs - fit.df_residual
+    if _has_thin_sandwich(fit, k):
+        return _THIN_SANDWICH
+    shares = np.concatenate([np.bincount(levels, is_early) / np.bincount(levels) for levels in effects.codes])
+    one_sided = np.count_nonzero((shares == 0) | (shares == 1))
+    # A 5% test of the largest statistic is roughly a test at this level of each.
+    each = 0.003
+    size = f_size(chdtri(k, each) / k, k, fit.nobs - 2 * k) * LEVEL / each
+    if one_sided > k / 4 or size > MAX_SIZE:
+        return (
+            "sup-F needs many rows of every level of the fixed effects on both sides of a break. Use "
+            "type='Chow' at a date that you choose."
+        )
+    return ""
 
 
 def _sup_f(statistics: pd.Series) -> pd.Series:
     count, first, n, k = statistics.attrs["breaks"]
     largest, at = statistics.max(), first + statistics.to_numpy().argmax()
     p_value = sup_f_tail(largest, k, first / n, (first + count - 1) / n)
-    return result("supF test", statistic=largest, df=k, p_value=p_value, breakpoint=at)
+    test = result("supF test", statistic=largest, df=k, p_value=p_value, breakpoint=at)
+    fault = statistics.attrs["invalid"]
+    return withheld(test, fault) if fault else test
 
 
 def _row(name: str, value: Any, n: int) -> int:
     return int(value * n if check_size(name, value) < 1 else value)
 
 
-def _places(fit: Any, order_by: Any) -> Floats:
+def _places(fit: Any, order: Any) -> Floats:
     """Each row's place in the order, from 0. Rows without weight come last."""
-    places, order = np.full(len(fit.sample), np.inf), time_order(fit, order_by)
+    places = np.full(len(fit.sample), np.inf)
     places[fit.counted] = np.arange(fit.nobs) if order is None else np.argsort(order)
     return places
 

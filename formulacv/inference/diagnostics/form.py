@@ -1,5 +1,6 @@
 """Tests of a regression's functional form, and of one regression against another that it is not nested in."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,27 +11,31 @@ from formulacv.formula.values import Factor, Floats, Logical, Matrix, numbers, t
 from formulacv.inference.diagnostics.auxiliary import (
     Augmented,
     augmented,
+    explained_part,
     in_order,
     least_squares_fit,
-    regress,
+    refit_on,
+    row_order,
     weighted,
 )
 from formulacv.inference.diagnostics.residuals import check_size
-from formulacv.inference.results import f_result, result
+from formulacv.inference.diagnostics.validity import MAX_SIZE, chisq_size, fixed_effects, misses_its_level
+from formulacv.inference.results import f_result, mended, result, table_of, withheld
 from formulacv.parallel import serial_blas
-from formulacv.solvers.distributions import two_sided_p
+from formulacv.solvers.distributions import f_tail, two_sided_p
 
 
 @checked
 @serial_blas()
 def resettest(
-    fit: Any, power: Any = (2, 3), *, type: str = "fitted", vcov: Any = None, data: Any = None
+    fit: Any, power: Any = (2, 3), type: str = "fitted", data: Any = None, vcov: Any = None
 ) -> pd.Series:
     """Ramsey's RESET: the F test of adding powers of the fitted values, with the fit's covariance.
 
-    The `type` "regressor" adds powers of each numeric variable, and "princomp" of their first component.
+    The fitted values leave out any offset, and are centred if the fit has an intercept. The `type`
+    "regressor" adds powers of each numeric variable, and "princomp" of their first component.
 
-    R: ``lmtest::resettest(fit, power, type, vcov = )``
+    R: ``lmtest::resettest(fit, power, type, data, vcov)``
 
     >>> from formulacv import lm, load_data, resettest
     >>> resettest(lm("mpg ~ weight + year", load_data("auto"))).round(4).tolist()
@@ -39,10 +44,10 @@ def resettest(
     fit = least_squares_fit("resettest", fit, data, vcov)
     powers = sorted({check_count("power", one, 2) for one in np.ravel(power).tolist()})
     if check_choice("type", type, ["fitted", "regressor", "princomp"]) == "fitted":
-        base = fit.fitted().to_numpy()[None]
-        # Shifted values span the same columns if every lower power is there, and they keep more digits.
-        complete = fit.terms.intercept and not fit.terms.offsets and powers == list(range(2, len(powers) + 2))
-        base = base - base.mean() if complete and abs(base.mean()) > 10 * base.std() else base
+        base = explained_part(fit)[None]
+        if fit.terms.intercept or fit.absorbed:
+            # As in R. It keeps more digits, and matters to the test only if `power` skips a lower power.
+            base = base - np.average(base[0], weights=fit.sample.weights)
     else:
         base = _numeric_variables(fit)
         if type == "princomp" and len(base):
@@ -70,7 +75,7 @@ def _f_test(name: str, larger: Augmented) -> pd.Series:
 @checked
 @serial_blas()
 def raintest(
-    fit: Any, fraction: float = 0.5, *, order_by: Any = None, center: float = 0.5, data: Any = None
+    fit: Any, fraction: float = 0.5, order_by: Any = None, center: float = 0.5, data: Any = None
 ) -> pd.Series:
     """Utts's rainbow test of linearity: whether a `fraction` of the rows, around `center`, fits better.
 
@@ -80,20 +85,35 @@ def raintest(
     >>> raintest(lm("mpg ~ weight", load_data("auto")), order_by="weight").round(4).tolist()
     [1.0348, 196.0, 194.0, 0.4059]
     """
-    q, e = in_order(least_squares_fit("raintest", fit, data), order_by)
+    fit = least_squares_fit("raintest", fit, data)
+    q, e = in_order(fit, row_order(fit, order_by))
     (n, k), center = q.shape, check_size("center", center)
     size = int(check_fraction("fraction", fraction) * n)
     low = (center / n if center > 1 else center) - fraction / 2
     start = int(np.ceil(1 + (n - 1) * low)) - 1
     if low < 0 or start + size > n or size <= k:
         raise ArgumentError(f"fraction and center must pick more than {k} rows that lie within the {n}.")
-    inner = regress(e[start : start + size], q[start : start + size]).rss
-    return f_result("Rainbow test", (e @ e - inner) / (n - size) / (inner / (size - k)), n - size, size - k)
+    inner = refit_on(slice(start, start + size), q, e)
+    assumed = n - size, size - k
+    statistic = (e @ e - inner.rss) / assumed[0] / (inner.rss / assumed[1])
+    test = f_result("Rainbow test", statistic, *assumed)
+    actual = n - k - (size - inner.rank), size - inner.rank
+    scale = actual[0] / assumed[0] / (actual[1] / assumed[1])
+    if actual[0] < 1:
+        raise FitError("each row outside the middle has a coefficient of its own, so there is no test.")
+    if fixed_effects(fit) and misses_its_level(assumed, actual, scale):
+        return mended(
+            test,
+            f_tail(statistic / scale, *actual),
+            "the middle rows have only some levels of the fixed effects, so it is that of the F statistic "
+            f"on {actual[0]} and {actual[1]} df.",
+        )
+    return test
 
 
 @checked
 @serial_blas()
-def harvtest(fit: Any, *, order_by: Any = None, data: Any = None) -> pd.Series:
+def harvtest(fit: Any, order_by: Any = None, data: Any = None) -> pd.Series:
     """Harvey and Collier's test of linearity: the t test that the recursive residuals have mean zero.
 
     R: ``lmtest::harvtest(fit, order.by)``
@@ -102,7 +122,8 @@ def harvtest(fit: Any, *, order_by: Any = None, data: Any = None) -> pd.Series:
     >>> harvtest(lm("mpg ~ weight", load_data("auto")), order_by="weight").round(4).tolist()
     [2.5551, 389.0, 0.011]
     """
-    errors = recursive_residuals(*in_order(least_squares_fit("harvtest", fit, data), order_by))
+    fit = least_squares_fit("harvtest", fit, data)
+    errors = recursive_residuals(*in_order(fit, row_order(fit, order_by)))
     statistic, df = abs(errors.mean()) / errors.std(ddof=1) * np.sqrt(len(errors)), len(errors) - 1
     return result("Harvey-Collier test", statistic=statistic, df=df, p_value=two_sided_p(statistic, df))
 
@@ -119,7 +140,7 @@ def recursive_residuals(q: Floats, e: Floats) -> Floats:
 
 @checked
 @serial_blas()
-def jtest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -> pd.DataFrame:
+def jtest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> pd.DataFrame:
     """Davidson and MacKinnon's J test: a row for each model, with the other's fitted values added to it.
 
     R: ``lmtest::jtest(first, second, vcov. = )``
@@ -132,13 +153,15 @@ def jtest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -> pd.
     """
     rows = []
     for own, other in _rivals("jtest", first, second, data, vcov):
-        rows.append(_not_nested(augmented(own, other.fitted().to_numpy())).tidy().iloc[-1])
-    return pd.DataFrame(rows, ["M1 + fitted(M2)", "M2 + fitted(M1)"])
+        larger = _not_nested(augmented(own, explained_part(other)))
+        test = result("J test", **larger.tidy().iloc[-1])
+        rows.append(withheld(test, _OVERFITTED) if _non_nested_size(own, other, 1) > MAX_SIZE else test)
+    return table_of(rows, ["M1 + fitted(M2)", "M2 + fitted(M1)"])
 
 
 @checked
 @serial_blas()
-def encomptest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -> pd.DataFrame:
+def encomptest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> pd.DataFrame:
     """The encompassing test: a row for each model, with the F test of adding the other's columns to it.
 
     R: ``lmtest::encomptest(first, second, vcov. = )``
@@ -158,12 +181,12 @@ def encomptest(first: Any, second: Any, *, vcov: Any = None, data: Any = None) -
         shared, directions = np.linalg.eigh(overlap @ overlap.T)
         added = (directions[:, shared < 1 - 1e-12].T @ working[other][2].T).T
         rows.append(_f_test("", _not_nested(augmented(own, added, working[own]))))
-    return pd.DataFrame(rows, ["M1 vs. ME", "M2 vs. ME"])
+    return table_of(rows, ["M1 vs. ME", "M2 vs. ME"])
 
 
 @checked
 @serial_blas()
-def coxtest(first: Any, second: Any, *, data: Any = None) -> pd.DataFrame:
+def coxtest(first: Any, second: Any, data: Any = None) -> pd.DataFrame:
     """Cox's test: a row for each model, of whether the other fits as badly as it would if this one held.
 
     R: ``lmtest::coxtest(first, second)``
@@ -180,20 +203,42 @@ def coxtest(first: Any, second: Any, *, data: Any = None) -> pd.DataFrame:
     columns = {fit: weighted(fit.sample.weights, fit.working_columns()) for fit, _ in pairs}
     squares = {fit: fit.dispersion * fit.df_residual for fit, _ in pairs}
     for own, other in pairs:
-        weights, residuals = own.working
-        fitted = weighted(weights, own.problem.y_less_offset - residuals)
+        fitted = weighted(own.sample.weights, explained_part(own))
         gap = fitted - columns[other] @ (fitted @ columns[other])
         if gap @ gap < 1e-20 * (fitted @ fitted):
             raise ArgumentError(_NESTED)
         left, expected = gap - columns[own] @ (gap @ columns[own]), squares[own] + gap @ gap
         estimate = own.nobs / 2 * np.log(squares[other] / expected)
         error = np.sqrt(own.nobs * squares[own] * (left @ left)) / expected
-        rows.append([estimate, error, estimate / error, two_sided_p(estimate / error, np.inf)])
-    names = ["estimate", "std_error", "statistic", "p_value"]
-    return pd.DataFrame(rows, ["fitted(M1) ~ M2", "fitted(M2) ~ M1"], names)
+        z = estimate / error
+        p_value = two_sided_p(z, np.inf)
+        test = result("Cox test", estimate=estimate, std_error=error, statistic=z, p_value=p_value)
+        # The standard error divides the sum of squares by the number of rows, and not by its df.
+        size = _non_nested_size(own, other, own.nobs / own.df_residual)
+        rows.append(withheld(test, _OVERFITTED) if size > MAX_SIZE else test)
+    return table_of(rows, ["fitted(M1) ~ M2", "fitted(M2) ~ M1"])
 
 
 _NESTED = "one of these models is nested in the other; compare them with waldtest or anova."
+_OVERFITTED = (
+    "with so few rows in each level of the fixed effects, the fitted values follow the errors, and this "
+    "test rejects a model that is true. Use encomptest."
+)
+
+
+def _non_nested_size(own: Any, other: Any, inflation: float) -> float:
+    """The size of the J test or Cox's, of the model `own`, if either fit has fixed effects."""
+    ours = fixed_effects(own)
+    theirs = fixed_effects(other)
+    if not (ours or theirs):
+        return 0.0
+    # Each effect that only the rival has puts one variance of the errors into its fitted values.
+    extra = theirs.count_beyond(ours) if theirs else 0
+    if not extra:
+        return chisq_size(1, inflation)
+    plain = replace(own, covariance=None)
+    error = _not_nested(augmented(plain, explained_part(other))).se().iloc[-1]
+    return chisq_size(1, inflation, (extra * error) ** 2)
 
 
 def _not_nested(larger: Augmented) -> Augmented:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.hac import time_order
 from formulacv.errors import (
     ArgumentError,
     DataError,
@@ -15,21 +14,32 @@ from formulacv.errors import (
     LimitError,
     check_choice,
     check_count,
+    check_flag,
     checked,
 )
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.values import Floats, take
-from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import (
     in_order,
     least_squares_fit,
-    regress,
+    refit_on,
+    row_order,
     slope_rows,
     sums_of_squares,
     weighted,
     with_effects,
 )
-from formulacv.inference.results import chisq_result, f_result, result, sided
+from formulacv.inference.diagnostics.validity import (
+    LEVEL,
+    MAX_SIZE,
+    FixedEffects,
+    chisq_size,
+    f_size,
+    fixed_effects,
+    misses_its_level,
+    serial_size,
+)
+from formulacv.inference.results import chisq_result, f_result, mended, result, sided, withheld
 from formulacv.models.regression.linear import least_squares
 from formulacv.parallel import serial_blas
 from formulacv.sample.gather import gather
@@ -43,13 +53,12 @@ MAX_EXACT_ROWS = 3000
 
 @checked
 @serial_blas()
-def bptest(
-    fit: Any, varformula: str | None = None, *, studentize: bool = True, data: Any = None
-) -> pd.Series:
+def bptest(fit: Any, varformula: str | None = None, studentize: bool = True, data: Any = None) -> pd.Series:
     """Breusch and Pagan's test that the errors' variance does not depend on the regressors.
 
     `varformula` names others for it to depend on; White's test is ``"~ fitted(fit) + I(fitted(fit)^2)"``.
-    For a weighted fit, the test is of whether the weights have evened out the variance.
+    For a weighted fit, the test is of whether the weights have evened out the variance. There is no p-value
+    if fixed effects with few rows each would make the test reject too often.
 
     R: ``lmtest::bptest(fit, varformula, studentize)``
 
@@ -59,7 +68,7 @@ def bptest(
     """
     fit = least_squares_fit("bptest", fit, data)
     columns = None if varformula is None else variance_columns(fit, varformula, data)
-    return breusch_pagan(fit, columns, studentize)
+    return breusch_pagan(fit, columns, check_flag("studentize", studentize))
 
 
 def breusch_pagan(fit: Any, columns: Floats | None, studentize: bool) -> pd.Series:
@@ -67,15 +76,57 @@ def breusch_pagan(fit: Any, columns: Floats | None, studentize: bool) -> pd.Seri
     rows = fit.counted
     squares = weighted(*fit.working)[rows] ** 2
     y = squares / squares.mean() - 1
-    if columns is None and fit.absorbed:
-        explained, rss, rank = with_effects(fit, rows, None, y, fit.slope_columns[rows])
-    else:
-        columns = fit.working_columns() if columns is None else columns
-        explained, rss, rank = sums_of_squares(y, np.ones(len(y)), columns[rows])
+    regressors = fit.working_columns() if columns is None and not fit.absorbed else columns
+
+    def regression(values: Floats) -> tuple[float, float, int]:
+        if regressors is None:
+            return with_effects(fit, rows, None, values, fit.slope_columns[rows])
+        return sums_of_squares(values, np.ones(len(y)), regressors[rows])
+
+    explained, rss, rank = regression(y)
     if rank < 2:
         raise ArgumentError("the variance has no regressor to depend on; name some, as in '~ x + z'.")
     statistic = len(y) * explained / (explained + rss) if studentize else explained / 2
-    return chisq_result("studentized " * studentize + "Breusch-Pagan test", statistic, rank - 1)
+    test = chisq_result("studentized " * studentize + "Breusch-Pagan test", statistic, rank - 1)
+    effects = fixed_effects(fit)
+    if not effects:
+        return test
+    # A residual's variance falls with its leverage, so the regressors may explain that much under the null.
+    leverage = effects.leverage()
+    drift = regression(leverage - leverage.mean())[0]
+    between = 1.0 if columns is None else effects.share_between(columns[rows])
+    if _breusch_pagan_size(effects, rank - 1, between, drift, studentize) > MAX_SIZE:
+        return withheld(
+            test,
+            "with so few rows in each level of the fixed effects, this test rejects errors that have one "
+            "variance. Name regressors that vary within the levels, as in bptest(fit, '~ x + z'), or use "
+            "clustered standard errors, which do not assume one variance.",
+        )
+    return test
+
+
+def _breusch_pagan_size(
+    effects: FixedEffects, df: int, between: float, drift: float, studentize: bool
+) -> float:
+    """The squared residuals of one level are correlated, which inflates what level-wide regressors explain.
+
+    `between` is the share of the regressors' variation that is level-wide, and `drift` is how much they
+    explain of the leverages' sum of squares.
+    """
+    from scipy.special import chdtri
+
+    n = len(effects.weights)
+    hat = min(effects.count / n, 0.5)
+    inflation = (1 - 2 * hat + hat * between) / (1 - hat) ** 2
+    if inflation < 1e-8:
+        return 0.0
+    noncentrality = drift / (2 * inflation * (1 - hat) ** 2)
+    critical = chdtri(df, LEVEL)
+    left = n - 1 - df * inflation
+    if not studentize or min(left, n - critical) <= 0:
+        return chisq_size(df, inflation, noncentrality)
+    # The studentized statistic is n times an R2, which is a function of an F statistic.
+    return f_size(critical / (n - critical) * left / (df * inflation), df, n - 1 - df, noncentrality)
 
 
 def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
@@ -112,7 +163,6 @@ def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
 @serial_blas()
 def gqtest(
     fit: Any,
-    *,
     point: float = 0.5,
     fraction: float = 0,
     alternative: str = "greater",
@@ -129,7 +179,8 @@ def gqtest(
     >>> gqtest(lm("mpg ~ weight", load_data("auto")), order_by="year").round(4).tolist()
     [2.695, 194.0, 194.0, 0.0]
     """
-    q, e = in_order(least_squares_fit("gqtest", fit, data), order_by)
+    fit = least_squares_fit("gqtest", fit, data)
+    q, e = in_order(fit, row_order(fit, order_by))
     n, k = q.shape
     if check_size("point", point) > 1:
         half = (int(fraction * n) if check_size("fraction", fraction) < 1 else fraction) / 2
@@ -139,9 +190,25 @@ def gqtest(
         end, start = int(np.floor((point - half) * n)), int(np.ceil((point + half) * n + 0.01)) - 1
     if min(before := end - k, after := n - start - k) < 1:
         raise ArgumentError(f"each side of the point needs more than {k} rows; move it, or lower fraction.")
-    ratio = regress(e[start:], q[start:]).rss / after / (regress(e[:end], q[:end]).rss / before)
-    p_value = sided(alternative, f_tail(ratio, after, before), f_tail(1 / ratio, before, after))
-    return result("Goldfeld-Quandt test", statistic=ratio, df=after, df_residual=before, p_value=p_value)
+    early = refit_on(slice(end), q, e)
+    late = refit_on(slice(start, None), q, e)
+    ratio = late.rss / after / (early.rss / before)
+    p_value = _ratio_p_value(ratio, after, before, alternative)
+    test = result("Goldfeld-Quandt test", statistic=ratio, df=after, df_residual=before, p_value=p_value)
+    actual = n - start - late.rank, end - early.rank
+    scale = actual[0] / after / (actual[1] / before)
+    if fixed_effects(fit) and misses_its_level((after, before), actual, scale):
+        return mended(
+            test,
+            _ratio_p_value(ratio / scale, *actual, alternative),
+            "each side has only some levels of the fixed effects, so it is that of the ratio of variances "
+            f"on {actual[0]} and {actual[1]} df.",
+        )
+    return test
+
+
+def _ratio_p_value(ratio: float, df: int, df_residual: int, alternative: str) -> float:
+    return sided(alternative, f_tail(ratio, df, df_residual), f_tail(1 / ratio, df_residual, df))
 
 
 def check_size(name: str, value: Any) -> float:
@@ -156,16 +223,16 @@ def check_size(name: str, value: Any) -> float:
 def bgtest(
     fit: Any,
     order: int = 1,
-    *,
     order_by: Any = None,
     type: str = "Chisq",
-    fill: Any = 0,
     data: Any = None,
+    fill: Any = 0,
 ) -> pd.Series:
     """Breusch and Godfrey's test that the errors are uncorrelated, up to lag `order`.
 
     `type` is "Chisq" or "F". The residuals before the first row are taken to be `fill`; None drops the rows
-    that need them.
+    that need them. There is no p-value if fixed effects with few rows each would make the test reject too
+    often; for such a panel, use `pwartest`.
 
     R: ``lmtest::bgtest(fit, order, order.by, type, fill = )``
 
@@ -175,7 +242,9 @@ def bgtest(
     """
     check_choice("type", type, ["Chisq", "F"])
     fit, order = least_squares_fit("bgtest", fit, data), check_count("order", order)
-    (q, e), n = in_order(fit, order_by, slope_rows(fit)), fit.nobs
+    by_time = row_order(fit, order_by)
+    q, e = in_order(fit, by_time, slope_rows(fit))
+    n = fit.nobs
     if not isinstance(fill, Real | None):
         raise ArgumentError(f"fill must be a number, or None to drop the first rows; got {fill!r}.")
     skipped = order if fill is None or pd.isna(fill) else 0
@@ -185,23 +254,34 @@ def bgtest(
     lags = np.lib.stride_tricks.sliding_window_view(padded[:-1], order)
     values, name = (e[skipped:], q[skipped:], lags[skipped:]), f"Breusch-Godfrey test of order {order}"
     if fit.absorbed:
-        rows, by_time = np.arange(len(fit.sample))[fit.counted], time_order(fit, order_by)
+        rows = np.arange(len(fit.sample))[fit.counted]
         rows = rows if by_time is None else rows[by_time]
         explained, rss, _ = with_effects(fit, rows[skipped:], fit.sample.weights, *values)
     else:
         explained, rss, _ = sums_of_squares(*values)
     if type == "F":
-        return f_result(name, explained / order / (rss / left), order, left)
-    return chisq_result(name, (n - skipped) * explained / (explained + rss), order)
+        test = f_result(name, explained / order / (rss / left), order, left)
+    else:
+        test = chisq_result(name, (n - skipped) * explained / (explained + rss), order)
+    effects = fixed_effects(fit)
+    # The chi-squared form multiplies by the number of rows, where only the residual df are free.
+    inflation = 1 if type == "F" else n / fit.df_residual
+    if effects and serial_size(effects, by_time, order, fit.df_residual, inflation) > MAX_SIZE:
+        return withheld(
+            test,
+            "with so few rows in each level of the fixed effects, this test rejects errors that are "
+            "uncorrelated. Use pwartest on plm's within model, or dwtest, which allows for the effects.",
+        )
+    return test
 
 
 @checked
 @serial_blas()
 def dwtest(
     fit: Any,
-    *,
     order_by: Any = None,
     alternative: str = "greater",
+    *,
     exact: bool | None = None,
     data: Any = None,
 ) -> pd.Series:
@@ -217,7 +297,8 @@ def dwtest(
     """
     from scipy.special import ndtr
 
-    q, e = in_order(least_squares_fit("dwtest", fit, data), order_by)
+    fit = least_squares_fit("dwtest", fit, data)
+    q, e = in_order(fit, row_order(fit, order_by))
     (n, k), statistic = q.shape, np.square(np.diff(e)).sum() / (e @ e)
     if n - k < 2:
         raise FitError("dwtest needs at least two residual df.")
@@ -237,36 +318,3 @@ def dwtest(
         z = (statistic - mean) / np.sqrt(2 * (second - first * mean) / ((n - k) * (n - k + 2)))
         sides = ndtr(z), ndtr(-z)
     return result("Durbin-Watson test", statistic=statistic, p_value=sided(alternative, *sides))
-
-
-@checked
-def dispersiontest(fit: Any, *, trafo: Any = None, alternative: str = "greater") -> pd.Series:
-    """Cameron and Trivedi's test that a Poisson fit's variance equals its mean.
-
-    `estimate` is the ratio of the two. With `trafo`, a power or a function, it is instead the `alpha` in
-    ``variance = mean + alpha * trafo(mean)``.
-
-    R: ``AER::dispersiontest(fit, trafo, alternative)``
-
-    >>> from formulacv import dispersiontest, glm, load_data
-    >>> dispersiontest(glm("HmRun ~ Hits", load_data("hitters"), family="poisson")).round(3).tolist()
-    [10.621, 0.0, 4.662]
-    """
-    from scipy.special import ndtr
-
-    if parametric("dispersiontest", fit).family.name != "poisson" or len(fit.problem.parts) > 1:
-        raise ArgumentError(
-            "dispersiontest compares the variance with a Poisson's, so it needs a Poisson glm."
-        )
-    y, mean, weights = (
-        one[fit.counted] for one in (fit.problem.y, fit.fitted().to_numpy(), fit.problem.weights)
-    )
-    if not (isinstance(trafo, Real | None) or callable(trafo)):
-        raise ArgumentError(f"trafo must be a power or a function of the mean; got {trafo!r}.")
-    # A weight is an exposure that the response was divided by, so the count is their product.
-    excess = (weights * (y - mean) ** 2 - y) / mean
-    x = np.ones(len(y)) if trafo is None else (trafo(mean) if callable(trafo) else mean**trafo) / mean
-    estimate = x @ excess / (x @ x)
-    z = estimate / np.sqrt(np.square(excess - estimate * x).sum() / (len(y) - 1) / (x @ x))
-    p_value = sided(alternative, ndtr(-z), ndtr(z))
-    return result("Dispersion test", statistic=z, p_value=p_value, estimate=estimate + (trafo is None))
