@@ -43,7 +43,9 @@ def test_they_equal_plm(name, data):
         # Here R regresses the rows untransformed, so the next test checks the definition.
         del ours["aux_twoways"]
     for key, test in ours.items():
-        assert_close(test, R[name][key], 1e-6)
+        # Eleven firms are too few for the p-value of a robust test.
+        theirs = [*R[name][key][:-1], np.nan] if key.startswith("robust") else R[name][key]
+        assert_close(test, theirs, 1e-6)
 
 
 def test_the_two_way_regression_of_an_unbalanced_panel_is_generalised_least_squares():

@@ -136,7 +136,7 @@ def test_the_summary_of_a_test_is_the_test():
         r.anova(FIT),
     ]
     tests += [r.Anova(FIT), r.coeftest(FIT), r.waldtest(FIT, "value", "capital"), r.outlierTest(FIT)]
-    for test in tests:
+    for test in [*tests, r.avg_slopes(FIT)]:
         assert r.summary(test) is test
     assert "mean" in r.summary(DATA["invest"])
 

@@ -40,7 +40,7 @@ def vif(fit: Any) -> pd.DataFrame:
         raise ArgumentError("vif needs a fit with at least two terms.")
     # The columns of `factor` have the slopes' covariances as their inner products, and the rows of `inverse`
     # have the entries of its inverse. A term's GVIF is the product of the determinants of its two blocks.
-    factor = np.linalg.qr(fit.root[slopes].T, "r")
+    factor = np.asarray(np.linalg.qr(fit.root[slopes].T, "r"))
     inverse = solve_triangular(factor, np.eye(len(factor)))
     blocks = [owners == label for label in labels]
     gvif = np.exp([_log_determinant(factor[:, own]) + _log_determinant(inverse[own].T) for own in blocks])

@@ -9,11 +9,12 @@ from formulacv.errors import ArgumentError, FitError, check_choice, checked, war
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import regress
-from formulacv.inference.diagnostics.validity import MAX_SIZE, chisq_size
+from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size
 from formulacv.inference.hypothesis import wald_test
 from formulacv.inference.panels import by_position, check_pair, check_unused, fit_each
 from formulacv.inference.results import as_list, chisq_result, mended, withheld
-from formulacv.models.plm.plm import PlmFit, plm
+from formulacv.models.plm.plm import WAYS, PlmFit, plm
+from formulacv.solvers.distributions import f_tail
 
 # The models, from the least efficient under the null to the most.
 _BY_EFFICIENCY = ["between", "fd", "within", "pooling", "random"]
@@ -71,10 +72,41 @@ def phtest(
         )
     consistent, efficient = sorted([fit, other], key=_efficiency)
     if check_choice("method", "chisq" if method is None else method, ["chisq", "aux"]) == "aux":
-        return _by_regression(consistent, efficient, vcov)
+        return _allowing_for_few_groups(
+            _by_regression(consistent, efficient, vcov), efficient, vcov is not None
+        )
     if vcov is not None:
         raise ArgumentError("vcov= needs method='aux', since the other holds only under plain covariances.")
-    return _by_contrast(consistent, efficient)
+    test = _by_contrast(consistent, efficient)
+    for each in (consistent, efficient):
+        if each.model.kind in ("between", "random"):
+            return _allowing_for_few_groups(test, each, is_robust=False)
+    return test
+
+
+def _allowing_for_few_groups(test: pd.Series, fit: PlmFit, is_robust: bool) -> pd.Series:
+    """The test, mended or withheld if the variation between groups, which `fit` uses, has few df.
+
+    Those df do not grow with the groups' length, so the statistic is nearer to F than to chi-squared.
+    """
+    from scipy.special import chdtri
+
+    df = test["df"]
+    groups = min(len(fit.panel.groups[way].sizes) for way in WAYS[fit.model.effect])
+    left = max(groups - df - 1, 1)
+    # A sandwich shrinks once with the residuals, and again since the groups that weigh most fit best.
+    shrinkage = (left / groups) ** 2 if is_robust else 1
+    if np.isnan(test["p_value"]) or f_tail(shrinkage * chdtri(df, LEVEL) / df, df, left) <= MAX_SIZE:
+        return test
+    if is_robust:
+        return withheld(
+            test, f"{groups} groups are too few for a robust test of {df:.0f} slopes. Leave out vcov=."
+        )
+    # The p-value may have been mended already, so it is the start, and not the statistic.
+    p_value = f_tail(
+        chdtri(df, test["p_value"]) / df if test["p_value"] else test["statistic"] / df, df, left
+    )
+    return mended(test, p_value, f"with only {groups} groups, it is from F on {df:.0f} and {left:.0f} df.")
 
 
 def _efficiency(fit: PlmFit) -> tuple[int, int]:

@@ -96,16 +96,27 @@ def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
             raise ArgumentError(
                 f"{small.formula} is not nested in {large.formula}. Use compare, or for lm fits jtest."
             )
-        return _allowing_for_effects(chisq_result("Likelihood ratio test", max(gain, 0), df), small, large)
+        test = chisq_result("Likelihood ratio test", max(gain, 0), df)
+        if _quantile(large) is not None:
+            return withheld(
+                test,
+                "a quantile regression's likelihood is not the errors' own, so the ratio is not "
+                "chi-squared. Use waldtest.",
+            )
+        return _allowing_for_effects(test, small, large)
 
     return _in_turn(compared, fit, others, data, intercept=True)
+
+
+def _quantile(fit: Fit) -> float | None:
+    """The quantile that a fit is of, if it is of one."""
+    return getattr(fit.model, "tau", None)
 
 
 def _check_same_data(small: Fit, large: Fit) -> None:
     """Refuse two fits whose likelihoods are not of the same observations, on the same scale."""
     small.sample.check_same_rows(large.sample)
-    quantiles = {getattr(fit.model, "tau", None) for fit in (small, large)}
-    if small.model.likelihood_kind != large.model.likelihood_kind or len(quantiles) > 1:
+    if small.model.likelihood_kind != large.model.likelihood_kind or _quantile(small) != _quantile(large):
         raise ArgumentError(
             f"the likelihoods of {small.model.label} and {large.model.label} are of different data, so "
             "neither is nested in the other. Give both fits the same limits or quantile, and do not set a "
@@ -127,12 +138,18 @@ def _observed(fit: Fit) -> Any:
     return value.at(slice(None)) if isinstance(value, Matrix) else numbers(value)
 
 
-def _allowing_for_effects(test: pd.Series, small: Fit, large: Fit) -> pd.Series:
+def _trials(fit: Fit) -> float:
+    """The total of a response of successes and failures; 0 for any other."""
+    values = _observed(fit)
+    return values.sum() if values.ndim == 2 else 0
+
+
+def _allowing_for_effects(test: pd.Series, small: Any, large: Any) -> pd.Series:
     """The likelihood-ratio test, mended or withheld if fixed effects with few rows each inflate it."""
     from scipy.special import chdtri
 
     effects = fixed_effects(large) if isinstance(large, Parametric) else None
-    if not effects or not isinstance(large, Parametric) or large.df_residual < 1:
+    if not effects or large.df_residual < 1:
         return test
     df = test["df"]
     n = large.nobs
@@ -144,10 +161,15 @@ def _allowing_for_effects(test: pd.Series, small: Fit, large: Fit) -> pd.Series:
             reason = "chi-squared ignores the df that the fixed effects use, so it is the exact F test's."
             return mended(test, f_tail(statistic, df, left), reason)
         return test
-    # A Poisson's effects cost its slopes nothing, so only a test of the effects themselves is inflated.
-    if large.family.name == "poisson" and not effects.count_beyond(fixed_effects(small)):
-        return test
-    if chisq_size(df, n / (left + df / 2)) > MAX_SIZE:
+    if large.family.name == "poisson":
+        # A Poisson's effects cost its slopes nothing. A test of the effects needs many counts in each level.
+        tested = effects.count_beyond(fixed_effects(small))
+        inflation = 1 + tested / (6 * large.problem.weights @ large.problem.y)
+    else:
+        # Trials and frequencies count as rows.
+        rows = max(large.problem.weights.sum(), _trials(large), n)
+        inflation = rows / (rows - (n - left) + df / 2)
+    if chisq_size(df, inflation) > MAX_SIZE:
         return withheld(
             test,
             "with so few rows in each level of the fixed effects, the ratio is not chi-squared. To test "
@@ -242,10 +264,12 @@ def Anova(
     type = check_choice("type", {"2": "II", "3": "III"}.get(str(type), type), ["II", "III"])
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("Anova", fit, adjusted or vcov)
-    refits = not fit.covariance and len(fit.problem.parts) == 1
+    refits = not fit.covariance and len(fit.problem.parts) == 1 and _quantile(fit) is None
     likelihood = refits and fit.usual_test != "F" and np.isfinite(_misfit(fit))
     usual = "F" if fit.tests_as_lm else "LR" if likelihood else "Wald"
     test = check_choice("test_statistic", test_statistic or usual, ["F", "LR", "Wald", "Chisq"])
+    if test == "LR" and _quantile(fit) is not None:
+        raise ArgumentError("a quantile regression's likelihood ratio is invalid; use test_statistic='Wald'.")
     if test == "LR" and not refits:
         raise ArgumentError(
             "the likelihood ratio is for a plain fit of one formula; use test_statistic='Wald'."

@@ -37,7 +37,7 @@ class HypothesisTests(pd.DataFrame):
     def _repr_html_(self) -> str | None:
         if "note" in self.attrs:
             return Printout(repr(self))._repr_html_()
-        return super()._repr_html_()  # type: ignore[misc]
+        return super()._repr_html_()
 
 
 def _printed_note(test: pd.Series | pd.DataFrame) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, UnknownAttributeError, check_flag, checked, listed, suggest
 from formulacv.formula import api
 from formulacv.inference.covariances import by_coefficient, parametric
+from formulacv.inference.margins import Margins
 from formulacv.inference.results import HypothesisTest, HypothesisTests, as_list, in_full
 from formulacv.models.core.fit import Fit
 from formulacv.models.glm import GlmFit
@@ -85,7 +86,7 @@ def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **option
     """
     if isinstance(object, pd.DataFrame | pd.Series) and (vcov is not None or options):
         raise ArgumentError("the summary of a test, or of data, takes no options.")
-    if isinstance(object, HypothesisTest | HypothesisTests):
+    if isinstance(object, HypothesisTest | HypothesisTests | Margins):
         return object
     if isinstance(object, pd.DataFrame | pd.Series):
         return object.describe(include="all")

@@ -10,7 +10,7 @@ from formulacv.errors import ArgumentError, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.validity import MAX_SIZE, chisq_size, fixed_effects
-from formulacv.inference.results import result, sided, withheld
+from formulacv.inference.results import noted, result, sided, withheld
 
 
 @checked
@@ -48,10 +48,15 @@ def dispersiontest(fit: Any, trafo: Any = None, alternative: str = "greater") ->
     effects = fixed_effects(fit)
     # Each parameter takes one from the sum of the excesses, whose variance is about 2 for each row.
     if effects and chisq_size(1, 1, effects.count**2 / (2 * fit.df_residual)) > MAX_SIZE:
-        return withheld(
-            test,
+        reason = (
             "with so few rows in each level of the factors, the fit follows the counts too closely, and "
-            "they look less dispersed than they are. Use robust(), which does not assume a variance.",
+            "they look less dispersed than they are. Use robust(), which does not assume a variance."
+        )
+        # That can only hide overdispersion, so a test for it alone still holds its size.
+        return (
+            noted(test, f"This test is weak: {reason}")
+            if alternative == "greater"
+            else withheld(test, reason)
         )
     return test
 

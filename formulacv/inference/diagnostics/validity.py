@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from formulacv.formula.values import Factor, Floats, take
+from formulacv.formula.values import Factor, Floats, categories, take
 from formulacv.models.core.parametric import Parametric
 
 Integers = NDArray[np.intp]
@@ -69,7 +69,7 @@ class FixedEffects:
             sum(np.bincount(levels, column) ** 2 @ (1 / np.bincount(levels)) for levels in self.codes)
             for column in directions.T[sizes > 1e-7 * sizes[0]]
         ]
-        return min(float(np.mean(shares)), 1.0)
+        return min(float(np.mean(np.array(shares))), 1.0)
 
     def count_beyond(self, other: "FixedEffects | None") -> int:
         """The number of parameters in those of the effects that `other` does not span."""
@@ -102,7 +102,7 @@ def _factor_ids(fit: Parametric) -> list[Integers]:
         if not any(own < other for other in variables):
             cells = np.zeros(len(fit.sample), np.intp)
             for node in term:
-                factor = take(frame[node], fit.sample.rows)
+                factor = categories(take(frame[node], fit.sample.rows))
                 cells = _numbered(cells * len(factor.levels) + factor.codes)
             found.append(cells)
     return found
