@@ -115,6 +115,7 @@ def test_equal_weights_do_not_change_the_dispersion():
         (lambda: r.plmtest(POOLED, data=DATA), "only with a formula"),
         (lambda: r.plmtest(FORMULA, DATA, "time"), "too many arguments"),
         (lambda: r.pcdtest(POOLED, model="within"), "only with a formula"),
+        (lambda: r.pcdtest(FORMULA, DATA, INDEX, effect="twoways"), "needs a model"),
         (lambda: r.pbgtest(POOLED, effect="time"), "only with a formula"),
         (lambda: r.bptest(FIT, None, DATA), "True or False"),
         (lambda: r.dwtest(FIT, "~ value - capital"), "one term"),

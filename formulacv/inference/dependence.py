@@ -197,6 +197,10 @@ def pcdtest(
         "test", "cd" if test is None else test, ["cd", "lm", "sclm", "bcsclm", "rho", "absrho"]
     )
     apart = isinstance(fit, str) and model is None
+    if apart and effect not in (None, "individual"):
+        raise ArgumentError(
+            "effect= needs a model, such as model='within'; without one, each unit is fitted."
+        )
     if isinstance(fit, str):
         formula, (fit,) = fit, fit_each(fit, data, index, effect, model or "pooling")
         if apart and (fit.model.others or fit.panel.groups[0].sizes.min() <= fit.rank):
