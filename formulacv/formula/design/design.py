@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, DataError, listed, warn
-from formulacv.formula.design.interactions import Interactions
 from formulacv.formula.design.parts import Coded, Dummies, Numeric, Part
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions.indicators import Selection
@@ -49,11 +48,6 @@ class Layout:
     def __reduce__(self) -> tuple[type, tuple[tuple[Block, ...]]]:
         return Layout, (self.blocks,)
 
-    @cached_property
-    def _interactions(self) -> Interactions | None:
-        crossed = [block for block, width in zip(self.blocks, self.widths) if len(block) > 1 and width]
-        return Interactions(crossed) if crossed else None
-
     def matrix(self, frame: Frame, rows: Rows, spare: int = 0) -> Floats:
         """The columns for `rows`, stored by column, with `spare` unset columns after them."""
         n = len(range(len(frame))[rows]) if isinstance(rows, slice) else len(rows)
@@ -61,20 +55,38 @@ class Layout:
             what = f"a design of {n:,} rows and {self.width:,} columns"
             check_fits(n * self.width, what, "Use fewer rows or terms.")
         out = np.empty((self.width + spare, n)).T
+        # Each part's columns, transposed, so that a part in several terms is evaluated once.
+        evaluated: dict[Part, Floats] = {}
+        start = 0
         with np.errstate(all="ignore"):
-            crossed = self._interactions.columns(frame, rows, n) if self._interactions else out
-            start = used = 0
             for block, width in zip(self.blocks, self.widths):
                 target = out[:, start : start + width]
                 start += width
-                if len(block) > 1:
-                    target[:] = crossed[:, used : used + width]
-                    used += width
-                elif block:
-                    block[0].write(frame, rows, target)
-                else:
+                if not block:
                     target[:] = 1
+                elif len(block) == 1:
+                    block[0].write(frame, rows, target)
+                    evaluated[block[0]] = target.T
+                elif target.size:
+                    for part in block:
+                        if part not in evaluated:
+                            evaluated[part] = np.empty((part.width, n))
+                            part.write(frame, rows, evaluated[part].T)
+                    _multiply_out([evaluated[part] for part in block], target.T)
         return out
+
+
+def _multiply_out(variables: Sequence[Floats], out: Floats) -> None:
+    """Write an interaction: every product of one column from each variable, the first varying fastest.
+
+    All the arrays are transposed, so that each of their rows is a column of the design.
+    """
+    n = out.shape[1]
+    products = variables[0]
+    for columns in variables[1:-1]:
+        products = (columns[:, None] * products).reshape(-1, n)
+    last = variables[-1]
+    np.multiply(last[:, None], products, out=out.reshape(len(last), len(products), n))
 
 
 @dataclass(frozen=True, eq=False)
