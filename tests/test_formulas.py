@@ -42,8 +42,8 @@ def test_predictions_outside_the_data_are_rs(case):
     ("python", "r"),
     [
         ("I(x**2) + np.log(x) + numpy.sqrt(x)", "I(x^2) + log(x) + sqrt(x)"),
-        ("C(k) + C(b, Sum)", "factor(k) + C(b, contr.sum)"),
-        ("C(b, Treatment('no'))", "relevel(factor(b), 'no')"),
+        ("C(k) + C(factor(b), Sum)", "factor(k) + C(b, contr.sum)"),
+        ("C(factor(b), Treatment('no'))", "relevel(factor(b), 'no')"),
         ("C(b, levels=['no', 'maybe', 'Yes'])", "relevel(factor(b), 'no')"),
         ("Q('gdp per head')", "`gdp per head`"),
         ("poly(x, 2, raw=True)", "poly(x, 2, raw = T)"),

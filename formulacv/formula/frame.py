@@ -10,9 +10,9 @@ import numpy as np
 
 from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, FormulaCVError, listed
-from formulacv.formula import callers
 from formulacv.formula.continued import Continued
 from formulacv.formula.conversion import converted
+from formulacv.formula.external import callers, codings, transforms
 from formulacv.formula.functions import YIELDING, Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS
 from formulacv.formula.functions.groups import SUMMARIES, Summary
@@ -305,9 +305,10 @@ class Frame:
         return learned.transform(*operands)
 
     def _call(self, node: Node) -> Any:
-        function, own = builtin(node.function), self.table.functions.get(node.value)
-        function = None if own and node.function in YIELDING else function
-        if function is None and own is None:
+        own = self.table.functions.get(node.value)
+        function = None if own and node.function in YIELDING else builtin(node.function)
+        stateful = transforms.stateful_class(node, self.table.functions)
+        if not (function or own or stateful):
             raise replace(node, end=node.start + len(node.value)).error(advice_for(node.function))
         values = [self._argument(node, at) for at in range(len(node.args))]
         seen = Seen(-1 if self._replaying else len(self), self.seen, relearning=self.relearning)
@@ -318,7 +319,9 @@ class Frame:
         if node.function == "cbind":
             names = (arg.value if arg.kind == "name" else "" for arg in node.args)
             seen.names = [label or name for label, name in zip(node.labels, names)]
-        if function:
+        if stateful:
+            result = _placed(node, transforms.learn, stateful, node.labels, values, seen)
+        elif function:
             result = _placed(node, function.call, node.labels, values, seen)
         else:
             result = _placed(node, callers.call, own, node.labels, values, seen)
@@ -338,7 +341,11 @@ class Frame:
         arg, label = call.args[at], call.labels[at]
         if self.table.ignores(call, at):
             return None
-        takes_contrast = call.function == "C" and (label == "contr" or (at == 1 and not label))
+        takes_contrast = call.function == "C" and (label or at) in ("contr", "contrast", 1)
+        if takes_contrast and arg.kind in ("name", "call"):
+            coder = codings.find_coder(arg.value, self.table.functions)
+            if coder is not None:
+                return self._patsy_contrast(arg, coder)
         if takes_contrast and arg.text in CONTRASTS:
             return Contrast(CONTRASTS[arg.text])
         if (call.function, label or at) in (("ave", "FUN"), ("reorder", "FUN"), ("reorder", 2)):
@@ -347,6 +354,11 @@ class Frame:
         if isinstance(value, Contrast) and not takes_contrast:
             raise arg.error("a contrast can only be the second argument of C().")
         return value
+
+    def _patsy_contrast(self, node: Node, coder: object) -> Contrast:
+        constants = tuple(callers.python_constant(self[arg]) for arg in node.args)
+        positional, named = callers.Arguments(node.labels, constants, ()).filled([])
+        return _placed(node, partial(codings.from_coder, coder, *positional, **named))
 
     def _summary(self, arg: Node) -> Summary:
         if arg.text.removeprefix("np.") in SUMMARIES:

@@ -3,7 +3,6 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import compress, count
@@ -13,8 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.contrasts import Contrast, as_contrast
+from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
+from formulacv.formula.external.codings import given_contrast, is_coder
+from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.fits import attribute, from_fit
 from formulacv.formula.functions import YIELDING, builtin
 from formulacv.formula.functions.lags import CLOCKS, TIMED
@@ -44,24 +45,6 @@ def caller_scope() -> Scope:
             code = outer.f_code
         outer = outer.f_back
     return ChainMap(*scopes, frame.f_globals)
-
-
-@dataclass(frozen=True)
-class Pickled:
-    """Holds the caller's function or object, and pickles it by value so that a fresh process has it."""
-
-    item: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return _unpickled, (cloudpickle.dumps(self.item),)
-
-
-def _unpickled(stored: bytes) -> Pickled:
-    import pickle
-
-    return Pickled(pickle.loads(stored))
 
 
 class Table:
@@ -177,7 +160,7 @@ class Table:
         given = {}
         for key, contrast in contrasts.items():
             try:
-                given[quoted(key) if key in self else parse_expression(key).text] = as_contrast(contrast)
+                given[quoted(key) if key in self else parse_expression(key).text] = given_contrast(contrast)
             except FormulaCVError as error:
                 raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
         return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))
@@ -255,7 +238,7 @@ class Table:
             # A function is named by a call, or by a bare name as in FUN = f.
             if node.kind in ("name", "call") and node.value not in self.functions:
                 own = None if _is_reserved(node.function or node.value) else attribute(scope, node.value)
-                if callable(own) and not (node.function in YIELDING and _is_ours(own)):
+                if (callable(own) or is_coder(own)) and not (node.function in YIELDING and _is_ours(own)):
                     table.functions[node.value] = Pickled(own)
             pending += [arg for at, arg in enumerate(node.args) if not table.ignores(node, at)][::-1]
         if not self.has_data and not len(self) and found:

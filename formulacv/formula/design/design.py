@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.contrasts import Contrast
-from formulacv.errors import ArgumentError, DataError, listed, warn
-from formulacv.formula.design.parts import Coded, Dummies, Numeric, Part
+from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, warn
+from formulacv.formula.design.parts import Coded, Dummies, FullContrasts, Numeric, Part
+from formulacv.formula.external.codings import PatsyContrast
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.factors import in_python_order
 from formulacv.formula.functions.indicators import Selection
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
@@ -213,6 +215,9 @@ def _part(
             return Numeric(node, suffixes, tuple(alone))
         return Numeric(node, suffixes)
     factor = categories(value)
+    contrast = frame.table.contrasts.get(node.text, factor.contrast)
+    if isinstance(contrast, PatsyContrast):
+        factor = in_python_order(factor)
     counts = factor.counts(rows)
     # A logical keeps both of its levels, as in R.
     used = (counts > 0) | (isinstance(value, Logical) or (keep_levels and not factor.text))
@@ -221,7 +226,12 @@ def _part(
         raise node.error(
             f"{node.text} has only one level, {levels[0]!r}, in the rows used; leave it out.", DataError
         )
-    contrast = frame.table.contrasts.get(node.text, factor.contrast)
+    if isinstance(contrast, PatsyContrast):
+        try:
+            coding = contrast.for_levels(factor.levels, levels, full, in_fold)
+        except FormulaCVError as error:
+            raise node.error(f"in {node.text}: {error}", type(error)) from error.__cause__
+        return (FullContrasts if full and coding else Coded)(node, levels, counts[used], coding)
     if contrast and contrast.stored_for and not used.all():
         contrast = None
         if not in_fold:

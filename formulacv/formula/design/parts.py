@@ -74,6 +74,11 @@ class Coded:
     contrast: Contrast | None
 
     @property
+    def spans_intercept(self) -> bool:
+        """Whether there is a column for each level, so that some combination of them is constant."""
+        return self.contrast is None
+
+    @property
     def width(self) -> int:
         if self.contrast is None:
             return len(self.levels)
@@ -160,6 +165,21 @@ class Coded:
             out[:] = self.coding[codes]
         else:
             np.equal(codes, self._indicated[:, None].astype(codes.dtype), out=out.T)
+
+
+class FullContrasts(Coded):
+    """A factor under one of patsy's contrasts where R would give every level a dummy.
+
+    Its columns are a constant and then the contrasts, so they span the same space as those dummies.
+    """
+
+    @property
+    def spans_intercept(self) -> bool:
+        return True
+
+    @property
+    def keys(self) -> Sequence[Hashable]:
+        return [(f"{self.node.key} with a constant", False, at) for at in range(self.width)]
 
 
 @dataclass(frozen=True, eq=False)

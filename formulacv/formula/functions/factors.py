@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.contrasts import KINDS, Contrast
+from formulacv.contrasts import KINDS, Contrast, as_contrast
 from formulacv.errors import FormulaError, LimitError, listed, suggest
 from formulacv.formula.functions.operators import steps
 from formulacv.formula.functions.registry import Frozen, alike, define, scalar, whole, word
-from formulacv.formula.values import Factor, Value, categories, labelled
+from formulacv.formula.values import EVERY_ROW, Factor, Matrix, Value, categories, labelled
 
-# The names that C() takes unquoted: R's, long and short, and patsy's.
-CONTRASTS = {name: kind for kind in KINDS for name in [kind, f"contr.{kind}", kind.capitalize()]}
+# The names of R's contrasts that C() takes, long and short, and the kind that each names.
+CONTRASTS = {name: kind for kind in KINDS for name in [kind, f"contr.{kind}"]}
 
 
 @define("factor")
@@ -139,18 +139,24 @@ def _level(name: str, choice: Value, found: Factor) -> str:
 
 @define("C")
 def coded(
-    object: Value, contr: Any = None, how_many: Any = None, *, base: Any = None, levels: Any = None
+    object: Value,
+    contr: Value | Contrast | None = None,
+    how_many: Value | None = None,
+    *,
+    base: Value | None = None,
+    levels: Value | None = None,
+    contrast: Value | Contrast | None = None,
 ) -> Frozen:
+    """A factor with a chosen coding. `contrast` is patsy's name for R's `contr`."""
+    if contr is not None and contrast is not None:
+        raise FormulaError("C() was given two contrasts.")
     found = categories(object)
-    if isinstance(contr, Contrast):
-        contrast = contr
-    elif contr is None:
-        contrast = Contrast("poly" if found.ordered and base is None else "treatment")
-    elif isinstance(contr, Factor) and word("contr", contr) in CONTRASTS:
-        contrast = Contrast(CONTRASTS[word("contr", contr)])
-    else:
+    default = Contrast("poly" if found.ordered and base is None else "treatment")
+    contrast = _as_contrast(contrast if contr is None else contr) or default
+    if contrast.kind not in KINDS and (base is not None or how_many is not None):
         raise FormulaError(
-            "contr must be contr.treatment, contr.sum, contr.helmert, contr.poly or contr.SAS."
+            "base and how.many go with R's named contrasts, such as contr.treatment. With patsy's, write "
+            "Treatment(reference=...), and give the order of the levels as levels=."
         )
     order = None if levels is None else _listed(levels)
     if base is None and contrast.base is not None:
@@ -164,23 +170,41 @@ def coded(
     return Frozen(partial(_with_contrast, contrast, order), object)
 
 
+def _as_contrast(given: Value | Contrast | None) -> Contrast | None:
+    if given is None or isinstance(given, Contrast):
+        return given
+    if isinstance(given, Matrix):
+        return replace(as_contrast(given.at(EVERY_ROW)), names=given.suffixes)
+    if isinstance(given, Factor) and word("contr", given) in CONTRASTS:
+        return Contrast(CONTRASTS[word("contr", given)])
+    raise FormulaError(
+        "contr must be contr.treatment, contr.sum, contr.helmert, contr.poly or contr.SAS, a matrix, or "
+        "patsy's Treatment, Sum, Helmert, Poly or Diff, without quotes."
+    )
+
+
+def in_python_order(factor: Factor) -> Factor:
+    """Text with its levels sorted as patsy sorts them, capitals first. Other factors keep their order."""
+    if not factor.text:
+        return factor
+    levels = tuple(sorted(factor.levels))
+    return replace(factor, codes=factor.codes_in(levels), levels=levels)
+
+
 def _as_value(base: str | int) -> Value:
     return Factor(np.zeros(1, int), (base,)) if isinstance(base, str) else np.array([base], float)
 
 
 def _with_contrast(contrast: Contrast, order: tuple[str, ...] | None, x: Value) -> Factor:
     found = categories(x) if order is None else recoded(order, order, False, False, x)
+    if contrast.kind == "patsy":
+        found = in_python_order(found)
     return replace(found, text=False, contrast=contrast)
 
 
 @define("contr.treatment")
 def _treatment(n: Value, base: Any = 1) -> Contrast:
     return Contrast("treatment", whole("base", base), numbered=len(n) == 1)
-
-
-@define("Treatment")
-def _patsy_treatment(reference: Value) -> Contrast:
-    return Contrast("treatment", word("reference", categories(reference)))
 
 
 for _kind in ["sum", "helmert", "poly"]:

@@ -171,7 +171,8 @@ def word(name: str, value: Any) -> str:
 _ELSEWHERE = {
     "F D shift Lag": "is not supported. With index=, write L(x) for a lag, f(x) for a lead or d(x) for a "
     "difference.",
-    "s te ti t2 lo gam pspline rcs cr cc": "is another package's smoother. Write ns(x, df) or bs(x, df).",
+    "s ti t2 lo gam pspline rcs": "is another package's smoother. Write ns(x, df) or bs(x, df).",
+    "te": "of plain variables is mgcv's smoother. For patsy's, write te(cr(x, df=4), cr(z, df=4)).",
     "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
     "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models, which is not supported. Fit each, "
     "or give cv_lm a list of formulas.",
@@ -182,7 +183,7 @@ _ELSEWHERE = {
     "tapply cumsum rank": "works across rows. Make the column first, with pandas.",
     "fitted resid residuals predict": "takes an earlier fit, then only constants and variables' names. Make "
     "the column first.",
-    "center standardize": "is patsy's. Write scale(x, scale = FALSE) to centre, or scale(x).",
+    "Treatment Sum Helmert Poly Diff": "is a contrast, so it can only be the second argument of C().",
 }
 _ADVICE = {name: advice for names, advice in _ELSEWHERE.items() for name in names.split()}
 

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 from formulacv.errors import DataError, LimitError
 from formulacv.formula.design.monomials import monomials
+from formulacv.formula.external.codings import find_coder
+from formulacv.formula.external.transforms import stateful_class
 from formulacv.formula.frame import Frame, _Learned
 from formulacv.formula.functions import Seen, builtin
 from formulacv.formula.functions.factors import CONTRASTS
@@ -109,7 +111,8 @@ class ExemplarFrame(Frame):
     def _may_learn(self, node: Node) -> bool:
         """Refuses whatever needs all the rows at once."""
         name = _name(node)
-        if node.kind == "name" and node.value not in self.table and node.text not in CONTRASTS | SUMMARIES:
+        is_variable = node.kind == "name" and node.text not in CONTRASTS | SUMMARIES
+        if is_variable and node.value not in self.table and not find_coder(node.value, self.table.functions):
             self[node]
         if (
             node.kind == "name"
@@ -122,6 +125,9 @@ class ExemplarFrame(Frame):
             raise _refusal(node, "looks values up in a whole column", "List them, as in x %in% c(1, 2).")
         if not name or not any(map(self.per_row, node.args)):
             return False
+        if stateful_class(node, self.table.functions):
+            fix = "Write scale(x) or scale(x, scale = FALSE), or ns() with knots, or make the column first."
+            raise _refusal(node, "is a stateful transform, which patsy runs in memory", fix)
         if builtin(node.function) is None:
             if node.value not in self.table.functions:
                 self[node]

@@ -2,38 +2,50 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import FormulaCVError, FormulaError
+from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.functions import Frozen, Seen
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.storage import to_python, to_value
-from formulacv.formula.table import Pickled
 from formulacv.formula.times import as_type_of, is_time
 from formulacv.formula.values import EVERY_ROW, Factor, Matrix, Value, numbers, take
 
 
 @dataclass(frozen=True, eq=False)
+class Arguments:
+    """The arguments of a call to Python code, with gaps at `places` for the columns of data."""
+
+    labels: tuple[str | None, ...]
+    constants: tuple[object, ...]
+    places: tuple[int, ...]
+
+    def filled(self, columns: Sequence[object]) -> tuple[list[object], dict[str, object]]:
+        """The positional and the named arguments, with `columns` in the gaps."""
+        values = list(self.constants)
+        for at, column in zip(self.places, columns):
+            values[at] = column
+        positional = [value for label, value in zip(self.labels, values) if not label]
+        named = {label: value for label, value in zip(self.labels, values) if label}
+        return positional, named
+
+
+@dataclass(frozen=True, eq=False)
 class RowByRow:
-    """A function with its other arguments fixed; the columns go in at `places`."""
+    """The user's function, with its constant arguments fixed, as a function of its columns alone."""
 
     function: Pickled
-    labels: tuple[str | None, ...]
-    fixed: tuple[Any, ...]
-    places: tuple[int, ...]
+    arguments: Arguments
     # If it returns dates or date-times, an empty value in the unit that they had in the fit.
     like: Value | None = None
 
     def __call__(self, *columns: Value) -> Value:
-        args = list(self.fixed)
-        for at, column in zip(self.places, columns):
-            args[at] = to_python(column)
-        named = {label: arg for label, arg in zip(self.labels, args) if label}
+        positional, named = self.arguments.filled([to_python(column) for column in columns])
         try:
-            result = self.function.item(*(arg for label, arg in zip(self.labels, args) if not label), **named)
+            result = self.function.item(*positional, **named)
         except Exception as error:
             raise FormulaError(f"your function raised {type(error).__name__}: {error}") from error
         if result is None:
@@ -54,11 +66,14 @@ class AcrossRows(RowByRow):
 
 
 def call(
-    function: Pickled, labels: Sequence[str | None], values: Sequence[Any], seen: Seen
+    function: Pickled, labels: Sequence[str | None], values: Sequence[Value | None], seen: Seen
 ) -> Value | Frozen:
-    places = tuple(at for at, value in enumerate(values) if value is not None and len(value) == seen.n)
-    fixed = tuple(None if at in places else _constant(value) for at, value in enumerate(values))
-    bound, columns = RowByRow(function, tuple(labels), fixed, places), [values[at] for at in places]
+    """Call the user's function. Freeze it for new data if its value in a row depends on that row alone."""
+    by_row = {at: value for at, value in enumerate(values) if value is not None and len(value) == seen.n}
+    constants = tuple(None if at in by_row else python_constant(value) for at, value in enumerate(values))
+    arguments = Arguments(tuple(labels), constants, tuple(by_row))
+    bound = RowByRow(function, arguments)
+    columns = list(by_row.values())
     result = bound(*columns)
     if not columns:
         return result
@@ -73,22 +88,27 @@ def call(
     if all(_gives(bound, [take(column, rows) for column in columns], take(result, rows)) for rows in trials):
         return Frozen(bound, *columns)
     seen.looked = True
-    return Frozen(AcrossRows(function, tuple(labels), fixed, places), *columns)
+    return Frozen(AcrossRows(function, arguments), *columns)
 
 
 def summarised(function: Pickled, values: Value) -> Value:
     """The caller's function of one group's values."""
-    return RowByRow(function, (None,), (None,), (0,))(values)
+    return RowByRow(function, Arguments((None,), (None,), (0,)))(values)
 
 
 def _gives(bound: RowByRow, columns: list[Value], expected: Value) -> bool:
     try:
-        a, b = _cells(bound(*columns)), _cells(expected)
+        found = _cells(bound(*columns))
+        wanted = _cells(expected)
     except FormulaCVError:
         return False
-    if a.shape != b.shape or a.dtype != b.dtype:
-        return bool(a.shape == b.shape and pd.isna(a).all() and pd.isna(b).all())
-    return bool((a == b).all() if a.dtype == object else np.allclose(a, b, 1e-12, 0, equal_nan=True))
+    if found.shape != wanted.shape:
+        return False
+    if found.dtype != wanted.dtype:
+        return bool(pd.isna(found).all() and pd.isna(wanted).all())
+    if found.dtype == object:
+        return bool((found == wanted).all())
+    return np.allclose(found, wanted, 1e-12, 0, equal_nan=True)
 
 
 def _cells(value: Value) -> np.ndarray:
@@ -97,7 +117,8 @@ def _cells(value: Value) -> np.ndarray:
     return value.at(EVERY_ROW) if isinstance(value, Matrix) else numbers(value)
 
 
-def _constant(value: Value | None) -> Any:
+def python_constant(value: Value | None) -> object:
+    """An argument that is not a column, as Python code expects it: a scalar, an array or None."""
     if value is None:
         return None
     items = to_python(value)

@@ -1,0 +1,1 @@
+"""Python code that a formula runs: the user's own functions, and patsy's transforms and contrasts."""
