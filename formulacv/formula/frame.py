@@ -1,7 +1,7 @@
 """The model frame: expressions evaluated on a table, and what they learned from it."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -182,15 +182,13 @@ class Frame:
             )
         return value
 
-    def read_numbers(self, columns: Sequence[Node]) -> Collection[str]:
-        """Read at once whichever of these columns are quicker read so, and give their keys."""
+    def read_together(self, nodes: Sequence[Node]) -> None:
+        """Read in one step the plain columns among `nodes`, which would otherwise be read one by one."""
         if self.parent or self._replaying:
-            return ()
-        keys = {node.value: node.key for node in columns if node.key not in self._values}
-        found = {keys[name]: value for name, value in self.table.numbers(list(keys)).items()}
-        self._values |= found
-        self._learned |= {f"type of {key}": _NUMBERS for key in found}
-        return found
+            return
+        unread = {node.value: node for node in nodes if node.kind == "name" and node.key not in self._values}
+        for name, value in self.table.read_together(unread).items():
+            self._values[unread[name].key] = self._typed(unread[name], value)
 
     def __getitem__(self, node: Node) -> Any:
         if node.key not in self._values:

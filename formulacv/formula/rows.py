@@ -24,6 +24,9 @@ from formulacv.parallel import in_threads
 
 # From this many rows on, checking a column takes longer than handing it to a thread.
 _TALL = 100_000
+# pandas takes about a millisecond to hand over this many columns singly. Copying short ones is quicker.
+_MANY_VARIABLES = 100
+_SHORT = 10_000
 
 
 def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_ROW) -> Rows:
@@ -43,9 +46,8 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
         for node in variables:
             frame[node]
         raise DataError("the data has no rows.")
-    # Columns that were read together are known to be sound.
-    known = frame.read_numbers([node for node in variables if node.kind == "name"])
-    variables, used = ([node for node in some if node.key not in known] for some in (variables, used))
+    if len(variables) >= _MANY_VARIABLES and len(frame) <= _SHORT:
+        frame.read_together(variables)
     values = [frame.variable(node) for node in variables]
     finite = (in_threads if len(frame) > _TALL else map)(_all_finite, values)
     doubtful = {node.key: node for sound, node in zip(finite, variables) if not sound}

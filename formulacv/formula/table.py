@@ -1,11 +1,11 @@
 """Where a formula's names come from: the data's columns, then the caller's variables."""
 
 import re
-from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import compress, count
+from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -23,11 +23,10 @@ from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
 from formulacv.formula.timeline import Timeline, own_timeline
-from formulacv.formula.values import EXACT, Value
+from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
 
-_NUMBERS = {type(np.dtype(code)) for code in "fdbhilq"}
 _DATA = (int, float, str, np.generic, date, timedelta, list, tuple, range, set, frozenset)
 
 
@@ -109,33 +108,22 @@ class Table:
         """A column as a value."""
         return to_value(self.series(name))
 
-    def numbers(self, names: Sequence[str]) -> dict[str, Value]:
-        """Those of the named columns that hold only finite numbers, if it saves time to take them at once.
-
-        pandas is slow to hand over a single column, but a tall one is not worth copying.
-        """
-        rows, width = len(self.index), len(self.columns)
-        small = rows * width <= 2**13
-        if len(names) < (4 if small else 8 + width // 32) or not 0 < rows <= 10_000 or rows * width >= 2**25:
-            return {}
+    def read_together(self, names: Iterable[str]) -> dict[str, Value]:
+        """Those of the named columns that NumPy stores as numbers, copied from pandas a type at a time."""
         if self._has_twins or not self._in_pandas:
             return {}
-        dtypes, place = self._source.dtypes.values.tolist(), self._places
-        # pandas 2 cannot pick out columns that are in another machine's byte order.
-        plain = [type(dtype) in _NUMBERS and dtype.isnative for dtype in dtypes]
-        names = [name for name in names if name in place and plain[place[name]]]
-        places = list(map(place.__getitem__, names))
-        # Copying this many numbers takes less time than picking out the columns would.
-        if rows * width <= min(2**11 * len(names), 2**17) and all(plain):
-            block = self._source.to_numpy(float).T.take(places, axis=0)
-        elif len(names) >= 8:
-            block = np.ascontiguousarray(self._source.iloc[:, places].to_numpy(float).T)
-        else:
-            return {}
-        # This rules out NaN, and any integer so large that it was rounded on the way.
-        sound = np.einsum("ij,ij->i", block, block) < float(EXACT) ** 2
-        found = compress(zip(names, places, block), sound.tolist())
-        return {name: column.astype(dtypes[at], copy=False) for name, at, column in found}
+        dtypes = self._source.dtypes.tolist()
+        names_by_type = defaultdict(list)
+        for name in names:
+            dtype = dtypes[self._places[name]] if name in self._places else None
+            # pandas 2 cannot pick out columns that are in another machine's byte order.
+            if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative:
+                names_by_type[dtype].append(name)
+        values: dict[str, Value] = {}
+        for alike in names_by_type.values():
+            block = self._source.iloc[:, [self._places[name] for name in alike]].to_numpy()
+            values.update(zip(alike, map(to_value, np.ascontiguousarray(block.T))))
+        return values
 
     def unknown(self, name: str) -> str:
         if not self.has_data:

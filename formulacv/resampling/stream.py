@@ -8,7 +8,6 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import ArrayLike, NDArray
 
 from formulacv.errors import ArgumentError, check_choice, check_count
@@ -169,15 +168,8 @@ def copy_of(seed: "int | RRandom") -> RRandom:
     return seed.copy() if isinstance(seed, RRandom) else RRandom(seed)
 
 
-class _NoSeed(ISeedSequence):
-    """The state is replaced at once, so NumPy need not spend time on hashing one."""
-
-    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
-        return [0] * n_words
-
-
 def _twister(state: Any) -> np.random.MT19937:
-    twister = np.random.MT19937(_NoSeed())  # type: ignore[arg-type]
+    twister = np.random.MT19937(0)
     twister.state = state
     return twister
 

@@ -151,8 +151,7 @@ def make_design(
     terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False, keep_levels: bool = False
 ) -> Design:
     """Code the terms for the levels that `rows` have. In a fold, a factor left with one level drops out."""
-    values = list(map(frame.__getitem__, terms.predictors))
-    if all(isinstance(value, np.ndarray) for value in values):
+    if all(isinstance(frame[node], np.ndarray) for node in terms.predictors):
         design = _of_vectors(terms)
     else:
         design = Design(terms, _coded_blocks(terms, frame, rows, in_fold, keep_levels))
@@ -163,7 +162,10 @@ def make_design(
 
 @lru_cache(maxsize=32)
 def _of_vectors(terms: Terms) -> Design:
-    """With no factor or matrix, the design depends on the formula alone, so a loop of fits shares one."""
+    """The design of terms with no factor or matrix, which depends on the formula alone.
+
+    With thousands of terms it takes many milliseconds to build, so folds and refits share it.
+    """
     parts = {node.key: Numeric(node, ("",)) for node in terms.predictors}
     blocks = (tuple([parts[node.key] for node in term]) for term in terms.terms)
     return Design(terms, (*[()] * terms.intercept, *blocks))

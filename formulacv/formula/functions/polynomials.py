@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, partial, reduce
 from math import comb
 from typing import Any
 
@@ -97,12 +97,10 @@ def _inputs(values: tuple[Value, ...]) -> list[Floats]:
     return [x for v in values for x in (v.at(EVERY_ROW).T if isinstance(v, Matrix) else [numbers(v)])]
 
 
-@lru_cache(maxsize=128)
 def _suffixes(degrees: tuple[tuple[int, ...], ...]) -> tuple[str, ...]:
     return tuple(".".join(map(str, column)) for column in degrees)
 
 
-@lru_cache(maxsize=128)
 def _degrees(count: int, total: int) -> tuple[tuple[int, ...], ...]:
     """Each way to share at most `total` degrees among `count` variables, the first varying fastest."""
     found: list[tuple[int, ...]] = [()]

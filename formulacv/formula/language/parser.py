@@ -55,17 +55,8 @@ class Formula:
         return [self.left, self.right] if self.left else [self.right]
 
     def given(self, values: dict[str, Any]) -> "Formula":
-        if all(type(value) is int for value in values.values()):
-            return Formula(
-                self.left and _given(self.left, *values.items()), _given(self.right, *values.items())
-            )
+        """This formula with some names fixed at values, as for one point of a grid."""
         return Formula(self.left and self.left.given(values), self.right.given(values))
-
-
-@lru_cache(1024)
-def _given(node: Node, *values: tuple[str, int]) -> Node:
-    """A loop that calls for the same grid again and again builds each tree once."""
-    return node.given(dict(values))
 
 
 def parse_formula(text: str) -> Formula:
