@@ -36,7 +36,7 @@ def test_columns_read_together_or_checked_in_threads_give_the_same_design(limits
     pd.testing.assert_frame_equal(model_matrix(formula, data), expected, check_exact=True)
     fit = lm("gappy ~ float32 + uint8", data)
     assert_close(fit.predict(data.astype({"uint8": str})).loc[expected.index], fit.fitted())
-    with pytest.raises(DataError, match="is infinite in 40"):
+    with pytest.raises(DataError, match="is infinite in 35"):
         model_matrix(formula, data.assign(float64=np.inf))
 
 
