@@ -22,7 +22,7 @@ def constant(expression: str) -> list[Any]:
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
-def time(data: Any) -> pd.Series:
+def time(data: object) -> pd.Series:
     """The time of each row of a frame or Series that is indexed by time. A year's second quarter adds 0.25.
 
     R: ``time(series)``
@@ -34,7 +34,7 @@ def time(data: Any) -> pd.Series:
     return _on_index("time", data)
 
 
-def cycle(data: Any) -> pd.Series:
+def cycle(data: object) -> pd.Series:
     """The quarter or month of each row of a frame or Series that is indexed by time, from 1.
 
     R: ``cycle(series)``
@@ -46,7 +46,7 @@ def cycle(data: Any) -> pd.Series:
     return _on_index("cycle", data)
 
 
-def _on_index(function: str, data: Any) -> pd.Series:
+def _on_index(function: str, data: object) -> pd.Series:
     table = Table(data.to_frame() if isinstance(data, pd.Series) else data)
     if table.timeline is None:
         raise DataError(f"{function}() needs a frame or Series whose index holds periods or dates.")
@@ -58,7 +58,7 @@ def _on_index(function: str, data: Any) -> pd.Series:
 
 @checked
 def model_matrix(
-    formula: str, data: Any = None, *, contrasts: Mapping[str, Any] | None = None, index: Any = None
+    formula: str, data: object = None, *, contrasts: Mapping[str, object] | None = None, index: object = None
 ) -> pd.DataFrame:
     """A formula's design matrix: R's columns, in R's order, under R's names.
 
@@ -75,10 +75,8 @@ def model_matrix(
     0          1.0              0.0              0.0     8.161660
     1          1.0              0.0              0.0     8.214194
     """
-    parsed, table = (
-        parse_formula(formula),
-        Table(data, kept=False).with_contrasts(contrasts).with_index(index),
-    )
+    parsed = parse_formula(formula)
+    table = Table(data, kept=False).with_contrasts(contrasts).with_index(index)
     terms = expand(parsed, table.columns)
     frame = Frame(table.capturing(parsed.sides))
     rows = usable_rows(frame, list(terms.variables), terms.predictors)

@@ -16,14 +16,16 @@ class Continued(Table):
 
     def __init__(self, past: Table, new: Table) -> None:
         super().__init__(pd.DataFrame(index=pd.RangeIndex(len(past) + len(new))))
-        self.past, self.new = past, new
+        self.past = past
+        self.new = new
         self.timeline = past.timed().continued(_timeline_of(new, past))
 
     def __contains__(self, name: str) -> bool:
         return name in self.past or name in self.past.outside or name in self.new
 
     def value(self, name: str) -> Value:
-        old, new = self._value_in(self.past, name), self._value_in(self.new, name)
+        old = self._value_in(self.past, name)
+        new = self._value_in(self.new, name)
         if new is None or (old is not None and missing(new).all()):
             assert old is not None
             return moved(old, np.r_[: len(old), np.full(len(self.new), -1)])
@@ -41,7 +43,8 @@ class Continued(Table):
 
 def _timeline_of(new: Table, past: Table) -> Timeline:
     """New rows are placed by the columns that placed the fit's, or else by their own index."""
-    own, timeline = own_timeline(new.index), past.timed()
+    own = own_timeline(new.index)
+    timeline = past.timed()
     names = [column.name for column in (timeline.units, timeline.times) if column is not None]
     if (past.indexed_by or own is None) and all(isinstance(name, str) and name in new for name in names):
         return new.with_index(names).timed()

@@ -16,18 +16,16 @@ def converted(old: Value, new: Value) -> Value:
     """`new` in the type of `old`, as when text becomes levels or dates."""
     if isinstance(old, Factor) and not old.text:
         found = recoded(old.levels, old.levels, old.ordered, False, new)
-        if (
-            old.ordered
-            and (strange := found.levels[len(old.levels) :])
-            and found.counts()[len(old.levels) :].any()
-        ):
-            raise DataError(f"the fit never saw the levels {listed(strange)}, so their order is unknown.")
+        new_levels = found.levels[len(old.levels) :]
+        if old.ordered and new_levels and found.counts()[len(old.levels) :].any():
+            raise DataError(f"the fit never saw the levels {listed(new_levels)}, so their order is unknown.")
         return found
     if isinstance(old, Factor) and isinstance(new, Factor):
         if set(old.levels).issuperset(new.levels):
             return replace(old, codes=new.codes_in(old.levels))
         return new if new.text else as_character(new)
-    was, now = _kind(old), _kind(new)
+    was = _kind(old)
+    now = _kind(new)
     if was == "dates" and missing(new).all():
         return as_type_of(old, np.full(len(new), "NaT", "M8[s]"))
     if was == "dates" and (now == "dates" or isinstance(new, Factor)):
@@ -38,7 +36,8 @@ def converted(old: Value, new: Value) -> Value:
         raise DataError(f"it was {was} in the fit, but is {now} here; convert it.")
     if was == "numbers" and isinstance(new, Factor):
         values = read(new)
-        if (unread := missing(values) & ~missing(new)).any():
+        unread = missing(values) & ~missing(new)
+        if unread.any():
             raise DataError(f"it was numbers in the fit, but holds {new.labels()[unread][0]!r} here.")
         return values
     return new

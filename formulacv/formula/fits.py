@@ -1,6 +1,6 @@
 """An earlier fit's values inside a formula, as in a RESET or Breusch-Pagan regression."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from formulacv.errors import FormulaCVError
@@ -15,11 +15,11 @@ _PARTS |= dict.fromkeys(["resid", "residuals"], ("residuals", "working")) | {
 }
 
 
-def _is_fit(item: Any) -> bool:
+def _is_fit(item: object) -> bool:
     return hasattr(type(item), "fitted") and hasattr(type(item), "coef")
 
 
-def _path(scope: Mapping[str, Any], name: str) -> list[Any]:
+def _path(scope: Mapping[str, object], name: str) -> list[object]:
     """A variable, then each public attribute along a dotted name."""
     first, *rest = name.split(".")
     items = [scope.get(first)]
@@ -28,12 +28,12 @@ def _path(scope: Mapping[str, Any], name: str) -> list[Any]:
     return items
 
 
-def attribute(scope: Mapping[str, Any], name: str) -> Any:
+def attribute(scope: Mapping[str, object], name: str) -> Any:
     """A variable, or a public attribute of one, as in `special.expit`."""
     return _path(scope, name)[-1]
 
 
-def from_fit(node: Node, scope: Mapping[str, Any], is_column: Callable[[str], bool]) -> tuple[bool, Any]:
+def from_fit(node: Node, scope: Mapping[str, object], is_column: Callable[[str], bool]) -> tuple[bool, Any]:
     """Whether a node draws on an earlier fit, and its values if they need none of the data's columns."""
     if node.kind in ("member", "index"):
         fit = _object(node.args[0], scope)
@@ -42,19 +42,24 @@ def from_fit(node: Node, scope: Mapping[str, Any], is_column: Callable[[str], bo
             return True, _called(node, fit, part[0], part[1:], {})
     if node.kind not in ("name", "call"):
         return False, None
-    pairs, items = list(zip(node.labels, node.args)), _path(scope, node.value)
-    if node.function in _FUNCTIONS and node.args and _is_fit(fit := _object(node.args[0], scope)):
-        method, pairs = _FUNCTIONS[node.function], pairs[1:]
+    pairs = list(zip(node.labels, node.args))
+    items = _path(scope, node.value)
+    fit = _object(node.args[0], scope) if node.function in _FUNCTIONS and node.args else None
+    if _is_fit(fit):
+        method = _FUNCTIONS[node.function]
+        pairs = pairs[1:]
     # As in R, a fit that is named `poly` does not hide the function.
     elif any(map(_is_fit, items[: -1 if node.kind == "call" else None])) or _is_fit(
         getattr(items[-1], "__self__", None)
     ):
-        fit, method = items[-1], "__call__"
+        fit = items[-1]
+        method = "__call__"
     else:
         return False, None
     if node.kind == "name":
         return True, None
-    named, others = {}, []
+    named = {}
+    others = []
     for label, arg in pairs:
         value = arg.value if arg.kind == "literal" else _object(arg, scope)
         if arg.kind != "literal" and (value is None or (arg.kind == "name" and is_column(arg.value))):
@@ -66,7 +71,7 @@ def from_fit(node: Node, scope: Mapping[str, Any], is_column: Callable[[str], bo
     return True, _called(node, fit, method, others, named)
 
 
-def _object(node: Node, scope: Mapping[str, Any]) -> Any:
+def _object(node: Node, scope: Mapping[str, object]) -> object:
     """What a name, `models$first` or `models[["first"]]` stands for."""
     if node.kind == "name":
         return attribute(scope, node.value)
@@ -76,7 +81,8 @@ def _object(node: Node, scope: Mapping[str, Any]) -> Any:
     return holder.get(node.value if node.kind == "member" else node.args[-1].value)
 
 
-def _called(node: Node, fit: Any, method: str, args: Any, named: dict[str, Any]) -> Any:
+def _called(node: Node, fit: object, method: str, args: Sequence[object], named: dict[str, object]) -> object:
+    """The result of a fit's method, with `node` underlined in any error."""
     try:
         return getattr(fit, method)(*args, **named)
     except (AttributeError, TypeError, FormulaCVError) as error:

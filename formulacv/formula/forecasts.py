@@ -25,13 +25,14 @@ def uses(frame: Frame, node: Node, response: Node | None = None, back: int = 0) 
     elif node.kind == "index" and node.args[-1].kind == "literal" and node.args[0].kind == "name":
         yield node.args[-1].value if isinstance(node.args[-1].value, str) else node.args[0].value, back
     else:
-        back += min(shift.reads) if (shift := frame.shift(node)) else 0
+        shift = frame.shift(node)
+        back += min(shift.reads) if shift else 0
         for source in frame.sources(node):
             yield from uses(frame, source, response, back)
 
 
 def shortest_lag(frame: Frame, predictors: Iterable[Node], response: Node) -> float:
-    """Of the response among the predictors; infinite if it is not there."""
+    """The shortest lag at which the predictors use the response; infinite if they do not use it."""
     lags = (back for node in predictors for name, back in uses(frame, node, response) if name is None)
     return min(lags, default=np.inf)
 
@@ -48,8 +49,11 @@ class Paths:
     """
 
     def __init__(self, frame: Frame, response: Node, first: Integers, last: Integers) -> None:
-        self.frame, self.response, self.timeline = frame, response.bare, frame.table.timed()
-        self.actual, self.first = numbers(frame[response]), first
+        self.frame = frame
+        self.response = response.bare
+        self.timeline = frame.table.timed()
+        self.actual = numbers(frame[response])
+        self.first = first
         self.learned = frame.frozen()
         # Each path has a slot for each of its rows, in order of time.
         start, stop = (self.timeline.sorted_periods.searchsorted(edge) for edge in (first, last + 1))
@@ -70,26 +74,34 @@ class Paths:
         for now in filter(len, np.split(slots[order], np.flatnonzero(np.diff(steps[order])) + 1)):
             path = self.path[now]
             ahead = self.at(self.rows[now], path)
-            if len(done := now[complete := complete_rows(ahead, predictors)]):
+            complete = complete_rows(ahead, predictors)
+            done = now[complete]
+            if len(done):
                 self.values[done] = means(ahead, complete, path[complete])
-            if carry and len(left := now[np.isnan(self.values[now])]):
-                self._carry(left)
+            if carry:
+                left = now[np.isnan(self.values[now])]
+                if len(left):
+                    self._carry(left)
 
     def _carry(self, slots: Integers) -> None:
         """A unit with no last value, such as a new one, starts from the mean of all earlier rows."""
-        path, before = self.path[slots], self.timeline.earlier(1)[self.rows[slots]]
+        path = self.path[slots]
+        before = self.timeline.earlier(1)[self.rows[slots]]
         last = np.where(before < 0, np.nan, self.read(before, path, mark=False))
         for first in np.unique(self.first[path[np.isnan(last)]]):
             known = np.isfinite(self.actual) & self.timeline.placed & (self.timeline.period < first)
             last[np.isnan(last) & (self.first[path] == first)] = self.actual[known].mean()
-        self.values[slots], self.carried[slots] = last, True
+        self.values[slots] = last
+        self.carried[slots] = True
 
     def at(self, rows: Integers, path: Integers) -> Frame:
         """A frame of these rows, each as it looks on its path."""
         return _Ahead(self, rows, path, lagged=False)
 
     def read(self, rows: Integers, path: Integers, mark: bool = True) -> Floats:
-        values, future = self.actual[rows], self.timeline.period[rows] >= self.first[path]
+        """The response in `rows`: its actual value before each path starts, and its forecast after that."""
+        values = self.actual[rows]
+        future = self.timeline.period[rows] >= self.first[path]
         # Where a lag is missing, another row is read in its place and then discarded.
         slots = np.minimum(self.slot_less_rank[path] + self.timeline.rank[rows], len(self.rows) - 1)[future]
         values[future] = self.values[slots]
@@ -108,14 +120,19 @@ class _Ahead(Frame):
 
     def __init__(self, paths: Paths, rows: Integers, path: Integers, lagged: bool) -> None:
         super().__init__(paths.frame.table)
-        self._learned, self._replaying = paths.learned, True
-        self.paths, self.rows, self.path, self.lagged = paths, rows, path, lagged
+        self._learned = paths.learned
+        self._replaying = True
+        self.paths = paths
+        self.rows = rows
+        self.path = path
+        self.lagged = lagged
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def _evaluate(self, node: Node) -> Any:
-        paths, is_response = self.paths, node.key == self.paths.response.key
+        paths = self.paths
+        is_response = node.key == self.paths.response.key
         if is_response and self.lagged:
             return paths.read(self.rows, self.path)
         if paths.feeds(node) and not is_response:
@@ -125,11 +142,13 @@ class _Ahead(Frame):
         return take(value, self.rows) if by_row else value
 
     def _across_time(self, node: Node, transform: Any) -> Value:
-        reads, n = transform.reads, len(self)
+        reads = transform.reads
+        n = len(self)
         rows = np.concatenate([self.paths.timeline.earlier(k)[self.rows] for k in reads])
         gaps = rows < 0
         rows[gaps] = self.paths.timeline.order[0]
-        (source,), path = self.sources(node), np.concatenate([self.path] * len(reads))
+        (source,) = self.sources(node)
+        path = np.concatenate([self.path] * len(reads))
         if source.key == self.paths.response.key:
             value: Value = self.paths.read(rows, path)
         else:
@@ -148,7 +167,8 @@ def fill_with_forecasts(
     start = len(whole) - len(new)
     if not is_numeric(whole[response]):
         return
-    period, values = whole.table.timed().period, numbers(whole[response]).copy()
+    period = whole.table.timed().period
+    values = numbers(whole[response]).copy()
     unknown = np.isnan(values) & (period >= 0) & (np.arange(len(whole)) >= start)
     if not unknown.any() or period[unknown].min() == period[start:].max():
         return

@@ -66,7 +66,7 @@ class Frame:
         # Whether some of those lags are the model's own forecasts.
         self.forecasts_lags = False
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_values": {}, "_continued": None}
 
     def __len__(self) -> int:
@@ -75,7 +75,8 @@ class Frame:
     def relearned(self, rows: Rows, training: bool = True) -> "Frame":
         """The same table, learning afresh from `rows`. Values that learn nothing are shared."""
         frame = Frame(self.table, rows)
-        frame.parent, frame.relearning = self.parent or self, training
+        frame.parent = self.parent or self
+        frame.relearning = training
         return frame
 
     def fixing(self, nodes: Sequence[Node]) -> "Frame":
@@ -88,7 +89,7 @@ class Frame:
             self[node]
         keys = {inner.key for node in fixed for inner in node.walk()}
         root._learned = {
-            key: replace(one, from_rows=False) for key, one in self.frozen().items() if key in keys
+            key: replace(learned, from_rows=False) for key, learned in self.frozen().items() if key in keys
         }
         return root.relearned(self.seen, self.relearning) if self.parent else root
 
@@ -96,15 +97,17 @@ class Frame:
         """This frame on the same data, in a table that has captured more of the caller's variables."""
         frame = object.__new__(Frame)
         vars(frame).update(vars(self), table=table, parent=self.parent and self.parent.on(table))
-        frame._learned, frame._values, frame._length = dict(self._learned), dict(self._values), len(table)
+        frame._learned = dict(self._learned)
+        frame._values = dict(self._values)
+        frame._length = len(table)
         return frame
 
-    def applied_to(self, data: Any) -> "Frame":
+    def applied_to(self, data: object) -> "Frame":
         """New data, evaluated with all that was learned here frozen."""
         frame = Frame(data.bare() if isinstance(data, Table) else Table(data, kept=False))
         frame._learned = self.frozen()
         frame._replaying = True
-        if any(isinstance(one.transform, Shift | Clock) for one in frame._learned.values()):
+        if any(isinstance(learned.transform, Shift | Clock) for learned in frame._learned.values()):
             frame._past = self.table if self._past is None else self._past
         return frame
 
@@ -123,12 +126,14 @@ class Frame:
             return self, rows
         if self._continued is None:
             self._continued = Frame(Continued(self._past, self.table))
-            self._continued._learned, self._continued._replaying = self._learned, True
+            self._continued._learned = self._learned
+            self._continued._replaying = True
         return self._continued, np.arange(len(self._past), len(self._continued))[rows]
 
     def assume(self, node: Node, value: Value) -> None:
         """For new data, take lags of `node` from `value`, which has an entry for each row of `in_time`."""
-        self.in_time(EVERY_ROW)[0]._values, self._values = {node.key: value}, {}
+        self.in_time(EVERY_ROW)[0]._values = {node.key: value}
+        self._values = {}
 
     def shift(self, node: Node) -> Shift | None:
         """What a node does if it is a lag, a lead or a difference."""
@@ -147,13 +152,15 @@ class Frame:
 
     def varied(self, nodes: Sequence[Node], values: dict[str, Value]) -> "Frame":
         """The same rows with other `values` under some keys, for `nodes` to read as they were learned."""
-        frame, inner = Frame(self.table), (one for node in nodes for one in node.walk())
-        stale = {one.key: one for one in inner if any(part.key in values for part in one.walk())}
+        frame = Frame(self.table)
+        inner = (piece for node in nodes for piece in node.walk())
+        stale = {piece.key: piece for piece in inner if any(part.key in values for part in piece.walk())}
         for node in filter(self.shift, stale.values() if self._past is not None else ()):
             raise node.error("a lagged variable cannot be varied in new data; leave out newdata=.")
         known = (self.parent._values if self.parent else {}) | self._values
         frame._values = {key: value for key, value in known.items() if key not in stale} | values
-        frame._learned, frame._replaying = (self.parent._learned if self.parent else {}) | self._learned, True
+        frame._learned = (self.parent._learned if self.parent else {}) | self._learned
+        frame._replaying = True
         return frame
 
     def learns(self, node: Node) -> bool:
@@ -163,7 +170,7 @@ class Frame:
         if node.key not in self._learns:
             self[node]
             found = (self._learned.get(inner.key) for inner in node.walk())
-            self._learns[node.key] = any(one and one.from_rows for one in found)
+            self._learns[node.key] = any(learned and learned.from_rows for learned in found)
         return self._learns[node.key]
 
     def inputs(self, node: Node) -> list[Node]:
@@ -198,14 +205,15 @@ class Frame:
         return self._values[node.key]
 
     def _evaluate(self, node: Node) -> Any:
-        if learned := self._learned.get(node.key):
+        learned = self._learned.get(node.key)
+        if learned:
             if learned.transform is None:
                 return learned.constant
             if isinstance(learned.transform, callers.AcrossRows) and self._replaying:
                 raise learned.transform.refusal(node)
             if isinstance(learned.transform, Shift | Clock):
                 return self._across_time(node, learned.transform)
-            return _placed(node, learned.transform, *(self[node.args[at]] for at in learned.places))
+            return _underlining(node, learned.transform, *(self[node.args[at]] for at in learned.places))
         if node.key in self.table.outside:
             value = self.table.outside[node.key]
             if len(value) != len(self) or len(value) == 1:
@@ -219,7 +227,7 @@ class Frame:
             )
         match node.kind:
             case "literal":
-                return None if node.value is None else _placed(node, to_value, node.value)
+                return None if node.value is None else _underlining(node, to_value, node.value)
             case "name" | "member":
                 return self._column(node, node.value)
             case "group":
@@ -240,21 +248,21 @@ class Frame:
             if isinstance(transform, Shift) and 0 in transform.reads:
                 # The new rows' own values are needed, so a column that they lack is an error.
                 self.variable(*self.sources(node))
-            whole, rows = _placed(node, self.in_time, EVERY_ROW)
+            whole, rows = _underlining(node, self.in_time, EVERY_ROW)
             return take(whole[node], rows)
-        timeline = _placed(node, self.table.timed)
+        timeline = _underlining(node, self.table.timed)
         if isinstance(transform, Clock):
-            return _placed(node, transform, timeline)
+            return _underlining(node, transform, timeline)
         value = self.variable(*self.sources(node))
         earlier = (moved(value, timeline.earlier(k)) if k else value for k in transform.reads)
-        return _placed(node, lambda: transform(list(earlier)))
+        return _underlining(node, lambda: transform(list(earlier)))
 
     def _column(self, node: Node, name: str) -> Value:
         # When predicting, frame$x means the column x of the new data.
         if node.kind == "member" and not self._replaying:
             raise node.args[0].error(f"no data frame named {node.args[0].text!r} to take {name!r} from.")
         if name in self.table:
-            return self._typed(node, _placed(node, self.table.value, name, about=f"column {name!r}: "))
+            return self._typed(node, _underlining(node, self.table.value, name, about=f"column {name!r}: "))
         if name in _CONSTANTS:
             value = to_value(_CONSTANTS[name])
             self._learned[node.key] = _Learned(value)
@@ -275,7 +283,7 @@ class Frame:
             plain = isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
             self._learned[key] = _NUMBERS if plain else _Learned(take(value, np.empty(0, np.intp)))
         elif key in self._learned:
-            return _placed(node, converted, self._learned[key].constant, value)
+            return _underlining(node, converted, self._learned[key].constant, value)
         return value
 
     def _indexed(self, node: Node) -> Value:
@@ -284,7 +292,7 @@ class Frame:
         x, *where = (self[arg] for arg in node.args)
         if x is None or isinstance(x, Contrast):
             raise node.error("this cannot be subscripted.")
-        return _placed(node, subscript, x, where, -1 if self._replaying else len(self))
+        return _underlining(node, subscript, x, where, -1 if self._replaying else len(self))
 
     def _operation(self, node: Node, sign: str, *operands: Any, step: int = 0) -> Value:
         function = builtin(sign)
@@ -292,7 +300,7 @@ class Frame:
             raise node.error(f"the operator {sign} is not supported inside a call; make the column first.")
         if any(value is None or isinstance(value, Contrast) for value in operands):
             raise node.error(f"{sign} needs a value on each side.")
-        result = _placed(node, function.run, *operands)
+        result = _underlining(node, function.run, *operands)
         if not isinstance(result, Frozen):
             return result
         # The unit of a difference of date-times depends on the data, so it is frozen.
@@ -313,16 +321,17 @@ class Frame:
         if node.function == "cut":
             seen.learned = [value for arg, value in zip(node.args, values) if self.learns(arg)]
         if node.function == "lag":
-            seen.timeline, seen.package = self.table.timeline, node.value.rpartition("::")[0]
+            seen.timeline = self.table.timeline
+            seen.package = node.value.rpartition("::")[0]
         if node.function == "cbind":
             names = (arg.value if arg.kind == "name" else "" for arg in node.args)
             seen.names = [label or name for label, name in zip(node.labels, names)]
         if stateful:
-            result = _placed(node, transforms.learn, stateful, node.labels, values, seen)
+            result = _underlining(node, transforms.learn, stateful, node.labels, values, seen)
         elif function:
-            result = _placed(node, function.call, node.labels, values, seen)
+            result = _underlining(node, function.call, node.labels, values, seen)
         else:
-            result = _placed(node, callers.call, own, node.labels, values, seen)
+            result = _underlining(node, callers.call, own, node.labels, values, seen)
         if isinstance(result, Frozen):
             if isinstance(result.transform, callers.AcrossRows) and self.relearning:
                 raise result.transform.refusal(node)
@@ -330,13 +339,14 @@ class Frame:
             self._learned[node.key] = _Learned(None, result.transform, places, seen.looked)
             if isinstance(result.transform, Shift | Clock):
                 return self._across_time(node, result.transform)
-            return _placed(node, result.transform, *result.inputs)
+            return _underlining(node, result.transform, *result.inputs)
         if seen.looked or own:
             self._learned[node.key] = _Learned(result, from_rows=seen.looked)
         return result
 
     def _argument(self, call: Node, at: int) -> Any:
-        arg, label = call.args[at], call.labels[at]
+        arg = call.args[at]
+        label = call.labels[at]
         if self.table.ignores(call, at):
             return None
         takes_contrast = call.function == "C" and (label or at) in ("contr", "contrast", 1)
@@ -356,7 +366,7 @@ class Frame:
     def _patsy_contrast(self, node: Node, coder: object) -> Contrast:
         constants = tuple(callers.python_constant(self[arg]) for arg in node.args)
         positional, named = callers.Arguments(node.labels, constants, ()).filled([])
-        return _placed(node, partial(codings.from_coder, coder, *positional, **named))
+        return _underlining(node, partial(codings.from_coder, coder, *positional, **named))
 
     def _summary(self, arg: Node) -> Summary:
         if arg.text.removeprefix("np.") in SUMMARIES:
@@ -371,7 +381,7 @@ def _quietly(evaluate: Callable[[Node], Any], node: Node) -> Any:
         return evaluate(node)
 
 
-def _placed(node: Node, function: Callable[..., Any], *args: Any, about: str = "") -> Any:
+def _underlining(node: Node, function: Callable[..., Any], *args: object, about: str = "") -> Any:
     """Call `function`, and underline `node` in any error that it raises."""
     try:
         return function(*args)

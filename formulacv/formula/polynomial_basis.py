@@ -18,6 +18,8 @@ _SAME = 1000 * _EPSILON
 
 @dataclass(frozen=True)
 class Newton:
+    """Newton's basis: the column of degree k is the product of the first k of (x - knot) / scale."""
+
     knots: tuple[float, ...]
     scales: tuple[float, ...]
     # For each degree that the distinct values support, the rounding error of its column, relative to it.
@@ -47,11 +49,13 @@ def newton(x: Floats, degree: int) -> Newton:
     knots = [float(min(x.min(), x.max(), key=abs))]
     scales: list[float] = []
     noise: list[float] = []
-    size, step = np.ones(len(x)), np.empty(len(x))
+    size = np.ones(len(x))
+    step = np.empty(len(x))
     while len(scales) < degree:
         size *= np.abs(np.subtract(x, knots[-1], out=step), out=step)
         at = int(size.argmax())
-        knot, largest = float(x[at]), float(size[at])
+        knot = float(x[at])
+        largest = float(size[at])
         gap = min(abs(knot - earlier) for earlier in knots)
         if gap <= _SAME * abs(knot) or not 0 < largest < np.inf:
             break

@@ -33,7 +33,8 @@ def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_RO
     """Those of `rows` in which no variable is missing. The result can be empty."""
     gaps = None
     for node in variables:
-        if not _all_finite(value := frame.variable(node)):
+        value = frame.variable(node)
+        if not _all_finite(value):
             gaps = missing(value) if gaps is None else gaps | missing(value)
     if gaps is None or not gaps[rows].any():
         return rows
@@ -50,16 +51,16 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
         frame.read_together(variables)
     values = [frame.variable(node) for node in variables]
     finite = (in_threads if len(frame) > _TALL else map)(_all_finite, values)
-    doubtful = {node.key: node for sound, node in zip(finite, variables) if not sound}
-    rows = complete_rows(frame, doubtful.values(), among)
+    not_finite = {node.key: node for sound, node in zip(finite, variables) if not sound}
+    rows = complete_rows(frame, not_finite.values(), among)
     if rows is not among:
-        _explain_gaps(frame, list(doubtful.values()), among, len(np.arange(len(frame))[rows]))
+        _explain_gaps(frame, list(not_finite.values()), among, len(np.arange(len(frame))[rows]))
     frame.table.check_contrasts(node.text for node in used if isinstance(frame[node], Factor | Logical))
     for node in used:
         value = frame[node]
         if isinstance(value, Factor):
             check_text(node, value)
-        elif node.key in doubtful:
+        elif node.key in not_finite:
             columns = value.inputs if isinstance(value, Matrix) else [getattr(value, "values", value)]
             infinite = np.logical_or.reduce([np.isinf(column[rows]) for column in columns])
             if infinite.any():
@@ -73,7 +74,8 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
 
 def check_text(node: Node, value: Factor) -> None:
     """Refuse a column of text that looks like misread numbers."""
-    if value.text and node.kind in ("name", "member") and (reason := stray_text(value)):
+    reason = stray_text(value) if value.text and node.kind in ("name", "member") else None
+    if reason:
         raise node.error(
             f"{node.text} cannot be used: {reason} If it does hold categories, write factor({node.text}).",
             DataError,
@@ -101,6 +103,7 @@ def _all_finite(value: Value) -> bool:
 
 
 def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -> None:
+    """Raise if no row is `left`, and warn of rows that are lost to undefined values such as log(-1)."""
     gaps = {node: missing(take(frame[node], among)) for node in variables}
     if not left:
         counts = sorted(
@@ -113,15 +116,17 @@ def _explain_gaps(frame: Frame, variables: list[Node], among: Rows, left: int) -
         )
     # A lag is missing at the start of a series, which is no surprise, but what it lags may be undefined.
     lagged = (
-        one
+        source
         for node in variables
         for inner in node.walk()
         if _is_shift(frame, inner)
-        for one in frame.sources(inner)
+        for source in frame.sources(inner)
     )
     gaps |= {node: missing(take(frame[node], among)) for node in lagged}
     for node, gap in {node.key: (node, gap) for node, gap in gaps.items()}.values():
-        if gap.any() and (gap := undefined(frame, node, among, gap)).any():
+        if gap.any():
+            gap = undefined(frame, node, among, gap)
+        if gap.any():
             warn(f"{node.text} is undefined in {_some_rows(frame, among, gap)}, which are dropped, as in R.")
 
 

@@ -38,17 +38,22 @@ from formulacv.formula.values import (
 _NUMERIC = {"integer", "floating", "decimal", "empty"}
 
 
-def is_frame(item: Any) -> bool:
+def is_frame(item: object) -> bool:
+    """Whether this is a table of named columns: any library's data frame, or a dict."""
     return isinstance(item, Mapping) or (hasattr(item, "columns") and not isinstance(item, type))
 
 
-def is_dask(item: Any) -> bool:
+def is_dask(item: object) -> bool:
     """Whether this is a Dask DataFrame, found out without importing Dask."""
-    return hasattr(type(item), "__dask_graph__") and hasattr(type(item), "columns") and item.ndim == 2
+    return (
+        hasattr(type(item), "__dask_graph__")
+        and hasattr(type(item), "columns")
+        and getattr(item, "ndim", None) == 2
+    )
 
 
-def refuse_dask(item: Any) -> None:
-    """NumPy and pandas would compute a Dask collection unasked, however large it is."""
+def refuse_dask(item: object) -> None:
+    """Raise for a Dask collection, which NumPy and pandas would compute unasked, however large it is."""
     if hasattr(type(item), "__dask_graph__"):
         raise DataError(
             f"a Dask {type(item).__name__} cannot be used here. Only least squares and the gaussian glmnet "
@@ -84,7 +89,7 @@ def opened(data: Any, kept: bool = True) -> Any:
     raise DataError(f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{advice}")
 
 
-def as_frame(data: Any) -> pd.DataFrame:
+def as_frame(data: object) -> pd.DataFrame:
     """A pandas frame from any library's, a dict of columns or a record array."""
     frame = opened(data)
     if isinstance(frame, pd.DataFrame):
@@ -93,7 +98,10 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def from_narwhals(column: Any) -> pd.Series:
-    """narwhals' own `to_pandas` would need pyarrow, round ids beside a null, and order an Enum."""
+    """Another library's column, in pandas.
+
+    narwhals' own `to_pandas` would need pyarrow, round ids beside a null, and order an Enum.
+    """
     import narwhals as nw
 
     dtype = column.dtype
@@ -105,8 +113,8 @@ def from_narwhals(column: Any) -> pd.Series:
         values = pd.Series(column.to_list(), dtype=object)
     elif dtype.is_integer() and column.null_count():
         values = pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
-    elif zone := getattr(dtype, "time_zone", None):
-        values = pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(zone)
+    elif getattr(dtype, "time_zone", None):
+        values = pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(dtype.time_zone)
     else:
         values = column.to_numpy()
     return pd.Series(values, name=column.name, copy=False)
@@ -114,7 +122,7 @@ def from_narwhals(column: Any) -> pd.Series:
 
 def _for_pandas(item: Any) -> Any:
     """A vector in a form that pandas takes without losing a digit, a zone or the order of levels."""
-    if isinstance(item, list | tuple) and any(type(one) is int and abs(one) >= EXACT for one in item):
+    if isinstance(item, list | tuple) and any(type(entry) is int and abs(entry) >= EXACT for entry in item):
         return np.array(item, object)
     if hasattr(item, "__arrow_c_array__"):
         return pd.arrays.ArrowExtensionArray(item)
@@ -165,7 +173,8 @@ def _from_series(column: pd.Series) -> Value:
         and hasattr(dtype, "numpy_dtype")
         and dtype.kind in "iu"
     ):
-        filled, gaps = _from_array(column.to_numpy(dtype.numpy_dtype, na_value=0)), column.isna().to_numpy()
+        filled = _from_array(column.to_numpy(dtype.numpy_dtype, na_value=0))
+        gaps = column.isna().to_numpy()
         values = np.where(gaps, np.nan, numbers(filled))
         return (
             replace(filled, values=values)
@@ -229,7 +238,8 @@ def _from_array(values: np.ndarray) -> Value:
         return LongIntegers(values.astype(float), values)
     # pandas has no type for dates, so a column is dates if it has no time of day.
     if kind == "M":
-        ticks, day = values.view(np.int64), ticks_per_day(values)
+        ticks = values.view(np.int64)
+        day = ticks_per_day(values)
         if not np.isnat(values[ticks // day * day != ticks]).all():
             return Times(seconds(pd.DatetimeIndex(values)))
     return values
@@ -259,7 +269,8 @@ def to_python(value: Value) -> pd.Series | pd.DataFrame:
     if isinstance(value, Times):
         return pd.Series(clock(value))
     if isinstance(value, LongIntegers):
-        column, gaps = pd.Series(value.exact, copy=True), missing(value)
+        column = pd.Series(value.exact, copy=True)
+        gaps = missing(value)
         return column.convert_dtypes().mask(gaps) if gaps.any() else column
     return pd.Series(
         value if isinstance(value, np.ndarray) and value.dtype.kind in "Mm" else numbers(value), copy=True

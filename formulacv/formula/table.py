@@ -34,9 +34,11 @@ def caller_scope() -> Scope:
     """The variables visible where the user called us."""
     ours = our_frames()
     frame = ours[-1].f_back
-    if frame is None or any(one.f_globals.get("HIDES_CALLERS") for one in ours):
+    if frame is None or any(own.f_globals.get("HIDES_CALLERS") for own in ours):
         return {}
-    scopes, code, outer = [frame.f_locals], frame.f_code, frame.f_back
+    scopes = [frame.f_locals]
+    code = frame.f_code
+    outer = frame.f_back
     # A comprehension or inner function holds only the outer variables that its Python code names.
     while outer:
         if code in outer.f_code.co_consts:
@@ -49,7 +51,7 @@ def caller_scope() -> Scope:
 class Table:
     """The data, and the caller's variables that the formulas name, copied when they were named."""
 
-    def __init__(self, data: Any = None, kept: bool = True) -> None:
+    def __init__(self, data: object = None, kept: bool = True) -> None:
         """A table that is not `kept` is used at once, or holds our own data, and so needs no copy."""
         source: Any = None if data is None else opened(data, kept)
         self._source = source
@@ -59,7 +61,7 @@ class Table:
         self._labels = source.columns.tolist() if self._in_pandas else getattr(source, "columns", [])
         self.columns = list(map(str, self._labels))
         self._places = dict(zip(self.columns, count()))
-        self._has_twins = len(self._places) < len(self.columns)
+        self._has_duplicate_names = len(self._places) < len(self.columns)
         self.outside: dict[str, Value] = {}
         self.functions: dict[str, Pickled] = {}
         # The expressions that take their values from an earlier fit.
@@ -70,7 +72,7 @@ class Table:
         # The columns that `index=` named: the time, or the unit and the time.
         self.indexed_by: tuple[str, ...] = ()
 
-    def _copy(self, **changes: Any) -> "Table":
+    def _copy(self, **changes: object) -> "Table":
         table = object.__new__(type(self))
         table.__dict__ = self.__dict__ | changes
         return table
@@ -97,7 +99,7 @@ class Table:
             if name not in self:
                 raise DataError(self.unknown(name))
             return self.index.get_level_values(name).to_series()
-        if self._has_twins and self.columns.count(name) > 1:
+        if self._has_duplicate_names and self.columns.count(name) > 1:
             raise DataError(
                 f"the data has more than one column named {name!r}; rename or drop the duplicate."
             )
@@ -110,7 +112,7 @@ class Table:
 
     def read_together(self, names: Iterable[str]) -> dict[str, Value]:
         """Those of the named columns that NumPy stores as numbers, copied from pandas a type at a time."""
-        if self._has_twins or not self._in_pandas:
+        if self._has_duplicate_names or not self._in_pandas:
             return {}
         dtypes = self._source.dtypes.tolist()
         names_by_type = defaultdict(list)
@@ -126,20 +128,20 @@ class Table:
         return values
 
     def unknown(self, name: str) -> str:
+        """The message for a name that is not a column, with a guess at what was meant."""
         if not self.has_data:
             return f"no variable {name!r}, and no data was passed."
-        if (stata := re.fullmatch(r"([LlFfDd])(\d*)\.(.+)", name)) and stata[3] in self:
-            function, steps = (
-                {"l": "L"}.get(stata[1].lower(), stata[1].lower()),
-                f", {stata[2]}" * bool(stata[2]),
-            )
+        stata = re.fullmatch(r"([LlFfDd])(\d*)\.(.+)", name)
+        if stata and stata[3] in self:
+            function = {"l": "L"}.get(stata[1].lower(), stata[1].lower())
+            steps = f", {stata[2]}" * bool(stata[2])
             if not (function == "d" and steps):
                 return f"no column {name!r}. For Stata's operator, write {function}({stata[3]}{steps})."
         return f"no column {name!r}." + (
             suggest(name, self.columns) or f" The data has {listed(self.columns)}."
         )
 
-    def with_contrasts(self, contrasts: Mapping[str, Any] | None) -> "Table":
+    def with_contrasts(self, contrasts: Mapping[str, object] | None) -> "Table":
         """This table with R's `contrasts=`: for some factors, a name such as "contr.sum" or a matrix."""
         if contrasts is None:
             return self
@@ -153,17 +155,17 @@ class Table:
                 raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
         return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))
 
-    def with_index(self, index: Any) -> "Table":
+    def with_index(self, index: object) -> "Table":
         """This table with `index=`: the name of the time's column, or those of the unit's and the time's."""
         if index is None or (isinstance(index, tuple) and not index):
             return self
         if isinstance(index, str):
             # fixest writes ~ firm + year.
-            index = [index] if index in self else [one.strip() for one in index.strip("~ ").split("+")]
+            index = [index] if index in self else [name.strip() for name in index.strip("~ ").split("+")]
         if not (
             isinstance(index, list | tuple)
             and 0 < len(index) < 3
-            and all(isinstance(one, str) for one in index)
+            and all(isinstance(name, str) for name in index)
         ):
             raise ArgumentError(
                 "index must name the time's column, or the unit's and the time's, as in index='year' or "
@@ -204,7 +206,7 @@ class Table:
     def capturing(self, nodes: Iterable[Node], scope: Scope | None = None) -> "Table":
         """This table, with whatever else `nodes` name taken from `scope`, or else from the caller."""
         table = self._copy(outside=dict(self.outside), functions=dict(self.functions))
-        pending = [node for node in nodes if not self._holds(node)][::-1]
+        pending = [node for node in nodes if not self._is_self_contained(node)][::-1]
         if not pending:
             return table
         scope = caller_scope() if scope is None else scope
@@ -218,8 +220,10 @@ class Table:
                 table.of_fits |= {node.key}
             if item is None and node.kind == "name":
                 item = attribute(scope, node.value)
-            elif node.kind in ("member", "index") and is_frame(frame := scope.get(node.args[0].value)):
-                item = _column_of(node, Table(frame, kept=False)) if item is None else item
+            elif item is None and node.kind in ("member", "index"):
+                frame = scope.get(node.args[0].value)
+                if is_frame(frame):
+                    item = _column_of(node, Table(frame, kept=False))
             if _is_data(item):
                 found[node.key] = node, item
                 continue
@@ -249,7 +253,7 @@ class Table:
             table.outside[key] = to_value(aligned, copy=True)
         return table
 
-    def _holds(self, node: Node) -> bool:
+    def _is_self_contained(self, node: Node) -> bool:
         """Whether a node names only columns and our own functions, and so needs nothing of the caller's."""
         return self._places.keys() >= node.mentions.names and all(map(_is_reserved, node.mentions.functions))
 
@@ -261,7 +265,7 @@ class Table:
         """Whether an argument is never read, as the series in ``trend(series)`` is not."""
         return call.function in CLOCKS and self.is_timed(call) and (call.labels[at] or at) in ("x", 0)
 
-    def renewed(self, data: Any, names: Iterable[str]) -> "Table":
+    def renewed(self, data: object, names: Iterable[str]) -> "Table":
         """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
         table = Table(self._source, kept=False) if data is None else Table(data)
         table.index = self.index if data is None else table.index
@@ -273,7 +277,8 @@ class Table:
             }
         table.outside = {key: value for key, value in self.outside.items() if key not in stale}
         table.functions = {key: value for key, value in self.functions.items() if key not in stale}
-        table.of_fits, table.contrasts = self.of_fits - stale, self.contrasts
+        table.of_fits = self.of_fits - stale
+        table.contrasts = self.contrasts
         return table.with_index(self.indexed_by)
 
     def aligned(self, name: str, vector: Any) -> Any:
@@ -293,7 +298,7 @@ class Table:
         return vector.reindex(index)
 
 
-def _is_data(item: Any) -> bool:
+def _is_data(item: object) -> bool:
     return (isinstance(item, _DATA) or hasattr(item, "__array__")) and not isinstance(item, type | ModuleType)
 
 
@@ -302,7 +307,7 @@ def _is_reserved(function: str) -> bool:
     return builtin(function) is not None and function not in YIELDING
 
 
-def _is_ours(function: Any) -> bool:
+def _is_ours(function: object) -> bool:
     return str(getattr(function, "__module__", "")).startswith("formulacv.")
 
 

@@ -29,7 +29,8 @@ def coded_seasons(times: NDArray[np.float64]) -> Seasons | None:
     else:
         return None
     for base, most in [(10, 4), (100, 12)]:
-        if scale in (1, base) and (split := _split(codes, base, most)):
+        split = _split(codes, base, most) if scale in (1, base) else None
+        if split:
             year, season = split
             turns = np.ptp(year) > 0
             # The last season shows how many there are only if a new year comes straight after it.
@@ -43,7 +44,8 @@ def coded_seasons(times: NDArray[np.float64]) -> Seasons | None:
 
 def coded_weeks(times: NDArray[np.float64]) -> NDArray[np.int64] | None:
     """The weeks since the year 0, for codes such as 202052. A year has 53 weeks if a time says so."""
-    if not (split := _split(times, 100, 53)):
+    split = _split(times, 100, 53)
+    if not split:
         return None
     year, week = split
     long_years = np.unique(year[week == 53])

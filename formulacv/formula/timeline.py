@@ -37,7 +37,10 @@ class Calendar(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """A row whose time or unit is missing has no place, so it has no lags and is no other row's lag."""
+    """Each row's time and, in a panel, its unit.
+
+    A row whose time or unit is missing has no *place*, so it has no lags and is no other row's lag.
+    """
 
     times: pd.Series
     units: pd.Series | None = None
@@ -48,11 +51,12 @@ class Timeline:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def _distinct(self) -> tuple[Integers, Any]:
+    def _distinct(self) -> tuple[Integers, pd.Index | np.ndarray]:
+        """Each row's number among the distinct times, and those times."""
         plain = isinstance(self.times.dtype, np.dtype) and self.times.dtype.kind in "iuf"
         times = self.times.to_numpy() if plain else self.times
         if plain and len(times) > 1 and not np.count_nonzero(~(times[1:] > times[:-1])):
@@ -64,7 +68,8 @@ class Timeline:
         """Each row's unit, numbered from 0 by first appearance; -1 if it is missing."""
         if self.units is None:
             return np.zeros(len(self), np.intp)
-        if self.units.dtype == np.int64 and len(ids := self.units.to_numpy()) and (ids[1:] >= ids[:-1]).all():
+        ids = self.units.to_numpy() if self.units.dtype == np.int64 else np.empty(0)
+        if len(ids) and (ids[1:] >= ids[:-1]).all():
             # Sorted ids, as most panels have, need no hash table.
             starts = np.flatnonzero(ids[1:] != ids[:-1]) + 1
             return np.arange(len(starts) + 1).repeat(np.diff(starts, prepend=0, append=len(ids)))
@@ -72,6 +77,7 @@ class Timeline:
 
     @cached_property
     def placed(self) -> NDArray[np.bool_]:
+        """Marks the rows that have a place in time."""
         placed = (self._distinct[0] >= 0) & (self.unit >= 0)
         if self.replaced is not None:
             placed[self.replaced] = False
@@ -92,9 +98,13 @@ class Timeline:
     def time_meant(self, given: Any) -> Any:
         """The calendar's time for a number that is coded as the index is, such as 202012. Others stay."""
         distinct = self._distinct[1]
-        if not isinstance(given, Real) or (read := _read(pd.Index(np.asarray(distinct)))) is None:
+        if not isinstance(given, Real):
             return given
-        if read.dtype.kind not in "iuf" or np.array_equal(self.calendar.time, codes := read.to_numpy(float)):
+        read = _read(pd.Index(np.asarray(distinct)))
+        if read is None or read.dtype.kind not in "iuf":
+            return given
+        codes = read.to_numpy(float)
+        if np.array_equal(self.calendar.time, codes):
             return given
         together = np.union1d(codes, [float(given)])
         if coded_seasons(together) is None and coded_dates(together) is None:
@@ -120,7 +130,8 @@ class Timeline:
             index = pd.Index(self.cells)
             return index.get_indexer if index.is_unique else None
         placed = slice(None) if self.placed.all() else self.placed
-        rows, table = np.arange(len(self))[placed], np.full(size + 1, -1)
+        rows = np.arange(len(self))[placed]
+        table = np.full(size + 1, -1)
         table[self.cells[placed]] = rows
         return partial(table.take, mode="clip") if np.count_nonzero(table >= 0) == len(rows) else None
 
@@ -155,7 +166,8 @@ class Timeline:
             known[k][slice(k) if k >= 0 else slice(k, None)] = -1
         elif k not in known:
             # Each distinct time is so many cells from the earlier one, or else past the last cell.
-            period, rank = self.checked().calendar.period, self.calendar.period.argsort()
+            period = self.checked().calendar.period
+            rank = self.calendar.period.argsort()
             found = rank.take(period.searchsorted(period - k, sorter=rank), mode="clip")
             jump = np.where(period[found] == period - k, found - np.arange(len(period)), 2**62)
             known[k] = self._row_of(self.cells + jump[self._distinct[0]])
@@ -213,7 +225,8 @@ def _stacked(old: pd.Series, new: Any) -> pd.Series:
         levels = old.cat.categories
         new = _stacked(pd.Series(levels), new.astype(object).infer_objects())
         dtype = pd.CategoricalDtype(new.dropna().unique(), old.cat.ordered)
-        old, new = old.astype(object).astype(dtype), new.iloc[len(levels) :].astype(dtype)
+        old = old.astype(object).astype(dtype)
+        new = new.iloc[len(levels) :].astype(dtype)
     elif isinstance(old.dtype, pd.PeriodDtype) or old.dtype.kind == "M":
         try:
             if new.dtype.kind in "iuf" or (isinstance(new.dtype, pd.PeriodDtype) and new.dtype != old.dtype):
@@ -224,21 +237,23 @@ def _stacked(old: pd.Series, new: Any) -> pd.Series:
     return pd.concat([old, new], ignore_index=True).rename(old.name)
 
 
-def _calendar(times: Any) -> Calendar:
-    """From the distinct times, in any order."""
+def _calendar(times: pd.Index | np.ndarray) -> Calendar:
+    """The calendar of the distinct times, which may come in any order."""
     if not len(times):
         raise DataError("is missing in every row.")
     if isinstance(times, np.ndarray):
         return _of_numbers(times.astype(float))
     if isinstance(times, pd.CategoricalIndex):
         levels = times.categories
-        if (read := _read(levels[times.codes])) is not None:
+        read = _read(levels[times.codes])
+        if read is not None:
             return _calendar(read)
         # Categories that are not simply alphabetical were put in order by someone.
         if times.ordered or not levels.astype(str).str.casefold().is_monotonic_increasing:
             return Calendar(times.codes.astype(np.intp) - times.codes.min(), times.codes + 1.0)
         times = levels[times.codes]
-    if (read := _read(times)) is None:
+    read = _read(times)
+    if read is None:
         raise DataError(
             f"has values such as {times[0]!r}, which are not numbers or dates. Convert it with "
             "pd.to_datetime or pd.to_numeric, or make it an ordered categorical."
@@ -258,7 +273,7 @@ def _calendar(times: Any) -> Calendar:
     return _of_dates(read) if isinstance(read, pd.DatetimeIndex) else _of_numbers(read.to_numpy(float))
 
 
-def _read(times: pd.Index) -> Any:
+def _read(times: pd.Index) -> pd.Index | None:
     """The times as numbers, periods or dates; None if they are none of these."""
     kind = infer_dtype(times)
     if kind == "period":
@@ -267,8 +282,10 @@ def _read(times: pd.Index) -> Any:
         return pd.DatetimeIndex(times)
     if times.dtype.kind == "m":
         return pd.DatetimeIndex(pd.Timestamp(0) + pd.TimedeltaIndex(times))
-    if kind != "boolean" and not pd.isna(numeric := pd.to_numeric(times, errors="coerce")).any():
-        return numeric
+    if kind != "boolean":
+        numeric = pd.to_numeric(times, errors="coerce")
+        if not pd.isna(numeric).any():
+            return numeric
     text = times.astype(str).str.strip()
     try:
         for freq, pattern in _PERIOD_TEXT.items():
@@ -281,6 +298,7 @@ def _read(times: pd.Index) -> Any:
 
 
 def _step(ticks: Integers) -> int:
+    """The length of a period: the greatest number that divides every gap between the ticks."""
     return int(np.gcd.reduce(ticks - ticks.min())) or 1
 
 
@@ -319,12 +337,15 @@ def _without_holidays(weekdays: Integers) -> Integers:
 def _of_numbers(times: NDArray[np.float64]) -> Calendar:
     if np.isinf(times).any():
         raise DataError("is infinite in some rows.")
-    if seasons := coded_seasons(times):
+    seasons = coded_seasons(times)
+    if seasons:
         ticks = seasons.year * seasons.per_year + seasons.season - 1
         return _in_years(ticks, seasons.per_year, _step(ticks))
-    if (dates := coded_dates(times)) is not None:
+    dates = coded_dates(times)
+    if dates is not None:
         return _of_dates(dates)
-    if (weeks := coded_weeks(times)) is not None:
+    weeks = coded_weeks(times)
+    if weeks is not None:
         return Calendar((weeks - weeks.min()) // _step(weeks), times, 1 / _step(weeks))
     return _of_plain_numbers(times)
 

@@ -1,7 +1,8 @@
 """Conversions between dates, which count in days, and date-times, which count in seconds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
@@ -12,19 +13,19 @@ from formulacv.formula.values import Factor, Floats, Times, Value, clock, number
 DAY = 86400
 
 
-def is_time(value: Any) -> bool:
+def is_time(value: object) -> bool:
     """Whether a value is dates or date-times."""
     return isinstance(value, Times) or (isinstance(value, np.ndarray) and value.dtype.kind == "M")
 
 
-def dated(like: Any, values: Floats) -> Value:
+def dated(like: object, values: Floats) -> Value:
     """Numbers in the unit of `like`, as dates or date-times if `like` is."""
     if isinstance(like, Times):
         return replace(like, values=values)
     return (values * (DAY * 1e6)).round().astype("M8[us]") if is_time(like) else values
 
 
-def as_times(x: Value, zone: Any = None) -> Times:
+def as_times(x: Value, zone: tzinfo | None = None) -> Times:
     """Dates, date-times or ISO text as date-times. Those without a zone of their own are read in `zone`."""
     if isinstance(x, Factor):
         each = [_instant(level, zone) for level in x.levels]
@@ -43,14 +44,14 @@ def as_type_of(like: Value, x: Value) -> Value:
     return x if isinstance(x, np.ndarray) else clock(as_times(x)).tz_localize(None).to_numpy()
 
 
-def in_one_unit(*values: Value) -> Any:
+def in_one_unit(*values: Value) -> Sequence[Value]:
     """Values that meet in one operation. Beside a date-time, a date is its midnight in that zone."""
     times = [value for value in values if isinstance(value, Times)]
     if not times:
         return values
-    zone = next((one.zone for one in times if one.zone is not None), None)
-    for one in times:
-        if len(one) > 1 and one.zone is None and not same_clock(replace(one, zone=zone)):
+    zone = next((value.zone for value in times if value.zone is not None), None)
+    for value in times:
+        if len(value) > 1 and value.zone is None and not same_clock(replace(value, zone=zone)):
             raise DataError(
                 "one of these has a time zone and one has none; give it one with .dt.tz_localize."
             )
@@ -66,7 +67,7 @@ def _in_seconds(value: Value) -> Value:
     return numbers(value) * DAY if isinstance(value, np.ndarray) and value.dtype.kind == "m" else value
 
 
-def _instant(text: str, zone: Any) -> float:
+def _instant(text: str, zone: tzinfo | None) -> float:
     try:
         moment = pd.to_datetime([text.strip()], format="ISO8601")
     except ValueError:
@@ -74,6 +75,6 @@ def _instant(text: str, zone: Any) -> float:
     return seconds(moment if moment.tz else _localized(moment, zone))[0]
 
 
-def _localized(moments: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
+def _localized(moments: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:
     # A time that the clocks show twice is taken as the first of the two.
     return moments.tz_localize(zone, ambiguous=np.ones(len(moments), bool), nonexistent="shift_forward")

@@ -8,11 +8,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, FormulaError
@@ -46,7 +47,7 @@ class Logical(Typed):
 class Times(Typed):
     """Date-times, in seconds since 1970 UTC. Without a zone, their clock is taken to be UTC's."""
 
-    zone: Any = None
+    zone: tzinfo | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +81,14 @@ class Factor:
         return np.array([*found, -1])[self.codes[rows]]
 
     def counts(self, rows: Rows = EVERY_ROW) -> NDArray[np.intp]:
+        """How many of `rows` have each level."""
         return np.bincount(np.add(self.codes[rows], 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
 
     def used_levels(self) -> tuple[str, ...]:
         return tuple(level for level, count in zip(self.levels, self.counts()) if count)
 
     def labels(self) -> NDArray[Any]:
+        """Each row's level as text, or None where it is missing."""
         return np.array([*self.levels, None], object)[self.codes]
 
 
@@ -117,10 +120,12 @@ def _in_full(label: str) -> str:
 
 
 def side_by_side(*columns: Floats) -> Floats:
+    """Vectors as the columns of a matrix."""
     return np.array(columns, float).T
 
 
 def take(value: Value, rows: Rows) -> Value:
+    """A value in some of its rows."""
     if isinstance(value, np.ndarray):
         return value[rows]
     if isinstance(value, LongIntegers):
@@ -134,6 +139,7 @@ def take(value: Value, rows: Rows) -> Value:
 
 
 def missing(value: Value) -> NDArray[np.bool_]:
+    """Marks the rows in which a value is missing."""
     if isinstance(value, Factor):
         return value.codes < 0
     if isinstance(value, Matrix):
@@ -164,7 +170,7 @@ def numbers(value: Value | None) -> Floats:
 
 
 def ticks_per_day(dates: NDArray[Any]) -> int:
-    """For arithmetic on the integers that dates are stored as, which is much quicker than on the dates."""
+    """A day in the unit of the integers that dates are stored as, on which arithmetic is much quicker."""
     unit: Any = np.datetime_data(dates.dtype)
     return int(np.timedelta64(1, "D") // np.timedelta64(1, unit))
 
@@ -176,7 +182,7 @@ def exactly(value: Value) -> NDArray[Any]:
     return np.array([int(x) if x.is_integer() else x for x in numbers(value).tolist()], object)
 
 
-def from_exact(items: Any) -> Floats | LongIntegers:
+def from_exact(items: ArrayLike) -> Floats | LongIntegers:
     """Python's numbers, NaN when missing, as floats unless that would round whole ones."""
     values = np.asarray(items, float)
     present = ~np.isnan(values)
@@ -206,7 +212,8 @@ def categories(value: Value) -> Factor:
     if isinstance(value, Logical):
         return Factor(np.nan_to_num(value.values, nan=-1).astype(np.int8), ("FALSE", "TRUE"))
     if isinstance(value, LongIntegers):
-        codes, present = np.full(len(value), -1), ~missing(value)
+        codes = np.full(len(value), -1)
+        present = ~missing(value)
         codes[present], distinct = pd.factorize(value.exact[present], sort=True)
         return labelled(codes, list(map(str, distinct.tolist())))
     codes, distinct = pd.factorize(value if isinstance(value, np.ndarray) else numbers(value), sort=True)
@@ -215,12 +222,15 @@ def categories(value: Value) -> Factor:
     )
 
 
-def level_labels(distinct: Any) -> list[str]:
+def level_labels(distinct: Value) -> list[str]:
+    """Distinct numbers, dates or date-times as the text that R labels their levels with."""
+    assert isinstance(distinct, np.ndarray | Times)
     if isinstance(distinct, Times) or distinct.dtype.kind == "M":
         # When the clocks go back an hour comes twice, and its second run is marked with the zone.
         return [
-            str(one.replace(tzinfo=None)).removesuffix(" 00:00:00") + (f" {one.tzname()}" if one.fold else "")
-            for one in clock(distinct)
+            str(moment.replace(tzinfo=None)).removesuffix(" 00:00:00")
+            + (f" {moment.tzname()}" if moment.fold else "")
+            for moment in clock(distinct)
         ]
     if distinct.dtype.kind in "iu":
         return list(map(str, distinct.tolist()))
@@ -236,7 +246,7 @@ def labelled(codes: NDArray[Any], labels: Sequence[str], ordered: bool = False) 
     return Factor(Factor(codes, tuple(labels)).codes_in(levels), levels, ordered)
 
 
-def text(strings: Any) -> Factor:
+def text(strings: object) -> Factor:
     """Text, with None or NaN for missing, as a factor in R's order."""
     codes, distinct = pd.factorize(np.array(strings, object) if isinstance(strings, list) else strings)
     labels = distinct.tolist()
@@ -285,7 +295,8 @@ def stray_text(column: Factor) -> str | None:
         character.isdigit() for level in column.levels[:: len(column.levels) // 99 + 1] for character in level
     ):
         return None
-    labels, counts = pd.Series(column.levels).str.strip(), column.counts()
+    labels = pd.Series(column.levels).str.strip()
+    counts = column.counts()
     plain, *others = matches = [labels.str.fullmatch(pattern).to_numpy() for pattern in _SPELLINGS]
     numeric = np.logical_or.reduce(matches)
     # If at most half is numbers it is categories, unless the numbers vary and the rest are placeholders.

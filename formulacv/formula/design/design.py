@@ -119,6 +119,7 @@ class Design:
 
     @cached_property
     def factors(self) -> list[Coded]:
+        """Each factor in the design, once."""
         coded = (part for block in self.blocks for part in block if isinstance(part, Coded))
         return list({part.node.key: part for part in coded}.values())
 
@@ -133,7 +134,9 @@ class Design:
 
     def unseen(self, frame: Frame, rows: Rows) -> NDArray[np.bool_] | bool:
         """Which rows have a level that the design lacks."""
-        return reduce(np.logical_or, (p.codes(frame, rows) == len(p.levels) for p in self.factors), False)
+        return reduce(
+            np.logical_or, (factor.codes(frame, rows) == len(factor.levels) for factor in self.factors), False
+        )
 
 
 def crossed(columns: Sequence[Sequence]) -> list[tuple]:
@@ -174,6 +177,7 @@ def _of_vectors(terms: Terms) -> Design:
 def _coded_blocks(
     terms: Terms, frame: Frame, rows: Rows, in_fold: bool, keep_levels: bool
 ) -> tuple[tuple[Numeric | Coded, ...], ...]:
+    """A block for each term, in which R's rule gives each factor either contrasts or all its dummies."""
     parts: dict[tuple[str, bool], Numeric | Coded] = {}
 
     def part(node: Node, full: bool) -> Numeric | Coded:
@@ -194,7 +198,8 @@ def _coded_blocks(
             if isinstance(frame[node], Factor | Logical) and not (selection and selection.multiplied):
                 # Contrasts are enough if the term without this factor lies within an earlier term.
                 covered = reduce(and_, (earlier[other.key] for other in term if other is not node), -1)
-                full, needs_constant = needs_constant or not covered, False
+                full = needs_constant or not covered
+                needs_constant = False
             block += (
                 _dummies(node, selection, frame, rows, full, in_fold) if selection else [part(node, full)]
             )
@@ -207,6 +212,7 @@ def _coded_blocks(
 def _part(
     node: Node, frame: Frame, rows: Rows, full: bool, in_fold: bool, keep_levels: bool
 ) -> Numeric | Coded:
+    """One variable as it enters a term. A `full` factor gets a column for each level."""
     value = frame[node]
     if not isinstance(value, Factor | Logical):
         several = isinstance(value, Matrix) and len(value.suffixes) > 1
@@ -248,8 +254,10 @@ def _dummies(
     node: Node, selection: Selection, frame: Frame, rows: Rows, full: bool, in_fold: bool
 ) -> list[Numeric | Coded]:
     """The parts of `i(f)` or `i(f, x)`. A lone factor with no reference loses its first level, if it must."""
-    counts = (factor := categories(frame[node])).counts(rows)
-    levels, inputs = tuple(compress(factor.levels, counts)), frame.inputs(node)
+    factor = categories(frame[node])
+    counts = factor.counts(rows)
+    levels = tuple(compress(factor.levels, counts))
+    inputs = frame.inputs(node)
     cells = [selection.labels_of(level) for level in levels]
     for ref, present in zip(selection.refs, zip(*cells)):
         if ref and not set(ref) & set(present) and not in_fold:
@@ -278,8 +286,10 @@ def _matched(node: Node, contrast: Contrast, every: Sequence[str], used: Sequenc
 
 
 def _check_size(design: Design, n: int) -> None:
+    """Refuse a wide design that could not be solved in memory, and name its widest term."""
     if design.width > _NARROW:
-        blocks, widths = design.blocks, design.layout.widths
+        blocks = design.blocks
+        widths = design.layout.widths
         widest = max(range(len(blocks)), key=widths.__getitem__)
         label = ":".join(part.node.text for part in blocks[widest])
         check_fits(

@@ -27,7 +27,8 @@ class Monomials:
 
 def monomials(node: Node, frame: Frame) -> Monomials | None:
     """A numeric variable's columns as monomials, or None if they are not, as for a spline."""
-    value, inner = frame[node], node.bare
+    value = frame[node]
+    inner = node.bare
     if (inner.kind == "name" or inner.key in frame.table.outside) and not isinstance(value, Matrix):
         return Monomials(node, {inner.key: inner}, [1.0], [{inner.key: 1}])
     of_columns = inner.kind == "call" and (isinstance(value, Matrix) or inner.function == "scale")
@@ -70,7 +71,8 @@ def _product(node: Node, frame: Frame, bases: dict[str, Node]) -> tuple[float, d
                 return constant**exponent, {base: power * int(exponent) for base, power in powers.items()}
         pairs = list(zip(("*", *signs), node.args))
         if signs and all(sign == "*" or (sign == "/" and not _per_row(arg, frame)) for sign, arg in pairs):
-            constant, powers = np.float64(1), {}
+            constant = np.float64(1)
+            powers = {}
             for sign, arg in pairs:
                 factor, more = _product(arg, frame, bases)
                 constant = constant * factor if sign == "*" else constant / factor

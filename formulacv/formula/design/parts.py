@@ -17,6 +17,8 @@ from formulacv.formula.values import Factor, Floats, Matrix, Rows, categories, n
 
 
 class Part(Protocol):
+    """One variable's columns within a term. An interaction multiplies the columns of its parts."""
+
     @property
     def width(self) -> int: ...
 
@@ -30,10 +32,12 @@ class Part(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Numeric:
+    """A variable that enters as its own numbers: one column, or one for each of `suffixes`."""
+
     node: Node
     suffixes: tuple[str, ...]
     # The columns' names, if they are not the node's text and a suffix.
-    spelt: tuple[str, ...] = ()
+    given_names: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -45,7 +49,7 @@ class Numeric:
 
     @property
     def names(self) -> list[str]:
-        return list(self.spelt) or [self.node.text + suffix for suffix in self.suffixes]
+        return list(self.given_names) or [self.node.text + suffix for suffix in self.suffixes]
 
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         value = frame[self.node]
@@ -151,7 +155,9 @@ class Coded:
         return categories(take(frame[self.node], rows)).codes_in(self.levels, unknown=len(self.levels))
 
     def check_known(self, frame: Frame, rows: Rows) -> None:
-        if (new := self.codes(frame, rows) == len(self.levels)).any():
+        """Refuse rows that have a level which the fit never saw."""
+        new = self.codes(frame, rows) == len(self.levels)
+        if new.any():
             labels = dict.fromkeys(categories(take(frame[self.node], rows)).labels()[new])
             raise self.node.error(
                 f"{self.node.text} has a level that the fit never saw: {listed(labels)}. Drop those rows, "

@@ -21,18 +21,19 @@ MAX_PERIODS = 1_000_000
 def cut(
     x: Value,
     breaks: Value,
-    labels: Any = None,
-    include_lowest: Any = False,
-    right: Any = None,
-    dig_lab: Any = 3,
-    ordered_result: Any = False,
+    labels: Value | None = None,
+    include_lowest: Value | bool = False,
+    right: Value | None = None,
+    dig_lab: Value | int = 3,
+    ordered_result: Value | bool = False,
     *,
-    start_on_monday: Any = True,
+    start_on_monday: Value | bool = True,
     seen: Seen,
 ) -> Frozen:
     """Numbers are closed on the right by default, and dates on the left."""
     closed = not is_time(x) if right is None else bool(scalar("right", right))
-    lowest, ranked = bool(scalar("include.lowest", include_lowest)), bool(scalar("ordered", ordered_result))
+    lowest = bool(scalar("include.lowest", include_lowest))
+    ranked = bool(scalar("ordered", ordered_result))
     as_codes = labels is not None and not isinstance(labels, Factor) and len(labels) == 1
     if is_time(x) and isinstance(breaks, Factor) and len(breaks) == 1:
         if lowest or (labels is not None and not as_codes):
@@ -72,6 +73,8 @@ def cut(
 
 @dataclass(frozen=True, eq=False)
 class _Bins:
+    """What `cut` learned, as a function from numbers to their bins."""
+
     edges: Floats
     names: tuple[str, ...]
     right: bool
@@ -81,11 +84,13 @@ class _Bins:
     as_codes: bool
 
     def __call__(self, x: Value) -> Value:
-        values, last = numbers(x), len(self.names) - 1
+        values = numbers(x)
+        last = len(self.names) - 1
         codes = np.searchsorted(self.edges, values, "left" if self.right else "right") - 1
         codes[codes > last] = -1
         if self.include_lowest:
-            codes[values == self.edges[0]], codes[values == self.edges[-1]] = 0, last
+            codes[values == self.edges[0]] = 0
+            codes[values == self.edges[-1]] = last
         if self.open_ends[0]:
             codes[values < self.edges[0]] = 0
         if self.open_ends[1]:
@@ -107,10 +112,13 @@ def _equal_widths(low: float, high: float, count: int) -> Floats:
 
 
 def interval_names(edges: Floats, right: bool, include_lowest: bool, digits: int) -> tuple[str, ...]:
+    """R's labels for the bins between `edges`, such as (1,2], with enough digits to tell them apart."""
     # R pads Inf to the width of -Inf, if both are there.
     infinity = " Inf" if edges[0] == -np.inf else "Inf"
-    for shown in range(digits, max(digits, 12) + 1):
-        ends = [f"{edge + 0:.{shown}g}".replace("-inf", "-Inf").replace("inf", infinity) for edge in edges]
+    for precision in range(digits, max(digits, 12) + 1):
+        ends = [
+            f"{edge + 0:.{precision}g}".replace("-inf", "-Inf").replace("inf", infinity) for edge in edges
+        ]
         if len(set(ends)) == len(ends):
             break
     else:
@@ -146,7 +154,7 @@ class _Periods:
         codes = (counts - self.start) // self.step
         if self.as_codes:
             return codes + 1
-        first, last = (int(one.reduce(codes, initial=0)) for one in (np.fmin, np.fmax))
+        first, last = (int(extreme.reduce(codes, initial=0)) for extreme in (np.fmin, np.fmax))
         if last - first >= MAX_PERIODS:
             raise LimitError(f"these times span more than {MAX_PERIODS:,} periods; cut them by a longer one.")
         starts: Any = self.start + self.step * np.arange(first, last + 1)
@@ -167,7 +175,9 @@ def _first_period(x: Value, period: str, monday: bool) -> tuple[float, int, str 
         raise FormulaError(
             f"{period!r} is not a period such as 'year' or '2 weeks'. Use {listed(_PERIODS, 9)}."
         )
-    count, name, times = int(written[1] or 1), written[2], as_times(x)
+    count = int(written[1] or 1)
+    name = written[2]
+    times = as_times(x)
     start = _counted(Times(finite(times).min(keepdims=True), times.zone), _PERIODS[name])
     if name == "quarter":
         return start[0] - start[0] % 3, 3 * count, "M"

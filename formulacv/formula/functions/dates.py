@@ -1,8 +1,7 @@
 """Functions of dates and date-times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,7 +15,7 @@ from formulacv.formula.values import Factor, Floats, Times, Value, clock, number
 SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": DAY, "weeks": 7 * DAY}
 
 
-def _zone(tz: Any) -> ZoneInfo | None:
+def _zone(tz: Value | str) -> ZoneInfo | None:
     name = word("tz", tz)
     try:
         return ZoneInfo(name) if name else None
@@ -24,7 +23,7 @@ def _zone(tz: Any) -> ZoneInfo | None:
         raise FormulaError(f"{name!r} is not a time zone such as 'UTC' or 'America/Chicago'.") from None
 
 
-def _parsed(x: Value, format: Any) -> Value:
+def _parsed(x: Value, format: Value | None) -> Value:
     """Text as dates by a format such as "%d/%m/%Y". Without one, it is left to be read as ISO."""
     if format is None or not isinstance(x, Factor):
         return x
@@ -38,7 +37,7 @@ def _parsed(x: Value, format: Any) -> Value:
 
 
 @define("as.Date")
-def as_date(x: Value, format: Any = None, *, tz: Any = "UTC") -> Value:
+def as_date(x: Value, format: Value | None = None, *, tz: Value | str = "UTC") -> Value:
     """As in R, a date-time gives its date in UTC unless `tz` says otherwise."""
     x = _parsed(x, format)
     if isinstance(x, Factor | Times):
@@ -48,7 +47,7 @@ def as_date(x: Value, format: Any = None, *, tz: Any = "UTC") -> Value:
 
 
 @define("as.POSIXct")
-def as_date_time(x: Value, tz: Any = "", format: Any = None) -> Times:
+def as_date_time(x: Value, tz: Value | str = "", format: Value | None = None) -> Times:
     if isinstance(x, Factor):
         return as_times(_parsed(x, format), _zone(tz))
     return as_times(x, _zone(tz)) if isinstance(x, Times) else Times(_seconds(x), _zone(tz))
@@ -59,7 +58,7 @@ def _seconds(x: Value) -> Floats:
 
 
 @define("difftime")
-def difftime(time1: Value, time2: Value, *, units: Any = "auto") -> Frozen:
+def difftime(time1: Value, time2: Value, *, units: Value | str = "auto") -> Frozen:
     """By default R picks the unit by the smallest difference. It is then frozen."""
     unit = check_choice("units", word("units", units), ["auto", *SECONDS])
     if unit == "auto":
@@ -82,22 +81,22 @@ def shifted(operation: np.ufunc, x: Value, y: Value) -> Value | Frozen:
     return dated(like, operation(numbers(x), numbers(y)))
 
 
-def _spelt(x: Value, spell: Callable[[pd.DatetimeIndex], Any]) -> Factor:
+def _as_text(x: Value, spell: Callable[[pd.DatetimeIndex], Iterable[str]]) -> Factor:
     times = as_times(x)
     codes, distinct = pd.factorize(times.values)
     return take(text([*spell(clock(dated(times, distinct))), None]), codes)  # type: ignore[return-value]
 
 
 @define("format", "strftime")
-def formatted(x: Value, format: Any = None) -> Factor:
+def formatted(x: Value, format: Value | None = None) -> Factor:
     if not is_time(x):
         raise FormulaError("only dates can be formatted here; for numbers, write as.character(round(x, 1)).")
     usual = "%Y-%m-%d %H:%M:%S" if isinstance(x, Times) else "%Y-%m-%d"
-    return _spelt(x, lambda moments: moments.strftime(usual if format is None else word("format", format)))
+    return _as_text(x, lambda moments: moments.strftime(usual if format is None else word("format", format)))
 
 
-def _named(names: Callable[[pd.DatetimeIndex], Any]) -> Callable[..., Factor]:
-    return lambda x, abbreviate=False: _spelt(
+def _named(names: Callable[[pd.DatetimeIndex], Iterable[str]]) -> Callable[..., Factor]:
+    return lambda x, abbreviate=False: _as_text(
         x,
         lambda moments: [name[: 3 if scalar("abbreviate", abbreviate) else None] for name in names(moments)],
     )

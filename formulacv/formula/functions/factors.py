@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,7 +21,11 @@ CONTRASTS = {name: kind for kind in KINDS for name in [kind, f"contr.{kind}"]}
 
 @define("factor")
 def factor(
-    x: Value, levels: Any = None, labels: Any = None, exclude: Any = False, ordered: Any = None
+    x: Value,
+    levels: Value | None = None,
+    labels: Value | None = None,
+    exclude: Value | Literal[False] | None = False,
+    ordered: Value | bool | None = None,
 ) -> Factor | Frozen:
     if exclude is None:
         # NA is a level like any other.
@@ -44,7 +48,7 @@ def factor(
 
 
 @define("addNA")
-def add_missing(x: Value, ifany: Any = False) -> Frozen:
+def add_missing(x: Value, ifany: Value | bool = False) -> Frozen:
     found = categories(x)
     if scalar("ifany", ifany) and not (found.codes < 0).any():
         return Frozen(as_factor, x)
@@ -56,6 +60,7 @@ def _name_for_missing(x: Value) -> str:
 
 
 def missing_as(label: str, x: Value) -> Factor:
+    """A factor in which missing values are a level called `label`."""
     found = categories(x)
     codes = np.where(found.codes < 0, np.int32(len(found.levels)), found.codes)
     return labelled(codes, [*found.levels, label], found.ordered)
@@ -83,7 +88,7 @@ def named_levels(labels: Value, count: int) -> tuple[str, ...]:
 def recoded(
     levels: tuple[str, ...], labels: tuple[str, ...], ordered: bool, closed: bool, x: Value
 ) -> Factor:
-    """Values outside a closed list of levels are missing; otherwise they are new levels."""
+    """`x` with `levels` renamed to `labels`. Other values are missing if `closed`, or else new levels."""
     found = categories(x)
     new = (
         ()
@@ -96,7 +101,7 @@ def recoded(
 
 
 @define("ordered")
-def ordered(x: Value, levels: Any = None, labels: Any = None) -> Factor | Frozen:
+def ordered(x: Value, levels: Value | None = None, labels: Value | None = None) -> Factor | Frozen:
     return factor(x, levels, labels, ordered=True)
 
 
@@ -203,7 +208,7 @@ def _with_contrast(contrast: Contrast, order: tuple[str, ...] | None, x: Value) 
 
 
 @define("contr.treatment")
-def _treatment(n: Value, base: Any = 1) -> Contrast:
+def _treatment(n: Value, base: Value | int = 1) -> Contrast:
     return Contrast("treatment", whole("base", base), numbered=len(n) == 1)
 
 
@@ -212,20 +217,23 @@ for _kind in ["sum", "helmert", "poly"]:
 
 
 @define("interaction")
-def interaction(*values: Value, drop: Any = False, sep: Any = ".", lex_order: Any = False) -> Factor:
-    """Only the combinations that occur are levels, which is all that a fit uses."""
+def interaction(
+    *values: Value, drop: Value | bool = False, sep: Value | str = ".", lex_order: Value | bool = False
+) -> Factor:
+    """A factor with a level for each combination of values that occurs."""
     factors = [categories(value) for value in alike(*values)]
-    sizes = [max(len(one.levels), 1) for one in factors]
+    sizes = [max(len(factor.levels), 1) for factor in factors]
     if prod(sizes) >= 2**62:
         raise LimitError("these factors have too many combinations of levels.")
-    order: Any = "C" if scalar("lex.order", lex_order) else "F"
-    codes = np.array(np.broadcast_arrays(*(one.codes for one in factors)))
+    order: Literal["C", "F"] = "C" if scalar("lex.order", lex_order) else "F"
+    codes = np.array(np.broadcast_arrays(*(factor.codes for factor in factors)))
     complete = (codes >= 0).all(axis=0)
     cells, found = np.unique(
         np.ravel_multi_index(codes[:, complete], sizes, order=order), return_inverse=True
     )
     parts = (
-        np.array(one.levels, object)[at] for one, at in zip(factors, np.unravel_index(cells, sizes, order))
+        np.array(factor.levels, object)[at]
+        for factor, at in zip(factors, np.unravel_index(cells, sizes, order))
     )
     joined = np.full(codes.shape[1], -1)
     joined[complete] = found
@@ -237,5 +245,6 @@ def colon(from_: Value, to: Value) -> Value:
     """A run of numbers, or the interaction of two factors."""
     if isinstance(from_, Factor) and isinstance(to, Factor):
         return interaction(from_, to, sep=":", lex_order=True)
-    first, last = scalar("each side of :", from_), scalar("each side of :", to)
+    first = scalar("each side of :", from_)
+    last = scalar("each side of :", to)
     return steps(first, last, 1 if last >= first else -1)

@@ -1,9 +1,8 @@
 """`ave` and `reorder`, which learn a summary of each group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,16 +28,19 @@ class Summary:
     def by_group(self, x: Floats, groups: Factor, na_rm: bool = False) -> Floats:
         """A number for each level, NaN for one that has no rows."""
         kept = (groups.codes >= 0) & ~(na_rm & np.isnan(x))
-        x, codes, count = x[kept], groups.codes[kept].astype(np.intp), len(groups.levels)
+        x = x[kept]
+        codes = groups.codes[kept].astype(np.intp)
+        count = len(groups.levels)
         if self.function == "mean":
             return means(x, codes, count)
         grouped = pd.Series(x).groupby(codes)
-        if callable(own := self.function):
-            found = pd.Series({code: _one_number(own(part.to_numpy())) for code, part in grouped})
-        elif own == "length":
+        function = self.function
+        if callable(function):
+            found = pd.Series({code: _one_number(function(part.to_numpy())) for code, part in grouped})
+        elif function == "length":
             found = grouped.size()
         else:
-            found = grouped.agg(SUMMARIES[own]).where(grouped.count() == grouped.size())
+            found = grouped.agg(SUMMARIES[function]).where(grouped.count() == grouped.size())
         return found.reindex(range(count)).to_numpy(float)
 
 
@@ -67,7 +69,7 @@ def ave(*values: Value, FUN: Summary = _MEAN, seen: Seen) -> Frozen:
     return Frozen(partial(_looked_up, cells.levels, table, len(groups)), *inputs)
 
 
-def _cells(values: Any, grouped: bool) -> Factor:
+def _cells(values: Sequence[Value], grouped: bool) -> Factor:
     return interaction(*values, sep="\0") if grouped else Factor(np.zeros(len(values[0]), np.intp), ("",))
 
 
@@ -81,7 +83,13 @@ def _looked_up(levels: tuple[str, ...], table: Value, count: int, *inputs: Value
 
 @define("reorder")
 def reorder(
-    x: Value, X: Value, FUN: Summary = _MEAN, *, na_rm: Any = False, decreasing: Any = False, seen: Seen
+    x: Value,
+    X: Value,
+    FUN: Summary = _MEAN,
+    *,
+    na_rm: Value | bool = False,
+    decreasing: Value | bool = False,
+    seen: Seen,
 ) -> Frozen:
     """The levels in the order of their summaries of `X`. Ties keep their order, and NA comes last."""
     if len(x) != len(X):

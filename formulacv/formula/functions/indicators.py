@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -36,18 +35,20 @@ class Selection(Contrast):
 @define("i")
 def indicators(
     factor_var: Value,
-    var: Any = None,
-    ref: Any = None,
-    keep: Any = None,
+    var: Value | None = None,
+    ref: Value | None = None,
+    keep: Value | None = None,
     *,
-    ref2: Any = None,
-    keep2: Any = None,
+    ref2: Value | None = None,
+    keep2: Value | None = None,
 ) -> Frozen:
     if var is not None and len(var) != len(factor_var):
         if ref is not None:
             raise FormulaError("the second argument needs a value for each row.")
-        var, ref = None, var
-    refs, keeps = [_levels("ref", ref, factor_var)], [_levels("keep", keep, factor_var)]
+        ref = var
+        var = None
+    refs = [_levels("ref", ref, factor_var)]
+    keeps = [_levels("keep", keep, factor_var)]
     if isinstance(var, Factor):
         refs.append(_levels("ref2", ref2, var))
         keeps.append(_levels("keep2", keep2, var))
@@ -60,10 +61,11 @@ def indicators(
     return Frozen(partial(_cells, selection), *inputs)
 
 
-def _levels(name: str, given: Any, x: Value) -> tuple[str, ...]:
+def _levels(name: str, given: Value | None, x: Value) -> tuple[str, ...]:
     if given is None:
         return ()
-    found, is_ref = categories(x), name.startswith("ref")
+    found = categories(x)
+    is_ref = name.startswith("ref")
     if is_ref and isinstance(given, Logical) and not isinstance(x, Logical):
         return found.used_levels()[: int(given.values[0] == 1)]
     places = categories(given).codes_in(found.levels)
@@ -76,10 +78,13 @@ def _levels(name: str, given: Any, x: Value) -> tuple[str, ...]:
     return tuple(found.levels[at] for at in places if at >= 0)
 
 
-def _cells(selection: Selection, x: Value, var: Any = None) -> Factor:
+def _cells(selection: Selection, x: Value, var: Value | None = None) -> Factor:
     """The factor that the dummies stand for. The design multiplies them by a `var` of numbers."""
-    found = categories(x) if len(selection.refs) == 1 else interaction(x, var, sep=JOINT, lex_order=True)
-    if not selection.multiplied:
+    if var is None or selection.multiplied:
+        found = categories(x)
+    else:
+        found = interaction(x, var, sep=JOINT, lex_order=True)
+    if var is None or not selection.multiplied:
         return Factor(found.codes, found.levels, contrast=selection)
     if np.isinf(numbers(var)).any():
         raise DataError("the second variable is infinite in some rows; leave them out of the data.")

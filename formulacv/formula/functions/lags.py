@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,6 +86,7 @@ def moved(value: Value, rows: NDArray[np.intp]) -> Value:
 
 
 def blanked(value: Value, gaps: NDArray[np.bool_]) -> Value:
+    """The value, made missing in the rows that `gaps` marks."""
     if isinstance(value, Factor):
         return replace(value, codes=np.where(gaps, -1, value.codes))
     if isinstance(value, Matrix):
@@ -96,9 +96,9 @@ def blanked(value: Value, gaps: NDArray[np.bool_]) -> Value:
     return np.where(gaps, np.array("NaT", value.dtype) if value.dtype.kind in "Mm" else np.nan, value)
 
 
-def _shift(x: Value, k: Any, sign: int = 1, order: int = 0) -> Frozen:
+def _shift(x: Value, k: Value | int, sign: int = 1, order: int = 0) -> Frozen:
     lags = [k] if isinstance(k, int) else numbers(k)[: MAX_LAGS + 1].tolist()
-    if not 0 < len(lags) <= MAX_LAGS or not all(abs(one) < 2**31 and one % 1 == 0 for one in lags):
+    if not 0 < len(lags) <= MAX_LAGS or not all(abs(lag) < 2**31 and lag % 1 == 0 for lag in lags):
         raise FormulaError(
             f"the lags must be whole numbers, such as 1 or 1:4, and at most {MAX_LAGS:,} of them."
         )
@@ -106,28 +106,29 @@ def _shift(x: Value, k: Any, sign: int = 1, order: int = 0) -> Frozen:
         raise FormulaError("a lag is given twice. The variable comes first, and then its lags.")
     if order and min(lags) < 1:
         raise FormulaError("a difference needs a lag of 1 or more.")
-    return Frozen(Shift(tuple(sign * int(one) for one in lags), order, sign), x)
+    return Frozen(Shift(tuple(sign * int(lag) for lag in lags), order, sign), x)
 
 
 @define("L")
-def lagged(x: Value, k: Any = 1) -> Frozen:
+def lagged(x: Value, k: Value | int = 1) -> Frozen:
     return _shift(x, k)
 
 
 @define("l")
-def fixest_lag(x: Value, k: Any = 1, *, lag: Any = None) -> Frozen:
+def fixest_lag(x: Value, k: Value | int = 1, *, lag: Value | None = None) -> Frozen:
     return _shift(x, k if lag is None else lag)
 
 
 @define("f", "lead")
-def lead(x: Value, k: Any = 1, *, lead: Any = None, n: Any = None) -> Frozen:
-    return _shift(x, next((one for one in (lead, n) if one is not None), k), -1)
+def lead(x: Value, k: Value | int = 1, *, lead: Value | None = None, n: Value | None = None) -> Frozen:
+    return _shift(x, next((given for given in (lead, n) if given is not None), k), -1)
 
 
 @define("lag")
-def lag(x: Value, k: Any = 1, *, n: Any = None, seen: Seen) -> Frozen:
+def lag(x: Value, k: Value | int = 1, *, n: Value | None = None, seen: Seen) -> Frozen:
     """plm's and dplyr's go back in time. R's own, which dynlm uses, goes forward on a single series."""
-    k, series = k if n is None else n, seen.timeline is not None and seen.timeline.units is None
+    k = k if n is None else n
+    series = seen.timeline is not None and seen.timeline.units is None
     if series and seen.package == "stats":
         return _shift(x, k, -1)
     if series and not isinstance(k, int) and (numbers(k) < 0).any():
@@ -139,12 +140,14 @@ def lag(x: Value, k: Any = 1, *, n: Any = None, seen: Seen) -> Frozen:
 
 
 @define("d", "diff")
-def difference(x: Value, lag: Any = 1, differences: Any = 1, *, k: Any = None) -> Frozen:
+def difference(
+    x: Value, lag: Value | int = 1, differences: Value | int = 1, *, k: Value | None = None
+) -> Frozen:
     return _shift(x, lag if k is None else k, order=whole("differences", differences, most=20))
 
 
 @define("trend")
-def trend(x: Any = None, scale: Any = True) -> Frozen:
+def trend(x: Value | None = None, scale: Value | bool = True) -> Frozen:
     return Frozen(Clock(_years_on if scalar("scale", scale) else _periods_on))
 
 
@@ -158,11 +161,13 @@ def _years_on(timeline: Timeline) -> Floats:
     return _periods_on(timeline) / timeline.calendar.frequency
 
 
-def time_of(timeline: Timeline) -> Any:
+def time_of(timeline: Timeline) -> np.ndarray:
+    """Each row's time as R's `time` gives it: in years and their fractions, or as a date."""
     return timeline.by_row(timeline.calendar.time)
 
 
 def cycle_of(timeline: Timeline) -> Floats:
+    """Each row's season within its year, from 1."""
     _, times, frequency = timeline.calendar
     if frequency < 2 or frequency % 1:
         raise FormulaError(
@@ -173,20 +178,21 @@ def cycle_of(timeline: Timeline) -> Floats:
 
 
 def _season_of(timeline: Timeline) -> Factor:
-    codes, count = np.nan_to_num(cycle_of(timeline)).astype(np.int32) - 1, int(timeline.calendar.frequency)
+    codes = np.nan_to_num(cycle_of(timeline)).astype(np.int32) - 1
+    count = int(timeline.calendar.frequency)
     return Factor(codes, _SEASONS.get(count) or tuple(str(at + 1) for at in range(count)))
 
 
 @define("time")
-def time(x: Any = None) -> Frozen:
+def time(x: Value | None = None) -> Frozen:
     return Frozen(Clock(time_of))
 
 
 @define("cycle")
-def cycle(x: Any = None) -> Frozen:
+def cycle(x: Value | None = None) -> Frozen:
     return Frozen(Clock(cycle_of))
 
 
 @define("season")
-def season(x: Any = None) -> Frozen:
+def season(x: Value | None = None) -> Frozen:
     return Frozen(Clock(_season_of))

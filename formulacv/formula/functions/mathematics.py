@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -71,18 +70,20 @@ define("offset")(_of_numbers(np.asarray))
 
 
 @define("log", "logb", "np.log")
-def log(x: Value, base: Any = math.e) -> Floats:
+def log(x: Value, base: Value | float = math.e) -> Floats:
     base = scalar("base", base)
     exact = {math.e: np.log, 2.0: np.log2, 10.0: np.log10}
     return exact[base](numbers(x)) if base in exact else np.log(numbers(x)) / np.log(base)
 
 
 @define("round", "np.round")
-def rounded(x: Value, digits: Any = 0) -> Floats:
+def rounded(x: Value, digits: Value | int = 0) -> Floats:
     """The nearer of the two candidates as doubles, and the even one in a tie: round(0.15, 1) is 0.1."""
-    values, unit = numbers(x), 10.0 ** whole("digits", digits, -300, 300)
+    values = numbers(x)
+    unit = 10.0 ** whole("digits", digits, -300, 300)
     below = np.floor(values * unit)
-    down, up = below / unit, np.ceil(values * unit) / unit
+    down = below / unit
+    up = np.ceil(values * unit) / unit
     return np.where(
         (values - down < up - values) | ((values - down == up - values) & (below % 2 == 0)), down, up
     )
@@ -97,7 +98,7 @@ define("rowMeans")(_across(np.mean))
 
 
 def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Value]:
-    def extreme(*values: Value, na_rm: Any = False) -> Value:
+    def extreme(*values: Value, na_rm: Value | bool = False) -> Value:
         return picked(
             lambda *sides: reduce(lenient if scalar("na.rm", na_rm) else strict, sides), *alike(*values)
         )

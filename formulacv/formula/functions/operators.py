@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulacv.errors import DataError, FormulaError, LimitError, listed
 from formulacv.formula.functions.dates import shifted
-from formulacv.formula.functions.registry import alike, define
+from formulacv.formula.functions.registry import Frozen, alike, define
 from formulacv.formula.times import as_type_of, dated, in_one_unit, is_time
 from formulacv.formula.values import (
     EXACT,
@@ -33,8 +33,10 @@ from formulacv.formula.values import (
 MAX_SEQUENCE = 10_000_000
 
 
-def arithmetic(operation: Any) -> Callable[[Value, Value], Any]:
-    def calculate(x: Value, y: Value) -> Any:
+def arithmetic(operation: Any) -> Callable[[Value, Value], Value | Frozen]:
+    """An operator on values, from one on arrays. It keeps dates as dates, and long integers exact."""
+
+    def calculate(x: Value, y: Value) -> Value | Frozen:
         if operation in (np.add, np.subtract) and (is_time(x) or is_time(y)):
             return shifted(operation, x, y)
         values = operation(*alike(numbers(x), numbers(y)))
@@ -46,17 +48,17 @@ def arithmetic(operation: Any) -> Callable[[Value, Value], Any]:
     return calculate
 
 
-def picked(pick: Callable[..., Any], *values: Value) -> Value:
+def picked(pick: Callable[..., Floats], *values: Value) -> Value:
     """What `pick` selects from the values' numbers, with dates still dates and long integers still exact."""
     if any(isinstance(value, LongIntegers) for value in values):
         # Python's numbers do not order NaN, so the choice is made among ranks.
         distinct, ranks = _ranks(*values)
         return from_exact(np.append(distinct, np.nan)[np.nan_to_num(pick(*ranks), nan=-1).astype(np.intp)])
-    values = in_one_unit(*values)
-    return dated(values[0], pick(*map(numbers, values)))
+    comparable = in_one_unit(*values)
+    return dated(comparable[0], pick(*map(numbers, comparable)))
 
 
-def _ranks(*values: Value) -> tuple[Any, list[Floats]]:
+def _ranks(*values: Value) -> tuple[np.ndarray, list[Floats]]:
     """The distinct numbers in order, and each value's places among them."""
     codes, distinct = pd.factorize(np.concatenate([exactly(value) for value in values]), sort=True)
     return distinct, np.split(np.where(codes < 0, np.nan, codes), np.cumsum([*map(len, values)])[:-1])
@@ -94,7 +96,8 @@ def _comparable(x: Value, y: Value, ranked: bool = False) -> tuple[Floats, Float
     if not isinstance(y, Factor) and not is_time(y) and not missing(y).all():
         _check_comparable(x, y, ranked)
         y = replace(categories(y), text=True)
-    pair, levels = (x, categories(y)), x.levels
+    pair = (x, categories(y))
+    levels = x.levels
     if ranked:
         levels = text([*pair[0].levels, *pair[1].levels]).levels
     if ranked and not (pair[0].text and pair[1].text):
@@ -134,7 +137,7 @@ def read(x: Factor) -> Value:
 
 
 def truth(value: Value) -> Floats:
-    """1, 0 or NaN."""
+    """A value as a condition: 1 for true, 0 for false and NaN for missing."""
     return value.values if isinstance(value, Logical) else np.abs(np.sign(numbers(value)))
 
 
@@ -199,6 +202,7 @@ def among(x: Value, table: Value) -> Logical:
 
 
 def steps(first: float, last: float, by: float) -> Floats:
+    """The numbers from `first` to `last` in steps of `by`, as R's seq gives them."""
     count = 0 if first == last else (last - first) / by if by else -1
     if count < 0:
         raise FormulaError(f"steps of {by:g} never lead from {first:g} to {last:g}.")
@@ -215,7 +219,8 @@ def choose(test: Value, yes: Value, no: Value) -> Value:
     if any(isinstance(side, Factor) and not side.text for side in (yes, no)):
         raise FormulaError("R's ifelse would turn this factor into its codes; wrap it in as.character().")
     if isinstance(yes, Factor) or isinstance(no, Factor):
-        a, b = categories(yes), categories(no)
+        a = categories(yes)
+        b = categories(no)
         levels = text([*a.levels, *b.levels]).levels
         codes = np.where(chosen == 1, a.codes_in(levels), b.codes_in(levels))
         return Factor(np.where(np.isnan(chosen), -1, codes), levels, text=True)

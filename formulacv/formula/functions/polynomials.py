@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from math import comb
-from typing import Any
 
 import numpy as np
 
@@ -19,17 +18,24 @@ MAX_COLUMNS = 10_000
 
 
 @define("poly", "polym")
-def poly(*values: Value, degree: Any = None, raw: Any = False, simple: Any = False, seen: Seen) -> Frozen:
+def poly(
+    *values: Value,
+    degree: Value | None = None,
+    raw: Value | bool = False,
+    simple: Value | bool = False,
+    seen: Seen,
+) -> Frozen:
     if degree is None and len(values) > 1 and len(values[-1]) == 1:
-        values, degree = values[:-1], values[-1]
-    degree = whole("the degree", 1 if degree is None else degree, 1, MAX_DEGREE)
+        degree = values[-1]
+        values = values[:-1]
+    highest = whole("the degree", 1 if degree is None else degree, 1, MAX_DEGREE)
     count = len(alike(*_inputs(values)))
-    if comb(degree + count, count) > MAX_COLUMNS:
+    if comb(highest + count, count) > MAX_COLUMNS:
         raise LimitError(f"this polynomial has more than {MAX_COLUMNS:,} columns; lower its degree.")
     bases = None
     if not scalar("raw", raw):
-        bases = tuple(orthogonal(finite(x), degree) for x in _inputs(tuple(map(seen, values))))
-    return Frozen(_Polynomial(_degrees(count, degree)[1:], degree, bases), *values)
+        bases = tuple(orthogonal(finite(x), highest) for x in _inputs(tuple(map(seen, values))))
+    return Frozen(_Polynomial(_degrees(count, highest)[1:], highest, bases), *values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,7 @@ class Orthogonal:
 
 
 def orthogonal(x: Floats, degree: int) -> Orthogonal:
+    """Learn the orthogonal polynomials up to `degree` from the finite values `x`."""
     basis = newton(x, degree)
     if len(basis.noise) < degree:
         raise DataError(
@@ -63,8 +70,10 @@ def orthogonal(x: Floats, degree: int) -> Orthogonal:
 
 @serial_blas()
 def basis_triangles(basis: Newton, x: Floats) -> list[Floats]:
+    """The QR triangle of a constant and the basis's columns, for each piece of `x`."""
     # In pieces that fit the cache, which also bounds the memory that tall data takes.
-    pieces, degree = (x[start : start + 8192] for start in range(0, len(x), 8192)), len(basis.scales)
+    pieces = (x[start : start + 8192] for start in range(0, len(x), 8192))
+    degree = len(basis.scales)
     blocks = (side_by_side(np.ones(len(piece)), *basis.columns(piece, degree)) for piece in pieces)
     return [np.asarray(np.linalg.qr(block, "r")) for block in blocks]
 
@@ -76,7 +85,8 @@ class _Polynomial:
     bases: tuple[Orthogonal, ...] | None
 
     def __call__(self, *values: Value) -> Matrix:
-        suffixes, inputs = _suffixes(self.degrees), tuple(_inputs(values))
+        suffixes = _suffixes(self.degrees)
+        inputs = tuple(_inputs(values))
         inputs = tuple(np.broadcast_arrays(*inputs)) if len(inputs) > 1 else inputs
         return Matrix(suffixes, inputs, self.columns, self.degrees, self.bases is not None)
 
@@ -88,7 +98,8 @@ class _Polynomial:
         if len(single) == 1:
             return single[0]
         parts = (
-            [one[:, power - 1] for one, power in zip(single, column) if power] for column in self.degrees
+            [powers[:, power - 1] for powers, power in zip(single, column) if power]
+            for column in self.degrees
         )
         return side_by_side(*(reduce(np.multiply, part) for part in parts))
 

@@ -33,7 +33,7 @@ class Seen:
     n: int
     rows: Rows
     # For `cut`, the arguments that were themselves learned from the rows. For `cbind`, the arguments' names.
-    learned: Sequence[Any] = ()
+    learned: Sequence[Value] = ()
     names: Sequence[str] = ()
     relearning: bool = False
     looked: bool = False
@@ -57,15 +57,22 @@ class Frozen:
 
 
 class Function:
+    """A function of the formula language: its Python definition, and R's names for its arguments."""
+
     def __init__(self, name: str, run: Callable[..., Any]) -> None:
-        self.name, self.run = name, run
+        self.name = name
+        self.run = run
         parameters = dict(inspect.signature(run).parameters)
         self.sees = parameters.pop("seen", None) is not None
-        self.dots = any(one.kind is one.VAR_POSITIONAL for one in parameters.values())
-        named = [one for one in parameters.values() if one.kind is not one.VAR_POSITIONAL]
-        self.spelling = {one.name.rstrip("_").replace("_", "."): one.name for one in named}
-        self.leading = [one.name for one in named if one.kind is one.POSITIONAL_OR_KEYWORD]
-        self.required = [one.name for one in named if one.default is one.empty]
+        self.dots = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters.values())
+        named = [
+            parameter for parameter in parameters.values() if parameter.kind is not parameter.VAR_POSITIONAL
+        ]
+        self.spelling = {parameter.name.rstrip("_").replace("_", "."): parameter.name for parameter in named}
+        self.leading = [
+            parameter.name for parameter in named if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+        ]
+        self.required = [parameter.name for parameter in named if parameter.default is parameter.empty]
 
     def call(self, labels: Sequence[str | None], values: Sequence[Any], seen: Seen) -> Any:
         """Match arguments as R does: by name, then by the start of a name, then by position."""
@@ -110,6 +117,8 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 def define(*names: str) -> Callable[[Definition], Definition]:
+    """A decorator that adds a function to the formula language, under each of `names`."""
+
     def register(run: Definition) -> Definition:
         FUNCTIONS.update({name: Function(name, run) for name in names})
         return run
@@ -134,17 +143,19 @@ def alike(*values: Any) -> Any:
     return values
 
 
-def scalar(name: str, value: Any) -> float:
+def scalar(name: str, value: Value | float | None) -> float:
     """An argument that must be one number; a Python default passes through."""
     if isinstance(value, int | float):
         return value
     single = value is not None and not isinstance(value, Factor) and len(value) == 1
-    if not (single and math.isfinite(number := numbers(value).item())):
+    number = numbers(value).item() if single else math.nan
+    if not math.isfinite(number):
         raise FormulaError(f"{name} must be a single finite number, TRUE or FALSE.")
     return number
 
 
-def whole(name: str, value: Any, least: int = 1, most: int = 10_000) -> int:
+def whole(name: str, value: Value | float | None, least: int = 1, most: int = 10_000) -> int:
+    """An argument that must be one whole number from `least` to `most`."""
     number = scalar(name, value)
     if number % 1 or not least <= number <= most:
         raise FormulaError(f"{name} must be a whole number from {least} to {most:,}; got {number:g}.")
@@ -160,7 +171,8 @@ def finite(x: Value) -> Floats:
     return values if usable.all() else values[usable]
 
 
-def word(name: str, value: Any) -> str:
+def word(name: str, value: Value | str) -> str:
+    """An argument that must be one quoted string; a Python default passes through."""
     if isinstance(value, str):
         return value
     if not isinstance(value, Factor) or len(value) != 1 or value.codes[0] < 0:

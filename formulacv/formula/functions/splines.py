@@ -1,7 +1,6 @@
 """`bs` and `ns`: B-splines and natural cubic splines, extrapolating as R's do."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,15 +15,16 @@ MAX_DF = 1000
 @define("bs")
 def bs(
     x: Value,
-    df: Any = None,
-    knots: Any = None,
-    degree: Any = 3,
-    intercept: Any = False,
-    Boundary_knots: Any = None,
+    df: Value | None = None,
+    knots: Value | None = None,
+    degree: Value | int = 3,
+    intercept: Value | bool = False,
+    Boundary_knots: Value | None = None,
     *,
     seen: Seen,
 ) -> Frozen:
-    degree, dropped = whole("degree", degree, 1, 20), int(not scalar("intercept", intercept))
+    degree = whole("degree", degree, 1, 20)
+    dropped = int(not scalar("intercept", intercept))
     sequence, plain = _knots(x, df, knots, Boundary_knots, degree, degree + 1 - dropped, seen)
     return Frozen(_Spline(sequence, plain[:, dropped:], degree, False), x)
 
@@ -32,10 +32,10 @@ def bs(
 @define("ns")
 def ns(
     x: Value,
-    df: Any = None,
-    knots: Any = None,
-    intercept: Any = False,
-    Boundary_knots: Any = None,
+    df: Value | None = None,
+    knots: Value | None = None,
+    intercept: Value | bool = False,
+    Boundary_knots: Value | None = None,
     *,
     seen: Seen,
 ) -> Frozen:
@@ -48,12 +48,19 @@ def ns(
 
 
 def _knots(
-    x: Value, df: Any, knots: Any, boundary: Any, degree: int, least_df: int, seen: Seen
+    x: Value,
+    df: Value | None,
+    knots: Value | None,
+    boundary: Value | None,
+    degree: int,
+    least_df: int,
+    seen: Seen,
 ) -> tuple[Floats, Floats]:
     """The knot sequence, and the columns in terms of its B-splines. `least_df` is the df without knots."""
     if boundary is None:
         known = finite(seen(x))
-        low, high = known.min(), known.max()
+        low = known.min()
+        high = known.max()
     elif len(boundary) == 2:
         low, high = np.sort(numbers(boundary))
     else:
@@ -89,6 +96,8 @@ def _inside(knots: Floats, low: float, high: float) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Spline:
+    """What `bs` or `ns` learned. Each column of `coefficients` combines the B-splines on `knots`."""
+
     knots: Floats
     coefficients: Floats
     degree: int
@@ -108,7 +117,8 @@ class _Spline:
         if not self.natural:
             return self.curve(x)
         edge = np.clip(x, self.knots[3], self.knots[-4])
-        values, outside = self.curve(edge), np.flatnonzero(edge != x)
+        values = self.curve(edge)
+        outside = np.flatnonzero(edge != x)
         if len(outside):
             values[outside] += (x - edge)[outside, None] * self.curve(edge[outside], 1)
         return values

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -44,7 +43,7 @@ define("endsWith")(lambda x, suffix: Logical(_measured(lambda s: s.endswith(word
 
 
 @define("paste")
-def paste(*values: Value, sep: Any = " ") -> Factor:
+def paste(*values: Value, sep: Value | str = " ") -> Factor:
     """As in R, a missing value becomes the letters NA."""
     return as_character(interaction(*(missing_as("NA", value) for value in values), sep=sep))
 
@@ -53,21 +52,23 @@ define("paste0")(lambda *values: paste(*values, sep=""))
 
 
 @define("substr")
-def substr(x: Value, start: Any, stop: Any) -> Factor:
-    first, last = whole("start", start, 0, 10**6), whole("stop", stop, 0, 10**6)
+def substr(x: Value, start: Value | int, stop: Value | int) -> Factor:
+    first = whole("start", start, 0, 10**6)
+    last = whole("stop", stop, 0, 10**6)
     return _mapped(lambda label: label[max(first - 1, 0) : last], x)
 
 
 define("substring")(lambda text, first, last=10**6: substr(text, first, last))
 
 
-def _compiled(pattern: Value, ignore_case: Any, fixed: Any) -> re.Pattern[str]:
+def _compiled(pattern: Value, ignore_case: Value | bool, fixed: Value | bool) -> re.Pattern[str]:
     written = word("pattern", pattern)
     if scalar("fixed", fixed):
         return re.compile(re.escape(written))
     try:
         spelt = re.sub(r"\[:\w+:\]|\\.", lambda part: _SPELLINGS.get(part[0], part[0]), written)
-        if unknown := re.search(r"\[:\w+:\]", spelt):
+        unknown = re.search(r"\[:\w+:\]", spelt)
+        if unknown:
             raise re.error(f"{unknown[0]} is not supported")
         return re.compile(spelt, re.IGNORECASE if scalar("ignore.case", ignore_case) else 0)
     except re.error as error:
@@ -77,7 +78,13 @@ def _compiled(pattern: Value, ignore_case: Any, fixed: Any) -> re.Pattern[str]:
 
 
 @define("grepl")
-def grepl(pattern: Value, x: Value, ignore_case: Any = False, perl: Any = False, fixed: Any = False) -> Value:
+def grepl(
+    pattern: Value,
+    x: Value,
+    ignore_case: Value | bool = False,
+    perl: Value | bool = False,
+    fixed: Value | bool = False,
+) -> Value:
     search = _compiled(pattern, ignore_case, fixed).search
     return Logical(_measured(lambda label: bool(search(label)), x, missing=0))
 
@@ -87,11 +94,12 @@ def _substituted(
     pattern: Value,
     replacement: Value,
     x: Value,
-    ignore_case: Any = False,
-    perl: Any = False,
-    fixed: Any = False,
+    ignore_case: Value | bool = False,
+    perl: Value | bool = False,
+    fixed: Value | bool = False,
 ) -> Factor:
-    compiled, new = _compiled(pattern, ignore_case, fixed), word("replacement", replacement)
+    compiled = _compiled(pattern, ignore_case, fixed)
+    new = word("replacement", replacement)
     new = new.replace("\\", "\\\\") if scalar("fixed", fixed) else re.sub(r"\\(.)", _escape, new)
     try:
         return _mapped(partial(compiled.sub, new, count=count), x)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from formulacv.errors import DataError, FormulaError
 from formulacv.formula.functions.operators import picked
@@ -19,7 +20,7 @@ _QUANTILE_TYPES = [
 ]
 
 
-def _present(x: Value, na_rm: Any) -> Floats:
+def _present(x: Value, na_rm: Value | bool) -> Floats:
     values = numbers(x)
     absent = np.isnan(values)
     if absent.all():
@@ -33,15 +34,15 @@ def _sd(values: Floats) -> float:
     return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
 
 
-def _of_one(statistic: Callable[[Floats], Any], keeps_dates: bool = False) -> Callable[..., Value]:
-    def summary(x: Value, *, na_rm: Any = False, seen: Seen) -> Value:
+def _of_one(statistic: Callable[[Floats], ArrayLike], keeps_dates: bool = False) -> Callable[..., Value]:
+    def summary(x: Value, *, na_rm: Value | bool = False, seen: Seen) -> Value:
         return dated(x if keeps_dates else None, np.ravel(statistic(_present(seen(x), na_rm))))
 
     return summary
 
 
-def _of_all(statistic: Callable[[Floats], Any], selects: bool = True) -> Callable[..., Value]:
-    def summary(*values: Value, na_rm: Any = False, seen: Seen) -> Value:
+def _of_all(statistic: Callable[[Floats], ArrayLike], selects: bool = True) -> Callable[..., Value]:
+    def summary(*values: Value, na_rm: Value | bool = False, seen: Seen) -> Value:
         def of(*parts: Value) -> Floats:
             return np.ravel(statistic(np.concatenate([_present(part, na_rm) for part in parts])))
 
@@ -50,7 +51,7 @@ def _of_all(statistic: Callable[[Floats], Any], selects: bool = True) -> Callabl
     return summary
 
 
-def means(values: Floats, groups: Any = None, count: int = 1) -> Floats:
+def means(values: Floats, groups: np.ndarray | None = None, count: int = 1) -> Floats:
     """The mean of all values, or of each of `count` groups, right to the last digit as R's is.
 
     That digit decides `x > mean(x)` when a value equals the mean. Each value is split into a multiple of a
@@ -66,7 +67,8 @@ def means(values: Floats, groups: Any = None, count: int = 1) -> Floats:
     shifts = shift if groups is None else shift[groups]
     np.add(values, shifts, out=parts)
     parts -= shifts
-    coarse, rest = total(parts), total(np.subtract(values, parts, out=parts))
+    coarse = total(parts)
+    rest = total(np.subtract(values, parts, out=parts))
     rough = coarse / n + shift - shift
     found = np.array(rough + (coarse - rough * n + rest) / n, ndmin=1)
     # The split makes NaN of an infinite value, whose mean is infinite.
@@ -86,12 +88,19 @@ define("range")(_of_all(lambda values: [values.min(), values.max()]))
 
 @define("quantile", "np.quantile")
 def quantile(
-    x: Value, probs: Value | None = None, na_rm: Any = False, names: Any = True, type: Any = 7, *, seen: Seen
+    x: Value,
+    probs: Value | None = None,
+    na_rm: Value | bool = False,
+    names: Value | bool = True,
+    type: Value | int = 7,
+    *,
+    seen: Seen,
 ) -> Value:
     levels = np.linspace(0, 1, 5) if probs is None else numbers(probs)
     if not ((levels >= 0) & (levels <= 1)).all():
         raise FormulaError("probs must lie between 0 and 1.")
-    values, rule = _present(seen(x), na_rm), whole("type", type, 1, 9)
+    values = _present(seen(x), na_rm)
+    rule = whole("type", type, 1, 9)
     method: Any = _QUANTILE_TYPES[rule - 1]
     return dated(x, quantiles(values, levels) if rule == 7 else np.quantile(values, levels, method=method))
 
@@ -100,7 +109,8 @@ def quantiles(values: Floats, levels: Floats) -> Floats:
     """R's default quantiles, with R's rounding, which decides the bin of a value that equals a break."""
     ordered = np.sort(values)
     place = 1 + (len(values) - 1) * levels
-    below, above = ordered[np.floor(place).astype(int) - 1], ordered[np.ceil(place).astype(int) - 1]
+    below = ordered[np.floor(place).astype(int) - 1]
+    above = ordered[np.ceil(place).astype(int) - 1]
     return np.where(below == above, below, (1 - place % 1) * below + place % 1 * above)
 
 
@@ -111,8 +121,8 @@ def weighted_mean(x: Value, w: Value, *, seen: Seen) -> Floats:
 
 
 @define("scale")
-def scale(x: Value, center: Any = True, scale: Any = True, *, seen: Seen) -> Frozen:
-    def given(name: str, option: Any, off: float, learn: Callable[[Floats], float]) -> float:
+def scale(x: Value, center: Value | float = True, scale: Value | float = True, *, seen: Seen) -> Frozen:
+    def given(name: str, option: Value | float, off: float, learn: Callable[[Floats], float]) -> float:
         if not isinstance(option, bool | Logical):
             return scalar(name, option)
         return learn(finite(seen(x))) if scalar(name, option) else off

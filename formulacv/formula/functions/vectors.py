@@ -1,7 +1,5 @@
 """The ways to write a vector or a matrix, and to take parts of one."""
 
-from typing import Any
-
 import numpy as np
 
 from formulacv.errors import FormulaError, LimitError
@@ -32,7 +30,9 @@ def combine(*values: Value) -> Value:
 
 
 @define("seq")
-def sequence(from_: Any = 1, to: Any = None, by: Any = None, length_out: Any = None) -> Floats:
+def sequence(
+    from_: Value | int = 1, to: Value | None = None, by: Value | None = None, length_out: Value | None = None
+) -> Floats:
     first = scalar("from", from_)
     if length_out is None:
         first, last = (1, first) if to is None else (first, scalar("to", to))
@@ -76,8 +76,9 @@ def reverse(x: Value, *, seen: Seen) -> Value:
 
 
 @define("rep")
-def repeat(x: Value, times: Any = 1, *, each: Any = 1) -> Value:
-    times, each = whole("times", times, most=MAX_SEQUENCE), whole("each", each, most=MAX_SEQUENCE)
+def repeat(x: Value, times: Value | int = 1, *, each: Value | int = 1) -> Value:
+    times = whole("times", times, most=MAX_SEQUENCE)
+    each = whole("each", each, most=MAX_SEQUENCE)
     if len(x) * times * each > MAX_SEQUENCE:
         raise LimitError(f"this sequence has more than {MAX_SEQUENCE:,} values.")
     return take(x, np.tile(np.repeat(np.arange(len(x)), each), times))

@@ -16,14 +16,16 @@ def split_formula(text: str) -> tuple[Formula, ...]:
     ['y ~ x + I(a | b)', '~firm + region^year', 'price ~ cost']
     """
     sides = tildes(text)
-    if len(sides) == 3 and len(middle := _between_bars(sides[1])) > 1:
-        if len(last := _between_bars(sides[2])) > 1:
+    middle = _between_bars(sides[1]) if len(sides) == 3 else ()
+    if len(middle) > 1:
+        last = _between_bars(sides[2])
+        if len(last) > 1:
             raise last[1].error("the part with a ~ of its own comes last, as in y ~ x | firm | price ~ cost.")
         first, *others, left = middle
-        return Formula(sides[0], first), *(Formula(None, one) for one in others), Formula(left, sides[2])
+        return Formula(sides[0], first), *(Formula(None, part) for part in others), Formula(left, sides[2])
     whole = parse_formula(text)
     first, *others = _between_bars(whole.right)
-    return Formula(whole.left, first), *(Formula(None, one) for one in others)
+    return Formula(whole.left, first), *(Formula(None, part) for part in others)
 
 
 def joined_text(parts: Sequence[Formula]) -> str:

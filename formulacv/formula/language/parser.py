@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from formulacv.errors import FormulaCVError, FormulaError, LimitError
 from formulacv.formula.language.syntax import NAME, Node, underlined
@@ -25,7 +26,8 @@ _TOKEN = re.compile(
 )
 _POWER = {"~": 1, "|": 2, "||": 2, "&": 3, "&&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 11}
 _POWER |= dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], 5)
-_COMPARISON, _SPECIAL = 5, 8
+_COMPARISON = 5
+_SPECIAL = 8
 _UNARY_POWER = {"~": 1, "!": 4, "+": 10, "-": 10}
 _WORDS = {"TRUE": True, "True": True, "FALSE": False, "False": False, "NULL": None, "None": None}
 _NUMBERS = {"Inf": math.inf, "NaN": math.nan, "NA": math.nan, "NA_real_": math.nan}
@@ -54,12 +56,13 @@ class Formula:
     def sides(self) -> list[Node]:
         return [self.left, self.right] if self.left else [self.right]
 
-    def given(self, values: dict[str, Any]) -> "Formula":
+    def given(self, values: Mapping[str, object]) -> "Formula":
         """This formula with some names fixed at values, as for one point of a grid."""
         return Formula(self.left and self.left.given(values), self.right.given(values))
 
 
 def parse_formula(text: str) -> Formula:
+    """Read a formula that has one `~`."""
     sides = tildes(text)
     if len(sides) > 2:
         raise sides[2].error(
@@ -85,6 +88,7 @@ def tildes(text: str) -> tuple[Node, ...]:
 
 @lru_cache(maxsize=256)
 def parse_expression(text: str) -> Node:
+    """Read any R expression into its tree."""
     if len(text) > MAX_LENGTH:
         raise LimitError(
             f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. "
@@ -121,7 +125,8 @@ class _Parser:
         return node
 
     def take(self) -> _Token:
-        self.previous, self.next = self.next, next(self.tokens, self.last)
+        self.previous = self.next
+        self.next = next(self.tokens, self.last)
         if self.next.kind == "stray":
             advice = f"{self.next.text!r} has no meaning here; a column name with it needs backticks."
             raise self.error(_STRAY_ADVICE.get(self.next.text, advice), self.next)
@@ -223,7 +228,8 @@ class _Parser:
                 arg = self.expression(0)
             if self.next.text == "=" and isinstance(arg.value, str) and not arg.args:
                 self.take()
-                label, arg = arg.value, self.expression(0)
+                label = arg.value
+                arg = self.expression(0)
             args.append(arg)
             labels.append(label)
             if self.next.text != ",":
@@ -258,7 +264,12 @@ class _Parser:
         return self.error(advice, self.next)
 
     def node(
-        self, kind: str, value: Any, start: int, args: tuple[Node, ...] = (), labels: tuple[Any, ...] = ()
+        self,
+        kind: str,
+        value: object,
+        start: int,
+        args: tuple[Node, ...] = (),
+        labels: tuple[str | None, ...] = (),
     ) -> Node:
         return Node(kind, value, args, labels, self.source, start, self.previous.end)
 

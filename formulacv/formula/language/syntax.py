@@ -19,6 +19,8 @@ _SHOWN = 90
 
 
 class Mentions(NamedTuple):
+    """The variables and the functions that an expression names."""
+
     names: frozenset[str]
     # The functions that are called, with "member" for a `$` and "index" for a subscript.
     functions: frozenset[str]
@@ -99,6 +101,7 @@ class Node:
         return self.args[0].bare if wrapped else self
 
     def walk(self) -> Iterator["Node"]:
+        """This node and all those within it, from left to right."""
         pending = [self]
         while pending:
             node = pending.pop()
@@ -111,11 +114,11 @@ class Node:
 
     @cached_property
     def mentions(self) -> Mentions:
-        """Kept, so that a loop that fits one formula many times does not search its tree each time."""
+        """The variables and functions that are named anywhere in this tree."""
         calls = (node for node in self.walk() if node.kind in ("call", "member", "index"))
         return Mentions(frozenset(self.names()), frozenset(node.function or node.kind for node in calls))
 
-    def given(self, values: Mapping[str, Any]) -> "Node":
+    def given(self, values: Mapping[str, object]) -> "Node":
         """This tree with some names fixed at values. They still print as names."""
         if self.kind == "name" and self.value in values:
             return replace(self, kind="literal", value=values[self.value], spelling=self.text)
@@ -130,7 +133,8 @@ def underlined(message: str, source: str, start: int, end: int) -> str:
     """`message`, then the formula with a place marked. A long formula is cut to that place."""
     first = 0 if end <= _SHOWN else max(0, start - _SHOWN // 3)
     line = re.sub(r"\s", " ", source[first : first + _SHOWN])
-    lead, tail = "..." * (first > 0), "..." * (len(source) > first + _SHOWN)
+    lead = "..." * (first > 0)
+    tail = "..." * (len(source) > first + _SHOWN)
     marks = "^" * max(1, min(end, first + _SHOWN) - start)
     return f"{message}\n    {lead}{line}{tail}\n    {' ' * (len(lead) + start - first)}{marks}"
 
@@ -143,6 +147,7 @@ def quoted(name: str) -> str:
 
 
 def literal_text(value: Any) -> str:
+    """A constant as R prints it."""
     if value is None:
         return "NULL"
     if isinstance(value, bool):
@@ -160,9 +165,10 @@ def number_text(value: float) -> str:
     mantissa, exponent = f"{value:.14e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".")
     decimals = max(0, len(mantissa.partition(".")[2]) - int(exponent))
-    fixed, scientific = f"{value:.{decimals}f}", f"{mantissa}e{exponent}"
+    fixed = f"{value:.{decimals}f}"
+    scientific = f"{mantissa}e{exponent}"
     return fixed if len(fixed) <= len(scientific) else scientific
 
 
-def _exactly(value: Any) -> str:
+def _exactly(value: object) -> str:
     return repr(value.tolist() if hasattr(value, "tolist") else value)

@@ -111,16 +111,19 @@ def updated(old: Terms, change: "str | Formula") -> Terms:
     # The dot may be crossed, as in .^2, which an offset cannot be.
     dot = Node("group", None, (replace(old, offsets=()).formula().right,))
     merged = expand(Formula(left, filled(new.right, dot)))
-    kept = (one for one in old.offsets if one.value == OFFSET_ARGUMENT or "." in new.right.names())
+    kept = (offset for offset in old.offsets if offset.value == OFFSET_ARGUMENT or "." in new.right.names())
     return expand(replace(merged, offsets=(*kept, *merged.offsets)).formula())
 
 
 class _Algebra:
+    """Expands one formula. A term is the set of its variables' places in `variables`."""
+
     def __init__(self, dot: Sequence[str]) -> None:
         self.dot = dot
         self.variables: list[Node] = []
         self.places: dict[str, int] = {}
-        self.intercept, self.dotted = True, False
+        self.intercept = True
+        self.dotted = False
         self.products = 0
 
     def variable(self, node: Node) -> _TermSet:
