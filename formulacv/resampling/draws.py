@@ -1,7 +1,6 @@
 """The ways in which R's packages deal rows into folds. Each gives every row's fold, from 1."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +45,8 @@ def by_stratum(n: int, k: int, stream: RRandom, stratum: Rows) -> Rows:
     return ids
 
 
-DRAWS: dict[str, Callable[[int, int, RRandom, Any], Rows]] = {
+# By the name that `draw=` takes. Each gets the number of rows and of folds, the stream and the strata.
+DRAWS: dict[str, Callable[..., Rows]] = {
     "cv.glmnet": in_turn,
     "cv.glm": from_full_rounds,
     "cv": in_runs,
@@ -55,7 +55,7 @@ DRAWS: dict[str, Callable[[int, int, RRandom, Any], Rows]] = {
 }
 
 
-def caret_strata(values: Any, k: int) -> Rows:
+def caret_strata(values: object, k: int) -> Rows:
     """The classes of a response, or bins of a numeric one, numbered in the order of their labels as text."""
     series = pd.Series(values)
     numbers = codes("strata", series, sort=False)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,7 @@ class Round(ABC):
         return (self[split] for split in range(len(self)))
 
     def test(self, split: int) -> Rows:
+        """The test rows of one split."""
         return self[split][1]
 
     def training_maxima(self, values: Rows) -> Rows:
@@ -50,6 +51,7 @@ class Round(ABC):
 
     @cached_property
     def n_test(self) -> Rows:
+        """The number of test rows in each split."""
         return np.array([len(self.test(split)) for split in range(len(self))])
 
     @cached_property
@@ -67,7 +69,7 @@ class Round(ABC):
 class Blocks(Round):
     """A round in which each row is in one of `count` blocks, numbered from 0."""
 
-    block: NDArray[Any]
+    block: NDArray[np.signedinteger]
     count: int
 
     @abstractmethod
@@ -92,7 +94,7 @@ class Partition(Blocks):
     ids: Rows
 
     @classmethod
-    def of(cls, foldid: NDArray[Any]) -> "Partition":
+    def of(cls, foldid: NDArray[np.integer]) -> "Partition":
         """From each row's fold id, which counts from 1."""
         used = np.bincount(foldid) > 0
         count = int(used.sum())
@@ -140,7 +142,7 @@ class Windows(Blocks):
     bounds: Rows
 
     @classmethod
-    def of(cls, period: NDArray[Any], bounds: Any) -> "Windows":
+    def of(cls, period: NDArray[np.integer], bounds: Rows) -> "Windows":
         """From each row's period, and bounds in periods. Periods that no bound parts share a block."""
         cuts = np.union1d(bounds, [0])
         block = (np.searchsorted(cuts, period, "right") - 1).astype(np.min_scalar_type(-len(cuts) - 1))
@@ -191,16 +193,20 @@ def _sliding(parts: Sequence[Part], runs: Rows, merge: Callable[..., Part]) -> I
     middle = end = 0
     for start, stop in runs.tolist():
         if start > middle:
-            older, newer, middle, end = list(accumulate(parts[start:stop][::-1], merge)), [], stop, stop
+            older = list(accumulate(parts[start:stop][::-1], merge))
+            newer = []
+            middle = stop
+            end = stop
         for part in parts[end:stop]:
             newer = [merge(newer[0], part) if newer else part]
-        end, sides = stop, older[middle - start - 1 : middle - start] + newer
+        end = stop
+        sides = older[middle - start - 1 : middle - start] + newer
         yield merge(*sides) if len(sides) > 1 else sides[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Listed(Round):
-    """Any other splits."""
+    """A round whose splits are listed row by row, for those that are not made of blocks."""
 
     splits: tuple[Split, ...]
 
@@ -235,13 +241,14 @@ class Folds:
 
     @classmethod
     def one(cls, n: int, train: Rows, test: Rows, steps: int = 0) -> "Folds":
+        """The folds that consist of a single split."""
         return cls(n, (Windows.one(n, train, test),), "one split", steps=steps)
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def __iter__(self) -> Iterator[Split]:
-        return (split for one in self.rounds for split in one)
+        return (split for round_ in self.rounds for split in round_)
 
     def find(self, split: int) -> tuple[Round, int]:
         """A split's round, and its number within that."""
@@ -256,26 +263,27 @@ class Folds:
     @cached_property
     def blocks(self) -> list[Blocks] | None:
         """All the splits in order, made of blocks, if they can be."""
-        found = [one.in_blocks(self.n) for one in self.rounds]
-        return None if None in found else [blocks for one in found for blocks in one or ()]
+        found = [round_.in_blocks(self.n) for round_ in self.rounds]
+        return None if None in found else [blocks for of_round in found for blocks in of_round or ()]
 
     @property
     def are_partitions(self) -> bool:
-        return all(isinstance(one, Partition) for one in self.rounds)
+        """Whether each round tests every row once and trains on all the others, as k-fold does."""
+        return all(isinstance(round_, Partition) for round_ in self.rounds)
 
     @cached_property
     def n_test(self) -> Rows:
-        return np.concatenate([one.n_test for one in self.rounds])
+        return np.concatenate([round_.n_test for round_ in self.rounds])
 
     @cached_property
     def tested(self) -> Rows:
         """The test rows, split after split."""
-        return np.concatenate([one.tested for one in self.rounds])
+        return np.concatenate([round_.tested for round_ in self.rounds])
 
     @property
     def foldid(self) -> Rows:
         """The fold in which each row is tested, 0 if in none; under repeats, a column for each."""
         ids = np.zeros((len(self.rounds), self.n), np.intp)
-        for row, one in zip(ids, self.rounds):
-            row[one.tested] = np.repeat(one.numbers, one.n_test)
+        for row, round_ in zip(ids, self.rounds):
+            row[round_.tested] = np.repeat(round_.numbers, round_.n_test)
         return ids[0] if len(ids) == 1 else ids.T

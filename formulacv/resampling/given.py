@@ -1,11 +1,12 @@
 """Reads the `folds=` argument as a scheme, whether it is a rule or the folds themselves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError
@@ -15,7 +16,7 @@ from formulacv.resampling.schemes import RESPONSE, Lookup, Scheme, WholeGroups, 
 from formulacv.resampling.stream import RRandom
 
 
-def as_scheme(folds: Any) -> Scheme:
+def as_scheme(folds: object) -> Scheme:
     """From a count, "loo", a scheme, a splitter, a column, fold ids or (train, test) pairs."""
     if isinstance(folds, Real):
         return kfold(folds)  # type: ignore[arg-type]
@@ -33,7 +34,7 @@ def as_scheme(folds: Any) -> Scheme:
     return GivenIds(snapshot(folds))
 
 
-def _are_pairs(splits: Iterable[Any]) -> bool:
+def _are_pairs(splits: Iterable[object]) -> bool:
     return all(
         isinstance(split, list | tuple) and len(split) == 2 and all(np.ndim(rows) == 1 for rows in split)
         for split in splits
@@ -41,6 +42,8 @@ def _are_pairs(splits: Iterable[Any]) -> bool:
 
 
 class LeaveOneOut(Scheme):
+    """A fold for each row."""
+
     def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
         if n < 2:
             raise ArgumentError(f"leave-one-out needs at least 2 rows; there is {n}.")
@@ -51,11 +54,11 @@ class LeaveOneOut(Scheme):
 class GivenIds(Scheme):
     """A fold for each distinct value of a column or vector, in sorted order. `name` is for messages."""
 
-    ids: Any
+    ids: object
     name: str = "folds"
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[object]:
         return [self.ids]
 
     def inner(self, k: int) -> Scheme:
@@ -89,7 +92,7 @@ class GivenSplits(Scheme):
         return _from_splits(n, pairs, f"{len(pairs)} splits from {name}")
 
 
-def _from_splits(n: int, splits: Iterable[Any], description: str) -> Folds:
+def _from_splits(n: int, splits: Iterable[Sequence[ArrayLike]], description: str) -> Folds:
     """Folds from (train, test) pairs. A new round starts whenever a row would be tested again."""
     rounds: list[list[Split]] = []
     tested = np.ones(n, bool)
@@ -109,16 +112,21 @@ def _from_splits(n: int, splits: Iterable[Any], description: str) -> Folds:
         rounds[-1].append((np.sort(train), np.sort(test)))
     if not rounds:
         raise ArgumentError("folds gave no splits.")
-    found = Folds(n, tuple(_round(n, one) for one in rounds), description)
+    found = Folds(n, tuple(_round(n, of_round) for of_round in rounds), description)
     if found.are_partitions:
         return found
     # Test sets that overlap are repeats of a holdout, even where a few happen to lie apart.
-    apart = found.rounds if len(rounds) == 1 else tuple(Listed((split,)) for one in rounds for split in one)
+    apart = (
+        found.rounds
+        if len(rounds) == 1
+        else tuple(Listed((split,)) for of_round in rounds for split in of_round)
+    )
     forecasts = len(rounds) == 1 and all(train[-1] < test[0] for train, test in rounds[0])
     return Folds(n, apart, description, ordered=True, steps=int(forecasts))
 
 
 def _round(n: int, splits: list[Split]) -> Round:
+    """The splits as a partition if they make one, since the shortcuts through folds are quickest on that."""
     listed = Listed(tuple(splits))
     complete = (len(train) == len(np.unique(train)) == n - len(test) for train, test in splits)
     if listed.n_test.sum() != n or not all(complete):

@@ -1,7 +1,5 @@
 """Turns a column of groups, strata or times into numbers from 0."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -10,13 +8,13 @@ from formulacv.errors import ArgumentError, DataError
 from formulacv.resampling.folds import Rows
 
 
-def codes(name: str, values: Any, *, sort: bool = True) -> Rows:
+def codes(name: str, values: object, *, sort: bool = True) -> Rows:
     """Number the distinct values from 0: in sorted order, or by first appearance."""
     return _factorized(name, values, sort)[0]
 
 
-def units_of(name: str, values: Any, *, sort: bool = False) -> Rows:
-    """As `codes`, for groups that must not land on both sides of a split under two spellings."""
+def units_of(name: str, values: object, *, sort: bool = False) -> Rows:
+    """Number each row's group from 0. Two spellings of one name are refused, as a split could part them."""
     numbers, labels = _factorized(name, values, sort)
     if infer_dtype(labels) == "string" and not getattr(values, "attrs", {}).get("as_written"):
         plain = labels.str.casefold().str.replace(r"\s+", "", regex=True)
@@ -29,11 +27,12 @@ def units_of(name: str, values: Any, *, sort: bool = False) -> Rows:
     return numbers
 
 
-def strata_of(values: Any, unit: Rows | None) -> Rows:
+def strata_of(values: object, unit: Rows | None) -> Rows:
     """The stratum of each row, or of each group if `unit` gives the rows' groups."""
     stratum, labels = _factorized("strata", values, True)
     if unit is not None:
-        by_row, stratum = stratum, stratum[np.unique(unit, return_index=True)[1]]
+        by_row = stratum
+        stratum = stratum[np.unique(unit, return_index=True)[1]]
         if (stratum[unit] != by_row).any():
             raise ArgumentError(
                 "with group=, each group must lie in one stratum; leave out strata= or group=."
@@ -46,9 +45,10 @@ def strata_of(values: Any, unit: Rows | None) -> Rows:
     return np.searchsorted(np.quantile(stratum, [0.25, 0.5, 0.75]), stratum)
 
 
-def periods_of(values: Any) -> Rows:
+def periods_of(values: object) -> Rows:
     """Each row's period, in time order."""
-    series, (numbers, labels) = pd.Series(values), _factorized("time", values, True)
+    series = pd.Series(values)
+    (numbers, labels) = _factorized("time", values, True)
     if infer_dtype(labels) != "string":
         return numbers
     # Categories that are not simply alphabetical were put in order by someone.
@@ -65,7 +65,8 @@ def periods_of(values: Any) -> Rows:
     return numbers
 
 
-def _factorized(name: str, values: Any, sort: bool) -> tuple[Rows, pd.Index]:
+def _factorized(name: str, values: object, sort: bool) -> tuple[Rows, pd.Index]:
+    """Each row's number among the distinct values, and those values. Missing ones are refused."""
     series = pd.Series(values)
     if (
         sort
@@ -74,11 +75,13 @@ def _factorized(name: str, values: Any, sort: bool) -> tuple[Rows, pd.Index]:
         and int(series.max()) - int(series.min()) < len(series)
     ):
         # Whole numbers that lie close, such as years, need no hash table.
-        steps = series.to_numpy() - (low := series.min())
+        low = series.min()
+        steps = series.to_numpy() - low
         seen = np.bincount(steps) > 0
         return steps if seen.all() else (seen.cumsum() - 1)[steps], pd.Index(np.flatnonzero(seen) + low)
     numbers, distinct = pd.factorize(series, sort=sort)
-    if (missing := int((numbers < 0).sum())) or (series.dtype.kind == "f" and np.isinf(distinct).any()):
+    missing = int((numbers < 0).sum())
+    if missing or (series.dtype.kind == "f" and np.isinf(distinct).any()):
         fault = f"is missing for {missing}" if missing else "is infinite for some"
         raise DataError(f"{name} {fault} of the rows in use; fill those values in, or drop those rows.")
     return numbers, distinct.categories[distinct.codes] if distinct.dtype == "category" else distinct

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from formulacv.errors import LimitError
 from formulacv.resampling.stream import RRandom
 
+# Of any width, since draws are stored in the narrowest type that holds them.
 Integers = NDArray[Any]
 
 # Draws to handle at once, and bytes of them to keep in memory.
-_BATCH, _IN_MEMORY = 2**21, 2**27
+_BATCH = 2**21
+_IN_MEMORY = 2**27
 # Drawing takes several passes, which are much quicker over no more numbers than this.
 _CACHED = 2**14
 
@@ -49,12 +51,14 @@ class Resamples:
         R draws every resample's first unit, then every resample's second, so none is whole until all are
         drawn. Past a size, they wait in a temporary file.
         """
-        stream, kind = stream or self.stream.copy(), np.min_scalar_type(self.units)
+        stream = stream or self.stream.copy()
+        kind = np.min_scalar_type(self.units)
         self._check_room(self.count * self.units * kind.itemsize)
-        members, height = _members(self.stratum), max(_BATCH // self.count, 1)
+        members = _members(self.stratum)
+        height = max(_BATCH // self.count, 1)
         with tempfile.SpooledTemporaryFile(_IN_MEMORY) as store:
             pieces = []
-            for among in (one.astype(kind) for one in members):
+            for among in (stratum.astype(kind) for stratum in members):
                 draws = -(-len(among) // self.block)
                 for start in range(0, draws, height):
                     width = min(height, draws - start)
@@ -68,7 +72,8 @@ class Resamples:
             places = np.argsort(np.concatenate(members)) if len(members) > 1 else slice(None)
             step = max(_BATCH // self.n, 4)
             for first in range(0, self.count, step):
-                count, parts = min(step, self.count - first), []
+                count = min(step, self.count - first)
+                parts = []
                 for start, width in pieces:
                     store.seek(start + first * width * kind.itemsize)
                     parts.append(
@@ -98,7 +103,10 @@ class Resamples:
         return _members(self.cluster)
 
     def _check_room(self, size: int) -> None:
-        if size > _IN_MEMORY and size > (free := shutil.disk_usage(tempfile.gettempdir()).free) / 2:
+        if size <= _IN_MEMORY:
+            return
+        free = shutil.disk_usage(tempfile.gettempdir()).free
+        if size > free / 2:
             raise LimitError(
                 f"{self.count:,} resamples of {self.units:,} need {size / 2**30:,.1f} GiB of temporary disk "
                 f"space, and the limit is half of the {free / 2**30:,.1f} GiB free. Lower R."
@@ -106,4 +114,5 @@ class Resamples:
 
 
 def _members(codes: Integers) -> list[Integers]:
+    """For each code from 0, the positions that have it."""
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

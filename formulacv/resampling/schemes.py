@@ -24,13 +24,15 @@ from formulacv.resampling.stream import RRandom, as_stream
 
 MAX_REPEATS = 100_000
 # Stands for the response where a scheme looks up a column.
-RESPONSE: Any = ...
+RESPONSE: object = ...
 # The time in the data's index, spelt so that no function of the caller's can be taken for it.
 INDEX_TIME = "stats::time()"
 
 
 class Lookup(Protocol):
-    def __call__(self, name: str, given: Any, ids: bool = False) -> Any:
+    """Finds the values that a scheme's argument, such as `group="firm"`, stands for."""
+
+    def __call__(self, name: str, given: object, ids: bool = False) -> object:
         """The values of the argument `name` on the rows in use. With `ids`, `a^b` is a crossing."""
 
 
@@ -45,7 +47,7 @@ class Scheme(ABC):
         """Make the folds for `n` rows."""
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[object]:
         """The columns, expressions or vectors that dealing looks up."""
         return []
 
@@ -61,13 +63,13 @@ class Scheme(ABC):
         """This scheme as a scikit-learn splitter that draws from another seed."""
         return Splitter(self, seed)
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: object, y: object = None, groups: object = None) -> Iterator[Split]:
         return self.seeded(1).split(X, y, groups)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
         return self.seeded(1).get_n_splits(X, y, groups)
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> object:
         return self.seeded(1).get_metadata_routing()
 
 
@@ -78,17 +80,17 @@ class Splitter:
     scheme: Scheme
     seed: int
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: object, y: object = None, groups: object = None) -> Iterator[Split]:
         return iter(self._deal(X, y, groups))
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
         if X is not None:
             return len(self._deal(X, y, groups))
         if not hasattr(self.scheme, "repeats"):
             raise ArgumentError("the number of rolling windows depends on the data; pass X.")
         return getattr(self.scheme, "k", 1) * self.scheme.repeats
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> object:
         from sklearn.utils.metadata_routing import MetadataRequest
 
         request = MetadataRequest(owner=type(self.scheme).__name__)
@@ -120,14 +122,16 @@ class Splitter:
 
 @dataclass(frozen=True, eq=False)
 class KFold(Scheme):
+    """Rows, or whole groups, dealt at random into `k` folds. `kfold` describes the fields."""
+
     k: int
     repeats: int = 1
-    group: Any = None
-    strata: Any = None
+    group: object = None
+    strata: object = None
     draw: str = "cv.glmnet"
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[object]:
         return [self.group, self.strata]
 
     def inner(self, k: int) -> Scheme:
@@ -144,7 +148,8 @@ class KFold(Scheme):
             raise ArgumentError(f"cannot make {self.k} folds from {units} {what}; ask for fewer folds.")
         _check_room(n, self.repeats)
         k = cv_glm_count(self.k, units) if self.draw == "cv.glm" else self.k
-        stratum, source = None, stream
+        stratum = None
+        source = stream
         if DRAWS[self.draw] is by_stratum:
             stratum = caret_strata(
                 lookup("strata", RESPONSE if self.strata is None else self.strata, True), k
@@ -155,10 +160,10 @@ class KFold(Scheme):
             source = RRandom(int(stream.sample(2**31 - 1, 1)[0]), sample_kind=stream.sample_kind)
         drawn = (DRAWS[self.draw](units, k, source, stratum) for _ in range(self.repeats))
         rounds = tuple(Partition.of(ids if unit is None else ids[unit]) for ids in drawn)
-        words = f"{k} folds" + _naming(" of whole ", self.group, "groups", "{} groups")
-        words += _naming(", stratified by ", self.strata, "the given strata")
-        words += f", drawn as {self.draw} does" * (self.draw != "cv.glmnet")
-        return Folds(n, rounds, words + _drawn(self.repeats, stream), unit=unit)
+        description = f"{k} folds" + _phrase_for(" of whole ", self.group, "groups", "{} groups")
+        description += _phrase_for(", stratified by ", self.strata, "the given strata")
+        description += f", drawn as {self.draw} does" * (self.draw != "cv.glmnet")
+        return Folds(n, rounds, description + _repeats_and_seed(self.repeats, stream), unit=unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +171,7 @@ class WholeGroups(Scheme):
     """Inner folds: `k` of whole groups, or one for each if there are fewer. One group is dealt by rows."""
 
     k: int
-    group: Any
+    group: object
     ids: bool = True
 
     def inner(self, k: int) -> Scheme:
@@ -181,6 +186,8 @@ class WholeGroups(Scheme):
 
 @dataclass(frozen=True, eq=False)
 class Holdout(Scheme):
+    """One random split into training and test rows for each repeat. `holdout` describes the fields."""
+
     train: float
     repeats: int = 1
 
@@ -192,20 +199,22 @@ class Holdout(Scheme):
             )
         _check_room(n, self.repeats)
         rounds = (Windows.one(n, stream.positions(n, size)) for _ in range(self.repeats))
-        words = f"holdout of {n - size} rows after training on {size}"
-        return Folds(n, tuple(rounds), words + _drawn(self.repeats, stream))
+        description = f"holdout of {n - size} rows after training on {size}"
+        return Folds(n, tuple(rounds), description + _repeats_and_seed(self.repeats, stream))
 
 
 @dataclass(frozen=True, eq=False)
 class Rolling(Scheme):
-    time: Any
+    """Splits that train on earlier periods and test on later ones. `rolling` describes the fields."""
+
+    time: object
     initial: int | None = None
     horizon: int = 1
     gap: int = 0
     window: int | None = None
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[object]:
         return [self.time]
 
     def inner(self, k: int) -> Scheme:
@@ -220,20 +229,20 @@ class Rolling(Scheme):
                 f"initial={initial} and gap={self.gap} leave nothing to test: "
                 f"there are only {periods} distinct times."
             )
-        horizon, window = (min(one or periods, periods) for one in (self.horizon, self.window))
+        horizon, window = (min(length or periods, periods) for length in (self.horizon, self.window))
         ends = np.arange(initial, periods - self.gap, horizon)
         bounds = np.c_[ends - window, ends, ends + self.gap, ends + self.gap + horizon].clip(0, periods)
-        words = f"{len(ends)} rolling windows" + _naming(" over ", self.time, "the given times").replace(
-            f" over {INDEX_TIME}", ""
-        )
+        description = f"{len(ends)} rolling windows" + _phrase_for(
+            " over ", self.time, "the given times"
+        ).replace(f" over {INDEX_TIME}", "")
         return Folds(
-            n, (Windows.of(period, bounds),), words, ordered=True, unit=period, steps=horizon + self.gap
+            n, (Windows.of(period, bounds),), description, ordered=True, unit=period, steps=horizon + self.gap
         )
 
 
 @checked
 def kfold(
-    k: int = 10, *, repeats: int = 1, group: Any = None, strata: Any = None, draw: str = "cv.glmnet"
+    k: int = 10, *, repeats: int = 1, group: object = None, strata: object = None, draw: str = "cv.glmnet"
 ) -> KFold:
     """Deal the rows at random into `k` folds.
 
@@ -256,7 +265,8 @@ def kfold(
         raise ArgumentError(f"draw={draw!r} has no strata; leave out draw= or strata=.")
     if DRAWS[draw] is by_stratum and group is not None:
         raise ArgumentError(f"draw={draw!r} deals single rows; leave out draw= or group=.")
-    group, strata = snapshot(group), snapshot(strata)
+    group = snapshot(group)
+    strata = snapshot(strata)
     return KFold(check_count("the number of folds", k, 2), check_repeats(repeats), group, strata, draw)
 
 
@@ -278,7 +288,12 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
 
 @checked
 def rolling(
-    time: Any = None, *, initial: int | None = None, horizon: int = 1, gap: int = 0, window: int | None = None
+    time: object = None,
+    *,
+    initial: int | None = None,
+    horizon: int = 1,
+    gap: int = 0,
+    window: int | None = None,
 ) -> Rolling:
     """Train on the past and test on the future, in whole periods.
 
@@ -312,7 +327,7 @@ def share_of(n: int, fraction: float) -> int:
 
 
 def parts_of(
-    n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: Any, time: Any = None
+    n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: object, time: object = None
 ) -> list[Rows]:
     """Deal `n` rows or whole groups into parts, or cut periods in order. The last part takes what is left."""
     if group is not None and time is not None:
@@ -334,7 +349,7 @@ def parts_of(
     return [np.flatnonzero(part == number) for number in range(len(sizes))]
 
 
-def check_repeats(repeats: Any) -> int:
+def check_repeats(repeats: int) -> int:
     if check_count("repeats", repeats) > MAX_REPEATS:
         raise LimitError(f"repeats={repeats:,} is past the limit of {MAX_REPEATS:,}; a few dozen are usual.")
     return int(repeats)
@@ -344,9 +359,10 @@ def _check_room(n: int, repeats: int) -> None:
     check_fits(n * repeats, f"a set of {repeats:,} repeats of {n:,} rows", "Use fewer repeats.")
 
 
-def _naming(lead: str, value: Any, unnamed: str, named: str = "{}") -> str:
+def _phrase_for(lead: str, value: object, unnamed: str, named: str = "{}") -> str:
+    """A phrase for the description: `lead`, then the column's name, or `unnamed` for a vector."""
     return "" if value is None else lead + (named.format(value) if isinstance(value, str) else unnamed)
 
 
-def _drawn(repeats: int, stream: RRandom) -> str:
+def _repeats_and_seed(repeats: int, stream: RRandom) -> str:
     return (f", {repeats} repeats" if repeats > 1 else "") + f", seed {stream.seed}"

@@ -1,7 +1,7 @@
 """R's default random stream: the Mersenne Twister, with inversion for normals."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from numbers import Real
 from statistics import NormalDist
@@ -115,6 +115,7 @@ class RRandom:
         return values
 
     def _fine_uniforms(self, count: int, cells: int) -> NDArray[np.float64]:
+        """Uniforms finer than 32 bits: one draw picks among `cells`, and the next a place within that."""
         pairs = self._uniforms(2 * count)
         return (np.floor(cells * pairs[::2]) + pairs[1::2]) / cells
 
@@ -145,6 +146,7 @@ class RRandom:
         return np.concatenate(found)
 
     def _from_pool(self, n: int, size: int) -> NDArray[np.int64]:
+        """Draws without replacement, each taken out of a pool of the `n` items."""
         compiled = size > _COMPILE_ABOVE
         shuffle = _compiled_shuffle() if compiled else _shuffle
         pool: Any = np.arange(n) if compiled else list(range(n))
@@ -168,15 +170,17 @@ def copy_of(seed: "int | RRandom") -> RRandom:
     return seed.copy() if isinstance(seed, RRandom) else RRandom(seed)
 
 
-def _twister(state: Any) -> np.random.MT19937:
+def _twister(state: Mapping[str, object]) -> np.random.MT19937:
     twister = np.random.MT19937(0)
-    twister.state = state
+    twister.state = state  # type: ignore[assignment]
     return twister
 
 
 def _shuffle(pool: Any, live: int, stop: int, words: Any, rounding: bool) -> tuple[int, int]:
     """Move drawn items to the end of the pool until `stop` are live or the words run out."""
-    used, last, mask = 0, len(words) - 1, 1
+    used = 0
+    last = len(words) - 1
+    mask = 1
     while mask < live:
         mask = 2 * mask + 1
     while live > stop and used < last:
@@ -192,7 +196,9 @@ def _shuffle(pool: Any, live: int, stop: int, words: Any, rounding: bool) -> tup
         used += 1
         if at < live:
             live -= 1
-            pool[at], pool[live] = pool[live], pool[at]
+            drawn = pool[at]
+            pool[at] = pool[live]
+            pool[live] = drawn
     return live, used
 
 
@@ -211,6 +217,7 @@ def _scrambler() -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
 
 
 def _recycled(n: int, **parameters: ArrayLike) -> list[NDArray[np.float64]]:
+    """Each parameter repeated to length `n`, as R recycles a short vector."""
     n = check_count("n", n, 0)
     arrays = []
     for name, given in parameters.items():
