@@ -24,6 +24,7 @@ def missing_marks(na: list[str] | None) -> list[str]:
 
 
 def na_is_complete(na: list[str] | None) -> bool:
+    """Whether the user's `na` settles all that is missing, which it does by listing "" or "NA"."""
     return bool({"", "NA"}.intersection(na or []))
 
 
@@ -90,10 +91,12 @@ def typed(
 ) -> pd.Series:
     """A column of text as the `kind` given, or else as the numbers, logicals or dates that it holds."""
     column, values = _cleaned(column, na)
-    name, where = str(column.name), f"column {column.name!r}"
+    name = str(column.name)
+    where = f"column {column.name!r}"
     if kind == "text":
         return column
-    if not na_is_complete(na) and len(marks := values[values.str.fullmatch(_PERHAPS_MISSING)]):
+    marks = values[:0] if na_is_complete(na) else values[values.str.fullmatch(_PERHAPS_MISSING)]
+    if len(marks):
         raise DataError(
             f"{where} holds {marks.iloc[0]!r}. If that means missing, pass {option('na', marks.iloc[0])}; "
             f"to keep it as text, {option('na', 'NA')}."
@@ -117,17 +120,20 @@ def typed(
         if plain.notna().all():
             return _numbers(column, values, plain, kind, na)
         _check_numbers(values, values[plain.isna()].iloc[0], name, decimal, kind)
-    elif len(errors := values[values.str.fullmatch(_SHEET_ERROR)]):
+        return column
+    errors = values[values.str.fullmatch(_SHEET_ERROR)]
+    if len(errors):
         raise DataError(
             f"{where} holds the spreadsheet error {errors.iloc[0]!r}. Correct it in the file or, if it means "
             f"missing, pass {option('na', errors.iloc[0])}."
         )
-    elif len(values) <= 1000:
+    if len(values) <= 1000:
         _check_labels(column, values)
     return column
 
 
 def _recoded(column: pd.Series, values: pd.Series, meanings: pd.Series) -> pd.Series:
+    """The column with each of its distinct `values` replaced by the matching one of `meanings`."""
     places, seen = column.factorize()
     found = meanings.set_axis(values).reindex(seen).array
     return pd.Series(found.take(places, allow_fill=True), column.index)
@@ -164,7 +170,8 @@ def _check_labels(column: pd.Series, values: pd.Series) -> None:
     Where most values occur once, the column groups nothing, and is left alone.
     """
     plain = values.str.normalize("NFKC").str.casefold().str.replace(r"['’\s]|(?<!\d)\.|\.$", "", regex=True)
-    if len(twice := plain[plain.duplicated() & plain.str.contains(r"[a-z]{2}|[^ -~]{2}")]):
+    twice = plain[plain.duplicated() & plain.str.contains(r"[a-z]{2}|[^ -~]{2}")]
+    if len(twice):
         found = f"column {column.name!r} has {listed(values[plain == twice.iloc[0]])}"
         if plain.nunique() <= max(10, column.count() / 4):
             raise DataError(
@@ -176,7 +183,7 @@ def _check_labels(column: pd.Series, values: pd.Series) -> None:
 
 
 def _check_numbers(values: pd.Series, stray: str, name: str, decimal: str | None, kind: str | None) -> None:
-    """Speak up about text that was probably meant as numbers."""
+    """Refuse, or warn of, text that was probably meant as numbers."""
     readings = [(",", None), (".", ","), (",", "."), (".", " "), (",", " "), (".", "'"), (".", "’")]
     fixes: list[str] = []
     for point, group in readings:

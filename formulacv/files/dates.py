@@ -16,12 +16,12 @@ _CLOCK = r"(?:T|,? +)(\d\d?:\d\d.*|\d\d? ?[AaPp][Mm])"
 DATE = f"{_DAY}(?:{_CLOCK})?"
 
 
-def parsed(values: pd.Series, spelling: str) -> pd.Series:
+def parsed(values: pd.Series, date_format: str) -> pd.Series:
     """The values as dates, each with or without a time of day. Those that do not fit are missing."""
-    dates = _parsed(values, spelling)
+    dates = _parsed(values, date_format)
     if dates.hasnans:
         rest = values[dates.isna()]
-        day = re.sub("[T, ]+%[HI][^dmbBYy]*$", "", spelling)
+        day = re.sub("[T, ]+%[HI][^dmbBYy]*$", "", date_format)
         days = _parsed(rest.str.replace(_CLOCK, "", regex=True), day)
         clocks = rest[days.notna()].str.replace(f"^.*?(?:{_CLOCK})?$", r"1970-01-01 \1", regex=True)
         # pandas 2 would drop a zone that it does not know, such as EST.
@@ -32,15 +32,15 @@ def parsed(values: pd.Series, spelling: str) -> pd.Series:
     return dates if zoned else dates.dt.tz_localize(None)
 
 
-def _parsed(values: pd.Series, spelling: str) -> pd.Series:
+def _parsed(values: pd.Series, date_format: str) -> pd.Series:
     places, distinct = values.factorize()
-    dates = pd.to_datetime(distinct.to_numpy(), format=spelling, errors="coerce", utc=True, cache=False)
+    dates = pd.to_datetime(distinct.to_numpy(), format=date_format, errors="coerce", utc=True, cache=False)
     return pd.Series(dates[places], values.index)
 
 
-def as_dates(values: pd.Series, name: str, spellings: list[str]) -> pd.Series:
-    """The values as dates, in the one of the `spellings` that fits them all."""
-    readings = [parsed(values, spelling) for spelling in spellings]
+def as_dates(values: pd.Series, name: str, formats: list[str]) -> pd.Series:
+    """The values as dates, in the one of the `formats` that fits them all."""
+    readings = [parsed(values, date_format) for date_format in formats]
     best = max(readings, key=pd.Series.count)
     if best.hasnans:
         stray = values[best.isna()].iloc[0]
@@ -52,8 +52,8 @@ def as_dates(values: pd.Series, name: str, spellings: list[str]) -> pd.Series:
     if any(not other.hasnans and not other.equals(best) for other in readings):
         raise DataError(
             f"column {name!r} holds dates such as {values.iloc[0]!r}, where the day or the month could come "
-            f"first. Pass {' or '.join(option('date_format', spelling) for spelling in spellings)}. "
-            f"If columns differ, give each its own, as in {option('col_types', {name: spellings[0]})}."
+            f"first. Pass {' or '.join(option('date_format', date_format) for date_format in formats)}. "
+            f"If columns differ, give each its own, as in {option('col_types', {name: formats[0]})}."
         )
     return best
 
@@ -72,18 +72,20 @@ def found_dates(values: pd.Series, name: str) -> pd.Series | None:
     shape = re.sub(r"\d{4}", "%Y", re.sub(_MONTH, "%b", day))
     shape = re.sub(r"\d\d?", "{}", shape if "%Y" in shape else f"{shape[:-2]}%y")
     if "%b" in shape:
-        values, spellings = values.str.replace(_MONTH, r"\1", regex=True), [shape.format("%d")]
+        values = values.str.replace(_MONTH, r"\1", regex=True)
+        formats = [shape.format("%d")]
     elif shape.startswith("%Y"):
-        spellings = ["ISO8601"]
+        formats = ["ISO8601"]
     else:
-        spellings = [shape.format("%d", "%m"), shape.format("%m", "%d")]
+        formats = [shape.format("%d", "%m"), shape.format("%m", "%d")]
     days = values.head(200).str.replace(_CLOCK, "", regex=True)
-    fits = {spelling: _parsed(days, spelling).notna().mean() for spelling in spellings}
-    best = [spelling for spelling in fits if fits[spelling] == max(0.5, *fits.values())]
+    fits = {date_format: _parsed(days, date_format).notna().mean() for date_format in formats}
+    best = [date_format for date_format in fits if fits[date_format] == max(0.5, *fits.values())]
     if best and "%y" in shape:
+        choices = " or ".join(option("date_format", date_format) for date_format in best)
         raise DataError(
             f"column {name!r} holds dates with a two-digit year, such as {sample!r}. Give their format, "
-            f"as in {' or '.join(option('date_format', spelling) for spelling in best)}; 69 to 99 then mean "
-            f"the 1900s. To keep them as text, pass {option('col_types', {name: 'text'})}."
+            f"as in {choices}; 69 to 99 then mean the 1900s. To keep them as text, pass "
+            f"{option('col_types', {name: 'text'})}."
         )
     return as_dates(values, name, best) if best else None

@@ -5,7 +5,7 @@ import io
 import re
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
@@ -15,6 +15,9 @@ from formulacv.errors import DataError
 from formulacv.files.columns import NUMBER
 from formulacv.files.layout import choose_table
 from formulacv.files.text import parse
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 
 def read_excel(file: Path, *, table: str | None = None, **options: Any) -> pd.DataFrame:
@@ -38,7 +41,8 @@ def read_excel(file: Path, *, table: str | None = None, **options: Any) -> pd.Da
     for (top, left), (bottom, _) in sheets[name].merged_cell_ranges:
         for row in rows[top + 1 : bottom + 1]:  # A label merged down several rows belongs to each of them.
             row[left : left + 1] = rows[top][left : left + 1]
-    skip, nrows = options.get("skip", 0), options.get("nrows")
+    skip = options.get("skip", 0)
+    nrows = options.get("nrows")
     filled = [place for place in range(skip, len(rows)) if rows[place].count("") < len(rows[place])]
     end = filled[nrows] + 1 if nrows and nrows < len(filled) else float("inf")
     for cell in unsaved[name]:
@@ -46,8 +50,10 @@ def read_excel(file: Path, *, table: str | None = None, **options: Any) -> pd.Da
             raise DataError(f"the formula in {cell} has no saved value. Open and save the file in Excel.")
 
     body = [rows[place] for place in filled[1:][:nrows]]
-    cell_types = {j: kind for j, cells in enumerate(zip(*body, strict=True)) if (kind := _cell_type(cells))}
-    point, text = options.get("decimal", "."), io.StringIO()
+    kinds = map(_cell_type, zip(*body, strict=True))
+    cell_types = {place: kind for place, kind in enumerate(kinds) if kind}
+    point = options.get("decimal", ".")
+    text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [repr(cell).removesuffix(".0").replace(".", point) if type(cell) is float else cell for cell in row]
         for row in rows
@@ -55,11 +61,11 @@ def read_excel(file: Path, *, table: str | None = None, **options: Any) -> pd.Da
     return parse(lambda: io.StringIO(text.getvalue()), sep=",", cell_types=cell_types, **options)
 
 
-def _has_number(sheet: Any) -> bool:
+def _has_number(sheet: "CalamineSheet") -> bool:
     return any(re.match(NUMBER + "(,|$)", str(cell)) for row in sheet.iter_rows() for cell in row)
 
 
-def _cell_type(cells: tuple[Any, ...]) -> str | None:
+def _cell_type(cells: tuple[object, ...]) -> str | None:
     """What a column's cells say of it that their text does not: that they are dates, or codes such as 01."""
     texts = {cell.strip() for cell in cells if type(cell) is str}
     numbers = [text for text in texts if re.fullmatch(NUMBER, text)]
@@ -87,10 +93,13 @@ def _unsaved_formulas(file: Path, name: str) -> list[str]:
         content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
     if not re.search(rb"[<:]f[ >]", content):
         return []
-    unsaved, zeros, saved = [], [], False
+    unsaved = []
+    zeros = []
+    saved = False
     for _, cell in ElementTree.iterparse(io.BytesIO(content)):
         if cell.tag.endswith("}c") and cell.find("{*}f") is not None:
-            value, place = cell.findtext("{*}v"), cell.get("r", "a cell")
+            value = cell.findtext("{*}v")
+            place = cell.get("r", "a cell")
             if value is None or (not value and cell.get("t") != "str"):
                 unsaved.append(place)
             elif value == "0":

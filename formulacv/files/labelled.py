@@ -11,7 +11,10 @@ import pandas as pd
 from formulacv.compat import as_text
 from formulacv.errors import ArgumentError, listed, suggest, warn
 
+# The `labels` option: whether to make factors of the labelled columns, or of which.
 Labels = bool | list[str]
+# For each column that has them, the label of each code.
+ValueLabels = Mapping[str, Mapping[Any, str]]
 
 # The display formats that mark a date or a date-time: its origin, the seconds in its unit, and its zone.
 # Years, quarters, months and times of day stay numbers.
@@ -31,10 +34,11 @@ _WINDOWS_1252 = {code: bytes([code]).decode("cp1252", "replace") for code in ran
 
 
 def read_stata(file: Path, *, labels: Labels = False) -> pd.DataFrame:
-    """pandas reads these several times faster than pyreadstat."""
+    """Read a .dta file. pandas does that several times faster than pyreadstat."""
     plain = {"convert_dates": False, "convert_categoricals": False, "preserve_dtypes": False}
     with pd.read_stata(file, iterator=True, **plain) as reader:
-        frame, tables = reader.read(), reader.value_labels()
+        frame = reader.read()
+        tables = reader.value_labels()
         formats = dict(zip(frame, reader._fmtlist, strict=True))
         known = {name: tables[key] for name, key in zip(frame, reader._lbllist, strict=True) if key in tables}
         is_old = reader._format_version < _FIRST_UNICODE_FORMAT
@@ -47,7 +51,8 @@ def read_stata(file: Path, *, labels: Labels = False) -> pd.DataFrame:
             known[name] = {code: text.translate(_WINDOWS_1252) for code, text in table.items()}
     chosen = chosen_labels(known, labels)
     # A missing code that has a label, such as .a for "refused", becomes a level.
-    if tagged := [name for name in chosen if _MISSING_CODES.keys() & chosen[name]]:
+    tagged = [name for name in chosen if _MISSING_CODES.keys() & chosen[name]]
+    if tagged:
         numbers = {text: code for code, text in _MISSING_CODES.items()}
         for name, column in pd.read_stata(file, columns=tagged, convert_missing=True, **plain).items():
             codes = column[frame[name].isna()].map(str).map(numbers)
@@ -72,18 +77,22 @@ def read_sas(file: Path, *, encoding: str | None = None) -> pd.DataFrame:
 
 
 def _decoded(
-    frame: pd.DataFrame, formats: Mapping[str, Any], calendar: _Calendar, labels: Mapping[str, Any]
+    frame: pd.DataFrame, formats: Mapping[str, str | None], calendar: _Calendar, labels: ValueLabels
 ) -> pd.DataFrame:
+    """The frame with empty text missing, numbers in a date's format as dates, and `labels` as factors."""
     for name, column in frame.items():
         if not pd.api.types.is_numeric_dtype(column):
             frame[name] = as_text(column.mask(column == ""))
-        elif kinds := [kind for kind in calendar if re.match(kind, formats[name] or "")]:
+            continue
+        kinds = [kind for kind in calendar if re.match(kind, formats[name] or "")]
+        if kinds:
             origin, unit, zone = calendar[kinds[0]]
             frame[name] = as_times(column.to_numpy() * float(unit), origin).tz_localize(zone)
     return with_labels(frame, labels)
 
 
 def as_times(seconds: np.ndarray, origin: str = "1970-01-01") -> pd.DatetimeIndex:
+    """Seconds since `origin` as date-times."""
     # Whole seconds are converted apart, since a float cannot hold centuries of microseconds.
     fraction, whole = np.modf(np.where(np.isfinite(seconds), seconds, np.nan))
     return pd.DatetimeIndex(
@@ -91,23 +100,26 @@ def as_times(seconds: np.ndarray, origin: str = "1970-01-01") -> pd.DatetimeInde
     )
 
 
-def chosen_labels(known: Mapping[str, Any], labels: Labels) -> Mapping[str, Any]:
+def chosen_labels(known: ValueLabels, labels: Labels) -> ValueLabels:
     """The value labels of the columns that the user wants as factors."""
     if isinstance(labels, bool):
         return known if labels else {}
-    if stray := [name for name in labels if name not in known]:
+    stray = [name for name in labels if name not in known]
+    if stray:
         raise ArgumentError(
             f"labels names {stray[0]!r}, which has no value labels.{suggest(stray[0], known)}"
         )
     return {name: known[name] for name in labels}
 
 
-def with_labels(frame: pd.DataFrame, labels: Mapping[str, Any]) -> pd.DataFrame:
+def with_labels(frame: pd.DataFrame, labels: ValueLabels) -> pd.DataFrame:
     """Make factors as haven's as_factor does: levels in the order of the codes, and one for each label."""
     for name, known in labels.items():
         codes = sorted({*known, *frame[name].dropna().unique()})
-        shown = {code: known.get(code, code if isinstance(code, str) else f"{code:.15g}") for code in codes}
-        frame[name] = pd.Categorical(frame[name].map(shown), list(dict.fromkeys(shown.values())))
+        label_of = {
+            code: known.get(code, code if isinstance(code, str) else f"{code:.15g}") for code in codes
+        }
+        frame[name] = pd.Categorical(frame[name].map(label_of), list(dict.fromkeys(label_of.values())))
         if len(codes) > len(known):
             warn(
                 f"column {name!r} was read as a factor, but only some values have labels: "

@@ -3,7 +3,6 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,10 +22,12 @@ def option(name: str, value: object) -> str:
 
 
 def text_columns(frame: pd.DataFrame) -> list[int]:
+    """The places of the columns that hold text. A frame's columns are numbered until `named` names them."""
     return [place for place in frame.select_dtypes(exclude="number") if is_text(frame[place])]
 
 
 def choose_table(kind: str, names: list[str], table: str | None) -> str:
+    """The name of the sheet or data frame to read: the user's `table`, or else the file's only one."""
     if not names:
         raise DataError(f"it holds no {kind} with data.")
     if table is None and len(names) > 1:
@@ -44,7 +45,8 @@ def check_notes(frame: pd.DataFrame) -> None:
         row = frame.iloc[place].dropna()
         if row.empty:
             continue
-        label, above = str(row.iloc[0]).strip(), frame[row.index[0]].iloc[:place]
+        label = str(row.iloc[0]).strip()
+        above = frame[row.index[0]].iloc[:place]
         named = label.lower().startswith(("source:", "sources:", "note:", "notes:"))
         alone = len(row) == 1 and frame.shape[1] > 2 and " " in label
         if (named and not (above == row.iloc[0]).any()) or (
@@ -58,7 +60,8 @@ def check_notes(frame: pd.DataFrame) -> None:
 
 def labelled_totals(frame: pd.DataFrame) -> list[int]:
     """The rows with a label that says that they are totals. A label that recurs is just a category."""
-    rows, ends = set[int](), [0, *range(max(len(frame) - 5, 2), len(frame))]
+    rows = set[int]()
+    ends = [0, *range(max(len(frame) - 5, 2), len(frame))]
     for order, place in enumerate(text_columns(frame) if len(frame) > 2 else []):
         rows.update(group_rows(frame[place]))
         column = frame[place].fillna("")
@@ -131,12 +134,15 @@ def named(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return frame.drop(columns=unnamed).set_axis([name for name in names if name], axis=1)
 
 
-def with_row_names(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
+def with_row_names(frame: pd.DataFrame, labels: object) -> pd.DataFrame:
+    """The frame with `labels` as its index, unless they only count the rows from 1."""
     index = pd.Index(np.asarray(labels))
     counts_rows = index.equals(pd.RangeIndex(1, len(frame) + 1))
     return frame.reset_index(drop=True) if counts_rows else frame.set_axis(index)
 
 
 def check_names(names: Iterable[str]) -> None:
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+    """Refuse a header in which a name comes twice."""
+    twice = [name for name, count in Counter(names).items() if name and count > 1]
+    if twice:
         raise DataError(f"more than one column is named {twice[0]!r}. Rename one in the file.")

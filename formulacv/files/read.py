@@ -85,13 +85,14 @@ def read_data(
     elif not os.path.isfile(file):
         nearby = os.listdir(file.parent) if os.path.isdir(file.parent) else []
         raise DataError(f"no file {str(path)!r}.{suggest(file.name, set(nearby) - {file.name})}")
-    options = _checked(
+    options = _reader_options(
         sep=sep, decimal=decimal, thousands=thousands, skip=skip, nrows=nrows, fill=fill or None,
         encoding=encoding, na=na, date_format=date_format, col_types=col_types, totals=totals,
         labels=None if labels is False else labels, table=table,
     )  # fmt: skip
     reader, package, allowed = next((_FORMATS[key] for key in _FORMATS if extension in key.split()), _TEXT)
-    if idle := [name for name in options if name not in allowed.split()]:
+    idle = [name for name in options if name not in allowed.split()]
+    if idle:
         raise ArgumentError(f"{idle[0]} does nothing for {file.name}; leave it out.")
     if package and not find_spec(package.replace("-", "_")):
         raise DataError(
@@ -115,7 +116,7 @@ def read_data(
     return frame
 
 
-def _checked(**given: Any) -> dict[str, Any]:
+def _reader_options(**given: Any) -> dict[str, Any]:
     """The options that were given, each in the form that the readers take."""
     options = {name: value for name, value in given.items() if value is not None}
     for name, value in options.items():
@@ -147,7 +148,7 @@ def _checked(**given: Any) -> dict[str, Any]:
     return options
 
 
-def _check_date_format(name: str, value: Any, others: str = "") -> None:
+def _check_date_format(name: str, value: object, others: str = "") -> None:
     if "%H" in str(value) and "%p" in str(value):
         raise ArgumentError(f"{name} needs %I for the hour beside %p, since %H ignores AM and PM.")
     with suppress(ValueError, re.error):

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,21 +14,25 @@ from formulacv.files.columns import whole_numbers
 from formulacv.files.labelled import Labels, as_times, chosen_labels, with_labels
 from formulacv.files.layout import check_names, choose_table, with_row_names
 
+if TYPE_CHECKING:
+    from rdata.parser import RObject
+
 _PERIODS = {1: "Y", 4: "Q", 12: "M"}
 
 
 class _Object:
     """One of R's objects: its values, and its attributes by name."""
 
-    def __init__(self, parsed: Any, encoding: str) -> None:
-        self.parsed, self.encoding = parsed.referenced_object or parsed, encoding
+    def __init__(self, parsed: "RObject", encoding: str) -> None:
+        self.parsed = parsed.referenced_object or parsed
+        self.encoding = encoding
         self.kind = self.parsed.info.type.name
 
     @cached_property
     def attributes(self) -> dict[str, "_Object"]:
         return _named_objects(self.parsed.attributes, self.encoding)
 
-    def get(self, name: str, default: Any = ()) -> Any:
+    def get(self, name: str, default: object = ()) -> Any:
         return self.attributes[name].values() if name in self.attributes else default
 
     def is_a(self, *classes: str) -> bool:
@@ -42,23 +46,25 @@ class _Object:
         return self.parsed.value
 
 
-def _text(parsed: Any, encoding: str) -> Any:
+def _text(parsed: "RObject", encoding: str) -> Any:
     marked = {4: "cp1252", 8: "utf-8"}.get(parsed.info.gp & 12)  # R flags text in Latin-1 or UTF-8.
     return None if parsed.value is None else parsed.value.decode(marked or encoding)
 
 
-def _named_objects(link: Any, encoding: str) -> dict[str, _Object]:
+def _named_objects(link: "RObject | None", encoding: str) -> dict[str, _Object]:
     """Attributes, and the objects in an .RData file, are saved as a chain."""
     objects = {}
     while link is not None and link.info.type.name == "LIST" and link.tag is not None:
         name = _text((link.tag.referenced_object or link.tag).value, encoding)
-        objects[name], link = _Object(link.value[0], encoding), link.value[1]
+        objects[name] = _Object(link.value[0], encoding)
+        link = link.value[1]
     return objects
 
 
 def read_r(
     file: Path, *, table: str | None = None, encoding: str | None = None, labels: Labels = False
 ) -> pd.DataFrame:
+    """Read one data frame or time series from an .rds or .RData file."""
     from formulacv.files.rparser import parse_saved
 
     saved = parse_saved(file)
@@ -70,7 +76,8 @@ def read_r(
     if name in series:
         chosen_labels({}, labels)
         return _series(name, objects[name])
-    names, items = objects[name].get("names"), objects[name].values()
+    names = objects[name].get("names")
+    items = objects[name].values()
     check_names(names)
     columns = dict(zip(names, items, strict=True))
     frame = pd.DataFrame({key: _column(key, item) for key, item in columns.items()})
@@ -96,12 +103,14 @@ def _column(name: str, item: _Object) -> pd.Series:
     column = _plain(item)
     if item.is_a("haven_labelled_spss"):
         column = column.mask(column.isin(item.get("na_values")))
-        if len(limits := item.get("na_range")):
+        limits = item.get("na_range")
+        if len(limits):
             column = column.mask(column.between(*limits))
     return column
 
 
 def _plain(item: _Object) -> pd.Series:
+    """An R vector's values, whatever its class, with NA as pandas' missing value."""
     values = item.values()
     if np.ma.is_masked(values):
         return pd.Series(values, dtype="boolean" if item.kind == "LGL" else float)
@@ -125,7 +134,8 @@ def _factor(item: _Object) -> pd.Series:
     levels = pd.Index(item.get("levels"), dtype=TEXT).fillna("NA")  # addNA() makes NA a level.
     codes = np.ma.filled(item.values(), 0) - 1
     column = pd.Series(pd.Categorical.from_codes(codes, levels, item.is_a("ordered")))
-    if (stored := item.attributes.get("contrasts")) is None:
+    stored = item.attributes.get("contrasts")
+    if stored is None:
         return column
     return with_contrasts(column, stored.values()[0] if stored.kind == "STR" else _matrix(stored))
 
@@ -155,7 +165,8 @@ def _series(name: str, item: _Object) -> pd.DataFrame:
         return frame.set_axis(_periods(start + np.arange(len(frame)) / frequency, frequency))
     times = item.attributes["index"]
     if item.is_a("xts"):  # It keeps seconds, whatever the class of its times.
-        index, kind = _instants(times), times.get("tclass", [""])[0]
+        index = _instants(times)
+        kind = times.get("tclass", [""])[0]
         if kind in ("Date", "yearmon", "yearqtr"):
             index = index.tz_localize(None)
         return frame.set_axis(index.to_period(kind[4].upper()) if kind.startswith("year") else index)

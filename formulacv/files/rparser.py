@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from rdata.parser import DEFAULT_ALTREP_MAP, RData, RObject, parse_data
 from rdata.parser._parser import BYTECODE_SPECIAL_SET
@@ -37,7 +36,10 @@ class _Parser(ParserXDR):
     at_header = False
 
     def parse_R_object(
-        self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: int | None = None
+        self,
+        reference_list: list[RObject] | None = None,
+        bytecode_rep_list: list[RObject | None] | None = None,
+        info_int: int | None = None,
     ) -> RObject:
         self.at_header = info_int not in _BYTECODE_TYPES
         return super().parse_R_object(reference_list, bytecode_rep_list, info_int)
@@ -70,7 +72,8 @@ def parse_saved(file: Path) -> RData:
         if content.startswith(magic):
             content = decompress(content)
     # R's default format. The others, such as ascii = TRUE, are rare.
-    if header := re.match(rb"(RDX[23]\n)?X\n", content):
+    header = re.match(rb"(RDX[23]\n)?X\n", content)
+    if header:
         body = memoryview(content)[header.end() :]
         return _Parser(body, expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP).parse_all()
     return parse_data(content, extension=file.suffix.lower() or None)

@@ -40,11 +40,12 @@ from formulacv.files.layout import (
     without_totals,
 )
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ESCAPED_LINE = re.compile(r'(?:[^"\\]|(?<![^,;|\s\ufeff])"(?:\\"|[^"])*+"(?![^,;|\s]))*+')
 
 
 def read_text(file: Path, *, encoding: str = "utf-8-sig", **options: Any) -> pd.DataFrame:
+    """Read a file of delimited text, which may be compressed. `options` are those of `parse`."""
     opener = _OPENERS.get(file.suffix.lower(), open)
     try:
         "".encode(encoding)
@@ -58,7 +59,8 @@ def read_text(file: Path, *, encoding: str = "utf-8-sig", **options: Any) -> pd.
     return parse(opened, file if encoding == "utf-8-sig" else None, **options)
 
 
-def _holds(opened: Callable[[], IO[str]], piece: str) -> bool:
+def _contains(opened: Callable[[], IO[str]], piece: str) -> bool:
+    """Whether `piece` occurs anywhere in the text."""
     with opened() as text:
         return any(piece in chunk for chunk in iter(lambda: text.read(1 << 20) + text.readline(), ""))
 
@@ -66,7 +68,7 @@ def _holds(opened: Callable[[], IO[str]], piece: str) -> bool:
 def _escapes_quotes(opened: Callable[[], IO[str]]) -> bool:
     r"""Whether a quote within text is written \", as by R's write.table, and not doubled."""
     with opened() as text:
-        if not any('"' in line for line in islice(text, 100)) or not _holds(opened, '\\"'):
+        if not any('"' in line for line in islice(text, 100)) or not _contains(opened, '\\"'):
             return False
     with opened() as text:
         return all(_ESCAPED_LINE.fullmatch(line) for line in text if '\\"' in line)
@@ -98,13 +100,15 @@ def parse(
     sep = sep or max(",\t;|" if any(score(mark)[0] for mark in ",\t;|") else ", ", key=score)
     names, start, regular = _header(lines, sep, skip)
 
-    width, types, na = len(names), dict(cell_types or {}), spelling.get("na")
+    width = len(names)
+    types = dict(cell_types or {})
+    na = spelling.get("na")
     for name, kind in (col_types or {}).items():
         if name not in names:
             raise ArgumentError(f"col_types names {name!r}, which is not a column.{suggest(name, names)}")
         types[names.index(name)] = kind
 
-    def read(source: Any, **options: Any) -> pd.DataFrame:
+    def read(source: Path | IO[str], **options: object) -> pd.DataFrame:
         # In chunks of our own, since pandas warns where its chunks disagree about a column's type.
         with pd.read_csv(
             source, sep=sep, names=range(width), nrows=nrows, skipinitialspace=True, keep_default_na=False,
@@ -120,14 +124,15 @@ def parse(
                 text.readline()
             yield text
 
-    frame, blank = None, []
+    frame = None
+    blank = []
     if regular:
         with body() as text, suppress(ParserError):
             frame = read(file, skiprows=1) if file and start == 1 else read(text)
     with body() as text:
         counted = nrows is None and sep not in (" ", spelling.get("decimal"))
-        whole = frame is not None and _is_whole(frame, text if counted else None, sep)
-    if not whole:
+        is_clean = frame is not None and _parsed_cleanly(frame, text if counted else None, sep)
+    if not is_clean:
         with body() as text:
             blank = _check_lines(text, sep, width, start, nrows, fill)
     if frame is None or blank:
@@ -139,12 +144,13 @@ def parse(
         types[0] = "text"
     texts = [] if na_is_complete(na) else [j for j in frame if types.get(j, "text") == "text"]
     codes = [j for j in texts if holds_codes(frame[j])]
-    if again := sorted({*codes, *_needed_as_text(frame, types, date_format)}):
+    reread = sorted({*codes, *_needed_as_text(frame, types, date_format)})
+    if reread:
         with body() as text:
-            written = read(text, skiprows=blank, usecols=again, index_col=False, dtype=str, na_filter=False)
+            written = read(text, skiprows=blank, usecols=reread, index_col=False, dtype=str, na_filter=False)
         for place in codes:
             _check_codes(written[place].str.strip(), names[place], opened)
-        frame[again] = written.mask(written.isin(missing_marks(na)))
+        frame[reread] = written.mask(written.isin(missing_marks(na)))
 
     if all(frame[place].eq(name).any() for place, name in enumerate(names) if name) and len(names) > 1:
         raise DataError("the header comes again among the rows. Delete the repeat from the file.")
@@ -175,7 +181,7 @@ def _needed_as_text(frame: pd.DataFrame, types: dict[int, str], date_format: str
 def _check_codes(column: pd.Series, name: str, opened: Callable[[], IO[str]]) -> None:
     """NA may be Namibia or North America, unless the file quotes the other codes and not this one."""
     code = column[column.str.contains("[A-Z].*[A-Z]") & (column != "NA")].iloc[0]
-    if column.eq("NA").any() and (not _holds(opened, f'"{code}"') or _holds(opened, '"NA"')):
+    if column.eq("NA").any() and (not _contains(opened, f'"{code}"') or _contains(opened, '"NA"')):
         raise DataError(
             f"column {name!r} holds 'NA' among codes such as {code!r}. If it is a code too, pass "
             f"{option('na', '')}; if it means missing, {option('na', 'NA')}."
@@ -203,11 +209,14 @@ def _numeric(row: list[str]) -> set[int]:
 def _header(lines: list[str], sep: str, skip: int | None) -> tuple[list[str], int, bool]:
     """The names, the number of lines down to the data, and whether the first rows are all as wide."""
     reader = _records(lines, sep)
-    rows, tops, ends = [], [], [skip or 0]
+    rows = []
+    first_lines = []
+    ends = [skip or 0]
     for record in reader:
-        if any(cells := [cell.strip() for cell in record]):
+        cells = [cell.strip() for cell in record]
+        if any(cells):
             rows.append(cells)
-            tops.append(ends[-1])
+            first_lines.append(ends[-1])
         ends.append((skip or 0) + reader.line_num)
     if len(rows) < 2:
         raise DataError("it has no rows of data below a header.")
@@ -216,18 +225,19 @@ def _header(lines: list[str], sep: str, skip: int | None) -> tuple[list[str], in
     first = next(place for place, count in enumerate(filled) if count > usual / 2)
     if first and skip is None and len(_numeric(rows[first])) < len(rows[first]):
         raise DataError(
-            f"line {tops[0] + 1} looks like a title, not a header: {max(rows[0], key=len)[:60]!r}. "
-            f"If the header is line {tops[first] + 1}, pass {option('skip', tops[first])}."
+            f"line {first_lines[0] + 1} looks like a title, not a header: {max(rows[0], key=len)[:60]!r}. "
+            f"If the header is line {first_lines[first] + 1}, pass {option('skip', first_lines[first])}."
         )
-    names, start = rows[0], ends[ends.index(tops[0]) + 1]
+    names = rows[0]
+    start = ends[ends.index(first_lines[0]) + 1]
     # R's write.table quotes its row names and gives them no field in the header.
     if all(len(row) == len(names) + 1 and row[-1] for row in rows[1:]) and lines[-1].startswith('"'):
         names = ["", *names]
-    _check_header(names, rows[1:], tops, declared=skip is not None)
+    _check_header(names, rows[1:], first_lines, declared=skip is not None)
     return names, start, all(len(row) == len(names) for row in rows[1:])
 
 
-def _check_header(names: list[str], rows: list[list[str]], tops: list[int], declared: bool) -> None:
+def _check_header(names: list[str], rows: list[list[str]], first_lines: list[int], declared: bool) -> None:
     """Refuse a header that is really data, and a first row of data that is really more header.
 
     With `skip`, the user has `declared` which line the header is.
@@ -238,16 +248,16 @@ def _check_header(names: list[str], rows: list[list[str]], tops: list[int], decl
     usual = {place for place, count in counts.items() if count > len(rows) / 2}
     worded = {place for place, name in enumerate(names) if name} - _numeric(names)
     if numbers and not (usual & worded or (all_years and declared) or _heads_wide_table(names, rows)):
-        if_years = f" If they are the columns' years, pass {option('skip', tops[0])}." * all_years
+        if_years = f" If they are the columns' years, pass {option('skip', first_lines[0])}." * all_years
         raise DataError(
-            f"line {tops[0] + 1} holds numbers ({listed(numbers, 3)}) where the header should be. "
+            f"line {first_lines[0] + 1} holds numbers ({listed(numbers, 3)}) where the header should be. "
             f"Add a line of column names above the data.{if_years}"
         )
     units = {cell for place, cell in enumerate(rows[0]) if place in usual} - set(missing_marks(None))
     if len(rows) > 3 and len(units) > 1 and not _numeric(rows[0]):
         raise DataError(
-            f"line {tops[1] + 1} holds text ({listed(sorted(units), 3)}) above columns of numbers. Delete it "
-            f"from the file or, if it is the header, pass {option('skip', tops[1])}."
+            f"line {first_lines[1] + 1} holds text ({listed(sorted(units), 3)}) above columns of numbers. "
+            f"Delete it from the file or, if it is the header, pass {option('skip', first_lines[1])}."
         )
     check_names(names)
 
@@ -271,7 +281,7 @@ def _heads_wide_table(names: list[str], rows: list[list[str]]) -> bool:
     return rises or not (label_recurs or sum(map(_is_year, below)) > len(below) / 10)
 
 
-def _is_whole(frame: pd.DataFrame, text: IO[str] | None, sep: str) -> bool:
+def _parsed_cleanly(frame: pd.DataFrame, text: IO[str] | None, sep: str) -> bool:
     """Rule out, without parsing again, that pandas padded a short line or let a quote swallow lines."""
     words = [frame[place].str for place in text_columns(frame)]
     if any(column.contains("\n", regex=False, na=False).any() for column in words):
@@ -287,7 +297,9 @@ def _check_lines(
     lines: Iterable[str], sep: str, width: int, start: int, nrows: int | None, fill: bool
 ) -> list[int]:
     """Refuse a line with too few or too many fields. Return the places of the blank ones."""
-    reader, blank, line = _records(lines, sep, strict=True), list[int](), start + 1
+    reader = _records(lines, sep, strict=True)
+    blank = list[int]()
+    line = start + 1
     try:
         for place, row in enumerate(reader):
             count = place - len(blank)
