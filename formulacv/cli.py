@@ -6,13 +6,18 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import formulacv
 from formulacv.errors import ArgumentError, FormulaCVError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from formulacv.resampling.schemes import Scheme
 
 # Read by `caller_scope`: a formula on the command line sees the data's columns, and no Python variables.
 HIDES_CALLERS = True
@@ -128,10 +133,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(args: argparse.Namespace) -> None:
     options = {"folds": _folds(args), "seed": args.seed, "family": args.family}
     options |= {"weights": args.weights, "subset": args.subset, "index": _index(args) or None}
-    if measures := [name.strip() for names in args.measure or () for name in names.split(",")]:
+    measures = [name.strip() for names in args.measure or () for name in names.split(",")]
+    if measures:
         options["type_measure"] = measures if len(measures) > 1 else measures[0]
     grid = _grid(args.grid or [])
-    data = _in_the_typed_case(_data(args), args, grid or {})
+    data = _match_letter_case(_data(args), args, grid or {})
     result: Any
     if args.glmnet is None:
         result = formulacv.compare(args.formulas, data, grid=grid, **options)
@@ -150,10 +156,11 @@ def _run(args: argparse.Namespace) -> None:
     print(text, end="", flush=True)
 
 
-def _data(args: argparse.Namespace) -> Any:
+def _data(args: argparse.Namespace) -> "pd.DataFrame":
+    """The shipped data set or the file that the command names."""
     from formulacv.files.datasets import DATASETS
 
-    options = {name: value for name in _FILE_OPTIONS if (value := getattr(args, name)) is not None}
+    options = {name: getattr(args, name) for name in _FILE_OPTIONS if getattr(args, name) is not None}
     if args.col_types:
         if not all("=" in pair for pair in args.col_types):
             raise ArgumentError("--col-types takes COLUMN=TYPE, such as zip=text.")
@@ -167,7 +174,9 @@ def _data(args: argparse.Namespace) -> Any:
     return formulacv.load_data(args.data) if is_name else formulacv.read_data(args.data, **options)
 
 
-def _in_the_typed_case(data: Any, args: argparse.Namespace, grid: dict[str, Any]) -> Any:
+def _match_letter_case(
+    data: "pd.DataFrame", args: argparse.Namespace, grid: Collection[str]
+) -> "pd.DataFrame":
     """Let `gdp` find a column GDP, where only one column could be meant."""
     from formulacv.formula.language.parser import parse_expression
 
@@ -188,13 +197,15 @@ def _index(args: argparse.Namespace) -> list[str]:
     return [name.strip() for name in args.index.split(",")] if args.index else []
 
 
-def _folds(args: argparse.Namespace) -> Any:
+def _folds(args: argparse.Namespace) -> "Scheme | str":
+    """The fold scheme that the options ask for, or else "loo" or the name of a column of fold ids."""
     if args.horizon is not None or args.initial is not None:
         if args.folds or args.group or args.repeats is not None:
             raise ArgumentError(
                 "--horizon and --initial make their own folds; leave out the other fold options."
             )
-        time, horizon = _index(args)[-1] if args.index else None, 1 if args.horizon is None else args.horizon
+        time = _index(args)[-1] if args.index else None
+        horizon = 1 if args.horizon is None else args.horizon
         return formulacv.rolling(time, initial=args.initial, horizon=horizon)
     try:
         count: Any = float(args.folds or 10)
@@ -206,11 +217,11 @@ def _folds(args: argparse.Namespace) -> Any:
     return formulacv.kfold(int(count) if count.is_integer() else count, group=args.group, repeats=repeats)
 
 
-def _grid(specs: list[str]) -> dict[str, Any] | None:
+def _grid(specs: list[str]) -> dict[str, list[object]] | None:
     """Values are read as R reads them inside c(): 1:10, or 2,4,8, or seq(0, 1, 0.25)."""
     from formulacv.formula.api import constant
 
-    grid: dict[str, Any] = {}
+    grid: dict[str, list[object]] = {}
     for spec in specs:
         name, _, values = (part.strip() for part in spec.partition("="))
         try:

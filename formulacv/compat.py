@@ -11,10 +11,11 @@ _VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 # The dtype that pandas gives to text.
 TEXT = pd.Series([""]).dtype
 # For read_csv, whose default parser used to get the last digit of some numbers wrong.
-EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _VERSION < (3, 1) else {}
+EXACT_FLOATS: dict[str, str] = {"float_precision": "round_trip"} if _VERSION < (3, 1) else {}
 
 
 def copies_on_write() -> bool:
+    """Whether pandas copies shared data before it edits it, so that a shallow copy is safe to keep."""
     return _VERSION >= (3, 0) or pd.options.mode.copy_on_write is True
 
 
@@ -31,4 +32,5 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def is_text(column: pd.Series) -> bool:
+    """Whether a column holds only text and missing values."""
     return column.dtype == TEXT and infer_dtype(column) in ("string", "empty")

@@ -1,7 +1,6 @@
-"""Contrasts that are stored with a column, as R stores them with a factor."""
+"""Contrasts: the codings that turn a factor's levels into columns. A column can store one, as in R."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,21 +12,24 @@ KINDS = ["treatment", "sum", "helmert", "poly", "SAS"]
 
 @dataclass(frozen=True)
 class Contrast:
-    """How a factor is coded beside an intercept: one of `KINDS`, or "matrix"."""
+    """How a factor is coded beside an intercept: one of `KINDS`, "matrix", or a subclass's own kind."""
 
     kind: str
+    # For treatment contrasts, the level that gets no dummy.
     base: str | int | None = None
+    # How many of the columns to keep, if not all.
     how_many: int | None = None
+    # Whether dummies are named by their levels' positions, and not by their labels.
     numbered: bool = False
     # For a matrix: a row for each level, and the names of its columns and rows.
     rows: tuple[tuple[float, ...], ...] = ()
     names: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     # The levels of the column that it is stored with. It holds only for that whole set.
-    stored_for: tuple[Any, ...] = ()
+    stored_for: tuple[object, ...] = ()
 
 
-def as_contrast(given: Any) -> Contrast:
+def as_contrast(given: object) -> Contrast:
     """A contrast from the name of R's function, or from a matrix with a row for each level."""
     if isinstance(given, str):
         name = check_choice("a contrast's name", given, [f"contr.{kind}" for kind in KINDS])

@@ -22,12 +22,12 @@ _OPTIONS: dict[str, Any] = {
 class _OptionalCache(FunctionCache):
     """A full disk, or files that belong to another user, cost only the time to compile again."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: object, target_context: object) -> object:
         with suppress(OSError):
             return super().load_overload(sig, target_context)
         return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
+    def save_overload(self, sig: object, data: object) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
 
@@ -48,7 +48,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     if (
         sys.stderr
         and sys.stderr.isatty()
-        and all(one.stat().st_mtime < source.stat().st_mtime for one in saved)
+        and all(index.stat().st_mtime < source.stat().st_mtime for index in saved)
     ):
         _explain_the_pause()
     return compiled

@@ -12,7 +12,10 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 def check_fits(numbers: float, what: str, advice: str) -> None:
     """Raise unless that many float64 numbers fit in half of the memory that this process may have."""
     needed = 8 * numbers
-    if numbers > ALWAYS_FITS and needed > (allowed := memory_limit()) / 2:
+    if numbers <= ALWAYS_FITS:
+        return
+    allowed = memory_limit()
+    if needed > allowed / 2:
         raise LimitError(
             f"{what} is too large: it needs {needed / 2**30:,.1f} GiB of memory, and the limit is half "
             f"of the {allowed / 2**30:,.1f} GiB here. {advice}"
@@ -26,8 +29,10 @@ def memory_limit() -> int:
     limits = [psutil.virtual_memory().total]
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
-        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        cap = process.rlimit(psutil.RLIMIT_AS)[0]
+        if cap != psutil.RLIM_INFINITY:
             limits.append(cap - process.memory_info().vms)
-    if _CONTAINER_LIMIT.exists() and (stated := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+    stated = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    if stated.isdigit():
         limits.append(int(stated))
     return int(min(limits))

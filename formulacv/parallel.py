@@ -9,9 +9,12 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from formulacv.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,7 +26,8 @@ _PATIENCE = 2.0
 NEVER_THREADED = 2048
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+# For each open `serial_blas`: the BLAS libraries, and the numbers of threads to give back to them.
+_limits: list[tuple[list["LibController"], list[tuple["LibController", int]]]] = []
 # For each `in_threads` that this thread works for, an event that is set once its results are not wanted.
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
 # Starting threads takes as long as a small job, so pools are kept. One serves one call, as calls may nest.
@@ -106,7 +110,8 @@ def run_all(
     if (check_jobs(n_jobs) or "joblib" in sys.modules) and len(items) > 1 and not _main_thread_ended():
         from joblib import Parallel, delayed, effective_n_jobs
 
-        if (workers := effective_n_jobs(n_jobs)) > 1:
+        workers = effective_n_jobs(n_jobs)
+        if workers > 1:
             # Each batch carries the data to its worker, so there are few.
             size = -(-len(items) // (4 * workers))
             calls = (delayed(_batch)(function, items[at : at + size]) for at in range(0, len(items), size))
@@ -121,7 +126,8 @@ def run_all(
     return iter(tqdm(results, doing, len(items), leave=False, disable=disable, unit="fit", delay=_PATIENCE))
 
 
-def check_jobs(n_jobs: Any) -> int | None:
+def check_jobs(n_jobs: int | None) -> int | None:
+    """Refuse an `n_jobs` that is not None or a whole number other than 0."""
     if n_jobs is not None and (isinstance(n_jobs, bool) or not hasattr(n_jobs, "__index__") or n_jobs == 0):
         raise ArgumentError(f"n_jobs must be a number of workers, or -1 for one a core; got {n_jobs!r}.")
     return n_jobs
@@ -144,8 +150,9 @@ def serial_blas() -> Iterator[None]:
     # The setting belongs to the process, so the last thread out restores it.
     with _lock:
         covered = bool(_limits) and _limits[-1][0] is libraries
-        _limits.append((libraries, [] if covered else [(one, one.get_num_threads()) for one in libraries]))
-        for library, _ in _limits[-1][1]:
+        to_restore = [] if covered else [(library, library.get_num_threads()) for library in libraries]
+        _limits.append((libraries, to_restore))
+        for library, _ in to_restore:
             library.set_num_threads(1)
     try:
         yield
@@ -156,7 +163,7 @@ def serial_blas() -> Iterator[None]:
 
 
 @cache
-def _blas(scipy_loaded: bool) -> list[Any]:
+def _blas(scipy_loaded: bool) -> list["LibController"]:
     """The BLAS libraries in this process. SciPy brings its own, so they are sought again once it loads."""
     from threadpoolctl import ThreadpoolController
 
