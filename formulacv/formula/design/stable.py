@@ -56,7 +56,8 @@ class Conditioned:
     def write(self, frame: Frame, rows: Rows, out: Floats) -> None:
         columns = {}
         for base, node in self.written.bases.items():
-            x, degree = numbers(take(frame[node], rows)), self.written.degree(base)
+            x = numbers(take(frame[node], rows))
+            degree = self.written.degree(base)
             basis = self.swapped.get(base)
             columns[base] = (
                 basis.columns(x, degree) if basis else [x**power for power in range(1, degree + 1)]
@@ -70,6 +71,8 @@ class Conditioned:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
+    """The working columns, in which a model is solved, and how they relate to the design's columns."""
+
     layout: Layout
     # The working columns are the design's columns times this; None if they are the same.
     to_design: Floats | None = None
@@ -154,17 +157,19 @@ class _Search:
         in_order: bool,
         span_only: bool,
     ) -> None:
-        self.design, self.in_order = design, in_order
+        self.design = design
+        self.in_order = in_order
         self.blocks: list[Block] = list(design.blocks)
         self.swaps: dict[int, dict[str, Newton]] = {}
-        self.noise, self.shortened = 0.0, np.ones(design.width)
+        self.noise = 0.0
+        self.shortened = np.ones(design.width)
         self._decimal: set[str] = set()
         numeric = dict.fromkeys(
             part for block in design.blocks for part in block if isinstance(part, Numeric)
         )
         read = ((part, monomials(part.node, frame)) for part in numeric)
         self.read: dict[Part, Monomials] = {
-            part: one for part, one in read if one and (span_only or not one.mixed)
+            part: written for part, written in read if written and (span_only or not written.mixed)
         }
         self.starts = [0, *accumulate(design.layout.widths)]
         self._found: dict[tuple[_Powers, _Others], _Combination | None] = {}
@@ -183,10 +188,10 @@ class _Search:
     def _bases(self) -> dict[str, tuple[Node, int, bool]]:
         """Each expression, its highest power, and whether a learned polynomial is made of it."""
         found: dict[str, tuple[Node, int, bool]] = {}
-        for one in self.read.values():
-            for base, node in one.bases.items():
+        for written in self.read.values():
+            for base, node in written.bases.items():
                 _, degree, mixed = found.get(base, (node, 0, False))
-                found[base] = node, max(degree, one.degree(base)), mixed or one.mixed
+                found[base] = node, max(degree, written.degree(base)), mixed or written.mixed
         return found
 
     def _swap(self, at: int, candidates: dict[str, Newton]) -> None:
@@ -206,7 +211,8 @@ class _Search:
         parts = list(self.blocks[at])
         for place, part in enumerate(block):
             written = self.read.get(part)
-            if written and (own := {base: swapped[base] for base in written.bases if base in swapped}):
+            own = {base: swapped[base] for base in written.bases if base in swapped} if written else {}
+            if written and own:
                 parts[place] = Conditioned(written, own)
                 noises = (noise for base in own for noise in own[base].noise[: written.degree(base)])
                 self.noise = max(self.noise, *noises, 0.0)
@@ -229,7 +235,8 @@ class _Search:
                 above = pending.pop()
                 for base in filter(above.get, bases):
                     lower = {key: power for key, power in (above | {base: above[base] - 1}).items() if power}
-                    if (key := (frozenset(lower.items()), others)) not in checked:
+                    key = (frozenset(lower.items()), others)
+                    if key not in checked:
                         found = self._combination(*key)
                         if found is None or (self.in_order and max(found, default=-1) >= column):
                             return False
@@ -262,9 +269,11 @@ class _Search:
             for choice in crossed(choices):
                 chosen = [item for part, item in zip(block, choice) if part in self.read]
                 powers: dict[str, int] = {}
-                for one, place in zip(readings, chosen):
-                    powers |= {base: powers.get(base, 0) + power for base, power in one.powers[place].items()}
-                constant = prod(one.constants[place] for one, place in zip(readings, chosen))
+                for written, place in zip(readings, chosen):
+                    powers |= {
+                        base: powers.get(base, 0) + power for base, power in written.powers[place].items()
+                    }
+                constant = prod(written.constants[place] for written, place in zip(readings, chosen))
                 others = frozenset(item for part, item in zip(block, choice) if part not in self.read)
                 columns.append((constant, powers, others))
         return columns
@@ -281,7 +290,8 @@ class _Search:
 
     def _combination(self, powers: _Powers, others: _Others) -> _Combination | None:
         """This product as a combination of the design's columns, if we can find one."""
-        if found := self._written.get((powers, others)):
+        found = self._written.get((powers, others))
+        if found:
             return found
         if (powers, others) in self._found:
             return self._found[powers, others]
@@ -333,8 +343,10 @@ def _far_from_zero(frame: Frame, node: Node, rows: Rows) -> bool:
     if not _far(min(few), max(few)):
         return False
     x = numbers(take(frame[node], rows))
+    low = float(x.min())
+    high = float(x.max())
     # Shares that sum to 1, but for rounding, are a constant and not a variable far from zero.
-    return _far(low := float(x.min()), high := float(x.max())) and high - low > 1e-3
+    return _far(low, high) and high - low > 1e-3
 
 
 def _far(low: float, high: float) -> bool:
