@@ -11,8 +11,8 @@ from numbers import Real
 
 import numpy as np
 
-from formulacv.contrasts import Contrast, as_contrast
-from formulacv.errors import ArgumentError, DataError, FormulaError, listed, suggest
+from formulacv.contrasts import KINDS, Contrast, as_contrast
+from formulacv.errors import ArgumentError, DataError, FormulaError, check_choice, listed, suggest
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.language.syntax import literal_text
 
@@ -103,8 +103,12 @@ def from_coder(coder: object, /, *positional: object, **named: object) -> Contra
 
 def given_contrast(given: object) -> Contrast:
     """A value of the `contrasts=` argument: one of R's or patsy's names, a matrix, or a coder."""
-    if isinstance(given, str) and given.removesuffix("()") in PATSY_CONTRASTS:
-        given = find_coder(given.removesuffix("()"), {})
+    if isinstance(given, str):
+        name = given.removesuffix("()")
+        if name in PATSY_CONTRASTS:
+            given = find_coder(name, {})
+        else:
+            check_choice("a contrast's name", given, [*(f"contr.{kind}" for kind in KINDS), *_NAMES])
     return from_coder(given) if is_coder(given) else as_contrast(given)
 
 
