@@ -1,20 +1,21 @@
 """Where a formula's names come from: the data's columns, then the caller's variables."""
 
 import re
-from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import compress, count
+from itertools import count
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.contrasts import Contrast, as_contrast
+from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
+from formulacv.formula.external.codings import given_contrast, is_coder
+from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.fits import attribute, from_fit
 from formulacv.formula.functions import YIELDING, builtin
 from formulacv.formula.functions.lags import CLOCKS, TIMED
@@ -22,11 +23,10 @@ from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
 from formulacv.formula.timeline import Timeline, own_timeline
-from formulacv.formula.values import EXACT, Value
+from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
 
-_NUMBERS = {type(np.dtype(code)) for code in "fdbhilq"}
 _DATA = (int, float, str, np.generic, date, timedelta, list, tuple, range, set, frozenset)
 
 
@@ -34,9 +34,11 @@ def caller_scope() -> Scope:
     """The variables visible where the user called us."""
     ours = our_frames()
     frame = ours[-1].f_back
-    if frame is None or any(one.f_globals.get("HIDES_CALLERS") for one in ours):
+    if frame is None or any(own.f_globals.get("HIDES_CALLERS") for own in ours):
         return {}
-    scopes, code, outer = [frame.f_locals], frame.f_code, frame.f_back
+    scopes = [frame.f_locals]
+    code = frame.f_code
+    outer = frame.f_back
     # A comprehension or inner function holds only the outer variables that its Python code names.
     while outer:
         if code in outer.f_code.co_consts:
@@ -46,28 +48,10 @@ def caller_scope() -> Scope:
     return ChainMap(*scopes, frame.f_globals)
 
 
-@dataclass(frozen=True)
-class Pickled:
-    """Holds the caller's function or object, and pickles it by value so that a fresh process has it."""
-
-    item: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        return _unpickled, (cloudpickle.dumps(self.item),)
-
-
-def _unpickled(stored: bytes) -> Pickled:
-    import pickle
-
-    return Pickled(pickle.loads(stored))
-
-
 class Table:
     """The data, and the caller's variables that the formulas name, copied when they were named."""
 
-    def __init__(self, data: Any = None, kept: bool = True) -> None:
+    def __init__(self, data: object = None, kept: bool = True) -> None:
         """A table that is not `kept` is used at once, or holds our own data, and so needs no copy."""
         source: Any = None if data is None else opened(data, kept)
         self._source = source
@@ -77,7 +61,7 @@ class Table:
         self._labels = source.columns.tolist() if self._in_pandas else getattr(source, "columns", [])
         self.columns = list(map(str, self._labels))
         self._places = dict(zip(self.columns, count()))
-        self._has_twins = len(self._places) < len(self.columns)
+        self._has_duplicate_names = len(self._places) < len(self.columns)
         self.outside: dict[str, Value] = {}
         self.functions: dict[str, Pickled] = {}
         # The expressions that take their values from an earlier fit.
@@ -88,7 +72,7 @@ class Table:
         # The columns that `index=` named: the time, or the unit and the time.
         self.indexed_by: tuple[str, ...] = ()
 
-    def _copy(self, **changes: Any) -> "Table":
+    def _copy(self, **changes: object) -> "Table":
         table = object.__new__(type(self))
         table.__dict__ = self.__dict__ | changes
         return table
@@ -115,7 +99,7 @@ class Table:
             if name not in self:
                 raise DataError(self.unknown(name))
             return self.index.get_level_values(name).to_series()
-        if self._has_twins and self.columns.count(name) > 1:
+        if self._has_duplicate_names and self.columns.count(name) > 1:
             raise DataError(
                 f"the data has more than one column named {name!r}; rename or drop the duplicate."
             )
@@ -126,49 +110,38 @@ class Table:
         """A column as a value."""
         return to_value(self.series(name))
 
-    def numbers(self, names: Sequence[str]) -> dict[str, Value]:
-        """Those of the named columns that hold only finite numbers, if it saves time to take them at once.
-
-        pandas is slow to hand over a single column, but a tall one is not worth copying.
-        """
-        rows, width = len(self.index), len(self.columns)
-        small = rows * width <= 2**13
-        if len(names) < (4 if small else 8 + width // 32) or not 0 < rows <= 10_000 or rows * width >= 2**25:
+    def read_together(self, names: Iterable[str]) -> dict[str, Value]:
+        """Those of the named columns that NumPy stores as numbers, copied from pandas a type at a time."""
+        if self._has_duplicate_names or not self._in_pandas:
             return {}
-        if self._has_twins or not self._in_pandas:
-            return {}
-        dtypes, place = self._source.dtypes.values.tolist(), self._places
-        # pandas 2 cannot pick out columns that are in another machine's byte order.
-        plain = [type(dtype) in _NUMBERS and dtype.isnative for dtype in dtypes]
-        names = [name for name in names if name in place and plain[place[name]]]
-        places = list(map(place.__getitem__, names))
-        # Copying this many numbers takes less time than picking out the columns would.
-        if rows * width <= min(2**11 * len(names), 2**17) and all(plain):
-            block = self._source.to_numpy(float).T.take(places, axis=0)
-        elif len(names) >= 8:
-            block = np.ascontiguousarray(self._source.iloc[:, places].to_numpy(float).T)
-        else:
-            return {}
-        # This rules out NaN, and any integer so large that it was rounded on the way.
-        sound = np.einsum("ij,ij->i", block, block) < float(EXACT) ** 2
-        found = compress(zip(names, places, block), sound.tolist())
-        return {name: column.astype(dtypes[at], copy=False) for name, at, column in found}
+        dtypes = self._source.dtypes.tolist()
+        names_by_type = defaultdict(list)
+        for name in names:
+            dtype = dtypes[self._places[name]] if name in self._places else None
+            # pandas 2 cannot pick out columns that are in another machine's byte order.
+            if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative:
+                names_by_type[dtype].append(name)
+        values: dict[str, Value] = {}
+        for alike in names_by_type.values():
+            block = self._source.iloc[:, [self._places[name] for name in alike]].to_numpy()
+            values.update(zip(alike, map(to_value, np.ascontiguousarray(block.T))))
+        return values
 
     def unknown(self, name: str) -> str:
+        """The message for a name that is not a column, with a guess at what was meant."""
         if not self.has_data:
             return f"no variable {name!r}, and no data was passed."
-        if (stata := re.fullmatch(r"([LlFfDd])(\d*)\.(.+)", name)) and stata[3] in self:
-            function, steps = (
-                {"l": "L"}.get(stata[1].lower(), stata[1].lower()),
-                f", {stata[2]}" * bool(stata[2]),
-            )
+        stata = re.fullmatch(r"([LlFfDd])(\d*)\.(.+)", name)
+        if stata and stata[3] in self:
+            function = {"l": "L"}.get(stata[1].lower(), stata[1].lower())
+            steps = f", {stata[2]}" * bool(stata[2])
             if not (function == "d" and steps):
                 return f"no column {name!r}. For Stata's operator, write {function}({stata[3]}{steps})."
         return f"no column {name!r}." + (
             suggest(name, self.columns) or f" The data has {listed(self.columns)}."
         )
 
-    def with_contrasts(self, contrasts: Mapping[str, Any] | None) -> "Table":
+    def with_contrasts(self, contrasts: Mapping[str, object] | None) -> "Table":
         """This table with R's `contrasts=`: for some factors, a name such as "contr.sum" or a matrix."""
         if contrasts is None:
             return self
@@ -177,22 +150,22 @@ class Table:
         given = {}
         for key, contrast in contrasts.items():
             try:
-                given[quoted(key) if key in self else parse_expression(key).text] = as_contrast(contrast)
+                given[quoted(key) if key in self else parse_expression(key).text] = given_contrast(contrast)
             except FormulaCVError as error:
                 raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
         return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))
 
-    def with_index(self, index: Any) -> "Table":
+    def with_index(self, index: object) -> "Table":
         """This table with `index=`: the name of the time's column, or those of the unit's and the time's."""
         if index is None or (isinstance(index, tuple) and not index):
             return self
         if isinstance(index, str):
             # fixest writes ~ firm + year.
-            index = [index] if index in self else [one.strip() for one in index.strip("~ ").split("+")]
+            index = [index] if index in self else [name.strip() for name in index.strip("~ ").split("+")]
         if not (
             isinstance(index, list | tuple)
             and 0 < len(index) < 3
-            and all(isinstance(one, str) for one in index)
+            and all(isinstance(name, str) for name in index)
         ):
             raise ArgumentError(
                 "index must name the time's column, or the unit's and the time's, as in index='year' or "
@@ -233,7 +206,7 @@ class Table:
     def capturing(self, nodes: Iterable[Node], scope: Scope | None = None) -> "Table":
         """This table, with whatever else `nodes` name taken from `scope`, or else from the caller."""
         table = self._copy(outside=dict(self.outside), functions=dict(self.functions))
-        pending = [node for node in nodes if not self._holds(node)][::-1]
+        pending = [node for node in nodes if not self._is_self_contained(node)][::-1]
         if not pending:
             return table
         scope = caller_scope() if scope is None else scope
@@ -247,15 +220,17 @@ class Table:
                 table.of_fits |= {node.key}
             if item is None and node.kind == "name":
                 item = attribute(scope, node.value)
-            elif node.kind in ("member", "index") and is_frame(frame := scope.get(node.args[0].value)):
-                item = _column_of(node, Table(frame, kept=False)) if item is None else item
+            elif item is None and node.kind in ("member", "index"):
+                frame = scope.get(node.args[0].value)
+                if is_frame(frame):
+                    item = _column_of(node, Table(frame, kept=False))
             if _is_data(item):
                 found[node.key] = node, item
                 continue
             # A function is named by a call, or by a bare name as in FUN = f.
             if node.kind in ("name", "call") and node.value not in self.functions:
                 own = None if _is_reserved(node.function or node.value) else attribute(scope, node.value)
-                if callable(own) and not (node.function in YIELDING and _is_ours(own)):
+                if (callable(own) or is_coder(own)) and not (node.function in YIELDING and _is_ours(own)):
                     table.functions[node.value] = Pickled(own)
             pending += [arg for at, arg in enumerate(node.args) if not table.ignores(node, at)][::-1]
         if not self.has_data and not len(self) and found:
@@ -278,7 +253,7 @@ class Table:
             table.outside[key] = to_value(aligned, copy=True)
         return table
 
-    def _holds(self, node: Node) -> bool:
+    def _is_self_contained(self, node: Node) -> bool:
         """Whether a node names only columns and our own functions, and so needs nothing of the caller's."""
         return self._places.keys() >= node.mentions.names and all(map(_is_reserved, node.mentions.functions))
 
@@ -290,7 +265,7 @@ class Table:
         """Whether an argument is never read, as the series in ``trend(series)`` is not."""
         return call.function in CLOCKS and self.is_timed(call) and (call.labels[at] or at) in ("x", 0)
 
-    def renewed(self, data: Any, names: Iterable[str]) -> "Table":
+    def renewed(self, data: object, names: Iterable[str]) -> "Table":
         """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
         table = Table(self._source, kept=False) if data is None else Table(data)
         table.index = self.index if data is None else table.index
@@ -302,7 +277,8 @@ class Table:
             }
         table.outside = {key: value for key, value in self.outside.items() if key not in stale}
         table.functions = {key: value for key, value in self.functions.items() if key not in stale}
-        table.of_fits, table.contrasts = self.of_fits - stale, self.contrasts
+        table.of_fits = self.of_fits - stale
+        table.contrasts = self.contrasts
         return table.with_index(self.indexed_by)
 
     def aligned(self, name: str, vector: Any) -> Any:
@@ -322,7 +298,7 @@ class Table:
         return vector.reindex(index)
 
 
-def _is_data(item: Any) -> bool:
+def _is_data(item: object) -> bool:
     return (isinstance(item, _DATA) or hasattr(item, "__array__")) and not isinstance(item, type | ModuleType)
 
 
@@ -331,7 +307,7 @@ def _is_reserved(function: str) -> bool:
     return builtin(function) is not None and function not in YIELDING
 
 
-def _is_ours(function: Any) -> bool:
+def _is_ours(function: object) -> bool:
     return str(getattr(function, "__module__", "")).startswith("formulacv.")
 
 

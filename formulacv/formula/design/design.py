@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.contrasts import Contrast
-from formulacv.errors import ArgumentError, DataError, listed, warn
-from formulacv.formula.design.interactions import Interactions
-from formulacv.formula.design.parts import Coded, Dummies, Numeric, Part
+from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, warn
+from formulacv.formula.design.parts import Coded, Dummies, FullContrasts, Numeric, Part
+from formulacv.formula.external.codings import PatsyContrast
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.factors import in_python_order
 from formulacv.formula.functions.indicators import Selection
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
@@ -49,11 +50,6 @@ class Layout:
     def __reduce__(self) -> tuple[type, tuple[tuple[Block, ...]]]:
         return Layout, (self.blocks,)
 
-    @cached_property
-    def _interactions(self) -> Interactions | None:
-        crossed = [block for block, width in zip(self.blocks, self.widths) if len(block) > 1 and width]
-        return Interactions(crossed) if crossed else None
-
     def matrix(self, frame: Frame, rows: Rows, spare: int = 0) -> Floats:
         """The columns for `rows`, stored by column, with `spare` unset columns after them."""
         n = len(range(len(frame))[rows]) if isinstance(rows, slice) else len(rows)
@@ -61,20 +57,38 @@ class Layout:
             what = f"a design of {n:,} rows and {self.width:,} columns"
             check_fits(n * self.width, what, "Use fewer rows or terms.")
         out = np.empty((self.width + spare, n)).T
+        # Each part's columns, transposed, so that a part in several terms is evaluated once.
+        evaluated: dict[Part, Floats] = {}
+        start = 0
         with np.errstate(all="ignore"):
-            crossed = self._interactions.columns(frame, rows, n) if self._interactions else out
-            start = used = 0
             for block, width in zip(self.blocks, self.widths):
                 target = out[:, start : start + width]
                 start += width
-                if len(block) > 1:
-                    target[:] = crossed[:, used : used + width]
-                    used += width
-                elif block:
-                    block[0].write(frame, rows, target)
-                else:
+                if not block:
                     target[:] = 1
+                elif len(block) == 1:
+                    block[0].write(frame, rows, target)
+                    evaluated[block[0]] = target.T
+                elif target.size:
+                    for part in block:
+                        if part not in evaluated:
+                            evaluated[part] = np.empty((part.width, n))
+                            part.write(frame, rows, evaluated[part].T)
+                    _multiply_out([evaluated[part] for part in block], target.T)
         return out
+
+
+def _multiply_out(variables: Sequence[Floats], out: Floats) -> None:
+    """Write an interaction: every product of one column from each variable, the first varying fastest.
+
+    All the arrays are transposed, so that each of their rows is a column of the design.
+    """
+    n = out.shape[1]
+    products = variables[0]
+    for columns in variables[1:-1]:
+        products = (columns[:, None] * products).reshape(-1, n)
+    last = variables[-1]
+    np.multiply(last[:, None], products, out=out.reshape(len(last), len(products), n))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +119,7 @@ class Design:
 
     @cached_property
     def factors(self) -> list[Coded]:
+        """Each factor in the design, once."""
         coded = (part for block in self.blocks for part in block if isinstance(part, Coded))
         return list({part.node.key: part for part in coded}.values())
 
@@ -119,7 +134,9 @@ class Design:
 
     def unseen(self, frame: Frame, rows: Rows) -> NDArray[np.bool_] | bool:
         """Which rows have a level that the design lacks."""
-        return reduce(np.logical_or, (p.codes(frame, rows) == len(p.levels) for p in self.factors), False)
+        return reduce(
+            np.logical_or, (factor.codes(frame, rows) == len(factor.levels) for factor in self.factors), False
+        )
 
 
 def crossed(columns: Sequence[Sequence]) -> list[tuple]:
@@ -137,8 +154,7 @@ def make_design(
     terms: Terms, frame: Frame, rows: Rows, *, in_fold: bool = False, keep_levels: bool = False
 ) -> Design:
     """Code the terms for the levels that `rows` have. In a fold, a factor left with one level drops out."""
-    values = list(map(frame.__getitem__, terms.predictors))
-    if all(isinstance(value, np.ndarray) for value in values):
+    if all(isinstance(frame[node], np.ndarray) for node in terms.predictors):
         design = _of_vectors(terms)
     else:
         design = Design(terms, _coded_blocks(terms, frame, rows, in_fold, keep_levels))
@@ -149,7 +165,10 @@ def make_design(
 
 @lru_cache(maxsize=32)
 def _of_vectors(terms: Terms) -> Design:
-    """With no factor or matrix, the design depends on the formula alone, so a loop of fits shares one."""
+    """The design of terms with no factor or matrix, which depends on the formula alone.
+
+    With thousands of terms it takes many milliseconds to build, so folds and refits share it.
+    """
     parts = {node.key: Numeric(node, ("",)) for node in terms.predictors}
     blocks = (tuple([parts[node.key] for node in term]) for term in terms.terms)
     return Design(terms, (*[()] * terms.intercept, *blocks))
@@ -158,6 +177,7 @@ def _of_vectors(terms: Terms) -> Design:
 def _coded_blocks(
     terms: Terms, frame: Frame, rows: Rows, in_fold: bool, keep_levels: bool
 ) -> tuple[tuple[Numeric | Coded, ...], ...]:
+    """A block for each term, in which R's rule gives each factor either contrasts or all its dummies."""
     parts: dict[tuple[str, bool], Numeric | Coded] = {}
 
     def part(node: Node, full: bool) -> Numeric | Coded:
@@ -178,7 +198,8 @@ def _coded_blocks(
             if isinstance(frame[node], Factor | Logical) and not (selection and selection.multiplied):
                 # Contrasts are enough if the term without this factor lies within an earlier term.
                 covered = reduce(and_, (earlier[other.key] for other in term if other is not node), -1)
-                full, needs_constant = needs_constant or not covered, False
+                full = needs_constant or not covered
+                needs_constant = False
             block += (
                 _dummies(node, selection, frame, rows, full, in_fold) if selection else [part(node, full)]
             )
@@ -191,6 +212,7 @@ def _coded_blocks(
 def _part(
     node: Node, frame: Frame, rows: Rows, full: bool, in_fold: bool, keep_levels: bool
 ) -> Numeric | Coded:
+    """One variable as it enters a term. A `full` factor gets a column for each level."""
     value = frame[node]
     if not isinstance(value, Factor | Logical):
         several = isinstance(value, Matrix) and len(value.suffixes) > 1
@@ -201,6 +223,9 @@ def _part(
             return Numeric(node, suffixes, tuple(alone))
         return Numeric(node, suffixes)
     factor = categories(value)
+    contrast = frame.table.contrasts.get(node.text, factor.contrast)
+    if isinstance(contrast, PatsyContrast):
+        factor = in_python_order(factor)
     counts = factor.counts(rows)
     # A logical keeps both of its levels, as in R.
     used = (counts > 0) | (isinstance(value, Logical) or (keep_levels and not factor.text))
@@ -209,7 +234,12 @@ def _part(
         raise node.error(
             f"{node.text} has only one level, {levels[0]!r}, in the rows used; leave it out.", DataError
         )
-    contrast = frame.table.contrasts.get(node.text, factor.contrast)
+    if isinstance(contrast, PatsyContrast):
+        try:
+            coding = contrast.for_levels(factor.levels, levels, full, in_fold)
+        except FormulaCVError as error:
+            raise node.error(f"in {node.text}: {error}", type(error)) from error.__cause__
+        return (FullContrasts if full and coding else Coded)(node, levels, counts[used], coding)
     if contrast and contrast.stored_for and not used.all():
         contrast = None
         if not in_fold:
@@ -224,8 +254,10 @@ def _dummies(
     node: Node, selection: Selection, frame: Frame, rows: Rows, full: bool, in_fold: bool
 ) -> list[Numeric | Coded]:
     """The parts of `i(f)` or `i(f, x)`. A lone factor with no reference loses its first level, if it must."""
-    counts = (factor := categories(frame[node])).counts(rows)
-    levels, inputs = tuple(compress(factor.levels, counts)), frame.inputs(node)
+    factor = categories(frame[node])
+    counts = factor.counts(rows)
+    levels = tuple(compress(factor.levels, counts))
+    inputs = frame.inputs(node)
     cells = [selection.labels_of(level) for level in levels]
     for ref, present in zip(selection.refs, zip(*cells)):
         if ref and not set(ref) & set(present) and not in_fold:
@@ -254,8 +286,10 @@ def _matched(node: Node, contrast: Contrast, every: Sequence[str], used: Sequenc
 
 
 def _check_size(design: Design, n: int) -> None:
+    """Refuse a wide design that could not be solved in memory, and name its widest term."""
     if design.width > _NARROW:
-        blocks, widths = design.blocks, design.layout.widths
+        blocks = design.blocks
+        widths = design.layout.widths
         widest = max(range(len(blocks)), key=widths.__getitem__)
         label = ":".join(part.node.text for part in blocks[widest])
         check_fits(
