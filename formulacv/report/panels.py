@@ -91,7 +91,8 @@ def plm_summary(
     notes: Sequence[str],
 ) -> str:
     """`sizes` has each unit's number of rows."""
-    balanced, rows = sizes.min() == periods, sizes.sum()
+    balanced = sizes.min() == periods
+    rows = sizes.sum()
     spell = periods if balanced else f"{sizes.min()}-{sizes.max()}"
     lines = [title, "", "Call:", call, ""]
     lines += [f"{'Balanced' if balanced else 'Unbalanced'} Panel: n = {len(sizes)}, T = {spell}, N = {rows}"]

@@ -17,17 +17,21 @@ def r_round(value: float, decimals: int) -> float:
         return value
     scale = _ten_to(decimals)
     below = math.floor(abs(value) * scale)
-    down, up = below / scale, math.ceil(abs(value) * scale) / scale
-    under, over = abs(value) - down, up - abs(value)
+    down = below / scale
+    up = math.ceil(abs(value) * scale) / scale
+    under = abs(value) - down
+    over = up - abs(value)
     return math.copysign(down if under < over or (under == over and below % 2 == 0) else up, value)
 
 
 @cache
 def _ten_to(power: int) -> float:
     """R's large powers of ten carry the rounding of repeated squaring, which decides ties."""
-    scale, square = 1.0, 10.0
+    scale = 1.0
+    square = 10.0
     for bit in reversed(f"{power:b}"):
-        scale, square = scale * square if bit == "1" else scale, square * square
+        scale = scale * square if bit == "1" else scale
+        square = square * square
     return scale
 
 
@@ -37,16 +41,21 @@ def format_block(values: Iterable[float], digits: int, *, nan: str = "NaN") -> l
     decimals = mantissa = whole = negative = long = 0
     for value in filter(math.isfinite, values):
         rounded, _, exponent = f"{abs(value):.{digits - 1}e}".partition("e")
-        after_point, power = len(rounded[2:].rstrip("0")), int(exponent)
+        after_point = len(rounded[2:].rstrip("0"))
+        power = int(exponent)
         # The whole part is measured after rounding to `digits`, so 9.99996 takes the room of 10.
         before_point = len(f"{abs(value):.0f}") if power >= digits else power + 1 if power > 0 else 1
-        decimals, mantissa = max(decimals, after_point - power), max(mantissa, after_point)
+        decimals = max(decimals, after_point - power)
+        mantissa = max(mantissa, after_point)
         whole = max(whole, before_point + (value < 0))
-        negative, long = negative or value < 0, long or len(exponent) > 3
-    style, width = f"z.{decimals}f", whole + decimals + bool(decimals)
+        negative = negative or value < 0
+        long = long or len(exponent) > 3
+    style = f"z.{decimals}f"
+    width = whole + decimals + bool(decimals)
     # R leaves room for a sign and for a long exponent, whichever entries have them.
     if (scientific := negative + 1 + bool(mantissa) + mantissa + 4 + long) < width:
-        style, width = f"z.{mantissa}e", scientific
+        style = f"z.{mantissa}e"
+        width = scientific
     texts = [
         format(value, style) if math.isfinite(value) else {math.inf: "Inf", -math.inf: "-Inf"}.get(value, nan)
         for value in values

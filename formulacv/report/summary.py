@@ -177,7 +177,8 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
     if coefficients.empty:
         return ["No Coefficients"]
     given = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))
-    aliased, p_values = list(map(math.isnan, given["estimate"])), given["p_value"]
+    aliased = list(map(math.isnan, given["estimate"]))
+    p_values = given["p_value"]
     estimates, errors = _estimates_and_errors(given["estimate"], given["std_error"], digits)
     statistics = format_block([r_round(value, digits - 1) for value in given["statistic"]], digits)
     numbers = {

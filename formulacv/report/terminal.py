@@ -45,7 +45,8 @@ def lay_out(columns: list[Column], *, labelled: bool, width: int, notes: Sequenc
     padded = list(map(_pad, short))
     if labelled and key:
         notes = _with_keys(notes, columns[0].cells, short[0].cells)
-    stub, rest = padded[:labelled], padded[labelled:]
+    stub = padded[:labelled]
+    rest = padded[labelled:]
     blocks = [list(stub)]
     for column in rest:
         if len(blocks[-1]) > len(stub) and _span([*blocks[-1], column]) > width:

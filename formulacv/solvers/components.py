@@ -27,7 +27,8 @@ def principal(d: Floats, c: Floats, most: int) -> Floats:
 
 def partial(d: Floats, c: Floats, most: int) -> Floats:
     """Each component follows the columns' covariance with what is left of the response."""
-    weights, left = np.zeros((len(d), most)), c.copy()
+    weights = np.zeros((len(d), most))
+    left = c.copy()
     for at in range(most):
         if np.linalg.norm(left) <= 1e-14 * np.linalg.norm(c):
             break
@@ -46,7 +47,8 @@ def component_path(
     """Up to `most` components, or as many as the rank allows."""
     u, d, vt = np.linalg.svd(x, full_matrices=False)
     rank = int((d > d.max(initial=0) * max(x.shape) * np.finfo(float).eps).sum())
-    d, c = d[:rank], y @ u[:, :rank]
+    d = d[:rank]
+    c = y @ u[:, :rank]
     weights = np.c_[np.zeros(rank), kind(d, c, rank if most is None else min(most, rank))]
     effects = (d * c) @ weights
     with np.errstate(invalid="ignore", divide="ignore"):

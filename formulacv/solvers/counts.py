@@ -21,15 +21,21 @@ def count_density(predictors: list[Any], y: Any, theta: float | None = None) -> 
     mu = np.exp(eta)
     if theta == np.inf:
         return Density(y * eta - mu - _by_count(_log_factorial, y), [y - mu], [-mu])
-    known, theta = theta is not None, theta or theta_of(predictors[1][0] if len(eta) else 0)
+    known = theta is not None
+    theta = theta or theta_of(predictors[1][0] if len(eta) else 0)
     constant, first, second = _by_count(partial(_gamma_terms, theta=theta), y)
     ratio = mu / theta
-    log_ratio, rest = np.log1p(ratio), 1 / (1 + ratio)
-    share, slope, total = ratio * rest, (y - mu) * rest, y + theta
-    value, bend = constant + y * eta - total * log_ratio, -total * share * rest
+    log_ratio = np.log1p(ratio)
+    rest = 1 / (1 + ratio)
+    share = ratio * rest
+    slope = (y - mu) * rest
+    total = y + theta
+    value = constant + y * eta - total * log_ratio
+    bend = -total * share * rest
     if known:
         return Density(value, [slope], [bend])
-    mixed, falls = slope * share, theta * log_ratio
+    mixed = slope * share
+    falls = theta * log_ratio
     return Density(
         value, [slope, first - falls - slope], [bend, mixed, second - falls + theta * share - mixed]
     )
@@ -63,11 +69,15 @@ def _gamma_terms(y: Floats, theta: float) -> Floats:
     x = y + theta
     if theta < 100:
         value = gammaln(x) - gammaln(theta) - y * np.log(theta)
-        first, second = digamma(x) - digamma(theta), zeta(2, x) - zeta(2, theta)
+        first = digamma(x) - digamma(theta)
+        second = zeta(2, x) - zeta(2, theta)
     else:
         # Those differences would cancel, so Stirling's series are subtracted term by term.
-        rests, growth = _stirling(1 / x) - _stirling(np.array([1 / theta])), np.log1p(y / theta)
-        value, first, second = (x - 0.5) * growth - y + rests[0], growth + rests[1], rests[2] - y / x / theta
+        rests = _stirling(1 / x) - _stirling(np.array([1 / theta]))
+        growth = np.log1p(y / theta)
+        value = (x - 0.5) * growth - y + rests[0]
+        first = growth + rests[1]
+        second = rests[2] - y / x / theta
     return np.array([value - gammaln(y + 1), theta * first, theta * (first + theta * second)])
 
 

@@ -23,11 +23,14 @@ def without_blocks(whole: Solution, blocks: Sequence[Floats], columns: NDArray[n
     if not whole.rank:
         return None
     inverse = dtrtri(whole.r)[0]
-    slopes, condition = inverse @ whole.effects, (lengths(inverse.T) * lengths(whole.r)).max()
+    slopes = inverse @ whole.effects
+    condition = (lengths(inverse.T) * lengths(whole.r)).max()
 
     def without(block: Floats) -> Floats:
-        x, y = block[:, columns[:-1]], block[:, columns[-1]]
-        q, residuals = x @ inverse, y - x @ slopes
+        x = block[:, columns[:-1]]
+        y = block[:, columns[-1]]
+        q = x @ inverse
+        residuals = y - x @ slopes
         if not len(q):
             return np.concatenate([[whole.rss, 0], slopes])
         # One less the block's hat matrix, in the space of its rows or of the columns, whichever is smaller.

@@ -68,7 +68,9 @@ def score(
     at = partial(_point, q, y, weights, np.broadcast_to(offset, len(y)), family)
     with np.errstate(all="ignore"):
         coefficients = np.zeros(q.shape[1]) if start is None else start
-        here, settled, direction = at(start), 0, None
+        here = at(start)
+        settled = 0
+        direction = None
         share = 1.0
         for iteration in range(1, MAX_ITERATIONS + 1):
             fresh = start is None and iteration == 1
@@ -135,17 +137,25 @@ def by_known_information(
     With many columns, a step that reuses the information costs a tenth of one that works it out. `curvature`
     has the working weights behind it, and `lengths` each row's sum of squares in `q`.
     """
-    coefficients, counted, gain, deviance = start, weights * curvature, np.inf, np.inf
+    coefficients = start
+    counted = weights * curvature
+    gain = np.inf
+    deviance = np.inf
     for iteration in range(_PATIENCE):
-        eta, before, allowed = q @ coefficients + offset, gain, deviance * (1 + 1e-12)
+        eta = q @ coefficients + offset
+        before = gain
+        allowed = deviance * (1 + 1e-12)
         working, residuals = family.working(y, eta, mu := family.mean(eta))
-        working, deviance = weights * working, family.deviance_at(y, eta, mu, weights)
+        working = weights * working
+        deviance = family.deviance_at(y, eta, mu, weights)
         # The few rows of a rare column decide its information, so theirs is kept up to date.
         stale = np.flatnonzero(np.abs(change := working - counted) * lengths > 2e-3)
         if not deviance <= allowed or len(stale) > len(y) / 4:
             break
-        information, counted[stale] = information + (q[stale].T * change[stale]) @ q[stale], working[stale]
-        gradient, start = (working * residuals) @ q, coefficients
+        information = information + (q[stale].T * change[stale]) @ q[stale]
+        counted[stale] = working[stale]
+        gradient = (working * residuals) @ q
+        start = coefficients
         try:
             gain = float(gradient @ (step := np.linalg.solve(information, gradient)))
         except np.linalg.LinAlgError:
@@ -171,7 +181,8 @@ def _point(
 
     @np.errstate(all="ignore")
     def of_chunk(rows: slice) -> _Point:
-        own_y, own = y[rows], weights[rows]
+        own_y = y[rows]
+        own = weights[rows]
         eta = family.start(own_y, own) if coefficients is None else q[rows] @ coefficients + offset[rows]
         working, residuals = family.working(own_y, eta, mu := family.mean(eta))
         root = np.sqrt(working * own)
@@ -224,6 +235,7 @@ def _runaway_by_programming(q: Floats, y: Floats, weights: Floats, family: Likel
     from scipy.optimize import linprog
 
     scale = 1 / np.abs(q).max()
-    gains, fixed = (scale * q * free[:, None])[weights > 0], scale * q[(free == 0) & (weights > 0)]
+    gains = (scale * q * free[:, None])[weights > 0]
+    fixed = scale * q[(free == 0) & (weights > 0)]
     found = linprog(-gains.sum(axis=0), -gains, np.zeros(len(gains)), fixed, np.zeros(len(fixed)), (-1, 1))
     return _runaway(q, y, weights, family, scale * found.x) if found.success else None

@@ -20,7 +20,8 @@ class Tails(NamedTuple):
 
 def _logistic(x: Floats) -> Tails:
     odds = np.exp(x)
-    below, above = 1 / (1 + 1 / odds), 1 / (1 + odds)
+    below = 1 / (1 + 1 / odds)
+    above = 1 / (1 + odds)
     return Tails(below, above, below * above, above - below)
 
 
@@ -28,7 +29,8 @@ def _normal(x: Floats) -> Tails:
     from scipy.special import ndtr
 
     x = np.clip(x, -40, 40)
-    less, negative = ndtr(-np.abs(x)), x < 0
+    less = ndtr(-np.abs(x))
+    negative = x < 0
     density = np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
     return Tails(np.where(negative, less, 1 - less), np.where(negative, 1 - less, less), density, -x)
 

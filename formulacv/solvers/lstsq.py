@@ -50,7 +50,8 @@ class Solution:
         coefficients = np.zeros((self.width, *effects.shape[1:]))
         coefficients[self.kept] = np.linalg.solve(self.r, effects)
         if to_design is not None:
-            rows, null = to_design[self.aliased], self.null_space()
+            rows = to_design[self.aliased]
+            null = self.null_space()
             if rows[:, self.kept].any():
                 coefficients -= null @ np.linalg.solve(rows @ null, rows @ coefficients)
         return coefficients
@@ -64,9 +65,11 @@ def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solutio
     first = len(passes) if np.count_nonzero(passes) == len(passes) else int(passes.argmin())
     if first == width:
         left = triangle[width:, width]
-        r, none = triangle[:width, :width], np.empty((width, 0))
+        r = triangle[:width, :width]
+        none = np.empty((width, 0))
         return Solution(width, np.arange(width), r, triangle[:width, width], float(left @ left), none)
-    kept, r = list(range(first)), triangle.copy()
+    kept = list(range(first))
+    r = triangle.copy()
     for column in range(first, width):
         # Dropped columns leave entries below the place of this one's diagonal; a reflection clears them.
         top = len(kept)
@@ -81,9 +84,11 @@ def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solutio
         rest -= np.outer(mirror, mirror @ rest / abs(mirror[0]))
         tail[1:] = 0
         kept.append(column)
-    rank, dropped = len(kept), np.ones(width, bool)
+    rank = len(kept)
+    dropped = np.ones(width, bool)
     dropped[kept] = False
-    top_rows, left = r[:rank, :width], r[rank:, width]
+    top_rows = r[:rank, :width]
+    left = r[rank:, width]
     return Solution(
         width,
         np.array(kept, np.intp),
@@ -100,13 +105,17 @@ def solve_leading(triangles: Floats, tolerances: Sequence[Floats]) -> tuple[Floa
     The coefficients are by triangle, column and set, and the RSS by triangle and set. Both are NaN where a
     set lacks full rank.
     """
-    count, height, width = triangles.shape[0], triangles.shape[1], triangles.shape[2] - 1
+    count = triangles.shape[0]
+    height = triangles.shape[1]
+    width = triangles.shape[2] - 1
     if height < width:
         triangles = np.concatenate([triangles, np.zeros((count, width - height, width + 1))], axis=1)
     least = np.full((len(tolerances), triangles.shape[1]), -1.0)
     for row, tolerance in zip(least, tolerances):
         row[: len(tolerance)] = tolerance
-    within, r, effects = least.T >= 0, triangles[:, :width, :width].copy(), triangles[:, :, width:]
+    within = least.T >= 0
+    r = triangles[:, :width, :width].copy()
+    effects = triangles[:, :, width:]
     diagonal = np.einsum("sii->si", r)
     short = np.abs(diagonal)[:, None] <= least[:, :width] * lengths(r)[:, None]
     deficient = (short & within[:width].T).any(axis=-1)

@@ -35,7 +35,8 @@ class Moments:
     def squared_errors(self, columns: NDArray[np.intp], intercept: Floats, slopes: Floats) -> Floats:
         """The weighted sum of squared errors of each fit, whose `slopes` (a row a fit) are on `columns`."""
         signed = np.zeros((len(slopes), len(self.origin)))
-        signed[:, columns], signed[:, -1] = -slopes, 1
+        signed[:, columns] = -slopes
+        signed[:, -1] = 1
         spread = np.einsum("ij,ij->i", signed @ self.scatter, signed)
         return np.maximum(spread, 0) + self.weight * (signed @ self.mean - intercept) ** 2
 
@@ -50,7 +51,8 @@ def of_rows(x: Floats, y: Floats, weights: Floats | None = None) -> Moments:
     block = np.empty((n, p + 2), order="F" if x.strides[0] < x.strides[1] else "C")
     with np.errstate(invalid="ignore", over="ignore"):
         np.subtract(x, origin[:p], out=block[:, :p])
-        block[:, p], block[:, p + 1] = y - origin[p], 1
+        block[:, p] = y - origin[p]
+        block[:, p + 1] = 1
         if weights is not None:
             block *= np.sqrt(weights)[:, None]
         products = block.T @ block
@@ -66,12 +68,14 @@ def merge(parts: Sequence[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
     weights = np.array([part.weight for part in parts])
-    origin, weight = parts[int(weights.argmax())].origin, float(weights.sum())
+    origin = parts[int(weights.argmax())].origin
+    weight = float(weights.sum())
     means = (np.array([part.origin for part in parts]) - origin) + np.array([part.excess for part in parts])
     excess = weights @ means / (weight or 1)
     between = (means - excess) * np.sqrt(weights)[:, None]
     scatter = between.T @ between
     for part in parts:
         scatter += part.scatter
-    rows, nobs = sum(part.rows for part in parts), sum(part.nobs for part in parts)
+    rows = sum(part.rows for part in parts)
+    nobs = sum(part.nobs for part in parts)
     return Moments(rows, nobs, weight, sum(part.log_weights for part in parts), origin, excess, scatter)

@@ -19,10 +19,12 @@ Floats = NDArray[np.float64]
 
 MAX_STEPS = 300
 # Information below the first of these, or below the second as a share of the largest, is flat.
-_FLOOR, _SHARE = 1e-14, 1e-13
+_FLOOR = 1e-14
+_SHARE = 1e-13
 # The most by which one step may move a predictor, beyond doubling it.
 _STRIDE = 4.0
-_CHUNK, _FEW_CHUNKS = 8192, 8
+_CHUNK = 8192
+_FEW_CHUNKS = 8
 
 
 class Density(NamedTuple):
@@ -79,9 +81,13 @@ class Objective:
 
     @np.errstate(all="ignore")
     def _on(self, parameters: Floats, rows: slice) -> Point:
-        found, weights, size = self.rows(parameters, rows), self.weights[rows], len(parameters)
-        gradient, information = np.zeros(size), np.zeros((size, size))
-        blocks, seconds = [(one.columns[:, rows], one.at) for one in self.indexes], iter(found.second)
+        found = self.rows(parameters, rows)
+        weights = self.weights[rows]
+        size = len(parameters)
+        gradient = np.zeros(size)
+        information = np.zeros((size, size))
+        blocks = [(one.columns[:, rows], one.at) for one in self.indexes]
+        seconds = iter(found.second)
         for j, (columns, at) in enumerate(blocks):
             gradient[at] += columns @ (found.first[j] * weights)
             for k, (others, there) in enumerate(blocks[j:]):
@@ -141,20 +147,23 @@ def maximise(objective: Objective, start: Floats) -> Maximum:
             break
         if not (limit := _climb(objective, further)).converged:
             break
-        gain, found = limit.value - found.value, replace(limit, steps=found.steps)
+        gain = limit.value - found.value
+        found = replace(limit, steps=found.steps)
         if gain < 1e-9:
             break
     return found
 
 
 def _climb(objective: Objective, parameters: Floats) -> Maximum:
-    here, before = objective.at(parameters), np.inf
+    here = objective.at(parameters)
+    before = np.inf
     root = flat = np.empty((len(parameters), 0))
     for count in range(MAX_STEPS if _is_finite(here) else 0):
         stop_if_abandoned()
         root, flat, concave = _inverse_root(here.information)
         pull = here.gradient @ root
-        step, gain = root @ pull, float(pull @ pull)
+        step = root @ pull
+        gain = float(pull @ pull)
         size = np.abs(step).max(initial=0)
         # A small gain that has stopped falling is rounding error.
         if concave and ((gain < 1e-16 and size < 1e-6) or (before <= gain < 1e-12 and size < 1e-3)):
@@ -167,7 +176,9 @@ def _climb(objective: Objective, parameters: Floats) -> Maximum:
         )
         for there, taken in _halving(objective, parameters, step):
             if there.value >= least and _is_finite(there):
-                here, parameters, before = there, taken, gain
+                here = there
+                parameters = taken
+                before = gain
                 break
         else:
             break
@@ -209,13 +220,15 @@ def simplest(objective: Objective, found: Maximum, coefficients: Floats) -> Maxi
     """
     from scipy.linalg import null_space
 
-    free, away = found.flat, found.runaway
+    free = found.flat
+    away = found.runaway
     finite = found.parameters - away
     for row in coefficients[::-1]:
         if np.linalg.norm(row @ free) > 1e-7 * np.linalg.norm(row):
             fewer = free @ null_space((row @ free)[None])
             if objective.value(finite + (trial := fewer @ (away @ fewer))) >= found.value - 1e-12:
-                free, away = fewer, trial
+                free = fewer
+                away = trial
     return replace(found, parameters=finite + away)
 
 

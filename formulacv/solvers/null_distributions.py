@@ -33,13 +33,15 @@ def sup_f_tail(statistic: float, k: int, start: float, end: float) -> float:
     from scipy.linalg import eigh_tridiagonal
     from scipy.special import chdtrc, gammaln
 
-    time, at_start = np.log(end * (1 - start) / (start * (1 - end))), float(chdtrc(k, statistic))
+    time = np.log(end * (1 - start) / (start * (1 - end)))
+    at_start = float(chdtrc(k, statistic))
     if time <= 0 or not 0 < at_start < 1:
         return at_start
     # The usual tables watch the process at 1,000 points, which acts like a slightly higher bound (Siegmund).
     bound = np.sqrt(statistic) + 0.5826 * _mean_step(start, end)
     edges = np.linspace(0, bound, 401)
-    width, middles = edges[1], (edges[1:] + edges[:-1]) / 2
+    width = edges[1]
+    middles = (edges[1:] + edges[:-1]) / 2
 
     def log_density(r: NDArray) -> NDArray:
         return (k - 1) * np.log(r) - r * r / 2 - (k / 2 - 1) * np.log(2) - gammaln(k / 2)
@@ -47,8 +49,10 @@ def sup_f_tail(statistic: float, k: int, start: float, end: float) -> float:
     if at_start < 1e-9:
         # Too small for the grid's digits. This is the first terms of the expansion for a high bound.
         return float(np.exp(log_density(bound)) / 2 * (time * (bound - k / bound) + 4 / bound))
-    inside, between = log_density(middles), log_density(edges[1:])
-    outward, inward = np.exp(between - inside), np.append(0, np.exp(between[:-1] - inside[1:]))
+    inside = log_density(middles)
+    between = log_density(edges[1:])
+    outward = np.exp(between - inside)
+    inward = np.append(0, np.exp(between[:-1] - inside[1:]))
     outward[-1] *= 2
     rates, modes = eigh_tridiagonal(outward + inward, -np.sqrt(outward[:-1] * inward[1:]))
     shares = (np.exp(inside / 2) @ modes) ** 2 * width

@@ -16,7 +16,8 @@ from formulacv.solvers.lstsq import Floats, Solution, solve
 from formulacv.solvers.moments import Moments
 from formulacv.solvers.triangles import triangle
 
-_ROUNDS, _FIRST_COLUMNS = 15, 5
+_ROUNDS = 15
+_FIRST_COLUMNS = 5
 # Up to this many columns, the cross-products are worth having even if there are fewer rows.
 _NARROW = 500
 
@@ -32,7 +33,8 @@ class Penalty:
     def level(self, n: int, p: int) -> float:
         from scipy.special import ndtri
 
-        c, gamma = self.c or (1.1 if self.post else 0.5), self.gamma or 0.1 / np.log(n)
+        c = self.c or (1.1 if self.post else 0.5)
+        gamma = self.gamma or 0.1 / np.log(n)
         return float(-2 * c * np.sqrt(n) * ndtri(gamma / (2 * max(p, 1))))
 
 
@@ -57,7 +59,9 @@ class Centred:
         """`clusters` numbers the rows that have weight."""
         self.used = slice(None) if weights.all() else np.flatnonzero(weights)
         self.weights = weights[self.used] / weights[self.used].mean()
-        self.n, self.intercept, self.clusters = len(self.weights), intercept, clusters
+        self.n = len(self.weights)
+        self.intercept = intercept
+        self.clusters = clusters
         if self.n < 3:
             raise FitError(f"the plug-in lasso needs at least 3 rows with weight; there are {self.n}.")
         self.x, self.mean, self.scale = self.standardised(x)
@@ -88,13 +92,17 @@ class Centred:
 
     def lasso(self, response: Floats, penalty: Penalty, without: int | None = None) -> Selection:
         """By hdm's rounds. The column at `without` plays no part."""
-        (y, _, unit), p = self.standardised(response), self.x.shape[1]
+        y, _, unit = self.standardised(response)
+        p = self.x.shape[1]
         offered = np.arange(p) != without
-        level, products = penalty.level(self.n, int(offered.sum())), y @ self.x
+        level = penalty.level(self.n, int(offered.sum()))
+        products = y @ self.x
         offered &= self._varies
         closest = np.argsort(-np.abs(products), kind="stable")
         residuals = self.least_squares(y, closest[offered[closest]][:_FIRST_COLUMNS])[1]
-        slopes, loadings, spread = np.zeros(p), np.zeros(p), np.std(y, ddof=1)
+        slopes = np.zeros(p)
+        loadings = np.zeros(p)
+        spread = np.std(y, ddof=1)
         # hdm's tolerance is in the response's units, so in tiny units it would stop at once.
         tolerance = min(1e-5 / unit, 1e-3)
         for round in range(_ROUNDS * bool(offered.any() and y.any())):
@@ -106,7 +114,8 @@ class Centred:
                 slopes[selected], residuals, _ = self.least_squares(y, selected)
             else:
                 residuals = y - self.x[:, selected] @ slopes[selected]
-            former, spread = spread, np.std(residuals, ddof=1)
+            former = spread
+            spread = np.std(residuals, ddof=1)
             if not selected.any() or abs(spread - former) < tolerance:
                 break
         loadings = loadings * offered * unit * self.scale
@@ -126,8 +135,10 @@ class Centred:
 
     def _solve(self, y: Floats, products: Floats, penalties: Floats) -> Floats:
         """The slopes that minimise the RSS plus the sum of each penalty times its slope's size."""
-        p, typical = len(penalties), penalties[np.isfinite(penalties)].mean()
-        limits, lambdas = np.full(p, np.inf), np.array([typical / (2 * self.n)])
+        p = len(penalties)
+        typical = penalties[np.isfinite(penalties)].mean()
+        limits = np.full(p, np.inf)
+        lambdas = np.array([typical / (2 * self.n)])
         settings = Settings("gaussian", 1, penalties / typical, -limits, limits, lambdas, standardize=False)
         # Nearly collinear columns may never settle to the last digits.
         for thresh in (1e-20, 1e-14, 1e-9):

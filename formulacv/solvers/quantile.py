@@ -31,7 +31,9 @@ class Quantiles:
     """`columns` has a row for each orthonormal column of the design. The weights are above zero."""
 
     def __init__(self, columns: Floats, y: Floats, weights: Floats) -> None:
-        self.columns, self.y, self.weights = np.ascontiguousarray(columns), y, weights / weights.mean()
+        self.columns = np.ascontiguousarray(columns)
+        self.y = y
+        self.weights = weights / weights.mean()
         some = y[:: len(y) // 1000 + 1]
         distances = np.sort(np.abs(some - np.sort(some)[len(some) // 2]))
         self.spread = distances[len(some) // 2] or distances.mean() or np.abs(y).max() or 1.0
@@ -40,7 +42,8 @@ class Quantiles:
 
     def solve(self, tau: float, near: Floats | None = None) -> Vertex:
         """`near` is a close guess at the coefficients."""
-        x, y = self.columns, self.y
+        x = self.columns
+        y = self.y
         if not len(x):
             return Vertex(np.zeros(0), np.zeros(0, np.intp), np.where(y < 0, -1.0, 1.0))
         for shake in (1e-7, 1e-10, 1e-13):
@@ -66,7 +69,9 @@ class Quantiles:
         return np.sqrt(np.einsum("ij,ij->j", self.columns, self.columns)) + 1e-300
 
     def _vertex(self, y: Floats, tau: float, near: Floats | None) -> tuple[NDArray[np.intp], Floats]:
-        x, weights, (p, n) = self.columns, self.weights, self.columns.shape
+        x = self.columns
+        weights = self.weights
+        p, n = self.columns.shape
         size = n if n < _FEW else int(np.sqrt(p) * n ** (2 / 3))
         if near is None:
             near = np.zeros(p)
@@ -76,18 +81,22 @@ class Quantiles:
         missed = np.zeros(n, bool)
         while 2 * size < n:
             residuals = y - near @ x
-            distances, sides = np.abs(residuals) / self._lengths, np.where(residuals < 0, -1.0, 1.0)
+            distances = np.abs(residuals) / self._lengths
+            sides = np.where(residuals < 0, -1.0, 1.0)
             rows = np.flatnonzero(missed | (distances <= np.partition(distances, size)[size]))
             pulls = weights * (tau - (sides < 0))
             pulls[rows] = 0
             found, basis, own, done = self._descend(y, tau, near, rows, x @ pulls)
             if done:
                 wrong = sides * (y - found @ x) < 0
-                wrong[rows], sides[rows] = False, own
+                wrong[rows] = False
+                sides[rows] = own
                 if not wrong.any():
                     return rows[basis], sides
                 if wrong.sum() < size / 2:
-                    near, missed, size = found, missed | wrong, int(1.1 * size)
+                    near = found
+                    missed = missed | wrong
+                    size = int(1.1 * size)
                     continue
             size *= 2
         _, basis, sides, done = self._descend(y, tau, near, slice(None), np.zeros(p))
@@ -105,7 +114,9 @@ class Quantiles:
 
     def pulls(self, vertex: Vertex, tau: float) -> Floats:
         """The loss's slope in each residual. Those of the basis are the ones that balance the others."""
-        x, basis, pulls = self.columns, vertex.basis, np.where(vertex.sides < 0, tau - 1, tau)
+        x = self.columns
+        basis = vertex.basis
+        pulls = np.where(vertex.sides < 0, tau - 1, tau)
         pulls[basis] = 0
         pulls[basis] = -np.linalg.solve(x[:, basis], x @ (pulls * self.weights)) / self.weights[basis]
         return pulls

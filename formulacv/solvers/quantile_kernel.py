@@ -15,8 +15,14 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
     the fit by 1 at the basis's row j, and holds it at the others. The basis starts empty, marked by -1.
     """
     p, n = x.shape
-    step, edges, basis, pull = np.zeros(p), np.zeros((p, p)), np.full(p, -1), pull.copy()
-    sides, rates, times, rows = np.zeros(n), np.zeros(n), np.zeros(n), np.full(n, 0)
+    step = np.zeros(p)
+    edges = np.zeros((p, p))
+    basis = np.full(p, -1)
+    pull = pull.copy()
+    sides = np.zeros(n)
+    rates = np.zeros(n)
+    times = np.zeros(n)
+    rows = np.full(n, 0)
     for i in range(n):
         sides[i] = -1.0 if residuals[i] < 0 else 1.0
         rates[i] = weights[i] * (tau - (residuals[i] < 0))
@@ -25,13 +31,20 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
         pull[j] += _dot(x[j], rates)
     for count in range(1000 * p + n):
         # The first p steps fill the basis. After that, the steepest edge is taken.
-        chosen, way, slope, steepest = -1, 0.0, 0.0, 0.0
+        chosen = -1
+        way = 0.0
+        slope = 0.0
+        steepest = 0.0
         for j in range(p):
-            gain, weight = _dot(edges[j], pull), weights[basis[j]] if basis[j] >= 0 else 0.0
+            gain = _dot(edges[j], pull)
+            weight = weights[basis[j]] if basis[j] >= 0 else 0.0
             own = min(weight * (1 - tau) - gain, weight * tau + gain)
             steep = own / np.sqrt(_dot(edges[j], edges[j]))
             if j == count or (count >= p and basis[j] >= 0 and own < -1e-10 * weight and steep < steepest):
-                chosen, way, slope, steepest = j, 1.0 if gain >= 0 else -1.0, own, steep
+                chosen = j
+                way = 1.0 if gain >= 0 else -1.0
+                slope = own
+                steepest = steep
         if chosen < 0:
             return step, basis, sides, basis.min() >= 0
         edge = edges[chosen]
@@ -41,7 +54,8 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
         for j in range(p):
             if basis[j] >= 0:
                 rates[basis[j]] = 0.0
-        ahead, least = 0, 1e-10 * np.sqrt(_dot(edge, edge))
+        ahead = 0
+        least = 1e-10 * np.sqrt(_dot(edge, edge))
         for i in range(n):
             rows[ahead] = i
             ahead += sides[i] * rates[i] > least
@@ -52,7 +66,9 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
             if count < p:
                 continue
             break
-        length, entering, leaving = times[stop], rows[stop], basis[chosen]
+        length = times[stop]
+        entering = rows[stop]
+        leaving = basis[chosen]
         _add(residuals, -length, rates)
         _add(step, way * length, edge)
         for i in rows[:stop]:
@@ -60,9 +76,11 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
             sides[i] = -sides[i]
         _add(pull, -weights[entering] * (tau - (sides[entering] < 0)), x[:, entering])
         if leaving >= 0:
-            residuals[leaving], sides[leaving] = -way * length, -way
+            residuals[leaving] = -way * length
+            sides[leaving] = -way
             _add(pull, weights[leaving] * (tau - (way > 0)), x[:, leaving])
-        residuals[entering], basis[chosen] = 0.0, entering
+        residuals[entering] = 0.0
+        basis[chosen] = entering
         pivot = way * rates[entering]
         for j in range(p):
             edge[j] /= pivot
@@ -75,27 +93,37 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
 @inner
 def _turning_point(times: Any, rows: Any, count: int, rates: Any, weights: Any, fall: float) -> int:
     """The place of the crossing at which the loss stops falling, or -1. Earlier ones are moved before it."""
-    low, high, found = 0, count, -1
+    low = 0
+    high = count
+    found = -1
     while low < high:
         # As in quickselect, but the pivot is the least of a few, since the answer is usually early.
         place = low
         for at in range(low, high, max((high - low) // 4, 8)):
             place = at if times[at] < times[place] else place
-        pivot, row, middle, rise = times[place], rows[place], low, 0.0
-        times[place], rows[place] = times[high - 1], rows[high - 1]
+        pivot = times[place]
+        row = rows[place]
+        middle = low
+        rise = 0.0
+        times[place] = times[high - 1]
+        rows[place] = rows[high - 1]
         for at in range(low, high - 1):
             if times[at] < pivot or (times[at] == pivot and at % 2):
                 rise += weights[rows[at]] * abs(rates[rows[at]])
                 times[at], times[middle] = times[middle], times[at]
                 rows[at], rows[middle] = rows[middle], rows[at]
                 middle += 1
-        times[high - 1], rows[high - 1] = times[middle], rows[middle]
-        times[middle], rows[middle] = pivot, row
+        times[high - 1] = times[middle]
+        rows[high - 1] = rows[middle]
+        times[middle] = pivot
+        rows[middle] = row
         rise += weights[row] * abs(rates[row])
         if rise >= fall:
-            found, high = middle, middle
+            found = middle
+            high = middle
         else:
-            low, fall = middle + 1, fall - rise
+            low = middle + 1
+            fall = fall - rise
     return found
 
 

@@ -13,9 +13,12 @@ def leftovers(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     first few do, cannot be predicted and gets NaN.
     """
     k, n = columns.shape
-    triangle, row, left = np.zeros((k, k + 1)), np.empty(k + 1), np.empty(n)
+    triangle = np.zeros((k, k + 1))
+    row = np.empty(k + 1)
+    left = np.empty(n)
     for i in range(n):
-        size, opened = 0.0, False
+        size = 0.0
+        opened = False
         for j in range(k):
             row[j] = columns[j, i]
             size += row[j] ** 2
@@ -26,7 +29,8 @@ def leftovers(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
                     continue
                 opened = True
             length = np.sqrt(triangle[j, j] ** 2 + row[j] ** 2)
-            cosine, sine = triangle[j, j] / length, row[j] / length
+            cosine = triangle[j, j] / length
+            sine = row[j] / length
             for at in range(j, k + 1):
                 above = triangle[j, at]
                 triangle[j, at] = cosine * above + sine * row[at]

@@ -16,7 +16,8 @@ def squares_on_simplex(errors: Floats) -> Floats:
     triangle = np.array(np.linalg.qr(errors, mode="r"))
     triangle /= np.linalg.norm(triangle, axis=0).min() or 1
     rows = np.vstack([triangle, np.ones(errors.shape[1])])
-    target, sizes = np.eye(len(rows))[-1], np.linalg.norm(rows, axis=0)
+    target = np.eye(len(rows))[-1]
+    sizes = np.linalg.norm(rows, axis=0)
     # Before SciPy 1.15, nnls squares the problem, and fails if one column is far smaller than the rest.
     solved = lsq_linear(rows / sizes, target, (0, np.inf), "bvls", tol=1e-15, max_iter=100 * len(sizes))
     found = solved.x.clip(0) / sizes
@@ -46,5 +47,6 @@ def least_on_simplex(function: Callable[[Floats], float], start: Floats) -> Floa
             options={"ftol": 1e-12, "maxiter": 500},
         ).x
         found[found < 1e-9] = 0
-        tried, values = [*tried, found / found.sum()], np.append(values, value(found))
+        tried = [*tried, found / found.sum()]
+        values = np.append(values, value(found))
     return tried[values.argmin()]

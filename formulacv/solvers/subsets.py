@@ -115,7 +115,8 @@ def _inverse(vectors: np.ndarray) -> tuple[np.ndarray, float]:
 
 def _forward(vectors: np.ndarray, nvmax: int) -> list[int]:
     """The columns in the order that forward search adds them. Of equals, the first wins."""
-    vectors, order = vectors.copy(), list[int]()
+    vectors = vectors.copy()
+    order = list[int]()
     while len(order) < nvmax:
         square, fall = _changes(vectors)
         usable = np.flatnonzero(square[:-1] >= _ALIASED)
@@ -134,7 +135,9 @@ def _backward(vectors: np.ndarray) -> list[int]:
             f"backward search starts from all {len(vectors) - 1} columns, but {len(kept)} of them already "
             "fit the rows exactly. Use method='forward'."
         )
-    inverse, free, dropped = _inverse(vectors[[*kept, -1]])[0], list(range(len(kept))), []
+    inverse = _inverse(vectors[[*kept, -1]])[0]
+    free = list(range(len(kept)))
+    dropped = []
     while free:
         dropped.append(free.pop(np.argmin(_changes(inverse)[1][free])))
         _project(inverse, dropped[-1])
@@ -164,7 +167,8 @@ def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
     """The best columns at each size. Forward search's `order` gives the first subsets to beat."""
     from formulacv.solvers.subsets_kernel import Side, Tree, search
 
-    count, nvmax = len(vectors) - 1, len(order)
+    count = len(vectors) - 1
+    nvmax = len(order)
 
     def side(top: np.ndarray, slots: int) -> Side:
         length = -(-top.shape[1] // 16) * 16  # Padded, so that the vectorised loops have no remainder.
@@ -174,7 +178,8 @@ def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
         return levels
 
     inverse, floor = _inverse(vectors)
-    adding, dropping = side(vectors, nvmax), side(inverse, 2 * nvmax)
+    adding = side(vectors, nvmax)
+    dropping = side(inverse, 2 * nvmax)
     square = dropping.square[0, :-1]
     unit = inverse[:-1] / np.sqrt(square)[:, None]
     ceiling = square * np.linalg.eigvalsh(unit @ unit.T)[-1]
@@ -189,7 +194,9 @@ def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
     )
     rss = np.append(adding.square[0, -1], _nested_rss(vectors, order))
     best = np.append(rss[0], rss[1:] - _TIE * rss[:-1])
-    members, level, steps = np.tile(order, (nvmax + 1, 1)), 0, 10**8 // count**2
+    members = np.tile(order, (nvmax + 1, 1))
+    level = 0
+    steps = 10**8 // count**2
     while level >= 0:  # In slices, so that Ctrl-C can stop it.
         level = search(adding, dropping, tree, ceiling, _ALIASED, _TIE, best, members, level, steps)
     return [members[size, :size].tolist() for size in range(1, nvmax + 1)]

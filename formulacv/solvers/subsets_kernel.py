@@ -41,7 +41,8 @@ class Tree(NamedTuple):
 def _project(side: Side, old: int, new: int, pivot: int, free: np.ndarray, count: int) -> None:
     """Make the response and the free vectors orthogonal to `pivot`, from slot `old` into slot `new`."""
     vectors, square, change = side
-    response, length = vectors.shape[1] - 1, vectors.shape[2]
+    response = vectors.shape[1] - 1
+    length = vectors.shape[2]
     scale = 1 / square[old, pivot]
     # Computing all the products first is faster, because the updates then need not wait for them.
     for place in range(count + 1):
@@ -52,13 +53,16 @@ def _project(side: Side, old: int, new: int, pivot: int, free: np.ndarray, count
         change[new, j] = along * scale
     for place in range(count + 1):
         j = free[place - 1] if place else response
-        along, own, cross = change[new, j], 0.0, 0.0
+        along = change[new, j]
+        own = 0.0
+        cross = 0.0
         for i in range(length):
             value = vectors[old, j, i] - along * vectors[old, pivot, i]
             vectors[new, j, i] = value
             own += value * value
             cross += value * vectors[new, response, i]
-        square[new, j], change[new, j] = own, cross * cross / own
+        square[new, j] = own
+        change[new, j] = cross * cross / own
 
 
 @kernel
@@ -82,18 +86,23 @@ def _may_improve(
 
     Products lose digits, so anything close to a tie or to collinear is left to the exact search.
     """
-    pivot, y = free[count], len(free)
+    pivot = free[count]
+    y = len(free)
     scale = 1 / gram[pivot, pivot]
     rss = gram[y, y] * (1 - 1e-9) - gram[pivot, y] ** 2 * scale
     for a in range(count):
         j = free[a]
         along = gram[pivot, j] * scale
-        square, cross = gram[j, j] - along * gram[pivot, j], gram[y, j] - along * gram[pivot, y]
+        square = gram[j, j] - along * gram[pivot, j]
+        cross = gram[y, j] - along * gram[pivot, y]
         rss_two = rss - cross * cross / square
         if square <= 1e-6 * gram[j, j] or rss_two < max(best_two, best_three):
             return True
-        work[0, a], work[1, a], work[2, a] = gram[pivot, j], square - 1e-8 * gram[j, j], cross
-        shrink, found = 1 / square, False
+        work[0, a] = gram[pivot, j]
+        work[1, a] = square - 1e-8 * gram[j, j]
+        work[2, a] = cross
+        shrink = 1 / square
+        found = False
         for b in range(a):
             product = gram[j, np.uintp(free[b])] - along * work[0, b]
             rest = work[2, b] - product * shrink * cross
@@ -114,11 +123,13 @@ def search(
     at least the inverse of X'X, so dropping several columns costs at least a share of their sum.
     """
     free, remaining, chosen, source, floor, gram, work = tree
-    response, largest = len(free), len(best) - 1
+    response = len(free)
+    largest = len(best) - 1
     for _ in range(steps):
         if level < 0:
             break
-        left, dropped = remaining[level], chosen[level]
+        left = remaining[level]
+        dropped = chosen[level]
         if dropped >= 0:
             floor[level] += dropping.change[source[level], dropped]
             if level + 2 > largest or left < 2 or floor[level] >= best[level + 2]:
@@ -128,7 +139,8 @@ def search(
             _project(dropping, source[level], spare, dropped, free, left)
             source[level] = spare
 
-        held, share = source[level], 1.0
+        held = source[level]
+        share = 1.0
         for place in range(left):  # An insertion sort by cost: the order changes little between nodes.
             j = free[place]
             share = min(share, dropping.square[held, j] / ceiling[j])
@@ -139,7 +151,9 @@ def search(
             free[at] = j
 
         # Subsets of size level + 1 were tried on entering this node. See if a larger size can improve.
-        hopeful, dearest, total = False, 0.0, 0.0
+        hopeful = False
+        dearest = 0.0
+        total = 0.0
         for place in range(left - 1):
             size = level + left - place
             if size <= largest and floor[level] + max(dearest, share * total) < best[size]:
@@ -155,14 +169,18 @@ def search(
         if screened and dropped < 0:
             _products(adding.vectors[level], free, left, gram)
         left -= 1
-        remaining[level], chosen[level] = left, free[left]
+        remaining[level] = left
+        chosen[level] = free[left]
         if adding.square[level, free[left]] < aliased:
             continue
         if screened and not _may_improve(gram, free, left, best[largest - 1], best[largest], work):
             continue
         _project(adding, level, level + 1, free[left], free, left)
         level += 1
-        remaining[level], chosen[level], source[level], floor[level] = left, -1, held, floor[level - 1]
+        remaining[level] = left
+        chosen[level] = -1
+        source[level] = held
+        floor[level] = floor[level - 1]
         for place in range(left):
             j = free[place]
             rss = adding.square[level, response] - adding.change[level, j]

@@ -20,7 +20,8 @@ Positions = NDArray[np.intp] | slice
 _SMALL = 2**15
 # Cross-products lose digits to the largest variance inflation factor, which this keeps to about four of 16.
 _MOST_INFLATION = 1e4
-_CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
+_CHUNK_CELLS = 2**18
+_MOST_CHUNK_CELLS = 2**24
 
 
 def triangle(matrix: Floats) -> Floats:

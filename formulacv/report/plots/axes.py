@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Dashes and markers do the same in grey.
-INK, GREY, BLUE, RED = "#1a1a1a", "#8c8c8c", "#0072b2", "#d55e00"
+INK = "#1a1a1a"
+GREY = "#8c8c8c"
+BLUE = "#0072b2"
+RED = "#d55e00"
 COLOURS = (BLUE, RED, INK, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES = ("-", "--", ":", "-.", (0, (7, 2)), (0, (4, 1.5, 1, 1.5, 1, 1.5)))
 MARKERS = ("o", "s", "D", "^", "v", "p", "h")

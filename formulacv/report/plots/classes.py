@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 def roc_curves(curves: Mapping[Hashable, pd.DataFrame], ax: Axes | None = None) -> Axes:
     """Each frame's `tpr` against its `fpr`, with the area in the legend."""
-    ax, lines, labels = _square(curves, ax, "False positive rate", "True positive rate"), [], []
+    ax = _square(curves, ax, "False positive rate", "True positive rate")
+    lines = []
+    labels = []
     for number, (label, curve) in enumerate(curves.items()):
-        fpr, tpr = curve["fpr"].to_numpy(), curve["tpr"].to_numpy()
+        fpr = curve["fpr"].to_numpy()
+        tpr = curve["tpr"].to_numpy()
         lines += ax.plot(fpr, tpr, linewidth=1.6, **line_style(number))
         labels.append(f"{label} (AUC {np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2:.3f})")
     add_legend(ax, lines, labels, loc="lower right")
@@ -28,7 +31,8 @@ def roc_curves(curves: Mapping[Hashable, pd.DataFrame], ax: Axes | None = None) 
 
 def calibration_curves(tables: Mapping[Hashable, pd.DataFrame], ax: Axes | None = None) -> Axes:
     """Each frame's `observed` against its `predicted`. A calibrated model follows the diagonal."""
-    ax, lines = _square(tables, ax, "Predicted probability", "Share of events"), []
+    ax = _square(tables, ax, "Predicted probability", "Share of events")
+    lines = []
     for number, table in enumerate(tables.values()):
         style: dict[str, Any] = {"marker": MARKERS[number % len(MARKERS)], "ms": 4.5, **line_style(number)}
         lines += ax.plot(table["predicted"], table["observed"], linewidth=1.3, **style)

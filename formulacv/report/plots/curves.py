@@ -59,7 +59,8 @@ def error_curve(
     members of the confidence set, which are shaded.
     """
     candidates = _Candidates(x, picks)
-    train, test = np.asarray(train, dtype=float), np.asarray(test, dtype=float)
+    train = np.asarray(train, dtype=float)
+    test = np.asarray(test, dtype=float)
     se = None if se is None or np.isnan(np.asarray(se, dtype=float)).all() else np.asarray(se, dtype=float)
     ax = one_axes(
         ax, (6.4, 4.2) if candidates.numeric else (4.6 + candidates.label_width, candidates.height + 0.6)
@@ -94,7 +95,8 @@ def criteria_panels(
     axes: Any = None,
 ) -> np.ndarray:
     """Each column of `frame` in its own panel. `picks` maps a column to the position of its pick."""
-    candidates, count = _Candidates(x, picks), frame.shape[1]
+    candidates = _Candidates(x, picks)
+    count = frame.shape[1]
     if count == 0:
         raise ArgumentError("there is no criterion to plot; name at least one column of the table.")
     columns = 2 if count == 4 else min(count, 3)
@@ -126,7 +128,8 @@ def fitted_curves(
     ax: Axes | None = None,
 ) -> Axes:
     """The data as points, under each of `curves`, which maps a label to predictions on `grid`."""
-    y, grid = np.asarray(y, dtype=float), np.asarray(grid)
+    y = np.asarray(y, dtype=float)
+    grid = np.asarray(grid)
     # Among many points or curves a legend would hide something, and finding its place is slow.
     crowded = len(y) > 5000 or len(curves) > 6
     ax = one_axes(ax, (8.4, 4.2) if crowded else (6.4, 4.2))
@@ -140,7 +143,8 @@ def fitted_curves(
     seen = y[np.isfinite(y)]
     if len(seen) and (slack := 0.25 * np.ptp(seen)):
         low, high = ax.dataLim.intervaly
-        low, high = max(low, seen.min() - slack), min(high, seen.max() + slack)
+        low = max(low, seen.min() - slack)
+        high = min(high, seen.max() + slack)
         ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
     label_axes(ax, xlabel, ylabel)
     if lines:
@@ -182,7 +186,8 @@ class _Candidates:
 
     def shade(self, ax: Axes, inside: np.ndarray) -> Any:
         """A band behind each run of marked candidates, which reaches halfway to their neighbours."""
-        order, logs = np.argsort(self.places, kind="stable"), self.numeric and _geometric(self.places)
+        order = np.argsort(self.places, kind="stable")
+        logs = self.numeric and _geometric(self.places)
         places = np.log(self.places[order]) if logs else self.places[order]
         beyond = np.pad(places, 1, "reflect", reflect_type="odd")
         edges = (np.exp if logs else np.asarray)((beyond[:-1] + beyond[1:]) / 2)
@@ -227,7 +232,8 @@ def _geometric(places: np.ndarray) -> bool:
     places = np.unique(places)
     if len(places) < 3 or places[0] <= 0 or places[-1] < 30 * places[0]:
         return False
-    steps, log_steps = np.diff(places), np.diff(np.log(places))
+    steps = np.diff(places)
+    log_steps = np.diff(np.log(places))
     return bool(log_steps.max() / log_steps.sum() < steps.max() / steps.sum())
 
 
@@ -255,7 +261,8 @@ def _scale_errors(
             train[_finite(train) > known.min() / 100],
         ]
     )
-    low, high = ends.min(), ends.max()
+    low = ends.min()
+    high = ends.max()
     margin = max(high / low, 1.1) ** 0.08
     edge = high * margin ** (3 if off.any() else 1)
 

@@ -13,7 +13,8 @@ def margins_plot(table: pd.DataFrame, ax: Any) -> Any:
     """Curves with bands if the rows run along a numeric variable, and otherwise a dot and a bar for each."""
     if not {"estimate", "conf_low", "conf_high"} <= set(table):
         raise ArgumentError("the plot needs the columns estimate, conf_low and conf_high.")
-    keys, slopes = list(table.columns[: table.columns.get_loc("estimate")]), "contrast" in table
+    keys = list(table.columns[: table.columns.get_loc("estimate")])
+    slopes = "contrast" in table
     ratios = slopes and table.attrs.get("comparison") == "ratio"
     measure = "Average marginal effect" if slopes else "Average prediction"
     measure = {"ratio": "Ratio of average predictions", "lnratio": "Log ratio of average predictions"}.get(
@@ -33,9 +34,11 @@ def margins_plot(table: pd.DataFrame, ax: Any) -> Any:
         ax.set_ylim(len(table) - 0.5, -0.5)
         label_axes(ax, measure, "")
     else:
-        ax, lines = one_axes(ax), []
+        ax = one_axes(ax)
+        lines = []
         for number, (_, curve) in enumerate(table.groupby(pd.Index(names), sort=False)):
-            curve, style = curve.sort_values(along), line_style(number)
+            curve = curve.sort_values(along)
+            style = line_style(number)
             ax.fill_between(
                 curve[along], curve["conf_low"], curve["conf_high"], color=style["color"], alpha=0.15, lw=0
             )

@@ -55,7 +55,8 @@ def cv_curve(
         style = {"color": "0.35", "linewidth": 0.8, "linestyle": DASHES[number % len(DASHES)], "zorder": 3}
         line = ax.plot(*rival.loc[rival["lambda"] > 0, ["lambda", "error"]].to_numpy().T, **style)
         if len(rivals) <= len(DASHES):
-            handles, labels = handles + line, [*labels, name]
+            handles = handles + line
+            labels = [*labels, name]
     # Inside the plot, the legend would cover the picks' lines.
     add_legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
@@ -75,7 +76,8 @@ def coefficient_paths(
 
     ax = one_axes(ax, (7.6, 4.2))
     shown = _lambda_axis(ax, lambdas, nzero, ylabel)
-    lambdas, slopes = lambdas[shown], slopes[shown]
+    lambdas = lambdas[shown]
+    slopes = slopes[shown]
     order = np.argsort(-np.abs(slopes).max(axis=0), kind="stable")
     named = sorted(order[:MOST_NAMED], key=lambda column: -slopes[-1, column])
     # When the dash patterns repeat, line width keeps the lines distinct in greyscale.

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # The height of a labelled row, in inches, and the most rows that get a label.
-_ROW, _MOST_ROWS = 0.24, 60
+_ROW = 0.24
+_MOST_ROWS = 60
 
 
 def step_path(steps: Sequence[str], values: ArrayLike, name: str, ax: Axes | None = None) -> Axes:
@@ -73,7 +74,8 @@ def histograms(replicates: pd.DataFrame, summary: pd.DataFrame, axes: Any = None
 def decomposition(x: Sequence[Any], table: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -> Axes:
     """Curves over a number in `x`; over text, a bar for each candidate, stacked up to its test MSE."""
     if all(map(is_number, x)):
-        ax, order = one_axes(ax, (7.4, 4.2)), np.argsort(x, kind="stable")
+        ax = one_axes(ax, (7.4, 4.2))
+        order = np.argsort(x, kind="stable")
         styles: dict[str, tuple[str, dict[str, Any]]] = {
             "Test MSE": ("test_mse", {"color": INK, "marker": "o", "linewidth": 2}),
             "Training MSE": ("train_mse", {"color": GREY, "marker": "s", "mfc": "white", "linestyle": "--"}),
@@ -91,7 +93,10 @@ def decomposition(x: Sequence[Any], table: pd.DataFrame, *, xlabel: str, ax: Axe
             _whole_ticks(ax)
         label_axes(ax, xlabel, "Mean squared error")
     else:
-        ax, rows, left, drawn = _rows_axes(x, ax, 1.4), np.arange(len(x)), np.zeros(len(x)), {}
+        ax = _rows_axes(x, ax, 1.4)
+        rows = np.arange(len(x))
+        left = np.zeros(len(x))
+        drawn = {}
         parts = [
             ("Noise", "noise", "0.85", ""),
             ("Bias²", "bias2", BLUE, ""),

@@ -25,7 +25,9 @@ class Effects:
     """
 
     def __init__(self, codes: Codes, sizes: Sequence[int]) -> None:
-        self.codes, self.sizes, self.n = codes, list(sizes), len(codes[0])
+        self.codes = codes
+        self.sizes = list(sizes)
+        self.n = len(codes[0])
         bounds = np.cumsum([0, *sizes]).tolist()
         self.spans = [slice(start, stop) for start, stop in pairwise(bounds)]
         self.levels = bounds[-1]
@@ -95,13 +97,16 @@ def informative(effects: Effects, positive: NDArray[np.bool_] | None = None) -> 
 
     Dropping such rows can make more of them, so it is repeated until none is left.
     """
-    marks, kept, counts = np.zeros(effects.n, np.int8), np.ones(effects.n, bool), effects.counts
+    marks = np.zeros(effects.n, np.int8)
+    kept = np.ones(effects.n, bool)
+    counts = effects.counts
     while True:
         if positive is not None:
             barren = (effects.at(kept & positive).counts == 0) & (counts > 0)
             if barren.any():
                 lost = kept & effects.total(barren).astype(bool)
-                marks[lost], kept[lost] = 2, False
+                marks[lost] = 2
+                kept[lost] = False
                 counts = counts - effects.at(lost).counts
         if not (counts == 1).any():
             return None if counts is effects.counts else marks

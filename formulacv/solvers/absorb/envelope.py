@@ -23,8 +23,10 @@ class Envelope:
         if len(order):
             order = order[reverse_cuthill_mckee(matrix[order][:, order], symmetric_mode=True)]
         self.order = np.append(order, np.flatnonzero(crowded))
-        entries, place = matrix.tocoo(), np.argsort(self.order)
-        rows, columns = place[entries.row], place[entries.col]
+        entries = matrix.tocoo()
+        place = np.argsort(self.order)
+        rows = place[entries.row]
+        columns = place[entries.col]
         self.rows, self.columns, self.entries = (
             one[columns <= rows] for one in (rows, columns, entries.data)
         )
@@ -43,7 +45,8 @@ class Envelope:
         _factor(self.first, self.ends, self.values, scale[self.order])
 
     def solve(self, right: Floats) -> Floats:
-        ordered, out = right[self.order], np.empty_like(right)
+        ordered = right[self.order]
+        out = np.empty_like(right)
         _solve(self.first, self.ends, self.values, ordered)
         out[self.order] = ordered
         return out
@@ -54,8 +57,11 @@ def _factor(first: Any, ends: Any, values: Any, scale: Any) -> None:
     for row in range(len(first)):
         for column in range(first[row], row + 1):
             shared = column - max(first[row], first[column])
-            here, there = ends[row] - 1 - (row - column), ends[column] - 1
-            ours, theirs, left = values[here - shared : here], values[there - shared : there], values[here]
+            here = ends[row] - 1 - (row - column)
+            there = ends[column] - 1
+            ours = values[here - shared : here]
+            theirs = values[there - shared : there]
+            left = values[here]
             for at in range(shared):
                 left -= ours[at] * theirs[at]
             if column < row:
@@ -67,7 +73,8 @@ def _factor(first: Any, ends: Any, values: Any, scale: Any) -> None:
 @kernel
 def _solve(first: Any, ends: Any, values: Any, x: Any) -> None:
     for row in range(len(first)):
-        left, base = load(x, row), ends[row] - 1 - row
+        left = load(x, row)
+        base = ends[row] - 1 - row
         for column in range(first[row], row):
             left = plus(left, -values[base + column], load(x, column))
         store(x, row, plus(zeros(), 1 / values[base + row], left))

@@ -45,7 +45,8 @@ class Equations:
         like: "Equations | None" = None,
         threads: bool = True,
     ) -> None:
-        self.effects, self.given = effects, weights
+        self.effects = effects
+        self.given = weights
         self.factored: Operator | None = like.factored if like else None
         # Sums are added in pieces, which depend on the data alone, so results never depend on the cores.
         self.pieces = 4 if threads and effects.n > max(TALL, 16 * len(effects.others)) else 1
@@ -80,8 +81,10 @@ class Equations:
 
         Returns their effects, with a row for each level, and the columns' weighted lengths before.
         """
-        effects, width = self.effects, columns.shape[1]
-        found, original = np.zeros((width, effects.levels)), np.zeros(width)
+        effects = self.effects
+        width = columns.shape[1]
+        found = np.zeros((width, effects.levels))
+        original = np.zeros(width)
         add_up, take_off = (
             partial(one, effects.codes, self.weights) for one in (kernels.add_up, kernels.take_off)
         )
@@ -106,25 +109,32 @@ class Equations:
 
     def solve(self, sums: Floats, allowed: Floats) -> Floats:
         """The effects of columns with these sums by level, each within its `allowed` squared error."""
-        effects, width = self.effects, sums.shape[1]
+        effects = self.effects
+        width = sums.shape[1]
         if not len(effects.others):
             return sums / np.where(self.totals > 0, self.totals, np.inf)[:, None]
         found = np.empty((effects.levels, width))
         for start in range(0, width, LANES):
-            block, used = slice(start, start + LANES), min(LANES, width - start)
-            leading, others = _padded(sums[effects.leading, block]), _padded(sums[effects.others, block])
+            block = slice(start, start + LANES)
+            used = min(LANES, width - start)
+            leading = _padded(sums[effects.leading, block])
+            others = _padded(sums[effects.others, block])
             others -= self._pass(np.zeros_like(others), leading)
             others = self._reduced(others, _padded(allowed[None, block])[0])
             self._pass(others, leading, leading)
-            found[effects.leading, block], found[effects.others, block] = leading[:, :used], others[:, :used]
+            found[effects.leading, block] = leading[:, :used]
+            found[effects.others, block] = others[:, :used]
         return found
 
     def _pass(self, others: Floats, sums: Floats = _NONE, leading: Floats = _NONE) -> Floats:
         """The kernel `eliminate`, over all the rows. With `leading` to fill, it does nothing else."""
-        starts, codes, weights = self.effects.starts, self.effects.sorted_others, self.sorted_weights
+        starts = self.effects.starts
+        codes = self.effects.sorted_others
+        weights = self.sorted_weights
 
         def of_piece(groups: tuple[int, int]) -> Floats:
-            (first, last), out = groups, _NONE if len(leading) else np.zeros_like(others)
+            first, last = groups
+            out = _NONE if len(leading) else np.zeros_like(others)
             piece = slice(first, last)
             kernels.eliminate(
                 starts[first : last + 1], codes, weights, sums[piece], others, leading[piece], out
@@ -154,7 +164,8 @@ class Equations:
                 size = _ratios(error, _dots(direction, image), error > allowed)
                 solution += size * direction
                 right -= size * image
-                previous, error = error, _dots(right, steepest := precondition(right))
+                previous = error
+                error = _dots(right, steepest := precondition(right))
                 direction = steepest + _ratios(error, previous, previous > allowed) * direction
         raise FitError(
             f"the fixed effects did not converge in {MAX_STEPS:,} steps. Very unequal weights, or levels "
@@ -163,7 +174,8 @@ class Equations:
 
     def _methods(self) -> Iterator[tuple[Operator, Operator, int]]:
         """Ways to multiply by the complement and to precondition it, and how many steps to give each."""
-        effects, totals = self.effects, self.totals[self.effects.others]
+        effects = self.effects
+        totals = self.totals[self.effects.others]
         scale = np.where(totals > 0, totals, 1)
         sizes = np.diff(effects.starts).astype(float)
         patience = max(_LEAST_STEPS, int((sizes**2).sum() * (len(effects.codes) - 1) / (2 * effects.n)))
@@ -195,13 +207,14 @@ class Equations:
 
         from formulacv.solvers.absorb.envelope import Envelope
 
-        effects, codes, weights = self.effects, self.effects.sorted_others, self.sorted_weights
-        width, totals = len(effects.others), self.totals[effects.leading]
+        effects = self.effects
+        codes = self.effects.sorted_others
+        weights = self.sorted_weights
+        width = len(effects.others)
+        totals = self.totals[effects.leading]
         index = np.int32 if len(codes) * effects.n < 2**31 else np.int64
-        columns, starts = (
-            np.column_stack(codes).astype(index).ravel(),
-            effects.starts.astype(index) * len(codes),
-        )
+        columns = np.column_stack(codes).astype(index).ravel()
+        starts = effects.starts.astype(index) * len(codes)
         crossed = csr_array((np.repeat(weights, len(codes)), columns, starts), (len(totals), width))
         crossed.sum_duplicates()
         cells = np.diff(crossed.indptr)

@@ -62,7 +62,8 @@ def eliminate(starts: Any, codes: Any, weights: Any, sums: Any, others: Any, lea
     empty the sums are zero, so `out` gains the Schur complement times `others`.
     """
     for group in range(len(starts) - 1):
-        total, effect = 0.0, load(sums, group) if len(sums) else zeros()
+        total = 0.0
+        effect = load(sums, group) if len(sums) else zeros()
         for row in range(starts[group], starts[group + 1]):
             total += weights[row]
             for levels in codes:
@@ -114,7 +115,8 @@ def connect(first: Any, second: Any, weights: Any, parent: Any) -> None:
     """Label each level of two effects with the lowest level that rows connect it to."""
     for row in range(len(first)):
         if weights[row]:
-            one, other = root(parent, first[row]), root(parent, second[row])
+            one = root(parent, first[row])
+            other = root(parent, second[row])
             parent[max(one, other)] = min(one, other)
     for level in range(len(parent)):
         parent[level] = parent[parent[level]]

@@ -24,13 +24,17 @@ def nullity(rows: NDArray[np.uint32], levels: int) -> int | None:
     places = np.empty(rows.size, np.uint32)
     sort_rows(rows.ravel(), starts.copy(), 0, places)
     solved, sources = _peel(rows, starts, places // np.uint32(rows.shape[1]))
-    free, random = solved[sources < 0], np.random.default_rng(0)
+    free = solved[sources < 0]
+    random = np.random.default_rng(0)
     # The independent constraints so far, in reduced echelon form.
-    constraints, pivots, row = np.zeros((0, len(free)), np.int64), list[int](), 0
+    constraints = np.zeros((0, len(free)), np.int64)
+    pivots = list[int]()
+    row = 0
     while len(pivots) * (constraints.size + 2 * len(solved)) < _BUDGET:
         stop_if_abandoned()
         # Random parameters that meet those constraints break any other, but for a chance of one in the prime.
-        parameters, values = random.integers(_PRIME, size=len(free)), np.zeros(levels, np.int64)
+        parameters = random.integers(_PRIME, size=len(free))
+        values = np.zeros(levels, np.int64)
         parameters[pivots] -= (constraints * parameters % _PRIME).sum(axis=1)
         values[free] = parameters % _PRIME
         if (row := _first_broken(rows, solved, sources, values, row)) == len(rows):
@@ -46,10 +50,15 @@ def nullity(rows: NDArray[np.uint32], levels: int) -> int | None:
 @kernel
 def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
     """The levels in the order in which they become known, and the row that fixes each (-1 if it is free)."""
-    unknown, known = np.full(len(rows), rows.shape[1], np.int32), np.zeros(len(starts) - 1, np.bool_)
-    solved, sources, count = np.empty(len(known), np.int64), np.empty(len(known), np.int64), 0
+    unknown = np.full(len(rows), rows.shape[1], np.int32)
+    known = np.zeros(len(starts) - 1, np.bool_)
+    solved = np.empty(len(known), np.int64)
+    sources = np.empty(len(known), np.int64)
+    count = 0
     # The rows with one unknown level, and with two. Numba learns the lists' type from their first item.
-    ready, nearly, untouched = [np.int64(0)], [np.int64(0)], np.int64(0)
+    ready = [np.int64(0)]
+    nearly = [np.int64(0)]
+    untouched = np.int64(0)
     while ready or nearly or untouched < len(rows):
         if ready:
             row = ready.pop()
@@ -61,12 +70,16 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
         if not unknown[row]:
             continue
         # Of several, the level with the most rows is freed, since it unlocks the most.
-        level, most = np.int64(0), 0
+        level = np.int64(0)
+        most = 0
         for column in range(rows.shape[1]):
             one = np.int64(rows[row, column])
             if not known[one] and starts[one + 1] - starts[one] > most:
-                level, most = one, starts[one + 1] - starts[one]
-        solved[count], sources[count], known[level] = level, row if unknown[row] == 1 else -1, True
+                level = one
+                most = starts[one + 1] - starts[one]
+        solved[count] = level
+        sources[count] = row if unknown[row] == 1 else -1
+        known[level] = True
         count += 1
         for member in members[starts[level] : starts[level + 1]]:
             unknown[member] -= 1

@@ -28,13 +28,15 @@ class Freedom:
     """The null vectors of some effects, on the rows whose weight is above zero."""
 
     def __init__(self, equations: Equations) -> None:
-        self.equations, self.effects = equations, equations.effects
+        self.equations = equations
+        self.effects = equations.effects
         self.present = equations.totals > 0
 
     @cached_property
     def _merged(self) -> tuple[NDArray[np.uint32], int, bool]:
         """Sets of levels on which every null vector is constant, their count, and whether that says all."""
-        effects, parent = self.effects, np.arange(len(self.effects.others), dtype=np.uint32)
+        effects = self.effects
+        parent = np.arange(len(self.effects.others), dtype=np.uint32)
         sets = int(self.present[effects.others].sum())
         if not sets:
             return parent, 0, True
@@ -44,7 +46,8 @@ class Freedom:
 
     @cached_property
     def nullity(self) -> int:
-        effects, (parent, sets, complete) = self.effects, self._merged
+        effects = self.effects
+        parent, sets, complete = self._merged
         if complete:
             return sets
         groups = np.repeat(np.arange(len(effects.starts) - 1, dtype=np.uint32), np.diff(effects.starts))
@@ -65,7 +68,8 @@ class Freedom:
 
     def referenced(self, effects: Floats) -> Floats:
         """The same fit with `lm`'s zeros: each later factor's first level, and each further set's last."""
-        effects, spans = effects.copy(), self.effects.spans
+        effects = effects.copy()
+        spans = self.effects.spans
         pairs = sorted(combinations(range(len(spans)), 2), key=lambda pair: -pair[1])
         for one, other in pairs:
             levels = spans[other].start + np.flatnonzero(self.present[spans[other]])
@@ -83,7 +87,8 @@ class Freedom:
 
     def sets(self, one: int, other: int) -> NDArray[np.uint32]:
         """For each level of two effects, a label of the set of levels that rows connect it to."""
-        codes, parent = self.effects.codes, np.arange(self.effects.levels, dtype=np.uint32)
+        codes = self.effects.codes
+        parent = np.arange(self.effects.levels, dtype=np.uint32)
         kernels.connect(codes[one], codes[other], self.equations.weights, parent)
         return parent
 
@@ -106,18 +111,24 @@ def _merge(starts: Any, codes: Any, weights: Any, parent: Any, sets: int) -> tup
     recent = np.empty(_WINDOW, np.int64)
     # Each round lets the next join more, but nearly all is done in the first few.
     for _ in range(8):
-        before, complete = sets, True
+        before = sets
+        complete = True
         for group in range(len(starts) - 1):
             seen = 0
             for row in range(starts[group], starts[group + 1]):
                 if not weights[row]:
                     continue
                 for back in range(min(seen, _WINDOW if len(codes) > 1 else 1)):
-                    differences, one, other = 0, 0, 0
+                    differences = 0
+                    one = 0
+                    other = 0
                     for levels in codes:
-                        ours, theirs = root(parent, levels[row]), root(parent, levels[recent[back]])
+                        ours = root(parent, levels[row])
+                        theirs = root(parent, levels[recent[back]])
                         if ours != theirs:
-                            differences, one, other = differences + 1, ours, theirs
+                            differences = differences + 1
+                            one = ours
+                            other = theirs
                     if differences == 1:
                         parent[max(one, other)] = min(one, other)
                         sets -= 1

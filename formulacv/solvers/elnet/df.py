@@ -34,7 +34,8 @@ class HatTrace:
 
     def at(self, point: int, y_scale: float) -> float:
         """The df of the path's fit number `point`. A coefficient held at a limit is not free."""
-        path, settings = self.path, self.settings
+        path = self.path
+        settings = self.settings
         slopes = path.slopes[point]
         moving = _is_free(slopes, path, settings)
         if settings.alpha == 1 or not moving.any():
@@ -69,7 +70,8 @@ class HatTrace:
         return unpenalised + float((eigenvalues / (eigenvalues + ridge)).sum())
 
     def _of_classes(self, point: int, moving: Any, ridge: float) -> float:
-        used, classes = moving.any(axis=0), len(moving)
+        used = moving.any(axis=0)
+        classes = len(moving)
         z = np.c_[dense(self.z[:, np.flatnonzero(used)]), np.ones(len(self.weights))]
         free = np.c_[moving[:, used], np.full(classes, self.settings.intercept)].ravel()
         curvature = information("multinomial", z, self.weights, self._means(point))[np.ix_(free, free)]
@@ -81,10 +83,12 @@ class HatTrace:
     def _shrunk_part(self, point: int, free: Integers) -> tuple[int, Floats]:
         """The rank of the unpenalised columns, and the others' products once those are projected out."""
         factor = self.settings.relative_factors()[self.path.columns]
-        fixed, shrunk = free[factor[free] == 0], free[factor[free] > 0]
+        fixed = free[factor[free] == 0]
+        shrunk = free[factor[free] > 0]
         unit = 1 / np.sqrt(factor[shrunk])
         if self.gram is not None:
-            inner, across = self.gram[np.ix_(fixed, fixed)], self.gram[np.ix_(fixed, shrunk)]
+            inner = self.gram[np.ix_(fixed, fixed)]
+            across = self.gram[np.ix_(fixed, shrunk)]
             explained, _, rank, _ = np.linalg.lstsq(inner, across, None)
             rest = self.gram[np.ix_(shrunk, shrunk)] - across.T @ explained
             return self.settings.intercept + int(rank), rest * unit * unit[:, None]
@@ -152,10 +156,8 @@ def _variance(family: str, mean: Floats) -> Floats:
 def trace_from_moments(path: Path, settings: Settings, moments: Moments) -> HatTrace:
     if settings.alpha == 1:
         return HatTrace(path, settings)
-    gram, mean = (
-        moments.scatter[np.ix_(path.columns, path.columns)] / moments.weight,
-        moments.mean[path.columns],
-    )
+    gram = moments.scatter[np.ix_(path.columns, path.columns)] / moments.weight
+    mean = moments.mean[path.columns]
     scale = settings.scale(gram.diagonal())
     if not settings.intercept:
         gram += np.outer(mean, mean)
@@ -167,14 +169,16 @@ def trace_from_rows(
 ) -> HatTrace:
     if settings.alpha == 1:
         return HatTrace(path, settings)
-    z, weights = x[:, path.columns], weights / weights.sum()
+    z = x[:, path.columns]
+    weights = weights / weights.sum()
     mean = z.T @ weights
     if isinstance(z, np.ndarray):
         centre = mean * settings.intercept
         scale = settings.scale(weights @ (z - mean) ** 2)
         z = (z - centre) / scale
     else:
-        centre, scale = np.zeros(len(mean)), settings.scale(z.power(2).T @ weights - mean**2)
+        centre = np.zeros(len(mean))
+        scale = settings.scale(z.power(2).T @ weights - mean**2)
         z = (z / scale).tocsc()
     return HatTrace(path, settings, None, z, weights, 0.0 if offset is None else offset.copy(), centre, scale)
 

@@ -21,7 +21,9 @@ def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, sett
             'engine="glmnet" needs the glmstar package: run `pip install glmstar`, or leave `engine` out.'
         ) from error
 
-    rows, total, share = len(y), weights.sum(), 1.0
+    rows = len(y)
+    total = weights.sum()
+    share = 1.0
     response = pd.DataFrame({"y": y, "weights": weights, "offset": 0.0 if offset is None else offset})
     if settings.family == "gaussian":
         y = y - response["offset"].to_numpy()

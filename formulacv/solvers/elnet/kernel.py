@@ -41,7 +41,8 @@ def trace_path(
     of `fit.active`. Returns whether the path is finished. If not, `pause` sweeps have been made in all,
     and another call goes on from there.
     """
-    tally, family = fit.tally[0], y.family
+    tally = fit.tally[0]
+    family = y.family
     resumed = tally.sweeps > 0
     if not resumed:
         if family != GAUSSIAN:
@@ -51,7 +52,8 @@ def trace_path(
         next_level = _next_level(plan, lambdas, k) if resumed else set_lambda(plan, fit, lambdas, k)
         if not resumed:
             tally.on_active = family == GAUSSIAN and tally.unsettled
-        lambda_, resumed = lambdas[k], False
+        lambda_ = lambdas[k]
+        resumed = False
         while True:
             if not settle(x, plan, fit, lambda_, pause):
                 return False
@@ -64,7 +66,8 @@ def trace_path(
                 break
         tally.solved = k + 1
         explained = tally.explained if family == GAUSSIAN else 1 - _deviance(y, fit) / y.null_deviance
-        solutions[k, 0], solutions[k, 1] = explained, tally.intercept
+        solutions[k, 0] = explained
+        solutions[k, 1] = tally.intercept
         for at in range(tally.n_active):
             solutions[k, 2 + at] = fit.b[fit.active[at]]
         if is_flat(plan, family, solutions, k, count_nonzero(fit)):
@@ -117,8 +120,14 @@ def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bo
     changes nothing, or False at `pause` sweeps. They are all in one call, since a call counts references to
     every array, which costs more than a short sweep.
     """
-    tally, dense, q, target, eta, b = fit.tally[0], x.dense, fit.q, fit.target, fit.eta, fit.b
-    lasso, ridge = lambda_ * plan.alpha, lambda_ * (1 - plan.alpha)
+    tally = fit.tally[0]
+    dense = x.dense
+    q = fit.q
+    target = fit.target
+    eta = fit.eta
+    b = fit.b
+    lasso = lambda_ * plan.alpha
+    ridge = lambda_ * (1 - plan.alpha)
     while tally.sweeps < pause:
         tally.sweeps += 1
         largest = 0.0
@@ -133,40 +142,48 @@ def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bo
         residual = _total_residual(fit) if x.storage == SPARSE else 0.0
         for at in range(count):
             j = queue[at]
-            centre, inverse = x.centre[j], x.inverse_scale[j]
+            centre = x.centre[j]
+            inverse = x.inverse_scale[j]
             slope = curvature = total = 0.0
             if x.storage == GRAM:
-                slope, curvature = target[j], dense[j, j]
+                slope = target[j]
+                curvature = dense[j, j]
             elif x.storage == DENSE and at % 2:
-                slope, curvature = second_slope - first_move * overlap, second_curvature
+                slope = second_slope - first_move * overlap
+                curvature = second_curvature
             elif x.storage == DENSE:
                 k = queue[at + 1] if at + 1 < count else j
-                first_centre, second_centre, next_centre = x.centre[first], x.centre[second], x.centre[k]
+                first_centre = x.centre[first]
+                second_centre = x.centre[second]
+                next_centre = x.centre[k]
                 second_slope = second_curvature = overlap = 0.0
                 for i in range(len(eta)):
                     moved = eta[i] + first_move * (dense[first, i] - first_centre)
                     moved += second_move * (dense[second, i] - second_centre)
-                    z, next_z, left = (
-                        dense[j, i] - centre,
-                        dense[k, i] - next_centre,
-                        target[i] - q[i] * moved,
-                    )
+                    z = dense[j, i] - centre
+                    next_z = dense[k, i] - next_centre
+                    left = target[i] - q[i] * moved
                     slope += z * left
                     second_slope += next_z * left
                     curvature += q[i] * z * z
                     overlap += q[i] * z * next_z
                     second_curvature += q[i] * next_z * next_z
                     eta[i] = moved
-                first, second, first_move, second_move = j, k, 0.0, 0.0
+                first = j
+                second = k
+                first_move = 0.0
+                second_move = 0.0
             else:
                 for entry in range(x.starts[j], x.starts[j + 1]):
-                    i, z = x.rows[entry], x.values[entry]
+                    i = x.rows[entry]
+                    z = x.values[entry]
                     slope += z * (target[i] - q[i] * (eta[i] + shift))
                     curvature += q[i] * z * z
                     total += q[i] * z
                 slope -= centre * residual
                 curvature += centre * (centre * tally.total_q - 2 * total)
-            slope, curvature = slope * inverse, curvature * inverse * inverse
+            slope = slope * inverse
+            curvature = curvature * inverse * inverse
             fit.curvature[j] = curvature
 
             pull = slope + curvature * b[j]
@@ -180,9 +197,11 @@ def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bo
                 new = plan.lower[j] if new < 0 else plan.upper[j]
             if new == b[j]:
                 continue
-            step, b[j] = new - b[j], new
+            step = new - b[j]
+            b[j] = new
             if not fit.is_active[j]:
-                fit.is_active[j], fit.active[tally.n_active] = True, j
+                fit.is_active[j] = True
+                fit.active[tally.n_active] = j
                 tally.n_active += 1
             tally.explained += step * (2 * slope - step * curvature)
             if curvature * step * step > largest:
@@ -202,7 +221,8 @@ def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bo
                 residual -= step * inverse * (total - centre * tally.total_q)
 
         if x.storage == DENSE:
-            first_centre, second_centre = x.centre[first], x.centre[second]
+            first_centre = x.centre[first]
+            second_centre = x.centre[second]
             for i in range(len(eta)):
                 moved = eta[i] + first_move * (dense[first, i] - first_centre)
                 eta[i] = moved = moved + second_move * (dense[second, i] - second_centre)
@@ -218,7 +238,8 @@ def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bo
         quiet = largest < plan.threshold
         if quiet and not tally.on_active:
             return True
-        tally.on_active, tally.unsettled = not quiet, True
+        tally.on_active = not quiet
+        tally.unsettled = True
     return False
 
 
@@ -237,7 +258,10 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     A column that is safely under its penalty at lambda = `floor` just gets an upper bound. That comes from
     its last size and how far the residual has moved since, or else from the sketch.
     """
-    dense, sketch, residual, rough = x.dense, x.sketch, fit.residual, fit.rough_residual
+    dense = x.dense
+    sketch = x.sketch
+    residual = fit.residual
+    rough = fit.rough_residual
     total = squares = changes = 0.0
     for i in range(len(residual)):
         left = fit.target[i] - fit.q[i] * fit.eta[i]
@@ -245,7 +269,8 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
         residual[i] = left
         total += left
         squares += left * left
-    norm, moved = math.sqrt(squares), math.sqrt(changes)
+    norm = math.sqrt(squares)
+    moved = math.sqrt(changes)
     for i in range(len(rough)):
         rough[i] = residual[i] / norm
     # The most that single precision can miss by, in a product of two vectors of length 1.
@@ -253,7 +278,9 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     for j in range(len(fit.b)):
         if not plan.usable[j] or (fit.is_candidate[j] and plan.screens):
             continue
-        slope, centre, inverse = 0.0, x.centre[j], x.inverse_scale[j]
+        slope = 0.0
+        centre = x.centre[j]
+        inverse = x.inverse_scale[j]
         safe = floor * plan.alpha * plan.factor[j]
         fit.gradient[j] += fit.length[j] * moved
         if fit.gradient[j] < safe:
@@ -287,13 +314,16 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
 @inner
 def admit(plan: Plan, fit: State, level: float) -> bool:
     """Make a candidate of each column whose gradient beats its penalty at `level`. Says if there was one."""
-    tally, count = fit.tally[0], 0
+    tally = fit.tally[0]
+    count = 0
     for j in range(len(fit.b)):
         beats = not plan.screens or fit.gradient[j] > level * plan.alpha * plan.factor[j]
         if fit.is_candidate[j] or (plan.usable[j] and beats):
-            fit.is_candidate[j], fit.candidates[count] = True, j
+            fit.is_candidate[j] = True
+            fit.candidates[count] = j
             count += 1
-    found, tally.n_candidates = count > tally.n_candidates, count
+    found = count > tally.n_candidates
+    tally.n_candidates = count
     return found
 
 
@@ -312,7 +342,8 @@ def exp(x: float) -> float:
     """By its series, which vectorises as a call to the C library cannot. `x` is held within 250 of 0."""
     x = max(x, -_LARGEST_LOG) if x < _LARGEST_LOG else _LARGEST_LOG
     doublings = math.floor(x / math.log(2) + 0.5)
-    rest, total = x - doublings * math.log(2), 0.0
+    rest = x - doublings * math.log(2)
+    total = 0.0
     for coefficient in _EXP_SERIES:
         total = total * rest + coefficient
     return total * int64((doublings + 1023) << 52).view(float64)
@@ -321,7 +352,8 @@ def exp(x: float) -> float:
 @inner
 def log_above_half(x: float) -> float:
     """Likewise the log of a number from 0.5 to 1."""
-    ratio, total = (x - math.sqrt(0.5)) / (x + math.sqrt(0.5)), 0.0
+    ratio = (x - math.sqrt(0.5)) / (x + math.sqrt(0.5))
+    total = 0.0
     for coefficient in _ATANH_SERIES:
         total = total * (ratio * ratio) + coefficient
     return 2 * ratio * total - math.log(2) / 2
@@ -330,15 +362,22 @@ def log_above_half(x: float) -> float:
 @inner
 def _reweigh(y: Outcome, fit: State) -> None:
     """Renew the quadratic model of the log-likelihood about the present fit."""
-    total, etas, means, q, target = 0.0, fit.eta, fit.mean, fit.q, fit.target
-    poisson, values, weights = y.family == POISSON, y.values, y.weights
+    total = 0.0
+    etas = fit.eta
+    means = fit.mean
+    q = fit.q
+    target = fit.target
+    poisson = y.family == POISSON
+    values = y.values
+    weights = y.weights
     for i in range(len(etas)):
         eta = etas[i]
         mean = variance = exp(eta)
         if not poisson:
             mean = mean / (1 + mean) if abs(eta) <= _CERTAIN else 1.0 if eta > 0 else 0.0
             variance = mean * (1 - mean)
-        means[i], q[i] = mean, weights[i] * variance
+        means[i] = mean
+        q[i] = weights[i] * variance
         target[i] = weights[i] * (values[i] - mean + variance * eta)
         total += weights[i] * variance
     fit.tally[0].total_q = total
@@ -348,11 +387,13 @@ def _reweigh(y: Outcome, fit: State) -> None:
 def close_newton_step(fit: State) -> float:
     """The largest change since the last call."""
     tally = fit.tally[0]
-    step, tally.intercept_before = tally.intercept - tally.intercept_before, tally.intercept
+    step = tally.intercept - tally.intercept_before
+    tally.intercept_before = tally.intercept
     largest = tally.total_q * step * step
     for at in range(tally.n_active):
         j = fit.active[at]
-        step, fit.b_before[j] = fit.b[j] - fit.b_before[j], fit.b[j]
+        step = fit.b[j] - fit.b_before[j]
+        fit.b_before[j] = fit.b[j]
         if fit.curvature[j] * step * step > largest:
             largest = fit.curvature[j] * step * step
     return largest
@@ -361,10 +402,15 @@ def close_newton_step(fit: State) -> float:
 @inner
 def _deviance(y: Outcome, fit: State) -> float:
     """Half the mean deviance, from the means that `_reweigh` left."""
-    log_lik, etas, means = 0.0, fit.eta, fit.mean
-    poisson, values, weights = y.family == POISSON, y.values, y.weights
+    log_lik = 0.0
+    etas = fit.eta
+    means = fit.mean
+    poisson = y.family == POISSON
+    values = y.values
+    weights = y.weights
     for i in range(len(etas)):
-        eta, cumulant = etas[i], means[i]
+        eta = etas[i]
+        cumulant = means[i]
         if not poisson:
             cumulant = -log_above_half(max(means[i], 1 - means[i])) if abs(eta) <= _CERTAIN else 1e-9
             eta = min(max(eta, -_CERTAIN), _CERTAIN)
@@ -377,9 +423,12 @@ def _deviance(y: Outcome, fit: State) -> float:
 def column_spreads(dense: Floats, weights: Floats, heaviest: int, mean: Floats, variance: Floats) -> None:
     """Each column's weighted mean and variance, taken about one row's value so that a constant gives 0."""
     for j in range(len(dense)):
-        origin, first, second = dense[j, heaviest], 0.0, 0.0
+        origin = dense[j, heaviest]
+        first = 0.0
+        second = 0.0
         for i in range(len(weights)):
             z = dense[j, i] - origin
             first += weights[i] * z
             second += weights[i] * z * z
-        mean[j], variance[j] = origin + first, second - first * first
+        mean[j] = origin + first
+        variance[j] = second - first * first

@@ -36,7 +36,8 @@ def trace_classes(
     pause: int,
 ) -> bool:
     """As `trace_path`, but it pauses only between lambdas, and `solutions` has a layer for each class."""
-    tally, classes = fit.tally[0], len(by.b)
+    tally = fit.tally[0]
+    classes = len(by.b)
     if not tally.sweeps:
         _measure_all(x, y, plan, fit, by, 0.0)
     for k in range(tally.solved, len(lambdas)):
@@ -77,9 +78,16 @@ def trace_classes(
 @inner
 def _load(y: Outcome, fit: State, by: ByClass, own: int) -> bool:
     """Set up one class's quadratic model. False if every row is certain of it, so that it has none."""
-    tally, total = fit.tally[0], 0.0
-    q, target, weights, all_odds = fit.q, fit.target, y.weights, by.total
-    odds, shares, eta, borrowed = by.odds[own], by.y[own], by.eta[own], fit.eta
+    tally = fit.tally[0]
+    total = 0.0
+    q = fit.q
+    target = fit.target
+    weights = y.weights
+    all_odds = by.total
+    odds = by.odds[own]
+    shares = by.y[own]
+    eta = by.eta[own]
+    borrowed = fit.eta
     for i in range(len(q)):
         mean = odds[i] / all_odds[i]
         mean = 0.0 if mean < _NEGLIGIBLE else 1.0 if mean > 1 - _NEGLIGIBLE else mean
@@ -98,7 +106,11 @@ def _load(y: Outcome, fit: State, by: ByClass, own: int) -> bool:
 
 @inner
 def _store(fit: State, by: ByClass, own: int) -> None:
-    tally, odds, eta, borrowed, total = fit.tally[0], by.odds[own], by.eta[own], fit.eta, by.total
+    tally = fit.tally[0]
+    odds = by.odds[own]
+    eta = by.eta[own]
+    borrowed = fit.eta
+    total = by.total
     for i in range(len(eta)):
         eta[i] = borrowed[i]
         odds[i] = exp(eta[i])
@@ -116,9 +128,11 @@ def _store(fit: State, by: ByClass, own: int) -> None:
 @inner
 def _recentre(plan: Plan, fit: State, by: ByClass) -> None:
     """Adding one number to a column's coefficients changes no probability, so take the least penalised."""
-    b, classes = by.b, len(by.b)
+    b = by.b
+    classes = len(by.b)
     for at in range(fit.tally[0].n_active):
-        j, mean = fit.active[at], 0.0
+        j = fit.active[at]
+        mean = 0.0
         for own in range(classes):
             mean += b[own, j] / classes
         shift = _least_penalised(b, j, mean, plan.alpha) if plan.factor[j] > 0 else mean
@@ -132,10 +146,13 @@ def _recentre(plan: Plan, fit: State, by: ByClass) -> None:
 def _least_penalised(b: Floats, j: int, mean: float, alpha: float) -> float:
     """The shift lies between the median and the mean. For a lasso's even classes, it is the middle median."""
     classes = len(b)
-    low, high = -math.inf, math.inf
+    low = -math.inf
+    high = math.inf
     # The penalty is convex in the shift, so its slope on each side of a coefficient brackets the least.
     for own in range(classes):
-        here, below, above = b[own, j], 0, 0
+        here = b[own, j]
+        below = 0
+        above = 0
         for other in range(classes):
             below += b[other, j] < here
             above += b[other, j] > here
@@ -173,7 +190,8 @@ def _deviance(y: Outcome, by: ByClass) -> float:
     for i in range(len(by.total)):
         log_lik -= y.weights[i] * math.log(by.total[i])
     for own in range(len(by.b)):
-        shares, eta = by.y[own], by.eta[own]
+        shares = by.y[own]
+        eta = by.eta[own]
         for i in range(len(eta)):
             log_lik += y.weights[i] * shares[i] * min(max(eta[i], -_LARGEST_LOG_ODDS), _LARGEST_LOG_ODDS)
     return y.saturated_log_lik - log_lik

@@ -99,7 +99,9 @@ def _blend(share: Any, first: Floats, second: Floats) -> Floats:
 
 def path_from_moments(moments: Moments, settings: Settings) -> Path:
     """The gaussian path, at a cost that does not depend on the number of rows."""
-    mean, scatter, p = moments.mean, moments.scatter, len(moments.origin) - 1
+    mean = moments.mean
+    scatter = moments.scatter
+    p = len(moments.origin) - 1
     variance = scatter.diagonal()[:p] / moments.weight
     if not settings.intercept:
         scatter = scatter + moments.weight * np.outer(mean, mean)
@@ -134,7 +136,8 @@ class Rows:
     def path(self, y: Floats, weights: Floats, offset: Floats | None, settings: Settings, rows: int) -> Path:
         """The path. Rows with no weight play no part; `rows` is how many count as the sample."""
         total = float(weights.sum())
-        weights, eta = weights / total, np.zeros(len(y)) if offset is None else offset
+        weights = weights / total
+        eta = np.zeros(len(y)) if offset is None else offset
         mean, variance, x = self._standardised(weights, settings)
         if settings.family == "gaussian":
             y = y - eta
@@ -148,7 +151,8 @@ class Rows:
             saturated = float(weights @ (y * np.log(np.where(y > 0, y, 1))).sum(axis=1))
             null_deviance = saturated - float(weights @ y @ np.log(shares))
             outcome = state.Outcome(state.MULTINOMIAL, np.empty(0), weights, saturated, null_deviance)
-            units, fit = _Units(mean, variance, 0.0, 1.0, 2 * total * null_deviance), state.start(x, eta, eta)
+            units = _Units(mean, variance, 0.0, 1.0, 2 * total * null_deviance)
+            fit = state.start(x, eta, eta)
             return _trace(
                 x, outcome, fit, settings, rows, units, state.ByClass.start(y, np.log(shares), len(mean))
             )
@@ -165,17 +169,20 @@ class Rows:
             excess = self.x.T @ weights
             mean = self.origin + excess
             variance = np.where(varies, self.x.power(2).T @ weights - excess**2, 0)
-            storage, centre = state.SPARSE, excess if settings.intercept else -self.origin
+            storage = state.SPARSE
+            centre = excess if settings.intercept else -self.origin
         else:
             mean, variance = _spreads(self.x.T, weights)
-            storage, centre = state.DENSE, mean * settings.intercept
+            storage = state.DENSE
+            centre = mean * settings.intercept
         return mean, variance, state.columns(storage, centre, 1 / settings.scale(variance), **self.parts)
 
 
 def null_model(y: Floats, weights: Floats, offset: Floats, settings: Settings) -> tuple[float, state.Outcome]:
     """The intercept of a binomial or poisson model with no columns, and the response with its deviance."""
     intercept = _null_intercept(settings.family, y, weights, offset) if settings.intercept else 0.0
-    eta, saturated = offset + intercept, saturated_log_lik(settings.family, y, weights)
+    eta = offset + intercept
+    saturated = saturated_log_lik(settings.family, y, weights)
     cumulant = np.exp(np.minimum(eta, 250)) if settings.family == "poisson" else np.logaddexp(0, eta)
     # The deviance sets the threshold, so it must not be mere rounding where the null model fits perfectly.
     deviance = max(saturated - float(weights @ (y * eta - cumulant)), 1e-12 * float(weights @ y))
@@ -227,7 +234,9 @@ def _trace(
     from formulacv.solvers.elnet.kernel import trace_path
     from formulacv.solvers.elnet.multinomial import trace_classes
 
-    p, given, gaussian = len(units.mean), settings.lambda_, y.family == state.GAUSSIAN
+    p = len(units.mean)
+    given = settings.lambda_
+    gaussian = y.family == state.GAUSSIAN
     y_scale = units.y_scale or 1
     unit = settings.scale(units.variance) / y_scale
     lambdas = np.zeros(settings.nlambda) if given is None else given / y_scale
@@ -288,7 +297,8 @@ def _sketch(dense: Floats) -> dict[str, Any]:
     p, n = dense.shape
     centre, variance = _spreads(dense, np.full(n, 1 / n))
     length = np.sqrt(n * np.where(variance > 0, variance, 1))
-    sketch, step = np.empty((p, n), np.float32), max(2**15 // n, 1)
+    sketch = np.empty((p, n), np.float32)
+    step = max(2**15 // n, 1)
     for start in range(0, p, step):
         part = slice(start, start + step)
         sketch[part] = (dense[part] - centre[part, None]) * (1 / length[part, None])

@@ -22,11 +22,13 @@ def relaxed_by_moments(path: Path, settings: Settings, own: Moments, places: Int
     """`places` says where the moments have each of the path's columns, if they have only some."""
     if not settings.gammas:
         return path
-    mean, places = own.mean, path.columns if places is None else places
+    mean = own.mean
+    places = path.columns if places is None else places
     scatter = own.scatter if settings.intercept else own.scatter + own.weight * np.outer(mean, mean)
 
     def refit(used: Integers, point: int) -> tuple[Any, Floats, bool]:
-        at, columns = places[used], path.columns[used]
+        at = places[used]
+        columns = path.columns[used]
         limits = settings.lower_limits[columns], settings.upper_limits[columns]
         slopes = _minimum(scatter[at][:, at], scatter[at, -1], *limits)
         return (mean[-1] - mean[at] @ slopes) * settings.intercept, slopes, True
@@ -41,8 +43,11 @@ def relaxed_by_rows(
         return path
     rows = np.flatnonzero(weights)
     needed = path.in_use[_has_room(path, len(rows))].any(axis=0)
-    x, places = dense(x[:, path.columns[needed]][rows]), needed.cumsum() - 1
-    y, weights, offset = y[rows], weights[rows], np.zeros(len(rows)) if offset is None else offset[rows]
+    x = dense(x[:, path.columns[needed]][rows])
+    places = needed.cumsum() - 1
+    y = y[rows]
+    weights = weights[rows]
+    offset = np.zeros(len(rows)) if offset is None else offset[rows]
     if settings.family == "gaussian":
         return relaxed_by_moments(path, settings, moments.of_rows(x, y - offset, weights), places)
     centre = weights @ x / weights.sum() * settings.intercept
@@ -50,18 +55,22 @@ def relaxed_by_rows(
     latest = np.zeros((z.shape[1], *y.shape[1:]))
 
     def refit(used: Integers, point: int) -> tuple[Any, Floats, bool]:
-        at, columns, slopes = np.append(places[used], -1), path.columns[used], path.slopes[point, ..., used]
+        at = np.append(places[used], -1)
+        columns = path.columns[used]
+        slopes = path.slopes[point, ..., used]
         start = np.concatenate([slopes, [path.intercept[point] + centre[at[:-1]] @ slopes]])
         lower = np.append(settings.lower_limits[columns], -np.inf)
         upper = np.append(settings.upper_limits[columns], np.inf)
-        free, found = slice(len(used) + settings.intercept), np.zeros_like(start)
+        free = slice(len(used) + settings.intercept)
+        found = np.zeros_like(start)
         starts = [start[free], latest[at[free]]]
         found[free], finite = _newton(
             settings.family, z[:, at[free]], y, weights, offset, starts, lower[free], upper[free]
         )
         if y.ndim > 1 and np.isinf([lower, upper]).all():
             found -= np.median(found, axis=1, keepdims=True)
-        latest[:], latest[at] = 0, found * finite
+        latest[:] = 0
+        latest[at] = found * finite
         intercept = found[-1] - centre[at[:-1]] @ found[:-1]
         return intercept - (intercept.mean() if y.ndim > 1 else 0), found[:-1], finite
 
@@ -74,14 +83,17 @@ def _has_room(path: Path, nobs: int) -> Any:
 
 def _relaxed(path: Path, nobs: int, refit: Refit) -> Path:
     """As in R, a lambda with too many columns for the rows keeps the last fit that had room."""
-    intercept, slopes, fits = path.intercept.copy(), path.slopes.copy(), dict[bytes, Any]()
+    intercept = path.intercept.copy()
+    slopes = path.slopes.copy()
+    fits = dict[bytes, Any]()
     fit = None
     for point, (used, room) in enumerate(zip(path.in_use, _has_room(path, nobs))):
         if room and used.tobytes() not in fits:
             stop_if_abandoned()
             fits[used.tobytes()] = used, *refit(np.flatnonzero(used), point)
         if fit := fits[used.tobytes()] if room else fit:
-            intercept[point], slopes[point] = fit[1], 0
+            intercept[point] = fit[1]
+            slopes[point] = 0
             slopes[point].T[fit[0]] = fit[2]
     finite = all(one[-1] for one in fits.values())
     return replace(path, relaxed=replace(path, intercept=intercept, slopes=slopes, converged=finite))
@@ -111,10 +123,8 @@ def _newton(
     for _ in range(100 * bool(b.size)):
         mean = mean_of(family, eta)
         # Raising all the classes together changes nothing, so that direction is given a curvature.
-        curvature, gradient = (
-            information(family, z, weights, mean, spare=1e-3),
-            (((y - mean).T * weights) @ z),
-        )
+        curvature = information(family, z, weights, mean, spare=1e-3)
+        gradient = ((y - mean).T * weights) @ z
         room = ((limit - b.T).ravel() for limit in (lower, upper))
         step = _minimum(curvature, gradient.ravel(), *room).reshape(gradient.shape).T
         if (gradient * step.T).sum() <= 1e-11 * weights.sum():
@@ -142,17 +152,16 @@ def _minimum(curvature: Floats, slope: Floats, lower: Floats, upper: Floats) -> 
     if not len(slope):
         return slope
     unit = np.sqrt(np.where(curvature.diagonal() > 0, curvature.diagonal(), 1))
-    curvature, slope, lower, upper = (
-        curvature / unit / unit[:, None],
-        slope / unit,
-        lower * unit,
-        upper * unit,
-    )
+    curvature = curvature / unit / unit[:, None]
+    slope = slope / unit
+    lower = lower * unit
+    upper = upper * unit
     root, b, failed = dposv(curvature, slope)
     if not failed and root.diagonal().min() > 1e-6 and ((lower <= b) & (b <= upper)).all():
         return b / unit
     from scipy.optimize import lsq_linear
 
     values, vectors = np.linalg.eigh(curvature)
-    sizes, vectors = np.sqrt(values[values > 1e-12]), vectors[:, values > 1e-12].T
+    sizes = np.sqrt(values[values > 1e-12])
+    vectors = vectors[:, values > 1e-12].T
     return lsq_linear(sizes[:, None] * vectors, vectors @ slope / sizes, (lower, upper), "bvls").x / unit

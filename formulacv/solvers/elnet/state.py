@@ -123,7 +123,8 @@ class ByClass(NamedTuple):
     @classmethod
     def start(cls, y: Floats, intercept: Floats, p: int) -> "ByClass":
         eta = np.repeat(intercept[:, None], len(y), axis=1)
-        odds, b = np.exp(eta), np.zeros((len(eta), p))
+        odds = np.exp(eta)
+        b = np.zeros((len(eta), p))
         return cls(y.T.copy(), eta, odds, odds.sum(axis=0), b, intercept.copy(), np.zeros(p))
 
 
@@ -133,7 +134,9 @@ LEAST_SQUARES = Outcome(GAUSSIAN, _NONE, _NONE, 0.0, 1.0)
 
 def columns(storage: int, centre: Floats, inverse_scale: Floats, **parts: Any) -> Columns:
     """Every storage gets arrays of the same types, so that one compiled kernel serves them all."""
-    starts, rows, sketch = np.empty(0, np.uint64), np.empty(0, np.uint32), np.empty((0, 0), np.float32)
+    starts = np.empty(0, np.uint64)
+    rows = np.empty(0, np.uint32)
+    sketch = np.empty((0, 0), np.float32)
     dense = read_only(parts.pop("dense", np.empty((0, 0))))
     unused = Columns(storage, centre, inverse_scale, dense, starts, rows, _NONE, sketch, _NONE, _NONE)
     return unused._replace(**parts)
@@ -148,9 +151,13 @@ def read_only(matrix: Floats) -> Floats:
 
 def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, intercept: float = 0.0) -> State:
     """The state with every coefficient at 0. It shares no memory with its arguments."""
-    n, p = len(q), len(x.centre)
+    n = len(q)
+    p = len(x.centre)
     own_q, own_target, own_eta, mean, residual = _on_cache_lines([n, len(target), n, n, n])
-    own_q[:], own_target[:], own_eta[:], residual[:] = q, target, eta, 0
+    own_q[:] = q
+    own_target[:] = target
+    own_eta[:] = eta
+    residual[:] = 0
     b, b_before, curvature, gradient = np.zeros((4, p))
     is_candidate, is_active = np.zeros((2, p), bool)
     candidates, active = np.zeros((2, p), np.int64)
