@@ -1,7 +1,9 @@
-"""The printouts of MASS, pscl, AER, nnet and quantreg, in R's layouts."""
+"""The printouts of MASS, pscl, AER, nnet and quantreg, in R's layouts.
+
+A frame of coefficients is as in `summary.py`, and `whole` is a fit's `glance()`.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from formulacv.report.terminal import align, text_width
 
 
 def theta_lines(theta: float, error: float, log_lik: float) -> list[str]:
+    """The end of a `glm_nb` summary: theta, its standard error and twice the log-likelihood."""
     decimals = max(2 - int(np.floor(np.log10(error))), 0) if 0 < error < np.inf else 3
     texts = [format_number(r_round(value, decimals), nan="NA") for value in (theta, error)]
     return [
@@ -24,6 +27,7 @@ def theta_lines(theta: float, error: float, log_lik: float) -> list[str]:
 
 
 def zeros_print(parts: Sequence[pd.Series], *, call: str, titles: Sequence[str], theta: float | None) -> str:
+    """R's `print(fit)` for `hurdle` and `zeroinfl`. `parts` has the count and then the zero coefficients."""
     count, zero = ([title, *_vector(part, DIGITS, 2)] for title, part in zip(titles, parts))
     return "\n".join(["", "Call:", call, "", *count, *_theta(theta), "", *zero, ""])
 
@@ -40,6 +44,7 @@ def zeros_summary(
     df: float,
     steps: float,
 ) -> str:
+    """R's `print(summary(fit))` for `hurdle` and `zeroinfl`."""
     lines = ["", "Call:", call, "", "Pearson residuals:", *residual_lines(residuals, len(residuals) + 5)]
     tables = [coefficient_lines(part, "z")[1:] for part in parts]
     for title, table in zip(titles, tables):
@@ -51,6 +56,7 @@ def zeros_summary(
 
 
 def tobit_print(call: str, coefficients: pd.Series, scale: float) -> str:
+    """R's `print(fit)` for `tobit`."""
     lines = ["", "Call:", call, "", "Coefficients:", *_vector(coefficients, DIGITS, 2), ""]
     return "\n".join([*lines, f"Scale: {format_number(scale, DIGITS)} ", ""])
 
@@ -66,6 +72,7 @@ def tobit_summary(
     whole: pd.Series,
     wald: tuple[float, int, float],
 ) -> str:
+    """R's `print(summary(fit))` for `tobit`. `wald` is the statistic, its df and its p-value."""
     kinds = ["Total", "Left-censored", "Uncensored", "Right-censored"]
     lines = ["", "Call:", call, "", "Observations:", *named_vector(kinds, list(map(str, counts))), ""]
     lines += [
@@ -78,12 +85,13 @@ def tobit_summary(
     lines.append(_log_lik(whole["log_lik"], whole["df"] + 1))
     statistic, df, p_value = wald
     if df:
-        shown = "< 2.22e-16" if p_value < 2.22e-16 else format_number(p_value, 5)
-        lines.append(f"Wald-statistic: {format_c(statistic, DIGITS)} on {df} Df, p-value: {shown} ")
+        p_text = "< 2.22e-16" if p_value < 2.22e-16 else format_number(p_value, 5)
+        lines.append(f"Wald-statistic: {format_c(statistic, DIGITS)} on {df} Df, p-value: {p_text} ")
     return "\n".join([*lines, ""])
 
 
 def polr_print(call: str, coefficients: pd.Series, zeta: pd.Series, whole: pd.Series) -> str:
+    """R's `print(fit)` for `polr`. `zeta` has the cut points between the classes."""
     slopes = ["Coefficients:", *_vector(coefficients)] if len(coefficients) else ["No coefficients"]
     return "\n".join(["Call:", call, "", *slopes, "", "Intercepts:", *_vector(zeta), *_deviance(whole)])
 
@@ -91,9 +99,10 @@ def polr_print(call: str, coefficients: pd.Series, zeta: pd.Series, whole: pd.Se
 def polr_summary(
     call: str, slopes: pd.DataFrame, zeta: pd.DataFrame, whole: pd.Series, notes: Sequence[str]
 ) -> str:
-    slopes, zeta = (
-        one.iloc[:, :3].set_axis(["Value", "Std. Error", "t value"], axis=1) for one in (slopes, zeta)
-    )
+    """R's `print(summary(fit))` for `polr`."""
+    headings = ["Value", "Std. Error", "t value"]
+    slopes = slopes.iloc[:, :3].set_axis(headings, axis=1)
+    zeta = zeta.iloc[:, :3].set_axis(headings, axis=1)
     lines = [
         "Call:",
         call,
@@ -104,7 +113,14 @@ def polr_summary(
     return "\n".join([*lines, *_deviance(whole)])
 
 
-def multinom_print(call: str, estimates: Any, errors: Any, whole: pd.Series, notes: Sequence[str]) -> str:
+def multinom_print(
+    call: str,
+    estimates: pd.Series | pd.DataFrame,
+    errors: pd.Series | pd.DataFrame | None,
+    whole: pd.Series,
+    notes: Sequence[str],
+) -> str:
+    """R's printout of `multinom`, or of its summary if there are `errors`. Two classes give a Series."""
     lines = ["Call:", call, "", "Coefficients:"]
     if estimates.ndim == 2:
         lines += _matrix(estimates) + ([] if errors is None else ["", "Std. Errors:", *_matrix(errors)])
@@ -117,7 +133,8 @@ def multinom_print(call: str, estimates: Any, errors: Any, whole: pd.Series, not
     return "\n".join([*lines, *notes, *_deviance(whole)])
 
 
-def rq_print(call: str, coefficients: Any, nobs: int, df_residual: int) -> str:
+def rq_print(call: str, coefficients: pd.Series | pd.DataFrame, nobs: int, df_residual: int) -> str:
+    """R's `print(fit)` for `rq`. With several quantiles, `coefficients` has a column for each."""
     table = _matrix(coefficients) if coefficients.ndim == 2 else _vector(coefficients)
     return "\n".join(
         [
@@ -133,6 +150,7 @@ def rq_print(call: str, coefficients: Any, nobs: int, df_residual: int) -> str:
 
 
 def rq_summary(call: str, tau: float, coefficients: pd.DataFrame, notes: Sequence[str]) -> str:
+    """R's `print(summary(fit))` for `rq`, at one quantile."""
     table = coefficients.set_axis(["Value", "Std. Error", "t value", "Pr(>|t|)"], axis=1)
     return "\n".join(
         ["", f"Call: {call}", "", f"tau: [1] {tau:g}", "", "Coefficients:", *_rounded(table, 5), *notes]
@@ -165,14 +183,14 @@ def _vector(values: pd.Series, digits: int = 7, gap: int = 1) -> list[str]:
 
 
 def _matrix(table: pd.DataFrame, digits: int = 7) -> list[str]:
-    """Each column has a format of its own."""
+    """The lines of a table in which each column has a format of its own."""
     return _side_by_side(
         table, [format_block(column, digits, nan="NA") for column in table.to_numpy().T], True
     )
 
 
 def _rounded(table: pd.DataFrame, decimals: int) -> list[str]:
-    """All the cells share a format, and the headings are on the left."""
+    """The lines of a table whose cells share one format, with the headings on the left."""
     cells = format_block([r_round(value, decimals) for value in table.to_numpy().T.ravel()], 15, nan="NA")
     return _side_by_side(table, np.reshape(cells, table.shape[::-1]).tolist(), False)
 
@@ -185,7 +203,7 @@ def _side_by_side(table: pd.DataFrame, cells: Sequence[Sequence[str]], right: bo
 
     labels = padded(["", *table.index], False)
     blocks = [labels]
-    for column in (padded([name, *own], right) for name, own in zip(table.columns, cells)):
+    for column in (padded([name, *column_cells], right) for name, column_cells in zip(table.columns, cells)):
         if blocks[-1] is not labels and text_width(f"{blocks[-1][0]} {column[0]}") > LINE:
             blocks.append(labels)
         blocks[-1] = [f"{line} {cell}" for line, cell in zip(blocks[-1], column)]

@@ -3,8 +3,7 @@
 `coefficients` is as in `summary.py`, `tests` is a fit's `diagnostics()`, and `whole` is its `glance()`.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,6 +32,10 @@ def fixest_summary(
     tests: pd.DataFrame | None,
     notes: Sequence[str],
 ) -> str:
+    """fixest's printout. `about` has the lines above the table, and `measures` the figures below it.
+
+    `removed` maps each reason for dropping rows to how many were dropped.
+    """
     lines = [f"{title} estimation, Dep. Var.: {response}", *(f"{key}: {text}" for key, text in about.items())]
     lines += _tables(coefficients, statistic, None)[1:] if len(coefficients) else []
     cells = [
@@ -41,11 +44,13 @@ def fixest_summary(
     ]
     lines += ["   ".join(cells)] if len(cells) < 4 else ["   ".join(cells[:2]), "   ".join(cells[2:])]
     lines += [] if tests is None else ["", *_test_lines(tests)]
-    if gone := [f"{count:,} row{'s' * (count > 1)} {why}" for why, count in removed.items() if count]:
-        lines.append(f"Dropped: {'; '.join(gone)}.")
-    if names := coefficients.index[coefficients["estimate"].isna()].tolist():
-        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        lines.append(f"Absorbed or collinear: {len(names):,} column{'s' * (len(names) > 1)} ({shown}).")
+    reasons = [f"{count:,} row{'s' * (count > 1)} {why}" for why, count in removed.items() if count]
+    if reasons:
+        lines.append(f"Dropped: {'; '.join(reasons)}.")
+    names = coefficients.index[coefficients["estimate"].isna()].tolist()
+    if names:
+        first_names = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        lines.append(f"Absorbed or collinear: {len(names):,} column{'s' * (len(names) > 1)} ({first_names}).")
     return "\n".join([*lines, *notes])
 
 
@@ -61,15 +66,19 @@ def ivreg_summary(
     dropped: int,
     notes: Sequence[str],
 ) -> str:
+    """R's `print(summary(fit))` for `ivreg`."""
     df_residual = int(whole["df_residual"])
     lines = ["", "Call:", call, "", "Weighted " * weighted + "Residuals:"]
     lines += [*residual_lines(residuals, df_residual), "", *_tables(coefficients, "t", tests), *notes, ""]
-    lines += [f"Residual standard error: {_short(whole['sigma'])} on {df_residual} degrees of freedom"]
+    lines += [f"Residual standard error: {_significant(whole['sigma'])} on {df_residual} degrees of freedom"]
     lines += dropped_lines(dropped)
-    lines += [f"Multiple R-Squared: {_short(whole['r2'])},\tAdjusted R-squared: {_short(whole['adj_r2'])}"]
+    lines += [
+        f"Multiple R-Squared: {_significant(whole['r2'])},"
+        f"\tAdjusted R-squared: {_significant(whole['adj_r2'])}"
+    ]
     if whole["df"]:
-        test = f"{_short(whole['statistic'])} on {whole['df']:.0f} and {wald_df:.0f} DF"
-        lines += [f"Wald test: {test},  p-value: {_p(whole['p_value'])}"]
+        test = f"{_significant(whole['statistic'])} on {whole['df']:.0f} and {wald_df:.0f} DF"
+        lines += [f"Wald test: {test},  p-value: {_p_value_text(whole['p_value'])}"]
     return "\n".join([*lines, ""])
 
 
@@ -77,10 +86,10 @@ def plm_summary(
     *,
     title: str,
     call: str,
-    sizes: Any,
+    sizes: np.ndarray,
     periods: int,
     components: pd.DataFrame | None,
-    theta: Any,
+    theta: np.ndarray | None,
     residuals: pd.Series,
     coefficients: pd.DataFrame,
     tests: pd.DataFrame | None,
@@ -90,7 +99,11 @@ def plm_summary(
     dropped: int,
     notes: Sequence[str],
 ) -> str:
-    """`sizes` has each unit's number of rows."""
+    """R's `print(summary(fit))` for `plm`.
+
+    `sizes` has each unit's number of rows, and `total` is the total sum of squares. Random effects have
+    variance `components`, and `theta`, the share of each unit's mean that is taken off its rows.
+    """
     balanced = sizes.min() == periods
     rows = sizes.sum()
     spell = periods if balanced else f"{sizes.min()}-{sizes.max()}"
@@ -106,20 +119,24 @@ def plm_summary(
             *_grid(components.index, {"var": columns["var"], "std.dev": columns["std_dev"], "share": shares}),
         ]
         if theta is not None:
-            lines += ["theta: " + " to ".join(dict.fromkeys(map(_short, [theta.min(), theta.max()])))]
+            lines += ["theta: " + " to ".join(dict.fromkeys(map(_significant, [theta.min(), theta.max()])))]
         lines += [""]
     lines += ["Residuals:", *residual_lines(residuals, int(whole["df_residual"])), ""]
     lines += [*_tables(coefficients, "z" if wald_df == np.inf else "t", tests), *notes, ""]
     lines += [
-        f"Total Sum of Squares:    {_short(total, 5)}",
-        f"Residual Sum of Squares: {_short(whole['deviance'], 5)}",
+        f"Total Sum of Squares:    {_significant(total, 5)}",
+        f"Residual Sum of Squares: {_significant(whole['deviance'], 5)}",
     ]
-    lines += [f"R-Squared:      {_short(whole['r2'], 5)}", f"Adj. R-Squared: {_short(whole['adj_r2'], 5)}"]
-    if df := int(whole["df"]):
-        test = f"F-statistic: {_short(whole['statistic'], 6)} on {df} and {wald_df:.0f}"
+    lines += [
+        f"R-Squared:      {_significant(whole['r2'], 5)}",
+        f"Adj. R-Squared: {_significant(whole['adj_r2'], 5)}",
+    ]
+    df = int(whole["df"])
+    if df:
+        test = f"F-statistic: {_significant(whole['statistic'], 6)} on {df} and {wald_df:.0f}"
         if wald_df == np.inf:
-            test = f"Chisq: {_short(whole['statistic'] * df, 6)} on {df}"
-        lines += [f"{test} DF, p-value: {_p(whole['p_value'])}"]
+            test = f"Chisq: {_significant(whole['statistic'] * df, 6)} on {df}"
+        lines += [f"{test} DF, p-value: {_p_value_text(whole['p_value'])}"]
     return "\n".join(lines)
 
 
@@ -144,18 +161,19 @@ def _test_lines(tests: pd.DataFrame) -> list[str]:
     ]
 
 
-def _grid(labels: Any, columns: Mapping[str, Sequence[str]]) -> list[str]:
+def _grid(labels: Iterable[str], columns: Mapping[str, Sequence[str]]) -> list[str]:
     """Labels on the left, and columns aligned on the right under their names."""
     cells = [["", *labels], *([name, *texts] for name, texts in columns.items())]
     aligned = [
-        [align(text, max(map(text_width, one)), right=at > 0) for text in one] for at, one in enumerate(cells)
+        [align(text, max(map(text_width, column)), right=number > 0) for text in column]
+        for number, column in enumerate(cells)
     ]
     return list(map(" ".join, zip(*aligned)))
 
 
-def _short(value: float, digits: int = DIGITS) -> str:
+def _significant(value: float, digits: int = DIGITS) -> str:
     return format_number(float(f"{value:.{digits - 1}e}"), digits)
 
 
-def _p(value: float) -> str:
+def _p_value_text(value: float) -> str:
     return format_p_values([value], DIGITS, nan="NA")[0]

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from formulacv.report.terminal import align, text_width
 
@@ -24,7 +23,6 @@ def r_round(value: float, decimals: int) -> float:
     return math.copysign(down if under < over or (under == over and below % 2 == 0) else up, value)
 
 
-@cache
 def _ten_to(power: int) -> float:
     """R's large powers of ten carry the rounding of repeated squaring, which decides ties."""
     scale = 1.0
@@ -38,7 +36,7 @@ def _ten_to(power: int) -> float:
 def format_block(values: Iterable[float], digits: int, *, nan: str = "NaN") -> list[str]:
     """R's `format`: the fewest shared decimals that give each entry `digits`, or scientific if narrower."""
     values = list(map(float, values))
-    decimals = mantissa = whole = negative = long = 0
+    decimals = mantissa_digits = whole_width = negative = long_exponent = 0
     for value in filter(math.isfinite, values):
         rounded, _, exponent = f"{abs(value):.{digits - 1}e}".partition("e")
         after_point = len(rounded[2:].rstrip("0"))
@@ -46,15 +44,16 @@ def format_block(values: Iterable[float], digits: int, *, nan: str = "NaN") -> l
         # The whole part is measured after rounding to `digits`, so 9.99996 takes the room of 10.
         before_point = len(f"{abs(value):.0f}") if power >= digits else power + 1 if power > 0 else 1
         decimals = max(decimals, after_point - power)
-        mantissa = max(mantissa, after_point)
-        whole = max(whole, before_point + (value < 0))
+        mantissa_digits = max(mantissa_digits, after_point)
+        whole_width = max(whole_width, before_point + (value < 0))
         negative = negative or value < 0
-        long = long or len(exponent) > 3
+        long_exponent = long_exponent or len(exponent) > 3
     style = f"z.{decimals}f"
-    width = whole + decimals + bool(decimals)
+    width = whole_width + decimals + bool(decimals)
     # R leaves room for a sign and for a long exponent, whichever entries have them.
-    if (scientific := negative + 1 + bool(mantissa) + mantissa + 4 + long) < width:
-        style = f"z.{mantissa}e"
+    scientific = negative + 1 + bool(mantissa_digits) + mantissa_digits + 4 + long_exponent
+    if scientific < width:
+        style = f"z.{mantissa_digits}e"
         width = scientific
     texts = [
         format(value, style) if math.isfinite(value) else {math.inf: "Inf", -math.inf: "-Inf"}.get(value, nan)
@@ -65,8 +64,7 @@ def format_block(values: Iterable[float], digits: int, *, nan: str = "NaN") -> l
 
 
 def format_number(value: float, digits: int = 7, *, nan: str = "NaN") -> str:
-    if 0 <= value < 1e4 and value % 1 == 0:
-        return str(int(value))
+    """R's `format` of a single number, to `digits` significant digits."""
     return format_block([value], digits, nan=nan)[0]
 
 

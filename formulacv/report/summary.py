@@ -149,6 +149,7 @@ def _signif(value: float, nan: str = "NaN") -> str:
 
 
 def dropped_lines(count: int) -> list[str]:
+    """R's line about rows with missing values, or no line if there were none."""
     return [f"  ({count} observation{'s' * (count > 1)} deleted due to missingness)"] if count else []
 
 
@@ -160,6 +161,7 @@ def _estimates(coefficients: pd.Series) -> list[str]:
 
 
 def residual_lines(residuals: pd.Series, df_residual: int) -> list[str]:
+    """The residuals' quartiles, or the residuals themselves if there are at most 5 residual df."""
     if df_residual == 0:
         return [f"ALL {len(residuals)} residuals are 0: no residual degrees of freedom!"]
     if df_residual <= 5:
@@ -174,13 +176,14 @@ def residual_lines(residuals: pd.Series, df_residual: int) -> list[str]:
 
 
 def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = DIGITS) -> list[str]:
+    """R's table of coefficients, with its title, stars and legend. `statistic` is "z" or "t"."""
     if coefficients.empty:
         return ["No Coefficients"]
-    given = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))
-    aliased = list(map(math.isnan, given["estimate"]))
-    p_values = given["p_value"]
-    estimates, errors = _estimates_and_errors(given["estimate"], given["std_error"], digits)
-    statistics = format_block([r_round(value, digits - 1) for value in given["statistic"]], digits)
+    by_column = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))
+    aliased = list(map(math.isnan, by_column["estimate"]))
+    p_values = by_column["p_value"]
+    estimates, errors = _estimates_and_errors(by_column["estimate"], by_column["std_error"], digits)
+    statistics = format_block([r_round(value, digits - 1) for value in by_column["statistic"]], digits)
     numbers = {
         "Estimate": estimates,
         "Std. Error": errors,
@@ -189,7 +192,9 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
     }
     columns = [_column(["", *map(str, coefficients.index.tolist())], right=False)]
     for name, cells in numbers.items():
-        columns.append(_column([name, *("NA" if gone else cell for gone, cell in zip(aliased, cells))]))
+        columns.append(
+            _column([name, *("NA" if is_aliased else cell for is_aliased, cell in zip(aliased, cells))])
+        )
     starred = any(p < 0.1 for p in p_values)
     if starred:
         stars = [next((mark for level, mark in STARS.items() if p <= level), "") for p in p_values]
@@ -204,7 +209,7 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
 def _estimates_and_errors(
     estimates: list[float], errors: list[float], digits: int
 ) -> tuple[list[str], list[str]]:
-    """The two share a format, in which the smallest entry keeps its digits."""
+    """The estimates and standard errors as text, in one format that keeps the smallest one's digits."""
     values = estimates + errors
     smallest = min((abs(value) for value in values if 0 < abs(value) < math.inf), default=1)
     decimals = max(1, digits - 1 - math.floor(math.log10(smallest)))
@@ -214,9 +219,5 @@ def _estimates_and_errors(
 
 
 def _column(texts: list[str], *, right: bool = True) -> list[str]:
-    if right:
-        # These are numbers and R's headings, whose every character has a width of one.
-        width = max(map(len, texts))
-        return [text.rjust(width) for text in texts]
     width = max(map(text_width, texts))
-    return [align(text, width, right=False) for text in texts]
+    return [align(text, width, right=right) for text in texts]

@@ -14,6 +14,8 @@ NARROWEST = 12  # Text is never squeezed below this; the table is continued unde
 
 
 class Column(NamedTuple):
+    """A table's column, as text. Numbers align on the right, and the rows in `picked` get a star."""
+
     name: str
     cells: list[str]
     numeric: bool
@@ -59,11 +61,15 @@ def lay_out(columns: list[Column], *, labelled: bool, width: int, notes: Sequenc
     return "\n\n".join(parts)
 
 
-def _with_keys(notes: Sequence[str], labels: list[str], shown: list[str]) -> list[str]:
+def _with_keys(notes: Sequence[str], labels: list[str], short_labels: list[str]) -> list[str]:
     """The notes, with each row that they name called as the table calls it."""
-    keys = {label: re.sub(r"^(\[\d+\]) .*\.\.\.$", r"\1", one) for label, one in zip(labels, shown) if label}
+    keys = {
+        label: re.sub(r"^(\[\d+\]) .*\.\.\.$", r"\1", short_label)
+        for label, short_label in zip(labels, short_labels)
+        if label
+    }
     pattern = re.compile("|".join(map(re.escape, sorted(keys, key=len, reverse=True))))
-    return [pattern.sub(lambda found: keys[found[0]], note) for note in notes]
+    return [pattern.sub(lambda match: keys[match[0]], note) for note in notes]
 
 
 def _wrap(line: str, width: int) -> str:
@@ -81,6 +87,7 @@ def text_width(text: str) -> int:
 
 
 def align(text: str, width: int, *, right: bool) -> str:
+    """The text, padded with spaces to `width` on a terminal."""
     spaces = " " * (width - text_width(text))
     return spaces + text if right else text + spaces
 
@@ -96,6 +103,7 @@ def _pad(column: Column) -> list[str]:
 
 
 def _span(padded: list[list[str]]) -> int:
+    """The width of these columns side by side."""
     return sum(text_width(column[0]) + GAP for column in padded) - GAP
 
 

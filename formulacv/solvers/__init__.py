@@ -1,1 +1,1 @@
-"""Least squares, the elastic net and best subsets. Arrays in, arrays out."""
+"""Numerical code on plain arrays, which knows nothing of formulas or data frames."""

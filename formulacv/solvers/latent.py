@@ -1,15 +1,18 @@
 """The distributions of a latent error, whose distribution functions are the inverses of the binary links."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from formulacv.solvers.newton import Floats
+from formulacv.solvers.arrays import Floats, Mask
 
 
 class Tails(NamedTuple):
-    """Each tail is worked out for itself, so that it keeps its digits. The argument may be infinite."""
+    """A distribution's two tail areas and its density at some points, which may be infinite.
+
+    Each tail is worked out for itself, so that it keeps its digits.
+    """
 
     below: Floats
     above: Floats
@@ -29,10 +32,15 @@ def _normal(x: Floats) -> Tails:
     from scipy.special import ndtr
 
     x = np.clip(x, -40, 40)
-    less = ndtr(-np.abs(x))
+    smaller_tail = ndtr(-np.abs(x))
     negative = x < 0
     density = np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
-    return Tails(np.where(negative, less, 1 - less), np.where(negative, 1 - less, less), density, -x)
+    return Tails(
+        np.where(negative, smaller_tail, 1 - smaller_tail),
+        np.where(negative, 1 - smaller_tail, smaller_tail),
+        density,
+        -x,
+    )
 
 
 def _least_extreme(x: Floats) -> Tails:
@@ -66,7 +74,7 @@ def near_logit(log_odds: Floats, link: str) -> Floats:
     return log_odds if link == "logit" else 0.6 * log_odds + {"cloglog": -0.5, "loglog": 0.5}.get(link, 0)
 
 
-def working_logits(events: Any, weights: Floats) -> Floats:
+def working_logits(events: Floats | Mask, weights: Floats) -> Floats:
     """Values whose regression is a logit's first step from the events' share. The weights sum to 1."""
-    share = min(max(weights @ events, 0.02), 0.98)
+    share = min(max(float(weights @ events), 0.02), 0.98)
     return np.log(share / (1 - share)) + (events - share) / (share * (1 - share))

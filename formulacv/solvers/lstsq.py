@@ -6,14 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from formulacv.solvers.arrays import Floats, Mask
 
 LM_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`r @ coefficients[kept] = effects`; every other column is a combination of the kept ones before it."""
+    """A least-squares fit on `width` columns, of which those at `kept` are linearly independent.
+
+    With X = QR on the kept columns, `effects` is Q'y, as in R, so `r @ coefficients[kept] = effects`. Every
+    other column is aliased: it is a combination of the kept ones before it.
+    """
 
     width: int
     kept: NDArray[np.intp]
@@ -28,7 +32,8 @@ class Solution:
         return len(self.kept)
 
     @property
-    def aliased(self) -> NDArray[np.bool_]:
+    def aliased(self) -> Mask:
+        """Which columns were dropped as collinear."""
         dropped = np.ones(self.width, bool)
         dropped[self.kept] = False
         return dropped
@@ -58,43 +63,48 @@ class Solution:
 
 
 def solve(triangle: Floats, tolerance: Floats | float = LM_TOLERANCE) -> Solution:
-    """Left to right, drop a column if the kept ones leave less than `tolerance` of its length."""
+    """Least squares from the triangle of [X | y], with R's rule for collinear columns.
+
+    From left to right, a column is dropped if the kept ones leave less than `tolerance` of its length.
+    """
     width = triangle.shape[1] - 1
-    least = tolerance * lengths(triangle[:, :width])
-    passes = np.abs(triangle.diagonal()[:width]) > least[: len(triangle)]
-    first = len(passes) if np.count_nonzero(passes) == len(passes) else int(passes.argmin())
-    if first == width:
-        left = triangle[width:, width]
+    least_length = tolerance * lengths(triangle[:, :width])
+    passes = np.abs(triangle.diagonal()[:width]) > least_length[: len(triangle)]
+    first_aliased = len(passes) if np.count_nonzero(passes) == len(passes) else int(passes.argmin())
+    if first_aliased == width:
+        residuals = triangle[width:, width]
         r = triangle[:width, :width]
-        none = np.empty((width, 0))
-        return Solution(width, np.arange(width), r, triangle[:width, width], float(left @ left), none)
-    kept = list(range(first))
+        no_columns = np.empty((width, 0))
+        return Solution(
+            width, np.arange(width), r, triangle[:width, width], float(residuals @ residuals), no_columns
+        )
+    kept = list(range(first_aliased))
     r = triangle.copy()
-    for column in range(first, width):
+    for column in range(first_aliased, width):
         # Dropped columns leave entries below the place of this one's diagonal; a reflection clears them.
         top = len(kept)
         tail = r[top : column + 1, column]
         size = float(lengths(tail[:, None])[0])
-        if size <= least[column]:
+        if size <= least_length[column]:
             tail[:] = 0
             continue
-        mirror = tail / size
-        mirror[0] += np.copysign(1, mirror[0])
+        reflector = tail / size
+        reflector[0] += np.copysign(1, reflector[0])
         rest = r[top : column + 1, column:]
-        rest -= np.outer(mirror, mirror @ rest / abs(mirror[0]))
+        rest -= np.outer(reflector, reflector @ rest / abs(reflector[0]))
         tail[1:] = 0
         kept.append(column)
     rank = len(kept)
     dropped = np.ones(width, bool)
     dropped[kept] = False
     top_rows = r[:rank, :width]
-    left = r[rank:, width]
+    residuals = r[rank:, width]
     return Solution(
         width,
         np.array(kept, np.intp),
         top_rows[:, ~dropped],
         r[:rank, width],
-        float(left @ left),
+        float(residuals @ residuals),
         top_rows[:, dropped],
     )
 
@@ -113,16 +123,16 @@ def solve_leading(triangles: Floats, tolerances: Sequence[Floats]) -> tuple[Floa
     least = np.full((len(tolerances), triangles.shape[1]), -1.0)
     for row, tolerance in zip(least, tolerances):
         row[: len(tolerance)] = tolerance
-    within = least.T >= 0
+    in_set = least.T >= 0
     r = triangles[:, :width, :width].copy()
     effects = triangles[:, :, width:]
     diagonal = np.einsum("sii->si", r)
-    short = np.abs(diagonal)[:, None] <= least[:, :width] * lengths(r)[:, None]
-    deficient = (short & within[:width].T).any(axis=-1)
+    too_short = np.abs(diagonal)[:, None] <= least[:, :width] * lengths(r)[:, None]
+    deficient = (too_short & in_set[:width].T).any(axis=-1)
     # A column outside a set gets a coefficient of zero there, whatever its diagonal.
     diagonal[diagonal == 0] = 1
-    coefficients = np.linalg.solve(r, effects[:, :width] * within[:width])
-    rss = np.square(effects[:, :, 0]) @ ~within
+    coefficients = np.linalg.solve(r, effects[:, :width] * in_set[:width])
+    rss = np.square(effects[:, :, 0]) @ ~in_set
     coefficients.transpose(0, 2, 1)[deficient] = rss[deficient] = np.nan
     return np.asarray(coefficients), rss
 

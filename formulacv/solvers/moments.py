@@ -9,15 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from formulacv.solvers.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """`scatter` is the sum of weighted outer products about the mean, which is `origin + excess`.
+    """The weighted means and cross-products of some rows of [x, y].
 
-    The origin is one of the rows. So a column far from zero loses no digits, and a constant one has a
-    scatter of exactly 0, also after merging. `nobs` and `log_weights` are over the rows that have weight.
+    `scatter` is the sum of weighted outer products about the mean, which is `origin + excess`. The origin is
+    one of the rows. So a column far from zero loses no digits, and a constant one has a scatter of exactly 0,
+    also after merging. `nobs` and `log_weights` are over the rows that have weight.
     """
 
     rows: int
@@ -34,19 +35,19 @@ class Moments:
 
     def squared_errors(self, columns: NDArray[np.intp], intercept: Floats, slopes: Floats) -> Floats:
         """The weighted sum of squared errors of each fit, whose `slopes` (a row a fit) are on `columns`."""
-        signed = np.zeros((len(slopes), len(self.origin)))
-        signed[:, columns] = -slopes
-        signed[:, -1] = 1
-        spread = np.einsum("ij,ij->i", signed @ self.scatter, signed)
-        return np.maximum(spread, 0) + self.weight * (signed @ self.mean - intercept) ** 2
+        combinations = np.zeros((len(slopes), len(self.origin)))
+        combinations[:, columns] = -slopes
+        combinations[:, -1] = 1
+        centred_squares = np.einsum("ij,ij->i", combinations @ self.scatter, combinations)
+        return np.maximum(centred_squares, 0) + self.weight * (combinations @ self.mean - intercept) ** 2
 
 
 def of_rows(x: Floats, y: Floats, weights: Floats | None = None) -> Moments:
     """The moments of some rows. A value that is not finite makes its entry of the diagonal so."""
     n, p = x.shape
-    shares = np.ones(n) if weights is None else weights
-    origin = np.append(x[shares.argmax()], y[shares.argmax()]) if n else np.zeros(p + 1)
-    weight = float(shares.sum())
+    row_weights = np.ones(n) if weights is None else weights
+    origin = np.append(x[row_weights.argmax()], y[row_weights.argmax()]) if n else np.zeros(p + 1)
+    weight = float(row_weights.sum())
     # With a last column of ones, the same matrix product also gives the column sums.
     block = np.empty((n, p + 2), order="F" if x.strides[0] < x.strides[1] else "C")
     with np.errstate(invalid="ignore", over="ignore"):
@@ -60,7 +61,7 @@ def of_rows(x: Floats, y: Floats, weights: Floats | None = None) -> Moments:
         scatter = np.outer(-excess, products[-1, :-1])
         scatter += products[:-1, :-1]
     log_weights = 0.0 if weights is None else float(np.log(weights[weights > 0]).sum())
-    return Moments(n, int(np.count_nonzero(shares)), weight, log_weights, origin, excess, scatter)
+    return Moments(n, int(np.count_nonzero(row_weights)), weight, log_weights, origin, excess, scatter)
 
 
 def merge(parts: Sequence[Moments]) -> Moments:

@@ -7,24 +7,24 @@ directions are then *flat*, and the estimates are far enough along them to give 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.parallel import in_threads, stop_if_abandoned
-
-Floats = NDArray[np.float64]
+from formulacv.solvers.arrays import Floats
 
 MAX_STEPS = 300
 # Information below the first of these, or below the second as a share of the largest, is flat.
-_FLOOR = 1e-14
-_SHARE = 1e-13
+_FLAT_INFORMATION = 1e-14
+_FLAT_SHARE = 1e-13
 # The most by which one step may move a predictor, beyond doubling it.
-_STRIDE = 4.0
+_LONGEST_STEP = 4.0
+# The rows in a chunk, and how many chunks it takes before threads are worth starting.
 _CHUNK = 8192
-_FEW_CHUNKS = 8
+_THREADED_ABOVE_CHUNKS = 8
 
 
 class Density(NamedTuple):
@@ -45,6 +45,8 @@ class Index(NamedTuple):
 
 
 class Point(NamedTuple):
+    """The mean log-likelihood at some parameters, its gradient, and minus its second derivatives."""
+
     value: float
     gradient: Floats
     information: Floats
@@ -60,6 +62,7 @@ class Objective:
     weights: Floats
 
     def rows(self, parameters: Floats, rows: slice = slice(None)) -> Density:
+        """The log density of each of these rows, with its derivatives."""
         predictors = []
         for columns, at, offset in self.indexes:
             predictors.append(parameters[at] @ columns[:, rows])
@@ -72,31 +75,33 @@ class Objective:
         return float(self.weights @ self.rows(parameters).value)
 
     def at(self, parameters: Floats) -> Point:
-        if len(self.y) <= _CHUNK:
-            return self._on(parameters, slice(None))
-        chunks = [slice(start, start + _CHUNK) for start in range(0, len(self.y), _CHUNK)]
-        over: Any = in_threads if len(chunks) > _FEW_CHUNKS else map
-        sums: Any = map(sum, zip(*over(lambda rows: self._on(parameters, rows), chunks)))
-        return Point(*sums)
+        """The value and its derivatives, summed a chunk of rows at a time."""
+        chunks = [slice(start, start + _CHUNK) for start in range(0, max(len(self.y), 1), _CHUNK)]
+        of_chunk = partial(self._on_rows, parameters)
+        threaded = len(chunks) > _THREADED_ABOVE_CHUNKS
+        points = in_threads(of_chunk, chunks) if threaded else map(of_chunk, chunks)
+        values, gradients, informations = zip(*points)
+        return Point(sum(values), reduce(np.add, gradients), reduce(np.add, informations))
 
     @np.errstate(all="ignore")
-    def _on(self, parameters: Floats, rows: slice) -> Point:
-        found = self.rows(parameters, rows)
+    def _on_rows(self, parameters: Floats, rows: slice) -> Point:
+        density = self.rows(parameters, rows)
         weights = self.weights[rows]
         size = len(parameters)
         gradient = np.zeros(size)
         information = np.zeros((size, size))
-        blocks = [(one.columns[:, rows], one.at) for one in self.indexes]
-        seconds = iter(found.second)
+        blocks = [(index.columns[:, rows], index.at) for index in self.indexes]
+        seconds = iter(density.second)
         for j, (columns, at) in enumerate(blocks):
-            gradient[at] += columns @ (found.first[j] * weights)
-            for k, (others, there) in enumerate(blocks[j:]):
-                if (second := next(seconds)) is not None:
-                    block = columns @ (others * (second * weights)).T
-                    information[at, there] -= block
+            gradient[at] += columns @ (density.first[j] * weights)
+            for k, (other_columns, other_at) in enumerate(blocks[j:]):
+                second = next(seconds)
+                if second is not None:
+                    block = columns @ (other_columns * (second * weights)).T
+                    information[at, other_at] -= block
                     if k:
-                        information[there, at] -= block.T
-        return Point(float(weights @ found.value), gradient, information)
+                        information[other_at, at] -= block.T
+        return Point(float(weights @ density.value), gradient, information)
 
     @np.errstate(all="ignore")
     def scores(self, parameters: Floats) -> Floats:
@@ -108,7 +113,7 @@ class Objective:
 
     def reach(self, parameters: Floats) -> float:
         """The largest value of any predictor, without its offset."""
-        return max(np.abs(parameters[one.at] @ one.columns).max() for one in self.indexes)
+        return max(np.abs(parameters[index.at] @ index.columns).max() for index in self.indexes)
 
     def within(self, origin: Floats, basis: Floats) -> "Objective":
         """The same likelihood of the parameters `origin + basis @ new`."""
@@ -123,6 +128,8 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
+    """Where Newton's method ended, and the mean log-likelihood there."""
+
     parameters: Floats
     value: float
     # Times its own transpose, the inverse of the information. It has a column of zeros for each flat one.
@@ -139,50 +146,56 @@ class Maximum:
 
 
 def maximise(objective: Objective, start: Floats) -> Maximum:
-    found = _climb(objective, start)
-    for _ in range(4 if found.converged and found.flat.size else 0):
+    """The maximum of the likelihood. If that is at infinity, a point far enough out to act as the limit."""
+    maximum = _climb(objective, start)
+    for _ in range(4 if maximum.converged and maximum.flat.size else 0):
         # So far out, what was almost certain rounds to certain. Only heavy tails need a second push.
-        further = found.parameters + 40 * found.runaway
-        if not objective.value(further) >= found.value - 1e-12:
+        further = maximum.parameters + 40 * maximum.runaway
+        if not objective.value(further) >= maximum.value - 1e-12:
             break
-        if not (limit := _climb(objective, further)).converged:
+        limit = _climb(objective, further)
+        if not limit.converged:
             break
-        gain = limit.value - found.value
-        found = replace(limit, steps=found.steps)
+        gain = limit.value - maximum.value
+        maximum = replace(limit, steps=maximum.steps)
         if gain < 1e-9:
             break
-    return found
+    return maximum
 
 
 def _climb(objective: Objective, parameters: Floats) -> Maximum:
-    here = objective.at(parameters)
-    before = np.inf
+    """Newton's steps from `parameters`, each halved until it does not lower the likelihood."""
+    current = objective.at(parameters)
+    previous_gain = np.inf
     root = flat = np.empty((len(parameters), 0))
-    for count in range(MAX_STEPS if _is_finite(here) else 0):
+    for count in range(MAX_STEPS if _is_finite(current) else 0):
         stop_if_abandoned()
-        root, flat, concave = _inverse_root(here.information)
-        pull = here.gradient @ root
-        step = root @ pull
-        gain = float(pull @ pull)
+        root, flat, concave = _inverse_root(current.information)
+        scaled_gradient = current.gradient @ root
+        step = root @ scaled_gradient
+        gain = float(scaled_gradient @ scaled_gradient)
         size = np.abs(step).max(initial=0)
         # A small gain that has stopped falling is rounding error.
-        if concave and ((gain < 1e-16 and size < 1e-6) or (before <= gain < 1e-12 and size < 1e-3)):
-            return Maximum(parameters + step, here.value, root, flat, count, True)
-        if size > 0.05 and (move := objective.reach(step)) > _STRIDE:
-            step *= min(1, (_STRIDE + objective.reach(parameters)) / move)
+        if concave and ((gain < 1e-16 and size < 1e-6) or (previous_gain <= gain < 1e-12 and size < 1e-3)):
+            return Maximum(parameters + step, current.value, root, flat, count, True)
+        move = objective.reach(step) if size > 0.05 else 0.0
+        if move > _LONGEST_STEP:
+            step *= min(1, (_LONGEST_STEP + objective.reach(parameters)) / move)
         # Close to the maximum, the values' rounding error can hide a gain.
-        least = (
-            -np.inf if concave and gain < 1e-5 and size < 1e-3 else here.value - 1e-13 * (1 + abs(here.value))
+        least_value = (
+            -np.inf
+            if concave and gain < 1e-5 and size < 1e-3
+            else current.value - 1e-13 * (1 + abs(current.value))
         )
-        for there, taken in _halving(objective, parameters, step):
-            if there.value >= least and _is_finite(there):
-                here = there
-                parameters = taken
-                before = gain
+        for trial, trial_parameters in _halving(objective, parameters, step):
+            if trial.value >= least_value and _is_finite(trial):
+                current = trial
+                parameters = trial_parameters
+                previous_gain = gain
                 break
         else:
             break
-    return Maximum(parameters, here.value, root, flat, MAX_STEPS, False)
+    return Maximum(parameters, current.value, root, flat, MAX_STEPS, False)
 
 
 def _halving(objective: Objective, parameters: Floats, step: Floats) -> Iterator[tuple[Point, Floats]]:
@@ -202,11 +215,11 @@ def _inverse_root(information: Floats) -> tuple[Floats, Floats, bool]:
     upper, failed = dpotrf(information)
     if len(information) and not failed:
         root = dtrtri(upper)[0]
-        if np.vdot(root, root) * max(_FLOOR, _SHARE * information.trace()) < 1:
+        if np.vdot(root, root) * max(_FLAT_INFORMATION, _FLAT_SHARE * information.trace()) < 1:
             return root, root[:, :0], True
     values, vectors = np.linalg.eigh(information)
     sizes = np.abs(values)
-    flat = sizes <= max(_FLOOR, _SHARE * sizes.max(initial=0))
+    flat = sizes <= max(_FLAT_INFORMATION, _FLAT_SHARE * sizes.max(initial=0))
     # With the sizes of its curvatures, a step goes uphill even where the likelihood is convex.
     root = vectors / np.sqrt(np.where(flat, np.inf, sizes))
     return root, vectors[:, flat], bool((values[~flat] > 0).all())
@@ -221,15 +234,16 @@ def simplest(objective: Objective, found: Maximum, coefficients: Floats) -> Maxi
     from scipy.linalg import null_space
 
     free = found.flat
-    away = found.runaway
-    finite = found.parameters - away
+    runaway = found.runaway
+    finite = found.parameters - runaway
     for row in coefficients[::-1]:
         if np.linalg.norm(row @ free) > 1e-7 * np.linalg.norm(row):
             fewer = free @ null_space((row @ free)[None])
-            if objective.value(finite + (trial := fewer @ (away @ fewer))) >= found.value - 1e-12:
+            trial = fewer @ (runaway @ fewer)
+            if objective.value(finite + trial) >= found.value - 1e-12:
                 free = fewer
-                away = trial
-    return replace(found, parameters=finite + away)
+                runaway = trial
+    return replace(found, parameters=finite + runaway)
 
 
 def profile_limit(objective: Objective, found: Maximum, row: Floats, drop: float, side: int) -> float:
@@ -246,12 +260,13 @@ def profile_limit(objective: Objective, found: Maximum, row: Floats, drop: float
     def excess(distance: float) -> float:
         if not distance:
             return -1.0
-        held = objective.within(found.parameters + distance * line, others)
-        best = _climb(held, np.zeros(others.shape[1]))
+        constrained = objective.within(found.parameters + distance * line, others)
+        best = _climb(constrained, np.zeros(others.shape[1]))
         return np.sqrt(max(found.value - best.value, 0) / drop) - 1 if best.converged else np.nan
 
     for far in 1.05 * 1.5 ** np.arange(20):
-        if np.isnan(beyond := excess(far)):
+        beyond = excess(far)
+        if np.isnan(beyond):
             return np.nan
         if beyond > 0:
             return float(row @ (found.parameters + brentq(excess, 0, far, xtol=1e-7) * line))

@@ -3,8 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from formulacv.solvers.arrays import Floats
 
-def quadratic_form_below_zero(weights: NDArray[np.float64]) -> float:
+
+def quadratic_form_below_zero(weights: Floats) -> float:
     """The chance that a weighted sum of independent chi-squareds, each of one df, is negative.
 
     The generating function is inverted along the line through its saddle point, so a tiny chance keeps its

@@ -11,15 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.errors import FitError
+from formulacv.solvers.arrays import Floats, Mask
 from formulacv.solvers.elnet.path import Path, Rows, Settings, path_from_moments
-from formulacv.solvers.lstsq import Floats, Solution, solve
+from formulacv.solvers.lstsq import Solution, solve
 from formulacv.solvers.moments import Moments
 from formulacv.solvers.triangles import triangle
 
+# hdm's most rounds, and how many columns, those most correlated with the response, give its first residuals.
 _ROUNDS = 15
 _FIRST_COLUMNS = 5
 # Up to this many columns, the cross-products are worth having even if there are fewer rows.
-_NARROW = 500
+_MOST_GRAM_COLUMNS = 500
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Penalty:
     gamma: float | None = None
 
     def level(self, n: int, p: int) -> float:
+        """The overall penalty, lambda0, for `n` rows and `p` columns."""
         from scipy.special import ndtri
 
         c = self.c or (1.1 if self.post else 0.5)
@@ -43,7 +46,7 @@ class Selection:
     """One fit, in the data's units. The residuals are those of `Centred.standardised`'s response."""
 
     slopes: Floats
-    selected: NDArray[np.bool_]
+    selected: Mask
     residuals: Floats
     lambda0: float
     loadings: Floats
@@ -55,8 +58,15 @@ class Centred:
     Rows of no weight are left out, and the other weights are scaled to a mean of 1.
     """
 
-    def __init__(self, x: Floats, weights: Floats, *, intercept: bool = True, clusters: Any = None) -> None:
-        """`clusters` numbers the rows that have weight."""
+    def __init__(
+        self,
+        x: Floats,
+        weights: Floats,
+        *,
+        intercept: bool = True,
+        clusters: NDArray[np.integer] | None = None,
+    ) -> None:
+        """`clusters` has the number of the cluster of each row that has weight."""
         self.used = slice(None) if weights.all() else np.flatnonzero(weights)
         self.weights = weights[self.used] / weights[self.used].mean()
         self.n = len(self.weights)
@@ -83,7 +93,7 @@ class Centred:
         values *= varies / scale
         return values, origin + excess, scale
 
-    def least_squares(self, y: Floats, columns: Any) -> tuple[Floats, Floats, Solution]:
+    def least_squares(self, y: Floats, columns: NDArray[np.intp] | Mask) -> tuple[Floats, Floats, Solution]:
         """The slopes and residuals on some of the scaled columns. A collinear one gets a slope of 0."""
         x = self.x[:, columns]
         solution = solve(triangle(np.vstack([x.T, y]).T))
@@ -91,8 +101,8 @@ class Centred:
         return slopes, y - x @ slopes, solution
 
     def lasso(self, response: Floats, penalty: Penalty, without: int | None = None) -> Selection:
-        """By hdm's rounds. The column at `without` plays no part."""
-        y, _, unit = self.standardised(response)
+        """Alternate between the lasso and its penalty loadings, as hdm does, leaving out column `without`."""
+        y, _, y_scale = self.standardised(response)
         p = self.x.shape[1]
         offered = np.arange(p) != without
         level = penalty.level(self.n, int(offered.sum()))
@@ -102,24 +112,24 @@ class Centred:
         residuals = self.least_squares(y, closest[offered[closest]][:_FIRST_COLUMNS])[1]
         slopes = np.zeros(p)
         loadings = np.zeros(p)
-        spread = np.std(y, ddof=1)
+        sigma = np.std(y, ddof=1)
         # hdm's tolerance is in the response's units, so in tiny units it would stop at once.
-        tolerance = min(1e-5 / unit, 1e-3)
-        for round in range(_ROUNDS * bool(offered.any() and y.any())):
+        tolerance = min(1e-5 / y_scale, 1e-3)
+        for round_number in range(_ROUNDS * bool(offered.any() and y.any())):
             loadings = self._loadings(residuals)
-            share = 0.5 if penalty.post and not round else 1
+            share = 0.5 if penalty.post and not round_number else 1
             slopes = self._solve(y, products, np.where(offered, share * level * loadings, np.inf))
             selected = slopes != 0
             if penalty.post:
                 slopes[selected], residuals, _ = self.least_squares(y, selected)
             else:
                 residuals = y - self.x[:, selected] @ slopes[selected]
-            former = spread
-            spread = np.std(residuals, ddof=1)
-            if not selected.any() or abs(spread - former) < tolerance:
+            previous_sigma = sigma
+            sigma = np.std(residuals, ddof=1)
+            if not selected.any() or abs(sigma - previous_sigma) < tolerance:
                 break
-        loadings = loadings * offered * unit * self.scale
-        return Selection(slopes * unit / self.scale, slopes != 0, residuals, level, loadings)
+        loadings = loadings * offered * y_scale * self.scale
+        return Selection(slopes * y_scale / self.scale, slopes != 0, residuals, level, loadings)
 
     def _loadings(self, residuals: Floats) -> Floats:
         """The root mean square of each column's score, which with clusters is summed within each."""
@@ -152,15 +162,15 @@ class Centred:
 
     def _path(self, y: Floats, products: Floats, settings: Settings) -> Path:
         n, p = self.x.shape
-        if p > max(n, _NARROW):
+        if p > max(n, _MOST_GRAM_COLUMNS):
             return self._rows.path(y, np.ones(n), None, replace(settings, intercept=False), n)
         self._scatter[p] = self._scatter[:, p] = np.append(products, y @ y)
         mean = np.zeros(p + 1)
         return path_from_moments(Moments(n, n, n, 0, mean, mean, self._scatter), settings)
 
     @cached_property
-    def _varies(self) -> Any:
-        return self.x.any(axis=0)
+    def _varies(self) -> Mask:
+        return np.asarray(self.x.any(axis=0))
 
     @cached_property
     def _squares(self) -> Floats:

@@ -1,15 +1,16 @@
 """The steps of `quantile.py`, compiled."""
 
-from typing import Any
-
 import numpy as np
 
 from formulacv.jit import inner, kernel
+from formulacv.solvers.arrays import Floats, Integers
 
 
 @kernel
-def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
-    """Minimise the check loss of `residuals - step @ x`, less `pull @ step`, which stands for other rows.
+def descend(
+    x: Floats, residuals: Floats, weights: Floats, tau: float, gradient: Floats
+) -> tuple[Floats, Integers, Floats, bool]:
+    """Minimise the check loss of `residuals - step @ x`, less `gradient @ step` for the other rows.
 
     Returns the step, the basis, each row's side, and whether that is the minimum. Row j of `edges` raises
     the fit by 1 at the basis's row j, and holds it at the others. The basis starts empty, marked by -1.
@@ -18,7 +19,7 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
     step = np.zeros(p)
     edges = np.zeros((p, p))
     basis = np.full(p, -1)
-    pull = pull.copy()
+    gradient = gradient.copy()
     sides = np.zeros(n)
     rates = np.zeros(n)
     times = np.zeros(n)
@@ -28,60 +29,62 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
         rates[i] = weights[i] * (tau - (residuals[i] < 0))
     for j in range(p):
         edges[j, j] = 1.0
-        pull[j] += _dot(x[j], rates)
-    for count in range(1000 * p + n):
+        gradient[j] += _dot(x[j], rates)
+    for iteration in range(1000 * p + n):
         # The first p steps fill the basis. After that, the steepest edge is taken.
         chosen = -1
-        way = 0.0
+        direction = 0.0
         slope = 0.0
         steepest = 0.0
         for j in range(p):
-            gain = _dot(edges[j], pull)
+            gain = _dot(edges[j], gradient)
             weight = weights[basis[j]] if basis[j] >= 0 else 0.0
-            own = min(weight * (1 - tau) - gain, weight * tau + gain)
-            steep = own / np.sqrt(_dot(edges[j], edges[j]))
-            if j == count or (count >= p and basis[j] >= 0 and own < -1e-10 * weight and steep < steepest):
+            edge_slope = min(weight * (1 - tau) - gain, weight * tau + gain)
+            steepness = edge_slope / np.sqrt(_dot(edges[j], edges[j]))
+            if j == iteration or (
+                iteration >= p and basis[j] >= 0 and edge_slope < -1e-10 * weight and steepness < steepest
+            ):
                 chosen = j
-                way = 1.0 if gain >= 0 else -1.0
-                slope = own
-                steepest = steep
+                direction = 1.0 if gain >= 0 else -1.0
+                slope = edge_slope
+                steepest = steepness
         if chosen < 0:
             return step, basis, sides, basis.min() >= 0
         edge = edges[chosen]
         rates[:] = 0.0
         for j in range(p):
-            _add(rates, way * edge[j], x[j])
+            _add(rates, direction * edge[j], x[j])
         for j in range(p):
             if basis[j] >= 0:
                 rates[basis[j]] = 0.0
-        ahead = 0
+        crossings = 0
         least = 1e-10 * np.sqrt(_dot(edge, edge))
         for i in range(n):
-            rows[ahead] = i
-            ahead += sides[i] * rates[i] > least
-        for at in range(ahead):
+            rows[crossings] = i
+            crossings += sides[i] * rates[i] > least
+        for at in range(crossings):
             times[at] = max(residuals[rows[at]] / rates[rows[at]], 0.0)
-        stop = _turning_point(times, rows, ahead, rates, weights, -slope)
+        stop = _turning_point(times, rows, crossings, rates, weights, -slope)
         if stop < 0:
-            if count < p:
+            if iteration < p:
                 continue
             break
         length = times[stop]
         entering = rows[stop]
         leaving = basis[chosen]
         _add(residuals, -length, rates)
-        _add(step, way * length, edge)
+        _add(step, direction * length, edge)
         for i in rows[:stop]:
-            _add(pull, -sides[i] * weights[i], x[:, i])
+            _add(gradient, -sides[i] * weights[i], x[:, i])
             sides[i] = -sides[i]
-        _add(pull, -weights[entering] * (tau - (sides[entering] < 0)), x[:, entering])
+        _add(gradient, -weights[entering] * (tau - (sides[entering] < 0)), x[:, entering])
         if leaving >= 0:
-            residuals[leaving] = -way * length
-            sides[leaving] = -way
-            _add(pull, weights[leaving] * (tau - (way > 0)), x[:, leaving])
+            residuals[leaving] = -direction * length
+            sides[leaving] = -direction
+            _add(gradient, weights[leaving] * (tau - (direction > 0)), x[:, leaving])
         residuals[entering] = 0.0
         basis[chosen] = entering
-        pivot = way * rates[entering]
+        pivot = direction * rates[entering]
         for j in range(p):
             edge[j] /= pivot
         for j in range(p):
@@ -91,7 +94,9 @@ def descend(x: Any, residuals: Any, weights: Any, tau: float, pull: Any) -> Any:
 
 
 @inner
-def _turning_point(times: Any, rows: Any, count: int, rates: Any, weights: Any, fall: float) -> int:
+def _turning_point(
+    times: Floats, rows: Integers, count: int, rates: Floats, weights: Floats, fall: float
+) -> int:
     """The place of the crossing at which the loss stops falling, or -1. Earlier ones are moved before it."""
     low = 0
     high = count
@@ -128,7 +133,7 @@ def _turning_point(times: Any, rows: Any, count: int, rates: Any, weights: Any, 
 
 
 @inner
-def _dot(a: Any, b: Any) -> float:
+def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -136,6 +141,6 @@ def _dot(a: Any, b: Any) -> float:
 
 
 @inner
-def _add(target: Any, factor: float, values: Any) -> None:
+def _add(target: Floats, factor: float, values: Floats) -> None:
     for i in range(len(target)):
         target[i] += factor * values[i]

@@ -3,10 +3,11 @@
 import numpy as np
 
 from formulacv.jit import kernel
+from formulacv.solvers.arrays import Floats
 
 
 @kernel
-def leftovers(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+def leftovers(columns: Floats, y: Floats) -> Floats:
     """Each row's recursive residual: what is left of its response once it is rotated into the triangle.
 
     `columns` has a row for each column, and they are of one scale. A row that opens a new direction, as the
@@ -15,17 +16,17 @@ def leftovers(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     k, n = columns.shape
     triangle = np.zeros((k, k + 1))
     row = np.empty(k + 1)
-    left = np.empty(n)
+    residuals = np.empty(n)
     for i in range(n):
-        size = 0.0
+        squares = 0.0
         opened = False
         for j in range(k):
             row[j] = columns[j, i]
-            size += row[j] ** 2
+            squares += row[j] ** 2
         row[k] = y[i]
         for j in range(k):
             if triangle[j, j] == 0:
-                if row[j] ** 2 <= 1e-20 * size:
+                if row[j] ** 2 <= 1e-20 * squares:
                     continue
                 opened = True
             length = np.sqrt(triangle[j, j] ** 2 + row[j] ** 2)
@@ -37,5 +38,5 @@ def leftovers(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
                 row[at] = cosine * row[at] - sine * above
             if opened:
                 break
-        left[i] = np.nan if opened else row[k]
-    return left
+        residuals[i] = np.nan if opened else row[k]
+    return residuals

@@ -1,11 +1,10 @@
-"""Weights that are at least 0 and sum to 1."""
+"""Minimising over the simplex, which is the set of weights that are at least 0 and sum to 1."""
 
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from formulacv.solvers.arrays import Floats
 
 
 def squares_on_simplex(errors: Floats) -> Floats:
@@ -20,8 +19,8 @@ def squares_on_simplex(errors: Floats) -> Floats:
     sizes = np.linalg.norm(rows, axis=0)
     # Before SciPy 1.15, nnls squares the problem, and fails if one column is far smaller than the rest.
     solved = lsq_linear(rows / sizes, target, (0, np.inf), "bvls", tol=1e-15, max_iter=100 * len(sizes))
-    found = solved.x.clip(0) / sizes
-    return found / found.sum()
+    weights = solved.x.clip(0) / sizes
+    return weights / weights.sum()
 
 
 @np.errstate(all="ignore")
@@ -34,19 +33,20 @@ def least_on_simplex(function: Callable[[Floats], float], start: Floats) -> Floa
 
     count = len(start)
     tried = [start, *np.eye(count), np.full(count, 1 / count)]
-    values = np.array([value(one) for one in tried])
-    known = values[np.isfinite(values)]
-    if len(known) and (spread := np.median(known) - known.min() or np.ptp(known)):
+    values = np.array([value(candidate) for candidate in tried])
+    finite = values[np.isfinite(values)]
+    spread = (np.median(finite) - finite.min() or np.ptp(finite)) if len(finite) else 0
+    if spread:
         # The search's tolerance is absolute, so the values are put on a scale of their own.
-        found = minimize(
-            lambda weights: (value(weights) - known.min()) / spread,
+        searched = minimize(
+            lambda weights: (value(weights) - finite.min()) / spread,
             0.9 * tried[values.argmin()] + 0.1 / count,
             method="SLSQP",
             bounds=[(0, 1)] * count,
             constraints=LinearConstraint(np.ones(count), 1, 1),
             options={"ftol": 1e-12, "maxiter": 500},
         ).x
-        found[found < 1e-9] = 0
-        tried = [*tried, found / found.sum()]
-        values = np.append(values, value(found))
+        searched[searched < 1e-9] = 0
+        tried = [*tried, searched / searched.sum()]
+        values = np.append(values, value(searched))
     return tried[values.argmin()]

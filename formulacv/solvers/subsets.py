@@ -5,6 +5,7 @@ from math import comb
 import numpy as np
 
 from formulacv.errors import FitError, LimitError, check_choice
+from formulacv.solvers.arrays import Floats, Mask
 
 METHODS = ("exhaustive", "forward", "backward")
 
@@ -19,7 +20,7 @@ _TIE = 1e-13  # A subset must be better by this share of the RSS, so that roundi
 _RIDGE = 1e-10  # Gives collinear columns an inverse, and moves no bound by more than rounding does.
 
 
-def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "exhaustive") -> np.ndarray:
+def best_subsets(triangle: Floats, forced: int, nvmax: int, method: str = "exhaustive") -> Mask:
     """Search the R factor of [`forced` columns | candidates | response] for sizes 1 to `nvmax`.
 
     The result has a row for each size, which marks the best candidates to set beside the forced columns.
@@ -48,7 +49,7 @@ def best_subsets(triangle: np.ndarray, forced: int, nvmax: int, method: str = "e
     return which
 
 
-def _candidates(triangle: np.ndarray, forced: int) -> np.ndarray:
+def _candidates(triangle: Floats, forced: int) -> Floats:
     """A row for each candidate, scaled to length 1, and one for the response; all net of the forced."""
     vectors = np.array(triangle.T, float, order="C")
     lengths = np.hypot.reduce(vectors[:-1], axis=1)
@@ -60,21 +61,22 @@ def _candidates(triangle: np.ndarray, forced: int) -> np.ndarray:
     return np.ascontiguousarray(vectors[forced - done :])
 
 
-def _repeats(vectors: np.ndarray) -> np.ndarray:
+def _repeats(vectors: Floats) -> Mask:
     """The rows that are multiples of earlier ones. Left in, rounding would decide which twin is chosen."""
     products = vectors @ vectors.T
     squares = products.diagonal()
-    return np.tril(products**2 > (1 - _ALIASED) * np.outer(squares, squares), -1).any(axis=1)
+    parallel = products**2 > (1 - _ALIASED) * np.outer(squares, squares)
+    return np.asarray(np.tril(parallel, -1).any(axis=1))
 
 
-def _project(vectors: np.ndarray, pivot: int) -> None:
+def _project(vectors: Floats, pivot: int) -> None:
     """Make every row orthogonal to row `pivot`, in place."""
     along = vectors[pivot] / np.linalg.norm(vectors[pivot])
     vectors -= np.outer(vectors @ along, along)
     vectors[pivot] = 0
 
 
-def _independent(vectors: np.ndarray, count: int) -> list[int]:
+def _independent(vectors: Floats, count: int) -> list[int]:
     """Project out the first `count` rows in turn, in place. Return those that were not aliased."""
     kept = []
     for row in range(count):
@@ -84,28 +86,27 @@ def _independent(vectors: np.ndarray, count: int) -> list[int]:
     return kept
 
 
-def _full_model(vectors: np.ndarray) -> tuple[list[int], bool]:
+def _full_model(vectors: Floats) -> tuple[list[int], bool]:
     """The candidates that lm would keep, and whether there are more than it takes to fit exactly."""
-    left = vectors.copy()
-    kept = _independent(left, len(vectors) - 1)
-    return kept, len(kept) < len(vectors) - 1 and left[-1] @ left[-1] <= _ALIASED * (
-        vectors[-1] @ vectors[-1]
-    )
+    residuals = vectors.copy()
+    kept = _independent(residuals, len(vectors) - 1)
+    fits_exactly = residuals[-1] @ residuals[-1] <= _ALIASED * (vectors[-1] @ vectors[-1])
+    return kept, len(kept) < len(vectors) - 1 and fits_exactly
 
 
-def _changes(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _changes(vectors: Floats) -> tuple[Floats, Floats]:
     """Each row's squared length, and the change in RSS from adding or dropping it."""
     square = np.einsum("ij,ij->i", vectors, vectors)
     return square, (vectors @ vectors[-1] / np.sqrt(np.where(square > 0, square, 1))) ** 2
 
 
-def _nested_rss(vectors: np.ndarray, order: list[int]) -> np.ndarray:
+def _nested_rss(vectors: Floats, order: list[int]) -> Floats:
     """The RSS of the first column in `order`, of the first two, and so on."""
     last = np.asarray(np.linalg.qr(vectors[[*order, -1]].T, "r"))[:, -1]
     return np.append(np.cumsum(last[::-1] ** 2)[::-1], 0)[1 : len(order) + 1]
 
 
-def _inverse(vectors: np.ndarray) -> tuple[np.ndarray, float]:
+def _inverse(vectors: Floats) -> tuple[Floats, float]:
     """The rows of R's inverse, above the response's coordinates; and the RSS of all the columns."""
     count = len(vectors) - 1
     ridge = np.diag([_RIDGE] * count + [0])
@@ -113,7 +114,7 @@ def _inverse(vectors: np.ndarray) -> tuple[np.ndarray, float]:
     return np.vstack([np.linalg.inv(triangle[:-1, :-1]), triangle[:-1, -1]]), triangle[-1, -1] ** 2
 
 
-def _forward(vectors: np.ndarray, nvmax: int) -> list[int]:
+def _forward(vectors: Floats, nvmax: int) -> list[int]:
     """The columns in the order that forward search adds them. Of equals, the first wins."""
     vectors = vectors.copy()
     order = list[int]()
@@ -127,7 +128,7 @@ def _forward(vectors: np.ndarray, nvmax: int) -> list[int]:
     return order
 
 
-def _backward(vectors: np.ndarray) -> list[int]:
+def _backward(vectors: Floats) -> list[int]:
     """The columns from the last that backward search drops to the first. Aliased ones go before it starts."""
     kept, saturated = _full_model(vectors)
     if saturated:
@@ -144,7 +145,8 @@ def _backward(vectors: np.ndarray) -> list[int]:
     return [kept[place] for place in reversed(dropped)]
 
 
-def _check_size(vectors: np.ndarray, nvmax: int) -> None:
+def _check_size(vectors: Floats, nvmax: int) -> None:
+    """Refuse an exhaustive search that could run for hours."""
     count = len(vectors) - 1
     reach = 1  # The largest nvmax within the limit.
     while (
@@ -163,14 +165,14 @@ def _check_size(vectors: np.ndarray, nvmax: int) -> None:
     )
 
 
-def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
+def _exhaustive(vectors: Floats, order: list[int]) -> list[list[int]]:
     """The best columns at each size. Forward search's `order` gives the first subsets to beat."""
     from formulacv.solvers.subsets_kernel import Side, Tree, search
 
     count = len(vectors) - 1
     nvmax = len(order)
 
-    def side(top: np.ndarray, slots: int) -> Side:
+    def new_side(top: Floats, slots: int) -> Side:
         length = -(-top.shape[1] // 16) * 16  # Padded, so that the vectorised loops have no remainder.
         levels = Side(np.zeros((slots, count + 1, length)), *np.zeros((2, slots, count + 1)))
         levels.vectors[0, :, : top.shape[1]] = top
@@ -178,8 +180,8 @@ def _exhaustive(vectors: np.ndarray, order: list[int]) -> list[list[int]]:
         return levels
 
     inverse, floor = _inverse(vectors)
-    adding = side(vectors, nvmax)
-    dropping = side(inverse, 2 * nvmax)
+    adding = new_side(vectors, nvmax)
+    dropping = new_side(inverse, 2 * nvmax)
     square = dropping.square[0, :-1]
     unit = inverse[:-1] / np.sqrt(square)[:, None]
     ceiling = square * np.linalg.eigvalsh(unit @ unit.T)[-1]

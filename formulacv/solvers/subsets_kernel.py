@@ -15,30 +15,31 @@ from typing import NamedTuple
 import numpy as np
 
 from formulacv.jit import kernel
+from formulacv.solvers.arrays import Floats, Integers
 
 
 class Side(NamedTuple):
     """One set of vectors in slots by level, which is the number of columns chosen."""
 
-    vectors: np.ndarray  # slot, column, coordinate; the response is the last column
-    square: np.ndarray  # each vector's squared length
-    change: np.ndarray  # the change in RSS along each vector
+    vectors: Floats  # slot, column, coordinate; the response is the last column
+    square: Floats  # each vector's squared length
+    change: Floats  # the change in RSS along each vector
 
 
 class Tree(NamedTuple):
     """Where the search stands. `remaining` to `floor` go by level."""
 
-    free: np.ndarray  # column numbers; a level's free ones come first
-    remaining: np.ndarray  # how many are free
-    chosen: np.ndarray  # the column that the level below has added, or -1 before the first
-    source: np.ndarray  # the slot that holds this one's dropping side
-    floor: np.ndarray  # the RSS with every free column in
-    gram: np.ndarray  # the products of the vectors at the third level from the end
-    work: np.ndarray
+    free: Integers  # column numbers; a level's free ones come first
+    remaining: Integers  # how many are free
+    chosen: Integers  # the column that the level below has added, or -1 before the first
+    source: Integers  # the slot that holds this one's dropping side
+    floor: Floats  # the RSS with every free column in
+    gram: Floats  # the products of the vectors at the third level from the end
+    work: Floats
 
 
 @kernel
-def _project(side: Side, old: int, new: int, pivot: int, free: np.ndarray, count: int) -> None:
+def _project(side: Side, old: int, new: int, pivot: int, free: Integers, count: int) -> None:
     """Make the response and the free vectors orthogonal to `pivot`, from slot `old` into slot `new`."""
     vectors, square, change = side
     response = vectors.shape[1] - 1
@@ -54,19 +55,19 @@ def _project(side: Side, old: int, new: int, pivot: int, free: np.ndarray, count
     for place in range(count + 1):
         j = free[place - 1] if place else response
         along = change[new, j]
-        own = 0.0
+        new_square = 0.0
         cross = 0.0
         for i in range(length):
             value = vectors[old, j, i] - along * vectors[old, pivot, i]
             vectors[new, j, i] = value
-            own += value * value
+            new_square += value * value
             cross += value * vectors[new, response, i]
-        square[new, j] = own
-        change[new, j] = cross * cross / own
+        square[new, j] = new_square
+        change[new, j] = cross * cross / new_square
 
 
 @kernel
-def _products(vectors: np.ndarray, free: np.ndarray, count: int, gram: np.ndarray) -> None:
+def _products(vectors: Floats, free: Integers, count: int, gram: Floats) -> None:
     """The products among the free vectors and the response."""
     for a in range(count + 1):
         j = free[a] if a < count else len(free)
@@ -80,7 +81,7 @@ def _products(vectors: np.ndarray, free: np.ndarray, count: int, gram: np.ndarra
 
 @kernel
 def _may_improve(
-    gram: np.ndarray, free: np.ndarray, count: int, best_two: float, best_three: float, work: np.ndarray
+    gram: Floats, free: Integers, count: int, best_two: float, best_three: float, work: Floats
 ) -> bool:
     """Can `free[count]` with one or two earlier columns beat the best? Costs a few flops a subset.
 
@@ -102,20 +103,20 @@ def _may_improve(
         work[1, a] = square - 1e-8 * gram[j, j]
         work[2, a] = cross
         shrink = 1 / square
-        found = False
+        improves = False
         for b in range(a):
             product = gram[j, np.uintp(free[b])] - along * work[0, b]
             rest = work[2, b] - product * shrink * cross
-            found |= rest * rest > (rss_two - best_three) * (work[1, b] - product * product * shrink)
-        if found:
+            improves |= rest * rest > (rss_two - best_three) * (work[1, b] - product * product * shrink)
+        if improves:
             return True
     return False
 
 
 @kernel
 def search(
-    adding: Side, dropping: Side, tree: Tree, ceiling: np.ndarray, aliased: float, tie: float,
-    best: np.ndarray, members: np.ndarray, level: int, steps: int,
+    adding: Side, dropping: Side, tree: Tree, ceiling: Floats, aliased: float, tie: float,
+    best: Floats, members: Integers, level: int, steps: int,
 ) -> int:  # fmt: skip
     """Go on for `steps` nodes from `level`. Return the level reached, which is -1 at the end.
 
@@ -128,60 +129,60 @@ def search(
     for _ in range(steps):
         if level < 0:
             break
-        left = remaining[level]
+        free_count = remaining[level]
         dropped = chosen[level]
         if dropped >= 0:
             floor[level] += dropping.change[source[level], dropped]
-            if level + 2 > largest or left < 2 or floor[level] >= best[level + 2]:
+            if level + 2 > largest or free_count < 2 or floor[level] >= best[level + 2]:
                 level -= 1
                 continue
             spare = 2 * level + (source[level] == 2 * level)  # Two slots a level: in place is slower.
-            _project(dropping, source[level], spare, dropped, free, left)
+            _project(dropping, source[level], spare, dropped, free, free_count)
             source[level] = spare
 
-        held = source[level]
+        slot = source[level]
         share = 1.0
-        for place in range(left):  # An insertion sort by cost: the order changes little between nodes.
+        for place in range(free_count):  # An insertion sort by cost: the order changes little between nodes.
             j = free[place]
-            share = min(share, dropping.square[held, j] / ceiling[j])
+            share = min(share, dropping.square[slot, j] / ceiling[j])
             at = place
-            while at > 0 and dropping.change[held, free[at - 1]] > dropping.change[held, j]:
+            while at > 0 and dropping.change[slot, free[at - 1]] > dropping.change[slot, j]:
                 free[at] = free[at - 1]
                 at -= 1
             free[at] = j
 
         # Subsets of size level + 1 were tried on entering this node. See if a larger size can improve.
-        hopeful = False
-        dearest = 0.0
-        total = 0.0
-        for place in range(left - 1):
-            size = level + left - place
-            if size <= largest and floor[level] + max(dearest, share * total) < best[size]:
-                hopeful = True
+        can_improve = False
+        largest_cost = 0.0
+        total_cost = 0.0
+        for place in range(free_count - 1):
+            size = level + free_count - place
+            if size <= largest and floor[level] + max(largest_cost, share * total_cost) < best[size]:
+                can_improve = True
                 break
-            dearest = dropping.change[held, free[place]]
-            total += dearest
-        if not hopeful:
+            largest_cost = dropping.change[slot, free[place]]
+            total_cost += largest_cost
+        if not can_improve:
             level -= 1
             continue
 
         screened = level + 3 == largest  # Nearly all subsets lie in the last three levels.
         if screened and dropped < 0:
-            _products(adding.vectors[level], free, left, gram)
-        left -= 1
-        remaining[level] = left
-        chosen[level] = free[left]
-        if adding.square[level, free[left]] < aliased:
+            _products(adding.vectors[level], free, free_count, gram)
+        free_count -= 1
+        remaining[level] = free_count
+        chosen[level] = free[free_count]
+        if adding.square[level, free[free_count]] < aliased:
             continue
-        if screened and not _may_improve(gram, free, left, best[largest - 1], best[largest], work):
+        if screened and not _may_improve(gram, free, free_count, best[largest - 1], best[largest], work):
             continue
-        _project(adding, level, level + 1, free[left], free, left)
+        _project(adding, level, level + 1, free[free_count], free, free_count)
         level += 1
-        remaining[level] = left
+        remaining[level] = free_count
         chosen[level] = -1
-        source[level] = held
+        source[level] = slot
         floor[level] = floor[level - 1]
-        for place in range(left):
+        for place in range(free_count):
             j = free[place]
             rss = adding.square[level, response] - adding.change[level, j]
             if rss < best[level + 1] and adding.square[level, j] >= aliased:

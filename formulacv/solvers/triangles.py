@@ -4,24 +4,23 @@ A triangle stands for its rows in any least-squares problem, and two triangles m
 of all their rows. So rows are read once, in chunks, on any number of threads or machines.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.parallel import in_threads, serial_blas
+from formulacv.solvers.arrays import Floats, Positions
 
-Floats = NDArray[np.float64]
-Positions = NDArray[np.intp] | slice
-
-# NumPy's QR needs no import; SciPy's works in place and lets other threads run.
+# Up to this many cells NumPy's QR is used, which needs no import. SciPy's works in place and frees the GIL.
 _SMALL = 2**15
 # Cross-products lose digits to the largest variance inflation factor, which this keeps to about four of 16.
 _MOST_INFLATION = 1e4
+# The usual size of a chunk of rows, and the largest, for when there are many blocks or columns.
 _CHUNK_CELLS = 2**18
 _MOST_CHUNK_CELLS = 2**24
+# Above this many multiplications, the blocks of a single chunk are factored on threads.
+_THREADED_WORK = 2**26
 
 
 def triangle(matrix: Floats) -> Floats:
@@ -31,8 +30,9 @@ def triangle(matrix: Floats) -> Floats:
     from scipy.linalg.lapack import dgeqrf
 
     with serial_blas():
-        if len(matrix) > 2 * matrix.shape[1] and (found := _by_cholesky(matrix)) is not None:
-            return found
+        root = _by_cholesky(matrix) if len(matrix) > 2 * matrix.shape[1] else None
+        if root is not None:
+            return root
         return np.triu(dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
 
 
@@ -59,26 +59,18 @@ def _by_cholesky(matrix: Floats) -> Floats | None:
 
 def small_triangle(matrices: Floats) -> Floats:
     """As `triangle`, for one matrix or a stack, without overwriting."""
-    packed = np.linalg.qr(matrices, "raw")[0].swapaxes(-1, -2)[..., : matrices.shape[-1], :]
-    height, width = packed.shape[-2:]
-    return np.where(_upper(height, width), packed, 0.0) if width < 64 else np.triu(packed)
-
-
-@cache
-def _upper(height: int, width: int) -> NDArray[np.bool_]:
-    """On a small matrix, making this mask takes as long as the QR itself."""
-    return ~np.tri(height, width, -1, bool)
+    return np.asarray(np.linalg.qr(matrices, "r"))
 
 
 def merged(*triangles: Floats) -> Floats:
     """Merge triangles into the triangle of all their rows."""
-    filled = [one for one in triangles if len(one)] or triangles[:1]
+    filled = [part for part in triangles if len(part)] or triangles[:1]
     if len(filled) > 3 and filled[0].size > _CHUNK_CELLS and sum(map(len, filled)) > 4 * filled[0].shape[1]:
-        filled = list(in_threads(lambda half: triangle(_on_top(half)), [filled[::2], filled[1::2]]))
-    return filled[0] if len(filled) == 1 else triangle(_on_top(filled))
+        filled = list(in_threads(lambda half: triangle(_stacked(half)), [filled[::2], filled[1::2]]))
+    return filled[0] if len(filled) == 1 else triangle(_stacked(filled))
 
 
-def _on_top(matrices: Sequence[Floats]) -> Floats:
+def _stacked(matrices: Sequence[Floats]) -> Floats:
     """Stored by column, as LAPACK would otherwise copy it to be."""
     return np.concatenate(matrices, out=np.empty((sum(map(len, matrices)), matrices[0].shape[1]), order="F"))
 
@@ -87,15 +79,15 @@ def block_triangles(
     build: Callable[[Positions], Floats],
     n: int,
     width: int,
-    block: NDArray[Any] | None = None,
+    block: NDArray[np.integer] | None = None,
     count: int = 1,
 ) -> list[Floats]:
-    """A triangle for each of `count` blocks of rows. `build` makes the matrix at any of the `n` positions."""
+    """A triangle for each of `count` blocks of rows, where `block` has each row's block.
 
-    if block is None and n * width <= _CHUNK_CELLS:
-        return [triangle(build(slice(0, n)))]
+    `build` makes the matrix, of `width` columns, at any of the `n` positions.
+    """
 
-    def of_chunk(chunk: slice, spread: Callable[..., Any] = map) -> list[Floats]:
+    def of_chunk(chunk: slice, mapper: Callable[..., Iterable[Floats]] = map) -> list[Floats]:
         if block is None:
             return [triangle(build(chunk))]
         matrix = build(chunk.start + np.argsort(block[chunk], kind="stable"))
@@ -104,20 +96,20 @@ def block_triangles(
             # Padded with zeros to one height, small blocks are factored in a single call.
             stack = np.zeros((count, sizes.max(), width))
             stack[np.arange(sizes.max()) < sizes[:, None]] = matrix
-            return [one[:size] for one, size in zip(small_triangle(stack), sizes.tolist())]
+            return [factor[:size] for factor, size in zip(small_triangle(stack), sizes.tolist())]
         ends = sizes.cumsum().tolist()
-        return list(spread(triangle, [matrix[start:end] for start, end in zip([0, *ends], ends)]))
+        return list(mapper(triangle, [matrix[start:end] for start, end in zip([0, *ends], ends)]))
 
     # Each block's share of a chunk should be much taller than wide, or merging costs more than factoring.
     cells = min(max(_CHUNK_CELLS * min(count, 4), 8 * count * width**2), _MOST_CHUNK_CELLS)
     step = max(cells // width, 2 * width)
     chunks = (slice(start, min(start + step, n)) for start in range(0, n, step))
     if 0 < n <= step:
-        return of_chunk(slice(0, n), in_threads if n * width**2 > 2**26 else map)
+        return of_chunk(slice(0, n), in_threads if n * width**2 > _THREADED_WORK else map)
     waiting: list[list[Floats]] = [[] for _ in range(count)]
-    for found in in_threads(of_chunk, chunks):
-        for pile, one in zip(waiting, found):
-            pile.append(one)
+    for factors in in_threads(of_chunk, chunks):
+        for pile, factor in zip(waiting, factors):
+            pile.append(factor)
             if len(pile) * width**2 > _CHUNK_CELLS:
                 pile[:] = [merged(*pile)]
     return [merged(*pile) if pile else np.empty((0, width)) for pile in waiting]

@@ -12,7 +12,12 @@ import numpy as np
 from formulacv.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.container import Container
+
+    # What a legend can show.
+    Handle = Artist | Container
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Dashes and markers do the same in grey.
 INK = "#1a1a1a"
@@ -52,7 +57,12 @@ def one_axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
 
 
 def many_axes(
-    axes: Any, count: int, *, columns: int, size: tuple[float, float] = (3.6, 3.0), name: str = "axes"
+    axes: Sequence[Axes] | np.ndarray | Axes | None,
+    count: int,
+    *,
+    columns: int,
+    size: tuple[float, float] = (3.6, 3.0),
+    name: str = "axes",
 ) -> np.ndarray:
     """A flat array of `count` axes: the caller's, or a new grid of panels of `size` inches each."""
     from matplotlib.axes import Axes
@@ -81,11 +91,12 @@ def many_axes(
 
 
 def label_axes(ax: Axes, xlabel: object, ylabel: object) -> None:
+    """Label both axes with a user's text, wrapped to fit."""
     ax.set_xlabel(literal(xlabel, 70))
     ax.set_ylabel(literal(ylabel, 50))
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], **options: Any) -> None:
+def add_legend(ax: Axes, handles: Sequence[Handle], labels: Sequence[object], **options: Any) -> None:
     """A legend of users' labels. They are set afterwards, since matplotlib hides any that starts with _."""
     options = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none", "handlelength": 2.6, **options}
     legend = ax.legend(handles, [" "] * len(handles), **options)

@@ -40,8 +40,9 @@ def calibration_curves(tables: Mapping[Hashable, pd.DataFrame], ax: Axes | None 
     return ax
 
 
-def _square(shown: Mapping[Hashable, Any], ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
-    if not shown:
+def _square(curves: Mapping[Hashable, pd.DataFrame], ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    """Labelled square axes with the diagonal drawn, for at least one curve."""
+    if not curves:
         raise ArgumentError("there is nothing to plot; name at least one candidate in labels.")
     ax = one_axes(ax, (4.8, 4.6))
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.7, zorder=0)

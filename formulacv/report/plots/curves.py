@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +31,11 @@ from formulacv.report.plots.residuals import diagnostics
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.container import ErrorbarContainer
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    from formulacv.report.plots.axes import Handle
 
 __all__ = ["criteria_panels", "diagnostics", "error_curve", "fitted_curves"]
 
@@ -40,7 +45,7 @@ PICK: dict[str, Any] = {"linestyle": "none", "ms": 11, "mfc": "none", "mec": RED
 
 
 def error_curve(
-    x: Sequence[Any] | np.ndarray | pd.Index | pd.Series,
+    x: Sequence[object] | np.ndarray | pd.Index | pd.Series,
     train: ArrayLike,
     test: ArrayLike,
     se: ArrayLike | None,
@@ -66,7 +71,7 @@ def error_curve(
         ax, (6.4, 4.2) if candidates.numeric else (4.6 + candidates.label_width, candidates.height + 0.6)
     )
 
-    legend = {}
+    legend: dict[str, Handle] = {}
     if np.isfinite(train).any():
         legend["Training"] = candidates.draw(ax, train, color=GREY, linestyle="--", marker="s", mfc="white")
     legend[test_label if se is None else f"{test_label} ± 1 SE"] = candidates.draw(ax, test, se)
@@ -87,12 +92,12 @@ def error_curve(
 
 
 def criteria_panels(
-    x: Sequence[Any] | np.ndarray | pd.Index | pd.Series,
+    x: Sequence[object] | np.ndarray | pd.Index | pd.Series,
     frame: pd.DataFrame,
     picks: Mapping[str, int],
     *,
     xlabel: str,
-    axes: Any = None,
+    axes: Sequence[Axes] | np.ndarray | None = None,
 ) -> np.ndarray:
     """Each column of `frame` in its own panel. `picks` maps a column to the position of its pick."""
     candidates = _Candidates(x, picks)
@@ -140,11 +145,12 @@ def fitted_curves(
         for number, curve in enumerate(curves.values())
     ]
     # The axis is limited to about the data's range, so an extreme curve is cut off.
-    seen = y[np.isfinite(y)]
-    if len(seen) and (slack := 0.25 * np.ptp(seen)):
+    finite_y = y[np.isfinite(y)]
+    slack = 0.25 * np.ptp(finite_y) if len(finite_y) else 0
+    if slack:
         low, high = ax.dataLim.intervaly
-        low = max(low, seen.min() - slack)
-        high = min(high, seen.max() + slack)
+        low = max(low, finite_y.min() - slack)
+        high = min(high, finite_y.max() + slack)
         ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
     label_axes(ax, xlabel, ylabel)
     if lines:
@@ -157,7 +163,7 @@ def fitted_curves(
 class _Candidates:
     """Place the candidates: along the bottom if they are numbers, and down the side if text."""
 
-    def __init__(self, x: Any, picks: Mapping[str, int]) -> None:
+    def __init__(self, x: Iterable[Any], picks: Mapping[str, int]) -> None:
         values = list(x)
         self.numeric = all(is_number(value) and np.isfinite(value) for value in values)
         self.places = np.asarray(values, dtype=float) if self.numeric else np.arange(len(values))
@@ -169,9 +175,13 @@ class _Candidates:
         self.height = 1.1 + len(lines) * (0.12 + 0.14 * max(map(len, lines)))
 
     def point(self, place: Any, value: Any) -> tuple[Any, Any]:
+        """The x and y at which a candidate's value is drawn."""
         return (place, value) if self.numeric else (value, place)
 
-    def draw(self, ax: Axes, values: np.ndarray, se: np.ndarray | None = None, **style: Any) -> Any:
+    def draw(
+        self, ax: Axes, values: np.ndarray, se: np.ndarray | None = None, **style: Any
+    ) -> ErrorbarContainer:
+        """Draw a value for each candidate, with bars of one `se` if given."""
         order = np.argsort(self.places, kind="stable")
         small = self.step > 1
         style = {"color": BLUE, "linestyle": "-", "marker": "o", "ms": 2.5 if small else 4.5, **style}
@@ -181,10 +191,11 @@ class _Candidates:
             style |= {"yerr" if self.numeric else "xerr": _finite(se)[order], "capsize": 0 if small else 2.5}
         return ax.errorbar(*self.point(self.places[order], _finite(values)[order]), elinewidth=0.8, **style)
 
-    def ring(self, ax: Axes, values: np.ndarray, row: int, marker: str = "o") -> Any:
+    def ring(self, ax: Axes, values: np.ndarray, row: int, marker: str = "o") -> Line2D:
+        """Circle the value of the candidate at `row`."""
         return ax.plot(*self.point(self.places[row], values[row]), marker=marker, **PICK)[0]
 
-    def shade(self, ax: Axes, inside: np.ndarray) -> Any:
+    def shade(self, ax: Axes, inside: np.ndarray) -> Patch:
         """A band behind each run of marked candidates, which reaches halfway to their neighbours."""
         order = np.argsort(self.places, kind="stable")
         logs = self.numeric and _geometric(self.places)
@@ -197,6 +208,7 @@ class _Candidates:
         return bands[0]
 
     def label(self, ax: Axes, name: str, measure: str) -> None:
+        """Label the axes, and give the candidates' axis its scale and ticks."""
         from matplotlib.ticker import MaxNLocator
 
         label_axes(ax, *self.point(name, measure))
@@ -205,8 +217,8 @@ class _Candidates:
             # Too many labels are thinned, but never those of the picks.
             rows = range(0, len(self.labels), self.step)
             clear = {row for row in rows if all(abs(row - pick) >= self.step for pick in self.picked)}
-            shown = sorted(clear | self.picked)
-            ax.set_yticks(shown, [self.labels[row] for row in shown], fontsize="small")
+            labelled = sorted(clear | self.picked)
+            ax.set_yticks(labelled, [self.labels[row] for row in labelled], fontsize="small")
             ax.set_ylim(len(self.labels) - 1 + 0.6 * self.step, -0.6 * self.step)
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
             ax.grid(axis="y", color="0.9", linewidth=0.6)
@@ -246,27 +258,27 @@ def _scale_errors(
     picked: list[int],
 ) -> None:
     """Keep small errors distinct: use a log scale for a wide range, and cut off extreme errors."""
-    known = test[np.isfinite(test)]
-    if not len(known) or known.min() <= 0 or known.max() <= WIDE * known.min():
+    finite = test[np.isfinite(test)]
+    if not len(finite) or finite.min() <= 0 or finite.max() <= WIDE * finite.min():
         return
-    off = test > WIDE * np.quantile(known, 0.5, method="higher")
-    off[picked] = False
-    kept = np.isfinite(test) & ~off
+    off_scale = test > WIDE * np.quantile(finite, 0.5, method="higher")
+    off_scale[picked] = False
+    kept = np.isfinite(test) & ~off_scale
     bars = np.zeros(len(test)) if se is None else np.nan_to_num(se, posinf=0)
     # A bar that reaches zero, or a training error of zero, has no place on a log scale.
     ends = np.concatenate(
         [
             np.maximum(test - bars, test / 2)[kept],
             (test + bars)[kept],
-            train[_finite(train) > known.min() / 100],
+            train[_finite(train) > finite.min() / 100],
         ]
     )
     low = ends.min()
     high = ends.max()
     margin = max(high / low, 1.1) ** 0.08
-    edge = high * margin ** (3 if off.any() else 1)
+    edge = high * margin ** (3 if off_scale.any() else 1)
 
-    off &= test > edge
+    off_scale &= test > edge
 
     side = "y" if candidates.numeric else "x"
     ax.set(**{f"{side}scale": "log"})
@@ -274,10 +286,10 @@ def _scale_errors(
     axis = ax.yaxis if candidates.numeric else ax.xaxis
     axis.set_label_text(axis.get_label_text() + " (log scale)")
     _plain_log_ticks(axis, edge * margin / low)
-    for row in np.flatnonzero(off):
+    for row in np.flatnonzero(off_scale):
         point = candidates.point(candidates.places[row], edge)
         ax.plot(*point, marker="^" if candidates.numeric else ">", color=BLUE, clip_on=False)
-        if off.sum() <= 8:
+        if off_scale.sum() <= 8:
             where: dict[str, Any] = {"xytext": (-5, 2), "ha": "right", "va": "bottom"}
             if candidates.numeric:
                 where = {"xytext": (-3, -6), "ha": "right", "va": "top", "rotation": 90}

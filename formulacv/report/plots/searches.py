@@ -26,6 +26,8 @@ from formulacv.report.plots.axes import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from formulacv.report.plots.axes import Handle
+
 # The height of a labelled row, in inches, and the most rows that get a label.
 _ROW = 0.24
 _MOST_ROWS = 60
@@ -42,15 +44,17 @@ def step_path(steps: Sequence[str], values: ArrayLike, name: str, ax: Axes | Non
 def membership(which: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A square wherever a column, down the side, is in the model of a size."""
     ax = _rows_axes(list(which.columns), ax)
-    at, column = np.nonzero(which.to_numpy())
+    size_row, column = np.nonzero(which.to_numpy())
     side = min(8, 240 / max(which.shape))
-    ax.plot(which.index[at], column, linestyle="none", marker="s", ms=side, color=BLUE)
+    ax.plot(which.index[size_row], column, linestyle="none", marker="s", ms=side, color=BLUE)
     _whole_ticks(ax)
     label_axes(ax, "Size", "Column")
     return ax
 
 
-def histograms(replicates: pd.DataFrame, summary: pd.DataFrame, axes: Any = None) -> np.ndarray:
+def histograms(
+    replicates: pd.DataFrame, summary: pd.DataFrame, axes: Sequence[Axes] | np.ndarray | None = None
+) -> np.ndarray:
     """A panel for each column of `replicates`. `summary` has its `estimate`, `conf_low` and `conf_high`."""
     count = replicates.shape[1]
     size = (5.6, 3.8) if count == 1 else (3.6, 2.9)
@@ -83,7 +87,7 @@ def decomposition(x: Sequence[Any], table: pd.DataFrame, *, xlabel: str, ax: Axe
             "Variance": ("variance", {"color": RED, "marker": "^"}),
             "Noise": ("noise", {"color": GREY, "linestyle": ":"}),
         }
-        drawn: dict[str, Any] = {
+        drawn: dict[str, Handle] = {
             label: ax.plot(np.asarray(x)[order], table[name].to_numpy()[order], ms=4.5, **style)[0]
             for label, (name, style) in styles.items()
         }
@@ -111,7 +115,7 @@ def decomposition(x: Sequence[Any], table: pd.DataFrame, *, xlabel: str, ax: Axe
     return ax
 
 
-def _rows_axes(labels: Sequence[Any], ax: Axes | None, wider: float = 0.0) -> Axes:
+def _rows_axes(labels: Sequence[object], ax: Axes | None, wider: float = 0.0) -> Axes:
     """Axes with `labels` down the side, the first at the top."""
     rows = range(0, len(labels), -(-len(labels) // _MOST_ROWS))
     texts = [plain(labels[row]) for row in rows]

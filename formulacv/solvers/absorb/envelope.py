@@ -1,24 +1,27 @@
 """Cholesky's factor of a sparse, perhaps singular, matrix, stored from each row's first entry on."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from formulacv.jit import kernel
 from formulacv.solvers.absorb.lanes import load, plus, store, zeros
+from formulacv.solvers.arrays import Floats, Integers
 
-Floats = NDArray[np.float64]
+# A row is crowded if its entries outnumber this many times the root of the number of rows.
+_CROWDED = 10
 
 
 class Envelope:
-    """An ordering that keeps the factor narrow. Its `size` and `work` are known before `factor` is called."""
+    """A sparse symmetric matrix, reordered so that its entries lie near the diagonal.
+
+    The envelope is each row from its first entry to the diagonal, and Cholesky's factor stays within it. So
+    the factor's `size`, and the `work` to make it, are known before `factor` is called.
+    """
 
     def __init__(self, matrix: csr_array) -> None:
         # A level that meets most others, such as a year, goes last, or it would widen every row.
-        crowded = np.diff(matrix.indptr) > 10 * np.sqrt(matrix.shape[0])
+        crowded = np.diff(matrix.indptr) > _CROWDED * np.sqrt(matrix.shape[0])
         order = np.flatnonzero(~crowded)
         if len(order):
             order = order[reverse_cuthill_mckee(matrix[order][:, order], symmetric_mode=True)]
@@ -27,9 +30,10 @@ class Envelope:
         place = np.argsort(self.order)
         rows = place[entries.row]
         columns = place[entries.col]
-        self.rows, self.columns, self.entries = (
-            one[columns <= rows] for one in (rows, columns, entries.data)
-        )
+        lower = columns <= rows
+        self.rows = rows[lower]
+        self.columns = columns[lower]
+        self.entries = entries.data[lower]
         self.first = np.arange(len(place))
         np.minimum.at(self.first, self.rows, self.columns)
         widths = np.arange(1, len(place) + 1) - self.first
@@ -39,12 +43,13 @@ class Envelope:
         self.work = float(np.minimum(widths**2.0 / 2, self.ends - self.ends[self.first] + widths).sum())
 
     def factor(self, scale: Floats) -> None:
-        """A pivot that is rounding error beside `scale` is replaced by it, so that it is never zero."""
+        """Work out Cholesky's factor. A pivot that is rounding error beside `scale` is replaced by it."""
         self.values = np.zeros(self.size)
         self.values[self.ends[self.rows] - 1 - (self.rows - self.columns)] = self.entries
         _factor(self.first, self.ends, self.values, scale[self.order])
 
     def solve(self, right: Floats) -> Floats:
+        """Solve the equations for `LANES` right-hand sides at once. `factor` must have been called."""
         ordered = right[self.order]
         out = np.empty_like(right)
         _solve(self.first, self.ends, self.values, ordered)
@@ -53,31 +58,32 @@ class Envelope:
 
 
 @kernel
-def _factor(first: Any, ends: Any, values: Any, scale: Any) -> None:
+def _factor(first: Integers, ends: Integers, values: Floats, scale: Floats) -> None:
     for row in range(len(first)):
         for column in range(first[row], row + 1):
             shared = column - max(first[row], first[column])
-            here = ends[row] - 1 - (row - column)
-            there = ends[column] - 1
-            ours = values[here - shared : here]
-            theirs = values[there - shared : there]
-            left = values[here]
+            entry = ends[row] - 1 - (row - column)
+            pivot = ends[column] - 1
+            row_entries = values[entry - shared : entry]
+            column_entries = values[pivot - shared : pivot]
+            remainder = values[entry]
             for at in range(shared):
-                left -= ours[at] * theirs[at]
+                remainder -= row_entries[at] * column_entries[at]
             if column < row:
-                values[here] = left / values[there]
+                values[entry] = remainder / values[pivot]
             else:
-                values[here] = np.sqrt(left if left > 1e-11 * scale[row] else scale[row])
+                values[entry] = np.sqrt(remainder if remainder > 1e-11 * scale[row] else scale[row])
 
 
 @kernel
-def _solve(first: Any, ends: Any, values: Any, x: Any) -> None:
+def _solve(first: Integers, ends: Integers, values: Floats, x: Floats) -> None:
+    """Forward and then back substitution, in place."""
     for row in range(len(first)):
-        left = load(x, row)
+        remainder = load(x, row)
         base = ends[row] - 1 - row
         for column in range(first[row], row):
-            left = plus(left, -values[base + column], load(x, column))
-        store(x, row, plus(zeros(), 1 / values[base + row], left))
+            remainder = plus(remainder, -values[base + column], load(x, column))
+        store(x, row, plus(zeros(), 1 / values[base + row], remainder))
     for row in range(len(first) - 1, -1, -1):
         base = ends[row] - 1 - row
         solved = plus(zeros(), 1 / values[base + row], load(x, row))

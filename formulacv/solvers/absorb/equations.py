@@ -9,7 +9,7 @@ without it have cost as much as it will.
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,23 +19,32 @@ from formulacv.parallel import stop_if_abandoned
 from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import TALL, Effects
 from formulacv.solvers.absorb.lanes import LANES
+from formulacv.solvers.arrays import Floats, Mask
 
-Floats = NDArray[np.float64]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from formulacv.solvers.absorb.envelope import Envelope
+
 Operator = Callable[[Floats], Floats]
 
 # The error left in a swept column, relative to its length. The error in the slopes is about its square.
 TOLERANCE = 1e-10
 MAX_STEPS = 10_000
+# The fewest steps to try before the Schur complement is formed.
 _LEAST_STEPS = 15
 # The most numbers that the Schur complement or its factor may hold.
 _MOST_ENTRIES = 2**26
-_NONE = np.empty((0, LANES))
+# The Schur complement's indices take 32 bits while the rows' levels are fewer than this.
+_MOST_32_BIT_ENTRIES = 2**31
+_EMPTY = np.empty((0, LANES))
 
 
 class Equations:
-    """For some effects and weights. A row of weight zero is fitted like new data, and an empty level gets 0.
+    """The normal equations of some fixed effects under some weights.
 
-    `like` is the same effects under similar weights, whose factorisation, if it has one, speeds this one.
+    A row of weight zero is fitted like new data, and an empty level gets 0. `like` is the same effects under
+    similar weights, whose factorisation, if it has one, speeds this one.
     """
 
     def __init__(
@@ -83,29 +92,30 @@ class Equations:
         """
         effects = self.effects
         width = columns.shape[1]
-        found = np.zeros((width, effects.levels))
-        original = np.zeros(width)
-        add_up, take_off = (
-            partial(one, effects.codes, self.weights) for one in (kernels.add_up, kernels.take_off)
-        )
+        estimates = np.zeros((width, effects.levels))
+        first_squares = np.zeros(width)
+        add_up = partial(kernels.add_up, effects.codes, self.weights)
+        take_off = partial(kernels.take_off, effects.codes, self.weights)
         pending = np.arange(width)
         while len(pending):
             sums = np.zeros((len(pending), effects.levels))
-            before = np.array(
-                list(effects.each(lambda pair: add_up(*pair), zip(_of(columns, pending), sums)))
+            squares_before = np.array(
+                list(effects.mapper(lambda pair: add_up(*pair), zip(_columns_at(columns, pending), sums)))
             )
-            if not (before < 1e300).all():
+            if not (squares_before < 1e300).all():
                 # The caller says which column is too large to square.
-                return found.T, np.sqrt(before)
-            step = np.ascontiguousarray(self.solve(sums.T, tolerance**2 * before).T)
-            after = np.array(
-                list(effects.each(lambda pair: take_off(*pair), zip(_of(columns, pending), step)))
+                return estimates.T, np.sqrt(squares_before)
+            step = np.ascontiguousarray(self.solve(sums.T, tolerance**2 * squares_before).T)
+            squares_after = np.array(
+                list(effects.mapper(lambda pair: take_off(*pair), zip(_columns_at(columns, pending), step)))
             )
-            found[pending] += step
-            original[pending] = np.maximum(original[pending], before)
+            estimates[pending] += step
+            first_squares[pending] = np.maximum(first_squares[pending], squares_before)
             # A column that shrank greatly is swept again, so that its error is small beside what is left.
-            pending = pending[(after < 1e-4 * before) & (after > 1e-24 * original[pending])]
-        return found.T, np.sqrt(original)
+            pending = pending[
+                (squares_after < 1e-4 * squares_before) & (squares_after > 1e-24 * first_squares[pending])
+            ]
+        return estimates.T, np.sqrt(first_squares)
 
     def solve(self, sums: Floats, allowed: Floats) -> Floats:
         """The effects of columns with these sums by level, each within its `allowed` squared error."""
@@ -113,20 +123,20 @@ class Equations:
         width = sums.shape[1]
         if not len(effects.others):
             return sums / np.where(self.totals > 0, self.totals, np.inf)[:, None]
-        found = np.empty((effects.levels, width))
+        estimates = np.empty((effects.levels, width))
         for start in range(0, width, LANES):
             block = slice(start, start + LANES)
             used = min(LANES, width - start)
             leading = _padded(sums[effects.leading, block])
             others = _padded(sums[effects.others, block])
-            others -= self._pass(np.zeros_like(others), leading)
-            others = self._reduced(others, _padded(allowed[None, block])[0])
-            self._pass(others, leading, leading)
-            found[effects.leading, block] = leading[:, :used]
-            found[effects.others, block] = others[:, :used]
-        return found
+            others -= self._eliminate(np.zeros_like(others), leading)
+            others = self._conjugate_gradients(others, _padded(allowed[None, block])[0])
+            self._eliminate(others, leading, leading)
+            estimates[effects.leading, block] = leading[:, :used]
+            estimates[effects.others, block] = others[:, :used]
+        return estimates
 
-    def _pass(self, others: Floats, sums: Floats = _NONE, leading: Floats = _NONE) -> Floats:
+    def _eliminate(self, others: Floats, sums: Floats = _EMPTY, leading: Floats = _EMPTY) -> Floats:
         """The kernel `eliminate`, over all the rows. With `leading` to fill, it does nothing else."""
         starts = self.effects.starts
         codes = self.effects.sorted_others
@@ -134,7 +144,7 @@ class Equations:
 
         def of_piece(groups: tuple[int, int]) -> Floats:
             first, last = groups
-            out = _NONE if len(leading) else np.zeros_like(others)
+            out = _EMPTY if len(leading) else np.zeros_like(others)
             piece = slice(first, last)
             kernels.eliminate(
                 starts[first : last + 1], codes, weights, sums[piece], others, leading[piece], out
@@ -144,28 +154,32 @@ class Equations:
         if self.pieces == 1:
             return of_piece((0, len(starts) - 1))
         cuts = starts.searchsorted(np.arange(self.pieces, dtype=np.uint32) * (self.effects.n // self.pieces))
-        return sum(self.effects.each(of_piece, pairwise([*cuts, len(starts) - 1])), _NONE.sum(axis=0))
+        return sum(self.effects.mapper(of_piece, pairwise([*cuts, len(starts) - 1])), _EMPTY.sum(axis=0))
 
-    def _reduced(self, right: Floats, allowed: Floats) -> Floats:
+    def _conjugate_gradients(self, right: Floats, allowed: Floats) -> Floats:
         """Solve the Schur complement's equations by conjugate gradients. `right` becomes their residual."""
         solution = np.zeros_like(right)
         for multiply, precondition, steps in self._methods():
             direction = precondition(right)
             error = _dots(right, direction)
-            distance = _digits(error, allowed)
+            distance = _log_distance(error, allowed)
             for step in range(min(3 * steps + 1, MAX_STEPS)):
                 if (error <= allowed).all():
                     return solution
                 # A method may overrun its steps while it is on course to finish in three times as many.
-                if step >= steps and 3 * steps * (distance - _digits(error, allowed)) <= step * distance:
+                if (
+                    step >= steps
+                    and 3 * steps * (distance - _log_distance(error, allowed)) <= step * distance
+                ):
                     break
                 stop_if_abandoned()
-                image = multiply(direction)
-                size = _ratios(error, _dots(direction, image), error > allowed)
-                solution += size * direction
-                right -= size * image
+                product = multiply(direction)
+                step_length = _ratios(error, _dots(direction, product), error > allowed)
+                solution += step_length * direction
+                right -= step_length * product
                 previous = error
-                error = _dots(right, steepest := precondition(right))
+                steepest = precondition(right)
+                error = _dots(right, steepest)
                 direction = steepest + _ratios(error, previous, previous > allowed) * direction
         raise FitError(
             f"the fixed effects did not converge in {MAX_STEPS:,} steps. Very unequal weights, or levels "
@@ -178,12 +192,12 @@ class Equations:
         totals = self.totals[self.effects.others]
         scale = np.where(totals > 0, totals, 1)
         sizes = np.diff(effects.starts).astype(float)
-        patience = max(_LEAST_STEPS, int((sizes**2).sum() * (len(effects.codes) - 1) / (2 * effects.n)))
+        plain_steps = max(_LEAST_STEPS, int((sizes**2).sum() * (len(effects.codes) - 1) / (2 * effects.n)))
         by_totals = partial(np.multiply, np.repeat(1 / scale, LANES).reshape(-1, LANES))
         if "_complement" not in vars(self):
-            yield self._pass, self.factored or by_totals, patience
+            yield self._eliminate, self.factored or by_totals, plain_steps
         if self._complement is None:
-            yield self._pass, by_totals, MAX_STEPS
+            yield self._eliminate, by_totals, MAX_STEPS
             return
         matrix, envelope = self._complement
         if self.factored != envelope.solve:
@@ -201,7 +215,7 @@ class Equations:
         yield matrix.dot, envelope.solve, MAX_STEPS
 
     @cached_property
-    def _complement(self) -> tuple[Any, Any] | None:
+    def _complement(self) -> "tuple[csr_array, Envelope] | None":
         """The Schur complement as a sparse matrix, and its envelope; None if it would be too large."""
         from scipy.sparse import csr_array
 
@@ -212,7 +226,7 @@ class Equations:
         weights = self.sorted_weights
         width = len(effects.others)
         totals = self.totals[effects.leading]
-        index = np.int32 if len(codes) * effects.n < 2**31 else np.int64
+        index = np.int32 if len(codes) * effects.n < _MOST_32_BIT_ENTRIES else np.int64
         columns = np.column_stack(codes).astype(index).ravel()
         starts = effects.starts.astype(index) * len(codes)
         crossed = csr_array((np.repeat(weights, len(codes)), columns, starts), (len(totals), width))
@@ -221,20 +235,21 @@ class Equations:
         if min(width**2, (cells**2.0).sum()) > _MOST_ENTRIES:
             return None
         crossed.data /= np.repeat(np.sqrt(np.where(totals > 0, totals, 1)), cells)
-        own = csr_array((self.totals[effects.others], (np.arange(width, dtype=index),) * 2))
-        for at, first in enumerate(codes):
-            for second in codes[:at]:
+        gram = csr_array((self.totals[effects.others], (np.arange(width, dtype=index),) * 2))
+        for factor, first in enumerate(codes):
+            for second in codes[:factor]:
                 table = csr_array((weights, (first.astype(index), second.astype(index))), (width, width))
-                own += table + table.T
-        matrix = own - crossed.T.tocsr() @ crossed
+                gram += table + table.T
+        matrix = gram - crossed.T.tocsr() @ crossed
         return matrix, Envelope(matrix)
 
 
-def _of(columns: Floats, places: NDArray[np.intp]) -> list[Floats]:
-    return [columns[:, at] for at in places]
+def _columns_at(columns: Floats, places: NDArray[np.intp]) -> list[Floats]:
+    return [columns[:, place] for place in places]
 
 
 def _padded(block: Floats) -> Floats:
+    """A copy with columns of zeros added, so that it has `LANES` of them."""
     out = np.zeros((len(block), LANES))
     out[:, : block.shape[1]] = block
     return out
@@ -244,11 +259,11 @@ def _dots(left: Floats, right: Floats) -> Floats:
     return np.diagonal(left.T @ right)
 
 
-def _digits(error: Floats, allowed: Floats) -> float:
+def _log_distance(error: Floats, allowed: Floats) -> float:
     """How far the worst column is from converging, on a log scale."""
     return float(np.log(_ratios(error, allowed, error > allowed).max(initial=1)))
 
 
-def _ratios(above: Floats, below: Floats, wanted: NDArray[np.bool_]) -> Floats:
-    """Zero for the columns that have converged, so that they stay as they are."""
-    return np.divide(above, below, out=np.zeros(LANES), where=wanted & (below > 0))
+def _ratios(numerators: Floats, denominators: Floats, wanted: Mask) -> Floats:
+    """The ratios where `wanted`. They are zero for converged columns, which thus stay as they are."""
+    return np.divide(numerators, denominators, out=np.zeros(LANES), where=wanted & (denominators > 0))

@@ -3,25 +3,29 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.jit import inner, kernel
 from formulacv.solvers.absorb.lanes import load, plus, store, zeros
+from formulacv.solvers.arrays import Floats, Mask, Unsigned
 
 
 @kernel
-def count(codes: Any, counts: Any) -> None:
+def count(codes: Unsigned, counts: Unsigned) -> None:
+    """Add each level's number of rows to `counts`."""
     for level in codes:
         counts[level] += 1
 
 
 @kernel
-def tally(codes: Any, weights: Any, totals: Any) -> None:
+def tally(codes: Unsigned, weights: Floats, totals: Floats) -> None:
+    """Add each level's weight to `totals`."""
     for row in range(len(codes)):
         totals[codes[row]] += weights[row]
 
 
 @kernel
-def add_up(codes: Any, weights: Any, x: Any, sums: Any) -> float:
+def add_up(codes: tuple[Unsigned, ...], weights: Floats, x: Floats, sums: Floats) -> float:
     """Add each level's weighted sum of `x` to `sums`, and return the weighted sum of squares."""
     squares = 0.0
     for row in range(len(x)):
@@ -33,20 +37,20 @@ def add_up(codes: Any, weights: Any, x: Any, sums: Any) -> float:
 
 
 @kernel
-def take_off(codes: Any, weights: Any, x: Any, effects: Any) -> float:
+def take_off(codes: tuple[Unsigned, ...], weights: Floats, x: Floats, effects: Floats) -> float:
     """Subtract each row's effects from `x`, and return the weighted sum of squares that is left."""
     squares = 0.0
     for row in range(len(x)):
-        left = x[row]
+        residual = x[row]
         for levels in codes:
-            left -= effects[levels[row]]
-        x[row] = left
-        squares += weights[row] * left * left
+            residual -= effects[levels[row]]
+        x[row] = residual
+        squares += weights[row] * residual * residual
     return squares
 
 
 @kernel
-def sort_rows(groups: Any, ends: Any, first: int, order: Any) -> None:
+def sort_rows(groups: Unsigned, ends: Unsigned, first: int, order: Unsigned) -> None:
     """A stable counting sort. `ends` comes in as each group's start."""
     for row in range(len(groups)):
         group = groups[row] - first
@@ -55,7 +59,15 @@ def sort_rows(groups: Any, ends: Any, first: int, order: Any) -> None:
 
 
 @kernel
-def eliminate(starts: Any, codes: Any, weights: Any, sums: Any, others: Any, leading: Any, out: Any) -> None:
+def eliminate(
+    starts: Unsigned,
+    codes: tuple[Unsigned, ...],
+    weights: Floats,
+    sums: Floats,
+    others: Floats,
+    leading: Floats,
+    out: Floats,
+) -> None:
     """Solve for the leading effect given the others, and add up the fitted values by the others' levels.
 
     The rows are sorted by the leading effect, and `sums` has its weighted sums. With `sums` and `leading`
@@ -80,7 +92,7 @@ def eliminate(starts: Any, codes: Any, weights: Any, sums: Any, others: Any, lea
 
 
 @kernel
-def drop_singletons(codes: Any, counts: Any, kept: Any) -> None:
+def drop_singletons(codes: tuple[Unsigned, ...], counts: Unsigned, kept: Mask) -> None:
     """Unmark each row that is alone in a level, and then those that this leaves alone, in linear time."""
     # Once a level has one row left, the exclusive or of its rows' numbers is that row's.
     last = np.zeros(len(counts), np.int64)
@@ -102,7 +114,7 @@ def drop_singletons(codes: Any, counts: Any, kept: Any) -> None:
 
 
 @inner
-def root(parent: Any, level: Any) -> Any:
+def root(parent: Unsigned, level: int) -> int:
     """The level that stands for this one's set, in a union-find forest."""
     while parent[level] != level:
         parent[level] = parent[parent[level]]
@@ -111,19 +123,19 @@ def root(parent: Any, level: Any) -> Any:
 
 
 @kernel
-def connect(first: Any, second: Any, weights: Any, parent: Any) -> None:
+def connect(first: Unsigned, second: Unsigned, weights: Floats, parent: Unsigned) -> None:
     """Label each level of two effects with the lowest level that rows connect it to."""
     for row in range(len(first)):
         if weights[row]:
-            one = root(parent, first[row])
-            other = root(parent, second[row])
-            parent[max(one, other)] = min(one, other)
+            first_root = root(parent, first[row])
+            second_root = root(parent, second[row])
+            parent[max(first_root, second_root)] = min(first_root, second_root)
     for level in range(len(parent)):
         parent[level] = parent[parent[level]]
 
 
 @kernel
-def is_nested(codes: Any, clusters: Any, seen: Any) -> bool:
+def is_nested(codes: Unsigned, clusters: NDArray[np.integer], seen: NDArray[np.integer]) -> bool:
     """Whether each level lies within one cluster. `seen` comes in as -1 for each level."""
     for row in range(len(codes)):
         if seen[codes[row]] >= 0 and seen[codes[row]] != clusters[row]:
@@ -133,8 +145,8 @@ def is_nested(codes: Any, clusters: Any, seen: Any) -> bool:
 
 
 @kernel
-def gather(values: Any, order: Any, out: Any) -> Any:
+def gather(values: NDArray[Any], order: Unsigned, out: NDArray[Any]) -> NDArray[Any]:
     """`values[order]`, without NumPy's copy of `order` in 64 bits."""
-    for at in range(len(order)):
-        out[at] = values[order[at]]
+    for place in range(len(order)):
+        out[place] = values[order[place]]
     return out

@@ -4,16 +4,25 @@ A pass over the rows spends its time finding each row's levels. With the process
 which Numba does not use for so short a loop, four columns cost little more than one.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import config, extending, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
+from numba.core.typing.context import BaseContext as TypingContext
 from numba.extending import models, register_model
+
+from formulacv.solvers.arrays import Floats
 
 # Numba hides an intrinsic's first argument from its callers, which its own type hints do not say.
 intrinsic: Any = extending.intrinsic
+
+# An intrinsic is given its arguments' types. It returns its signature, and a function that writes its code.
+Definition = tuple[Signature, Callable[..., ir.Value | None]]
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -27,7 +36,9 @@ _LANES = _Lanes("Lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+) -> ir.Value:
     """Where a row starts, in a C-ordered array with `LANES` columns."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     row = context.cast(builder, args[1], signature.args[1], types.intp)
@@ -36,31 +47,42 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def zeros(_: Any) -> Any:
+def zeros(_: TypingContext) -> Definition:
+    """A vector of zeros."""
     return _LANES(), lambda *_: ir.Constant(_VECTOR, [0.0] * LANES)
 
 
 @intrinsic
-def load(_: Any, array: Any, row: Any) -> Any:
-    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def load(_: TypingContext, array: types.Array, row: types.Integer) -> Definition | None:
+    """A row of an array with `LANES` columns, as a vector."""
+
+    def code(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         return builder.load(_address(context, builder, signature, args), align=8)
 
     return (_LANES(array, row), code) if array.layout == "C" else None
 
 
 @intrinsic
-def store(_: Any, array: Any, row: Any, value: Any) -> Any:
-    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(_: TypingContext, array: types.Array, row: types.Integer, value: _Lanes) -> Definition | None:
+    """Write a vector to a row of an array with `LANES` columns."""
+
+    def code(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=8)
 
     return (types.void(array, row, value), code) if array.layout == "C" else None
 
 
 @intrinsic
-def plus(_: Any, start: Any, factor: Any, value: Any) -> Any:
+def plus(_: TypingContext, start: _Lanes, factor: types.Number, value: _Lanes) -> Definition:
     """`start + factor * value`, where `factor` is one number."""
 
-    def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def code(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         factors = ir.Constant(_VECTOR, ir.Undefined)
         for lane in range(LANES):
             factors = builder.insert_element(factors, args[1], cgutils.int32_t(lane))
@@ -72,14 +94,14 @@ def plus(_: Any, start: Any, factor: Any, value: Any) -> Any:
 if config.DISABLE_JIT:  # type: ignore[attr-defined]
     # Kernels then run as plain Python, which cannot call an intrinsic.
 
-    def zeros() -> Any:
+    def zeros() -> Floats:
         return np.zeros(LANES)
 
-    def load(array: Any, row: int) -> Any:
+    def load(array: Floats, row: int) -> Floats:
         return array[row].copy()
 
-    def store(array: Any, row: int, value: Any) -> None:
+    def store(array: Floats, row: int, value: Floats) -> None:
         array[row] = value
 
-    def plus(start: Any, factor: float, value: Any) -> Any:
+    def plus(start: Floats, factor: float, value: Floats) -> Floats:
         return start + factor * value

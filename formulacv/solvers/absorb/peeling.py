@@ -4,22 +4,23 @@ A row with one unknown level determines it. When no row does, a level is declare
 vector is then fixed by its parameters, and each row that was not used is a linear constraint on them.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from formulacv.jit import kernel
 from formulacv.parallel import stop_if_abandoned
 from formulacv.solvers.absorb.kernels import sort_rows
+from formulacv.solvers.arrays import Integers, Unsigned
 
 _PRIME = 2**31 - 1
 # Roughly the most multiplications to spend, which take a few seconds.
 _BUDGET = 5e8
 
 
-def nullity(rows: NDArray[np.uint32], levels: int) -> int | None:
-    """`rows` has each row's levels. Gives None if the constraints are too many to eliminate quickly."""
+def nullity(rows: Unsigned, levels: int) -> int | None:
+    """The number of independent null vectors, or None if the constraints are too many to eliminate quickly.
+
+    `rows` has each row's levels, of which there are `levels` in all.
+    """
     starts = np.append(0, np.cumsum(np.bincount(rows.ravel(), minlength=levels))).astype(np.uint32)
     places = np.empty(rows.size, np.uint32)
     sort_rows(rows.ravel(), starts.copy(), 0, places)
@@ -37,18 +38,21 @@ def nullity(rows: NDArray[np.uint32], levels: int) -> int | None:
         values = np.zeros(levels, np.int64)
         parameters[pivots] -= (constraints * parameters % _PRIME).sum(axis=1)
         values[free] = parameters % _PRIME
-        if (row := _first_broken(rows, solved, sources, values, row)) == len(rows):
+        row = _first_broken(rows, solved, sources, values, row)
+        if row == len(rows):
             return len(free) - len(pivots)
-        new = _constraint(rows, solved, sources, row, levels)[free]
-        new = (new - (new[pivots, None] * constraints % _PRIME).sum(axis=0)) % _PRIME
-        pivots.append(int(np.flatnonzero(new)[0]))
-        new = new * pow(int(new[pivots[-1]]), -1, _PRIME) % _PRIME
-        constraints = np.vstack([(constraints - constraints[:, pivots[-1:]] * new) % _PRIME, new])
+        constraint = _constraint(rows, solved, sources, row, levels)[free]
+        constraint = (constraint - (constraint[pivots, None] * constraints % _PRIME).sum(axis=0)) % _PRIME
+        pivots.append(int(np.flatnonzero(constraint)[0]))
+        constraint = constraint * pow(int(constraint[pivots[-1]]), -1, _PRIME) % _PRIME
+        constraints = np.vstack(
+            [(constraints - constraints[:, pivots[-1:]] * constraint) % _PRIME, constraint]
+        )
     return None
 
 
 @kernel
-def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
+def _peel(rows: Unsigned, starts: Unsigned, members: Unsigned) -> tuple[Integers, Integers]:
     """The levels in the order in which they become known, and the row that fixes each (-1 if it is free)."""
     unknown = np.full(len(rows), rows.shape[1], np.int32)
     known = np.zeros(len(starts) - 1, np.bool_)
@@ -57,13 +61,13 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
     count = 0
     # The rows with one unknown level, and with two. Numba learns the lists' type from their first item.
     ready = [np.int64(0)]
-    nearly = [np.int64(0)]
+    nearly_ready = [np.int64(0)]
     untouched = np.int64(0)
-    while ready or nearly or untouched < len(rows):
+    while ready or nearly_ready or untouched < len(rows):
         if ready:
             row = ready.pop()
-        elif nearly:
-            row = nearly.pop()
+        elif nearly_ready:
+            row = nearly_ready.pop()
         else:
             row = untouched
             untouched += unknown[row] == 0
@@ -71,12 +75,12 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
             continue
         # Of several, the level with the most rows is freed, since it unlocks the most.
         level = np.int64(0)
-        most = 0
+        most_rows = 0
         for column in range(rows.shape[1]):
-            one = np.int64(rows[row, column])
-            if not known[one] and starts[one + 1] - starts[one] > most:
-                level = one
-                most = starts[one + 1] - starts[one]
+            candidate = np.int64(rows[row, column])
+            if not known[candidate] and starts[candidate + 1] - starts[candidate] > most_rows:
+                level = candidate
+                most_rows = starts[candidate + 1] - starts[candidate]
         solved[count] = level
         sources[count] = row if unknown[row] == 1 else -1
         known[level] = True
@@ -84,19 +88,19 @@ def _peel(rows: Any, starts: Any, members: Any) -> tuple[Any, Any]:
         for member in members[starts[level] : starts[level + 1]]:
             unknown[member] -= 1
             if 1 <= unknown[member] <= 2:
-                (ready if unknown[member] == 1 else nearly).append(np.int64(member))
+                (ready if unknown[member] == 1 else nearly_ready).append(np.int64(member))
     return solved[:count], sources[:count]
 
 
 @kernel
-def _first_broken(rows: Any, solved: Any, sources: Any, values: Any, start: int) -> int:
+def _first_broken(rows: Unsigned, solved: Integers, sources: Integers, values: Integers, start: int) -> int:
     """Fill in `values` from the free levels', and find the first row from `start` whose sum is not 0."""
-    for at in range(len(solved)):
-        if sources[at] >= 0:
+    for place in range(len(solved)):
+        if sources[place] >= 0:
             total = 0
-            for level in rows[sources[at]]:
+            for level in rows[sources[place]]:
                 total += values[level]
-            values[solved[at]] = -total % _PRIME
+            values[solved[place]] = -total % _PRIME
     for row in range(start, len(rows)):
         total = 0
         for level in rows[row]:
@@ -107,14 +111,14 @@ def _first_broken(rows: Any, solved: Any, sources: Any, values: Any, start: int)
 
 
 @kernel
-def _constraint(rows: Any, solved: Any, sources: Any, row: int, levels: int) -> Any:
+def _constraint(rows: Unsigned, solved: Integers, sources: Integers, row: int, levels: int) -> Integers:
     """A row's sum as a combination of the free levels, by substituting backwards."""
-    shares = np.zeros(levels, np.int64)
+    multiples = np.zeros(levels, np.int64)
     for level in rows[row]:
-        shares[level] = 1
-    for at in range(len(solved) - 1, -1, -1):
-        share = shares[solved[at]]
-        if sources[at] >= 0 and share:
-            for level in rows[sources[at]]:
-                shares[level] = (shares[level] - share) % _PRIME
-    return shares
+        multiples[level] = 1
+    for place in range(len(solved) - 1, -1, -1):
+        multiple = multiples[solved[place]]
+        if sources[place] >= 0 and multiple:
+            for level in rows[sources[place]]:
+                multiples[level] = (multiples[level] - multiple) % _PRIME
+    return multiples

@@ -7,18 +7,15 @@ the levels fall into sets that no row connects, or if effects are nested or tied
 
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from formulacv.jit import kernel
 from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.kernels import root
 from formulacv.solvers.absorb.peeling import nullity
-
-Floats = NDArray[np.float64]
+from formulacv.solvers.arrays import Floats, Unsigned
 
 # How many of the rows before it in its leading level each row is compared with.
 _WINDOW = 3
@@ -33,7 +30,7 @@ class Freedom:
         self.present = equations.totals > 0
 
     @cached_property
-    def _merged(self) -> tuple[NDArray[np.uint32], int, bool]:
+    def _merged(self) -> tuple[Unsigned, int, bool]:
         """Sets of levels on which every null vector is constant, their count, and whether that says all."""
         effects = self.effects
         parent = np.arange(len(self.effects.others), dtype=np.uint32)
@@ -46,19 +43,23 @@ class Freedom:
 
     @cached_property
     def nullity(self) -> int:
+        """The number of independent null vectors, which is how many levels must be references."""
         effects = self.effects
         parent, sets, complete = self._merged
         if complete:
             return sets
         groups = np.repeat(np.arange(len(effects.starts) - 1, dtype=np.uint32), np.diff(effects.starts))
         merged = (parent[levels] + np.uint32(len(effects.starts) - 1) for levels in effects.sorted_others)
-        found = nullity(np.column_stack([groups, *merged])[self.equations.sorted_weights > 0], effects.levels)
-        if found is not None:
-            return found
+        exact = nullity(np.column_stack([groups, *merged])[self.equations.sorted_weights > 0], effects.levels)
+        if exact is not None:
+            return exact
         # Too tangled to work out, so only what pairs of effects show is counted, as other programs do.
         return sum(
-            max(len(np.unique(self.sets(one, other)[span][self.present[span]])) for one in range(other))
-            for other, span in list(enumerate(effects.spans))[1:]
+            max(
+                len(np.unique(self.sets(earlier, later)[span][self.present[span]]))
+                for earlier in range(later)
+            )
+            for later, span in list(enumerate(effects.spans))[1:]
         )
 
     @property
@@ -71,25 +72,25 @@ class Freedom:
         effects = effects.copy()
         spans = self.effects.spans
         pairs = sorted(combinations(range(len(spans)), 2), key=lambda pair: -pair[1])
-        for one, other in pairs:
-            levels = spans[other].start + np.flatnonzero(self.present[spans[other]])
+        for earlier, later in pairs:
+            levels = spans[later].start + np.flatnonzero(self.present[spans[later]])
             if self._merged[1] == len(spans) - 1:
-                shifts: Any = np.full(len(effects), effects[levels[0]])
+                shifts: Floats = np.full(len(effects), effects[levels[0]])
             else:
-                sets = self.sets(one, other)
+                sets = self.sets(earlier, later)
                 reference = np.zeros(len(effects), np.intp)
                 np.maximum.at(reference, sets[levels], levels)
                 reference[sets[levels[0]]] = levels[0]
                 shifts = effects[reference[sets]]
-            effects[spans[one]] += shifts[spans[one]]
-            effects[spans[other]] -= shifts[spans[other]]
+            effects[spans[earlier]] += shifts[spans[earlier]]
+            effects[spans[later]] -= shifts[spans[later]]
         return effects
 
-    def sets(self, one: int, other: int) -> NDArray[np.uint32]:
+    def sets(self, first: int, second: int) -> Unsigned:
         """For each level of two effects, a label of the set of levels that rows connect it to."""
         codes = self.effects.codes
         parent = np.arange(self.effects.levels, dtype=np.uint32)
-        kernels.connect(codes[one], codes[other], self.equations.weights, parent)
+        kernels.connect(codes[first], codes[second], self.equations.weights, parent)
         return parent
 
     @cached_property
@@ -102,7 +103,9 @@ class Freedom:
 
 
 @kernel
-def _merge(starts: Any, codes: Any, weights: Any, parent: Any, sets: int) -> tuple[int, bool]:
+def _merge(
+    starts: Unsigned, codes: tuple[Unsigned, ...], weights: Floats, parent: Unsigned, sets: int
+) -> tuple[int, bool]:
     """Join two levels whenever two rows differ in nothing else, until that joins no more.
 
     With two effects this finds the connected sets. With more it usually ends after a few rows, with one set
@@ -111,7 +114,7 @@ def _merge(starts: Any, codes: Any, weights: Any, parent: Any, sets: int) -> tup
     recent = np.empty(_WINDOW, np.int64)
     # Each round lets the next join more, but nearly all is done in the first few.
     for _ in range(8):
-        before = sets
+        previous_sets = sets
         complete = True
         for group in range(len(starts) - 1):
             seen = 0
@@ -120,24 +123,24 @@ def _merge(starts: Any, codes: Any, weights: Any, parent: Any, sets: int) -> tup
                     continue
                 for back in range(min(seen, _WINDOW if len(codes) > 1 else 1)):
                     differences = 0
-                    one = 0
-                    other = 0
+                    first_root = 0
+                    second_root = 0
                     for levels in codes:
-                        ours = root(parent, levels[row])
-                        theirs = root(parent, levels[recent[back]])
-                        if ours != theirs:
+                        row_root = root(parent, levels[row])
+                        recent_root = root(parent, levels[recent[back]])
+                        if row_root != recent_root:
                             differences = differences + 1
-                            one = ours
-                            other = theirs
+                            first_root = row_root
+                            second_root = recent_root
                     if differences == 1:
-                        parent[max(one, other)] = min(one, other)
+                        parent[max(first_root, second_root)] = min(first_root, second_root)
                         sets -= 1
                     complete &= differences < 2
                 recent[seen % _WINDOW] = row
                 seen += 1
             if sets == len(codes):
                 return sets, True
-        if complete or sets == before:
+        if complete or sets == previous_sets:
             break
     for level in range(len(parent)):
         parent[level] = parent[parent[level]]

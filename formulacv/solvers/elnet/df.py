@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.solvers.arrays import Floats, Integers, Mask, Matrix
 from formulacv.solvers.elnet.path import Path, Settings, mean_of
-from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
 # A fit with more rows and more non-zero coefficients than this would wait minutes for its eigenvalues.
@@ -15,10 +15,10 @@ LARGEST_SPECTRUM = 5000
 
 @dataclass(frozen=True, eq=False)
 class HatTrace:
-    """Works out df when asked, since with a ridge penalty that can cost more than the path did.
+    """The df of each fit on a path, worked out on demand, since it can cost more than the path did.
 
-    A lasso needs no data. Otherwise this keeps the columns that entered, standardised and with weights
-    that sum to 1: their cross-products in `gram`, or else the columns themselves in `z`.
+    A lasso needs no data. Otherwise this keeps the columns that entered, standardised and with weights that
+    sum to 1: their cross-products in `gram`, or else the columns themselves in `z`.
     """
 
     path: Path
@@ -27,9 +27,9 @@ class HatTrace:
     z: Any = None
     weights: Any = None
     # What `z` must be combined with to give the linear predictor.
-    offset: Any = 0.0
-    centre: Any = 0.0
-    scale: Any = 1.0
+    offset: Floats | float = 0.0
+    centre: Floats | float = 0.0
+    scale: Floats | float = 1.0
     _spectra: dict[bytes, tuple[int, Floats]] = field(default_factory=dict)
 
     def at(self, point: int, y_scale: float) -> float:
@@ -37,10 +37,10 @@ class HatTrace:
         path = self.path
         settings = self.settings
         slopes = path.slopes[point]
-        moving = _is_free(slopes, path, settings)
-        if settings.alpha == 1 or not moving.any():
+        is_free = _is_free(slopes, path, settings)
+        if settings.alpha == 1 or not is_free.any():
             return count_free(path, settings, point)
-        free = np.flatnonzero(moving)
+        free = np.flatnonzero(is_free)
         if (
             self.gram is None
             and min(self.z.shape[0] * len(np.atleast_2d(slopes)) ** 2, len(free)) > LARGEST_SPECTRUM
@@ -50,35 +50,36 @@ class HatTrace:
         first = point == 0 and settings.lambda_ is None
         ridge = np.inf if first else path.lambda_[point] * (1 - settings.alpha) / y_scale
         if slopes.ndim > 1:
-            return self._of_classes(point, moving, min(ridge, 1e30))
+            return self._of_classes(point, is_free, min(ridge, 1e30))
         key = (free if settings.family == "gaussian" else np.array(point)).tobytes()
         if key in self._spectra:
             unpenalised, eigenvalues = self._spectra[key]
         else:
-            unpenalised, rest = self._shrunk_part(point, free)
-            sizes = np.maximum(rest.diagonal(), 0)
+            unpenalised, products = self._shrunk_part(point, free)
+            sizes = np.maximum(products.diagonal(), 0)
             if ridge > 0 and sizes.max(initial=0) > 1e8 * max(sizes.min(initial=np.inf), ridge):
                 # Unstandardised columns can differ so much in size that small eigenvalues drown in rounding.
                 unit = 1 / np.sqrt(sizes + ridge)
-                rest = rest * unit * unit[:, None]
+                products = products * unit * unit[:, None]
                 return unpenalised + float(
-                    np.linalg.lstsq(rest + np.diag(ridge * unit**2), rest, None)[0].trace()
+                    np.linalg.lstsq(products + np.diag(ridge * unit**2), products, None)[0].trace()
                 )
-            spectrum: Any = np.linalg.eigvalsh(rest)
+            spectrum = np.asarray(np.linalg.eigvalsh(products), float)
             eigenvalues = spectrum[spectrum > 1e-14 * spectrum.max(initial=0)]
             self._spectra[key] = unpenalised, eigenvalues
         return unpenalised + float((eigenvalues / (eigenvalues + ridge)).sum())
 
-    def _of_classes(self, point: int, moving: Any, ridge: float) -> float:
-        used = moving.any(axis=0)
-        classes = len(moving)
+    def _of_classes(self, point: int, is_free: Mask, ridge: float) -> float:
+        """The df of a multinomial fit, from its information with and without the ridge penalty."""
+        used = is_free.any(axis=0)
+        classes = len(is_free)
         z = np.c_[dense(self.z[:, np.flatnonzero(used)]), np.ones(len(self.weights))]
-        free = np.c_[moving[:, used], np.full(classes, self.settings.intercept)].ravel()
+        free = np.c_[is_free[:, used], np.full(classes, self.settings.intercept)].ravel()
         curvature = information("multinomial", z, self.weights, self._means(point))[np.ix_(free, free)]
         factor = np.append(self.settings.relative_factors()[self.path.columns][used], 0)
-        whole = curvature + np.diag(ridge * np.tile(factor, classes)[free])
-        unit = np.outer(*[np.sqrt(np.maximum(whole.diagonal(), 1e-300))] * 2)
-        return float(np.vdot(np.linalg.pinv(whole / unit, 1e-11, hermitian=True), curvature / unit))
+        penalised = curvature + np.diag(ridge * np.tile(factor, classes)[free])
+        unit = np.outer(*[np.sqrt(np.maximum(penalised.diagonal(), 1e-300))] * 2)
+        return float(np.vdot(np.linalg.pinv(penalised / unit, 1e-11, hermitian=True), curvature / unit))
 
     def _shrunk_part(self, point: int, free: Integers) -> tuple[int, Floats]:
         """The rank of the unpenalised columns, and the others' products once those are projected out."""
@@ -90,8 +91,8 @@ class HatTrace:
             inner = self.gram[np.ix_(fixed, fixed)]
             across = self.gram[np.ix_(fixed, shrunk)]
             explained, _, rank, _ = np.linalg.lstsq(inner, across, None)
-            rest = self.gram[np.ix_(shrunk, shrunk)] - across.T @ explained
-            return self.settings.intercept + int(rank), rest * unit * unit[:, None]
+            products = self.gram[np.ix_(shrunk, shrunk)] - across.T @ explained
+            return self.settings.intercept + int(rank), products * unit * unit[:, None]
 
         root = np.sqrt(self._working_weights(point))[:, None]
         constant = np.ones((len(root), int(self.settings.intercept)))
@@ -100,15 +101,15 @@ class HatTrace:
         z = (self.z if len(shrunk) == len(factor) else self.z[:, shrunk]) * root
         if z.shape[1] <= z.shape[0]:
             across = z.T @ basis
-            rest = (dense(z.T @ z) - across @ across.T) * unit * unit[:, None]
+            products = (dense(z.T @ z) - across @ across.T) * unit * unit[:, None]
         else:
             z = z * unit
-            rest = dense(z @ z.T)
-            rest -= basis @ (basis.T @ rest)
-            rest -= (rest @ basis) @ basis.T
-        return basis.shape[1], rest
+            products = dense(z @ z.T)
+            products -= basis @ (basis.T @ products)
+            products -= (products @ basis) @ basis.T
+        return basis.shape[1], products
 
-    def _working_weights(self, point: int) -> Any:
+    def _working_weights(self, point: int) -> Floats:
         family = self.settings.family
         return self.weights if family == "gaussian" else self.weights * _variance(family, self._means(point))
 
@@ -130,7 +131,8 @@ def count_free(path: Path, settings: Settings, point: int) -> float:
     return float(most * settings.intercept + free.sum(axis=0).clip(max=most).sum())
 
 
-def _is_free(slopes: Floats, path: Path, settings: Settings) -> Any:
+def _is_free(slopes: Floats, path: Path, settings: Settings) -> Mask:
+    """Which coefficients are neither zero nor held at a limit."""
     limit = np.where(slopes > 0, settings.upper_limits[path.columns], settings.lower_limits[path.columns])
     return (slopes != 0) & (np.abs(slopes) < np.abs(limit) * (1 - 1e-12))
 
@@ -154,6 +156,7 @@ def _variance(family: str, mean: Floats) -> Floats:
 
 
 def trace_from_moments(path: Path, settings: Settings, moments: Moments) -> HatTrace:
+    """The df along a gaussian path that was fitted from these moments."""
     if settings.alpha == 1:
         return HatTrace(path, settings)
     gram = moments.scatter[np.ix_(path.columns, path.columns)] / moments.weight
@@ -167,6 +170,7 @@ def trace_from_moments(path: Path, settings: Settings, moments: Moments) -> HatT
 def trace_from_rows(
     path: Path, settings: Settings, x: Any, weights: Floats, offset: Floats | None
 ) -> HatTrace:
+    """The df along a path that was fitted to these rows. `x` may be sparse."""
     if settings.alpha == 1:
         return HatTrace(path, settings)
     z = x[:, path.columns]
@@ -183,5 +187,6 @@ def trace_from_rows(
     return HatTrace(path, settings, None, z, weights, 0.0 if offset is None else offset.copy(), centre, scale)
 
 
-def dense(matrix: Any) -> Floats:
+def dense(matrix: Matrix) -> Floats:
+    """The matrix as a NumPy array, if it is sparse."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -1,17 +1,16 @@
 """The same path from glmnet's own C++ core, through its authors' package, glmstar."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FitError
+from formulacv.solvers.arrays import Floats, Matrix
 from formulacv.solvers.elnet.path import Path, Settings, null_model, weighted_mean
-from formulacv.solvers.elnet.state import Floats
 
 
-def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, settings: Settings) -> Path:
+def glmstar_path(x: Matrix, y: Floats, weights: Floats, offset: Floats | None, settings: Settings) -> Path:
     """The path on a dense or compressed-column `x`."""
     try:
         from glmnet import FishNet, GaussNet, LogNet
@@ -23,7 +22,7 @@ def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, sett
 
     rows = len(y)
     total = weights.sum()
-    share = 1.0
+    deviance_share = 1.0
     response = pd.DataFrame({"y": y, "weights": weights, "offset": 0.0 if offset is None else offset})
     if settings.family == "gaussian":
         y = y - response["offset"].to_numpy()
@@ -34,7 +33,7 @@ def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, sett
         if settings.family == "binomial" and null.saturated_log_lik:
             # glmstar takes only classes, so a share becomes a row of each. That adds a constant to the
             # deviance, which the rules that are relative to it must allow for.
-            share = null.null_deviance / (null.null_deviance - null.saturated_log_lik)
+            deviance_share = null.null_deviance / (null.null_deviance - null.saturated_log_lik)
             x = x[np.tile(np.arange(rows), 2)]
             halves = [
                 response.assign(y=0.0, weights=weights * (1 - y)),
@@ -53,7 +52,10 @@ def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, sett
         fit_intercept=settings.intercept,
         standardize=settings.standardize,
         control=FastNetControl(
-            thresh=settings.thresh * share, fdev=1e-5 * share, devmax=0.999 * share, maxit=settings.maxit
+            thresh=settings.thresh * deviance_share,
+            fdev=1e-5 * deviance_share,
+            devmax=0.999 * deviance_share,
+            maxit=settings.maxit,
         ),
         response_id="y",
         weight_id="weights",
@@ -74,7 +76,7 @@ def glmstar_path(x: Any, y: Floats, weights: Floats, offset: Floats | None, sett
         intercept=np.array(model.intercepts_, float),
         columns=columns,
         slopes=model.coefs_[:, columns],
-        dev_ratio=model.summary_["Fraction Deviance Explained"].to_numpy() / share,
+        dev_ratio=model.summary_["Fraction Deviance Explained"].to_numpy() / deviance_share,
         null_deviance=float(null_deviance),
         sweeps=0,
         converged=not any("maxit" in str(warning.message) for warning in raised),

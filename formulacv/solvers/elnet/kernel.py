@@ -9,6 +9,8 @@ import math
 from numpy import float32, float64, int64
 
 from formulacv.jit import inner, kernel
+from formulacv.solvers.arrays import Floats
+from formulacv.solvers.elnet.descent import settle
 from formulacv.solvers.elnet.state import (
     BINOMIAL,
     DENSE,
@@ -16,9 +18,7 @@ from formulacv.solvers.elnet.state import (
     GRAM,
     INFINITE_LAMBDA,
     POISSON,
-    SPARSE,
     Columns,
-    Floats,
     Outcome,
     Plan,
     State,
@@ -89,6 +89,7 @@ def set_lambda(plan: Plan, fit: State, lambdas: Floats, k: int) -> float:
 
 @inner
 def _next_level(plan: Plan, lambdas: Floats, k: int) -> float:
+    """The strong rule's level at the lambda after number `k`, or 0 if that is not yet known."""
     following = lambdas[k] * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
     return 0.0 if plan.automatic and k == 0 else 2 * following - lambdas[k]
 
@@ -106,149 +107,11 @@ def is_flat(plan: Plan, family: int, solutions: Floats, k: int, nonzero: int) ->
 
 @inner
 def count_nonzero(fit: State) -> int:
+    """The number of coefficients that are not 0."""
     count = 0
     for at in range(fit.tally[0].n_active):
         count += fit.b[fit.active[at]] != 0
     return count
-
-
-@inner
-def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bool:
-    """Sweep the candidates, then the active columns until they stop changing, and so on.
-
-    A sweep updates each of its columns, and then the intercept. Returns True once a sweep of the candidates
-    changes nothing, or False at `pause` sweeps. They are all in one call, since a call counts references to
-    every array, which costs more than a short sweep.
-    """
-    tally = fit.tally[0]
-    dense = x.dense
-    q = fit.q
-    target = fit.target
-    eta = fit.eta
-    b = fit.b
-    lasso = lambda_ * plan.alpha
-    ridge = lambda_ * (1 - plan.alpha)
-    while tally.sweeps < pause:
-        tally.sweeps += 1
-        largest = 0.0
-        queue, count = (
-            (fit.active, tally.n_active) if tally.on_active else (fit.candidates, tally.n_candidates)
-        )
-        # One pass over the rows handles two dense columns, and applies the previous two's changes to eta.
-        first = second = 0
-        first_move = second_move = second_slope = second_curvature = overlap = 0.0
-        # Centring a sparse column changes all rows equally, so `shift` sums that and applies it at the end.
-        shift = 0.0
-        residual = _total_residual(fit) if x.storage == SPARSE else 0.0
-        for at in range(count):
-            j = queue[at]
-            centre = x.centre[j]
-            inverse = x.inverse_scale[j]
-            slope = curvature = total = 0.0
-            if x.storage == GRAM:
-                slope = target[j]
-                curvature = dense[j, j]
-            elif x.storage == DENSE and at % 2:
-                slope = second_slope - first_move * overlap
-                curvature = second_curvature
-            elif x.storage == DENSE:
-                k = queue[at + 1] if at + 1 < count else j
-                first_centre = x.centre[first]
-                second_centre = x.centre[second]
-                next_centre = x.centre[k]
-                second_slope = second_curvature = overlap = 0.0
-                for i in range(len(eta)):
-                    moved = eta[i] + first_move * (dense[first, i] - first_centre)
-                    moved += second_move * (dense[second, i] - second_centre)
-                    z = dense[j, i] - centre
-                    next_z = dense[k, i] - next_centre
-                    left = target[i] - q[i] * moved
-                    slope += z * left
-                    second_slope += next_z * left
-                    curvature += q[i] * z * z
-                    overlap += q[i] * z * next_z
-                    second_curvature += q[i] * next_z * next_z
-                    eta[i] = moved
-                first = j
-                second = k
-                first_move = 0.0
-                second_move = 0.0
-            else:
-                for entry in range(x.starts[j], x.starts[j + 1]):
-                    i = x.rows[entry]
-                    z = x.values[entry]
-                    slope += z * (target[i] - q[i] * (eta[i] + shift))
-                    curvature += q[i] * z * z
-                    total += q[i] * z
-                slope -= centre * residual
-                curvature += centre * (centre * tally.total_q - 2 * total)
-            slope = slope * inverse
-            curvature = curvature * inverse * inverse
-            fit.curvature[j] = curvature
-
-            pull = slope + curvature * b[j]
-            excess = abs(pull) - lasso * plan.factor[j]
-            new = (
-                math.copysign(excess, pull) * (1 / (curvature + ridge * plan.factor[j]))
-                if excess > 0
-                else 0.0
-            )
-            if new < plan.lower[j] or new > plan.upper[j]:
-                new = plan.lower[j] if new < 0 else plan.upper[j]
-            if new == b[j]:
-                continue
-            step = new - b[j]
-            b[j] = new
-            if not fit.is_active[j]:
-                fit.is_active[j] = True
-                fit.active[tally.n_active] = j
-                tally.n_active += 1
-            tally.explained += step * (2 * slope - step * curvature)
-            if curvature * step * step > largest:
-                largest = curvature * step * step
-
-            if x.storage == GRAM:
-                for i in range(len(target)):
-                    target[i] -= step * dense[j, i]
-            elif x.storage == DENSE and at % 2:
-                second_move = step * inverse
-            elif x.storage == DENSE:
-                first_move = step * inverse
-            else:
-                for entry in range(x.starts[j], x.starts[j + 1]):
-                    eta[x.rows[entry]] += step * inverse * x.values[entry]
-                shift -= step * inverse * centre
-                residual -= step * inverse * (total - centre * tally.total_q)
-
-        if x.storage == DENSE:
-            first_centre = x.centre[first]
-            second_centre = x.centre[second]
-            for i in range(len(eta)):
-                moved = eta[i] + first_move * (dense[first, i] - first_centre)
-                eta[i] = moved = moved + second_move * (dense[second, i] - second_centre)
-                residual += target[i] - q[i] * moved
-        if plan.moves_intercept and tally.total_q > 0:
-            step = residual / tally.total_q
-            tally.intercept += step
-            shift += step
-            if tally.total_q * step * step > largest:
-                largest = tally.total_q * step * step
-        for i in range(len(eta)):
-            eta[i] += shift
-        quiet = largest < plan.threshold
-        if quiet and not tally.on_active:
-            return True
-        tally.on_active = not quiet
-        tally.unsettled = True
-    return False
-
-
-@inner
-def _total_residual(fit: State) -> float:
-    total = 0.0
-    for i in range(len(fit.eta)):
-        total += fit.target[i] - fit.q[i] * fit.eta[i]
-    return total
 
 
 @inner
@@ -264,13 +127,13 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     rough = fit.rough_residual
     total = squares = changes = 0.0
     for i in range(len(residual)):
-        left = fit.target[i] - fit.q[i] * fit.eta[i]
-        changes += (left - residual[i]) * (left - residual[i])
-        residual[i] = left
-        total += left
-        squares += left * left
+        weighted_residual = fit.target[i] - fit.q[i] * fit.eta[i]
+        changes += (weighted_residual - residual[i]) * (weighted_residual - residual[i])
+        residual[i] = weighted_residual
+        total += weighted_residual
+        squares += weighted_residual * weighted_residual
     norm = math.sqrt(squares)
-    moved = math.sqrt(changes)
+    distance = math.sqrt(changes)
     for i in range(len(rough)):
         rough[i] = residual[i] / norm
     # The most that single precision can miss by, in a product of two vectors of length 1.
@@ -281,19 +144,19 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
         slope = 0.0
         centre = x.centre[j]
         inverse = x.inverse_scale[j]
-        safe = floor * plan.alpha * plan.factor[j]
-        fit.gradient[j] += fit.length[j] * moved
-        if fit.gradient[j] < safe:
+        penalty = floor * plan.alpha * plan.factor[j]
+        fit.gradient[j] += fit.length[j] * distance
+        if fit.gradient[j] < penalty:
             continue
         if len(rough):
             cosine = float32(0)
             for i in range(len(rough)):
                 cosine += sketch[j, i] * rough[i]
-            most = (abs(cosine) + slack) * x.sketch_length[j] * norm + abs(
+            bound = (abs(cosine) + slack) * x.sketch_length[j] * norm + abs(
                 (x.sketch_centre[j] - centre) * total
             )
-            if most * inverse < safe:
-                fit.gradient[j] = most * inverse
+            if bound * inverse < penalty:
+                fit.gradient[j] = bound * inverse
                 continue
         if x.storage == GRAM:
             slope = fit.target[j]
@@ -339,7 +202,7 @@ def _lambda_max(plan: Plan, fit: State) -> float:
 
 @inner
 def exp(x: float) -> float:
-    """By its series, which vectorises as a call to the C library cannot. `x` is held within 250 of 0."""
+    """The exponential by its series, which vectorises as the C library's cannot. `x` is held within ±250."""
     x = max(x, -_LARGEST_LOG) if x < _LARGEST_LOG else _LARGEST_LOG
     doublings = math.floor(x / math.log(2) + 0.5)
     rest = x - doublings * math.log(2)
@@ -351,7 +214,7 @@ def exp(x: float) -> float:
 
 @inner
 def log_above_half(x: float) -> float:
-    """Likewise the log of a number from 0.5 to 1."""
+    """The log of a number from 0.5 to 1, by a series that vectorises."""
     ratio = (x - math.sqrt(0.5)) / (x + math.sqrt(0.5))
     total = 0.0
     for coefficient in _ATANH_SERIES:
@@ -385,7 +248,7 @@ def _reweigh(y: Outcome, fit: State) -> None:
 
 @inner
 def close_newton_step(fit: State) -> float:
-    """The largest change since the last call."""
+    """End a Newton step, and return its largest squared change in a coefficient, times the curvature."""
     tally = fit.tally[0]
     step = tally.intercept - tally.intercept_before
     tally.intercept_before = tally.intercept

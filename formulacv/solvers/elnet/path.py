@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.parallel import stop_if_abandoned
+from formulacv.solvers.arrays import Floats, Integers, Mask
 from formulacv.solvers.elnet import state
-from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
 FAMILIES = {"gaussian": state.GAUSSIAN, "binomial": state.BINOMIAL, "poisson": state.POISSON}
@@ -77,23 +78,26 @@ class Path:
     relaxed: "Path | None" = None
 
     @property
-    def in_use(self) -> Any:
+    def in_use(self) -> Mask:
         """For each lambda, which of `columns` have a coefficient."""
-        return self.slopes.any(axis=1) if self.slopes.ndim > 2 else self.slopes != 0
+        return np.asarray(self.slopes.any(axis=1)) if self.slopes.ndim > 2 else self.slopes != 0
 
-    def at(self, s: Floats, gamma: Any = 1.0) -> tuple[Floats, Floats]:
+    def at(self, s: Floats, gamma: Floats | float = 1.0) -> tuple[Floats, Floats]:
         """The intercepts and slopes at `s`: linear in lambda between the path's points, and flat beyond."""
         upper = np.maximum(np.searchsorted(-self.lambda_, -s) - 1, 0)
         lower = np.minimum(upper + 1, len(self.lambda_) - 1)
         gap = self.lambda_[upper] - self.lambda_[lower]
         share = np.minimum(np.maximum((s - self.lambda_[lower]) / np.where(gap > 0, gap, 1), 0), 1)
-        found = [_blend(share, values[upper], values[lower]) for values in (self.intercept, self.slopes)]
-        if self.relaxed:
-            found = [_blend(gamma, own, free) for own, free in zip(found, self.relaxed.at(s))]
-        return found[0], found[1]
+        intercept = _blend(share, self.intercept[upper], self.intercept[lower])
+        slopes = _blend(share, self.slopes[upper], self.slopes[lower])
+        if not self.relaxed:
+            return intercept, slopes
+        relaxed_intercept, relaxed_slopes = self.relaxed.at(s)
+        return _blend(gamma, intercept, relaxed_intercept), _blend(gamma, slopes, relaxed_slopes)
 
 
-def _blend(share: Any, first: Floats, second: Floats) -> Floats:
+def _blend(share: Floats | float, first: Floats, second: Floats) -> Floats:
+    """A weighted average of two arrays, with one `share` of the first for each of their rows."""
     return (share * first.T + (1 - share) * second.T).T
 
 
@@ -112,7 +116,7 @@ def path_from_moments(moments: Moments, settings: Settings) -> Path:
     x = state.columns(state.GRAM, np.zeros(p), np.ones(p), dense=gram)
     fit = state.start(x, target=scatter[:p, p] * unit / (y_length or 1))
     units = _Units(mean[:p], variance, mean[p], y_length / np.sqrt(moments.weight), y_length**2)
-    return _trace(x, state.LEAST_SQUARES, fit, settings, moments.rows, units)
+    return _run_kernel(x, state.LEAST_SQUARES, fit, settings, moments.rows, units)
 
 
 class Rows:
@@ -153,26 +157,27 @@ class Rows:
             outcome = state.Outcome(state.MULTINOMIAL, np.empty(0), weights, saturated, null_deviance)
             units = _Units(mean, variance, 0.0, 1.0, 2 * total * null_deviance)
             fit = state.start(x, eta, eta)
-            return _trace(
+            return _run_kernel(
                 x, outcome, fit, settings, rows, units, state.ByClass.start(y, np.log(shares), len(mean))
             )
         else:
             intercept, outcome = null_model(y, weights, eta, settings)
             fit = state.start(x, target=y, q=weights, eta=eta + intercept, intercept=intercept)
             units = _Units(mean, variance, 0.0, 1.0, 2 * total * outcome.null_deviance)
-        return _trace(x, outcome, fit, settings, rows, units)
+        return _run_kernel(x, outcome, fit, settings, rows, units)
 
     def _standardised(self, weights: Floats, settings: Settings) -> tuple[Floats, Floats, state.Columns]:
+        """The columns' weighted means and variances, and the columns as the kernel reads them."""
         if self.sparse:
-            weighed = self.x[np.flatnonzero(weights)]
-            varies = (weighed.max(axis=0) != weighed.min(axis=0)).toarray().ravel()
+            weighted_rows = self.x[np.flatnonzero(weights)]
+            varies = (weighted_rows.max(axis=0) != weighted_rows.min(axis=0)).toarray().ravel()
             excess = self.x.T @ weights
             mean = self.origin + excess
             variance = np.where(varies, self.x.power(2).T @ weights - excess**2, 0)
             storage = state.SPARSE
             centre = excess if settings.intercept else -self.origin
         else:
-            mean, variance = _spreads(self.x.T, weights)
+            mean, variance = _means_and_variances(self.x.T, weights)
             storage = state.DENSE
             centre = mean * settings.intercept
         return mean, variance, state.columns(storage, centre, 1 / settings.scale(variance), **self.parts)
@@ -196,7 +201,7 @@ def saturated_log_lik(family: str, y: Floats, weights: Floats) -> float:
 
 
 def weighted_mean(values: Floats, weights: Floats) -> float:
-    """Exact if the values that have weight are all the same."""
+    """The weighted mean, which is exact if the values that have weight are all the same."""
     origin = values[weights.argmax()]
     return float(origin + weights @ (values - origin) / weights.sum())
 
@@ -221,25 +226,25 @@ class _Units:
     null_deviance: float
 
 
-def _trace(
+def _run_kernel(
     x: state.Columns,
     y: state.Outcome,
     fit: state.State,
     settings: Settings,
     rows: int,
     units: _Units,
-    *by: state.ByClass,
+    *by_class: state.ByClass,
 ) -> Path:
     """Run the kernel, and put its answers back on the data's scale."""
     from formulacv.solvers.elnet.kernel import trace_path
     from formulacv.solvers.elnet.multinomial import trace_classes
 
     p = len(units.mean)
-    given = settings.lambda_
+    given_lambdas = settings.lambda_
     gaussian = y.family == state.GAUSSIAN
     y_scale = units.y_scale or 1
     unit = settings.scale(units.variance) / y_scale
-    lambdas = np.zeros(settings.nlambda) if given is None else given / y_scale
+    lambdas = np.zeros(settings.nlambda) if given_lambdas is None else given_lambdas / y_scale
     plan = state.Plan(
         alpha=float(settings.alpha),
         factor=settings.relative_factors(),
@@ -249,20 +254,21 @@ def _trace(
         usable=(units.variance > (1e-15 * units.mean) ** 2) & np.isfinite(settings.penalty_factor),
         moves_intercept=settings.intercept and not gaussian,
         screens=not gaussian or p >= SCREENED_FROM,
-        automatic=given is None,
+        automatic=given_lambdas is None,
         step=float(settings.ratio(rows) ** (1 / max(settings.nlambda - 1, 1))),
         stop_when_flat=bool(settings.lower_limits.all() and settings.upper_limits.all()),
         threshold=settings.thresh * y.null_deviance,
         most_nonzero=p if settings.dfmax is None else settings.dfmax,
         most_sweeps=settings.maxit,
     )
-    solutions = np.zeros((*(len(one.b) for one in by), len(lambdas), p + 2))
-    trace = trace_classes if by else trace_path
+    solutions = np.zeros((*(len(classes.b) for classes in by_class), len(lambdas), p + 2))
+    trace = trace_classes if by_class else trace_path
     # Compiled code does not see Ctrl-C, so it runs in short slices.
     stride = 1 + _READS_PER_SLICE // (x.dense.size + 4 * x.values.size + 20 * len(fit.eta) + p)
     for pause in range(stride, settings.maxit + stride, stride):
         stop_if_abandoned()
-        if converged := trace(x, y, plan, fit, *by, lambdas, solutions, min(pause, settings.maxit)):
+        converged = trace(x, y, plan, fit, *by_class, lambdas, solutions, min(pause, settings.maxit))
+        if converged:
             break
     solved = int(fit.tally["solved"][0])
     active = fit.active[: fit.tally["n_active"][0]]
@@ -271,21 +277,21 @@ def _trace(
     solutions = solutions.swapaxes(-2, 0)[:solved]
     slopes = solutions[..., 2 + order] / unit[columns]
     intercept = units.y_centre + solutions[..., 1] - slopes @ units.mean[columns]
-    if by:
+    if by_class:
         intercept -= intercept.mean(axis=1, keepdims=True)
     return Path(
-        lambda_=lambdas[:solved] * y_scale if given is None else given[:solved],
+        lambda_=lambdas[:solved] * y_scale if given_lambdas is None else given_lambdas[:solved],
         intercept=intercept if settings.intercept else np.zeros_like(intercept),
         columns=columns,
         slopes=slopes,
-        dev_ratio=(solutions[:, 0, 0] if by else solutions[:, 0]).copy(),
+        dev_ratio=(solutions[:, 0, 0] if by_class else solutions[:, 0]).copy(),
         null_deviance=float(units.null_deviance),
         sweeps=int(fit.tally["sweeps"][0]) + (not converged),
         converged=converged,
     )
 
 
-def _spreads(dense: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _means_and_variances(dense: Floats, weights: Floats) -> tuple[Floats, Floats]:
     from formulacv.solvers.elnet.kernel import column_spreads
 
     mean, variance = np.empty((2, len(dense)))
@@ -293,9 +299,10 @@ def _spreads(dense: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return mean, variance
 
 
-def _sketch(dense: Floats) -> dict[str, Any]:
+def _sketch(dense: Floats) -> dict[str, NDArray[np.floating]]:
+    """The columns, centred and scaled to length 1, in single precision. See `state.Columns`."""
     p, n = dense.shape
-    centre, variance = _spreads(dense, np.full(n, 1 / n))
+    centre, variance = _means_and_variances(dense, np.full(n, 1 / n))
     length = np.sqrt(n * np.where(variance > 0, variance, 1))
     sketch = np.empty((p, n), np.float32)
     step = max(2**15 // n, 1)

@@ -2,47 +2,60 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from formulacv.parallel import stop_if_abandoned
 from formulacv.solvers import moments
+from formulacv.solvers.arrays import Floats, Integers, Mask, Matrix
 from formulacv.solvers.elnet.df import dense, information
 from formulacv.solvers.elnet.path import Path, Settings, mean_of
-from formulacv.solvers.elnet.state import Floats, Integers
 from formulacv.solvers.moments import Moments
 
 # From the places of some of a path's columns, and the number of a lambda: the intercept, the slopes, and
 # whether they are finite in truth, which under separation they are not.
-Refit = Callable[[Integers, int], tuple[Any, Floats, bool]]
+Refit = Callable[[Integers, int], tuple[Floats | float, Floats, bool]]
+
+
+class _Refitted(NamedTuple):
+    """The unpenalised fit on the columns that are `used`. Under separation it is not `finite`."""
+
+    used: Mask
+    intercept: Floats | float
+    slopes: Floats
+    finite: bool
 
 
 def relaxed_by_moments(path: Path, settings: Settings, own: Moments, places: Integers | None = None) -> Path:
-    """`places` says where the moments have each of the path's columns, if they have only some."""
+    """The gaussian path with its unpenalised refits added, if the settings ask for them.
+
+    `places` says where the moments `own` have each of the path's columns, if they have only some.
+    """
     if not settings.gammas:
         return path
     mean = own.mean
     places = path.columns if places is None else places
     scatter = own.scatter if settings.intercept else own.scatter + own.weight * np.outer(mean, mean)
 
-    def refit(used: Integers, point: int) -> tuple[Any, Floats, bool]:
-        at = places[used]
+    def refit(used: Integers, point: int) -> tuple[float, Floats, bool]:
+        positions = places[used]
         columns = path.columns[used]
         limits = settings.lower_limits[columns], settings.upper_limits[columns]
-        slopes = _minimum(scatter[at][:, at], scatter[at, -1], *limits)
-        return (mean[-1] - mean[at] @ slopes) * settings.intercept, slopes, True
+        slopes = _minimum(scatter[positions][:, positions], scatter[positions, -1], *limits)
+        return (mean[-1] - mean[positions] @ slopes) * settings.intercept, slopes, True
 
     return _relaxed(path, own.nobs, refit)
 
 
 def relaxed_by_rows(
-    path: Path, settings: Settings, x: Any, y: Floats, weights: Floats, offset: Floats | None
+    path: Path, settings: Settings, x: Matrix, y: Floats, weights: Floats, offset: Floats | None
 ) -> Path:
+    """The path with its unpenalised refits added, if the settings ask for them."""
     if not settings.gammas:
         return path
     rows = np.flatnonzero(weights)
-    needed = path.in_use[_has_room(path, len(rows))].any(axis=0)
+    needed = path.in_use[_has_enough_rows(path, len(rows))].any(axis=0)
     x = dense(x[:, path.columns[needed]][rows])
     places = needed.cumsum() - 1
     y = y[rows]
@@ -54,48 +67,52 @@ def relaxed_by_rows(
     z = np.asfortranarray(np.c_[x - centre, np.ones(len(x))])
     latest = np.zeros((z.shape[1], *y.shape[1:]))
 
-    def refit(used: Integers, point: int) -> tuple[Any, Floats, bool]:
-        at = np.append(places[used], -1)
+    def refit(used: Integers, point: int) -> tuple[Floats | float, Floats, bool]:
+        positions = np.append(places[used], -1)
         columns = path.columns[used]
         slopes = path.slopes[point, ..., used]
-        start = np.concatenate([slopes, [path.intercept[point] + centre[at[:-1]] @ slopes]])
+        start = np.concatenate([slopes, [path.intercept[point] + centre[positions[:-1]] @ slopes]])
         lower = np.append(settings.lower_limits[columns], -np.inf)
         upper = np.append(settings.upper_limits[columns], np.inf)
         free = slice(len(used) + settings.intercept)
-        found = np.zeros_like(start)
-        starts = [start[free], latest[at[free]]]
-        found[free], finite = _newton(
-            settings.family, z[:, at[free]], y, weights, offset, starts, lower[free], upper[free]
+        coefficients = np.zeros_like(start)
+        starts = [start[free], latest[positions[free]]]
+        coefficients[free], finite = _newton(
+            settings.family, z[:, positions[free]], y, weights, offset, starts, lower[free], upper[free]
         )
         if y.ndim > 1 and np.isinf([lower, upper]).all():
-            found -= np.median(found, axis=1, keepdims=True)
+            coefficients -= np.median(coefficients, axis=1, keepdims=True)
         latest[:] = 0
-        latest[at] = found * finite
-        intercept = found[-1] - centre[at[:-1]] @ found[:-1]
-        return intercept - (intercept.mean() if y.ndim > 1 else 0), found[:-1], finite
+        latest[positions] = coefficients * finite
+        intercept = coefficients[-1] - centre[positions[:-1]] @ coefficients[:-1]
+        return intercept - (intercept.mean() if y.ndim > 1 else 0), coefficients[:-1], finite
 
     return _relaxed(path, len(rows), refit)
 
 
-def _has_room(path: Path, nobs: int) -> Any:
+def _has_enough_rows(path: Path, nobs: int) -> Mask:
+    """For each lambda, whether the rows outnumber its columns by the 3 that glmnet needs to refit."""
     return path.in_use.sum(axis=1) <= max(nobs - 3, 0)
 
 
 def _relaxed(path: Path, nobs: int, refit: Refit) -> Path:
-    """As in R, a lambda with too many columns for the rows keeps the last fit that had room."""
+    """Refit at each lambda. As in R, one with too many columns for the rows keeps the last refit."""
     intercept = path.intercept.copy()
     slopes = path.slopes.copy()
-    fits = dict[bytes, Any]()
-    fit = None
-    for point, (used, room) in enumerate(zip(path.in_use, _has_room(path, nobs))):
-        if room and used.tobytes() not in fits:
-            stop_if_abandoned()
-            fits[used.tobytes()] = used, *refit(np.flatnonzero(used), point)
-        if fit := fits[used.tobytes()] if room else fit:
-            intercept[point] = fit[1]
+    refits: dict[bytes, _Refitted] = {}
+    latest = None
+    for point, (used, enough_rows) in enumerate(zip(path.in_use, _has_enough_rows(path, nobs))):
+        if enough_rows:
+            key = used.tobytes()
+            if key not in refits:
+                stop_if_abandoned()
+                refits[key] = _Refitted(used, *refit(np.flatnonzero(used), point))
+            latest = refits[key]
+        if latest is not None:
+            intercept[point] = latest.intercept
             slopes[point] = 0
-            slopes[point].T[fit[0]] = fit[2]
-    finite = all(one[-1] for one in fits.values())
+            slopes[point].T[latest.used] = latest.slopes
+    finite = all(refitted.finite for refitted in refits.values())
     return replace(path, relaxed=replace(path, intercept=intercept, slopes=slopes, converged=finite))
 
 
@@ -109,9 +126,12 @@ def _newton(
     lower: Floats,
     upper: Floats,
 ) -> tuple[Floats, bool]:
-    """From the better start. Under separation it stops once the likelihood is at its limit."""
+    """The unpenalised coefficients within limits, by Newton's method, and whether they are finite.
 
-    def at(b: Floats) -> tuple[float, Floats, Floats]:
+    It begins at the better of `starts`. Under separation it stops once the likelihood is at its limit.
+    """
+
+    def evaluate(b: Floats) -> tuple[float, Floats, Floats]:
         eta = ((z @ b).T + offset).T
         with np.errstate(over="ignore"):
             cumulant = (
@@ -119,18 +139,19 @@ def _newton(
             )
         return float(weights @ cumulant - np.sum(weights @ (y * eta))), b, eta
 
-    loss, b, eta = min(map(at, starts), key=lambda point: point[0])
+    loss, b, eta = min(map(evaluate, starts), key=lambda point: point[0])
     for _ in range(100 * bool(b.size)):
         mean = mean_of(family, eta)
         # Raising all the classes together changes nothing, so that direction is given a curvature.
         curvature = information(family, z, weights, mean, spare=1e-3)
         gradient = ((y - mean).T * weights) @ z
-        room = ((limit - b.T).ravel() for limit in (lower, upper))
-        step = _minimum(curvature, gradient.ravel(), *room).reshape(gradient.shape).T
+        step_limits = ((limit - b.T).ravel() for limit in (lower, upper))
+        step = _minimum(curvature, gradient.ravel(), *step_limits).reshape(gradient.shape).T
         if (gradient * step.T).sum() <= 1e-11 * weights.sum():
             return b + step, bool(np.abs(z @ step).max() < 0.1)
-        tries = (at(b + step / 2**halving) for halving in range(30))
-        if (better := next((point for point in tries if point[0] < loss), None)) is None:
+        tries = (evaluate(b + step / 2**halving) for halving in range(30))
+        better = next((point for point in tries if point[0] < loss), None)
+        if better is None:
             break
         loss, b, eta = better
     return b, not b.size
@@ -146,7 +167,7 @@ def _log_total(eta: Floats) -> Floats:
 
 
 def _minimum(curvature: Floats, slope: Floats, lower: Floats, upper: Floats) -> Floats:
-    """Of b'Cb / 2 - s'b, within limits. Columns that are collinear share their coefficient."""
+    """The b within limits that minimises b'Cb / 2 - s'b. Collinear columns share their coefficient."""
     from scipy.linalg.lapack import dposv
 
     if not len(slope):

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from formulacv.solvers.arrays import Floats, Integers, Mask, Unsigned
 
 GAUSSIAN, BINOMIAL, POISSON, MULTINOMIAL = range(4)
 GRAM, DENSE, SPARSE = range(3)
@@ -31,7 +30,7 @@ class Columns(NamedTuple):
     inverse_scale: Floats
     dense: Floats
     starts: NDArray[np.uint64]
-    rows: NDArray[np.uint32]
+    rows: Unsigned
     values: Floats
     sketch: NDArray[np.float32]
     sketch_centre: Floats
@@ -55,7 +54,7 @@ class Plan(NamedTuple):
     factor: Floats
     lower: Floats
     upper: Floats
-    usable: NDArray[np.bool_]
+    usable: Mask
     moves_intercept: bool
     screens: bool
     automatic: bool
@@ -66,6 +65,7 @@ class Plan(NamedTuple):
     most_sweeps: int
 
 
+# The scalars of a `State`, in a record so that the kernel can change them.
 TALLY = np.dtype(
     [
         ("intercept", float),
@@ -102,11 +102,11 @@ class State(NamedTuple):
     gradient: Floats
     # Of each dense standardised column, once its gradient has been measured.
     length: Floats
-    is_candidate: NDArray[np.bool_]
-    is_active: NDArray[np.bool_]
+    is_candidate: Mask
+    is_active: Mask
     candidates: Integers
     active: Integers
-    tally: NDArray[Any]
+    tally: NDArray[np.record]
 
 
 class ByClass(NamedTuple):
@@ -122,34 +122,40 @@ class ByClass(NamedTuple):
 
     @classmethod
     def start(cls, y: Floats, intercept: Floats, p: int) -> "ByClass":
+        """The state with these intercepts, and `p` coefficients of 0 for each class."""
         eta = np.repeat(intercept[:, None], len(y), axis=1)
         odds = np.exp(eta)
         b = np.zeros((len(eta), p))
         return cls(y.T.copy(), eta, odds, odds.sum(axis=0), b, intercept.copy(), np.zeros(p))
 
 
-_NONE = np.empty(0)
-LEAST_SQUARES = Outcome(GAUSSIAN, _NONE, _NONE, 0.0, 1.0)
+_EMPTY = np.empty(0)
+LEAST_SQUARES = Outcome(GAUSSIAN, _EMPTY, _EMPTY, 0.0, 1.0)
 
 
 def columns(storage: int, centre: Floats, inverse_scale: Floats, **parts: Any) -> Columns:
-    """Every storage gets arrays of the same types, so that one compiled kernel serves them all."""
+    """Make `Columns` from the `parts` that this storage uses.
+
+    The others get empty arrays of the same types, so that one compiled kernel serves every storage.
+    """
     starts = np.empty(0, np.uint64)
     rows = np.empty(0, np.uint32)
     sketch = np.empty((0, 0), np.float32)
     dense = read_only(parts.pop("dense", np.empty((0, 0))))
-    unused = Columns(storage, centre, inverse_scale, dense, starts, rows, _NONE, sketch, _NONE, _NONE)
+    unused = Columns(storage, centre, inverse_scale, dense, starts, rows, _EMPTY, sketch, _EMPTY, _EMPTY)
     return unused._replace(**parts)
 
 
 def read_only(matrix: Floats) -> Floats:
-    """pandas lends its arrays read-only, and Numba would compile again for any that are not."""
+    """A read-only view. pandas lends such arrays, and Numba would compile again for any that differ."""
     view = np.ascontiguousarray(matrix).view()
     view.flags.writeable = False
     return view
 
 
-def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, intercept: float = 0.0) -> State:
+def start(
+    x: Columns, target: Floats, q: Floats = _EMPTY, eta: Floats | float = 0.0, intercept: float = 0.0
+) -> State:
     """The state with every coefficient at 0. It shares no memory with its arguments."""
     n = len(q)
     p = len(x.centre)
@@ -184,7 +190,7 @@ def start(x: Columns, target: Floats, q: Floats = _NONE, eta: Any = 0.0, interce
 
 def _on_cache_lines(lengths: list[int]) -> list[Floats]:
     """Empty vectors that each start a cache line, so that no vector load or store straddles two."""
-    room = max(lengths) // 8 * 8 + 8
-    memory = np.empty(room * len(lengths) + 8)
+    stride = max(lengths) // 8 * 8 + 8
+    memory = np.empty(stride * len(lengths) + 8)
     skip = -memory.ctypes.data % 64 // 8
-    return [memory[skip + room * at :][:length] for at, length in enumerate(lengths)]
+    return [memory[skip + stride * number :][:length] for number, length in enumerate(lengths)]
