@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from formulacv.parallel import in_threads
 from formulacv.solvers.arrays import Floats
-from formulacv.solvers.lstsq import Solution, lengths
+from formulacv.solvers.least_squares.lstsq import Solution, lengths
 
 # Digits are lost to the whole fit's condition number, times that of taking the block out.
 _MOST_CONDITION = 1e6

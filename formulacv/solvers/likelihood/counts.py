@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.solvers.arrays import Floats
-from formulacv.solvers.newton import Density
+from formulacv.solvers.likelihood.newton import Density
 
 # Past this, the square of an exponential overflows.
 _LARGEST_LOG = 300

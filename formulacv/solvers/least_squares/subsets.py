@@ -167,7 +167,7 @@ def _check_size(vectors: Floats, nvmax: int) -> None:
 
 def _exhaustive(vectors: Floats, order: list[int]) -> list[list[int]]:
     """The best columns at each size. Forward search's `order` gives the first subsets to beat."""
-    from formulacv.solvers.subsets_kernel import Side, Tree, search
+    from formulacv.solvers.least_squares.subsets_kernel import Side, Tree, search
 
     count = len(vectors) - 1
     nvmax = len(order)

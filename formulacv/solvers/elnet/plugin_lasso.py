@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from formulacv.errors import FitError
 from formulacv.solvers.arrays import Floats, Mask
 from formulacv.solvers.elnet.path import Path, Rows, Settings, path_from_moments
-from formulacv.solvers.lstsq import Solution, solve
+from formulacv.solvers.least_squares.lstsq import Solution, solve
+from formulacv.solvers.least_squares.triangles import triangle
 from formulacv.solvers.moments import Moments
-from formulacv.solvers.triangles import triangle
 
 # hdm's most rounds, and how many columns, those most correlated with the response, give its first residuals.
 _ROUNDS = 15

@@ -1,0 +1,1 @@
+"""Maximum likelihood by Fisher scoring and by Newton's method, and the densities that they climb."""
