@@ -12,10 +12,18 @@ import numpy as np
 from formulacv.errors import ArgumentError
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.container import Container
+
+    # What a legend can show.
+    Handle = Artist | Container
 
 # Okabe and Ito's colours, which the colour-blind can tell apart. Dashes and markers do the same in grey.
-INK, GREY, BLUE, RED = "#1a1a1a", "#8c8c8c", "#0072b2", "#d55e00"
+INK = "#1a1a1a"
+GREY = "#8c8c8c"
+BLUE = "#0072b2"
+RED = "#d55e00"
 COLOURS = (BLUE, RED, INK, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 DASHES = ("-", "--", ":", "-.", (0, (7, 2)), (0, (4, 1.5, 1, 1.5, 1, 1.5)))
 MARKERS = ("o", "s", "D", "^", "v", "p", "h")
@@ -49,7 +57,12 @@ def one_axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
 
 
 def many_axes(
-    axes: Any, count: int, *, columns: int, size: tuple[float, float] = (3.6, 3.0), name: str = "axes"
+    axes: Sequence[Axes] | np.ndarray | Axes | None,
+    count: int,
+    *,
+    columns: int,
+    size: tuple[float, float] = (3.6, 3.0),
+    name: str = "axes",
 ) -> np.ndarray:
     """A flat array of `count` axes: the caller's, or a new grid of panels of `size` inches each."""
     from matplotlib.axes import Axes
@@ -78,11 +91,12 @@ def many_axes(
 
 
 def label_axes(ax: Axes, xlabel: object, ylabel: object) -> None:
+    """Label both axes with a user's text, wrapped to fit."""
     ax.set_xlabel(literal(xlabel, 70))
     ax.set_ylabel(literal(ylabel, 50))
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object], **options: Any) -> None:
+def add_legend(ax: Axes, handles: Sequence[Handle], labels: Sequence[object], **options: Any) -> None:
     """A legend of users' labels. They are set afterwards, since matplotlib hides any that starts with _."""
     options = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none", "handlelength": 2.6, **options}
     legend = ax.legend(handles, [" "] * len(handles), **options)

@@ -9,6 +9,8 @@ import math
 from numpy import float32, float64, int64
 
 from formulacv.jit import inner, kernel
+from formulacv.solvers.arrays import Floats
+from formulacv.solvers.elnet.descent import settle
 from formulacv.solvers.elnet.state import (
     BINOMIAL,
     DENSE,
@@ -16,9 +18,7 @@ from formulacv.solvers.elnet.state import (
     GRAM,
     INFINITE_LAMBDA,
     POISSON,
-    SPARSE,
     Columns,
-    Floats,
     Outcome,
     Plan,
     State,
@@ -41,7 +41,8 @@ def trace_path(
     of `fit.active`. Returns whether the path is finished. If not, `pause` sweeps have been made in all,
     and another call goes on from there.
     """
-    tally, family = fit.tally[0], y.family
+    tally = fit.tally[0]
+    family = y.family
     resumed = tally.sweeps > 0
     if not resumed:
         if family != GAUSSIAN:
@@ -51,7 +52,8 @@ def trace_path(
         next_level = _next_level(plan, lambdas, k) if resumed else set_lambda(plan, fit, lambdas, k)
         if not resumed:
             tally.on_active = family == GAUSSIAN and tally.unsettled
-        lambda_, resumed = lambdas[k], False
+        lambda_ = lambdas[k]
+        resumed = False
         while True:
             if not settle(x, plan, fit, lambda_, pause):
                 return False
@@ -64,7 +66,8 @@ def trace_path(
                 break
         tally.solved = k + 1
         explained = tally.explained if family == GAUSSIAN else 1 - _deviance(y, fit) / y.null_deviance
-        solutions[k, 0], solutions[k, 1] = explained, tally.intercept
+        solutions[k, 0] = explained
+        solutions[k, 1] = tally.intercept
         for at in range(tally.n_active):
             solutions[k, 2 + at] = fit.b[fit.active[at]]
         if is_flat(plan, family, solutions, k, count_nonzero(fit)):
@@ -86,6 +89,7 @@ def set_lambda(plan: Plan, fit: State, lambdas: Floats, k: int) -> float:
 
 @inner
 def _next_level(plan: Plan, lambdas: Floats, k: int) -> float:
+    """The strong rule's level at the lambda after number `k`, or 0 if that is not yet known."""
     following = lambdas[k] * plan.step if plan.automatic else lambdas[k + 1] if k + 1 < len(lambdas) else 0.0
     return 0.0 if plan.automatic and k == 0 else 2 * following - lambdas[k]
 
@@ -103,131 +107,11 @@ def is_flat(plan: Plan, family: int, solutions: Floats, k: int, nonzero: int) ->
 
 @inner
 def count_nonzero(fit: State) -> int:
+    """The number of coefficients that are not 0."""
     count = 0
     for at in range(fit.tally[0].n_active):
         count += fit.b[fit.active[at]] != 0
     return count
-
-
-@inner
-def settle(x: Columns, plan: Plan, fit: State, lambda_: float, pause: int) -> bool:
-    """Sweep the candidates, then the active columns until they stop changing, and so on.
-
-    A sweep updates each of its columns, and then the intercept. Returns True once a sweep of the candidates
-    changes nothing, or False at `pause` sweeps. They are all in one call, since a call counts references to
-    every array, which costs more than a short sweep.
-    """
-    tally, dense, q, target, eta, b = fit.tally[0], x.dense, fit.q, fit.target, fit.eta, fit.b
-    lasso, ridge = lambda_ * plan.alpha, lambda_ * (1 - plan.alpha)
-    while tally.sweeps < pause:
-        tally.sweeps += 1
-        largest = 0.0
-        queue, count = (
-            (fit.active, tally.n_active) if tally.on_active else (fit.candidates, tally.n_candidates)
-        )
-        # One pass over the rows handles two dense columns, and applies the previous two's changes to eta.
-        first = second = 0
-        first_move = second_move = second_slope = second_curvature = overlap = 0.0
-        # Centring a sparse column changes all rows equally, so `shift` sums that and applies it at the end.
-        shift = 0.0
-        residual = _total_residual(fit) if x.storage == SPARSE else 0.0
-        for at in range(count):
-            j = queue[at]
-            centre, inverse = x.centre[j], x.inverse_scale[j]
-            slope = curvature = total = 0.0
-            if x.storage == GRAM:
-                slope, curvature = target[j], dense[j, j]
-            elif x.storage == DENSE and at % 2:
-                slope, curvature = second_slope - first_move * overlap, second_curvature
-            elif x.storage == DENSE:
-                k = queue[at + 1] if at + 1 < count else j
-                first_centre, second_centre, next_centre = x.centre[first], x.centre[second], x.centre[k]
-                second_slope = second_curvature = overlap = 0.0
-                for i in range(len(eta)):
-                    moved = eta[i] + first_move * (dense[first, i] - first_centre)
-                    moved += second_move * (dense[second, i] - second_centre)
-                    z, next_z, left = (
-                        dense[j, i] - centre,
-                        dense[k, i] - next_centre,
-                        target[i] - q[i] * moved,
-                    )
-                    slope += z * left
-                    second_slope += next_z * left
-                    curvature += q[i] * z * z
-                    overlap += q[i] * z * next_z
-                    second_curvature += q[i] * next_z * next_z
-                    eta[i] = moved
-                first, second, first_move, second_move = j, k, 0.0, 0.0
-            else:
-                for entry in range(x.starts[j], x.starts[j + 1]):
-                    i, z = x.rows[entry], x.values[entry]
-                    slope += z * (target[i] - q[i] * (eta[i] + shift))
-                    curvature += q[i] * z * z
-                    total += q[i] * z
-                slope -= centre * residual
-                curvature += centre * (centre * tally.total_q - 2 * total)
-            slope, curvature = slope * inverse, curvature * inverse * inverse
-            fit.curvature[j] = curvature
-
-            pull = slope + curvature * b[j]
-            excess = abs(pull) - lasso * plan.factor[j]
-            new = (
-                math.copysign(excess, pull) * (1 / (curvature + ridge * plan.factor[j]))
-                if excess > 0
-                else 0.0
-            )
-            if new < plan.lower[j] or new > plan.upper[j]:
-                new = plan.lower[j] if new < 0 else plan.upper[j]
-            if new == b[j]:
-                continue
-            step, b[j] = new - b[j], new
-            if not fit.is_active[j]:
-                fit.is_active[j], fit.active[tally.n_active] = True, j
-                tally.n_active += 1
-            tally.explained += step * (2 * slope - step * curvature)
-            if curvature * step * step > largest:
-                largest = curvature * step * step
-
-            if x.storage == GRAM:
-                for i in range(len(target)):
-                    target[i] -= step * dense[j, i]
-            elif x.storage == DENSE and at % 2:
-                second_move = step * inverse
-            elif x.storage == DENSE:
-                first_move = step * inverse
-            else:
-                for entry in range(x.starts[j], x.starts[j + 1]):
-                    eta[x.rows[entry]] += step * inverse * x.values[entry]
-                shift -= step * inverse * centre
-                residual -= step * inverse * (total - centre * tally.total_q)
-
-        if x.storage == DENSE:
-            first_centre, second_centre = x.centre[first], x.centre[second]
-            for i in range(len(eta)):
-                moved = eta[i] + first_move * (dense[first, i] - first_centre)
-                eta[i] = moved = moved + second_move * (dense[second, i] - second_centre)
-                residual += target[i] - q[i] * moved
-        if plan.moves_intercept and tally.total_q > 0:
-            step = residual / tally.total_q
-            tally.intercept += step
-            shift += step
-            if tally.total_q * step * step > largest:
-                largest = tally.total_q * step * step
-        for i in range(len(eta)):
-            eta[i] += shift
-        quiet = largest < plan.threshold
-        if quiet and not tally.on_active:
-            return True
-        tally.on_active, tally.unsettled = not quiet, True
-    return False
-
-
-@inner
-def _total_residual(fit: State) -> float:
-    total = 0.0
-    for i in range(len(fit.eta)):
-        total += fit.target[i] - fit.q[i] * fit.eta[i]
-    return total
 
 
 @inner
@@ -237,15 +121,19 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     A column that is safely under its penalty at lambda = `floor` just gets an upper bound. That comes from
     its last size and how far the residual has moved since, or else from the sketch.
     """
-    dense, sketch, residual, rough = x.dense, x.sketch, fit.residual, fit.rough_residual
+    dense = x.dense
+    sketch = x.sketch
+    residual = fit.residual
+    rough = fit.rough_residual
     total = squares = changes = 0.0
     for i in range(len(residual)):
-        left = fit.target[i] - fit.q[i] * fit.eta[i]
-        changes += (left - residual[i]) * (left - residual[i])
-        residual[i] = left
-        total += left
-        squares += left * left
-    norm, moved = math.sqrt(squares), math.sqrt(changes)
+        weighted_residual = fit.target[i] - fit.q[i] * fit.eta[i]
+        changes += (weighted_residual - residual[i]) * (weighted_residual - residual[i])
+        residual[i] = weighted_residual
+        total += weighted_residual
+        squares += weighted_residual * weighted_residual
+    norm = math.sqrt(squares)
+    distance = math.sqrt(changes)
     for i in range(len(rough)):
         rough[i] = residual[i] / norm
     # The most that single precision can miss by, in a product of two vectors of length 1.
@@ -253,20 +141,22 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
     for j in range(len(fit.b)):
         if not plan.usable[j] or (fit.is_candidate[j] and plan.screens):
             continue
-        slope, centre, inverse = 0.0, x.centre[j], x.inverse_scale[j]
-        safe = floor * plan.alpha * plan.factor[j]
-        fit.gradient[j] += fit.length[j] * moved
-        if fit.gradient[j] < safe:
+        slope = 0.0
+        centre = x.centre[j]
+        inverse = x.inverse_scale[j]
+        penalty = floor * plan.alpha * plan.factor[j]
+        fit.gradient[j] += fit.length[j] * distance
+        if fit.gradient[j] < penalty:
             continue
         if len(rough):
             cosine = float32(0)
             for i in range(len(rough)):
                 cosine += sketch[j, i] * rough[i]
-            most = (abs(cosine) + slack) * x.sketch_length[j] * norm + abs(
+            bound = (abs(cosine) + slack) * x.sketch_length[j] * norm + abs(
                 (x.sketch_centre[j] - centre) * total
             )
-            if most * inverse < safe:
-                fit.gradient[j] = most * inverse
+            if bound * inverse < penalty:
+                fit.gradient[j] = bound * inverse
                 continue
         if x.storage == GRAM:
             slope = fit.target[j]
@@ -287,13 +177,16 @@ def measure_gradients(x: Columns, plan: Plan, fit: State, floor: float) -> None:
 @inner
 def admit(plan: Plan, fit: State, level: float) -> bool:
     """Make a candidate of each column whose gradient beats its penalty at `level`. Says if there was one."""
-    tally, count = fit.tally[0], 0
+    tally = fit.tally[0]
+    count = 0
     for j in range(len(fit.b)):
         beats = not plan.screens or fit.gradient[j] > level * plan.alpha * plan.factor[j]
         if fit.is_candidate[j] or (plan.usable[j] and beats):
-            fit.is_candidate[j], fit.candidates[count] = True, j
+            fit.is_candidate[j] = True
+            fit.candidates[count] = j
             count += 1
-    found, tally.n_candidates = count > tally.n_candidates, count
+    found = count > tally.n_candidates
+    tally.n_candidates = count
     return found
 
 
@@ -309,10 +202,11 @@ def _lambda_max(plan: Plan, fit: State) -> float:
 
 @inner
 def exp(x: float) -> float:
-    """By its series, which vectorises as a call to the C library cannot. `x` is held within 250 of 0."""
+    """The exponential by its series, which vectorises as the C library's cannot. `x` is held within ±250."""
     x = max(x, -_LARGEST_LOG) if x < _LARGEST_LOG else _LARGEST_LOG
     doublings = math.floor(x / math.log(2) + 0.5)
-    rest, total = x - doublings * math.log(2), 0.0
+    rest = x - doublings * math.log(2)
+    total = 0.0
     for coefficient in _EXP_SERIES:
         total = total * rest + coefficient
     return total * int64((doublings + 1023) << 52).view(float64)
@@ -320,8 +214,9 @@ def exp(x: float) -> float:
 
 @inner
 def log_above_half(x: float) -> float:
-    """Likewise the log of a number from 0.5 to 1."""
-    ratio, total = (x - math.sqrt(0.5)) / (x + math.sqrt(0.5)), 0.0
+    """The log of a number from 0.5 to 1, by a series that vectorises."""
+    ratio = (x - math.sqrt(0.5)) / (x + math.sqrt(0.5))
+    total = 0.0
     for coefficient in _ATANH_SERIES:
         total = total * (ratio * ratio) + coefficient
     return 2 * ratio * total - math.log(2) / 2
@@ -330,15 +225,22 @@ def log_above_half(x: float) -> float:
 @inner
 def _reweigh(y: Outcome, fit: State) -> None:
     """Renew the quadratic model of the log-likelihood about the present fit."""
-    total, etas, means, q, target = 0.0, fit.eta, fit.mean, fit.q, fit.target
-    poisson, values, weights = y.family == POISSON, y.values, y.weights
+    total = 0.0
+    etas = fit.eta
+    means = fit.mean
+    q = fit.q
+    target = fit.target
+    poisson = y.family == POISSON
+    values = y.values
+    weights = y.weights
     for i in range(len(etas)):
         eta = etas[i]
         mean = variance = exp(eta)
         if not poisson:
             mean = mean / (1 + mean) if abs(eta) <= _CERTAIN else 1.0 if eta > 0 else 0.0
             variance = mean * (1 - mean)
-        means[i], q[i] = mean, weights[i] * variance
+        means[i] = mean
+        q[i] = weights[i] * variance
         target[i] = weights[i] * (values[i] - mean + variance * eta)
         total += weights[i] * variance
     fit.tally[0].total_q = total
@@ -346,13 +248,15 @@ def _reweigh(y: Outcome, fit: State) -> None:
 
 @inner
 def close_newton_step(fit: State) -> float:
-    """The largest change since the last call."""
+    """End a Newton step, and return its largest squared change in a coefficient, times the curvature."""
     tally = fit.tally[0]
-    step, tally.intercept_before = tally.intercept - tally.intercept_before, tally.intercept
+    step = tally.intercept - tally.intercept_before
+    tally.intercept_before = tally.intercept
     largest = tally.total_q * step * step
     for at in range(tally.n_active):
         j = fit.active[at]
-        step, fit.b_before[j] = fit.b[j] - fit.b_before[j], fit.b[j]
+        step = fit.b[j] - fit.b_before[j]
+        fit.b_before[j] = fit.b[j]
         if fit.curvature[j] * step * step > largest:
             largest = fit.curvature[j] * step * step
     return largest
@@ -361,10 +265,15 @@ def close_newton_step(fit: State) -> float:
 @inner
 def _deviance(y: Outcome, fit: State) -> float:
     """Half the mean deviance, from the means that `_reweigh` left."""
-    log_lik, etas, means = 0.0, fit.eta, fit.mean
-    poisson, values, weights = y.family == POISSON, y.values, y.weights
+    log_lik = 0.0
+    etas = fit.eta
+    means = fit.mean
+    poisson = y.family == POISSON
+    values = y.values
+    weights = y.weights
     for i in range(len(etas)):
-        eta, cumulant = etas[i], means[i]
+        eta = etas[i]
+        cumulant = means[i]
         if not poisson:
             cumulant = -log_above_half(max(means[i], 1 - means[i])) if abs(eta) <= _CERTAIN else 1e-9
             eta = min(max(eta, -_CERTAIN), _CERTAIN)
@@ -377,9 +286,12 @@ def _deviance(y: Outcome, fit: State) -> float:
 def column_spreads(dense: Floats, weights: Floats, heaviest: int, mean: Floats, variance: Floats) -> None:
     """Each column's weighted mean and variance, taken about one row's value so that a constant gives 0."""
     for j in range(len(dense)):
-        origin, first, second = dense[j, heaviest], 0.0, 0.0
+        origin = dense[j, heaviest]
+        first = 0.0
+        second = 0.0
         for i in range(len(weights)):
             z = dense[j, i] - origin
             first += weights[i] * z
             second += weights[i] * z * z
-        mean[j], variance[j] = origin + first, second - first * first
+        mean[j] = origin + first
+        variance[j] = second - first * first
