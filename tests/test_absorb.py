@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from conftest import assert_close
 from formulacv.errors import FitError
-from formulacv.solvers import lstsq
 from formulacv.solvers.absorb import equations, peeling
 from formulacv.solvers.absorb.effects import Effects, informative
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.rank import Freedom
+from formulacv.solvers.least_squares import lstsq
 
 
 @st.composite

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv import FormulaCVError, glm
-from formulacv.solvers import irls
+from formulacv.solvers.likelihood import irls
 
 
 def test_a_hard_gamma_fit_takes_few_passes():

@@ -28,8 +28,9 @@ from formulacv import (
 )
 from formulacv.cli import main
 from formulacv.errors import FitError
-from formulacv.solvers import newton, quantile
-from formulacv.solvers.counts import count_density
+from formulacv.solvers import quantile
+from formulacv.solvers.likelihood import newton
+from formulacv.solvers.likelihood.counts import count_density
 
 rng, N = np.random.default_rng(0), 300
 d = pd.DataFrame({"x": rng.normal(size=N), "z": rng.normal(size=N), "g": rng.choice(list("abc"), N)})

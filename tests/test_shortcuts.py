@@ -13,8 +13,8 @@ from conftest import assert_close, no_shortcuts
 from formulacv import compare, cv_glm, cv_lm, estimator, glm, holdout, kfold, lasso, lm, ridge, rolling
 from formulacv.models.regression import squares
 from formulacv.sample import problem
-from formulacv.solvers import triangles
-from formulacv.solvers.triangles import triangle
+from formulacv.solvers.least_squares import triangles
+from formulacv.solvers.least_squares.triangles import triangle
 
 TERMS = [
     *[

@@ -14,11 +14,13 @@ from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
 from formulacv.errors import LimitError
-from formulacv.solvers import counts, irls, moments, newton, plugin_lasso, quantile, subsets, triangles
+from formulacv.solvers import moments, quantile
 from formulacv.solvers.absorb import effects, envelope, equations
-from formulacv.solvers.downdating import without_blocks
-from formulacv.solvers.elnet import df, path
-from formulacv.solvers.lstsq import solve
+from formulacv.solvers.elnet import df, path, plugin_lasso
+from formulacv.solvers.least_squares import subsets, triangles
+from formulacv.solvers.least_squares.downdating import without_blocks
+from formulacv.solvers.least_squares.lstsq import solve
+from formulacv.solvers.likelihood import counts, irls, newton
 
 NEVER = 10**12
 

@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 
 from formulacv.errors import ArgumentError, FitError, LimitError
 from formulacv.files.datasets import load_data
-from formulacv.solvers.subsets import METHODS, best_subsets
+from formulacv.solvers.least_squares.subsets import METHODS, best_subsets
 
 KINDS = [
     "noise",

@@ -24,7 +24,7 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.rank import Freedom
-from formulacv.solvers.lstsq import LM_TOLERANCE
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
 
 Ids = NDArray[np.intp]
 Term = tuple[Node, ...]

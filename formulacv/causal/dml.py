@@ -44,7 +44,7 @@ from formulacv.resampling.schemes import KFold, Scheme, check_repeats
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.problem import Problem
 from formulacv.selection.candidates.penalised import lasso
-from formulacv.solvers.lstsq import lengths
+from formulacv.solvers.least_squares.lstsq import lengths
 
 _MODELS = {"plr": "the partially linear model", "irm": "the interactive model"}
 # Past this share of trimmed propensities, the estimate rests on the outcome's model alone in many rows.

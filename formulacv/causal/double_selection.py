@@ -26,7 +26,7 @@ from formulacv.models.rlasso import checked_penalty
 from formulacv.parallel import serial_blas
 from formulacv.report.tables import Table
 from formulacv.sample.problem import Problem
-from formulacv.solvers.plugin_lasso import Centred, Penalty
+from formulacv.solvers.elnet.plugin_lasso import Centred, Penalty
 
 METHODS = ("double selection", "partialling out")
 

@@ -18,7 +18,7 @@ from formulacv.formula.values import Floats
 from formulacv.models.core.parametric import Parametric
 from formulacv.report.summary import coefficient_lines, dropped_lines
 from formulacv.report.tables import Printout
-from formulacv.solvers.lstsq import lengths
+from formulacv.solvers.least_squares.lstsq import lengths
 
 # Enough to give a joint critical value to two decimals.
 _DRAWS, _DRAWS_AT_ONCE = 200_000, 5000

@@ -10,7 +10,7 @@ from formulacv.causal.roles import predicted_perfectly
 from formulacv.errors import warn
 from formulacv.formula.values import Floats
 from formulacv.selection.engine.losses import auc
-from formulacv.solvers.plugin_lasso import Centred, Penalty
+from formulacv.solvers.elnet.plugin_lasso import Centred, Penalty
 
 # Past this many controls, only a sparse combination of them is sought.
 _MOST_DENSE = 1000

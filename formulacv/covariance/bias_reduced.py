@@ -13,7 +13,7 @@ import numpy as np
 from formulacv.covariance.scored import Scored
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
-from formulacv.solvers.triangles import small_triangle
+from formulacv.solvers.least_squares.triangles import small_triangle
 
 # An eigenvalue below this is a direction that the cluster alone determines, in which it has no residual.
 _NULL = 1e-10

@@ -13,7 +13,7 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Floats, Logical, Rows, categories, numbers, take
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.sample import Sample, chunks
-from formulacv.solvers.lstsq import LM_TOLERANCE
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
 
 # Below this share of its terms' sizes, a sum is taken for rounding error.
 _TOLERANCE = 1e-6

@@ -21,7 +21,7 @@ from formulacv.resampling.copies import resample
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.sample import chunks
 from formulacv.sample.tables import rows_at
-from formulacv.solvers.irls import score
+from formulacv.solvers.likelihood.irls import score
 
 # Why a resample lacks some values; each is a bit of its status.
 FAULTS = {

@@ -29,7 +29,7 @@ from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import critical_value
-from formulacv.solvers.irls import Scoring, score
+from formulacv.solvers.likelihood.irls import Scoring, score
 
 GLM_TOLERANCE = 1e-11
 

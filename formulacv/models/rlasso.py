@@ -17,7 +17,7 @@ from formulacv.parallel import serial_blas
 from formulacv.report.summary import dropped_lines
 from formulacv.report.tables import Printout, Table
 from formulacv.sample.problem import Problem
-from formulacv.solvers.plugin_lasso import Centred, Penalty, Selection
+from formulacv.solvers.elnet.plugin_lasso import Centred, Penalty, Selection
 
 
 @checked

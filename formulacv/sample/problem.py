@@ -14,7 +14,7 @@ from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats, Rows
 from formulacv.resampling.folds import Blocks
 from formulacv.sample.sample import Sample
-from formulacv.solvers.triangles import block_triangles, merged
+from formulacv.solvers.least_squares.triangles import block_triangles, merged
 
 # Below this many numbers, a matrix that several rounds read is built once.
 _SMALL_CELLS = 2**19

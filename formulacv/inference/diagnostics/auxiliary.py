@@ -14,8 +14,8 @@ from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.models.core.parametric import Parametric
 from formulacv.models.lm import lm
-from formulacv.solvers.lstsq import Solution, solve
-from formulacv.solvers.triangles import block_triangles
+from formulacv.solvers.least_squares.lstsq import Solution, solve
+from formulacv.solvers.least_squares.triangles import block_triangles
 
 
 def least_squares_fit(name: str, fit: Any, data: Any = None, vcov: Any = None) -> Any:

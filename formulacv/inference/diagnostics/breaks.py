@@ -126,7 +126,7 @@ def Fstats(
     places = _places(fit, order)
     rows = np.arange(first, last + 1)
     if not fit.covariance:
-        from formulacv.solvers.recursive import leftovers
+        from formulacv.solvers.least_squares.recursive import leftovers
 
         q, e = in_order(fit, order)
         before, after = (

@@ -14,7 +14,7 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, take
 from formulacv.models.core.criteria import gaussian_log_lik, sum_of_logs
 from formulacv.sample.sample import Sample
-from formulacv.solvers.counts import count_density
+from formulacv.solvers.likelihood.counts import count_density
 
 # R's name: statsmodels' name, and bounds on eta that keep the mean a hair inside its range.
 _LINKS = {

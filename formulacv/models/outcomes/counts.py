@@ -8,7 +8,7 @@ import numpy as np
 
 from formulacv.formula.values import Floats
 from formulacv.models.core.families import Family
-from formulacv.solvers.newton import Maximum, Objective, maximise
+from formulacv.solvers.likelihood.newton import Maximum, Objective, maximise
 
 POISSON_LIMIT = "the counts are not overdispersed, so theta is infinite and the count model is the Poisson."
 

@@ -20,8 +20,8 @@ from formulacv.parallel import serial_blas
 from formulacv.report.outcomes import theta_lines
 from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
-from formulacv.solvers.counts import count_density, theta_of
-from formulacv.solvers.newton import Density
+from formulacv.solvers.likelihood.counts import count_density, theta_of
+from formulacv.solvers.likelihood.newton import Density
 
 # Under each other link, the mean is this power of the linear predictor.
 _POWERS = {"log": 0, "sqrt": 2, "identity": 1}

@@ -8,9 +8,9 @@ import numpy as np
 from formulacv.errors import check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.models.outcomes.zeros import Zeros, ZerosFit
-from formulacv.solvers.counts import count_density
-from formulacv.solvers.latent import LINKS, near_logit, working_logits
-from formulacv.solvers.newton import Density
+from formulacv.solvers.likelihood.counts import count_density
+from formulacv.solvers.likelihood.latent import LINKS, near_logit, working_logits
+from formulacv.solvers.likelihood.newton import Density
 
 # A count that is censored at 1 is a binary response with one of these links.
 _CENSORED = {"poisson": "cloglog", "geometric": "logit"}

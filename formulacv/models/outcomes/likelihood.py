@@ -19,8 +19,8 @@ from formulacv.models.outcomes.base import OutcomeFit, Part, counted
 from formulacv.models.regression.separation import SEPARATED, drifts
 from formulacv.report.summary import dropped_lines
 from formulacv.sample.sample import Sample
-from formulacv.solvers.lstsq import lengths
-from formulacv.solvers.newton import Density, Index, Maximum, Objective, simplest
+from formulacv.solvers.least_squares.lstsq import lengths
+from formulacv.solvers.likelihood.newton import Density, Index, Maximum, Objective, simplest
 
 OPEN = "Training sets that say nothing of some coefficients take those linear predictors as 0"
 # The step by which predictions are differenced. Every predictor is on a scale of about 1.

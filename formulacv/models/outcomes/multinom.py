@@ -18,7 +18,7 @@ from formulacv.report.outcomes import multinom_print
 from formulacv.report.tables import Printout
 from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
-from formulacv.solvers.newton import Density, maximise
+from formulacv.solvers.likelihood.newton import Density, maximise
 
 
 @checked

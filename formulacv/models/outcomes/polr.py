@@ -18,8 +18,8 @@ from formulacv.report.outcomes import polr_print, polr_summary
 from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import critical_value
-from formulacv.solvers.latent import LINKS, Tails, near_logit
-from formulacv.solvers.newton import Density, Index, maximise, profile_limit
+from formulacv.solvers.likelihood.latent import LINKS, Tails, near_logit
+from formulacv.solvers.likelihood.newton import Density, Index, maximise, profile_limit
 
 _METHODS = {"logistic": "logit"} | {name: name for name in ("probit", "loglog", "cloglog", "cauchit")}
 

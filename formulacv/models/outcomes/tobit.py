@@ -23,7 +23,7 @@ from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
-from formulacv.solvers.newton import Density, maximise
+from formulacv.solvers.likelihood.newton import Density, maximise
 
 _LOG_ROOT = np.log(2 * np.pi) / 2
 

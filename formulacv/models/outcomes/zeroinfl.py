@@ -9,9 +9,9 @@ from formulacv.errors import checked, listed
 from formulacv.formula.values import Floats
 from formulacv.models.outcomes.counts import first_guess
 from formulacv.models.outcomes.zeros import Zeros, ZerosFit
-from formulacv.solvers.counts import count_density
-from formulacv.solvers.latent import LINKS, near_logit, working_logits
-from formulacv.solvers.newton import Density, Maximum, Objective
+from formulacv.solvers.likelihood.counts import count_density
+from formulacv.solvers.likelihood.latent import LINKS, near_logit, working_logits
+from formulacv.solvers.likelihood.newton import Density, Maximum, Objective
 
 
 @checked

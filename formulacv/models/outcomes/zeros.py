@@ -26,9 +26,9 @@ from formulacv.report.tables import Printout
 from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.solvers.counts import theta_of
 from formulacv.solvers.distributions import two_sided_p
-from formulacv.solvers.newton import Density, Maximum, Objective, maximise
+from formulacv.solvers.likelihood.counts import theta_of
+from formulacv.solvers.likelihood.newton import Density, Maximum, Objective, maximise
 
 # Each distribution's theta, where it is known.
 THETAS = {"poisson": np.inf, "negbin": None, "geometric": 1.0}

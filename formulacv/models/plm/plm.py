@@ -24,7 +24,7 @@ from formulacv.report.panels import plm_summary
 from formulacv.report.tables import Printout
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
-from formulacv.solvers.lstsq import lengths
+from formulacv.solvers.least_squares.lstsq import lengths
 
 WAYS = {"individual": (0,), "time": (1,), "twoways": (0, 1)}
 _TITLES = {

@@ -9,7 +9,7 @@ from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
 from formulacv.models.plm.panel import Panel
 from formulacv.models.transformed.columns import Columns, Equation
-from formulacv.solvers.lstsq import lengths
+from formulacv.solvers.least_squares.lstsq import lengths
 
 # The errors' variance under None, and each effect's under its place in the index.
 Variances = dict[Any, float]

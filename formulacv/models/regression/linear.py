@@ -19,7 +19,7 @@ from formulacv.models.regression.new_levels import deviations, least_varying, pa
 from formulacv.parallel import NEVER_THREADED, in_threads, serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample, chunks
-from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, Solution, lengths, solve
 
 Result = TypeVar("Result")
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from formulacv.formula.design.design import Layout
 from formulacv.formula.design.parts import Coded
 from formulacv.formula.values import Floats
-from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, lengths
 
 
 def patterns(new: Sequence[NDArray[np.bool_]]) -> Iterator[tuple[NDArray[np.bool_], NDArray[np.intp]]]:

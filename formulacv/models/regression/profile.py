@@ -12,7 +12,7 @@ from formulacv.models.regression.linear import Linear
 from formulacv.models.regression.separation import LimitingLinear, limit
 from formulacv.parallel import serial_blas
 from formulacv.sample.sample import Sample
-from formulacv.solvers.irls import Scoring, score
+from formulacv.solvers.likelihood.irls import Scoring, score
 
 
 @serial_blas()

@@ -16,9 +16,9 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.sample import Sample
-from formulacv.solvers.irls import Likelihood, Scoring, score
-from formulacv.solvers.lstsq import LM_TOLERANCE, lengths
-from formulacv.solvers.triangles import triangle
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, lengths
+from formulacv.solvers.least_squares.triangles import triangle
+from formulacv.solvers.likelihood.irls import Likelihood, Scoring, score
 
 SEPARATED = "Training sets with separation give their limiting predictions"
 # A row is predicted perfectly if it moves by more than this share of the largest move.

@@ -24,9 +24,9 @@ from formulacv.models.regression.unions import Member, narrowed, nests, unions
 from formulacv.resampling.folds import Blocks, Folds
 from formulacv.sample.problem import Problem, triangles
 from formulacv.sample.sample import chunks
-from formulacv.solvers.downdating import without_blocks
-from formulacv.solvers.lstsq import solve_leading
-from formulacv.solvers.triangles import merged, small_triangle
+from formulacv.solvers.least_squares.downdating import without_blocks
+from formulacv.solvers.least_squares.lstsq import solve_leading
+from formulacv.solvers.least_squares.triangles import merged, small_triangle
 
 # The most numbers to hold in stacks of triangles at once.
 _STACK_CELLS = 2**25

@@ -12,8 +12,8 @@ from formulacv.formula.polynomial_basis import Newton
 from formulacv.formula.values import Floats
 from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
 from formulacv.sample.problem import Problem
-from formulacv.solvers.lstsq import solve
-from formulacv.solvers.triangles import small_triangle
+from formulacv.solvers.least_squares.lstsq import solve
+from formulacv.solvers.least_squares.triangles import small_triangle
 
 
 class Member(NamedTuple):

@@ -22,7 +22,7 @@ from formulacv.models.regression.separation import SEPARATED
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.solvers.irls import by_known_information, score
+from formulacv.solvers.likelihood.irls import by_known_information, score
 
 # Up to this many columns, working the information out at every step is the quicker way.
 _FEW = 20

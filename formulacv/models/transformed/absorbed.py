@@ -19,7 +19,7 @@ from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import Effects
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.rank import Freedom
-from formulacv.solvers.lstsq import LM_TOLERANCE
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
 
 UNLINKED = "Test rows whose levels no training rows link take the reference levels of their dummies"
 

@@ -18,8 +18,8 @@ from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.values import Floats
 from formulacv.models.regression.linear import basis_tolerance, check_range
 from formulacv.sample.problem import Problem
-from formulacv.solvers.lstsq import LM_TOLERANCE, Solution, lengths, solve
-from formulacv.solvers.triangles import block_triangles, small_triangle
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, Solution, lengths, solve
+from formulacv.solvers.least_squares.triangles import block_triangles, small_triangle
 
 Fitted = TypeVar("Fitted")
 

@@ -16,7 +16,7 @@ from formulacv.models.core.criteria import r_squared
 from formulacv.models.regression.linear import Linear
 from formulacv.models.transformed.fit import Transformed
 from formulacv.solvers.distributions import f_tail
-from formulacv.solvers.lstsq import LM_TOLERANCE
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
 
 # The two df, the statistic and the p-value.
 Test = tuple[float, float, float, float]

@@ -23,7 +23,7 @@ from formulacv.selection.engine.fold_errors import estimate
 from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import Scoring
-from formulacv.solvers.components import Path, component_path, partial, principal
+from formulacv.solvers.least_squares.components import Path, component_path, partial, principal
 
 _KINDS = {"pcr": principal, "plsr": partial}
 

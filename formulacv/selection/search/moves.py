@@ -15,9 +15,9 @@ from formulacv.models.core.families import Family
 from formulacv.models.glm import GLM_TOLERANCE, weighted
 from formulacv.models.regression.linear import Linear, check_range, least_squares
 from formulacv.sample.problem import Problem
-from formulacv.solvers.irls import score
-from formulacv.solvers.lstsq import LM_TOLERANCE, lengths, solve
-from formulacv.solvers.triangles import small_triangle
+from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, lengths, solve
+from formulacv.solvers.least_squares.triangles import small_triangle
+from formulacv.solvers.likelihood.irls import score
 
 # A column with less than this share of its length left is solved for with care, not by an update.
 _DELICATE = 1e-6

@@ -22,9 +22,9 @@ from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.solvers.lstsq import solve
-from formulacv.solvers.subsets import best_subsets
-from formulacv.solvers.triangles import small_triangle
+from formulacv.solvers.least_squares.lstsq import solve
+from formulacv.solvers.least_squares.subsets import best_subsets
+from formulacv.solvers.least_squares.triangles import small_triangle
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -29,7 +29,7 @@ from formulacv.selection.engine.loop import NO_FOLDS, Entry, cross_validate
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import Scoring
 from formulacv.selection.search.subset_path import Subset, SubsetPath, Subsets
-from formulacv.solvers.subsets import METHODS
+from formulacv.solvers.least_squares.subsets import METHODS
 
 
 @checked
