@@ -61,3 +61,5 @@ nav:
       - data/README.md
       - CHANGELOG.md
       - docs/architecture.md
+      - Adding a model: adding-a-model.md
+      - Glossary: glossary.md

@@ -9,47 +9,55 @@ from typing import Any
 import formulacv
 from formulacv.causal.dml import DmlFit
 from formulacv.causal.double_selection import RlassoEffects
-from formulacv.models.fixest.feols import FeolsFit
-from formulacv.models.fixest.fepois import FepoisFit
-from formulacv.models.glm import GlmFit
+from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.glmnet.fit import GlmnetFit
-from formulacv.models.lm import LinearFit
+from formulacv.models.outcomes.glm_nb import NegbinFit
 from formulacv.models.outcomes.polr import PolrFit
 from formulacv.models.outcomes.rq import RqFit
 from formulacv.models.outcomes.tobit import TobitFit
-from formulacv.models.outcomes.zeros import ZerosFit
-from formulacv.models.plm.plm import PlmFit
+from formulacv.models.outcomes.zeros_fit import ZerosFit
+from formulacv.models.plm.estimate import PlmFit
+from formulacv.models.regression.fit import RegressionFit
+from formulacv.models.regression.generalised import GlmFit
 from formulacv.models.rlasso import RlassoFit
+from formulacv.models.transformed.fit import TransformedFit
 from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
 from formulacv.selection.candidates.stack import StackFit
 from formulacv.selection.comparison.result import Comparison
+from formulacv.verbs.fit import Fit
+from formulacv.verbs.parametric_fit import ParametricFit
 
 HERE = Path(__file__).parent
-FIT = "summary coef se vcov confint tidy glance augment fitted residuals hatvalues predict robust update "
-FIT += "plot plot_fit to_statsmodels formula nobs rank"
 # Each section's public names, and the results whose methods it lists: all documented ones, or those named.
 SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
     "Fit a regression": (
         "lm glm anova linear_hypothesis model_matrix",
-        {LinearFit: FIT, GlmFit: "residuals predict confint"},
+        {
+            Fit: "summary coef tidy glance augment fitted residuals predict update plot formula nobs df "
+            "log_lik",
+            ParametricFit: "se vcov confint tidy predict robust rank df_residual",
+            RegressionFit: "hatvalues plot plot_fit to_statsmodels deviance dispersion",
+            GlmFit: "separated null_deviance df_null",
+        },
     ),
     "Fit panels and instruments": (
         "feols fepois plm phtest pftest plmtest pbgtest pwartest pcdtest ivreg",
         {
-            FeolsFit: "predict fixef iplot diagnostics",
-            FepoisFit: "residuals",
-            PlmFit: "robust ercomp",
+            TransformedFit: "fixef diagnostics hatvalues absorbed deviance",
+            FeolsFit: "iplot",
+            PlmFit: "ercomp",
         },
     ),
     "Work with time series": ("dynlm time cycle", {}),
     "Fit counts, censoring, classes and quantiles": (
         "glm_nb zeroinfl hurdle tobit polr multinom rq",
         {
-            ZerosFit: "coef predict residuals theta",
-            TobitFit: "predict sigma",
-            PolrFit: "predict zeta confint",
-            RqFit: "predict unique rho summary",
+            NegbinFit: "theta se_theta",
+            ZerosFit: "coef predict theta",
+            TobitFit: "sigma",
+            PolrFit: "predict zeta levels",
+            RqFit: "unique rho summary",
         },
     ),
     "Test a fit, and report it": (
@@ -74,10 +82,11 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         "rlasso rlasso_effects dml",
         {
             RlassoFit: "selected lambda0 loadings",
-            RlassoEffects: "selected confint robust",
+            RlassoEffects: "selected confint plot",
             DmlFit: "learners trimmed by_repeat foldid predictions",
         },
     ),
+    "Check a model of your own": ("check_model", {}),
     "Read data, and catch errors": ("load_data read_data FormulaCVError FormulaCVWarning", {}),
 }
 

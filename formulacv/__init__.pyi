@@ -1,6 +1,7 @@
 from .causal.dml import dml
 from .causal.double_selection import rlasso_effects
 from .errors import FormulaCVError, FormulaCVWarning
+from .extend.checks import check_model
 from .files.datasets import load_data
 from .files.read import read_data
 from .formula.api import cycle, model_matrix, time
@@ -65,6 +66,7 @@ __all__ = [
     "bias_variance",
     "boot",
     "bptest",
+    "check_model",
     "compare",
     "coxtest",
     "cv_glm",

@@ -62,6 +62,10 @@ class UnknownAttributeError(FormulaCVError, AttributeError):
     """A result was asked for something that it does not have."""
 
 
+class CheckError(FormulaCVError, AssertionError):
+    """A model breaks some of the invariants of `check_model`."""
+
+
 class FormulaCVWarning(UserWarning):
     """The result is right, but there is something to know about it."""
 
@@ -128,26 +132,32 @@ _ELSEWHERE = {
 }
 
 
+def check_methods(cls: type) -> None:
+    """Makes each of a class's own public methods answer a misspelt option."""
+    for name, item in vars(cls).items():
+        has_options = isinstance(item, FunctionType) and (item.__defaults__ or item.__kwdefaults__)
+        if has_options and not name.startswith("_"):
+            setattr(cls, name, checked(item))
+
+
+def missing_attribute(result: object, name: str) -> Any:
+    """A `__getattr__` that answers a misspelt attribute with a suggestion."""
+    if name.startswith("_") or hasattr(type(result), name):
+        return object.__getattribute__(result, name)
+    known = [other for other in dir(result) if not other.startswith("_")]
+    ours = [call for call, theirs in _ELSEWHERE.items() if name in theirs.split() and call[:-2] in known]
+    hint = f" Use {ours[0]}." if ours else suggest(name, known)
+    raise UnknownAttributeError(f"{type(result).__name__} has no attribute {name!r}.{hint}")
+
+
 class Suggesting:
     """A result that answers a misspelt attribute, or a method's misspelt option, with a suggestion."""
 
     def __init_subclass__(cls) -> None:
-        for name, item in vars(cls).items():
-            has_options = isinstance(item, FunctionType) and (item.__defaults__ or item.__kwdefaults__)
-            if has_options and not name.startswith("_"):
-                setattr(cls, name, checked(item))
+        check_methods(cls)
 
     if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith("_") or hasattr(type(self), name):
-                return object.__getattribute__(self, name)
-            known = [one for one in dir(self) if not one.startswith("_")]
-            ours = [
-                call for call, theirs in _ELSEWHERE.items() if name in theirs.split() and call[:-2] in known
-            ]
-            hint = f" Use {ours[0]}." if ours else suggest(name, known)
-            raise UnknownAttributeError(f"{type(self).__name__} has no attribute {name!r}.{hint}")
+        __getattr__ = missing_attribute
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from formulacv.verbs.fit import estimate_of
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -28,3 +30,8 @@ def no_shortcuts():
 @pytest.fixture(scope="session")
 def recorded():
     return read_recorded
+
+
+def inner(fit):
+    """The estimate inside a fit, for a test of the package's own workings."""
+    return estimate_of("the test", fit)

@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv import FormulaCVError, FormulaCVWarning, r
-from formulacv.models.core.classes import MULTINOMIAL
-from formulacv.models.core.parametric import Parametric
+from formulacv.contract.classes import MULTINOMIAL
+from formulacv.contract.parametric import Parametric
+from formulacv.extend import as_fit
 from formulacv.r import avg_predictions, avg_slopes, glm, lm, regression_table, wild_bootstrap
 
 AUTO, GRUNFELD, HITTERS = map(r.load_data, ["auto", "grunfeld", "hitters"])
@@ -97,7 +98,7 @@ def test_cr2_never_squares_a_clusters_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40e6
-    assert_close(robust.coefficient_df, [2, 2], 0.01)
+    assert_close(inner(robust).coefficient_df, [2, 2], 0.01)
     assert pickle.loads(pickle.dumps(robust)).tidy().equals(robust.tidy())
 
 
@@ -187,7 +188,9 @@ def test_a_break_counts_only_the_coefficients_that_can_change():
 )
 def test_a_slope_is_the_derivative_of_the_predictions(term):
     fit = glm(f"mpg ~ {term}", AUTO, family="Gamma")
-    up, down = (fit.expected(AUTO.assign(weight=AUTO["weight"] + step)).mean() for step in (0.5, -0.5))
+    up, down = (
+        fit.predict(AUTO.assign(weight=AUTO["weight"] + step), type="response").mean() for step in (0.5, -0.5)
+    )
     assert_close(avg_slopes(fit, "weight")["estimate"], [up - down], 1e-5)
 
 
@@ -217,11 +220,12 @@ class Bare(Parametric):
     def means(self, frame, rows):
         return expit(self.design.matrix(frame, rows) @ self.values)
 
-    def bread(self):
-        return LOGIT.vcov().to_numpy()
+    @property
+    def bread_root(self):
+        return np.linalg.cholesky(LOGIT.vcov())
 
     def scores(self):
-        return self.problem.matrix() * LOGIT.residuals("response").to_numpy()[:, None]
+        return self.problem.matrix() * LOGIT.residuals("response").to_numpy()[:, None] @ self.bread_root
 
     def with_estimates(self, estimates):
         return replace(self, values=estimates)
@@ -229,7 +233,11 @@ class Bare(Parametric):
 
 @pytest.mark.parametrize("function", [RESULTS["HAC"], RESULTS["DK"], RESULTS["slopes"], r.vcovOPG, r.vif])
 def test_scores_bread_and_means_are_all_that_a_model_needs(function):
-    assert_close(function(Bare(LOGIT.model, LOGIT.problem, LOGIT.estimates)), function(LOGIT), 1e-5)
+    assert_close(
+        function(as_fit(Bare(inner(LOGIT).model, inner(LOGIT).problem, inner(LOGIT).estimates))),
+        function(LOGIT),
+        1e-5,
+    )
 
 
 class TwoClasses(Bare):
@@ -240,7 +248,10 @@ class TwoClasses(Bare):
 
 
 def test_a_fit_of_classes_has_margins_for_each():
-    table, own = avg_slopes(TwoClasses(LOGIT.model, LOGIT.problem, LOGIT.estimates)), avg_slopes(LOGIT)
+    table, own = (
+        avg_slopes(TwoClasses(inner(LOGIT).model, inner(LOGIT).problem, inner(LOGIT).estimates)),
+        avg_slopes(LOGIT),
+    )
     assert table["group"].tolist() == ["FALSE", "TRUE"] * 2
     assert_close(table["estimate"], np.outer(own["estimate"], [-1, 1]).ravel(), 1e-6)
     assert_close(table["std_error"], own["std_error"].repeat(2), 1e-5)

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from conftest import assert_close, read_recorded
+from conftest import assert_close, inner, read_recorded
 from formulacv import FormulaCVError, cv_lm, lm, load_data
 from formulacv.errors import FormulaError
+from formulacv.extend import as_fit
 from formulacv.formula.language.bars import joined_text, split_formula
 from formulacv.formula.language.parser import parse_formula
 from formulacv.models.lm import LeastSquares
@@ -78,8 +79,8 @@ def test_bad_indicators_are_refused(right, message):
 
 def test_an_update_keeps_a_models_other_formulas():
     model = LeastSquares(parse_formula("invest ~ capital"), others=(parse_formula("invest ~ value"),))
-    fit = model.fit(model.problem(DATA)).update(". ~ . + year")
-    assert [part.text for part in fit.model.formulas] == ["invest ~ capital + year", "invest ~ value"]
+    fit = as_fit(model.estimate(model.problem(DATA))).update(". ~ . + year")
+    assert [part.text for part in inner(fit).model.formulas] == ["invest ~ capital + year", "invest ~ value"]
     assert fit.nobs == len(DATA) - 1
     with pytest.raises(FormulaError, match="no part after a bar"):
         fit.update(". ~ . | firm")

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import formulacv as fcv
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv import FormulaCVError, FormulaCVWarning, anova, cv_glmnet, cv_lm, kfold, linear_hypothesis, lm
 
 dask = pytest.importorskip("dask")
@@ -64,7 +64,7 @@ def assert_same_table(ours, theirs, rtol=1e-8):
 def assert_same_fit(ours, theirs):
     assert_same_table(ours.tidy(conf_int=True), theirs.tidy(conf_int=True))
     assert_close(ours.glance(), theirs.glance(), 1e-8)
-    assert ours.sample.dropped == theirs.sample.dropped
+    assert inner(ours).sample.dropped == inner(theirs).sample.dropped
 
 
 def assert_same_comparison(ours, theirs):
@@ -215,7 +215,7 @@ def test_parquet_files_give_only_the_columns_that_are_named(tmp_path):
     ours, theirs = ([lm(f"z ~ {right}", one) for right in ("k", "k + year + fold")] for one in (data, DATA))
     assert_same_table(anova(*ours), anova(*theirs))
     assert_close(ours[0].robust(cluster="firm").se(), theirs[0].robust(cluster="firm").se())
-    (piece,) = dask.compute(ours[0].sample.partitions.pieces[0])
+    (piece,) = dask.compute(inner(ours[0]).sample.partitions.pieces[0])
     assert piece.shape == (50, 2)
 
 

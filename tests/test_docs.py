@@ -3,6 +3,8 @@
 import re
 import runpy
 import shlex
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 
 import formulacv
 from formulacv.cli import main
+from formulacv.extend import registered
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,7 +27,11 @@ def blocks(page, language):
 )
 def test_examples_run(page, capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
-    scope = {}
+    # A real module, since check_model pickles the classes that the guide defines.
+    module = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", module)
+    monkeypatch.setattr("formulacv.verbs.registry._REGISTRY", registered())
+    scope = vars(module)
     for block in blocks(page, "python"):
         exec(block, scope)
     printed = capsys.readouterr().out

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from conftest import assert_close, no_shortcuts
+from conftest import assert_close, inner, no_shortcuts
 from formulacv import (
     FormulaCVError,
     FormulaCVWarning,
@@ -118,7 +118,7 @@ def test_the_shortcut_equals_the_refit(panel, folds, measure):
     with no_shortcuts():
         plain = cv_lm(formulas, data, folds=folds, weights=weights, type_measure=measure)
     assert_close(quick.table, plain.table, 1e-6, 1e-7)
-    assert [+one for one in quick.errors.doubts] == [+one for one in plain.errors.doubts]
+    assert [+one for one in quick.errors.caveats] == [+one for one in plain.errors.caveats]
 
 
 def test_counts_with_a_bar_give_the_row_of_the_dummies():
@@ -237,7 +237,7 @@ def test_an_update_changes_any_part_and_keeps_the_clusters():
 
 
 def test_the_dot_leaves_out_the_effects_and_the_instruments():
-    assert feols("invest ~ . | firm + year | value ~ z", GRUNFELD).names == ["fit_value", "capital"]
+    assert inner(feols("invest ~ . | firm + year | value ~ z", GRUNFELD)).names == ["fit_value", "capital"]
 
 
 def test_hypotheses_and_leverages_follow_the_dummies():

@@ -362,7 +362,7 @@ def test_a_matrix_fit_knows_when_its_rows_have_changed():
     stored = pickle.loads(pickle.dumps(fit))
     x -= 1
     for one in (fit, stored):
-        with pytest.raises(FormulaCVError, match="pass it to predict"):
+        with pytest.raises(FormulaCVError, match="pass it again"):
             one.fitted()
 
 

@@ -7,7 +7,7 @@ import pytest
 from simulated import INDEX, panel
 
 import formulacv as fcv
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv.r import coefci, coeftable, coeftest, lm_robust, vcovCL
 
 DATA = panel(40, 24).eval("on = (firm == 0) * (year > 2011) * 1").eval("treated = firm % 2")
@@ -57,7 +57,9 @@ def test_pulls_are_those_of_weighted_least_squares():
     fit = FITS["lm"]()
     x = np.column_stack([np.ones(len(DATA)), DATA.x, DATA.on])
     weighed = x.T * DATA.w.to_numpy()
-    assert_close(fit.row_pulls(fit.root).T, np.linalg.solve(weighed @ x, weighed), atol=1e-12)
+    assert_close(
+        inner(fit).row_influence(inner(fit).bread_root).T, np.linalg.solve(weighed @ x, weighed), atol=1e-12
+    )
 
 
 def test_an_event_study_under_driscoll_kraay():

@@ -30,6 +30,7 @@ from formulacv import (
     stepwise,
     validate,
 )
+from formulacv.extend import as_fit
 
 R = read_recorded("lags")
 MACRO, GRUNFELD = load_data("macro"), load_data("grunfeld")
@@ -95,8 +96,8 @@ def test_forecasts_are_those_made_one_period_at_a_time(formula, gap):
     used, expected = lm(formula, MACRO).fitted().index, []
     for end in range(180, len(used) - gap, 7):
         train = np.flatnonzero(MACRO.index.isin(used[end - 150 : end]))
-        fit = cv.entries[0].on(cv.errors.sample.part(train - (len(MACRO) - len(used)))).fit()
-        expected += list(by_hand(fit, MACRO, MACRO.index.isin(used[end : end + gap + 7]))[gap:])
+        fit = cv.entries[0].on(cv.errors.sample.part(train - (len(MACRO) - len(used)))).estimate()
+        expected += list(by_hand(as_fit(fit), MACRO, MACRO.index.isin(used[end : end + gap + 7]))[gap:])
     assert_close(cv.predictions().iloc[:, 0], expected, 1e-7)
     with no_shortcuts():
         assert_close(cv.table, cv_lm(formula, MACRO, folds=folds, weights="pop").table, 1e-7)

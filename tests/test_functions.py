@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from conftest import assert_close, read_recorded
+from conftest import assert_close, inner, read_recorded
 from formulacv import FormulaCVError, FormulaCVWarning, cv_lm, glm, lm, model_matrix
 from formulacv.contrasts import with_contrasts
 from formulacv.formula.functions.summaries import means
@@ -78,7 +78,7 @@ def test_contrasts_are_kept_by_updates_predictions_and_folds():
     assert_close(fit.coef(), lm("y ~ C(g, sum) + x", DATA).coef())
     assert_close(fit.predict(DATA[:1]), fit.fitted()[:1])
     assert list(fit.update(". ~ . - g").update(". ~ g", data=DATA).coef().index)[1:] == ["g1", "g2", "g3"]
-    design = fit.sample.part(np.flatnonzero(DATA["g"] != "north")).design(fit.terms)
+    design = inner(fit).sample.part(np.flatnonzero(DATA["g"] != "north")).design(inner(fit).terms)
     assert_close(design.factors[0].coding[:-1], SUM[[0, 2, 3]])
 
 
@@ -205,7 +205,7 @@ def test_an_earlier_fits_values_are_never_cross_validated(values):
     alias, fits = first.fitted, {"first": first}  # noqa: F841
     fit = lm(f"y ~ {values}", DATA)
     assert_close(fit.fitted(), first.fitted())
-    assert fit.update(". ~ . + k").sample.frame.table.of_fits
+    assert inner(fit.update(". ~ . + k")).sample.frame.table.of_fits
     with pytest.raises(FormulaCVError, match="saw every row"):
         cv_lm(f"y ~ {values}", DATA)
     with pytest.raises(FormulaCVError, match="only for the earlier fit's rows"):

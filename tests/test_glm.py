@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from conftest import assert_close, read_recorded
+from conftest import assert_close, inner, read_recorded
 from formulacv import FormulaCVWarning, anova, glm, linear_hypothesis, lm, load_data
+from formulacv.contract.families import make_family
 from formulacv.errors import ArgumentError, DataError, FitError
-from formulacv.models.core.families import make_family
+from formulacv.extend import as_fit
 from formulacv.sample.gather import gather
+from formulacv.verbs.refits import refit_to
 
 R, EDGES = read_recorded("models"), read_recorded("glm_edges")
 ROWS = [0, 49, 199]
@@ -22,6 +24,12 @@ AUTO = load_data("auto")
 def pair(request):
     case = request.param
     return glm(case["formula"], AUTO, family=case["family"], weights=case["weights"]), case
+
+
+def in_a_fold(fit):
+    """The same fit, made as a training set's is."""
+    sample = inner(fit).sample
+    return as_fit(refit_to(inner(fit), sample.part(np.arange(len(sample)))))
 
 
 def test_estimates(pair):
@@ -135,9 +143,9 @@ def test_more_than_two_classes_are_refused(response):
 @pytest.mark.parametrize("rows", [{"subset": "origin > 1"}, {"weights": "as.numeric(origin > 1)"}])
 def test_only_the_classes_in_use_count(rows):
     fit = glm("factor(origin) ~ year", AUTO, family="binomial", **rows)
-    assert (fit.response.failure, fit.response.event) == ("2", "3")
+    assert (inner(fit).response.failure, inner(fit).response.event) == ("2", "3")
     assert_close(fit.coef(), glm("I(origin == 3) ~ year", AUTO.query("origin > 1"), family="binomial").coef())
-    fold = fit.refit(fit.terms, fit.sample.part(np.arange(len(fit.sample))))
+    fold = in_a_fold(fit)
     assert_close(fold.coef(), fit.coef())
 
 
@@ -199,7 +207,7 @@ def test_the_limiting_fit_is_where_r_is_heading(r):
     assert_close(fit.glance()[["deviance", "null_deviance", "df_residual", "aic"]], r["glance"], 1e-7)
     assert_close(fit.robust(cluster="year").se()[finite], np.array(r["clustered"])[finite], 1e-5)
     np.testing.assert_allclose(fit.predict(AUTO[::20], type="response"), r["fitted"], atol=1e-7)
-    in_fold = fit.refit(fit.terms, fit.sample.part(np.arange(len(AUTO))))
+    in_fold = in_a_fold(fit)
     np.testing.assert_allclose(in_fold.fitted(), fit.fitted())
     assert np.isfinite(fit.augment()[[".resid", ".hat", ".cooksd"]]).all(axis=None)
     assert_close(anova(fit).iloc[-1]["Resid. Dev"], fit.deviance)
@@ -219,7 +227,7 @@ def test_the_limiting_fit_has_profile_intervals():
 @pytest.mark.parametrize("formula", ["I(weight > 3000) ~ weight + year", "I(mpg > 0) ~ year"])
 def test_complete_separation_predicts_every_row(formula):
     fit = glm(formula, AUTO, family="binomial", separation="limit")
-    assert (fit.fitted() == fit.y).all() and fit.deviance == fit.log_lik == 0
+    assert (fit.fitted() == inner(fit).y).all() and fit.deviance == fit.log_lik == 0
     assert fit.glance()["aic"] == 2 * len(fit.coef()) and not np.isfinite(fit.coef()).any()
     assert fit.predict(AUTO[:3], se_fit=True)["se_fit"].isna().all()
     assert fit.update(". ~ . + acceleration").separated

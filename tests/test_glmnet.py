@@ -12,6 +12,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from conftest import inner
 from formulacv import FormulaCVWarning, cv_glmnet, glmnet, holdout, kfold, load_data, model_matrix, rolling
 from formulacv.compat import copies_on_write
 from formulacv.models.glmnet import problem as glmnet_problem
@@ -39,7 +40,7 @@ def test_cross_validation_equals_the_plain_refit(family, folds):
     formula = f"{y} {RIGHT} + offset(origin / 10)"
     cv = cv_glmnet(formula, data, folds=folds, type_measure="mse", **options)
     results = []
-    for splits in cv.folds.rounds:
+    for splits in inner(cv).folds.rounds:
         losses, weights = [], []
         for train, test in splits:
             rows = data.iloc[test]
@@ -210,7 +211,7 @@ def test_one_predictor_is_soft_thresholded():
 def test_a_column_that_is_constant_in_a_training_set_is_left_out_there(family):
     x, y = np.where(np.arange(len(X)) == 0, 0.3, 0.1), AUTO[RESPONSES[family]].to_numpy(float)
     cv = cv_glmnet(x, y, family=family, type_measure="mae", folds=holdout(0.5), seed=3)
-    ((train, test),) = cv.folds
+    ((train, test),) = inner(cv).folds
     assert 0 in test
     assert_allclose(cv.cvm, np.abs(y[test] - y[train].mean()).mean() * (1 + (family == "binomial")))
 

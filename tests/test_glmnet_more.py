@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from matplotlib import pyplot
 from scipy.sparse import csr_array
 
-from conftest import assert_close, no_shortcuts, read_recorded
+from conftest import assert_close, inner, no_shortcuts, read_recorded
 from formulacv import FormulaCVError, compare, cv_glmnet, glm, glmnet, lasso, lm, load_data
 
 R = read_recorded("glmnet_more")
@@ -98,7 +98,9 @@ def test_relaxed_paths_are_rs(case):
     )
     assert_close(cv.cvm, cv_glmnet(response + RIGHT, AUTO, **options).cvm)
     with no_shortcuts():
-        assert_close(cv_glmnet(response + RIGHT, AUTO, relax=True, **options).error, cv.error, 1e-6)
+        assert_close(
+            inner(cv_glmnet(response + RIGHT, AUTO, relax=True, **options)).error, inner(cv).error, 1e-6
+        )
 
 
 @pytest.mark.parametrize("intercept", ["1", "0"])

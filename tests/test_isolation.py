@@ -10,6 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import formulacv as f
+from conftest import inner
 from formulacv.compat import copies_on_write
 
 CALLS = {
@@ -98,5 +99,5 @@ def test_columns_outside_the_formula_are_kept_as_they_were():
 
 def test_a_fit_copies_the_frame_only_if_pandas_does_not_copy_on_write():
     data = sample()
-    kept = f.lm("y ~ x", data).sample.table.series("x")
+    kept = inner(f.lm("y ~ x", data)).sample.table.series("x")
     assert np.shares_memory(kept.to_numpy(), data["x"].to_numpy()) == copies_on_write()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from conftest import assert_close, no_shortcuts
+from conftest import assert_close, inner, no_shortcuts
 from formulacv import (
     FormulaCVError,
     FormulaCVWarning,
@@ -63,7 +63,7 @@ def test_units_and_origins_change_nothing(name):
     plain, odd = fit_of(name), fit_of(name, data=d.assign(x=d.x * 1e-9, z=1e6 + d.z))
     assert_close(odd.log_lik, plain.log_lik)
     assert_close(odd.fitted(), plain.fitted(), 1e-6, 1e-9)
-    slopes = np.array(plain.owners) == "x"
+    slopes = np.array(inner(plain).coefficient_terms) == "x"
     assert_close(odd.tidy()[slopes].iloc[:, :2] * 1e-9, plain.tidy()[slopes].iloc[:, :2], 1e-6)
 
 
@@ -83,7 +83,7 @@ def test_weights_count_rows_and_subset_picks_them(name):
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_derivatives_equal_differences(name, monkeypatch):
     fit = fit_of(name)
-    objective, at = fit.objective, fit.maximum.parameters + 0.05
+    objective, at = inner(fit).objective, inner(fit).maximum.parameters + 0.05
     here, steps = objective.at(at), 1e-5 * np.eye(len(at))
     ups, downs = ([objective.at(at + way * step) for step in steps] for way in (1, -1))
     assert_close([(a.value - b.value) / 2e-5 for a, b in zip(ups, downs)], here.gradient, 1e-6, 1e-9)
@@ -109,10 +109,12 @@ def test_a_hurdle_margin_counts_the_error_of_theta():
         mu, theta = np.exp(values[0] + values[1] * d.x), np.exp(values[3])
         return np.mean(special.expit(values[2]) * mu / (1 - (theta / (theta + mu)) ** theta))
 
-    gradient = optimize.approx_fprime(fit.values, mean)
+    gradient = optimize.approx_fprime(inner(fit).values, mean)
     found = avg_predictions(fit).iloc[0]
     assert_close(
-        found[["estimate", "std_error"]], [mean(fit.values), np.linalg.norm(gradient @ fit.whole_root)], 1e-6
+        found[["estimate", "std_error"]],
+        [mean(inner(fit).values), np.linalg.norm(gradient @ inner(fit).whole_root)],
+        1e-6,
     )
 
 
@@ -180,9 +182,9 @@ def test_separation_is_an_error_or_the_fit_to_the_other_rows(name):
     with pytest.raises(FitError, match="separation='limit'"):
         fit_of(name, "x + g", data)
     limit, rest = fit_of(name, "x + g", data, separation="limit"), fit_of(name, "x + g", data[~out])
-    assert limit.separated and np.isinf(limit.estimates).any()
-    assert_close(limit.tidy().loc[rest.names], rest.tidy(), 1e-6)
-    assert_close(limit.robust("HC0").tidy().loc[rest.names], rest.robust("HC0").tidy(), 1e-6)
+    assert limit.separated and np.isinf(inner(limit).estimates).any()
+    assert_close(limit.tidy().loc[inner(rest).names], rest.tidy(), 1e-6)
+    assert_close(limit.robust("HC0").tidy().loc[inner(rest).names], rest.robust("HC0").tidy(), 1e-6)
     assert_close(limit.log_lik, rest.log_lik)
 
 
@@ -256,7 +258,7 @@ def test_setting_far_rows_aside_changes_nothing(response, tau, monkeypatch):
     quick = rq(f"I({response}) ~ x + factor(g)", data, tau=tau)
     monkeypatch.setattr(quantile, "_FEW", 10**6)
     assert_close(quick.rho, quick.update().rho, 1e-9)
-    pulls = quick.solver.pulls(quick.vertex, tau)
+    pulls = inner(quick).solver.pulls(inner(quick).vertex, tau)
     assert tau - 1 - 1e-9 <= pulls.min() and pulls.max() <= tau + 1e-9
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from conftest import assert_close, read_recorded
+from conftest import assert_close, inner, read_recorded
 from formulacv import r
 from formulacv.r import (
     Anova,
@@ -173,9 +173,11 @@ def test_every_verb_works_and_survives_pickling(name):
     assert_close(r.coeftest(fit, r.sandwich(fit))["std_error"], fit.robust("HC0").tidy()["std_error"])
     assert_close(r.estfun(fit).sum(), 0, atol=1e-5)
     assert r.waldtest(fit)["p_value"] < 0.05
-    assert r.waldtest(fit)["df"] == sum(owner not in ("", "(Intercept)") for owner in fit.owners)
-    assert fit.names[1] in str(r.regression_table([fit]))
-    assert list(boot(fit, R=4).se().index) == fit.names
+    assert r.waldtest(fit)["df"] == sum(
+        owner not in ("", "(Intercept)") for owner in inner(fit).coefficient_terms
+    )
+    assert inner(fit).names[1] in str(r.regression_table([fit]))
+    assert list(boot(fit, R=4).se().index) == inner(fit).names
     gaps = (
         fit.augment().head(3).assign(disea=[1, np.nan, 1], logwage=[4, np.nan, 4], weight=[2e3, np.nan, 2e3])
     )

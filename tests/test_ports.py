@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from conftest import assert_close, no_shortcuts, read_recorded
+from conftest import assert_close, inner, no_shortcuts, read_recorded
 from formulacv import FormulaCVError, boot, dynlm, feols, fepois, glm, ivreg, lm, load_data, plm, r
-from formulacv.covariance.clusters import sums_by
+from formulacv.solvers.group_sums import sums_by
 
 R = read_recorded("ports")
 INDEX, FORMULA = ["firm", "year"], "invest ~ value + capital"
@@ -130,9 +130,13 @@ def test_sums_by_group_in_chunks(order):
     data = pd.DataFrame(rng.normal(size=(150_000, 4)), columns=list("yxow"))
     groups = order(rng.integers(0, 9, len(data)))
     fit = lm("y ~ x + offset(o)", data, weights="exp(w)")
-    scores = fit.effect_scores()
+    scores = inner(fit).scores()
     expected = pd.DataFrame(scores).groupby(groups).sum()
-    for sums in sums_by(groups, scores), fit.score_sums(groups), fit.working_sums(groups, np.ones(2))[0]:
+    for sums in (
+        sums_by(groups, scores),
+        inner(fit).score_sums(groups),
+        inner(fit).working.cluster_products(groups, np.ones(2))[0],
+    ):
         assert_close(sums, expected, 1e-8)
 
 

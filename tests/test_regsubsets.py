@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from conftest import inner
 from formulacv import (
     FormulaCVError,
     FormulaCVWarning,
@@ -85,7 +86,7 @@ def test_each_fold_is_searched_again(folds):
     found = regsubsets(formula, data, folds=folds, weights="cylinders")
     for size in (1, 3):
         total = weight = 0
-        for train, test in found.folds:
+        for train, test in inner(found).folds:
             search, rows = regsubsets(formula, data.iloc[train], weights="cylinders"), data.iloc[test]
             total += rows["cylinders"] @ (rows["mpg"] - search.predict(rows, size)) ** 2
             weight += rows["cylinders"].sum()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from conftest import assert_close, read_recorded
+from conftest import assert_close, inner, read_recorded
 from formulacv import (
     dynlm,
     feols,
@@ -121,7 +121,7 @@ def test_a_glms_sigma_is_the_root_of_its_dispersion():
 def test_an_update_of_plm_can_drop_the_time():
     fit, small = (plm(formula, DATA, index=INDEX) for formula in ["y ~ x + year", "y ~ x"])
     assert_close(fit.update(". ~ . - year").tidy(), small.tidy())
-    assert fit.update(". ~ . + year").terms.labels == ["x", "year"]
+    assert inner(fit.update(". ~ . + year")).terms.labels == ["x", "year"]
     assert_close(waldtest(fit, "year"), waldtest(small, fit))
     assert waldtest(fit)["df"] == 12
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import formulacv as f
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv.errors import ArgumentError, DataError, FitError, LimitError
 
 INDEX = ["firm", "year"]
@@ -43,7 +43,7 @@ def test_a_fit_is_the_same_model_alone_and_inside_a_search(data, name):
     for fold in range(3):
         test = data.fold == fold
         predicted[test] = np.ravel(FITS[name](data[~test], weights="w").predict(data[test]))
-    expected = np.average((data[str(fit.terms.left)] - predicted) ** 2, weights=data.w)
+    expected = np.average((data[str(inner(fit).terms.left)] - predicted) ** 2, weights=data.w)
     for candidate in (fit, f.best_of([fit], folds=2), f.stack([f.best_of([fit], folds=2)], folds=2)):
         assert_close(f.compare([candidate], folds="fold").table["cv_mse"], expected, 1e-6)
 

@@ -211,7 +211,7 @@ def test_rare_columns_that_separate_give_the_limit_of_the_refit(family, seed):
     with no_shortcuts():
         plain = cv_glm(["y ~ x + a + b", "y ~ x + c + d + e"], data, **options)
     assert_close(ours.predictions(), plain.predictions(), 1e-6, 1e-6)
-    assert ours.errors.doubts == plain.errors.doubts
+    assert ours.errors.caveats == plain.errors.caveats
 
 
 @pytest.mark.parametrize("events", [0, 1])
@@ -224,7 +224,7 @@ def test_a_level_without_a_column_of_its_own_is_set_aside_when_it_separates(righ
     ours = cv_glm(f"y ~ {right}", data, **options)
     with no_shortcuts():
         plain = cv_glm(f"y ~ {right}", data, **options)
-    assert not ours.errors.results[0].missing and ours.errors.doubts == plain.errors.doubts
+    assert not ours.errors.results[0].missing and ours.errors.caveats == plain.errors.caveats
     assert_close(ours.predictions(), plain.predictions(), 1e-7, 1e-9)
     assert_close(ours.table, plain.table, 1e-7, 1e-9)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from conftest import inner
 from formulacv import FormulaCVError, FormulaCVWarning, RRandom, glm, lm, load_data, step
 from formulacv.selection.search.moves import GlmMoves
 
@@ -65,10 +66,10 @@ def test_no_bound_exceeds_the_deviance_of_its_refit(family, y):
         return glm(f"{y} ~ {chosen} + offset(x)", data, family=family, weights="w")
 
     full, base = fitted(range(7)), {0, 1, 2, 3}
-    moves = GlmMoves(full.problem, full.family, penalty=2)
-    here = moves.around(full.linear.design, sorted(base), [])[0]
+    moves = GlmMoves(inner(full).problem, inner(full).family, penalty=2)
+    here = moves.around(inner(full).linear.design, sorted(base), [])[0]
     for changes in ([1, 2, 3], [4, 5, 6]):
-        bounds = moves._bounds(full.linear.design, sorted(base), changes, here)
+        bounds = moves._bounds(inner(full).linear.design, sorted(base), changes, here)
         assert any(np.isfinite(bound.deviance) for bound in bounds)
         for at, bound in zip(changes, bounds):
             assert bound.deviance <= fitted(base ^ {at}).deviance + 1e-7
@@ -82,7 +83,7 @@ def test_powers_of_years_are_judged_as_lm_fits_them():
     terms = ["poly(year, 8, raw = TRUE)", "z", "far"]
     for start in ([], terms):
         found = step(lm(f"y ~ {' + '.join(['1', *start])}", data), f"~ {' + '.join(terms)}")
-        assert set(found.terms.labels) == plain_search(start, terms, data) >= {terms[0], "far"}
+        assert set(inner(found).terms.labels) == plain_search(start, terms, data) >= {terms[0], "far"}
 
 
 def test_a_scope_wider_than_the_rows_never_saturates():

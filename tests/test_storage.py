@@ -13,7 +13,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv import FormulaCVError, anova, cv_glm, cv_lm, glm, lm, model_matrix
 from formulacv.formula import table
 
@@ -285,12 +285,12 @@ def test_columns_read_together_give_what_they_give_one_by_one(other, width, monk
 def test_long_ids_stay_apart_among_columns_that_are_read_together(monkeypatch):
     monkeypatch.setattr("formulacv.formula.rows._MANY_VARIABLES", 1)
     data = pd.DataFrame(rng.normal(size=(N, 4)), columns=list("yabc")).assign(id=2**60 + np.arange(N) % 2)
-    assert lm("y ~ a + b + c + id + factor(id)", data).names[-1] == f"factor(id){2**60 + 1}"
+    assert inner(lm("y ~ a + b + c + id + factor(id)", data)).names[-1] == f"factor(id){2**60 + 1}"
 
 
 def test_one_formula_follows_each_frames_own_types():
     data = pd.DataFrame({"y": rng.normal(size=N), "x": np.arange(N) % 3})
-    lm("y ~ x", data).names.clear()
+    inner(lm("y ~ x", data)).names.clear()
     assert lm("y ~ x", data).coef().index.tolist() == ["(Intercept)", "x"]
     assert lm("y ~ x", data.astype({"x": "category"})).coef().index.tolist() == ["(Intercept)", "x1", "x2"]
 

@@ -3,7 +3,7 @@
 import pytest
 from simulated import INDEX, panel
 
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv import feols, fepois, ivreg, lm, plm
 
 DATA = panel(30, 8).eval("far = 1e5 + x").eval("y = abs(x + x**2 + u + e)").eval("p = z + e")
@@ -29,7 +29,7 @@ def test_a_square_before_its_variable(name):
     assert_close(fit.tidy().loc["I(far^2)"], near.tidy().loc["I(x^2)"], 1e-6)
     assert_close(fit.tidy(), FITTERS[name]("far + I(far^2)").tidy().loc[fit.coef().index], 1e-6)
     assert_close(fit.fitted(), near.fitted(), 1e-6, 1e-8)
-    if fit.equation.instruments:
+    if inner(fit).equation.instruments:
         assert_close(fit.diagnostics(), near.diagnostics(), 1e-6)
 
 

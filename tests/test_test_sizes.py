@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv import r
 
 
@@ -101,12 +101,14 @@ def test_split_tests_count_only_the_levels_that_each_part_has():
 
     data = panel(30, 6)
     early, late = absorbed(data[:60]), absorbed(data[60:])
-    expected = f.sf(late.dispersion / early.dispersion, late.df_residual, early.df_residual)
+    expected = f.sf(inner(late).dispersion / inner(early).dispersion, late.df_residual, early.df_residual)
     for fit in (absorbed(data), dummies(data)):
         assert_close(r.gqtest(fit, 60)["p_value"], expected, 1e-7)
     whole, middle = absorbed(data), absorbed(data[45:135])
     df = whole.df_residual - middle.df_residual
-    expected = f.sf((whole.deviance - middle.deviance) / df / middle.dispersion, df, middle.df_residual)
+    expected = f.sf(
+        (whole.deviance - middle.deviance) / df / inner(middle).dispersion, df, middle.df_residual
+    )
     assert_close(r.raintest(whole)["p_value"], expected, 1e-7)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.causal.absorbing import FixedEffects, cluster_ids
-from formulacv.causal.effects import Effects
+from formulacv.causal.effects import Effects, EffectsFit
 from formulacv.causal.learners import ROLES, CrossFitting, Learner, Nuisance, is_binary, read_learners
 from formulacv.causal.overlap import check_linear, check_predictions
 from formulacv.causal.roles import (
@@ -21,20 +21,20 @@ from formulacv.causal.roles import (
     in_memory,
     right_side,
 )
+from formulacv.contract.model import Model
 from formulacv.errors import (
     ArgumentError,
     DataError,
     FitError,
     check_choice,
     check_fraction,
-    checked,
     listed,
     warn,
 )
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
-from formulacv.models.core.model import Model
+from formulacv.models.lm import lm
 from formulacv.parallel import check_jobs, serial_blas
 from formulacv.report.tables import Table
 from formulacv.resampling.folds import Folds
@@ -45,13 +45,15 @@ from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.problem import Problem
 from formulacv.selection.candidates.penalised import lasso
 from formulacv.solvers.least_squares.lstsq import lengths
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 _MODELS = {"plr": "the partially linear model", "irm": "the interactive model"}
 # Past this share of trimmed propensities, the estimate rests on the outcome's model alone in many rows.
 _MUCH_TRIMMED = 0.1
 
 
-@checked
+@register(None, Example("y ~ {terms}", {"controls": "z + dose", "learner": lm, "folds": "inner_fold"}))
 def dml(
     formula: str,
     data: Any = None,
@@ -113,7 +115,7 @@ def dml(
     method = DoubleML(effect, *options, len(on_effects), others=others)
     schemes = [scheme, *(one for each in learners for one in each.model.schemes if isinstance(one, Scheme))]
     rows = {"weights": weights, "subset": subset, "index": index}
-    return method.fit(method.problem(table, schemes=schemes, relearn=True, **rows), stream)
+    return DmlFit(method.estimate(method.problem(table, schemes=schemes, relearn=True, **rows), stream))
 
 
 def _scheme(folds: Any, repeats: int, cluster: Any) -> Scheme:
@@ -145,7 +147,7 @@ class DoubleML(Model):
         return f"dml({self.formula.text})"
 
     @serial_blas()
-    def fit(self, problem: Problem, stream: RRandom | None = None) -> "DmlFit":
+    def estimate(self, problem: Problem, stream: RRandom | None = None) -> "DmlEstimate":
         """The folds come from `stream`, which moves on as it does in R."""
         problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
         sample, weights, y = problem.sample, problem.weights, problem.y
@@ -187,7 +189,7 @@ class DoubleML(Model):
             count = sum(role == "treatment" for role, *_ in columns)
             found = [_partialled((observed - one).T, weights, count) for one in predicted]
         estimates, influence = map(np.array, zip(*found))
-        fit = DmlFit(
+        fit = DmlEstimate(
             self, problem, estimates, influence, folds, (*arms, *nuisances), trimmed, fixed_effects=fixed
         )
         if interactive and (outside := np.count_nonzero((np.abs(propensities - 0.5) > 0.5).any(axis=0))):
@@ -310,9 +312,8 @@ def _average_effect(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DmlFit(Effects):
-    """What `dml` returns."""
-
+class DmlEstimate(Effects):
+    model: DoubleML
     folds: Folds
     nuisances: tuple[Nuisance, ...]
     # How many propensities were trimmed in each repeat, if the model has any.
@@ -321,11 +322,24 @@ class DmlFit(Effects):
     adjusts_clusters = False
 
     @property
+    def trimmed(self) -> int:
+        """How many propensities were trimmed; under repeats, the most in any."""
+        return 0 if self.trims is None else int(self.trims.max())
+
+
+@as_fit.register(DmlEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class DmlFit(EffectsFit):
+    """What `dml` returns."""
+
+    _estimate: DmlEstimate
+
+    @property
     def learners(self) -> pd.DataFrame:
         """For each variable and learner, the out-of-fold `cv_mse` and `cv_r2`, and whether it was `used`."""
         rows = [
             (one.name, label, error, 1 - error / one.variance if one.variance else np.nan, at == one.best)
-            for one in self.nuisances
+            for one in self._estimate.nuisances
             for at, (label, error) in enumerate(zip(one.labels, one.errors))
         ]
         return pd.DataFrame(rows, columns=["predicted", "learner", "cv_mse", "cv_r2", "used"])
@@ -333,37 +347,47 @@ class DmlFit(Effects):
     @property
     def trimmed(self) -> int:
         """How many propensities were trimmed; under repeats, the most in any."""
-        return 0 if self.trims is None else int(self.trims.max())
+        return self._estimate.trimmed
 
     @property
     def by_repeat(self) -> pd.DataFrame:
         """The estimates from each set of folds."""
-        return pd.DataFrame(self.repeats, pd.RangeIndex(1, len(self.repeats) + 1), self.names, copy=True)
+        return pd.DataFrame(
+            self._estimate.repeats,
+            pd.RangeIndex(1, len(self._estimate.repeats) + 1),
+            self._estimate.names,
+            copy=True,
+        )
 
     @property
     def foldid(self) -> Any:
         """The fold in which each row was predicted, from 1; under repeats, a column for each."""
-        return self.folds.foldid
+        return self._estimate.folds.foldid
 
     def predictions(self) -> pd.DataFrame:
         """The out-of-fold predictions of each variable, averaged over any repeats. None is trimmed."""
-        values = np.transpose([one.predictions.mean(axis=0) for one in self.nuisances])
-        return pd.DataFrame(values, self.sample.index, [one.name for one in self.nuisances])
+        values = np.transpose([one.predictions.mean(axis=0) for one in self._estimate.nuisances])
+        return pd.DataFrame(
+            values, self._estimate.sample.index, [one.name for one in self._estimate.nuisances]
+        )
 
     def _described(self) -> tuple[str, Sequence[str]]:
-        model, table = self.model, self.learners
+        estimate = self._estimate
+        model = estimate.model
+        table = self.learners
         heading = (
-            f"Double machine learning of {self.terms.left} in {_MODELS[model.kind]}, from {self.nobs:,} rows"
+            f"Double machine learning of {estimate.terms.left} in {_MODELS[model.kind]}, "
+            f"from {self.nobs:,} rows"
         )
-        notes = [f"Cross-fitting: {self.folds.description}."]
+        notes = [f"Cross-fitting: {estimate.folds.description}."]
         if model.instrumented:
             notes.append(f"Instruments: {model.others[1].right}.")
-        if self.trims is not None:
-            most = "up to " * bool(np.ptp(self.trims))
+        if estimate.trims is not None:
+            most = "up to " * bool(np.ptp(estimate.trims))
             notes.append(
                 f"Propensities trimmed to [{model.trim:g}, {1 - model.trim:g}]: {most}{self.trimmed:,}."
             )
-        notes += dict.fromkeys(f"{doubt}." for one in self.nuisances for doubt in one.doubts)
+        notes += dict.fromkeys(f"{doubt}." for one in estimate.nuisances for doubt in one.caveats)
         used = table.pop("used")
         picks = [] if used.all() else [(int(at), "cv_mse") for at in np.flatnonzero(used)]
         errors = Table(table, picks, notes, index=False, legend="the learner that was used")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from formulacv.causal.absorbing import FixedEffects, Ids, cluster_ids
-from formulacv.causal.effects import Effects
+from formulacv.causal.effects import Effects, EffectsFit
 from formulacv.causal.roles import (
     among_controls,
     check_apart,
@@ -19,19 +20,21 @@ from formulacv.causal.roles import (
     in_memory,
     predicted_perfectly,
 )
-from formulacv.errors import FitError, check_choice, checked
+from formulacv.contract.model import Model
+from formulacv.errors import FitError, check_choice
 from formulacv.formula.values import Floats
-from formulacv.models.core.model import Model
 from formulacv.models.rlasso import checked_penalty
 from formulacv.parallel import serial_blas
 from formulacv.report.tables import Table
 from formulacv.sample.problem import Problem
 from formulacv.solvers.elnet.plugin_lasso import Centred, Penalty
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 METHODS = ("double selection", "partialling out")
 
 
-@checked
+@register(None, Example(options={"controls": "z + dose"}))
 def rlasso_effects(
     formula: str,
     data: Any = None,
@@ -69,7 +72,7 @@ def rlasso_effects(
     others = (on_controls, *on_effects)
     method = check_choice("method", method, METHODS)
     model = DoubleSelection(effect, method, checked_penalty(post, c, gamma), cluster, others=others)
-    return model.fit_to(table, weights=weights, subset=subset, index=index)
+    return RlassoEffects(model.estimate(model.problem(table, weights=weights, subset=subset, index=index)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +88,7 @@ class DoubleSelection(Model):
         return f"rlasso_effects({self.formula.text})"
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "RlassoEffects":
+    def estimate(self, problem: Problem) -> "SelectedEffects":
         problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
         clusters = None if self.cluster is None else cluster_ids(problem.sample, self.cluster)
         fixed = FixedEffects.of(problem, problem.parts[1], problem.parts[2:], clusters)
@@ -111,7 +114,7 @@ class DoubleSelection(Model):
             slope, units = v @ left / (v @ v), unit / columns.scale[at]
             estimates[at] = slope * units
             influence[columns.used, at] = v * (left - slope * v) * (factor * units / (v @ v))
-        fit = RlassoEffects(
+        fit = SelectedEffects(
             self, problem, estimates[None], influence[None], pd.Index(names), chosen, fixed_effects=fixed
         )
         return fit.with_errors(self.cluster)
@@ -140,20 +143,34 @@ class DoubleSelection(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RlassoEffects(Effects):
-    """What `rlasso_effects` returns."""
-
+class SelectedEffects(Effects):
+    model: DoubleSelection
     columns: pd.Index
     # By treatment, lasso (the outcome's, the treatment's) and column.
-    chosen: Any
+    chosen: NDArray[np.bool_]
+
+
+@as_fit.register(SelectedEffects)
+@dataclass(frozen=True, eq=False, repr=False)
+class RlassoEffects(EffectsFit):
+    """What `rlasso_effects` returns."""
+
+    _estimate: SelectedEffects
 
     @property
     def selected(self) -> dict[str, list[str]]:
         """For each treatment, the controls that were selected for it or for the outcome."""
-        return {name: self.columns[own.any(axis=0)].tolist() for name, own in zip(self.names, self.chosen)}
+        return {
+            name: self._estimate.columns[own.any(axis=0)].tolist()
+            for name, own in zip(self._estimate.names, self._estimate.chosen)
+        }
 
     def _described(self) -> tuple[str, Sequence[str]]:
-        counts = np.c_[self.chosen.sum(axis=2), self.chosen.any(axis=1).sum(axis=1)]
-        table = pd.DataFrame(counts, self.names, ["for the outcome", "for the treatment", "for either"])
-        heading = f"Effects on {self.terms.left} by {self.model.method}, from {self.nobs:,} rows"
-        return heading, [f"Controls selected, of {len(self.columns) - 1:,}:", Table(table).to_text()]
+        estimate = self._estimate
+        counts = np.c_[estimate.chosen.sum(axis=2), estimate.chosen.any(axis=1).sum(axis=1)]
+        table = pd.DataFrame(counts, estimate.names, ["for the outcome", "for the treatment", "for either"])
+        heading = f"Effects on {estimate.terms.left} by {estimate.model.method}, from {self.nobs:,} rows"
+        return heading, [
+            f"Controls selected, of {len(estimate.columns) - 1:,}:",
+            Table(table).to_text(),
+        ]

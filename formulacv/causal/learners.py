@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from formulacv.causal.absorbing import FixedEffects
+from formulacv.contract.classes import MULTINOMIAL
+from formulacv.contract.estimate import UNSEEN, Estimate
+from formulacv.contract.families import GAUSSIAN, make_family
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
 from formulacv.formula.language.bars import with_dot
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
-from formulacv.models.core.classes import MULTINOMIAL
-from formulacv.models.core.families import GAUSSIAN, make_family
-from formulacv.models.core.fit import UNSEEN, Fit
-from formulacv.models.core.model import Model
 from formulacv.models.glm import glm
 from formulacv.models.lm import lm
 from formulacv.resampling.folds import Folds, Listed
@@ -32,6 +32,7 @@ from formulacv.selection.comparison.fits import as_candidate
 from formulacv.selection.comparison.setting import Setting, scoring_for
 from formulacv.selection.engine.loop import cross_validate
 from formulacv.selection.engine.losses import LOSSES
+from formulacv.verbs.fit import Fit, estimate_of
 
 ROLES = ("outcome", "treatment", "instrument")
 _BINOMIAL = make_family("binomial")
@@ -91,10 +92,13 @@ def _candidate(learner: Any, formula: str) -> tuple[str, Model]:
                 f"the learner {getattr(learner, '__name__', learner)} does not make a candidate from a "
                 f"formula alone, as lasso does: {error}"
             ) from None
-    fits = [found] if isinstance(found, Fit) else found.given_fits if isinstance(found, Model) else []
+    found = estimate_of("dml", found) if isinstance(found, Fit) else found
+    fits = (
+        [found] if isinstance(found, Estimate) else found.member_estimates if isinstance(found, Model) else []
+    )
     if any(given is not None for fit in fits for given in fit.sample.given):
         raise ArgumentError("a learner cannot have its own weights or subset; pass those to dml instead.")
-    found = as_candidate(found) if isinstance(found, Fit) else found
+    found = as_candidate(found) if isinstance(found, Estimate) else found
     found = bare_model(found) if isinstance(found, str) and "~" in found else found
     if not isinstance(found, Model):
         raise ArgumentError(
@@ -124,7 +128,7 @@ class Nuisance:
     labels: list[str]
     errors: Floats
     variance: float
-    doubts: list[str]
+    caveats: list[str]
 
     @property
     def best(self) -> int:
@@ -193,15 +197,15 @@ class CrossFitting:
         shares = weights / weights.sum()
         errors = shares @ np.mean((predictions - values[:, None]) ** 2, axis=0)
         best, variance = int(errors.argmin()), shares @ (values - shares @ values) ** 2
-        if self.grouped and found.doubts[best].get(UNSEEN, 0) > _MOST_UNSEEN * len(folds.tested):
+        if self.grouped and found.caveats[best].get(UNSEEN, 0) > _MOST_UNSEEN * len(folds.tested):
             raise ArgumentError(
                 f"the learner {labels[best]} has a factor whose levels lie within clusters, so it cannot "
                 "control for them in the test rows. Absorb it in the controls, as in controls='x + z | firm'."
             )
-        doubts = [doubt for doubt, count in found.doubts[best].items() if count]
+        caveats = [doubt for doubt, count in found.caveats[best].items() if count]
         labels = tuple("logit" if probability and label == "lm" else label for label in labels)
         return Nuisance(
-            name, predictions[..., best] + (observed - values), list(labels), errors, variance, doubts
+            name, predictions[..., best] + (observed - values), list(labels), errors, variance, caveats
         )
 
     @cached_property

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.covariance.scored import Scored
+from formulacv.contract.parametric import Parametric
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
 from formulacv.solvers.least_squares.triangles import small_triangle
@@ -20,12 +20,15 @@ _NULL = 1e-10
 _BATCH_CELLS = 2**18
 
 
-def bias_reduced(fit: Scored, groups: Any, type: str) -> tuple[Floats, "Satterthwaite | None"]:
+def bias_reduced(fit: Parametric, groups: Any, type: str) -> tuple[Floats, "Satterthwaite | None"]:
     """Each cluster's sum of scores under "HC2", "HC3" or "CR2"; and for CR2, its df."""
-    (weights, residuals), rows, rank = fit.working, fit.counted, fit.root.shape[1]
+    weights = fit.working.weights
+    residuals = fit.working.residuals
+    rows = fit.weighted_rows
+    rank = fit.bread_root.shape[1]
     # As in estimatr, CR2 takes a linear model's errors to have equal variance, whatever its weights.
     sampling = type == "CR2" and weights is not None and fit.family.is_linear
-    z = fit.working_columns(None if sampling else groups)[rows]
+    z = fit.working.columns(None if sampling else groups)[rows]
     e, width = residuals[rows], z.shape[1]
     # With H the hat matrix, (I - H)(I - H)' is I + U C U', and the scores are U's `scored` columns times e.
     u, c, scored = z, -np.eye(width), slice(rank)

@@ -2,40 +2,42 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.covariance import Covariance, inverse_root
+from formulacv.contract.parametric import Parametric
 from formulacv.covariance.bias_reduced import bias_reduced
-from formulacv.covariance.scored import Covariance, Scored, counted_scores, inverse_root
 from formulacv.errors import ArgumentError, DataError, warn
-from formulacv.formula.values import Floats
-from formulacv.resampling.copies import told_apart
+from formulacv.formula.values import Floats, Rows
 from formulacv.resampling.ids import codes
 from formulacv.sample.arguments import expression
+from formulacv.sample.copies import told_apart
 from formulacv.sample.sample import Sample
+from formulacv.solvers.group_sums import sums_by
 
 MAX_WAYS = 4
 # Below this many clusters, the usual clustered test rejects too often.
 FEW_CLUSTERS = 30
 
 
-def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True, own: bool = True) -> Covariance:
+def clustered(fit: Parametric, cluster: Any, type: str, cadjust: bool = True, own: bool = True) -> Covariance:
     """Without `cadjust`, each grouping's part is smaller by (G - 1) / G. Without `own`, the rules for several
     groupings are the sandwich package's, whatever the fit.
     """
-    ways, df_of, as_fixest = groupings(cluster, fit.sample), None, own and fit.clusters_as_fixest
+    ways, df_of, as_fixest = groupings(cluster, fit.sample), None, own and fit.conventions.clusters_as_fixest
     fit.check_clusters(ways)
     if type == "CR2" and len(ways) > 1:
         raise ArgumentError("CR2 takes one grouping. For several, use 'HC2', 'HC3' or the default.")
     if type in ("HC0", "HC1"):
-        scores, columns = fit.sample.group_sums("cluster", ways, partial(counted_scores, fit))
+        scores, columns = fit.sample.group_sums("cluster", ways, partial(weighted_scores, fit))
         ids = [codes("cluster", column, sort=False) for column in columns]
     else:
         ids = [cluster_ids(fit, way) for way in ways]
-    ids = [told_apart(one, fit.sample, fit.counted) for one in ids] if fit.sample.has_rows else ids
+    ids = [told_apart(one, fit.sample, fit.weighted_rows) for one in ids] if fit.sample.has_rows else ids
     meat: Any = 0
     counts = [int(one.max()) + 1 for one in ids]
     for sign, groups, count in _crossings(ids):
@@ -48,8 +50,8 @@ def clustered(fit: Scored, cluster: Any, type: str, cadjust: bool = True, own: b
     if type == "HC1":
         meat *= (fit.nobs - 1) / fit.df_within(ids)
     if len(ids) > 1 and as_fixest:
-        meat = _positive(meat, fit.root[~fit.undefined])
-    elif len(ids) > 1 and (np.einsum("ij,ij->i", fit.root @ meat, fit.root) < 0).any():
+        meat = _positive(meat, fit.bread_root[~fit.undefined])
+    elif len(ids) > 1 and (np.einsum("ij,ij->i", fit.bread_root @ meat, fit.bread_root) < 0).any():
         warn(
             "multi-way clustering gave some coefficients a negative variance, so their SEs are NaN, as in R."
         )
@@ -86,43 +88,16 @@ def negative_part(matrix: Floats) -> Floats:
     return (matrix - (vectors * (sizes * up / down)) @ vectors.T) / 2
 
 
-def cluster_ids(fit: Scored, way: Any) -> Any:
+def cluster_ids(fit: Parametric, way: Any) -> Any:
     """The cluster, from 0, of each row that has weight."""
     column = fit.sample.capturing("cluster", way).vector("cluster", way, ids=True)
-    return codes("cluster", column.iloc[fit.counted], sort=False)
+    return codes("cluster", column.iloc[fit.weighted_rows], sort=False)
 
 
 def count_of(groups: Any) -> int:
     if (count := int(groups.max()) + 1) < 2:
         raise DataError("cluster has only one group in the rows used; it needs at least two.")
     return count
-
-
-def sums_by(groups: Any, values: Floats, times: Floats | None = None, count: int | None = None) -> Floats:
-    """The sum of each of `count` groups' rows, each multiplied by a number if `times` has them."""
-    n, count = len(groups), count or int(groups.max()) + 1
-    if n > 500 * (groups[-1] - groups[0] + 1) > 0 and (groups[1:] >= groups[:-1]).all():
-        # Panels usually come sorted, and summing long runs of rows is several times quicker.
-        ends, sums = np.flatnonzero(groups[1:] != groups[:-1]) + 1, np.zeros((count, values.shape[1]))
-        times = np.ones(n) if times is None else times
-        for start, end in pairwise([0, *ends.tolist(), n]):
-            sums[groups[start]] = times[start:end] @ values[start:end]
-        return sums
-    if times is not None and n > 10_000 and n > 20 * count and (groups[count:] == groups[:-count]).all():
-        # So is stacking the units of a balanced panel, whose periods come round in turn.
-        whole = n - n % count
-        stacked = values[:whole].reshape(-1, count, values.shape[1])
-        totals = np.einsum("utk,ut->tk", stacked, times[:whole].reshape(-1, count))
-        totals[: n - whole] += values[whole:] * times[whole:, None]
-        return sums_by(groups[:count], totals, count=count)
-    if n < 10_000 or times is None:
-        found = [np.bincount(groups, one if times is None else one * times, count) for one in values.T]
-    else:
-        from scipy.sparse import csc_array
-
-        members = csc_array((times, groups, np.arange(n + 1)), (count, n))
-        found = [members @ one for one in values.T]
-    return np.array(found, float).reshape(values.shape[1], count).T
 
 
 def _crossings(ids: list[Any]) -> Iterator[tuple[int, Any, int]]:
@@ -148,3 +123,9 @@ def groupings(cluster: Any, sample: Sample) -> list[Any]:
             f"cluster takes 1 to {MAX_WAYS} groupings, or one id a row; got {len(ways)} items."
         )
     return ways
+
+
+def weighted_scores(whole: Parametric, share: Sample) -> tuple[Floats, Rows]:
+    """The scores of a share's rows that have weight, and which rows those are."""
+    fit = whole.on(share)
+    return fit.scores()[fit.weighted_rows], fit.weighted_rows

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.scored import Covariance, Scored, counted_scores, inverse_root
+from formulacv.contract.covariance import Covariance, inverse_root
+from formulacv.contract.parametric import Parametric
+from formulacv.covariance.clusters import weighted_scores
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
@@ -49,8 +51,8 @@ KERNELS = {
 }
 
 
-def hac(fit: Scored, *, order_by: Any = None, adjust: bool = False, **options: Any) -> Covariance:
-    scores, table = counted_scores(fit, fit.sample)[0], fit.sample.table
+def hac(fit: Parametric, *, order_by: Any = None, adjust: bool = False, **options: Any) -> Covariance:
+    scores, table = weighted_scores(fit, fit.sample)[0], fit.sample.table
     order, within = time_order(fit, order_by), order_by is None and len(table.indexed_by) == 2
     if within:
         scores = _unit_by_unit(fit, scores, options)
@@ -63,12 +65,12 @@ def hac(fit: Scored, *, order_by: Any = None, adjust: bool = False, **options: A
     return Covariance(meat, label, fit.df_residual, lag=lag, short=short, in_row_order=in_row_order)
 
 
-def _unit_by_unit(fit: Scored, scores: Floats, options: dict[str, Any]) -> Floats:
+def _unit_by_unit(fit: Parametric, scores: Floats, options: dict[str, Any]) -> Floats:
     """A panel's scores as one series, with zeros in its gaps, and between units so that no lag joins two."""
     if options.keys() & {"prewhite", "bw"} or options.get("kernel") == "Quadratic Spectral":
         raise ArgumentError("within a panel's units, HAC takes a lag=, and no prewhitening or bandwidth.")
     timeline = fit.sample.table.timed()
-    unit, period = (one[fit.sample.rows][fit.counted] for one in (timeline.unit, timeline.period))
+    unit, period = (one[fit.sample.rows][fit.weighted_rows] for one in (timeline.unit, timeline.period))
     if (period < 0).any():
         raise DataError("the index is missing for some of the rows in use; fill it in, or drop those rows.")
     lag = check_count("lag", options.setdefault("lag", int(np.count_nonzero(np.bincount(period)) ** 0.25)), 0)
@@ -81,7 +83,9 @@ def _unit_by_unit(fit: Scored, scores: Floats, options: dict[str, Any]) -> Float
     return series
 
 
-def driscoll_kraay(fit: Scored, *, order_by: Any = None, adjust: bool = False, **options: Any) -> Covariance:
+def driscoll_kraay(
+    fit: Parametric, *, order_by: Any = None, adjust: bool = False, **options: Any
+) -> Covariance:
     """The HAC covariance of each period's total score, so that units may be correlated in any way."""
     if order_by is None and fit.sample.table.timeline is None:
         raise ArgumentError("robust('DK') needs each row's period: pass order_by='year', or fit with index=.")
@@ -106,7 +110,7 @@ def _reach(bandwidth: float) -> int:
     return max(int(np.ceil(bandwidth)) - 1, 0)
 
 
-def time_order(fit: Scored, order_by: Any) -> Any:
+def time_order(fit: Parametric, order_by: Any) -> Any:
     """What sorts the rows that have weight, by `order_by` or a single series' index; None if in order."""
     timeline = fit.sample.table.timeline if order_by is None else None
     if order_by is None and (timeline is None or timeline.units is not None or not timeline.times.is_unique):
@@ -115,22 +119,22 @@ def time_order(fit: Scored, order_by: Any) -> Any:
     return np.argsort(periods, kind="stable") if (np.diff(periods) < 0).any() else None
 
 
-def _periods(fit: Scored, order_by: Any) -> Any:
+def _periods(fit: Parametric, order_by: Any) -> Any:
     """Numbers from 0, in order of time, for the rows that have weight."""
     if order_by is not None:
         _check_one_column(fit, order_by)
         return periods_of(
-            fit.sample.capturing("order_by", order_by).vector("order_by", order_by).iloc[fit.counted]
+            fit.sample.capturing("order_by", order_by).vector("order_by", order_by).iloc[fit.weighted_rows]
         )
     timeline = fit.sample.table.timeline
     assert timeline is not None
     times = timeline.times
     if pd.api.types.is_string_dtype(times):
         times = pd.Series(timeline.period).where(timeline.placed)
-    return periods_of(times.iloc[fit.sample.rows].iloc[fit.counted])
+    return periods_of(times.iloc[fit.sample.rows].iloc[fit.weighted_rows])
 
 
-def _check_one_column(fit: Scored, order_by: Any) -> None:
+def _check_one_column(fit: Parametric, order_by: Any) -> None:
     """A sum of columns looks like a list of them, as it is in `cluster`."""
     node = expression("order_by", order_by, fit.sample.table)
     if not (node and node.kind == "chain" and set(node.value) == {"+"}):
@@ -143,7 +147,12 @@ def _check_one_column(fit: Scored, order_by: Any) -> None:
 
 
 def long_run(
-    fit: Scored, scores: Floats, lag: Any = None, prewhite: Any = 0, kernel: str | None = None, bw: Any = None
+    fit: Parametric,
+    scores: Floats,
+    lag: Any = None,
+    prewhite: Any = 0,
+    kernel: str | None = None,
+    bw: Any = None,
 ) -> tuple[Floats, float, str, str]:
     """The variance of the sum of a series of scores; the bandwidth; and a long and a short name for it."""
     n, chosen = len(scores), KERNELS[check_choice("kernel", kernel or "Bartlett", KERNELS)]
@@ -208,11 +217,11 @@ def _prewhitened(scores: Floats, order: int) -> tuple[Floats, Floats]:
     return left.T, np.linalg.inv(np.eye(k) - slopes.reshape(k, order, k).sum(axis=1))
 
 
-def _slope_scores(fit: Scored) -> Floats:
+def _slope_scores(fit: Parametric) -> Floats:
     """Takes the effects' scores to the coefficients', on which the rules depend. They skip the intercept."""
     known = ~fit.undefined
     slopes = np.array([name != "(Intercept)" for name in fit.names], bool)[known]
-    return inverse_root(fit.root[known])[:, slopes | (not slopes.any())]
+    return inverse_root(fit.bread_root[known])[:, slopes | (not slopes.any())]
 
 
 def _newey_west(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> float:

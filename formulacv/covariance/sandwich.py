@@ -1,43 +1,75 @@
 """Sandwich covariances, with the small-sample factors of R's sandwich package.
 
-They are formed for a fit's effects, whose bread is the identity, so each one is just its meat.
+They are formed for a fit's whitened coefficients, whose bread is the identity, so each one is just its meat.
 """
 
 from functools import partial
 from operator import add
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from formulacv.contract.capabilities import offers
+from formulacv.contract.covariance import Covariance
+from formulacv.contract.parametric import Parametric
 from formulacv.covariance.clusters import clustered
 from formulacv.covariance.hac import driscoll_kraay, hac
-from formulacv.covariance.scored import Covariance, Scored
-from formulacv.errors import ArgumentError, FitError, check_choice, listed
+from formulacv.errors import ArgumentError, FitError, UnknownOptionError, check_choice, listed, suggest
 from formulacv.formula.values import Floats
 from formulacv.parallel import serial_blas
 from formulacv.sample.sample import Sample
 
+SomeParametric = TypeVar("SomeParametric", bound=Parametric)
+
 _SERIAL = {"HAC": hac, "DK": driscoll_kraay}
+_OF_SERIAL = {"lag", "prewhite", "kernel", "bw", "adjust", "order_by"}
+
+
+class NamesCovariances(Protocol):
+    """An estimate whose package has names of its own for covariances, as fixest has."""
+
+    def with_named_covariance(self, vcov: str, **options: Any) -> Self | None:
+        """This fit with that covariance, or None if the name is not one of the package's."""
+
+
+def robust(
+    fit: SomeParametric, type: str | None = None, cluster: object = None, **serial: Any
+) -> SomeParametric:
+    """The fit with a sandwich covariance. The options are those of the verb `robust`."""
+    return fit.with_covariance(
+        partial(sandwich, type=type, cluster=fit.clusters_for(type, cluster), **serial)
+    )
+
+
+def with_named(fit: SomeParametric, vcov: str, **options: Any) -> SomeParametric:
+    """The fit with the covariance that R's `vcov` names: a type, or clusters as in "~ firm"."""
+    if offers(fit, NamesCovariances) and (named := fit.with_named_covariance(vcov, **options)):
+        return named
+    if vcov.lstrip().startswith("~"):
+        return robust(fit, cluster=vcov, **options)
+    return robust(fit, vcov, **options)
 
 
 @serial_blas()
-def sandwich(fit: Scored, type: str | None = None, cluster: Any = None, **serial: Any) -> Covariance:
+def sandwich(fit: Parametric, type: str | None = None, cluster: Any = None, **serial: Any) -> Covariance:
     """`serial` has the options of "HAC" and "DK"."""
     if type == "CR2" and cluster is None:
         raise ArgumentError("CR2 needs cluster=. Without clusters, it is robust('HC2').")
     if type is not None:
         plain = ["HC0", "HC1", "HC2", "HC3"]
         check_choice("type", type, [*plain, "HC4", *_SERIAL] if cluster is None else [*plain, "CR2"])
+    for name in serial.keys() - _OF_SERIAL:
+        raise UnknownOptionError(f"robust has no option {name!r}.{suggest(name, [*_OF_SERIAL, 'cluster'])}")
     given = {name: value for name, value in serial.items() if value is not None and value is not False}
     if given and type not in _SERIAL:
         raise ArgumentError(f"{next(iter(given))}= belongs to robust('HAC') and robust('DK').")
     if fit.df_residual == 0:
         raise FitError("the fit is saturated, so it has no residuals to estimate a covariance from.")
     if cluster is not None:
-        return clustered(fit, cluster, type or fit.cluster_type)
+        return clustered(fit, cluster, type or fit.conventions.cluster_sandwich)
     if type in _SERIAL:
         return _SERIAL[type](fit, **given)
-    type = type or fit.robust_type
+    type = type or fit.conventions.sandwich
     meat = fit.sample.reduce(partial(_squared_scores, fit, type), add)
     meat *= fit.nobs / fit.df_residual if type == "HC1" else 1
     return Covariance(meat, f"heteroskedasticity-robust ({type})", fit.df_residual, short=type)
@@ -49,10 +81,10 @@ def inflation(type: str, hat: Floats, mean: float) -> Floats:
     return ((1 - hat) ** (-power / 2))[:, None]
 
 
-def _squared_scores(whole: Scored, type: str, share: Sample) -> Floats:
+def _squared_scores(whole: Parametric, type: str, share: Sample) -> Floats:
     fit, factor = whole.on(share), None
     if type not in ("HC0", "HC1"):
-        if (alone := (hat := fit.leverage) > 1 - 1e-9).any():
+        if (alone := (hat := fit.working.leverage) > 1 - 1e-9).any():
             raise FitError(
                 f"{type} divides by 1 - leverage, and the rows labelled "
                 f"{listed(share.index[alone].tolist())} have leverage 1 (each may be alone in its "

@@ -279,7 +279,7 @@ class Table:
         table.functions = {key: value for key, value in self.functions.items() if key not in stale}
         table.of_fits = self.of_fits - stale
         table.contrasts = self.contrasts
-        return table.with_index(self.indexed_by)
+        return table
 
     def aligned(self, name: str, vector: Any) -> Any:
         """A Series that has the data's labels in another order, put in the data's order."""

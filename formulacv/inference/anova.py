@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.values import Floats
+from formulacv.inference.needs import GeneralisedLinear, HasDeviance, has_instruments
 from formulacv.inference.nested import lrtest, waldtest
 from formulacv.inference.results import HypothesisTests
-from formulacv.models.fixest.fepois import FepoisFit
-from formulacv.models.outcomes.glm_nb import NegbinFit
-from formulacv.models.outcomes.likelihood import LikelihoodFit
-from formulacv.models.regression.fit import Regression, check_fit
 from formulacv.models.regression.linear import least_squares
-from formulacv.models.transformed.fit import Transformed
 from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import f_tail
+from formulacv.verbs.fit import estimate_of
 
 
 @checked
@@ -40,15 +40,13 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     """
     if not fits:
         raise ArgumentError("anova needs at least one fit.")
-    # Fits with their own theta, scale or thresholds have no deviances on one scale, but have likelihoods.
-    if len(fits) > 1 and any(isinstance(fit, LikelihoodFit | NegbinFit | FepoisFit) for fit in fits):
+    fits = tuple(estimate_of("anova", fit) for fit in fits)
+    if len(fits) > 1 and not all(map(_has_comparable_deviance, fits)):
         return _likelihood_ratios(fits, test)
+    if len(fits) == 1 and not offers(fits[0], GeneralisedLinear):
+        raise ArgumentError(f"anova takes {fits[0].title} only in a nested pair; for each term, use Anova.")
     for fit in fits:
-        if not isinstance(fit, Transformed):
-            check_fit("anova", fit)
-        elif len(fits) == 1:
-            raise ArgumentError(f"anova takes {fit.function} fits in nested pairs; for each term, use Anova.")
-        elif not fit.equation.instruments and np.isnan(fit.log_lik):
+        if fit.family.is_linear and np.isnan(fit.log_lik) and not has_instruments(fit):
             raise ArgumentError(
                 f"the sums of squares of {fit.model.label} are not the response's; use waldtest."
             )
@@ -58,7 +56,7 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
         )
     first, largest = fits[0], min(fits, key=lambda fit: fit.df_residual)
     # R lays out sums of squares for the fits that it tests by F, and deviances for the others.
-    squares = first.usual_test == "F"
+    squares = first.conventions.joint_test == "F"
     if test is not None:
         check_choice("test", test, ["F"] if squares and len(fits) == 1 else ["F", "Chisq", "LRT"])
     for fit in fits[1:]:
@@ -71,7 +69,7 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     saved_df, saved = -np.diff(df, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = saved / saved_df / largest.dispersion
-    if any(isinstance(fit, Transformed) and fit.equation.instruments for fit in fits):
+    if any(map(has_instruments, fits)):
         # Two-stage least squares does not minimise these sums, so as in AER the tests are Wald's.
         ratio = np.append(np.nan, waldtest(*fits, test="F")["statistic"])
     ratio[(saved_df == 0) | (ratio < 0)] = np.nan
@@ -91,18 +89,31 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     return HypothesisTests(columns, index=labels)
 
 
+def _has_comparable_deviance(fit: Estimate) -> bool:
+    """Fits with their own theta, scale or thresholds have no deviances on one scale, but have likelihoods."""
+    if not (isinstance(fit, Parametric) and offers(fit, HasDeviance)):
+        return False
+    is_plain_glm = offers(fit, GeneralisedLinear) and fit.nested_model is fit.model
+    return is_plain_glm or fit.conventions.joint_test == "F"
+
+
 def _likelihood_ratios(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
     check_choice("test", test or "Chisq", ["Chisq", "LRT"])
     found = lrtest(*fits)
     tests = np.vstack([np.full(3, np.nan), found])
-    columns: Any = {"Resid. Df": [fit.df_residual for fit in fits], "logLik": [fit.log_lik for fit in fits]}
+    columns: Any = {
+        "Resid. Df": [
+            fit.nobs - fit.parameters if not isinstance(fit, Parametric) else fit.df_residual for fit in fits
+        ],
+        "logLik": [fit.log_lik for fit in fits],
+    }
     columns |= {"Df": tests[:, 1], "LR stat.": tests[:, 0], "Pr(>Chi)": tests[:, 2]}
     table = HypothesisTests(columns, [fit.formula for fit in fits])
     table.attrs = found.attrs
     return table
 
 
-def _sequential(fit: Regression) -> pd.DataFrame:
+def _sequential(fit: Any) -> pd.DataFrame:
     linear = fit.linear if fit.linear.basis.in_order else least_squares(fit.problem, in_order=True)
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
     squares = pd.Series(linear.solution.effects**2).groupby(owners, sort=False).agg(["size", "sum"])
@@ -119,18 +130,20 @@ def _path(fit: Any) -> list[tuple[float, float]]:
     """The residual df and deviance of a glm with none of its terms, its first, its first two, and so on."""
     terms = fit.terms.terms
     smaller = (replace(fit.terms, terms=terms[:count]) for count in range(1, len(terms)))
-    fits = [fit.for_tests.fit(Problem(fit.sample, (one,))) for one in smaller]
+    fits = [fit.nested_model.estimate(Problem(fit.sample, (one,))) for one in smaller]
     return [
         (fit.df_null, fit.null_deviance),
         *((one.df_residual, one.deviance) for one in [*fits, fit][: len(terms)]),
     ]
 
 
-def _check_comparable(first: Regression, other: Regression) -> None:
-    if (first.usual_test, first.family) != (other.usual_test, other.family):
+def _check_comparable(first: Parametric, other: Parametric) -> None:
+    if (first.conventions.joint_test, first.family) != (other.conventions.joint_test, other.family):
         raise ArgumentError("anova compares fits of one kind: all lm, or all glm with one family and link.")
     first.sample.check_same_rows(other.sample)
-    if first.sample.has_rows and not np.array_equal(first.read(first.sample).y, other.read(other.sample).y):
+    if first.sample.has_rows and not np.array_equal(
+        first.response_on(first.sample).y, other.response_on(other.sample).y
+    ):
         raise ArgumentError(
             f"the fits have different responses: {first.terms.response} and {other.terms.response}."
         )

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.covariance.sandwich import robust
 from formulacv.errors import (
     ArgumentError,
     DataError,
     FitError,
+    check_choice,
     check_fraction,
     listed,
     suggest,
@@ -66,7 +68,7 @@ class Margins(pd.DataFrame):
 def with_covariance(name: str, fit: Any, vcov: Any) -> Any:
     """The fit with the covariance that `vcov` gives, where names mean what they do in marginaleffects."""
     if isinstance(vcov, str) and vcov in _COVARIANCES:
-        return parametric(name, fit).robust(**_COVARIANCES[vcov])
+        return robust(parametric(name, fit), **_COVARIANCES[vcov])
     return parametric(name, fit, vcov)
 
 
@@ -80,7 +82,7 @@ class Scenario(NamedTuple):
     absorbed: bool
 
 
-class Estimate(NamedTuple):
+class Average(NamedTuple):
     """For each group, a margin followed by its derivatives, and whether the fit determines it."""
 
     totals: Floats
@@ -96,10 +98,13 @@ class Averages:
     groups: list[tuple[dict[str, Any], Any, Floats]]
     nodes: list[Node]
     variables: dict[str, Node]
+    # The type of prediction that is averaged.
+    type: str
 
     @classmethod
     def of(cls, fit: Any, newdata: Any, by: Any, type: str | None, wts: Any) -> "Averages":
-        fit = fit if type is None else fit.averaging(type)
+        types = fit.prediction_types
+        type = check_choice("type", type or ("response" if "response" in types else types[0]), types)
         sample, nodes = fit.sample, [node for design in fit.designs for node in design.terms.predictors]
         if isinstance(newdata, str):
             raise ArgumentError(
@@ -123,13 +128,15 @@ class Averages:
         groups = [
             (labels, at, weights[at] / weights[at].sum()) for labels, at in members if weights[at].any()
         ]
-        return cls(fit, sample, groups, nodes, variables)
+        return cls(fit, sample, groups, nodes, variables, type)
 
     @cached_property
     def identification(self) -> Identification:
         return Identification(self.fit, self.sample, [(at, shares) for _, at, shares in self.groups])
 
     def chosen(self, names: Any) -> list[str]:
+        if isinstance(names, pd.DataFrame):
+            raise ArgumentError("the second argument is variables, and not R's newdata; write newdata=.")
         for name in as_list(names):
             if name not in self.variables:
                 hint = suggest(name, self.variables) or f" It has {listed(self.variables)}."
@@ -188,14 +195,14 @@ class Averages:
             frame = frame.varied(self.nodes, {node.key: value for node, value in values.items()} | kept)
         return Scenario(frame, self._totals(frame, scale), any(map(self.identification.absorbs, values)))
 
-    def level(self, scenario: Scenario) -> Estimate:
-        return Estimate(
+    def level(self, scenario: Scenario) -> Average:
+        return Average(
             scenario.totals, self.identification.of_level(scenario.frame) & (not scenario.absorbed)
         )
 
-    def change(self, low: Scenario, high: Scenario, scale: Floats | float = 1.0) -> Estimate:
+    def change(self, low: Scenario, high: Scenario, scale: Floats | float = 1.0) -> Average:
         identified = self.identification.of_change(low.frame, high.frame, scale)
-        return Estimate(high.totals - low.totals, identified & (not high.absorbed))
+        return Average(high.totals - low.totals, identified & (not high.absorbed))
 
     def _totals(self, frame: Frame, scale: Floats | None) -> Floats:
         """For each group, the average of the means times `scale`, and then its derivatives."""
@@ -203,14 +210,23 @@ class Averages:
             factor.check_known(frame, self.sample.rows)
         scaled = [(at, share if scale is None else share * scale[at]) for _, at, share in self.groups]
         with np.errstate(all="ignore"):
-            return np.array([self.fit.total(frame, self.sample.rows_at(at), share) for at, share in scaled])
+            return np.array(
+                [
+                    self.fit.summed_predictions(self.type, frame, self.sample.rows_at(at), share)
+                    for at, share in scaled
+                ]
+            )
 
-    def table(self, found: list[tuple[dict[str, Any], Estimate]], level: float, differences: bool) -> Margins:
+    def table(self, found: list[tuple[dict[str, Any], Average]], level: float, differences: bool) -> Margins:
         if not found:
             raise ArgumentError("variables gives no values to average at.")
         fit, labels, rows = self.fit, [], []
         # A fit that predicts several classes has a column for each.
-        classes = [{"group": name} for name in fit.fitted().columns] if found[0][1].totals.ndim > 2 else [{}]
+        classes = (
+            [{"group": name} for name in fit.response_on(fit.sample).levels]
+            if found[0][1].totals.ndim > 2
+            else [{}]
+        )
         unidentified = []
         for label, (totals, identified) in found:
             what = label.get("term") or listed(label.values()) or "these rows"
@@ -239,6 +255,9 @@ class Averages:
             errors = np.full(len(errors), np.nan)
         # As in R, the tests are z tests. Clusters bring their own df.
         df = fit.df_of(gradients) if fit.covariance and fit.covariance.clusters else np.inf
+        if fit.covariance and fit.covariance.groups and not fit.covariance.clusters:
+            # Under Driscoll and Kraay's covariance, too few periods may inform an average.
+            df = np.where(np.isnan(fit.df_of(gradients)), np.nan, df)
         reach = critical_value(check_fraction("conf_level", level), df) * errors
         with np.errstate(all="ignore"):
             statistics = estimates / np.where(errors > 0, errors, np.nan)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import (
     ArgumentError,
     DataError,
@@ -27,18 +29,20 @@ from formulacv.inference.intervals import (
     regression_influence,
     tail_shares,
 )
-from formulacv.inference.replicates import FAULTS, Coefficients, Refits, Refittable, Statistic, coefficients
+from formulacv.inference.needs import PanelRegression
+from formulacv.inference.replicates import FAULTS, Coefficients, Refits, Statistic, coefficients
 from formulacv.memory import check_fits
-from formulacv.models.plm.plm import PlmFit
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
-from formulacv.resampling.copies import is_within
 from formulacv.resampling.ids import codes
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.resampling.schemes import Lookup
 from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.sample.copies import is_within
 from formulacv.sample.tables import as_rows
 from formulacv.solvers.distributions import critical_value
+from formulacv.verbs.fit import Fit
+from formulacv.verbs.parametric_fit import parametric_of
 
 # Ours, and boot.ci's shorter spellings.
 _METHODS = {name: name for name in ("percentile", "basic", "normal", "bca")}
@@ -82,13 +86,15 @@ def boot(
     """
     check_jobs(n_jobs)
     count, stream = check_count("R", R, 2), as_stream(seed)
-    if not callable(statistic) and not (statistic is None and isinstance(data, Refittable)):
+    if isinstance(data, Fit):
+        data = parametric_of("boot", data)
+    if not callable(statistic) and not (statistic is None and isinstance(data, Parametric)):
         raise ArgumentError(
             "boot needs a fit such as lm's or glm's, or data and a function of it, as in "
             f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
         )
     block = 1
-    if cluster is None and isinstance(data, Refittable) and (covariance := data.covariance):
+    if cluster is None and isinstance(data, Parametric) and (covariance := data.covariance):
         if len(covariance.clusters) > 1:
             raise ArgumentError(
                 "the fit is clustered in several ways; name the one to resample with cluster=."
@@ -100,12 +106,12 @@ def boot(
             )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
-    data, sample = (data, data.sample) if isinstance(data, Refittable) else as_rows(data)
+    data, sample = (data, data.sample) if isinstance(data, Parametric) else as_rows(data)
     lookup = sample.capturing("cluster", cluster, strata).vector
     unit = None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
-    if isinstance(data, Refittable) and block == 1 and unit is None:
+    if isinstance(data, Parametric) and block == 1 and unit is None:
         unit = _own_units(data)
-    if isinstance(data, PlmFit) and not data.is_of_levels:
+    if offers(data, PanelRegression) and not data.is_of_levels:
         _check_whole_units(data, unit)
     resamples = _resamples(count, len(sample), lookup, strata, unit, block, stream)
     estimator = coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
@@ -127,9 +133,9 @@ def _own_units(fit: Any) -> Integers | None:
     Drawing rows would leave a short panel's units with copies of one row, which say nothing of the slopes.
     """
     sample, table = fit.sample, fit.sample.table
-    if isinstance(fit, PlmFit):
+    if offers(fit, PanelRegression):
         ids = fit.panel.groups[0].codes
-    elif not fit.clusters_as_fixest:
+    elif not fit.conventions.clusters_as_fixest:
         return None
     elif len(table.indexed_by) == 2:
         ids = sample.vector("index", table.indexed_by[0], True)
@@ -143,7 +149,7 @@ def _own_units(fit: Any) -> Integers | None:
     return codes("the index's unit", pd.Series(ids), sort=False)
 
 
-def _check_whole_units(fit: PlmFit, cluster: Integers | None) -> None:
+def _check_whole_units(fit: Any, cluster: Integers | None) -> None:
     if cluster is None or not is_within(fit.panel.groups[0].codes, cluster):
         raise ArgumentError(
             f"boot refits model={fit.model.kind!r} to whole units, and these draws would split some. "

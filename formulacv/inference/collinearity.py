@@ -29,18 +29,18 @@ def vif(fit: Any) -> pd.DataFrame:
     from scipy.linalg import solve_triangular
 
     fit = parametric("vif", fit)
-    if not fit.has_bread:
+    if not fit.predicts:
         raise ArgumentError(f"{fit.model.label} is not one regression, so it has no VIFs; use those of lm.")
     if fit.undefined.any():
         raise FitError(f"{fit.names[fit.undefined.argmax()]} is collinear with other columns; drop it first.")
-    owners = np.array(fit.owners)
+    owners = np.array(fit.coefficient_terms)
     slopes = np.isin(owners, list(term_variables(fit)))
     owners = owners[slopes]
     if len(labels := list(dict.fromkeys(owners.tolist()))) < 2:
         raise ArgumentError("vif needs a fit with at least two terms.")
     # The columns of `factor` have the slopes' covariances as their inner products, and the rows of `inverse`
     # have the entries of its inverse. A term's GVIF is the product of the determinants of its two blocks.
-    factor = np.asarray(np.linalg.qr(fit.root[slopes].T, "r"))
+    factor = np.asarray(np.linalg.qr(fit.bread_root[slopes].T, "r"))
     inverse = solve_triangular(factor, np.eye(len(factor)))
     blocks = [owners == label for label in labels]
     gvif = np.exp([_log_determinant(factor[:, own]) + _log_determinant(inverse[own].T) for own in blocks])

@@ -11,8 +11,8 @@ from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Floats, numbers
 from formulacv.inference.averages import (
+    Average,
     Averages,
-    Estimate,
     Margins,
     Scenario,
     label_text,
@@ -78,7 +78,7 @@ def avg_comparisons(
             change = over.change(low, high)
             if comparison != "difference":
                 identified = change.identified & over.level(low).identified & over.level(high).identified
-                change = Estimate(change.totals, identified)
+                change = Average(change.totals, identified)
                 log = comparison == "lnratio"
                 change.totals[identified] = _ratio(low.totals[identified], high.totals[identified], log)
             found.append(({"term": name, "contrast": contrast}, change))

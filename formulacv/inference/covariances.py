@@ -7,40 +7,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.covariance.clusters import negative_part, sums_by
-from formulacv.covariance.sandwich import inflation
-from formulacv.covariance.scored import Covariance, inverse_root
+from formulacv.contract.covariance import Covariance, inverse_root
+from formulacv.contract.parametric import Parametric
+from formulacv.covariance.clusters import negative_part
+from formulacv.covariance.sandwich import inflation, robust, with_named
 from formulacv.errors import ArgumentError, FitError, check_choice, listed
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
-from formulacv.models.core.parametric import Parametric
+from formulacv.solvers.group_sums import sums_by
+from formulacv.verbs.coefficients import covariance_matrix
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.parametric_fit import parametric_of
 
 
 def parametric(name: str, fit: Any, vcov: Any = None, **options: Any) -> Any:
-    """The fit, if it has standard errors, with the covariance that `vcov` gives.
+    """The fit's estimate, if it has standard errors, with the covariance that `vcov` gives.
 
     That is a matrix, a function of the fit and `options`, a type that `robust` takes, or "~ firm".
     """
-    if not isinstance(fit, Parametric):
-        raise ArgumentError(
-            f"{name} needs a fit with standard errors, such as lm's; got {type(fit).__name__}."
-        )
+    fit = parametric_of(name, fit)
     if isinstance(vcov, str):
-        return fit.with_named(vcov, **options)
-    if vcov is None and options.keys() & {"cluster", "se"} and fit.clusters_as_fixest:
-        return fit.with_named(options.pop("se"), **options) if "se" in options else fit.robust(**options)
+        return with_named(fit, vcov, **options)
+    if vcov is None and options.keys() & {"cluster", "se"} and fit.conventions.clusters_as_fixest:
+        return with_named(fit, options.pop("se"), **options) if "se" in options else robust(fit, **options)
     if options and not callable(vcov):
         raise ArgumentError(
             f"{name} has no option {listed(options)}; others go to a function given as vcov=."
         )
     if vcov is None:
         return fit
-    of = partial(_given, vcov=vcov, options=options)
-    return replace(fit, covariance=replace(of(fit), of=of))
+    return fit.with_covariance(partial(_given, vcov=vcov, options=options))
 
 
 def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
-    matrix, known = vcov(fit, **options) if callable(vcov) else vcov, ~fit.undefined
+    matrix, known = vcov(as_fit(fit), **options) if callable(vcov) else vcov, ~fit.undefined
     names = [name for name, kept in zip(fit.names, known) if kept]
     if isinstance(matrix, pd.DataFrame) and matrix.index.is_unique and set(names) <= set(matrix.index):
         matrix = matrix.set_axis(matrix.index, axis=1).loc[names, names] if _is_square(matrix) else matrix
@@ -56,8 +56,8 @@ def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
             f"vcov must be a {len(names)} by {len(names)} matrix, or a function of the fit that gives one; "
             f"got {type(matrix).__name__} of shape {np.shape(matrix)}."
         )
-    unit = np.abs(fit.root[known]).max(axis=1, keepdims=True, initial=0)
-    root, scaled = fit.root[known] / unit, np.asarray(matrix, float) / unit / unit.T
+    unit = np.abs(fit.bread_root[known]).max(axis=1, keepdims=True, initial=0)
+    root, scaled = fit.bread_root[known] / unit, np.asarray(matrix, float) / unit / unit.T
     # A limiting fit, or one with a theta, has more effects than finite coefficients.
     solve: Any = np.linalg.solve if len(root) == fit.rank else lambda a, b: np.linalg.lstsq(a, b, None)[0]
     effects = solve(root, solve(root, scaled).T)
@@ -73,7 +73,7 @@ def _is_square(frame: pd.DataFrame) -> bool:
 
 def estimated(fit: Parametric) -> pd.DataFrame:
     """The covariance without the coefficients that have no estimate, as R's sandwich package gives it."""
-    return fit.vcov().iloc[~fit.undefined, ~fit.undefined]
+    return covariance_matrix(fit).iloc[~fit.undefined, ~fit.undefined]
 
 
 def by_coefficient(fit: Parametric, matrix: Floats) -> pd.DataFrame:
@@ -83,7 +83,7 @@ def by_coefficient(fit: Parametric, matrix: Floats) -> pd.DataFrame:
 
 def coefficient_scores(fit: Parametric) -> pd.DataFrame:
     known = ~fit.undefined
-    scores = fit.effect_scores() @ inverse_root(fit.root[known])
+    scores = fit.scores() @ inverse_root(fit.bread_root[known])
     return pd.DataFrame(scores, fit.sample.index, pd.Index(fit.names)[known])
 
 
@@ -91,7 +91,8 @@ def score_dispersion(fit: Parametric) -> float:
     """What turns least-squares scores into those of a likelihood, as the sandwich package estimates it."""
     if fit.dispersion == 1:
         return 1.0
-    weights, residuals = fit.working
+    weights = fit.working.weights
+    residuals = fit.working.residuals
     return float(
         np.mean(residuals**2) if weights is None else np.average(weights * residuals**2, None, weights)
     )
@@ -99,12 +100,16 @@ def score_dispersion(fit: Parametric) -> float:
 
 def constant_meat(fit: Parametric) -> Floats:
     """sandwich's "const", for the effects. It takes the weights times the errors to have one variance."""
-    weights, residuals = fit.working
+    weights = fit.working.weights
+    residuals = fit.working.residuals
     if weights is None:
         return fit.dispersion * np.eye(fit.rank)
-    weights = weights[fit.counted]
-    columns = fit.row_pulls(np.eye(fit.rank)) / np.sqrt(weights * fit.problem.weights[fit.counted])[:, None]
-    return columns.T @ columns * np.sum((weights * residuals[fit.counted]) ** 2) / fit.df_residual
+    weights = weights[fit.weighted_rows]
+    columns = (
+        fit.row_influence(np.eye(fit.rank))
+        / np.sqrt(weights * fit.problem.weights[fit.weighted_rows])[:, None]
+    )
+    return columns.T @ columns * np.sum((weights * residuals[fit.weighted_rows]) ** 2) / fit.df_residual
 
 
 def outer_product(fit: Parametric) -> Floats:
@@ -124,10 +129,10 @@ def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame
     """The covariance of plm's `vcovHC`."""
     ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
     inflated, type = _plm_inflation(fit, type)
-    scores, groups = fit.effect_scores() * inflated, fit.nobs
+    scores, groups = fit.scores() * inflated, fit.nobs
     if check_choice("method", method, ["arellano", "white1"]) == "arellano":
         fit.check_groups(ids)
-        scores, groups = sums_by(ids, scores), len(np.unique(ids[fit.counted]))
+        scores, groups = sums_by(ids, scores), len(np.unique(ids[fit.weighted_rows]))
     return plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
 
 
@@ -140,11 +145,12 @@ def beck_katz(fit: Any, type: str, cluster: str, diagonal: bool) -> pd.DataFrame
     check_fits(
         2 * shape[0] * ((fit.rank + 2) * shape[1] + 2 * shape[0]), "Beck and Katz's covariance", "Use vcovHC."
     )
-    weights, errors = fit.working
+    weights = fit.working.weights
+    errors = fit.working.residuals
     root = np.ones(len(errors)) if weights is None else np.sqrt(weights)
     table = np.zeros((fit.rank + 2, *shape))
     table[:, members.codes, clusters.codes] = np.vstack(
-        [root > 0, root * errors * np.ravel(inflated), root * fit.slope_columns.T]
+        [root > 0, root * errors * np.ravel(inflated), root * fit.working.regressors().T]
     )
     present, e, z = table[0], table[1], table[2:]
     shared = e @ e.T / np.maximum(present @ present.T, 1)
@@ -157,7 +163,7 @@ def _plm_inflation(fit: Any, type: str) -> tuple[Any, str]:
     if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) not in ("HC2", "HC3", "HC4"):
         return 1.0, type
     # plm's leverages leave out the effects, and go with single rows even in clusters.
-    hat = np.square(fit.slope_columns).sum(axis=1)
+    hat = np.square(fit.working.regressors()).sum(axis=1)
     hat *= 1 if fit.columns.weights is None else fit.columns.weights
     return inflation(type, hat, fit.rank / fit.nobs), "HC0"
 

@@ -14,10 +14,12 @@ from formulacv.inference.covariances import plm_sandwich
 from formulacv.inference.diagnostics.auxiliary import weighted
 from formulacv.inference.diagnostics.residuals import bgtest
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, f_size, fixed_effects, serial_size
-from formulacv.inference.panels import by_position, check_pair, check_unused, fit_each
+from formulacv.inference.needs import panel_of
+from formulacv.inference.panels import by_position, check_unused, fit_each
 from formulacv.inference.results import chisq_result, f_result, mended, noted, result, withheld
 from formulacv.memory import check_fits
-from formulacv.models.plm.plm import PlmFit, plm
+from formulacv.models.plm.estimate import PlmEstimate
+from formulacv.models.plm.plm import plm
 from formulacv.parallel import serial_blas
 from formulacv.solvers.distributions import f_tail, two_sided_p
 
@@ -50,14 +52,15 @@ def pbgtest(
         (fit,) = fit_each(fit, data, index, effect, model or "pooling")
     else:
         check_unused("pbgtest", data=data, index=index, model=model, effect=effect)
-    _check_by_period("pbgtest", fit)
+    fit = _by_period("pbgtest", fit)
     if fit.model.others:
         raise ArgumentError("pbgtest assumes the residuals of least squares, so it takes no instruments.")
     in_order = _by_unit_and_time(fit)
     sizes = np.bincount(fit.panel.groups[0].codes, fit.problem.weights > 0)
     order = int(sizes[sizes > 0].min()) if order is None else order
-    weights, errors = fit.working
-    values = weighted(weights, np.column_stack([errors, fit.slope_columns]))[fit.counted]
+    weights = fit.working.weights
+    errors = fit.working.residuals
+    values = weighted(weights, np.column_stack([errors, fit.working.regressors()]))[fit.weighted_rows]
     rows = pd.DataFrame(values[in_order]).add_prefix("x")
     found = bgtest("x0 ~ 0 + .", order, type=type, data=rows)
     effects = fixed_effects(fit)
@@ -77,11 +80,11 @@ def pbgtest(
     return found
 
 
-def _by_unit_and_time(fit: PlmFit) -> NDArray[np.intp]:
+def _by_unit_and_time(fit: PlmEstimate) -> NDArray[np.intp]:
     """What sorts the rows that have weight."""
     # As in R, pbgtest's lags run on from one unit into the next, so the units go in their levels' order.
     units = categories(take(fit.sample.frame[Node("name", fit.panel.names[0])], fit.sample.rows)).codes
-    return np.lexsort((fit.panel.groups[1].codes[fit.counted], units[fit.counted]))
+    return np.lexsort((fit.panel.groups[1].codes[fit.weighted_rows], units[fit.weighted_rows]))
 
 
 @checked
@@ -107,7 +110,7 @@ def pwartest(
         (fit,) = fit_each(fit, data, index, effect, "within")
     else:
         check_unused("pwartest", data=data, index=index, effect=effect)
-    _check_by_period("pwartest", fit)
+    fit = _by_period("pwartest", fit)
     if fit.panel.names[0] not in fit.absorbed:
         raise ArgumentError("pwartest is for a within model with individual or two-way effects; use pbgtest.")
     pairs = _successive_residuals(fit)
@@ -116,8 +119,8 @@ def pwartest(
         raise DataError("pwartest needs at least two units, and some with more than two periods.")
     pooled = plm("residual ~ before", pairs, index=["unit", "row"], model="pooling")
     slope = pooled.coef()["before"]
-    variance = plm_sandwich(pooled, type, "arellano", "group").loc["before", "before"]
-    assumed = -1 / (len(np.unique(fit.panel.groups[1].codes[fit.counted])) - 1)
+    variance = plm_sandwich(panel_of("pwartest", pooled), type, "arellano", "group").loc["before", "before"]
+    assumed = -1 / (len(np.unique(fit.panel.groups[1].codes[fit.weighted_rows])) - 1)
     name = "Wooldridge's test for serial correlation in a within model"
     test = f_result(name, (slope - assumed) ** 2 / variance, 1, pooled.df_residual)
     # R takes every unit to have every period, and the units to be many.
@@ -135,16 +138,16 @@ def pwartest(
     return test
 
 
-def _successive_residuals(fit: PlmFit) -> pd.DataFrame:
+def _successive_residuals(fit: PlmEstimate) -> pd.DataFrame:
     """Each weighted residual beside its unit's last one `before` it, even across a gap, as in R.
 
     `covariance` is that of the two, and `variance` that of the earlier, if the errors are uncorrelated and
     have a variance of one.
     """
     order = _by_unit_and_time(fit)
-    units = fit.panel.groups[0].codes[fit.counted][order]
-    errors = weighted(*fit.working)[fit.counted][order]
-    weights = fit.problem.weights[fit.counted][order]
+    units = fit.panel.groups[0].codes[fit.weighted_rows][order]
+    errors = weighted(fit.working.weights, fit.working.residuals)[fit.weighted_rows][order]
+    weights = fit.problem.weights[fit.weighted_rows][order]
     leverage = weights / np.bincount(units, weights)[units]
     later = 1 + np.flatnonzero(units[1:] == units[:-1])
     return pd.DataFrame(
@@ -209,10 +212,10 @@ def pcdtest(
                 "so this tests the within model."
             )
             apart, (fit,) = False, fit_each(formula, data, index, effect, "within")
-    _check_by_period("pcdtest", fit)
+    fit = _by_period("pcdtest", fit)
     if test == "bcsclm" and fit.panel.names[0] not in fit.absorbed:
         raise ArgumentError("test='bcsclm' is for a within model with individual or two-way effects.")
-    errors = _unit_residuals(fit) if apart else weighted(*fit.working)
+    errors = _unit_residuals(fit) if apart else weighted(fit.working.weights, fit.working.residuals)
     pairs, longest, sums = _correlations(fit, errors)
     name = f"Test of cross-sectional dependence ({test})"
     if test in ("rho", "absrho"):
@@ -221,7 +224,7 @@ def pcdtest(
         statistic = sums["cd"] / np.sqrt(pairs)
         found = result(name, statistic=statistic, p_value=two_sided_p(statistic, np.inf))
         return _checked_cd(found, fit)
-    units = len(np.unique(fit.panel.groups[0].codes[fit.counted]))
+    units = len(np.unique(fit.panel.groups[0].codes[fit.weighted_rows]))
     correction = units / (2 * (longest - 1)) if test == "bcsclm" else 0
     statistic = (sums["lm"] - pairs) / np.sqrt(2 * pairs) - correction
     if test == "lm":
@@ -237,20 +240,20 @@ def pcdtest(
     return found
 
 
-def _time_df(fit: PlmFit) -> tuple[float, int]:
+def _time_df(fit: PlmEstimate) -> tuple[float, int]:
     """How many df of the periods' mean residuals the fit has used up, and how many those have."""
-    periods = pd.factorize(fit.panel.groups[1].codes[fit.counted])[0]
+    periods = pd.factorize(fit.panel.groups[1].codes[fit.weighted_rows])[0]
     total = max(int(periods.max()), 1)
     if fit.panel.names[1] in fit.absorbed:
         return total, total
-    weights = fit.problem.weights[fit.counted]
-    columns = fit.slope_columns[fit.counted] * weights[:, None]
+    weights = fit.problem.weights[fit.weighted_rows]
+    columns = fit.working.regressors()[fit.weighted_rows] * weights[:, None]
     sums = sums_by(periods, columns)
     between = (sums**2).sum(axis=1) @ (1 / np.bincount(periods, weights))
     return between - np.square(sums.sum(axis=0)).sum() / weights.sum(), total
 
 
-def _checked_cd(test: pd.Series, fit: PlmFit) -> pd.Series:
+def _checked_cd(test: pd.Series, fit: PlmEstimate) -> pd.Series:
     """Pesaran's test, without its p-value if the fit has taken much of the periods' means from the residuals.
 
     The statistic is a rescaled sum of squares of those means, which is chi-squared on the df that are left.
@@ -287,21 +290,21 @@ def _lm_fault(test: str, has_time_effects: bool) -> str:
     return f"with {causes} for these units, this test rejects errors that are independent. Use {remedy}."
 
 
-def _unit_residuals(pooled: PlmFit) -> Floats:
+def _unit_residuals(pooled: PlmEstimate) -> Floats:
     """Those of a regression for each unit."""
-    units, errors, z = pooled.panel.groups[0], pooled.errors, pooled.slope_columns
+    units, errors, z = pooled.panel.groups[0], pooled.working.residuals, pooled.working.regressors()
     for rows in np.split(np.argsort(units.codes), units.sizes.cumsum()[:-1]):
         errors[rows] -= z[rows] @ np.linalg.lstsq(z[rows], errors[rows], 1e-9)[0]
     return errors
 
 
-def _correlations(fit: PlmFit, errors: Floats) -> tuple[int, int, dict[str, float]]:
+def _correlations(fit: PlmEstimate, errors: Floats) -> tuple[int, int, dict[str, float]]:
     """How many pairs of units have a correlation, the most periods that one shares, and each test's sum."""
     shape = [len(one.sizes) for one in fit.panel.groups]
     check_fits(3 * shape[0] * shape[1], "a table of every unit in every period", "Test fewer units.")
-    at = tuple(one.codes[fit.counted] for one in fit.panel.groups)
+    at = tuple(one.codes[fit.weighted_rows] for one in fit.panel.groups)
     present, e = np.zeros((2, *shape))
-    present[at], e[at] = 1, errors[fit.counted]
+    present[at], e[at] = 1, errors[fit.weighted_rows]
     squares, pairs, longest, sums = e * e, 0, 0, np.zeros(7)
     floor = 1e-12 * squares.sum(axis=1) + 1e-20 * squares.max()
     # A few units at a time against all the later ones, so that no square table of units is held.
@@ -328,11 +331,13 @@ def _correlations(fit: PlmFit, errors: Floats) -> tuple[int, int, dict[str, floa
     return pairs, longest, dict(zip(["cd", "lm", "rho", "absrho", "mean", "variance", "shared"], sums))
 
 
-def _check_by_period(name: str, fit: Any) -> None:
-    check_pair(name, fit, fit)
+def _by_period(name: str, fit: Any) -> Any:
+    """The estimate of a panel fit that has a residual for each unit and period."""
+    fit = panel_of(name, fit)
     if fit.model.kind == "between":
         raise ArgumentError(
             f"{name} needs a residual for each unit and period, and a between model has means."
         )
     if fit.df_residual < 1:
         raise FitError(f"{fit.formula} fits exactly, so {name} has no residuals to test.")
+    return fit

@@ -11,9 +11,10 @@ from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import regress
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size
 from formulacv.inference.hypothesis import wald_test
-from formulacv.inference.panels import by_position, check_pair, check_unused, fit_each
+from formulacv.inference.panels import by_position, check_unused, fit_each, panel_pair
 from formulacv.inference.results import as_list, chisq_result, mended, withheld
-from formulacv.models.plm.plm import WAYS, PlmFit, plm
+from formulacv.models.plm.estimate import WAYS, PlmEstimate
+from formulacv.models.plm.plm import plm
 from formulacv.solvers.distributions import f_tail
 
 # The models, from the least efficient under the null to the most.
@@ -64,7 +65,7 @@ def phtest(
     else:
         (other,) = by_position("phtest", args, other=other)
         check_unused("phtest", data=data, model=model, effect=effect, index=index)
-    check_pair("phtest", fit, other)
+    fit, other = panel_pair("phtest", fit, other)
     if fit.covariance or other.covariance:
         raise ArgumentError(
             "phtest takes fits with the plain covariances. For a robust test, give those with method='aux' "
@@ -84,7 +85,7 @@ def phtest(
     return test
 
 
-def _allowing_for_few_groups(test: pd.Series, fit: PlmFit, is_robust: bool) -> pd.Series:
+def _allowing_for_few_groups(test: pd.Series, fit: PlmEstimate, is_robust: bool) -> pd.Series:
     """The test, mended or withheld if the variation between groups, which `fit` uses, has few df.
 
     Those df do not grow with the groups' length, so the statistic is nearer to F than to chi-squared.
@@ -109,16 +110,18 @@ def _allowing_for_few_groups(test: pd.Series, fit: PlmFit, is_robust: bool) -> p
     return mended(test, p_value, f"with only {groups} groups, it is from F on {df:.0f} and {left:.0f} df.")
 
 
-def _efficiency(fit: PlmFit) -> tuple[int, int]:
+def _efficiency(fit: PlmEstimate) -> tuple[int, int]:
     return _BY_EFFICIENCY.index(fit.model.kind), -len(fit.absorbed)
 
 
-def _by_contrast(consistent: PlmFit, efficient: PlmFit) -> pd.Series:
+def _by_contrast(consistent: PlmEstimate, efficient: PlmEstimate) -> pd.Series:
     """The gaps between the slopes, as a quadratic form in the inverse of their covariance."""
     fits = consistent, efficient
     kinds = tuple(fit.model.kind for fit in fits)
     same_effect = consistent.model.effect == efficient.model.effect
-    gaps = (consistent.coef() - efficient.coef()).dropna().drop("(Intercept)", errors="ignore")
+    gaps = (
+        (consistent.coefficients() - efficient.coefficients()).dropna().drop("(Intercept)", errors="ignore")
+    )
     if gaps.empty or (kinds[0] == kinds[1] and same_effect):
         raise ArgumentError(
             "phtest needs two different models that share a slope, such as within and random."
@@ -126,7 +129,7 @@ def _by_contrast(consistent: PlmFit, efficient: PlmFit) -> pd.Series:
     # The between and within estimates are uncorrelated, so their covariances add.
     sign = 1 if kinds == ("between", "within") else -1
     # In units in which the first covariance is the identity, raw powers of a year lose no digits.
-    ours, theirs = (fit.root[[fit.names.index(name) for name in gaps.index]] for fit in fits)
+    ours, theirs = (fit.bread_root[[fit.names.index(name) for name in gaps.index]] for fit in fits)
     unit = np.linalg.qr(ours.T * np.sqrt(consistent.dispersion)).R.T
     scaled = np.linalg.solve(unit, np.column_stack([gaps, theirs * np.sqrt(efficient.dispersion)]))
     sizes, axes = np.linalg.eigh(np.eye(len(gaps)) + sign * scaled[:, 1:] @ scaled[:, 1:].T)
@@ -149,7 +152,7 @@ def _by_contrast(consistent: PlmFit, efficient: PlmFit) -> pd.Series:
     return test
 
 
-def _by_regression(within: PlmFit, random: PlmFit, vcov: Any) -> pd.Series:
+def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: Any) -> pd.Series:
     """Wooldridge's (2010, section 10.7.3) regression."""
     if (within.model.kind, random.model.kind) != ("within", "random") or within.model.others:
         raise ArgumentError("method='aux' needs a within and a random model, without instruments.")
@@ -158,18 +161,18 @@ def _by_regression(within: PlmFit, random: PlmFit, vcov: Any) -> pd.Series:
     if not (vcov is None or callable(vcov) or isinstance(vcov, str)):
         raise ArgumentError("vcov must be a function, such as vcovHC, since the test fits a regression.")
     columns = random.model_columns()
-    response = random.fitted().to_numpy() + random.errors
+    response = random.fitted() + random.working.residuals
     constant = np.ones((len(response), 1))
     slopes = columns.drop(columns="(Intercept)", errors="ignore").to_numpy()
-    own = _wald_of_added(within, random.errors, random.slope_columns, vcov)
+    own = _wald_of_added(within, random.working.residuals, random.working.regressors(), vcov)
     # R does not transform an unbalanced panel for two-way effects at all, so there it has no test to match.
-    if random.model.effect == "twoways" or regress(constant[:, 0], random.slope_columns).rss < 1e-8:
+    if random.model.effect == "twoways" or regress(constant[:, 0], random.working.regressors()).rss < 1e-8:
         return own
     # In an unbalanced panel the transformed intercept varies by unit, but R puts a constant in its place.
     as_in_r = np.hstack([constant, slopes])
     test = _wald_of_added(within, response, as_in_r, vcov)
-    omitted = random.fitted().to_numpy()
-    drift = regress(omitted, as_in_r).rss - regress(omitted, as_in_r, within.slope_columns).rss
+    omitted = random.fitted()
+    drift = regress(omitted, as_in_r).rss - regress(omitted, as_in_r, within.working.regressors()).rss
     if chisq_size(test["df"], 1, max(drift, 0) / random.dispersion) > MAX_SIZE:
         return mended(
             test,
@@ -180,10 +183,10 @@ def _by_regression(within: PlmFit, random: PlmFit, vcov: Any) -> pd.Series:
     return test
 
 
-def _wald_of_added(within: PlmFit, response: Floats, regressors: Floats, vcov: Any) -> pd.Series:
+def _wald_of_added(within: PlmEstimate, response: Floats, regressors: Floats, vcov: Any) -> pd.Series:
     """The test of adding the within model's regressors to a pooled regression on the same panel."""
     kept = pd.DataFrame(regressors).add_prefix(".random")
-    added = pd.DataFrame(within.slope_columns).add_prefix(".within")
+    added = pd.DataFrame(within.working.regressors()).add_prefix(".within")
     index = {name: groups.codes for name, groups in zip(within.panel.names, within.panel.groups)}
     rows = pd.concat([kept, added, pd.DataFrame(index | {".response": response})], axis=1)
     formula = " + ".join([".response ~ 0", *kept, *added])

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.informing import few_inform
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, checked, listed, suggest
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_expression
@@ -14,13 +16,12 @@ from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, numbers
 from formulacv.inference.covariances import parametric
 from formulacv.inference.results import result
-from formulacv.models.core.parametric import Parametric
 from formulacv.solvers.distributions import critical_value, f_tail
 
 
 @checked
 def linear_hypothesis(
-    fit: Parametric, hypotheses: Any, rhs: Any = None, *, test: str | None = None, vcov: Any = None
+    fit: Any, hypotheses: Any, rhs: Any = None, *, test: str | None = None, vcov: Any = None
 ) -> pd.Series:
     """Test linear restrictions together, using the fit's robust covariance if it has one.
 
@@ -36,7 +37,7 @@ def linear_hypothesis(
     [4.9191, 1.0, 217.0, 0.0276]
     """
     fit = parametric("linear_hypothesis", fit, vcov)
-    return wald_test(fit, *restrictions(fit, hypotheses, rhs), test or fit.usual_test)
+    return wald_test(fit, *restrictions(fit, hypotheses, rhs), test or fit.conventions.joint_test)
 
 
 def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) -> pd.Series:
@@ -45,12 +46,15 @@ def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) ->
     if df == 1 and fit.covariance and fit.covariance.df_of:
         df_residual = fit.covariance.df_of(fit.restricted(weights, constants)[0])[0]
     by_f = check_choice("test", test, ["F", "Chisq"]) == "F"
+    known = ~fit.undefined
+    withheld = few_inform(fit, weights[:, known] @ fit.bread_root[known]).any()
+    note = "; no p-value, since only one or two clusters or periods inform it" if withheld else ""
     return result(
-        test + (f", {fit.covariance.label}" if fit.covariance else ""),
+        test + (f", {fit.covariance.label}" if fit.covariance else "") + note,
         statistic=statistic * (1 if by_f else df),
         df=df,
         df_residual=df_residual,
-        p_value=f_tail(statistic, df, df_residual if by_f else np.inf),
+        p_value=np.nan if withheld else f_tail(statistic, df, df_residual if by_f else np.inf),
     )
 
 
@@ -97,7 +101,7 @@ def restrictions(fit: Parametric, hypotheses: Any, rhs: Any = None) -> tuple[Flo
 
 def delta_method(fit: Parametric, expression: str, names: list[str], level: float) -> pd.Series:
     """An R expression in the coefficients, which go by `names`, with its SE and a normal interval."""
-    steps = 1e-4 * np.sqrt(fit.dispersion) * fit.root.T
+    steps = 1e-4 * np.sqrt(fit.dispersion) * fit.bread_root.T
     points = pd.DataFrame(fit.estimates + np.vstack([0 * steps[:1], steps, -steps]))
     try:
         values = numbers(Frame(Table(points)).variable(parse_expression(_marked(expression, names))))

@@ -33,7 +33,7 @@ class Identification:
         """Each linear predictor with collinear columns, and its *null vectors*: the changes to its
         coefficients that leave the fit as it is.
         """
-        parts = getattr(self.fit, "parts", [self.fit])
+        parts = getattr(self.fit, "parts", [getattr(self.fit, "part", self.fit)])
         linears = {id(part.linear.solution): part.linear for part in parts if hasattr(part, "linear")}
         return [
             (linear, _null_vectors(linear, self.fit.sample))

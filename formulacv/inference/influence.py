@@ -8,8 +8,8 @@ import pandas as pd
 from formulacv.errors import check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import weighted
+from formulacv.inference.needs import regression_of
 from formulacv.inference.results import HypothesisTests, in_full
-from formulacv.models.regression.fit import check_fit
 from formulacv.solvers.distributions import two_sided_p
 
 
@@ -17,11 +17,12 @@ class _Rows:
     """What the measures are made of. Rows without weight are left out, and leverage 1 gives NaN, as in R."""
 
     def __init__(self, name: str, fit: Any) -> None:
-        used = check_fit(name, fit).counted
+        self.fit = fit = regression_of(name, fit)
+        used = fit.weighted_rows
         self.table = fit.influence.iloc[used]
         self.hat, self.sigma = (self.table[name].to_numpy() for name in ("hat", "sigma"))
         self.room = np.where(self.hat < 1, 1 - self.hat, np.nan)
-        self.deviance, self.pearson = fit.deviance_residuals[used], fit.pearson_residuals[used]
+        self.deviance, self.pearson = fit.residuals("deviance")[used], fit.residuals("pearson")[used]
 
     def series(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self.table.index, name=name)
@@ -30,6 +31,7 @@ class _Rows:
 @checked
 def rstandard(model: Any, type: str = "deviance") -> pd.Series:
     """The residuals over their SEs. The `type` "predictive" gives the leave-one-out errors."""
+    model = regression_of("rstandard", model)
     rows, types = _Rows("rstandard", model), ["sd.1", "deviance", "pearson", "predictive"]
     if (type := check_choice("type", in_full(type, types), types)) == "predictive":
         return rows.series(rows.pearson / rows.room, "rstandard")
@@ -39,6 +41,7 @@ def rstandard(model: Any, type: str = "deviance") -> pd.Series:
 
 def rstudent(model: Any) -> pd.Series:
     """The residuals over their SEs, each estimated without its own row."""
+    model = regression_of("rstudent", model)
     rows = _Rows("rstudent", model)
     size = np.sqrt(rows.deviance**2 + rows.hat * rows.pearson**2 / rows.room)
     # As in R, a negative binomial's are rescaled too, since its theta was estimated.
@@ -48,16 +51,21 @@ def rstudent(model: Any) -> pd.Series:
 
 def dfbeta(model: Any) -> pd.DataFrame:
     """How much each row adds to each coefficient."""
+    model = regression_of("dfbeta", model)
     rows, known = _Rows("dfbeta", model), ~model.undefined
-    moves = weighted(model.working[0], model.working_columns())[model.counted] @ model.root[known].T
+    moves = (
+        weighted(model.working.weights, model.working.columns())[model.weighted_rows]
+        @ model.bread_root[known].T
+    )
     moves *= np.nan_to_num(rows.deviance / rows.room)[:, None]
     return pd.DataFrame(moves, rows.table.index, pd.Index(model.names)[known])
 
 
 def dfbetas(model: Any) -> pd.DataFrame:
     """How many SEs each row adds to each coefficient."""
+    model = regression_of("dfbetas", model)
     sigma = _Rows("dfbetas", model).sigma
-    return dfbeta(model) / np.outer(sigma, np.linalg.norm(model.root[~model.undefined], axis=1))
+    return dfbeta(model) / np.outer(sigma, np.linalg.norm(model.bread_root[~model.undefined], axis=1))
 
 
 def dffits(model: Any) -> pd.Series:
@@ -68,6 +76,7 @@ def dffits(model: Any) -> pd.Series:
 
 def covratio(model: Any) -> pd.Series:
     """The factor by which leaving each row out changes the determinant of the covariance."""
+    model = regression_of("covratio", model)
     rows, df = _Rows("covratio", model), model.df_residual
     squares = rows.deviance**2 / (rows.sigma**2 * rows.room)
     return rows.series(1 / (rows.room * ((df - 1 + squares) / df) ** model.rank), "cov_r")
@@ -80,6 +89,7 @@ def cooks_distance(model: Any) -> pd.Series:
 
 def influence_measures(model: Any) -> pd.DataFrame:
     """All of these measures, and a column `influential` for the rows that R would star."""
+    model = regression_of("influence_measures", model)
     from scipy.special import fdtri
 
     hat, betas = _Rows("influence_measures", model).table["hat"], dfbetas(model).add_prefix("dfb_")
@@ -98,8 +108,11 @@ def influence_measures(model: Any) -> pd.DataFrame:
 @checked
 def outlierTest(model: Any, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFrame:
     """The studentised residuals that are significant by Bonferroni's bound, or else the largest."""
-    t = rstudent(check_fit("outlierTest", model)).dropna()
-    p_value = two_sided_p(t.to_numpy(), model.df_residual - 1 if model.usual_test == "F" else np.inf)
+    model = regression_of("outlierTest", model)
+    t = rstudent(regression_of("outlierTest", model)).dropna()
+    p_value = two_sided_p(
+        t.to_numpy(), model.df_residual - 1 if model.conventions.joint_test == "F" else np.inf
+    )
     table = HypothesisTests(t.to_frame()).assign(
         p_value=p_value, bonferroni_p=np.minimum(len(t) * p_value, 1)
     )

@@ -11,8 +11,8 @@ from formulacv.errors import (
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Logical, numbers
 from formulacv.inference.averages import (
+    Average,
     Averages,
-    Estimate,
     Margins,
     label_text,
     like,
@@ -106,7 +106,7 @@ def avg_predictions(
     return over.table(found, conf_level, differences=False)
 
 
-def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Estimate]]:
+def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Average]]:
     name = name_of(variable)
     frame = over.sample.frame
     if levels := over.levels(variable):

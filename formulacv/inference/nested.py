@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, FormulaCVWarning, check_choice, checked, listed, suggest
 from formulacv.formula.design.design import Design
 from formulacv.formula.design.parts import Coded
@@ -17,12 +20,12 @@ from formulacv.formula.values import Factor, Matrix, numbers
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size, fixed_effects
 from formulacv.inference.hypothesis import wald_statistic, wald_test
+from formulacv.inference.needs import HasDeviance
 from formulacv.inference.results import HypothesisTests, as_list, chisq_result, mended, table_of, withheld
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.parametric import Parametric
 from formulacv.models.lm import lm
-from formulacv.models.regression.fit import Regression
 from formulacv.solvers.distributions import f_tail
+from formulacv.verbs.fit import Fit, estimate_of
+from formulacv.verbs.refits import refit_with
 
 
 @checked
@@ -43,7 +46,7 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
     def compared(*pair: Any) -> pd.Series:
         small, large = sorted((parametric("waldtest", one) for one in pair), key=lambda one: one.rank)
         if small.covariance and not large.covariance and vcov is None:
-            large = replace(large, covariance=replace(small.covariance.of(large), of=small.covariance.of))
+            large = large.with_covariance_like(small)
         # Only the larger fit's numbers are used, so the smaller may have rows that it lacks.
         ours, theirs = small.sample, large.sample
         if not (ours.has_rows and len(ours) > len(theirs) and theirs.index.isin(ours.index).all()):
@@ -54,7 +57,7 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
         kept |= {name: every[name] for name in infinite if name in every}
         if not others:
             # No update drops fixest's endogenous regressors, but they are slopes too.
-            owned = zip(small.names, small.owners)
+            owned = zip(small.names, small.coefficient_terms)
             slopes = {_unordered(name) for name, term in owned if term not in ("", "(Intercept)")}
             kept = {name: at for name, at in kept.items() if name not in slopes}
         absorbed = [set(one.absorbed) for one in pair]
@@ -65,7 +68,7 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
             )
         weights = np.eye(len(large.names))[[at for name, at in every.items() if name not in kept]]
         large = parametric("waldtest", large, vcov)
-        usual = "F" if isinstance(large, Regression) or large.tests_as_lm else "Chisq"
+        usual = "F" if large.conventions.known_to_lmtest or large.tests_as_lm else "Chisq"
         return wald_test(large, weights, np.zeros(len(weights)), test or usual)
 
     return _in_turn(compared, fit, others, data)
@@ -108,12 +111,12 @@ def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
     return _in_turn(compared, fit, others, data, intercept=True)
 
 
-def _quantile(fit: Fit) -> float | None:
+def _quantile(fit: Estimate) -> float | None:
     """The quantile that a fit is of, if it is of one."""
     return getattr(fit.model, "tau", None)
 
 
-def _check_same_data(small: Fit, large: Fit) -> None:
+def _check_same_data(small: Estimate, large: Estimate) -> None:
     """Refuse two fits whose likelihoods are not of the same observations, on the same scale."""
     small.sample.check_same_rows(large.sample)
     if small.model.likelihood_kind != large.model.likelihood_kind or _quantile(small) != _quantile(large):
@@ -130,7 +133,7 @@ def _check_same_data(small: Fit, large: Fit) -> None:
             )
 
 
-def _observed(fit: Fit) -> Any:
+def _observed(fit: Estimate) -> Any:
     """The response as the data has it, whatever the model makes of it."""
     value = fit.sample.response(fit.terms.left)
     if isinstance(value, Factor):
@@ -138,7 +141,7 @@ def _observed(fit: Fit) -> Any:
     return value.at(slice(None)) if isinstance(value, Matrix) else numbers(value)
 
 
-def _trials(fit: Fit) -> float:
+def _trials(fit: Estimate) -> float:
     """The total of a response of successes and failures; 0 for any other."""
     values = _observed(fit)
     return values.sum() if values.ndim == 2 else 0
@@ -154,7 +157,7 @@ def _allowing_for_effects(test: pd.Series, small: Any, large: Any) -> pd.Series:
     df = test["df"]
     n = large.nobs
     left = large.df_residual
-    if all(getattr(fit, "usual_test", None) == "F" for fit in (small, large)):
+    if all(isinstance(fit, Parametric) and fit.conventions.joint_test == "F" for fit in (small, large)):
         # For least squares, the ratio is a function of the F statistic, whose distribution is exact.
         critical, statistic = np.expm1(np.array([chdtri(df, LEVEL), test["statistic"]]) / n) * left / df
         if f_tail(critical, df, left) > MAX_SIZE:
@@ -179,30 +182,32 @@ def _allowing_for_effects(test: pd.Series, small: Any, large: Any) -> pd.Series:
 
 
 def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, intercept: bool = False) -> Any:
-    fits = [lm(first, data) if isinstance(first, str) else first]
-    if not isinstance(fits[0], Fit):
+    first = lm(first, data) if isinstance(first, str) else first
+    if not isinstance(first, Fit | Estimate):
         raise ArgumentError(
             f"the first model must be a fit, or a formula with data=; got {type(first).__name__}."
         )
+    fits = [estimate_of("the test", first)]
     if not others:
         # Any warning would be about a fit that the caller never sees.
         with warnings.catch_warnings(action="ignore", category=FormulaCVWarning):
             others = (_changed(fits[0], _without_slopes(fits[0], intercept)),)
     for other in others:
-        fits.append(other if isinstance(other, Fit) else _changed(fits[-1], other))
+        is_fit = isinstance(other, Fit | Estimate)
+        fits.append(estimate_of("the test", other) if is_fit else _changed(fits[-1], other))
         if (response := fits[-1].terms.left).key != fits[0].terms.left.key:
             raise ArgumentError(f"the fits have different responses: {fits[0].terms.left} and {response}.")
     tests = [compared(*pair) for pair in pairwise(fits)]
     return tests[0] if len(tests) == 1 else table_of(tests, [one.formula for one in fits[1:]])
 
 
-def _without_slopes(fit: Fit, intercept: bool) -> str:
+def _without_slopes(fit: Estimate, intercept: bool) -> str:
     """The update that drops every term of each linear predictor. Offsets, effects and instruments stay.
 
     With `intercept`, one takes the place of a factor that has a dummy for every level, as in y ~ 0 + g.
     """
     alone = (block[0] for block in fit.design.blocks if len(block) == 1)
-    intercept &= any(isinstance(part, Coded) and part.contrast is None for part in alone)
+    intercept &= any(isinstance(part, Coded) and part.spans_intercept for part in alone)
     parts = [fit.terms, *(design.terms for design in fit.designs[1:] if design.blocks)]
     # No term is named, since `update` would read its variables from the caller anew.
     return ". ~ " + " | ".join(f". - . + {int(intercept or part.intercept)}" for part in parts)
@@ -227,9 +232,9 @@ def _changed(fit: Any, change: Any) -> Any:
     pinned = (
         replace(fit, problem=fit.problem.at(replace(fit.sample, pinned=True))) if fit.sample.dropped else fit
     )
-    changed = pinned.update(change)
-    if fit.covariance and changed.rank > fit.rank:
-        return replace(changed, covariance=replace(fit.covariance.of(changed), of=fit.covariance.of))
+    changed = refit_with(pinned, change)
+    if isinstance(fit, Parametric) and changed.rank > fit.rank:
+        return changed.with_covariance_like(fit)
     return changed
 
 
@@ -241,7 +246,7 @@ def _estimated(fit: Parametric) -> dict[tuple[str, ...], int]:
     return {_unordered(name): at for at, name in enumerate(fit.names) if not fit.undefined[at]}
 
 
-def _offsets(fit: Fit) -> set[str]:
+def _offsets(fit: Estimate) -> set[str]:
     return {node.text for node in fit.terms.offsets}
 
 
@@ -265,7 +270,7 @@ def Anova(
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("Anova", fit, adjusted or vcov)
     refits = not fit.covariance and len(fit.problem.parts) == 1 and _quantile(fit) is None
-    likelihood = refits and fit.usual_test != "F" and np.isfinite(_misfit(fit))
+    likelihood = refits and fit.conventions.joint_test != "F" and np.isfinite(_misfit(fit))
     usual = "F" if fit.tests_as_lm else "LR" if likelihood else "Wald"
     test = check_choice("test_statistic", test_statistic or usual, ["F", "LR", "Wald", "Chisq"])
     if test == "LR" and _quantile(fit) is not None:
@@ -274,12 +279,12 @@ def Anova(
         raise ArgumentError(
             "the likelihood ratio is for a plain fit of one formula; use test_statistic='Wald'."
         )
-    squares = fit.usual_test == "F" and not fit.covariance
+    squares = fit.conventions.joint_test == "F" and not fit.covariance
     # Wald's statistic equals the fall in a sum of squares, unless some columns are collinear.
     refitting = refits and (fit.undefined.any() if squares else test in ("F", "LR"))
     if fit.undefined.any() and (type == "III" or not refitting):
         raise FitError(f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made.")
-    owners, variables = fit.owners, term_variables(fit)
+    owners, variables = fit.coefficient_terms, term_variables(fit)
     gain, rows = _refitted(fit) if refitting else lambda labels: _wald(fit, np.isin(owners, labels)), {}
     for label in dict.fromkeys(owners):
         if label in variables or (label == "(Intercept)" and type == "III" and not refitting):
@@ -303,6 +308,7 @@ def Anova(
         },
         list(rows),
     )
+    table.loc[table.index.isin(np.array(owners)[fit.withheld]), "p_value"] = np.nan
     if test == "F":
         table.loc["Residuals"] = [df_residual, np.nan, np.nan]
         if squares:
@@ -326,7 +332,7 @@ def _wald(fit: Parametric, tested: Any) -> tuple[float, int]:
 
 
 def _misfit(fit: Any) -> float:
-    return fit.deviance if hasattr(fit, "deviance") else -2 * fit.log_lik
+    return fit.deviance if offers(fit, HasDeviance) else -2 * fit.log_lik
 
 
 def _refitted(fit: Parametric) -> Any:
@@ -341,7 +347,9 @@ def _refitted(fit: Parametric) -> Any:
         )
         # The other terms keep their columns, which they would not if the smaller formula were coded afresh.
         blocks = tuple(one for one, keep in zip(whole.blocks, [True] * terms.intercept + kept) if keep)
-        small = fit.for_tests.fit(replace(fit.problem, parts=(terms,)).having(design=Design(terms, blocks)))
+        small: Any = fit.nested_model.estimate(
+            replace(fit.problem, parts=(terms,)).having(design=Design(terms, blocks))
+        )
         return (_misfit(small) - _misfit(fit)) / fit.dispersion, fit.rank - small.rank
 
     return gain

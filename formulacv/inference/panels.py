@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, check_choice, checked, listed
+from formulacv.inference.needs import panel_of
 from formulacv.inference.results import chisq_result, f_result, in_full, result
-from formulacv.models.plm.plm import WAYS, PlmFit, plm
+from formulacv.models.plm.estimate import WAYS, PlmEstimate
+from formulacv.models.plm.plm import plm
 from formulacv.solvers.distributions import f_tail, two_sided_p
 
 
@@ -34,7 +36,7 @@ def pftest(
         )
     else:
         check_unused("pftest", data=data, index=index, effect=effect)
-    check_pair("pftest", within, pooling)
+    within, pooling = panel_pair("pftest", within, pooling)
     df, fewer = pooling.df_residual - within.df_residual, set(pooling.absorbed) < set(within.absorbed)
     nested = fewer and set(pooling.terms.labels) <= set(within.terms.labels)
     if not (nested and pooling.is_of_levels and df > 0) or within.model.others or pooling.model.others:
@@ -77,15 +79,15 @@ def plmtest(
         check_unused("plmtest", data=data, index=index)
     effect = "individual" if effect is None else in_full(effect, WAYS)
     type = "honda" if type is None else type
-    check_pair("plmtest", fit, fit)
+    fit = panel_of("plmtest", fit)
     ways = WAYS[check_choice("effect", effect, WAYS)]
     if check_choice("type", type, ["honda", "bp", "kw", "ghm"]) == "ghm" and len(ways) == 1:
         raise ArgumentError("type='ghm' needs effect='twoways'.")
     if fit.sample.weights is not None:
         raise ArgumentError("plmtest is for a fit without weights.")
     if fit.model.kind != "pooling":
-        fit = replace(fit.model, kind="pooling").fit(fit.problem.on(fit.sample))
-    errors, groups = fit.errors, [fit.panel.groups[way] for way in ways]
+        fit = replace(fit.model, model="pooling").estimate(fit.problem.on(fit.sample))
+    errors, groups = fit.working.residuals, [fit.panel.groups[way] for way in ways]
     pairs = np.array([one.sizes @ (one.sizes - 1.0) for one in groups])
     if not pairs.all():
         raise DataError(f"a test of {effect} effects needs groups of more than one row.")
@@ -106,9 +108,9 @@ def plmtest(
     return result(name, statistic=statistic, p_value=tail if statistic > 0 else 1 - tail)
 
 
-def fit_each(formula: str, data: Any, index: Any, effect: str | None, *models: str) -> list[PlmFit]:
+def fit_each(formula: str, data: Any, index: Any, effect: str | None, *models: str) -> list[PlmEstimate]:
     effect = "individual" if effect is None else effect
-    return [plm(formula, data, index=index, model=model, effect=effect) for model in models]
+    return [panel_of("plm", plm(formula, data, index=index, model=model, effect=effect)) for model in models]
 
 
 def by_position(name: str, args: tuple[Any, ...], /, **options: Any) -> list[Any]:
@@ -132,9 +134,11 @@ def check_unused(name: str, /, **options: Any) -> None:
         raise ArgumentError(f"{name} takes {listed(given)} only with a formula, since a fit has its own.")
 
 
-def check_pair(name: str, fit: Any, other: Any) -> None:
-    if others := [one for one in (fit, other) if not isinstance(one, PlmFit)]:
-        raise ArgumentError(f"{name} needs fits from plm; got {type(others[0]).__name__}.")
+def panel_pair(name: str, fit: Any, other: Any) -> tuple[Any, Any]:
+    """The estimates of two panel fits, which must be of the same rows and response."""
+    fit = panel_of(name, fit)
+    other = panel_of(name, other)
     fit.sample.check_same_rows(other.sample)
     if not np.array_equal(fit.problem.y, other.problem.y):
         raise ArgumentError(f"{name} needs fits of the same response.")
+    return fit, other

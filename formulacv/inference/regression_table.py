@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import (
     ArgumentError,
     check_choice,
@@ -19,12 +20,11 @@ from formulacv.errors import (
     suggest,
 )
 from formulacv.inference.results import as_list
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.parametric import Parametric
 from formulacv.report.cells import is_number, plain
 from formulacv.report.markup import heading
 from formulacv.report.paper import Cell, Paper, Row
 from formulacv.report.tables import Tabular
+from formulacv.verbs.fit import Fit, estimate_of
 
 _HEADINGS = {"nobs": "Observations", "within_r2": "Within R²", "log_lik": "Log likelihood", "theta": "θ"}
 _HEADINGS |= {"sigma": "Residual SE", "statistic": "F statistic", "df_residual": "Residual df"}
@@ -67,6 +67,8 @@ class Column:
                 f"regression_table takes a list or a dict of fits, or a comparison; got {type(fit).__name__}."
             )
         tidy = fit.tidy()
+        glance = fit.glance()
+        fit = estimate_of("regression_table", fit)
         if "estimate" not in tidy or tidy.index.has_duplicates:
             raise ArgumentError(
                 "regression_table needs one estimate for each name; choose one fit of a path or a stack."
@@ -76,14 +78,14 @@ class Column:
         instrumented = {f"fit_{one}": one for one in own if f"fit_{one}" not in own}
         tidy = tidy.set_axis([instrumented.get(label) or plain(label) for label in tidy.index])
         if isinstance(fit, Parametric):
-            covariance, usual = fit.covariance, (fit.usual_errors, "")
+            covariance, usual = fit.covariance, (fit.conventions.plain_errors, "")
             errors = (covariance.short or covariance.label, covariance.label) if covariance else usual
         else:
             # A lasso's zeros are variables that it left out.
             tidy, errors = tidy[tidy["estimate"] != 0], ("", "")
         # A glmnet fit to a matrix has no formula.
         response = str(fit.terms.left) if fit.problem.parts else ""
-        return cls(tidy, dict(fit.glance()), response, plain(name), errors, fit.absorbed)
+        return cls(tidy, dict(glance), response, plain(name), errors, fit.absorbed)
 
 
 @checked
@@ -216,13 +218,13 @@ def lay_out(
     foot = [Row(_HEADINGS.get(name) or heading(name), cells) for name, cells in numbers.items()]
     foot = [row for row in foot if any(cell.text for cell in row.cells)]
     legend = "; ".join(f"{'*' * (at + 1)} p < {cutoff:g}" for at, cutoff in enumerate(cutoffs))
-    remarks = [f"{legend}."] if legend and any(column.errors[0] for column in columns) else []
+    caveats = [f"{legend}."] if legend and any(column.errors[0] for column in columns) else []
     for kind in dict.fromkeys(column.errors[1] for column in columns if column.errors[1]):
         having = [title for title, column in zip(titles, columns) if column.errors[1] == kind]
         where = f" in {', '.join(having)}" if len(having) < len(columns) else ""
-        remarks.append(f"Standard errors{where}: {kind}.")
+        caveats.append(f"Standard errors{where}: {kind}.")
     blocks = [block for block in (head, body, about, foot) if block]
-    return Paper(blocks, [plain(note) for note in (*remarks, *as_list(notes))], title and plain(title))
+    return Paper(blocks, [plain(note) for note in (*caveats, *as_list(notes))], title and plain(title))
 
 
 def _shown(columns: Sequence[Column], keep: Any, omit: Any) -> list[str]:

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, FormulaCVError
-from formulacv.formula.table import Pickled
+from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.values import Floats
-from formulacv.models.glm import GlmFit
-from formulacv.models.outcomes.base import Outcome, OutcomeFit
-from formulacv.models.regression.fit import Regression
+from formulacv.inference.needs import GeneralisedLinear
 from formulacv.models.regression.separation import at_limit, drifts, limit, row_space
-from formulacv.models.transformed.fit import Transformed
 from formulacv.parallel import run_all, serial_blas
-from formulacv.resampling.copies import resample
 from formulacv.resampling.resamples import Integers, Resamples
+from formulacv.sample.copies import resample
 from formulacv.sample.sample import chunks
 from formulacv.sample.tables import rows_at
 from formulacv.solvers.likelihood.irls import score
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.parametric_fit import ParametricFit, parametric_of
+from formulacv.verbs.refits import refit_to
 
 # Why a resample lacks some values; each is a bit of its status.
 FAULTS = {
@@ -39,17 +41,12 @@ _NARROW = 40
 _MOST_REFITS = 5000
 
 
-# The fits that can be refitted to a resample.
-Refittable = Regression | OutcomeFit | Transformed
-
-
-def coefficients(fit: Refittable, resamples: Resamples) -> "Coefficients | Refits":
-    if isinstance(fit, Transformed):
-        # The model of a comparison spends no time on a covariance, or on dropping rows.
-        return Refits(replace(fit, model=fit.candidate()), _estimates, resamples)
-    if isinstance(fit.model, Outcome):
-        return Refits(fit, _estimates, resamples)
-    return (GlmCoefficients if isinstance(fit, GlmFit) else Coefficients)(fit, resamples)
+def coefficients(fit: Parametric, resamples: Resamples) -> "Coefficients | Refits":
+    """What gives a fit's coefficients on each resample."""
+    if offers(fit, GeneralisedLinear) and fit.nested_model is fit.model:
+        return (Coefficients if fit.is_least_squares else GlmCoefficients)(fit, resamples)
+    # The model of a comparison spends no time on a covariance, or on dropping rows.
+    return Refits(replace(fit, model=fit.model.as_candidate(fit.problem.parts)), _estimates, resamples)
 
 
 class Coefficients:
@@ -64,7 +61,7 @@ class Coefficients:
 
     @serial_blas()
     def __init__(self, fit: Any, resamples: Resamples) -> None:
-        self.fit, self.resamples, self.original = fit, resamples, fit.coef()
+        self.fit, self.resamples, self.original = fit, resamples, fit.coefficients()
         if not fit.df_residual:
             raise FitError(
                 f"{fit.formula[:200]} has as many coefficients as rows, so no other resample can estimate "
@@ -76,7 +73,8 @@ class Coefficients:
         self.to_coefficients = fit.linear.as_written(fit.linear.whitener)[:, columns]
         if fit.rank and not np.isfinite(self.original).any():
             raise FitError(f"{fit.formula[:200]} has no finite coefficient to resample.")
-        weights, self.residuals = fit.working
+        weights = fit.working.weights
+        self.residuals = fit.working.residuals
         self.weights = np.isfinite(fit.eta) * (1.0 if weights is None else weights)
         self.per_job = int(np.clip(2**22 // (len(self.q) + self.rank**2), 4, 250)) if self.exact else 25
 
@@ -102,7 +100,7 @@ class Coefficients:
         resamples, identity = self.resamples, np.eye(self.rank)
         pulls = -self.q * (self.weights * self.residuals)[:, None]
         if resamples.cluster is None:
-            room = 1 - self.fit.leverage
+            room = 1 - self.fit.working.leverage
             steps = pulls / np.where(room > 1e-5, room, np.nan)[:, None]
         else:
             steps = np.full((resamples.units, self.rank), np.nan)
@@ -180,7 +178,7 @@ class Statistic:
 
     def __init__(self, subject: Any, function: Callable[..., Any], resamples: Resamples) -> None:
         self.subject, self.function, self.resamples = subject, Pickled(function), resamples
-        self.takes_rows = not isinstance(subject, Refittable) and _required_arguments(function) == 2
+        self.takes_rows = not isinstance(subject, Parametric) and _required_arguments(function) == 2
         self.original = _as_series(self._evaluate(np.arange(resamples.n)))
 
     def __call__(self, drawn: Integers) -> tuple[Floats, Integers]:
@@ -198,13 +196,13 @@ class Statistic:
         subject = self.subject
         if self.takes_rows:
             return self.function.item(subject, positions)
-        if not isinstance(subject, Refittable):
+        if not isinstance(subject, Parametric):
             return self.function.item(rows_at(subject, positions))
-        refit = subject.refit(subject.terms, resample(subject.sample, positions, self.resamples.cluster))
+        refit = refit_to(subject, resample(subject.sample, positions, self.resamples.cluster))
         if refit.rank < subject.rank:
             # Without its baseline, a factor's coefficients would keep their names and change their meaning.
-            refit = refit.strictly()
-        return self.function.item(refit)
+            refit = refit.without_ambiguous()
+        return self.function.item(as_fit(refit))
 
     def _on(self, positions: Integers) -> tuple[Floats, int]:
         labels, nothing = self.original.index, np.full(len(self.original), np.nan)
@@ -243,8 +241,9 @@ class Refits(Statistic):
         return values, SEPARATED if np.isinf(own).any() else LOST * bool(np.isnan(own).any())
 
 
-def _estimates(fit: Any) -> pd.Series:
-    return pd.Series(fit.estimates, fit.names)
+def _estimates(fit: ParametricFit) -> pd.Series:
+    estimate = parametric_of("boot", fit)
+    return pd.Series(estimate.estimates, estimate.names)
 
 
 def _is_sound(squares: Floats) -> Any:

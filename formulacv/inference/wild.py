@@ -73,8 +73,8 @@ def wild_bootstrap(
     groups, known = cluster_ids(fit, ways[0]), ~fit.undefined
     if not fit.df_residual:
         raise FitError("the fit is saturated, so it has no residuals to flip.")
-    count, direction = count_of(groups), weights[0, known] @ fit.root[known]
-    scores, overlaps = fit.working_sums(groups, direction / (unit := np.linalg.norm(direction)))
+    count, direction = count_of(groups), weights[0, known] @ fit.bread_root[known]
+    scores, overlaps = fit.working.cluster_products(groups, direction / (unit := np.linalg.norm(direction)))
     direction = np.append(direction / unit, np.zeros(scores.shape[1] - len(direction)))
     factor = count / (count - 1) * (fit.nobs - 1) / fit.df_within([groups])
     error = np.sqrt(factor * np.square(scores @ direction).sum())

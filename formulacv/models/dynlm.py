@@ -1,30 +1,35 @@
 """Least squares on a time series, as the dynlm package has it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, checked, warn
+from formulacv.contract.estimate import Estimate
+from formulacv.errors import ArgumentError, DataError, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
 from formulacv.formula.table import caller_scope
 from formulacv.formula.timeline import Timeline, own_timeline
-from formulacv.models.ivreg import IvFit, TwoStage
-from formulacv.models.lm import LeastSquares, LinearFit
+from formulacv.models.ivreg import IvEstimate, IvFit, TwoStage
+from formulacv.models.lm import LeastSquares, LinearEstimate, LinearFit
 from formulacv.report.tables import Printout
 from formulacv.resampling.schemes import INDEX_TIME
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.refits import SomeEstimate
+from formulacv.verbs.registry import Example, register
 
 
-@checked
+@register(None, Example(options={"index": ["firm", "year"]}))
 def dynlm(
     formula: str,
     data: Any = None,
@@ -80,7 +85,8 @@ def dynlm(
         subset = within if subset is None else f"({subset}) & {within}"
     main, *others = _with_r_lags(model.formulas)
     model = replace(model, formula=main, others=tuple(others))
-    return model.fit(model.problem(table, weights=weights, subset=subset, offset=offset))
+    estimate = model.estimate(model.problem(table, weights=weights, subset=subset, offset=offset))
+    return DynamicFit(estimate) if isinstance(estimate, DynamicEstimate) else DynamicIvFit(estimate)
 
 
 def _in_time_order(problem: Problem) -> Problem:
@@ -95,59 +101,76 @@ def _in_time_order(problem: Problem) -> Problem:
 
 
 class Dynamic(LeastSquares):
-    def fit(self, problem: Problem) -> "DynamicFit":
+    function = "dynlm"
+
+    def estimate(self, problem: Problem) -> "DynamicEstimate":
         problem = _in_time_order(problem)
-        return DynamicFit(self, problem, super().fit(problem).linear)
+        return DynamicEstimate(self, problem, super().estimate(problem).linear)
+
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        return super().updated(parts, _with_r_lags(changes))
 
 
 class DynamicTwoStage(TwoStage):
-    def fit(self, problem: Problem) -> "DynamicIvFit":
-        fit = super().fit(_in_time_order(problem))
-        return DynamicIvFit(self, fit.problem, fit.equation, fit.columns, fit.solved)
-
-
-class _Dated:
-    """What a time series adds to a fit's printouts."""
-
-    def summary(self: Any) -> Printout:
-        """R's printout of ``summary(fit)``."""
-        # As in R, the periods that the lags use up at either end are not counted as missing.
-        sample, period = self.sample, self.sample.table.timed().period
-        used = period[sample.rows]
-        between = np.count_nonzero((period >= used.min()) & (period <= used.max())) - len(sample)
-        inside = self.on(replace(sample, dropped=min(sample.dropped, max(int(between), 0))))
-        return Printout(self._heading() + str(super(_Dated, inside).summary()))  # type: ignore[misc]
-
-    def __repr__(self) -> str:
-        return self._heading() + super().__repr__()
-
-    def changed(self, changes: Sequence[Formula]) -> Any:
-        return super().changed(_with_r_lags(changes))  # type: ignore[misc]
-
-    def _heading(self: Any) -> str:
-        timeline = self.sample.table.timed()
-        rows = np.arange(len(timeline))[self.sample.rows]
-        first, last = (_label(timeline, rows[pick(timeline.period[rows])]) for pick in (np.argmin, np.argmax))
-        kind = "zoo" if timeline.calendar.time.dtype.kind == "M" else "ts"
-        return f'\nTime series regression with "{kind}" data:\nStart = {first}, End = {last}\n'
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class DynamicFit(_Dated, LinearFit):
-    """What `dynlm` returns. It has all the methods of an `lm` fit."""
-
-    def _call(self, function: str, *options: str) -> str:
-        return super()._call("dynlm", *options).replace(INDEX_TIME, "time()")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class DynamicIvFit(_Dated, IvFit):
-    """What `dynlm` returns if there are instruments. It has all the methods of an `ivreg` fit."""
-
     function = "dynlm"
 
-    def _call(self, *options: str) -> str:
-        return super()._call(*options).replace(INDEX_TIME, "time()")
+    def estimate(self, problem: Problem) -> "DynamicIvEstimate":
+        found = super().estimate(_in_time_order(problem))
+        return DynamicIvEstimate(self, found.problem, found.equation, found.columns, found.solved)
+
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        return super().updated(parts, _with_r_lags(changes))
+
+
+class DynamicEstimate(LinearEstimate):
+    """It differs from that of `lm` only in how it is printed."""
+
+
+class DynamicIvEstimate(IvEstimate):
+    """It differs from that of `ivreg` only in how it is printed."""
+
+
+@as_fit.register(DynamicEstimate)
+class DynamicFit(LinearFit):
+    """What `dynlm` returns. It has all the methods of an `lm` fit."""
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        return Printout(_dated(self._estimate, LinearFit(_within_span(self._estimate)).summary().text))
+
+    def __repr__(self) -> str:
+        return _dated(self._estimate, super().__repr__())
+
+
+@as_fit.register(DynamicIvEstimate)
+class DynamicIvFit(IvFit):
+    """What `dynlm` returns if there are instruments. It has all the methods of an `ivreg` fit."""
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        return Printout(_dated(self._estimate, IvFit(_within_span(self._estimate)).summary().text))
+
+    def __repr__(self) -> str:
+        return _dated(self._estimate, super().__repr__())
+
+
+def _within_span(estimate: SomeEstimate) -> SomeEstimate:
+    """As in R, the periods that the lags use up at either end are not counted as missing."""
+    sample = estimate.sample
+    period = sample.table.timed().period
+    used = period[sample.rows]
+    between = np.count_nonzero((period >= used.min()) & (period <= used.max())) - len(sample)
+    return estimate.on(replace(sample, dropped=min(sample.dropped, max(int(between), 0))))
+
+
+def _dated(estimate: Estimate, printout: str) -> str:
+    """A printout under the heading of a time series."""
+    timeline = estimate.sample.table.timed()
+    rows = np.arange(len(timeline))[estimate.sample.rows]
+    first, last = (_label(timeline, rows[pick(timeline.period[rows])]) for pick in (np.argmin, np.argmax))
+    kind = "zoo" if timeline.calendar.time.dtype.kind == "M" else "ts"
+    heading = f'\nTime series regression with "{kind}" data:\nStart = {first}, End = {last}\n'
+    return heading + printout.replace(INDEX_TIME, "time()")
 
 
 def _with_series(data: Any, formulas: Sequence[Formula]) -> Any:

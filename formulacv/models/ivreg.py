@@ -1,20 +1,64 @@
 """Two-stage least squares, with the formula of R's AER package."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from formulacv.errors import checked
+from formulacv.contract.conventions import Conventions
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
-from formulacv.models.transformed.two_parts import TwoPartFit, TwoParts
+from formulacv.models.transformed.estimate import Transformed
+from formulacv.models.transformed.fit import TransformedFit
+from formulacv.models.transformed.two_parts import TwoParts
 from formulacv.parallel import serial_blas
 from formulacv.report.panels import ivreg_summary
 from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 
-@checked
+class TwoStage(TwoParts):
+    """The model of `ivreg`."""
+
+    function = "ivreg"
+
+    @serial_blas()
+    def estimate(self, problem: Problem) -> "IvEstimate":
+        def fit_with(equation: Equation) -> IvEstimate:
+            columns = Columns(equation.matrix(problem), problem.sample.weights)
+            return IvEstimate(self, problem, equation, columns, equation.solve(columns))
+
+        return in_stable_basis(fit_with, problem, self.instruments(problem), absorbing=False)
+
+
+class IvEstimate(Transformed):
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions("t", "F", sandwich="HC3", confint_is_normal=True)
+
+
+@as_fit.register(IvEstimate)
+class IvFit(TransformedFit):
+    """What `ivreg` returns."""
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit, diagnostics = TRUE)``."""
+        estimate = self._estimate
+        text = ivreg_summary(
+            call=self._call_text(),
+            residuals=self.residuals("pearson"),
+            weighted=bool(np.ptp(estimate.problem.weights)),
+            coefficients=self.tidy(),
+            tests=self._instrument_tests(),
+            whole=self.glance(),
+            wald_df=estimate.denominator_df,
+            dropped=estimate.sample.dropped,
+            notes=self._notes(),
+        )
+        return Printout(text)
+
+
+@register(TwoStage, Example("y ~ dose + {terms} | z + {terms}"))
 def ivreg(
     formula: str,
     data: Any = None,
@@ -24,7 +68,7 @@ def ivreg(
     offset: Any = None,
     contrasts: dict[str, Any] | None = None,
     index: Any = None,
-) -> "IvFit":
+) -> IvFit:
     """Fit a linear model by two-stage least squares. The options are those of `lm`.
 
     In ``y ~ x + w | z + w``, the regressors come before the bar and all the instruments after it, so an
@@ -42,42 +86,7 @@ def ivreg(
     Sargan            1.0    NaN       5.78     0.02
     """
     model = TwoStage.of(formula)
-    return model.fit_to(data, contrasts, weights=weights, subset=subset, offset=offset, index=index)
-
-
-class TwoStage(TwoParts):
-    @property
-    def label(self) -> str:
-        return f"ivreg({self.text})"
-
-    @serial_blas()
-    def fit(self, problem: Problem) -> "IvFit":
-        def fit_with(equation: Equation) -> IvFit:
-            columns = Columns(equation.matrix(problem), problem.sample.weights)
-            return IvFit(self, problem, equation, columns, equation.solve(columns))
-
-        return in_stable_basis(fit_with, problem, self.instruments(problem), absorbing=False)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class IvFit(TwoPartFit):
-    """What `ivreg` returns."""
-
-    robust_type = "HC3"
-    function = "ivreg"
-
-    def summary(self) -> Printout:
-        """R's printout of ``summary(fit, diagnostics = TRUE)``."""
-        whole, weights = self.glance(), self.problem.weights
-        text = ivreg_summary(
-            call=self._call(),
-            residuals=self.residuals() * np.sqrt(weights),
-            weighted=bool(np.ptp(weights)),
-            coefficients=self.tidy(),
-            tests=self.diagnostics() if self.equation.instruments else None,
-            whole=whole,
-            wald_df=self.denominator_df,
-            dropped=self.sample.dropped,
-            notes=self._notes(),
-        )
-        return Printout(text)
+    problem = model.problem(
+        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+    )
+    return IvFit(model.estimate(problem))

@@ -1,26 +1,28 @@
 """The plug-in lasso and post-lasso of R's hdm package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_flag, check_fraction, checked
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
+from formulacv.errors import ArgumentError, check_flag, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.parallel import serial_blas
 from formulacv.report.summary import dropped_lines
 from formulacv.report.tables import Printout, Table
 from formulacv.sample.problem import Problem
 from formulacv.solvers.elnet.plugin_lasso import Centred, Penalty, Selection
+from formulacv.verbs.fit import Fit, as_fit
+from formulacv.verbs.registry import register
 
 
-@checked
+@register()
 def rlasso(
     formula: str,
     data: Any = None,
@@ -31,7 +33,7 @@ def rlasso(
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
-) -> Any:
+) -> "RlassoFit | Model":
     """A lasso whose penalty comes from theory: a fit, or without `data` a candidate for `compare` or `dml`.
 
     The penalty is just high enough to keep out columns of pure noise, and allows for heteroskedasticity.
@@ -46,9 +48,11 @@ def rlasso(
     >>> rlasso("Salary ~ .", load_data("hitters")).selected
     ['Hits', 'RBI', 'Walks', 'CHits', 'CRuns', 'CRBI', 'DivisionW']
     """
-    model = PluginLasso(parse_formula(formula), checked_penalty(post, c, gamma))
+    model = PluginLasso(parse_formula(formula), penalty=checked_penalty(post, c, gamma))
     rows = {"weights": weights, "subset": subset, "index": index}
-    return model.without_data("rlasso", rows) if data is None else model.fit_to(data, **rows)
+    if data is None:
+        return model.without_data(rows)
+    return RlassoFit(model.estimate(model.problem(data, **rows)))
 
 
 def checked_penalty(post: Any, c: Any, gamma: Any) -> Penalty:
@@ -60,7 +64,11 @@ def checked_penalty(post: Any, c: Any, gamma: Any) -> Penalty:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PluginLasso(Model):
-    penalty: Penalty
+    """The model of `rlasso`."""
+
+    penalty: Penalty = field(kw_only=True)
+
+    function = "rlasso"
 
     @property
     def label(self) -> str:
@@ -68,56 +76,25 @@ class PluginLasso(Model):
         return f"rlasso({self.formula.text}{', post = FALSE' * (not self.penalty.post)}{''.join(options)})"
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "RlassoFit":
+    def estimate(self, problem: Problem) -> "RlassoEstimate":
         y, weights, intercept = problem.y_less_offset, problem.weights, problem.terms.intercept
         columns = Centred(problem.matrix()[:, intercept:], weights, intercept=intercept)
         found = columns.lasso(y, self.penalty)
         constant = [np.average(y, weights=weights) - columns.mean @ found.slopes] * intercept
-        return RlassoFit(self, problem, found, np.append(constant, found.slopes))
+        return RlassoEstimate(self, problem, found, np.append(constant, found.slopes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RlassoFit(Fit):
-    """What `rlasso` returns."""
-
+class RlassoEstimate(Estimate):
+    model: PluginLasso
     selection: Selection
-    coefficients: Floats
+    estimates: Floats
 
-    @property
-    def selected(self) -> list[str]:
-        """The names of the columns that were selected. R: ``names(which(fit$index))``."""
-        return self.loadings.index[self.selection.selected].tolist()
-
-    @property
-    def lambda0(self) -> float:
-        """The level of the penalty. A column's own penalty is this times its loading."""
-        return self.selection.lambda0
-
-    @property
-    def loadings(self) -> pd.Series:
-        """Each column's penalty loading, which estimates the noise in its score."""
-        names = self.design.names[self.terms.intercept :]
-        return pd.Series(self.selection.loadings, names, name="loading", copy=True)
-
-    def coef(self) -> pd.Series:
-        """The coefficients, with 0 for a column that was not selected. R: ``coef(fit)``."""
-        return pd.Series(self.coefficients, self.design.names, name="estimate", copy=True)
-
-    def summary(self) -> Printout:
-        """A printout of the selected columns' coefficients. R: ``summary(fit, all = FALSE)``."""
-        kind = "Post-lasso" if self.model.penalty.post else "Lasso"
-        notes = [
-            f"{kind} of {self.terms.left} on {self.nobs:,} rows: {len(self.selected):,} of "
-            f"{len(self.loadings):,} columns selected, at lambda0 = {self.lambda0:.4g}.",
-            *map(str.strip, dropped_lines(self.sample.dropped)),
-        ]
-        return Printout(Table(self.tidy()[self.coefficients != 0], notes=notes).to_text())
-
-    # What follows is for the package's own use.
+    def coefficients(self) -> pd.Series:
+        return pd.Series(self.estimates, self.design.names, name="estimate", copy=True)
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        offset = self.design.offset(frame, rows)
-        return self.design.matrix(frame, rows) @ self.coefficients + (0 if offset is None else offset)
+        return self.design.predictor(self.estimates, frame, rows)
 
     @property
     def df(self) -> float:
@@ -126,3 +103,37 @@ class RlassoFit(Fit):
     @property
     def log_lik(self) -> float:
         return self.family_log_lik()
+
+
+@as_fit.register(RlassoEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class RlassoFit(Fit):
+    """What `rlasso` returns. Its `coef` has 0 for a column that was not selected."""
+
+    _estimate: RlassoEstimate
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the columns that were selected. R: ``names(which(fit$index))``."""
+        return self.loadings.index[self._estimate.selection.selected].tolist()
+
+    @property
+    def lambda0(self) -> float:
+        """The level of the penalty. A column's own penalty is this times its loading."""
+        return self._estimate.selection.lambda0
+
+    @property
+    def loadings(self) -> pd.Series:
+        """Each column's penalty loading, which estimates the noise in its score."""
+        names = self._estimate.design.names[self._estimate.terms.intercept :]
+        return pd.Series(self._estimate.selection.loadings, names, name="loading", copy=True)
+
+    def summary(self) -> Printout:
+        """A printout of the selected columns' coefficients. R: ``summary(fit, all = FALSE)``."""
+        kind = "Post-lasso" if self._estimate.model.penalty.post else "Lasso"
+        notes = [
+            f"{kind} of {self._estimate.terms.left} on {self.nobs:,} rows: {len(self.selected):,} of "
+            f"{len(self.loadings):,} columns selected, at lambda0 = {self.lambda0:.4g}.",
+            *map(str.strip, dropped_lines(self._estimate.sample.dropped)),
+        ]
+        return Printout(Table(self.tidy()[self._estimate.estimates != 0], notes=notes).to_text())

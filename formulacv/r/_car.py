@@ -48,7 +48,7 @@ def hccm(model: Any, type: str = "hc3") -> pd.DataFrame:
 def ncvTest(model: Any, var_formula: str | None = None, *, data: Any = None) -> pd.Series:
     """The score test that the variance does not change with the fitted values, or with `var_formula`."""
     fit = least_squares_fit("ncvTest", model)
-    fitted = fit.problem.y - fit.working[1]
+    fitted = fit.problem.y - fit.working.residuals
     columns = fitted if var_formula is None else variance_columns(fit, var_formula, data)
     return breusch_pagan(fit, columns, studentize=False)
 

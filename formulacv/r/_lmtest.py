@@ -5,13 +5,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError
 from formulacv.inference.covariances import parametric
+from formulacv.inference.needs import PanelRegression
 from formulacv.inference.results import HypothesisTests
-from formulacv.models.plm.plm import PlmFit
 from formulacv.r._stats import _chosen, _r_table
 from formulacv.report.summary import coeftest_print
 from formulacv.report.tables import Printout
+from formulacv.verbs.coefficients import wald_intervals
 
 _TIDY = ["estimate", "std_error", "statistic", "p_value"]
 
@@ -34,7 +36,7 @@ class Coeftest(HypothesisTests):
 
     def confint(self, *, level: float = 0.95) -> pd.DataFrame:
         """Intervals with the tests' covariance and df. R: ``confint(coeftest(fit))``."""
-        return self._fit.intervals(level, self._df)[~np.isnan(self._fit.estimates)]
+        return wald_intervals(self._fit, level, self._df)[~np.isnan(self._fit.estimates)]
 
     def __repr__(self) -> str:
         if self.shape[1] != len(_TIDY):
@@ -48,12 +50,13 @@ class Coeftest(HypothesisTests):
 def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) -> tuple[Any, Any]:
     """The fit with the given covariance, and the df of its tests. R's option `vcov.` may be `vcov_`."""
     fit = parametric(name, x, options.pop("vcov_", vcov), **options)
-    if df is None and isinstance(fit, PlmFit):
+    is_panel = offers(fit, PanelRegression)
+    if df is None and is_panel:
         # R tests any plm by t, even one whose summary has z.
-        return fit, fit.denominator_df if np.isinf(fit.coefficient_df).all() else fit.coefficient_df
+        return fit, fit.coefficient_df if np.isfinite(fit.coefficient_df).any() else fit.denominator_df
     if df is None:
         # R tests any glm by z, even one whose summary has t.
-        return fit, fit.coefficient_df if fit.covariance or fit.usual_test == "F" else np.inf
+        return fit, fit.coefficient_df if fit.covariance or fit.conventions.joint_test == "F" else np.inf
     if not isinstance(df, int | float | np.number) or not df >= 0:
         raise ArgumentError(f"df must be a number of degrees of freedom, or np.inf; got {df!r}.")
     return fit, df or np.inf
@@ -73,4 +76,4 @@ def coefci(
 ) -> pd.DataFrame:
     """The confidence intervals that go with `coeftest`."""
     fit, df = _prepared("coefci", x, vcov, df, options)
-    return _chosen(fit.intervals(level, df), parm)
+    return _chosen(wald_intervals(fit, level, df), parm)

@@ -5,21 +5,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
-from formulacv.models.plm.plm import PlmFit
+from formulacv.inference.needs import PanelRegression, panel_of
 from formulacv.r._stats import _call, _r_table, _unwrapped
+from formulacv.verbs.fit import estimate_of
 
 
 @checked
 def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
     """The absorbed effects. A `plm` fit gives one Series, of `type` "level", "dfirst" or "dmean"."""
     found = _call("fixef", object)
-    if not isinstance(object, PlmFit):
+    if not offers(estimate_of("fixef", object), PanelRegression):
         if effect or type != "level":
             raise ArgumentError("effect= and type= are for plm fits; take the effect that you want by name.")
         return found
+    object = panel_of("fixef", object)
     names = {way: name for way, name in zip(["individual", "time"], object.panel.names) if name in found}
     name = names[check_choice("effect", effect or next(iter(names)), names)]
     own = found[name]
@@ -27,7 +30,9 @@ def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
         return own.iloc[1:] - own.iloc[0]
     if type == "dmean":
         effects: Any = object.effects
-        counts = effects.levels.effects.at(object.counted).counts[effects.spans[list(found).index(name)]]
+        counts = effects.levels.effects.at(object.weighted_rows).counts[
+            effects.spans[list(found).index(name)]
+        ]
         return own - np.average(own, weights=counts[counts > 0])
     # The levels of one effect are those at the first level of the other.
     return own + sum(other.iloc[0] for other in found.values() if other is not own)

@@ -1,13 +1,18 @@
 """The covariances of sandwich and plm, as bare matrices, and estimatr's `lm_robust`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import formulacv
+from formulacv.contract.capabilities import offers
+from formulacv.contract.covariance import Covariance
+from formulacv.contract.parametric import Parametric
 from formulacv.covariance.clusters import cluster_ids, clustered, groupings
+from formulacv.covariance.sandwich import robust
 from formulacv.errors import ArgumentError, check_choice, checked, listed
 from formulacv.inference import covariances
 from formulacv.inference.covariances import (
@@ -18,17 +23,20 @@ from formulacv.inference.covariances import (
     plm_sandwich,
     score_dispersion,
 )
-from formulacv.models.plm.plm import PlmFit
+from formulacv.inference.needs import PanelRegression, panel_of
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import remembering_its_call
 
 
 def _robust(name: str, fit: Any, type: str | None, **options: Any) -> pd.DataFrame:
-    return estimated(parametric(name, fit).robust(type, **options))
+    return estimated(robust(parametric(name, fit), type, **options))
 
 
 def _serial(name: str, x: Any, order_by: Any, **options: Any) -> pd.DataFrame:
     """sandwich knows nothing of an index, so it takes a panel's rows as one series. It has no plm method."""
-    table = parametric(name, x).sample.table
-    if order_by is None and len(table.indexed_by) == 2 and not isinstance(x, PlmFit):
+    x = parametric(name, x)
+    table = x.sample.table
+    if order_by is None and len(table.indexed_by) == 2 and not offers(x, PanelRegression):
         order_by = np.arange(len(table))
     return _robust(name, x, "HAC", order_by=order_by, **options)
 
@@ -45,12 +53,14 @@ def vcovHC(
     fit = parametric("vcovHC", x)
     given = {"method": method, "type": type, "cluster": cluster}
     # No method has the name of a type.
-    has_method = isinstance(fit, PlmFit) and not (len(args) == 1 and str(args[0]).startswith(("HC", "sss")))
+    has_method = offers(fit, PanelRegression) and not (
+        len(args) == 1 and str(args[0]).startswith(("HC", "sss"))
+    )
     places = list(given) if has_method else ["type"]
     if len(args) > len(places) or any(given[name] for name in places[: len(args)]):
         raise ArgumentError(f"after this fit, vcovHC takes {listed(places)}, each by position or by name.")
     method, type, cluster = (given | dict(zip(places, args))).values()
-    if isinstance(fit, PlmFit):
+    if offers(fit, PanelRegression):
         return plm_sandwich(fit, type or "HC0", method or "arellano", cluster or "group")
     if method or cluster:
         raise ArgumentError("method= and cluster= are for plm fits; to cluster another, use vcovCL.")
@@ -63,7 +73,7 @@ def vcovHC(
 def vcovSCC(x: Any, type: str = "HC0", cluster: str = "time", maxlag: int | None = None) -> pd.DataFrame:
     """Driscoll and Kraay's covariance, for a fit with `index=`. It sums the scores by "time"."""
     check_choice("cluster", cluster, ["time"])
-    fit = parametric("vcovSCC", x).robust("DK", lag=maxlag)
+    fit = robust(parametric("vcovSCC", x), "DK", lag=maxlag)
     return plm_factor(fit, type, fit.covariance.df + 1) * estimated(fit)
 
 
@@ -83,9 +93,7 @@ def vcovBK(x: Any, type: str = "HC0", cluster: str = "group", diagonal: bool = F
     With `cluster` "time", as in their paper, the units' errors have the same covariance in every period.
     With "group", the periods' errors have the same in every unit. `diagonal` keeps only the variances.
     """
-    if not isinstance(x, PlmFit):
-        raise ArgumentError("vcovBK needs a fit from plm; for lm's, use plm(..., model='pooling').")
-    return covariances.beck_katz(x, type, cluster, diagonal)
+    return covariances.beck_katz(panel_of("vcovBK", x), type, cluster, diagonal)
 
 
 @checked
@@ -102,7 +110,8 @@ def vcovPL(
 
     With neither, and no index, each cluster's rows are taken to be its periods in order.
     """
-    sample = parametric("vcovPL", x).sample
+    x = parametric("vcovPL", x)
+    sample = x.sample
     ways = [] if cluster is None else groupings(cluster, sample)
     if len(ways) + (order_by is not None) > 2:
         raise ArgumentError("vcovPL takes one time: give it as order_by=, or second in cluster=.")
@@ -111,7 +120,9 @@ def vcovPL(
     elif order_by is None and sample.table.timeline is None:
         ids = cluster_ids(x, ways[0]) if ways else np.zeros(x.nobs)
         order_by = np.zeros(len(sample.table))
-        order_by[np.arange(len(order_by))[sample.rows][x.counted]] = pd.Series(ids).groupby(ids).cumcount()
+        order_by[np.arange(len(order_by))[sample.rows][x.weighted_rows]] = (
+            pd.Series(ids).groupby(ids).cumcount()
+        )
     return _robust("vcovPL", x, "DK", order_by=order_by, kernel=kernel, lag=lag, adjust=adjust)
 
 
@@ -121,7 +132,7 @@ def vcovCL(
 ) -> pd.DataFrame:
     """Clustered in one way or several. `fix` makes a multi-way one positive semi-definite."""
     fit = parametric("vcovCL", x)
-    usual = "HC0" if fit.clusters_as_fixest else fit.cluster_type
+    usual = "HC0" if fit.conventions.clusters_as_fixest else fit.conventions.cluster_sandwich
     type = check_choice("type", "HC0" if type == "HC" else type or usual, ["HC0", "HC1", "HC2", "HC3"])
     ids = np.arange(len(fit.sample.table)) if cluster is None else cluster
     matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust, own=False).matrix)
@@ -172,12 +183,14 @@ def vcovOPG(x: Any, adjust: bool = False) -> pd.DataFrame:
 
 def estfun(x: Any) -> pd.DataFrame:
     """Each row's scores."""
-    return covariances.coefficient_scores(parametric("estfun", x)) / _scale(x)
+    x = parametric("estfun", x)
+    return covariances.coefficient_scores(x) / _scale(x)
 
 
 def bread(x: Any) -> pd.DataFrame:
     """The inverse of the average row's information."""
-    return by_coefficient(parametric("bread", x), np.eye(x.rank)) * x.nobs * _scale(x)
+    x = parametric("bread", x)
+    return by_coefficient(x, np.eye(x.rank)) * x.nobs * _scale(x)
 
 
 @checked
@@ -189,10 +202,10 @@ def meat(x: Any, adjust: bool = False) -> pd.DataFrame:
 
 def _scale(fit: Any) -> float:
     """R divides a glm's scores by its dispersion, but not those of least squares."""
-    return 1.0 if fit.usual_test == "F" else score_dispersion(fit)
+    return 1.0 if fit.conventions.joint_test == "F" else score_dispersion(fit)
 
 
-@checked
+@remembering_its_call
 def lm_robust(
     formula: str,
     data: Any = None,
@@ -216,10 +229,17 @@ def _estimatr(fit: Any, clusters: Any, se_type: str | None) -> Any:
     if clusters is None:
         type = check_choice("se_type", se_type or "HC2", ["HC0", "HC1", "stata", "HC2", "HC3", "classical"])
         return fit if type == "classical" else fit.robust(type.replace("stata", "HC1"))
-    if check_choice("se_type", se_type or "CR2", ["CR0", "CR2", "stata"]) == "CR0":
-        return replace(fit, covariance=clustered(fit, clusters, "HC0", cadjust=False))
-    if se_type != "stata":
+    if check_choice("se_type", se_type or "CR2", ["CR0", "CR2", "stata"]) == "CR2":
         return fit.robust("CR2", cluster=clusters)
-    # Unlike fixest, estimatr counts the effects that lie within the clusters.
-    found = fit.robust("HC0", cluster=clusters).covariance
-    return replace(fit, covariance=replace(found, matrix=found.matrix * (fit.nobs - 1) / fit.df_residual))
+    own = (
+        partial(clustered, cluster=clusters, type="HC0", cadjust=False)
+        if se_type == "CR0"
+        else partial(_stata, clusters)
+    )
+    return as_fit(parametric("lm_robust", fit).with_covariance(own))
+
+
+def _stata(clusters: Any, fit: Parametric) -> Covariance:
+    """Unlike fixest, estimatr counts the effects that lie within the clusters."""
+    found = clustered(fit, clusters, "HC0")
+    return replace(found, matrix=found.matrix * (fit.nobs - 1) / fit.df_residual)

@@ -1,23 +1,25 @@
 """R's generic functions, from stats and broom."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError, UnknownAttributeError, check_flag, checked, listed, suggest
 from formulacv.formula import api
 from formulacv.inference.covariances import by_coefficient, parametric
 from formulacv.inference.margins import Margins
+from formulacv.inference.needs import PanelRegression
 from formulacv.inference.results import HypothesisTest, HypothesisTests, as_list, in_full
-from formulacv.models.core.fit import Fit
-from formulacv.models.glm import GlmFit
-from formulacv.models.plm.plm import PlmFit
-from formulacv.models.transformed.two_parts import TwoPartFit
+from formulacv.models.transformed.estimate import Transformed
 from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import two_sided_p
+from formulacv.verbs.coefficients import coefficient_table, wald_intervals
+from formulacv.verbs.fit import Fit, estimate_of
+from formulacv.verbs.parametric_fit import ParametricFit
 
 
 def _call(name: str, fit: Any, *args: Any, **options: Any) -> Any:
@@ -37,12 +39,11 @@ def _call(name: str, fit: Any, *args: Any, **options: Any) -> Any:
 
 def _r_table(fit: Any, df: Any = None) -> pd.DataFrame:
     """The coefficients that have estimates, under R's headings. `df` replaces that of the fit's own tests."""
-    table, df = fit.tidy(), fit.coefficient_df if df is None else df
+    table = coefficient_table(fit)
+    df = fit.coefficient_df if df is None else df
     # A p-value that the fit withholds is no more valid on other df.
-    table["p_value"] = np.where(
-        table["p_value"].isna(), np.nan, two_sided_p(table["statistic"].to_numpy(), df)
-    )
-    letter = "z" if np.isinf(df).all() else "t"
+    table["p_value"] = np.where(fit.withheld, np.nan, two_sided_p(table["statistic"].to_numpy(), df))
+    letter = "t" if np.isfinite(fit.test_df if np.isnan(df).all() else df).any() else "z"
     headings = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
     return table[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
 
@@ -56,20 +57,22 @@ class Summary(Printout):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "fit":
             raise AttributeError(name)
-        fit, values = self.fit, dict(self.fit.glance())
+        fit = self.fit
+        estimate: Any = estimate_of("summary", fit)
+        values = dict(fit.glance())
         values = {key.replace("r2", "r_squared"): value for key, value in values.items()}
         fields = {
             "coefficients": lambda: _r_table(parametric("coefficients", fit)),
             "coef": lambda: self.coefficients,
             "residuals": lambda: weighted_residuals(fit),
             "deviance_resid": lambda: fit.residuals(),
-            "df": lambda: [fit.rank, fit.df_residual, len(fit.names)],
-            "cov_unscaled": lambda: by_coefficient(fit, np.eye(fit.rank)),
-            "cov_scaled": lambda: by_coefficient(fit, fit.effect_covariance),
+            "df": lambda: [fit.rank, fit.df_residual, len(estimate.names)],
+            "cov_unscaled": lambda: by_coefficient(estimate, np.eye(fit.rank)),
+            "cov_scaled": lambda: by_coefficient(estimate, estimate.whitened_covariance),
             "aliased": lambda: fit.tidy()["estimate"].isna(),
         }
         if "statistic" in values:
-            f = [values["statistic"], values["df"], fit.denominator_df]
+            f = [values["statistic"], values["df"], estimate.denominator_df]
             fields["fstatistic"] = lambda: pd.Series(f, ["value", "numdf", "dendf"])
         if hasattr(fit, "diagnostics"):
             fields["diagnostics"] = fit.diagnostics
@@ -90,8 +93,8 @@ def summary(object: Any, vcov: Any = None, *, diagnostics: bool = True, **option
         return object
     if isinstance(object, pd.DataFrame | pd.Series):
         return object.describe(include="all")
-    if "se" in options and hasattr(object, "with_se"):
-        object = object.with_se(options.pop("se"))
+    if "se" in options and hasattr(object, "_with_se"):
+        object = object._with_se(options.pop("se"))
     object = _given("summary", object, vcov, options)
     if not isinstance(object, Fit):
         return _call("summary", object) if hasattr(object, "summary") else object
@@ -132,9 +135,10 @@ def residuals(object: Any, type: str | None = None) -> Any:
 def weighted_residuals(object: Any) -> Any:
     """The residuals times the root of their weights; for a glm, the deviance residuals."""
     found = residuals(object)
-    if object.usual_test != "F" or object.sample.weights is None:
+    estimate = parametric("weighted_residuals", object)
+    if estimate.conventions.joint_test != "F" or estimate.sample.weights is None:
         return found
-    return found * np.sqrt(object.sample.weights)
+    return found * np.sqrt(estimate.sample.weights)
 
 
 def fitted(object: Any) -> Any:
@@ -144,7 +148,9 @@ def fitted(object: Any) -> Any:
 
 def predict(object: Any, newdata: Any = None, **options: Any) -> Any:
     """Predictions. As in R, `interval` and `type` may be shortened."""
-    types = getattr(object, "type_names", ["link", "response", "probs", "class"])
+    types = ["link", "response", "probs", "class"]
+    if isinstance(object, Fit) and len(own := estimate_of("predict", object).prediction_types) > 2:
+        types = list(dict.fromkeys([*own, "prob"]))
     choices = {"interval": ["none", "confidence", "prediction"], "type": types}
     options = {key: in_full(one, choices.get(key, [])) for key, one in options.items()}
     return _call("predict", object, newdata, **options)
@@ -152,7 +158,10 @@ def predict(object: Any, newdata: Any = None, **options: Any) -> Any:
 
 def _given(name: str, fit: Any, vcov: Any, options: dict[str, Any]) -> Any:
     """The fit with any covariance that the call names, as fixest's functions allow."""
-    return fit if vcov is None and not options else parametric(name, fit, vcov, **options)
+    if vcov is None and not options:
+        return fit
+    estimate = parametric(name, fit, vcov, **options)
+    return replace(fit, _estimate=estimate)
 
 
 def vcov(object: Any, vcov: Any = None, **options: Any) -> pd.DataFrame:
@@ -169,7 +178,8 @@ def confint(object: Any, parm: Any = None, level: float = 0.95, **options: Any) 
     """Confidence intervals, for all coefficients or those that `parm` names or numbers from 1."""
     named: Any = {name: options.pop(name) for name in ("cluster", "se") if name in options}
     fit = _given("confint", _unwrapped(object), options.pop("vcov", None), named)
-    if isinstance(fit, TwoPartFit) and not (fit.tests_as_lm or options):
+    estimate = parametric("confint", fit) if isinstance(fit, ParametricFit) else None
+    if estimate and estimate.conventions.confint_is_normal and not (estimate.tests_as_lm or options):
         # plm and AER leave this to R's default method.
         return confint_default(fit, parm, level)
     return _chosen(_call("confint", fit, level=level, **options), parm)
@@ -178,7 +188,7 @@ def confint(object: Any, parm: Any = None, level: float = 0.95, **options: Any) 
 @checked
 def confint_default(object: Any, parm: Any = None, level: float = 0.95) -> pd.DataFrame:
     """Intervals from the normal distribution."""
-    return _chosen(parametric("confint_default", object).intervals(level, np.inf), parm)
+    return _chosen(wald_intervals(parametric("confint_default", object), level, np.inf), parm)
 
 
 def _chosen(table: pd.DataFrame, parm: Any) -> pd.DataFrame:
@@ -200,7 +210,10 @@ def logLik(object: Any) -> float:
 @checked
 def AIC(*fits: Any, k: float = 2) -> Any:
     """A number for one fit, and a table of `df` and `AIC` for several."""
-    return _criterion("AIC", fits, lambda _: k)
+    # As in quantreg, a k of 0 or less asks for Schwarz's penalty.
+    return _criterion(
+        "AIC", fits, lambda fit: np.log(fit.nobs) if k <= 0 and hasattr(fit.model, "tau") else k
+    )
 
 
 def BIC(*fits: Any) -> Any:
@@ -209,7 +222,8 @@ def BIC(*fits: Any) -> Any:
 
 
 def _criterion(name: str, fits: Any, penalty: Any) -> Any:
-    values = [-2 * logLik(fit) + penalty(fit) * fit.parameters for fit in fits]
+    fits = [estimate_of(name, fit) for fit in fits]
+    values = [-2 * fit.log_lik + penalty(fit) * fit.parameters for fit in fits]
     columns = {"df": [fit.parameters for fit in fits], name: values}
     return values[0] if len(fits) == 1 else pd.DataFrame(columns, [fit.formula for fit in fits])
 
@@ -231,7 +245,7 @@ def df_residual(object: Any) -> int:
 
 def sigma(object: Any) -> float:
     """The root of a glm's dispersion, and otherwise that of the deviance over its df."""
-    if isinstance(object, GlmFit):
+    if hasattr(object, "dispersion"):
         return float(np.sqrt(object.dispersion))
     return float(np.sqrt(deviance(object) / df_residual(object)))
 
@@ -245,10 +259,11 @@ def model_matrix(object: Any, *args: Any, **options: Any) -> pd.DataFrame:
     """The design matrix of a fit, or of a formula and its data."""
     if not isinstance(object, Fit) or args or options:
         return api.model_matrix(getattr(object, "formula", object), *args, **options)
-    if isinstance(object, TwoPartFit):
-        return object.model_columns(projected=not isinstance(object, PlmFit))
-    matrix = object.design.matrix(object.sample.frame, object.sample.rows)
-    return pd.DataFrame(matrix, object.sample.index, object.design.names)
+    estimate = estimate_of("model_matrix", object)
+    if isinstance(estimate, Transformed) and estimate.conventions.confint_is_normal:
+        return estimate.model_columns(projected=not offers(estimate, PanelRegression))
+    matrix = estimate.design.matrix(estimate.sample.frame, estimate.sample.rows)
+    return pd.DataFrame(matrix, estimate.sample.index, estimate.design.names)
 
 
 def update(object: Any, formula: str = ". ~ .", **options: Any) -> Any:
@@ -271,9 +286,9 @@ def glance(x: Any) -> pd.Series:
     return _call("glance", x)
 
 
-def augment(x: Any) -> pd.DataFrame:
-    """The rows used, with their fitted values and residuals."""
-    return _call("augment", x)
+def augment(x: Any, *, newdata: Any = None) -> pd.DataFrame:
+    """The rows used, or `newdata`, with their fitted values and residuals."""
+    return _call("augment", x, newdata)
 
 
 def hatvalues(model: Any) -> pd.Series:

@@ -95,6 +95,8 @@ class Sample:
         return self
 
     def rows_at(self, positions: Rows) -> Rows:
+        if positions is EVERY_ROW:
+            return self.rows
         return positions if isinstance(self.rows, slice) else self.rows[positions]
 
     def weights_at(self, positions: Rows) -> Floats | None:

@@ -127,6 +127,11 @@ class Design:
         """R's model matrix for `rows`. A level that the design lacks gets the average of those it has."""
         return self.layout.matrix(frame, rows)
 
+    def predictor(self, coefficients: Floats, frame: Frame, rows: Rows) -> Floats:
+        """The columns on some rows times their coefficients, plus any offset."""
+        offset = self.offset(frame, rows)
+        return self.matrix(frame, rows) @ coefficients + (0 if offset is None else offset)
+
     def offset(self, frame: Frame, rows: Rows) -> Floats | None:
         if not self.terms.offsets:
             return None

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.conventions import Conventions
+from formulacv.contract.parametric import Parametric
+from formulacv.contract.working import WorkingProblem
 from formulacv.covariance.hac import time_order
 from formulacv.errors import ArgumentError, FitError, warn
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
-from formulacv.models.core.parametric import Parametric
 from formulacv.models.lm import lm
+from formulacv.resampling.resamples import Integers
 from formulacv.solvers.least_squares.lstsq import Solution, solve
 from formulacv.solvers.least_squares.triangles import block_triangles
 
@@ -38,12 +41,16 @@ def weighted(weights: Floats | None, values: Floats) -> Floats:
 
 def slope_rows(fit: Any) -> tuple[Floats | None, Floats, Floats]:
     """A fit's `working_rows` without the dummies of any absorbed effects, which may be too many to hold."""
-    return (*fit.working, fit.slope_columns) if fit.absorbed else fit.working_rows()
+    return (
+        (fit.working.weights, fit.working.residuals, fit.working.regressors())
+        if fit.absorbed
+        else fit.working.arrays()
+    )
 
 
 def explained_part(fit: Parametric) -> Floats:
     """The fitted values of a least-squares fit, with any effects and without any offset."""
-    return fit.problem.y_less_offset - fit.working[1]
+    return fit.problem.y_less_offset - fit.working.residuals
 
 
 def row_order(fit: Parametric, order_by: Any) -> Any:
@@ -68,8 +75,8 @@ def row_order(fit: Parametric, order_by: Any) -> Any:
 
 def in_order(fit: Parametric, order: Any, working: Any = None) -> tuple[Floats, Floats]:
     """The weighted columns and residuals of the `working` rows that count, in a `row_order`."""
-    weights, *both = working or fit.working_rows()
-    e, q = (weighted(weights, values)[fit.counted] for values in both)
+    weights, *both = working or fit.working.arrays()
+    e, q = (weighted(weights, values)[fit.weighted_rows] for values in both)
     return (q, e) if order is None else (q.T.take(order, axis=1).T, e[order])
 
 
@@ -126,9 +133,7 @@ def augmented(fit: Any, added: Floats, rows: Any = None) -> "Augmented":
     larger = Augmented(fit.model, fit.problem, fit, z, added, solution)
     if larger.df_residual < 1:
         raise FitError(f"{fit.nobs} rows are too few for this test, which fits {solution.rank} coefficients.")
-    return (
-        replace(larger, covariance=fit.covariance.of(larger)) if fit.covariance and larger.gained else larger
-    )
+    return larger.with_covariance_like(fit) if larger.gained else larger
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,10 +148,14 @@ class Augmented(Parametric):
     added: Floats
     solution: Solution
 
-    def __post_init__(self) -> None:
-        # Its covariances follow the base fit's conventions.
-        for name in ("robust_type", "cluster_type", "clusters_as_fixest"):
-            object.__setattr__(self, name, getattr(self.base, name))
+    @property
+    def conventions(self) -> Conventions:
+        return replace(self.base.conventions, statistic="t")
+
+    @cached_property
+    def working_problem(self) -> "_AugmentedWorking":
+        columns = (self._whitener.T @ np.concatenate([self.z.T, np.atleast_2d(self.added.T)])).T
+        return _AugmentedWorking(self.base, columns, self.solution.effects)
 
     @property
     def gained(self) -> int:
@@ -165,13 +174,13 @@ class Augmented(Parametric):
         return self.solution.spread(np.eye(self.solution.rank))
 
     @cached_property
-    def root(self) -> Floats:
-        root, own = self._whitener[self.solution.kept], self.base.root[~self.base.undefined]
+    def bread_root(self) -> Floats:
+        root, own = self._whitener[self.solution.kept], self.base.bread_root[~self.base.undefined]
         return np.concatenate([own @ root[: self.base.rank], root[self.base.rank :]])
 
     @property
     def estimates(self) -> Floats:
-        return self.root @ self.solution.effects
+        return self.bread_root @ self.solution.effects
 
     @property
     def names(self) -> list[str]:
@@ -189,33 +198,35 @@ class Augmented(Parametric):
     def dispersion(self) -> float:
         return self.solution.rss / self.df_residual
 
+    def means(self, frame: Any, rows: Any) -> Floats:
+        raise ArgumentError("an auxiliary regression has its added columns only for the fit's own rows.")
+
+
+@dataclass(frozen=True, eq=False)
+class _AugmentedWorking(WorkingProblem):
+    """`whitened` has the base fit's columns and the added ones, and `slopes` their coefficients."""
+
+    base: Any
+    whitened: Floats
+    slopes: Floats
+
     @property
-    def test_df(self) -> float:
-        return self.denominator_df
+    def weights(self) -> Floats | None:
+        return self.base.working.weights
 
     @cached_property
-    def _columns(self) -> Floats:
-        return (self._whitener.T @ np.concatenate([self.z.T, np.atleast_2d(self.added.T)])).T
+    def residuals(self) -> Floats:
+        return self.base.working.residuals - self.whitened @ self.slopes
 
-    def working_columns(self, clusters: Any = None) -> Floats:
+    def regressors(self) -> Floats:
+        return self.whitened.copy(order="K")
+
+    def columns(self, clusters: Integers | None = None) -> Floats:
         if not self.base.absorbed:
-            return self._columns
-        return np.hstack([self._columns, self.base.working_columns(clusters)[:, self.base.rank :]])
-
-    @cached_property
-    def working(self) -> tuple[Floats | None, Floats]:
-        weights, residuals = self.base.working
-        return weights, residuals - self._columns @ self.solution.effects
+            return self.whitened
+        return np.hstack([self.whitened, self.base.working.columns(clusters)[:, self.base.rank :]])
 
     @property
     def leverage(self) -> Floats:
-        weights = self.working[0]
-        hat = np.square(weighted(weights, self._columns)).sum(axis=1)
-        return hat + self.base.effects.leverage(weights) if self.base.absorbed else hat
-
-    def effect_scores(self) -> Floats:
-        weights, residuals = self.working
-        return self._columns * (residuals if weights is None else weights * residuals)[:, None]
-
-    def means(self, frame: Any, rows: Any) -> Floats:
-        raise ArgumentError("an auxiliary regression has its added columns only for the fit's own rows.")
+        hat = self.times_weights(np.square(self.whitened).sum(axis=1))
+        return hat + self.base.effects.leverage(self.weights) if self.base.absorbed else hat

@@ -81,7 +81,7 @@ def sctest(
         from scipy.special import kolmogorov
 
         # It is the residuals times their whole weights that sum to zero, and so make a bridge.
-        weights = fit.problem.weights[fit.counted][np.argsort(_places(fit, order)[fit.counted])]
+        weights = fit.problem.weights[fit.weighted_rows][np.argsort(_places(fit, order)[fit.weighted_rows])]
         roots = np.sqrt(weights)
         variance = (e @ e - (roots @ e) ** 2 / weights.sum()) / fit.df_residual
         statistic = np.abs(np.cumsum(roots * e)).max() / np.sqrt(variance * weights.sum())
@@ -143,7 +143,7 @@ def Fstats(
     labels = fit.sample.index[np.argsort(places, kind="stable")[rows - 1]]
     series = pd.Series(statistics, labels, name="F")
     series.attrs["breaks"] = [len(rows), first, n, k]
-    series.attrs["invalid"] = _sup_f_fault(fit, places[fit.counted] < (first + last) / 2)
+    series.attrs["invalid"] = _sup_f_fault(fit, places[fit.weighted_rows] < (first + last) / 2)
     return series
 
 
@@ -191,11 +191,11 @@ def _row(name: str, value: Any, n: int) -> int:
 def _places(fit: Any, order: Any) -> Floats:
     """Each row's place in the order, from 0. Rows without weight come last."""
     places = np.full(len(fit.sample), np.inf)
-    places[fit.counted] = np.arange(fit.nobs) if order is None else np.argsort(order)
+    places[fit.weighted_rows] = np.arange(fit.nobs) if order is None else np.argsort(order)
     return places
 
 
 def _broken(fit: Any, after: Any) -> Any:
     """The fit in which every coefficient may change."""
-    rows = fit.working_rows()
+    rows = fit.working.arrays()
     return augmented(fit, rows[2] * after[:, None], rows)

@@ -29,16 +29,17 @@ def dispersiontest(fit: Any, trafo: Any = None, alternative: str = "greater") ->
     """
     from scipy.special import ndtr
 
-    if parametric("dispersiontest", fit).family.name != "poisson" or len(fit.problem.parts) > 1:
+    fit = parametric("dispersiontest", fit)
+    if fit.family.name != "poisson" or len(fit.problem.parts) > 1:
         raise ArgumentError(
             "dispersiontest compares the variance with a Poisson's, so it needs a Poisson glm."
         )
     if not (isinstance(trafo, Real | None) or callable(trafo)):
         raise ArgumentError(f"trafo must be a power or a function of the mean; got {trafo!r}.")
-    response = fit.problem.y[fit.counted]
-    exposure = _exposure(response, fit.problem.weights[fit.counted])
+    response = fit.problem.y[fit.weighted_rows]
+    exposure = _exposure(response, fit.problem.weights[fit.weighted_rows])
     counts = exposure * response
-    mean = exposure * fit.fitted().to_numpy()[fit.counted]
+    mean = exposure * fit.fitted()[fit.weighted_rows]
     excess = ((counts - mean) ** 2 - counts) / mean
     x = np.ones(len(mean)) if trafo is None else (trafo(mean) if callable(trafo) else mean**trafo) / mean
     estimate = x @ excess / (x @ x)

@@ -23,6 +23,7 @@ from formulacv.inference.diagnostics.validity import MAX_SIZE, chisq_size, fixed
 from formulacv.inference.results import f_result, mended, result, table_of, withheld
 from formulacv.parallel import serial_blas
 from formulacv.solvers.distributions import f_tail, two_sided_p
+from formulacv.verbs.coefficients import coefficient_table
 
 
 @checked
@@ -51,7 +52,7 @@ def resettest(
     else:
         base = _numeric_variables(fit)
         if type == "princomp" and len(base):
-            base = np.linalg.eigh(np.atleast_2d(np.cov(base[:, fit.counted])))[1][:, -1:].T @ base
+            base = np.linalg.eigh(np.atleast_2d(np.cov(base[:, fit.weighted_rows])))[1][:, -1:].T @ base
     larger = augmented(fit, np.concatenate([base[:0], *(np.prod([base] * one, axis=0) for one in powers)]).T)
     if not larger.gained:
         raise FitError("these powers are collinear with the fit's own columns, so RESET has nothing to add.")
@@ -154,7 +155,7 @@ def jtest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> pd.Dat
     rows = []
     for own, other in _rivals("jtest", first, second, data, vcov):
         larger = _not_nested(augmented(own, explained_part(other)))
-        test = result("J test", **larger.tidy().iloc[-1])
+        test = result("J test", **coefficient_table(larger).iloc[-1])
         rows.append(withheld(test, _OVERFITTED) if _non_nested_size(own, other, 1) > MAX_SIZE else test)
     return table_of(rows, ["M1 + fitted(M2)", "M2 + fitted(M1)"])
 
@@ -173,7 +174,7 @@ def encomptest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> p
     M2 vs. ME      1.821  1.0        389.0    0.178
     """
     pairs, rows = _rivals("encomptest", first, second, data, vcov), []
-    working = {fit: fit.working_rows() for fit, _ in pairs}
+    working = {fit: fit.working.arrays() for fit, _ in pairs}
     for own, other in pairs:
         ours, theirs = (weighted(working[fit][0], working[fit][2]) for fit in (own, other))
         # Only the directions that this model lacks are added, so that the columns are far from collinear.
@@ -200,7 +201,7 @@ def coxtest(first: Any, second: Any, data: Any = None) -> pd.DataFrame:
     pairs, rows = _rivals("coxtest", first, second, data, None), []
     if any(own.covariance for own, _ in pairs):
         raise ArgumentError("coxtest compares normal likelihoods, so it has no robust form; use jtest.")
-    columns = {fit: weighted(fit.sample.weights, fit.working_columns()) for fit, _ in pairs}
+    columns = {fit: weighted(fit.sample.weights, fit.working.columns()) for fit, _ in pairs}
     squares = {fit: fit.dispersion * fit.df_residual for fit, _ in pairs}
     for own, other in pairs:
         fitted = weighted(own.sample.weights, explained_part(own))
@@ -237,7 +238,7 @@ def _non_nested_size(own: Any, other: Any, inflation: float) -> float:
     if not extra:
         return chisq_size(1, inflation)
     plain = replace(own, covariance=None)
-    error = _not_nested(augmented(plain, explained_part(other))).se().iloc[-1]
+    error = _not_nested(augmented(plain, explained_part(other))).standard_errors[-1]
     return chisq_size(1, inflation, (extra * error) ** 2)
 
 

@@ -73,14 +73,14 @@ def bptest(fit: Any, varformula: str | None = None, studentize: bool = True, dat
 
 def breusch_pagan(fit: Any, columns: Floats | None, studentize: bool) -> pd.Series:
     """With no `columns`, the variance may depend on the fit's own, and on any absorbed effects."""
-    rows = fit.counted
-    squares = weighted(*fit.working)[rows] ** 2
+    rows = fit.weighted_rows
+    squares = weighted(fit.working.weights, fit.working.residuals)[rows] ** 2
     y = squares / squares.mean() - 1
-    regressors = fit.working_columns() if columns is None and not fit.absorbed else columns
+    regressors = fit.working.columns() if columns is None and not fit.absorbed else columns
 
     def regression(values: Floats) -> tuple[float, float, int]:
         if regressors is None:
-            return with_effects(fit, rows, None, values, fit.slope_columns[rows])
+            return with_effects(fit, rows, None, values, fit.working.regressors()[rows])
         return sums_of_squares(values, np.ones(len(y)), regressors[rows])
 
     explained, rss, rank = regression(y)
@@ -254,7 +254,7 @@ def bgtest(
     lags = np.lib.stride_tricks.sliding_window_view(padded[:-1], order)
     values, name = (e[skipped:], q[skipped:], lags[skipped:]), f"Breusch-Godfrey test of order {order}"
     if fit.absorbed:
-        rows = np.arange(len(fit.sample))[fit.counted]
+        rows = np.arange(len(fit.sample))[fit.weighted_rows]
         rows = rows if by_time is None else rows[by_time]
         explained, rss, _ = with_effects(fit, rows[skipped:], fit.sample.weights, *values)
     else:

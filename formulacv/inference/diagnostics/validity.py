@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.contract.parametric import Parametric
 from formulacv.formula.values import Factor, Floats, categories, take
-from formulacv.models.core.parametric import Parametric
 
 Integers = NDArray[np.intp]
 
@@ -87,8 +87,8 @@ def fixed_effects(fit: Parametric) -> FixedEffects | None:
         ids += fit.effects.levels.effects.codes  # type: ignore[attr-defined]
     if not ids:
         return None
-    codes = [_numbered(levels[fit.counted]) for levels in ids]
-    effects = FixedEffects(codes, fit.problem.weights[fit.counted])
+    codes = [_numbered(levels[fit.weighted_rows]) for levels in ids]
+    effects = FixedEffects(codes, fit.problem.weights[fit.weighted_rows])
     return effects if fit.absorbed or effects.count >= MANY_LEVELS else None
 
 

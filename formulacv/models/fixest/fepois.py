@@ -1,65 +1,44 @@
 """Poisson regression with absorbed fixed effects."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from formulacv.errors import DataError, FitError, check_choice, checked, listed
+from formulacv.contract.conventions import Conventions
+from formulacv.contract.families import Family, make_family
+from formulacv.errors import DataError, FitError, listed
 from formulacv.formula.frame import Frame
+from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.families import make_family
-from formulacv.models.fixest.fit import FixestFit, options_of, rows_to_fit
+from formulacv.models.fixest.estimate import FIXEST, FixestEstimate, options_of, rows_to_fit
+from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.fixest.formula import Absorbing
+from formulacv.models.regression.separation import takes_limit
 from formulacv.models.transformed.columns import Equation, in_stable_basis
 from formulacv.parallel import serial_blas
 from formulacv.sample.problem import Problem
-
-
-@checked
-def fepois(
-    formula: str,
-    data: Any = None,
-    *,
-    cluster: Any = None,
-    vcov: str | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    index: Any = None,
-    fixef_rm: str = "perfect_fit",
-    separation: str = "error",
-) -> "FepoisFit":
-    """Fit a Poisson regression with any number of fixed effects. The options are those of `feols`.
-
-    The response may be any number that is not negative, as in a gravity model; give `cluster` or `vcov` if it
-    is not a count. Levels with only zeros are dropped and counted. A regressor that predicts some zeros
-    perfectly has no finite estimate. That is an error, unless `separation` is "limit", as in `glm`.
-
-    R: ``fixest::fepois(fml, data, cluster = ~ firm)``
-
-    >>> from formulacv import fepois, load_data
-    >>> fepois("invest ~ log(value) | firm + year", load_data("grunfeld"), cluster="firm").coef().round(4)
-    log(value)    0.5787
-    Name: estimate, dtype: float64
-    """
-    limits = check_choice("separation", separation, ["error", "limit"]) == "limit"
-    options = options_of(cluster, vcov, fixef_rm)
-    model = PoissonWithin.of(formula, family=make_family("poisson"), limits=limits, **options)
-    return model.fit_to(data, weights=weights, subset=subset, offset=offset, index=index)
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PoissonWithin(Absorbing):
     """With `limits`, and always in a fold, separation gives the limiting fit, and not an error."""
 
-    limits: bool = True
+    limits: bool = field(default=True, kw_only=True)
+    family: Family = field(default=make_family("poisson"), kw_only=True)
+
+    function = "fepois"
+
+    def as_candidate(self, parts: Sequence[Terms]) -> Self:
+        return replace(super().as_candidate(parts), limits=True)
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "FepoisFit":
+    def estimate(self, problem: Problem) -> "FepoisEstimate":
         from formulacv.models.fixest.scoring import poisson_scoring
 
         if self.instrumented:
@@ -75,9 +54,9 @@ class PoissonWithin(Absorbing):
         problem, levels, removed = rows_to_fit(self, problem, y > 0)
         problem, _ = self.designs(problem)
 
-        def fit_with(equation: Equation) -> FepoisFit:
+        def fit_with(equation: Equation) -> FepoisEstimate:
             found = poisson_scoring(equation, problem, levels)
-            return FepoisFit(self, problem, equation, removed=removed, **found)
+            return FepoisEstimate(self, problem, equation, removed=removed, **found)
 
         fit = in_stable_basis(fit_with, problem, None, absorbing=bool(levels))
         if (infinite := np.isinf(fit.estimates)).any() and not (self.limits or problem.sample.in_fold):
@@ -90,55 +69,50 @@ class PoissonWithin(Absorbing):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FepoisFit(FixestFit):
-    """What `fepois` returns. Its columns are those of the last step of Fisher scoring."""
+class FepoisEstimate(FixestEstimate):
+    """Its columns are those of the last step of Fisher scoring."""
 
     # The fitted means.
-    mu: Any = None
+    mu: Floats = field(kw_only=True)
     # The slopes that the rows could estimate, before any ran off.
     slopes: int = 0
     # Under separation, the directions in which the slopes and the effects run off, the fastest first.
     directions: tuple[tuple[Floats, Floats], ...] = ()
 
-    usual_test = "Chisq"
-    function = "fepois"
-    title = "Poisson"
+    @property
+    def conventions(self) -> Conventions:
+        return replace(FIXEST, statistic="z", joint_test="Chisq")
 
-    def fitted(self) -> pd.Series:
-        """The fitted means, under the data's row labels. R: ``fitted(fit)``."""
-        return self._by_row(self.mu, "fitted")
+    def inverse_link(self, eta: Floats) -> Floats:
+        return np.exp(eta)
 
-    def residuals(self, type: str = "response") -> pd.Series:
-        """Of `type` "response" (the default, as in fixest), "pearson" or "deviance". R: ``resid(fit)``."""
-        y, weights, errors = self.problem.y, self.problem.weights, self.problem.y - self.mu
-        if check_choice("type", type, ["response", "pearson", "deviance"]) == "pearson":
-            errors *= np.sqrt(weights / np.where(self.mu > 0, self.mu, 1))
-        elif type == "deviance":
-            errors = np.sign(errors) * np.sqrt(np.abs(weights * self.family.unit_deviance(y, self.mu)))
-        return self._by_row(errors, "residual")
+    def fitted(self) -> Floats:
+        return self.mu
 
-    def glance(self) -> pd.Series:
-        """One row of the pseudo R2, the likelihood, criteria and deviance. R: ``broom::glance(fit)``."""
-        return super().glance().drop("sigma")
+    def residuals(self, type: str) -> Floats:
+        y = self.problem.y
+        weights = self.problem.weights
+        errors = y - self.mu
+        if type == "pearson":
+            return errors * np.sqrt(weights / np.where(self.mu > 0, self.mu, 1))
+        if type == "deviance":
+            return np.sign(errors) * np.sqrt(np.abs(weights * self.family.unit_deviance(y, self.mu)))
+        return errors
 
-    # What follows is for the package's own use.
+    def measures(self) -> dict[str, float]:
+        return {name: value for name, value in super().measures().items() if name != "sigma"}
 
     @property
     def nobs(self) -> int:
-        """The number of rows used, less those of zero weight."""
         return self.sample.nobs
 
     @property
-    def counted(self) -> Any:
+    def weighted_rows(self) -> Rows:
         return slice(None) if self.nobs == len(self.sample) else np.flatnonzero(self.problem.weights)
 
     @property
     def df(self) -> float:
         return self.slopes + (self.effects.rank if self.effects else 0)
-
-    @property
-    def test_df(self) -> float:
-        return np.inf
 
     @property
     def dispersion(self) -> float:
@@ -155,7 +129,7 @@ class FepoisFit(FixestFit):
         return values
 
     @property
-    def rss(self) -> Any:
+    def rss(self) -> None:
         return None
 
     @cached_property
@@ -177,24 +151,12 @@ class FepoisFit(FixestFit):
         y, weights = self.problem.y, self.problem.weights
         return float(weights @ (xlogy(y * (weights > 0), mu) - mu - gammaln(y + 1)))
 
-    @property
-    def r2_measures(self) -> dict[str, Any]:
+    def r2_measures(self) -> dict[str, float]:
         """McFadden's, against a constant mean."""
         null = self._log_lik(np.average(self.problem.y, weights=self.problem.weights))
         return {
             "pseudo_r2": 1 - self.log_lik / null,
             "adj_pseudo_r2": 1 - (self.log_lik - self.df + 1) / null,
-        }
-
-    @property
-    def footer(self) -> dict[str, float]:
-        with np.errstate(all="ignore"):
-            correlation = np.corrcoef(self.problem.y, self.mu)[0, 1]
-        return {
-            "Log-Likelihood": self.log_lik,
-            "Adj. Pseudo R2": self.r2_measures["adj_pseudo_r2"],
-            "BIC": self.criteria["bic"],
-            "Squared Cor.": correlation**2,
         }
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
@@ -212,9 +174,60 @@ class FepoisFit(FixestFit):
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return np.exp(np.clip(self.predictor(frame, rows), -300, 300))
 
-    def _notes(self) -> list[str]:
-        note = f"Separation: {np.count_nonzero(self.mu == 0):,} zeros are predicted perfectly."
-        return super()._notes() + [note] * bool(self.directions)
 
-    def candidate(self) -> Any:
-        return replace(super().candidate(), limits=True)
+@as_fit.register(FepoisEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class FepoisFit(FeolsFit):
+    """What `fepois` returns. `predict` has the types "response" and "link"."""
+
+    _estimate: FepoisEstimate
+
+    _title = "Poisson"
+
+    def _footer(self) -> dict[str, float]:
+        estimate = self._estimate
+        with np.errstate(all="ignore"):
+            correlation = np.corrcoef(estimate.problem.y, estimate.mu)[0, 1]
+        return {
+            "Log-Likelihood": self.log_lik,
+            "Adj. Pseudo R2": estimate.r2_measures()["adj_pseudo_r2"],
+            "BIC": estimate.criteria["bic"],
+            "Squared Cor.": correlation**2,
+        }
+
+    def _notes(self) -> list[str]:
+        note = f"Separation: {np.count_nonzero(self._estimate.mu == 0):,} zeros are predicted perfectly."
+        return super()._notes() + [note] * bool(self._estimate.directions)
+
+
+@register(PoissonWithin, Example("count ~ {terms} | firm"))
+def fepois(
+    formula: str,
+    data: Any = None,
+    *,
+    cluster: Any = None,
+    vcov: str | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    index: Any = None,
+    fixef_rm: str = "perfect_fit",
+    separation: str = "error",
+) -> FepoisFit:
+    """Fit a Poisson regression with any number of fixed effects. The options are those of `feols`.
+
+    The response may be any number that is not negative, as in a gravity model; give `cluster` or `vcov` if it
+    is not a count. Levels with only zeros are dropped and counted. A regressor that predicts some zeros
+    perfectly has no finite estimate. That is an error, unless `separation` is "limit", as in `glm`.
+
+    R: ``fixest::fepois(fml, data, cluster = ~ firm)``
+
+    >>> from formulacv import fepois, load_data
+    >>> fepois("invest ~ log(value) | firm + year", load_data("grunfeld"), cluster="firm").coef().round(4)
+    log(value)    0.5787
+    Name: estimate, dtype: float64
+    """
+    options = options_of(cluster, vcov, fixef_rm)
+    model = PoissonWithin.of(formula, limits=takes_limit(separation), **options)
+    problem = model.problem(data, weights=weights, subset=subset, offset=offset, index=index)
+    return FepoisFit(model.estimate(problem))

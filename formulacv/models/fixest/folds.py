@@ -10,15 +10,15 @@ from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from formulacv.contract.estimate import UNSEEN
+from formulacv.contract.shortcuts import Shortcut, SplitFit
 from formulacv.errors import FormulaCVError
 from formulacv.formula.design.stable import shared_span
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.fit import UNSEEN
-from formulacv.models.core.model import Predicted, Shortcut
 from formulacv.models.transformed.absorbed import Absorbed
 from formulacv.parallel import in_threads
 from formulacv.resampling.folds import Folds
@@ -28,6 +28,9 @@ from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import TALL
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.rank import Freedom
+
+if TYPE_CHECKING:
+    from formulacv.models.fixest.feols import Within
 
 # The most effects to keep, over all the splits.
 _MOST_VALUES = 2**26
@@ -44,22 +47,22 @@ class _Split(NamedTuple):
     # The weighted squared errors in training and in the test, and the training rows' weight.
     squares: tuple[float, float]
     weight: float
-    doubts: Counter[str]
+    caveats: Counter[str]
 
 
-def shortcut(model: Any, problem: Problem, folds: Folds) -> Shortcut | None:
+def shortcut(model: "Within", problem: Problem, folds: Folds) -> Shortcut | None:
     sample = problem.sample
     if model.instrumented or not model.count or not len(folds) or not sample.has_rows:
         return None
     try:
-        fit = model.fit(problem)
+        fit = model.estimate(problem)
     except FormulaCVError:
         # The plain fit raises it again, and says which candidate it is from.
         return None
     if (
         any(sample.frame.learns(node) for nodes in model.variables(problem) for node in nodes)
         or not shared_span(fit.problem.design, sample.frame, sample.rows, {})
-        or not fit.rss > 1e-20 * fit.columns.sizes[-1] ** 2
+        or not fit.deviance > 1e-20 * fit.columns.sizes[-1] ** 2
     ):
         return None
     if len(folds) == folds.n and len(folds.rounds) == 1 and folds.are_partitions:
@@ -67,9 +70,12 @@ def shortcut(model: Any, problem: Problem, folds: Folds) -> Shortcut | None:
         with suppress(FormulaCVError):
             # The refit takes any row that nearly decides an estimate alone, or that has no weight.
             room = np.where(
-                (fit.leverage < 1 - _LEAST_SHARE) & (fit.problem.weights > 0), 1 - fit.leverage, np.nan
+                (fit.working.leverage < 1 - _LEAST_SHARE) & (fit.problem.weights > 0),
+                1 - fit.working.leverage,
+                np.nan,
             )
-            return _LeftOut(fit, folds, fit.errors / room)
+            return _LeftOut(fit, folds, fit.working.residuals / room)
+    assert fit.effects
     return _Downdated(fit, folds) if len(folds) * len(fit.effects.raw) <= _MOST_VALUES else None
 
 
@@ -83,7 +89,7 @@ class _LeftOut(Shortcut):
     @cached_property
     def squares(self) -> Floats:  # type: ignore[override]
         pulls = self.fit.problem.weights * self.errors
-        sums = [np.maximum(self.fit.rss - pulls * self.fit.errors, 0), pulls * self.errors]
+        sums = [np.maximum(self.fit.rss - pulls * self.fit.working.residuals, 0), pulls * self.errors]
         return np.array(sums)[:, self.folds.tested, None]
 
     def predictions(self, sample: Sample, folds: Folds) -> Floats:
@@ -108,17 +114,17 @@ class _Downdated(Shortcut):
         return np.array([one.squares if one else (np.nan, np.nan) for one in self._splits]).T[..., None]
 
     @property
-    def remarks(self) -> Any:  # type: ignore[override]
-        return sum((one.doubts for one in self._splits if one), Counter())
+    def caveats(self) -> Any:  # type: ignore[override]
+        return sum((one.caveats for one in self._splits if one), Counter())
 
     def fits(self) -> Generator[Any, None, None]:
         yield self.fit
         for one in self._splits:
-            yield one and Predicted(
+            yield one and SplitFit(
                 self.fit.model,
                 partial(self._predicted, one),
                 partial(float, one.squares[0] / one.weight),
-                tuple(one.doubts.elements()),
+                tuple(one.caveats.elements()),
             )
 
     def _predicted(self, split: _Split, sample: Sample, positions: Rows) -> Floats:
@@ -163,8 +169,8 @@ class _Downdated(Shortcut):
         absorbed: Absorbed = replace(
             fit.effects, freedom=freedom, raw=on_all - further @ solution, counts=counts
         )
-        doubts = absorbed.doubts(effects.at(test))
-        if doubts[UNSEEN] and (fit.rank < fit.design.width or freedom.probes.size):
+        caveats = absorbed.row_caveats(effects.at(test))
+        if caveats[UNSEEN] and (fit.rank < fit.design.width or freedom.probes.size):
             # The average effect depends on which of the equivalent solutions is taken, as the refit knows.
             return None
         if any(np.abs(freedom.referenced(probe)[freedom.present]).max() > 1e-4 for probe in freedom.probes.T):
@@ -173,4 +179,4 @@ class _Downdated(Shortcut):
         left = on_all - absorbed.values[: effects.levels]
         errors = self._errors(combination, left, test)
         squares = solution @ gram @ solution, whole.weights[test] @ errors**2
-        return _Split(combination, left, squares, equations.totals[effects.leading].sum(), doubts)
+        return _Split(combination, left, squares, equations.totals[effects.leading].sum(), caveats)

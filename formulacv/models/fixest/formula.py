@@ -1,15 +1,15 @@
 """Reads fixest's formulas, `y ~ x | firm + region^year | price ~ cost`, into the engine's plain ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from formulacv.contract.model import Model, written_out
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.bars import joined_text, split_formula, with_dot
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, updated
-from formulacv.models.core.model import Model
 from formulacv.sample.problem import Problem
 
 _SEVERAL = "fits several models at once, which is not supported. Fit each in a loop, or list them in compare."
@@ -22,19 +22,19 @@ _UNSUPPORTED = dict.fromkeys(["sw", "sw0", "csw", "csw0", "mvsw"], _SEVERAL) | {
 class Absorbing(Model):
     """`others` has a formula for each effect, and then any endogenous regressors' and instruments'."""
 
-    instrumented: bool = False
+    instrumented: bool = field(default=False, kw_only=True)
     # The formula as it was typed, which labels the model.
-    typed: str = ""
+    typed: str = field(default="", kw_only=True)
     # Whether to drop the rows that say nothing of the slopes. A comparison keeps every row.
-    dropping: bool = False
+    dropping: bool = field(default=False, kw_only=True)
     # The arguments of `robust` that the call asked for.
-    sandwich: dict[str, Any] | None = None
+    sandwich: dict[str, Any] | None = field(default=None, kw_only=True)
 
     subset_first = True
 
     @classmethod
-    def of(cls, text: str, **options: Any) -> Self:
-        return cls.joining(split_formula(text), typed=text.strip(), **options)
+    def of(cls, formula: str, **options: Any) -> Self:
+        return cls.joining(split_formula(formula), typed=formula.strip(), **options)
 
     @classmethod
     def joining(cls, parts: Sequence[Formula], **options: Any) -> Self:
@@ -54,7 +54,7 @@ class Absorbing(Model):
             ]
             right = Node("chain", ("-",) * len(used), (right, *used))
         others = tuple(Formula(first.left, side) for side in sides)
-        return cls(Formula(first.left, right), bool(staged), others=others, **options)
+        return cls(Formula(first.left, right), instrumented=bool(staged), others=others, **options)
 
     @property
     def count(self) -> int:
@@ -70,8 +70,18 @@ class Absorbing(Model):
         return [*parts, Formula(*sides[-2:])] if self.instrumented else parts
 
     @property
+    def text(self) -> str:
+        return joined_text([self.formula, *self.parts])
+
+    @property
     def label(self) -> str:
-        return self.typed or joined_text([self.formula, *self.parts])
+        return self.typed or self.text
+
+    def written(self, parts: Sequence[Terms]) -> str:
+        return joined_text([parts[0].formula() if parts[0].dotted else self.formula, *self.parts])
+
+    def as_candidate(self, parts: Sequence[Terms]) -> Self:
+        return replace(self, formula=written_out(parts[0]), dropping=False, sandwich=None)
 
     def variables(self, problem: Problem) -> list[tuple[Node, ...]]:
         """What each effect crosses."""
@@ -91,8 +101,8 @@ class Absorbing(Model):
         )
         return problem.having(design=regressors), instruments
 
-    def changed(self, terms: Terms, changes: Sequence[Formula]) -> Self:
-        """As `update` has it: a part that is left out stays, and a dot stands for the old part."""
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        """A part that is left out stays, and a dot stands for the old part."""
         _, fixed, staged = _by_role([self.formula, *self.parts])
         first, new_fixed, new_staged = _by_role(changes)
         nothing = Node("literal", 1.0)
@@ -101,7 +111,7 @@ class Absorbing(Model):
         if new_staged:
             old = staged.sides if staged else [nothing, nothing]
             staged = Formula(*map(with_dot, new_staged.sides, old))
-        first = updated(terms, Formula(first.left, _powers(first.right))).formula()
+        first = updated(parts[0], Formula(first.left, _powers(first.right))).formula()
         new = self.joining([first, *filter(None, [fixed, staged])])
         return replace(self, formula=new.formula, others=new.others, instrumented=new.instrumented, typed="")
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from formulacv.errors import checked
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.glmnet.inputs import read_problem
 from formulacv.models.glmnet.model import ElasticNet
 from formulacv.models.glmnet.options import Options
+from formulacv.verbs.registry import Example, register
 
 
-@checked
+@register(None, Example(options={"lambda_": 0.02, "thresh": 1e-20}))
 def glmnet(
     x: Any = None,
     y: Any = None,
@@ -86,4 +86,4 @@ def glmnet(
     problem = read_problem(
         x, y, formula, data, family, weights=weights, offset=offset, subset=subset, index=index
     )
-    return ElasticNet.of(problem, options).fit(problem)
+    return GlmnetFit(ElasticNet.for_problem(problem, options).estimate(problem))

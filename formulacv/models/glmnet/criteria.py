@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, check_choice, listed
-from formulacv.models.core.classes import any_family
-from formulacv.models.core.criteria import (
+from formulacv.contract.classes import any_family
+from formulacv.contract.criteria import (
     adjusted_r2,
     gaussian_log_lik,
     information_criteria,
     r_squared,
     sum_of_logs,
 )
-from formulacv.models.core.families import Response
+from formulacv.contract.families import Response
+from formulacv.errors import ArgumentError, FitError, check_choice, listed
 from formulacv.models.glmnet.options import penalties
 from formulacv.models.glmnet.problem import Arrays, predictor
 from formulacv.parallel import in_threads
@@ -31,7 +31,7 @@ BY_CRITERIA = ("aic", "aicc", "bic")
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredPath:
     """A path on all the rows, with what its criteria need of them.
 
     `baseline` is the deviance that R2 is measured against. `constant` is the sum of the log weights in
@@ -139,14 +139,14 @@ class Scored:
         return pd.DataFrame(columns, index=at)
 
 
-def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> Scored:
+def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> ScoredPath:
     hat = trace_from_moments(path, settings, moments)
     deviance = (
         moments.squared_errors(path.columns, *path.at(*settings.points(path.lambda_)))
         if path.relaxed
         else None
     )
-    return Scored(
+    return ScoredPath(
         path,
         settings,
         hat,
@@ -158,7 +158,7 @@ def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> Score
     )
 
 
-def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Response) -> Scored:
+def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Response) -> ScoredPath:
     weights, family, deviance = response.weights, any_family(settings.family), None
     hat = trace_from_rows(path, settings, arrays.matrix, weights, arrays.offset)
     if settings.family == "gaussian":
@@ -179,7 +179,7 @@ def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Res
             means = mean_of(family.name, predictor(arrays.x_at(rows), offset, path.columns, *fits))
             parts = family.unit_deviance(response.y[rows, None], means)
             deviance += weights[rows] @ (parts.sum(axis=2) if response.levels else parts)
-    return Scored(
+    return ScoredPath(
         path,
         settings,
         hat,

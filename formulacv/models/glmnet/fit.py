@@ -1,86 +1,77 @@
-"""A fitted elastic-net path."""
+"""The fit of an elastic-net path, whose verbs take a lambda."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.call import Call
 from formulacv.errors import ArgumentError, check_choice
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Rows
-from formulacv.models.core.families import Response
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
-from formulacv.models.glmnet.criteria import Scored
-from formulacv.models.glmnet.inputs import FormulaInput, vector
+from formulacv.models.glmnet.estimate import PathEstimate, cut_short
+from formulacv.models.glmnet.inputs import MatrixInput, vector
 from formulacv.models.glmnet.problem import predictor
 from formulacv.report.tables import Table, Tabular
-from formulacv.sample.partitioned.rowless import by_partition
-from formulacv.sample.sample import Sample
+from formulacv.sample.problem import Problem
 from formulacv.solvers.elnet.path import mean_of
 from formulacv.solvers.elnet.state import Floats, Integers
+from formulacv.verbs.fit import Fit, as_fit, by_partition
+from formulacv.verbs.refits import UNCHANGED
 
-CUT_SHORT = "Training fits in which the solver reached its limit of sweeps stop early; raise maxit or thresh"
 SEPARATED = "Some unpenalised refits have separation, so their largest coefficients stand for infinite ones."
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@as_fit.register(PathEstimate)
 @dataclass(frozen=True, eq=False, repr=False)
 class GlmnetFit(Tabular, Fit):
     """The fits at a descending sequence of lambdas, as `glmnet` returns them."""
 
-    problem: FormulaInput
-    scored: Scored
-    # The `ElasticNet` that traced the path. `model` may be a search that chose this fit.
-    net: Any
-    # The lambdas and gammas that are meant when none are named, if not those of its own path.
-    at: Floats | None = None
+    _estimate: PathEstimate
 
     @property
     def names(self) -> list[str]:
-        return self.problem.names
+        return self._estimate.problem.names
 
     @property
     def alpha(self) -> float:
-        return self.scored.settings.alpha
+        return self._estimate.scored.settings.alpha
 
     @property
     def lambda_(self) -> Floats:
-        return self.scored.path.lambda_.copy()
+        return self._estimate.scored.path.lambda_.copy()
 
     @property
     def nzero(self) -> Integers:
         """The number of columns with a coefficient at each lambda, the intercept apart. R: ``fit$df``."""
-        return self.scored.path.in_use.sum(axis=1)
+        return self._estimate.scored.path.in_use.sum(axis=1)
 
     @property
     def dev_ratio(self) -> Floats:
         """The share of the null deviance that each fit explains."""
-        return self.scored.path.dev_ratio.copy()
+        return self._estimate.scored.path.dev_ratio.copy()
 
     @property
     def nulldev(self) -> float:
-        return self.scored.path.null_deviance
-
-    @property
-    def nobs(self) -> int:
-        return self.scored.nobs
+        return self._estimate.scored.path.null_deviance
 
     @property
     def npasses(self) -> int:
         """The sweeps over the columns that the whole path took; 0 with ``engine="glmnet"``."""
-        return self.scored.path.sweeps
+        return self._estimate.scored.path.sweeps
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The in-sample criteria at each lambda, and if the fit is relaxed at each gamma."""
-        return self.scored.whole_table.copy()
+        return self._estimate.scored.whole_table.copy()
 
     def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> Any:
         """The coefficients at lambda `s`, as a Series; for several, or by default for all, a column each.
@@ -100,7 +91,9 @@ class GlmnetFit(Tabular, Fit):
         acceleration     0.0000
         Name: 2.0, dtype: float64
         """
-        columns, intercept, slopes = self._at(points := self.scored.find(s, gamma, self.at), exact)
+        columns, intercept, slopes = self._estimate.coefficients_at(
+            points := self._estimate.scored.find(s, gamma, self._estimate.at), exact
+        )
         values = np.zeros((1 + len(self.names), *intercept.shape))
         values[0], values[1 + columns] = intercept, np.moveaxis(slopes, -1, 0)
         return self._by_point(values, ["(Intercept)", *self.names], points, s)
@@ -111,7 +104,7 @@ class GlmnetFit(Tabular, Fit):
         newdata: Any = None,
         s: Any = None,
         *,
-        type: str = "link",
+        type: str | None = "link",
         newoffset: Any = None,
         gamma: Any = None,
         exact: bool = False,
@@ -129,8 +122,10 @@ class GlmnetFit(Tabular, Fit):
         >>> fit.predict({"weight": [2000, 4000], "year": [80, 72]}, s=1).round(2).tolist()
         [31.26, 15.4]
         """
-        family, problem = self.family.name, self.problem
-        check_choice("type", type, ["link", "response", "class"][: 2 + self.family.of_classes])
+        family, problem = self._estimate.family.name, self._estimate.problem
+        type = check_choice(
+            "type", type or "link", ["link", "response", "class"][: 2 + self._estimate.family.of_classes]
+        )
         if (newoffset is not None) != (needed := newdata is not None and problem.needs_newoffset):
             raise ArgumentError(
                 "the fit was given offset=, so predict needs the new rows' newoffset=."
@@ -138,7 +133,9 @@ class GlmnetFit(Tabular, Fit):
                 else "newoffset is for a fit that was given a vector as offset=, on new data. Leave it "
                 "out; an offset that was named is read from the new data."
             )
-        columns, intercept, slopes = self._at(points := self.scored.find(s, gamma, self.at), exact)
+        columns, intercept, slopes = self._estimate.coefficients_at(
+            points := self._estimate.scored.find(s, gamma, self._estimate.at), exact
+        )
 
         def forecast(frame: Frame, rows: Rows) -> Floats:
             if len(intercept) > 1 or needed:
@@ -165,18 +162,14 @@ class GlmnetFit(Tabular, Fit):
 
     def residuals(self, s: Any = None, *, gamma: Any = None) -> Any:
         """The response less the fitted means, at `s` as in `predict`."""
-        fitted, y = self.fitted(s, gamma=gamma), self.read(self.sample).y
+        fitted, y = self.fitted(s, gamma=gamma), self._estimate.response_on(self._estimate.sample).y
         return fitted.rsub(y, axis=0) if y.ndim == 1 else np.tile(y, fitted.shape[1] // y.shape[1]) - fitted
 
     def tidy(self, s: Any = None, *, gamma: Any = None) -> pd.DataFrame:
         """A row for each coefficient, lambda and any class: `lambda estimate`. R: ``broom::tidy(fit)``."""
-        lambdas, gammas = self.scored.find(s, gamma, self.at)
-        wide = self.coef(list(lambdas), gamma=gammas if self.scored.path.relaxed else None)
+        lambdas, gammas = self._estimate.scored.find(s, gamma, self._estimate.at)
+        wide = self.coef(list(lambdas), gamma=gammas if self._estimate.scored.path.relaxed else None)
         return wide.melt(value_name="estimate", ignore_index=False).astype({"lambda": float})
-
-    def glance(self) -> pd.Series:
-        """The path in one row: `nulldev npasses nobs`. R: ``broom::glance(fit)``."""
-        return pd.Series({"nulldev": self.nulldev, "npasses": self.npasses, "nobs": self.nobs}, dtype=float)
 
     def summary(self) -> pd.DataFrame:
         """The same as `table`. R: ``print(fit)``."""
@@ -193,78 +186,47 @@ class GlmnetFit(Tabular, Fit):
         """
         from formulacv.report.plots.paths import coefficient_paths
 
-        path = self.scored.path
-        heads = [f"{level}: " for level in self.read(self.sample).levels] or [""]
+        path = self._estimate.scored.path
+        heads = [f"{level}: " for level in self._estimate.response_on(self._estimate.sample).levels] or [""]
         names = [head + self.names[j] for head in heads for j in path.columns]
-        slopes = path.at(*self.scored.find(None, gamma))[1]
+        slopes = path.at(*self._estimate.scored.find(None, gamma))[1]
         return coefficient_paths(path.lambda_, slopes.reshape(len(slopes), -1), names, self.nzero, ax=ax)
 
     def notes(self) -> list[str]:
         """The lines under a printout."""
         kind = {0.0: "Ridge", 1.0: "Lasso"}.get(self.alpha, f"Elastic net with alpha = {self.alpha:g}")
-        dropped = f" ({self.sample.dropped:,} dropped as incomplete)" if self.sample.dropped else ""
-        event = f" for the event {self.problem.classes[1]!r}" if self.family.name == "binomial" else ""
+        dropped = (
+            f" ({self._estimate.sample.dropped:,} dropped as incomplete)"
+            if self._estimate.sample.dropped
+            else ""
+        )
+        event = (
+            f" for the event {self._estimate.problem.classes[1]!r}"
+            if self._estimate.family.name == "binomial"
+            else ""
+        )
         size = f"{len(self.names):,} columns, {self.nobs:,} rows{dropped}"
-        notes = [f"{kind}, {self.family.name}{event}: {size}.", *[cut_short(self.scored)] * len(self.remarks)]
-        if relaxed := self.scored.path.relaxed:
+        notes = [
+            f"{kind}, {self._estimate.family.name}{event}: {size}.",
+            *[cut_short(self._estimate.scored)] * len(self._estimate.caveats),
+        ]
+        if relaxed := self._estimate.scored.path.relaxed:
             notes.append(
                 "Relaxed: gamma is the penalised fit's share, and the rest is the unpenalised refit."
             )
             notes += [SEPARATED] * (not relaxed.converged)
-        if self.at is not None:
-            gamma = f" and gamma is {self.at[1, 0]:g}" * bool(relaxed)
-            notes.append(f"Unless s is given, lambda is {self.at[0, 0]:.6g}{gamma}.")
+        if self._estimate.at is not None:
+            gamma = f" and gamma is {self._estimate.at[1, 0]:g}" * bool(relaxed)
+            notes.append(f"Unless s is given, lambda is {self._estimate.at[0, 0]:.6g}{gamma}.")
         return notes
 
-    # What follows is for the package's own use.
+    def _new_columns(self, newdata: object) -> Mapping[str, Any]:
+        return {".fitted": self.predict(newdata, type="response")}
 
-    def means(self, frame: Frame, rows: Rows) -> Floats:
-        x, offset = self.problem.columns(frame, rows)
-        eta = predictor(x, offset, *self._at(self._scored_points))
-        return mean_of(self.family.name, eta[:, 0] if eta.shape[1] == 1 else eta)
-
-    def read(self, sample: Sample) -> Response:
-        return self.problem.response(sample)
-
-    @property
-    def df(self) -> float:
-        return float(self.scored.df(*self._scored_points[:, :1])[0])
-
-    @property
-    def log_lik(self) -> float:
-        return self.family_log_lik()
-
-    @property
-    def remarks(self) -> list[str]:
-        return [] if self.scored.path.converged else [CUT_SHORT]
-
-    def narrowed(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Fit, str]:
-        text, points = super().narrowed(**others)[1], self.scored.find(s, gamma, self.at)
-        if points.shape[1] > 1:
-            raise ArgumentError(
-                "s must be the one lambda to score; a whole path would be many looks at once."
-            )
-        return replace(self, at=points), f"glmnet({text}, s = {points[0, 0]:g})"
-
-    def candidate(self) -> Model:
-        if self._scored_points.shape[1] > 1:
-            raise ArgumentError(
-                "a glmnet path is many models; compare its cv_glmnet, or fit it with one lambda_."
-            )
-        return super().candidate()
-
-    @property
-    def _scored_points(self) -> Floats:
-        return self.scored.points if self.at is None else self.at
-
-    def _at(self, points: Floats, exact: bool = False) -> tuple[Integers, Floats, Floats]:
-        """The columns in use, and the intercepts and slopes at some points."""
-        path = self.scored.path
-        if exact and not np.isin(points[0], path.lambda_).all():
-            automatic = dict.fromkeys(["nlambda", "lambda_min_ratio", "dfmax"])
-            options = replace(self.net.options, lambda_=np.union1d(path.lambda_, points[0]), **automatic)
-            path = replace(self.net, options=options).fit(self.problem).scored.path
-        return path.columns, *path.at(*points)
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+        if self._estimate.problem.parts:
+            return super()._updated(formula, changes)
+        return matrix_again(self._estimate.problem, self._call, formula, changes)
 
     def _by_point(self, values: Any, index: Any, points: Floats, s: Any) -> Any:
         """No axis for the lambdas if there is one and `s` is no list, and labels if the rows have them."""
@@ -272,7 +234,7 @@ class GlmnetFit(Tabular, Fit):
         if index is None:
             return values[:, 0] if alone else np.moveaxis(values, 1, -1)
         if values.ndim > 2:
-            classes = pd.Index(self.problem.classes, name="class")
+            classes = pd.Index(self._estimate.problem.classes, name="class")
             columns = classes if alone else pd.MultiIndex.from_product([lambdas, classes])
             return pd.DataFrame(values.reshape(len(values), len(columns)), index, columns, copy=True)
         return (
@@ -285,8 +247,10 @@ class GlmnetFit(Tabular, Fit):
         return Table(self.table, notes=self.notes())
 
 
-def cut_short(scored: Scored) -> str:
-    return (
-        f"The solver reached its limit of maxit = {scored.settings.maxit:,} sweeps, so the path stops at "
-        f"lambda = {scored.path.lambda_[-1]:.4g}. Raise maxit or thresh to go further."
-    )
+def matrix_again(problem: Problem, call: Call | None, formula: str, changes: dict[str, Any]) -> Any:
+    """`update` of a fit to a matrix."""
+    if formula != UNCHANGED or "data" in changes or call is None:
+        raise ArgumentError("this fit is to a matrix, so update takes x= and y=, and no formula or data.")
+    assert isinstance(problem, MatrixInput)
+    own = {} if "x" in changes else {"x": problem.own_matrix()}
+    return call.function(**call.arguments | own | changes)

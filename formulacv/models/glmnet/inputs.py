@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.compat import snapshot
+from formulacv.contract.families import Response
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed
 from formulacv.formula.design.design import Layout
 from formulacv.formula.frame import Frame
@@ -21,7 +22,6 @@ from formulacv.formula.values import (
     Value,
     numbers,
 )
-from formulacv.models.core.families import Response
 from formulacv.models.glmnet.problem import CHUNK, Arrays, LazyMatrix, rows_of
 from formulacv.models.glmnet.response import finite_numbers, read_response
 from formulacv.resampling.schemes import Scheme
@@ -159,13 +159,16 @@ class MatrixInput(FormulaInput):
     def _coded(self, sample: Sample, classes: Sequence[Any] | None) -> tuple[Response, Sequence[Any]]:
         return self.given
 
-    def columns(self, frame: Frame, rows: Rows) -> tuple[Any, Floats | None]:
+    def own_matrix(self) -> Any:
+        """The user's `x`, if it is still as it was fitted."""
         if self.x is None or not np.array_equal(_probe(self.x), self.probe, equal_nan=True):
-            raise DataError("the fit's own x has been changed, or left out of a pickle; pass it to predict.")
-        offset = self.given_offset
-        return self.x if rows is EVERY_ROW else rows_of(self.x, rows), None if offset is None else offset[
-            rows
-        ]
+            raise DataError("the fit's own x has been changed, or left out of a pickle; pass it again.")
+        return self.x
+
+    def columns(self, frame: Frame, rows: Rows) -> tuple[Any, Floats | None]:
+        x = self.own_matrix()
+        offset = None if self.given_offset is None else self.given_offset[rows]
+        return x if rows is EVERY_ROW else rows_of(x, rows), offset
 
     def read(self, newdata: Any, means: Any = None) -> tuple[Any, Floats | None, Rows, Any]:
         """A frame's columns go by name, if the fit's had names."""

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.classes import any_family
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.errors import ArgumentError, FitError, warn
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.values import Rows
-from formulacv.models.core.classes import any_family
-from formulacv.models.core.model import Model, Predicted, Shortcut
-from formulacv.models.glmnet.criteria import Scored, scored_by_moments, scored_by_rows
-from formulacv.models.glmnet.fit import CUT_SHORT, GlmnetFit, cut_short
+from formulacv.models.glmnet.criteria import ScoredPath, scored_by_moments, scored_by_rows
+from formulacv.models.glmnet.estimate import CUT_SHORT, PathEstimate, cut_short
 from formulacv.models.glmnet.inputs import FormulaInput
 from formulacv.models.glmnet.options import Options
 from formulacv.models.glmnet.problem import Arrays, moments_path, predictor, suits_moments
@@ -38,12 +39,14 @@ _WEIGHTLESS = "the training rows of a fold all have weight 0. Drop such rows bef
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ElasticNet(Model):
+    """The model of `glmnet`."""
+
     options: Options
     # In a split, the lambdas and gammas of the fit to all rows.
     at: Floats | None = None
 
     @classmethod
-    def of(cls, problem: FormulaInput, options: Options) -> "ElasticNet":
+    def for_problem(cls, problem: FormulaInput, options: Options) -> "ElasticNet":
         formula: Formula = problem.terms.formula() if problem.parts else parse_formula("y ~ x")
         return cls(formula, options, family=any_family(options.family))
 
@@ -54,7 +57,7 @@ class ElasticNet(Model):
     def for_splits(self, fit: Any) -> Model:
         return replace(self, at=fit.scored.points)
 
-    def fit(self, problem: Problem) -> GlmnetFit:
+    def estimate(self, problem: Problem) -> PathEstimate:
         own = self.input(problem)
         settings = self.settings(own)
         if self._by_moments(own, settings, 1):
@@ -98,11 +101,11 @@ class ElasticNet(Model):
             options = options.narrowed(whole.names, whole.labels, problem.names)
         return options.settings(problem.names, problem.labels, problem.intercept)
 
-    def from_moments(self, problem: FormulaInput, settings: Settings, whole: Moments) -> GlmnetFit:
+    def from_moments(self, problem: FormulaInput, settings: Settings, whole: Moments) -> PathEstimate:
         _check_spread(whole, problem, settings)
         return self._finished(problem, scored_by_moments(moments_path(whole, settings), settings, whole))
 
-    def from_rows(self, problem: FormulaInput, settings: Settings, arrays: Arrays) -> GlmnetFit:
+    def from_rows(self, problem: FormulaInput, settings: Settings, arrays: Arrays) -> PathEstimate:
         path = arrays.path(settings, self.options.engine)
         return self._finished(problem, scored_by_rows(path, settings, arrays, problem.coded[0]))
 
@@ -112,7 +115,7 @@ class ElasticNet(Model):
             shape, settings, parts, sparse=problem.sparse
         )
 
-    def _finished(self, problem: FormulaInput, scored: Scored) -> GlmnetFit:
+    def _finished(self, problem: FormulaInput, scored: ScoredPath) -> PathEstimate:
         if self.at is None and scored.settings.lambda_ is None and scored.path.lambda_[0] == 0:
             raise FitError(
                 "there is no sequence of lambdas, because every penalised column is constant or exactly "
@@ -120,7 +123,7 @@ class ElasticNet(Model):
             )
         if self.at is None and not scored.path.converged:
             warn(cut_short(scored))
-        return GlmnetFit(self, problem, scored, self, self.at)
+        return PathEstimate(self, problem, scored, self, self.at)
 
 
 class _FromMoments(Shortcut):
@@ -145,7 +148,7 @@ class _FromMoments(Shortcut):
             found = [fit(parts, jobs.pop(0))] if (width := len(problem.names)) <= 24 else []
             quick = found and (found[0] if self.paths else found[0].scored.path).sweeps * width < 20_000
             found += (map if quick else in_threads)(partial(fit, parts), jobs)
-            self.fit: GlmnetFit = self.fit if self.paths else found.pop(0)
+            self.fit: PathEstimate = self.fit if self.paths else found.pop(0)
             self.paths += found
             points = self.fit.scored.points
             tested += [
@@ -153,9 +156,9 @@ class _FromMoments(Shortcut):
             ]
         # A path's errors on its training rows are never asked for.
         self.squares = np.array([np.zeros(np.shape(tested)), tested])
-        self.remarks = [CUT_SHORT for path in self.paths if not path.converged]
+        self.caveats = [CUT_SHORT for path in self.paths if not path.converged]
 
-    def fits(self) -> Generator[Any, None, None]:
+    def fits(self) -> Generator[Predictor | None, None, None]:
         yield self.fit
         for path in self.paths:
             yield _predictor(self.model, self._columns, path, self.fit.scored.points)
@@ -175,7 +178,7 @@ class _FromRows(Shortcut):
 
     predicts_any_frame = True
 
-    def fits(self) -> Generator[Any, None, None]:
+    def fits(self) -> Generator[Predictor | None, None, None]:
         model, settings, arrays, engine = (
             self.model,
             self.settings,
@@ -187,7 +190,9 @@ class _FromRows(Shortcut):
         def fit(split: int | None) -> Any:
             if split is None:
                 plain = model._by_moments(self.problem, settings, 1)
-                return model.fit(self.problem) if plain else model.from_rows(self.problem, settings, arrays)
+                return (
+                    model.estimate(self.problem) if plain else model.from_rows(self.problem, settings, arrays)
+                )
             round, number = self.folds.find(split)
             weights = arrays.weights_at(train := round[number][0])
             if not weights.any():
@@ -215,14 +220,14 @@ class _FromRows(Shortcut):
                 yield _predictor(model, columns, path, whole.scored.points)
 
 
-def _predictor(model: Model, columns: Any, path: Path, points: Floats) -> Predicted:
+def _predictor(model: Model, columns: Any, path: Path, points: Floats) -> SplitFit:
     intercept, slopes = path.at(*points)
 
     def means(sample: Sample, positions: Rows) -> Floats:
         x, offset = columns(sample, positions)
         return mean_of(model.family.name, predictor(x, offset, path.columns, intercept, slopes))
 
-    return Predicted(model, means, notes=(CUT_SHORT,) * (not path.converged))
+    return SplitFit(model, means, notes=(CUT_SHORT,) * (not path.converged))
 
 
 def _moments(problem: FormulaInput, *rounds: Blocks) -> list[list[Moments]]:

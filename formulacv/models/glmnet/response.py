@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.classes import class_response
+from formulacv.contract.families import Response
 from formulacv.errors import DataError, FormulaCVError, listed
 from formulacv.formula.values import (
     EVERY_ROW,
@@ -16,8 +18,6 @@ from formulacv.formula.values import (
     missing,
     numbers,
 )
-from formulacv.models.core.classes import class_response
-from formulacv.models.core.families import Response
 from formulacv.models.glmnet.problem import not_finite
 from formulacv.solvers.elnet.state import Floats
 

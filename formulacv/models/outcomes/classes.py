@@ -1,5 +1,6 @@
 """What `polr` and `multinom` share: a probability for each class."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import DataError, check_choice, listed
-from formulacv.models.core.classes import MULTINOMIAL
-from formulacv.models.core.families import Family, Response
+from formulacv.contract.classes import MULTINOMIAL
+from formulacv.contract.families import Family, Response
+from formulacv.errors import ArgumentError, DataError, check_choice, listed
+from formulacv.formula.frame import Frame
+from formulacv.formula.values import Floats, Rows
 from formulacv.models.outcomes.base import Outcome
-from formulacv.models.outcomes.likelihood import LikelihoodFit
-from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.models.outcomes.likelihood import LikelihoodEstimate, LikelihoodFit
 from formulacv.sample.problem import Problem
+from formulacv.verbs.fit import by_partition
 
 ABSENT = "Training sets that lack a class give it a probability of 0"
 
@@ -38,48 +41,72 @@ class OfClasses(Outcome):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassesFit(LikelihoodFit):
+class ClassesEstimate(LikelihoodEstimate):
     # Each class's share of the weight, under its name.
     shares: dict[str, float]
 
-    types = ("probs",)
-
-    @by_partition
-    def predict(self, newdata: Any = None, *, type: str = "class") -> Any:
-        """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``."""
-        chances, index = self.over(self.means, newdata)
-        if check_choice("type", type, ["class", "probs"]) == "probs":
-            return pd.DataFrame(chances, index, self.levels)
-        codes = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
-        return pd.Series(pd.Categorical.from_codes(codes, self.levels), index, name="fit")
-
-    def augment(self) -> pd.DataFrame:
-        """The rows used, with the likeliest class as `.fitted`. R: ``broom::augment(fit)``."""
-        return self.sample.table.whole().iloc[self.sample.rows].assign(**{".fitted": self.predict().array})
+    prediction_types = ("probs",)
 
     @property
     def levels(self) -> list[str]:
-        """The classes, in order. R: ``fit$lev``."""
         return list(self.shares)
 
     @property
     def deviance(self) -> float:
-        """Minus twice the log-likelihood. R: ``deviance(fit)``."""
         return -2 * self.log_lik
 
-    # What follows is for the package's own use.
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.predicted("probs", frame, rows)
+
+    def prediction_range(self, type: str) -> tuple[float, float]:
+        return 0, 1
 
     @cached_property
-    def counted(self) -> Any:
-        return np.flatnonzero(self.read(self.sample).weights)
+    def weighted_rows(self) -> Rows:
+        return np.flatnonzero(self.response_on(self.sample).weights)
 
     @property
     def df(self) -> float:
         return self.rank
 
     @property
-    def remarks(self) -> list[str]:
-        return super().remarks if all(self.shares.values()) else [ABSENT]
+    def caveats(self) -> list[str]:
+        return super().caveats if all(self.shares.values()) else [ABSENT]
 
-    def _extra_measures(self) -> dict[str, float]:
+    def extra_measures(self) -> dict[str, float]:
         return {"deviance": self.deviance}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassesFit(LikelihoodFit):
+    """A fit from `polr` or `multinom`. The `.fitted` of its `augment` is the likeliest class."""
+
+    _estimate: ClassesEstimate
+
+    @property
+    def levels(self) -> list[str]:
+        """The classes, in order. R: ``fit$lev``."""
+        return self._estimate.levels
+
+    @property
+    def deviance(self) -> float:
+        """Minus twice the log-likelihood. R: ``deviance(fit)``."""
+        return self._estimate.deviance
+
+    @by_partition
+    def predict(self, newdata: object = None, *, type: str | None = None, **uncertainty: Any) -> Any:
+        """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``.
+
+        Probabilities can have `se_fit` and an `interval`, each of whose columns then has one for each class.
+        """
+        type = check_choice("type", type or ("probs" if uncertainty else "class"), ["class", "probs"])
+        if type == "class" and uncertainty:
+            raise ArgumentError(f"a class has no {next(iter(uncertainty))}=; pass type='probs'.")
+        chances = super().predict(newdata, type="probs", **uncertainty)
+        if type == "probs":
+            return chances
+        codes = np.where(chances.iloc[:, 0].isna(), -1, chances.to_numpy().argmax(axis=1))
+        return pd.Series(pd.Categorical.from_codes(codes, self.levels), chances.index, name="fit")
+
+    def _own_columns(self) -> Mapping[str, Any]:
+        return {".fitted": self.predict()}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.families import Family
 from formulacv.formula.values import Floats
-from formulacv.models.core.families import Family
 from formulacv.solvers.likelihood.newton import Maximum, Objective, maximise
 
 POISSON_LIMIT = "the counts are not overdispersed, so theta is infinite and the count model is the Poisson."

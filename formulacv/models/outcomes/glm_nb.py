@@ -1,61 +1,33 @@
 """The negative binomial glm, with its theta estimated."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from formulacv.errors import FitError, check_choice, checked, warn
+from formulacv.contract.families import Family, NegativeBinomial, make_family
+from formulacv.contract.model import Model
+from formulacv.errors import FitError, check_choice, warn
 from formulacv.formula.values import Floats
-from formulacv.models.core.families import Family, NegativeBinomial, make_family
-from formulacv.models.core.fit import written_out
 from formulacv.models.glm import GLM_TOLERANCE, Generalised, GlmFit, scored
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.counts import POISSON_LIMIT, Counts, as_counts, first_guess, with_theta
 from formulacv.models.outcomes.likelihood import objective_of
+from formulacv.models.regression.generalised import GlmEstimate
 from formulacv.models.regression.linear import least_squares
+from formulacv.models.regression.separation import takes_limit
 from formulacv.parallel import serial_blas
 from formulacv.report.outcomes import theta_lines
 from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
 from formulacv.solvers.likelihood.counts import count_density, theta_of
 from formulacv.solvers.likelihood.newton import Density
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 # Under each other link, the mean is this power of the linear predictor.
 _POWERS = {"log": 0, "sqrt": 2, "identity": 1}
-
-
-@checked
-def glm_nb(
-    formula: str,
-    data: Any = None,
-    *,
-    link: str = "log",
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    contrasts: dict[str, Any] | None = None,
-    separation: str = "error",
-    index: Any = None,
-) -> "NegbinFit":
-    """Fit a negative binomial model, whose variance is ``mean + mean^2 / theta``, by maximum likelihood.
-
-    The result is a `glm` fit that also has `theta` and `se_theta`. If the counts are not overdispersed, theta
-    is infinite and the fit is the Poisson's, with a warning. The other options are those of `glm`.
-
-    R: ``MASS::glm.nb(formula, data, weights, subset, link = log)``
-
-    >>> from formulacv import glm_nb, load_data
-    >>> fit = glm_nb("mdvis ~ lncoins", load_data("visits"))
-    >>> fit.coef().round(3).tolist(), round(fit.theta, 3)
-    ([1.146, -0.057], 0.687)
-    """
-    model = Negbin.of(formula, link=link)
-    return model.fit_to(
-        data, contrasts, separation, weights=weights, subset=subset, offset=offset, index=index
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +41,7 @@ class Negbin(Outcome):
         object.__setattr__(self, "family", family)
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "NegbinFit":
+    def estimate(self, problem: Problem) -> "NegbinEstimate":
         sample, power = problem.sample, _POWERS[self.link]
         response = self.family.response(problem.terms.left, sample)
         y, mean = response.y, np.average(response.y, weights=response.weights)
@@ -87,7 +59,7 @@ class Negbin(Outcome):
             family = NegativeBinomial("negative.binomial", self.link, "poisson", theta, True)
             # As in R, this holds the coefficients fixed, which are nearly independent of theta.
             error = theta / part.size * np.linalg.norm(np.linalg.pinv(found.root)[:, -1]) ** -1
-        held = Generalised(self.formula, self.takes_limits(sample), family=family)
+        held = Generalised(self.formula, limits=self.takes_limits(sample), family=family)
         q = (
             full.indexes[0].columns.T / part.size
             if len(full.y) == len(y)
@@ -98,7 +70,7 @@ class Negbin(Outcome):
         if np.isinf(theta) and not self.takes_limits(sample):
             warn(POISSON_LIMIT)
         known: Any = {one.name: getattr(fit, one.name) for one in fields(fit)} | {"model": self}
-        return NegbinFit(**known, held=held, theta=theta, se_theta=float(error))
+        return NegbinEstimate(**known, held=held, theta=theta, se_theta=float(error))
 
 
 def _density(predictors: list[Floats], y: Any, power: int, theta: float | None = None) -> Density:
@@ -112,22 +84,11 @@ def _density(predictors: list[Floats], y: Any, power: int, theta: float | None =
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NegbinFit(GlmFit):
-    """What `glm_nb` returns. As in R, its covariances, intervals and `anova` take `theta` as known."""
-
+class NegbinEstimate(GlmEstimate):
+    # The glm with theta held at its estimate.
     held: Generalised
     theta: float
     se_theta: float
-
-    def glance(self) -> pd.Series:
-        """The fit in one row: `theta`, deviances, the likelihood and criteria. R: ``broom::glance(fit)``."""
-        return pd.Series({"theta": self.theta, **super().glance().drop("dispersion")})
-
-    def summary(self) -> Printout:
-        """R's printout of ``summary(fit)``."""
-        return Printout(
-            "\n".join([super().summary().text, *theta_lines(self.theta, self.se_theta, self.log_lik)])
-        )
 
     @property
     def family(self) -> Family:
@@ -138,11 +99,67 @@ class NegbinFit(GlmFit):
         return self.df + 1
 
     @property
-    def for_tests(self) -> Any:
+    def nested_model(self) -> Model:
         return self.held
 
-    def candidate(self) -> Any:
-        return replace(self.model, formula=written_out(self.terms), limits=True)
+    def measures(self) -> dict[str, float]:
+        others = {name: value for name, value in super().measures().items() if name != "dispersion"}
+        return {"theta": self.theta, **others}
+
+
+@as_fit.register(NegbinEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class NegbinFit(GlmFit):
+    """What `glm_nb` returns. As in R, its covariances, intervals and `anova` take `theta` as known."""
+
+    _estimate: NegbinEstimate
+
+    @property
+    def theta(self) -> float:
+        """A count's variance is ``mean + mean^2 / theta``. R: ``fit$theta``."""
+        return self._estimate.theta
+
+    @property
+    def se_theta(self) -> float:
+        """The standard error of `theta`. R: ``fit$SE.theta``."""
+        return self._estimate.se_theta
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        lines = theta_lines(self.theta, self.se_theta, self.log_lik)
+        return Printout("\n".join([super().summary().text, *lines]))
 
     def _printed(self) -> dict[str, Any]:
-        return super()._printed() | {"call": self._call("glm_nb", *self.model.options)}
+        return super()._printed() | {"call": self._call_text(*self._estimate.model.written_options)}
+
+
+@register(Negbin, Example("count ~ {terms}"))
+def glm_nb(
+    formula: str,
+    data: Any = None,
+    *,
+    link: str = "log",
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+) -> NegbinFit:
+    """Fit a negative binomial model, whose variance is ``mean + mean^2 / theta``, by maximum likelihood.
+
+    The result is a `glm` fit that also has `theta` and `se_theta`. If the counts are not overdispersed, theta
+    is infinite and the fit is the Poisson's, with a warning. The other options are those of `glm`.
+
+    R: ``MASS::glm.nb(formula, data, weights, subset, link = log)``
+
+    >>> from formulacv import glm_nb, load_data
+    >>> fit = glm_nb("mdvis ~ lncoins", load_data("visits"))
+    >>> fit.coef().round(3).tolist(), round(fit.theta, 3)
+    ([1.146, -0.057], 0.687)
+    """
+    model = Negbin.of(formula, link=link, limits=takes_limit(separation))
+    problem = model.problem(
+        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+    )
+    return NegbinFit(model.estimate(problem))

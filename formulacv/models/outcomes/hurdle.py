@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import check_choice, checked
+from formulacv.errors import check_choice
 from formulacv.formula.values import Floats
-from formulacv.models.outcomes.zeros import Zeros, ZerosFit
+from formulacv.models.outcomes.zeros import Zeros, ZerosEstimate
+from formulacv.models.outcomes.zeros_fit import ZerosFit
+from formulacv.models.regression.separation import takes_limit
 from formulacv.solvers.likelihood.counts import count_density
 from formulacv.solvers.likelihood.latent import LINKS, near_logit, working_logits
 from formulacv.solvers.likelihood.newton import Density
+from formulacv.verbs.registry import Example, register
 
 # A count that is censored at 1 is a binary response with one of these links.
 _CENSORED = {"poisson": "cloglog", "geometric": "logit"}
@@ -18,46 +21,9 @@ _CENSORED = {"poisson": "cloglog", "geometric": "logit"}
 _LOWEST = -100
 
 
-@checked
-def hurdle(
-    formula: str,
-    data: Any = None,
-    *,
-    dist: str = "poisson",
-    zero_dist: str = "binomial",
-    link: str = "logit",
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    contrasts: dict[str, Any] | None = None,
-    separation: str = "error",
-    index: Any = None,
-) -> "HurdleFit":
-    """Fit one model for whether a count is above zero, and another for its size if it is.
-
-    In ``y ~ x + w | z``, the terms before the bar model the positive counts, and those after it the
-    probability of a positive count. With no bar, both parts have the same terms. `dist` is "poisson",
-    "negbin" or "geometric". `zero_dist` is "binomial" (with a `link`), "poisson" or "geometric".
-
-    R: ``pscl::hurdle(formula, data, dist = , zero.dist = , link = )``
-
-    >>> from formulacv import hurdle, load_data
-    >>> hurdle("mdvis ~ lncoins | idp", load_data("visits"), dist="negbin").coef().round(3)
-    count_(Intercept)    0.892
-    count_lncoins       -0.036
-    zero_(Intercept)     0.889
-    zero_idp            -0.367
-    Name: estimate, dtype: float64
-    """
-    model = Hurdle.of(formula, dist=dist, link=link, zero_dist=zero_dist)
-    return model.fit_to(
-        data, contrasts, separation, weights=weights, subset=subset, offset=offset, index=index
-    )
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class HurdleFit(ZerosFit):
-    """What `hurdle` returns."""
+class HurdleEstimate(ZerosEstimate):
+    model: "Hurdle"
 
     titles = "truncated ", "Zero hurdle"
     lowest = _LOWEST
@@ -88,7 +54,7 @@ class Hurdle(Zeros):
     zero_dist: str = "binomial"
 
     function = "hurdle"
-    result = HurdleFit
+    result = HurdleEstimate
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,3 +85,41 @@ class Hurdle(Zeros):
         value = np.log(np.abs(chance)) + positive * (count.value - np.log(passes))
         second = [aa, None, *seconds[:1], slope * (bend - slope), *([None, seconds[1]] if seconds else [])]
         return Density(value, [a, slope, *others], second)
+
+
+@register(Hurdle, Example("count ~ {terms} | x", {"dist": "negbin"}))
+def hurdle(
+    formula: str,
+    data: Any = None,
+    *,
+    dist: str = "poisson",
+    zero_dist: str = "binomial",
+    link: str = "logit",
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+) -> ZerosFit:
+    """Fit one model for whether a count is above zero, and another for its size if it is.
+
+    In ``y ~ x + w | z``, the terms before the bar model the positive counts, and those after it the
+    probability of a positive count. With no bar, both parts have the same terms. `dist` is "poisson",
+    "negbin" or "geometric". `zero_dist` is "binomial" (with a `link`), "poisson" or "geometric".
+
+    R: ``pscl::hurdle(formula, data, dist = , zero.dist = , link = )``
+
+    >>> from formulacv import hurdle, load_data
+    >>> hurdle("mdvis ~ lncoins | idp", load_data("visits"), dist="negbin").coef().round(3)
+    count_(Intercept)    0.892
+    count_lncoins       -0.036
+    zero_(Intercept)     0.889
+    zero_idp            -0.367
+    Name: estimate, dtype: float64
+    """
+    model = Hurdle.of(formula, dist=dist, link=link, zero_dist=zero_dist, limits=takes_limit(separation))
+    problem = model.problem(
+        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+    )
+    return ZerosFit(model.estimate(problem))

@@ -1,26 +1,31 @@
-"""A fit by maximum likelihood. Its model gives a row's density, and the fit gives its predictions.
+"""An estimate by maximum likelihood. Its model gives a row's density, and it gives the predictions.
 
 The solver's parameters are those of each part in turn, and then any *extras*, such as the log of a scale.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import FitError, check_choice, listed, warn
+from formulacv.contract.parametric import Parametric
+from formulacv.errors import FitError, listed, warn
+from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.outcomes.base import OutcomeFit, Part, counted
+from formulacv.models.outcomes.base import Outcome, Part, on_every_row, with_weight
 from formulacv.models.regression.separation import SEPARATED, drifts
+from formulacv.report.labels import labels
 from formulacv.report.summary import dropped_lines
 from formulacv.sample.sample import Sample
 from formulacv.solvers.least_squares.lstsq import lengths
 from formulacv.solvers.likelihood.newton import Density, Index, Maximum, Objective, simplest
+from formulacv.verbs.coefficients import covariance_notes
+from formulacv.verbs.parametric_fit import ParametricFit
 
 OPEN = "Training sets that say nothing of some coefficients take those linear predictors as 0"
 # The step by which predictions are differenced. Every predictor is on a scale of about 1.
@@ -44,42 +49,47 @@ def objective_of(
     density: Callable[..., Density], parts: Sequence[Part], sample: Sample, y: Any, extras: int = 0
 ) -> Objective:
     """`y` has an entry for each of the sample's rows."""
-    rows = counted(sample)
+    rows = with_weight(sample)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     y = y if rows is sample else y[np.flatnonzero(sample.weights)]  # type: ignore[arg-type]
     return Objective(density, indexes(parts, rows, extras), y, weights / weights.sum())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodFit(OutcomeFit):
+class LikelihoodEstimate(Parametric):
+    """A subclass gives `from_predictors`. `parts` has the design of each linear predictor."""
+
+    model: Outcome
+    parts: Sequence[Part]
     objective: Objective
     maximum: Maximum
-    # The type of prediction that margins average, if it is not the first.
-    averaged: str = field(default="", kw_only=True)
-
-    # The types of prediction that are smooth in the estimates. The first is R's default for margins.
-    types: ClassVar[tuple[str, ...]] = ("response",)
 
     @abstractmethod
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
-        """From the values of each part's predictor, and of each extra."""
+    def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
+        """A type of prediction, from the values of each part's predictor and of each extra."""
 
-    def coef(self) -> Any:
-        """The coefficients; NaN for a column that is collinear with earlier ones. R: ``coef(fit)``."""
-        return self._of_coefficients(self.estimates, "estimate")
+    def measures(self) -> dict[str, float]:
+        values = {**self.extra_measures(), "df": self.df, "log_lik": self.log_lik, **self.criteria}
+        return values | {"df_residual": self.df_residual, "nobs": self.nobs}
 
-    def se(self) -> Any:
-        """The coefficients' standard errors, from the observed information. R: ``sqrt(diag(vcov(fit)))``."""
-        return self._of_coefficients(self._errors, "std_error")
+    def by_coefficient(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
+        count = self.n_coefficients
+        return pd.Series(values[:count], labels(self.names[:count]), name=name, copy=True)
 
-    def confint(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Wald intervals for the coefficients, as `conf_low` and `conf_high`. R: ``confint(fit)``."""
-        return self.intervals(level, self.coefficient_df).iloc[: self._n_coefficients]
+    @property
+    def designs(self) -> list[Design]:
+        return list({id(part.design): part.design for part in self.parts}.values())
 
-    def glance(self) -> pd.Series:
-        """The fit in one row: its df, likelihood and criteria. R: ``broom::glance(fit)``."""
-        values = {**self._extra_measures(), "df": self.df, "log_lik": self.log_lik, **self.criteria}
-        return pd.Series(values | {"df_residual": self.df_residual, "nobs": self.nobs}, dtype=float)
+    @property
+    def parameters(self) -> float:
+        return self.rank
+
+    @property
+    def df_residual(self) -> float:
+        return self.nobs - self.rank
+
+    def without_ambiguous(self) -> Self:
+        return replace(self, parts=[part.without_ambiguous() for part in self.parts])
 
     @property
     def log_lik(self) -> float:
@@ -90,8 +100,6 @@ class LikelihoodFit(OutcomeFit):
     def separated(self) -> bool:
         """Whether this is a limiting fit, with some infinite estimates."""
         return bool(self.maximum.flat.size and np.isinf(self.values).any())
-
-    # What follows is for the package's own use.
 
     def accepted(self, hint: str = "Try fewer terms.") -> Self:
         """This fit, unless the search failed, or it ended at a limit that the user did not ask for."""
@@ -117,7 +125,7 @@ class LikelihoodFit(OutcomeFit):
         return ""
 
     @property
-    def remarks(self) -> list[str]:
+    def caveats(self) -> list[str]:
         return [SEPARATED if self.separated else OPEN] * bool(self.maximum.flat.size)
 
     @cached_property
@@ -147,13 +155,13 @@ class LikelihoodFit(OutcomeFit):
 
     @cached_property
     def whole_root(self) -> Floats:
-        """`root`, with a row for each of the `values`."""
+        """`bread_root`, with a row for each of the `values`."""
         root = self.to_values @ self.maximum.root / np.sqrt(self._weight)
         root[~np.isfinite(self.values)] = np.nan
         return root
 
     @cached_property
-    def root(self) -> Floats:
+    def bread_root(self) -> Floats:
         return self.whole_root[: len(self.names)]
 
     @property
@@ -165,11 +173,11 @@ class LikelihoodFit(OutcomeFit):
     def df(self) -> float:
         return sum(part.width for part in self.parts)
 
-    def effect_scores(self) -> Floats:
+    def scores(self) -> Floats:
         scores = self.objective.scores(self.maximum.parameters)
-        return self.on_every_row(scores @ (self.maximum.root * np.sqrt(self._weight)))
+        return on_every_row(self, scores @ (self.maximum.root * np.sqrt(self._weight)))
 
-    def row_pulls(self, combinations: Floats) -> Floats:
+    def row_influence(self, combinations: Floats) -> Floats:
         # With several linear predictors, a row pulls through each of them.
         directions = combinations @ self.maximum.root.T
         squares = sum(np.square(directions[:, one.at] @ one.columns) for one in self.objective.indexes)
@@ -186,29 +194,40 @@ class LikelihoodFit(OutcomeFit):
         return self._indexed(frame, rows)[1]
 
     @np.errstate(all="ignore")
-    def of_type(self, type: str, frame: Frame, rows: Rows) -> Floats:
-        return self.predicted(type, self.predictors(frame, rows))
+    def predicted(self, type: str, frame: Frame, rows: Rows) -> Floats:
+        return self.from_predictors(type, self.predictors(frame, rows))
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.of_type(self.types[0], frame, rows)
+        return self.predicted("response", frame, rows)
 
-    def predictions(self, type: str, newdata: Any) -> Any:
-        return self._labelled(*self.over(lambda frame, rows: self.of_type(type, frame, rows), newdata), "fit")
-
-    def averaging(self, type: str) -> Self:
-        return replace(self, averaged=check_choice("type", type, self.types))
-
-    def total(self, frame: Frame, rows: Rows, weights: Floats) -> Floats:
-        (found, predictors), type = self._indexed(frame, rows), self.averaged or self.types[0]
-        total = weights @ self.predicted(type, predictors)
+    @np.errstate(all="ignore")
+    def summed_predictions(self, type: str, frame: Frame, rows: Rows, weights: Floats) -> Floats:
+        found, predictors = self._indexed(frame, rows)
+        total = weights @ self.from_predictors(type, predictors)
         gradient = np.zeros((self.rank, *total.shape))
-        for j, index in enumerate(found):
+        for index, rates in zip(found, self._rates(type, predictors)):
+            gradient[index.at] = (index.columns * weights) @ rates
+        return np.array([total, *(self.maximum.root.T @ gradient / np.sqrt(self._weight))])
+
+    @np.errstate(all="ignore")
+    def prediction_errors(self, type: str, frame: Frame, rows: Rows) -> Floats:
+        found, predictors = self._indexed(frame, rows)
+        root = self.maximum.root / np.sqrt(self._weight)
+        whitened = [index.columns.T @ root[index.at] for index in found]
+        # By predictor, row, and class if there are several.
+        rates = np.array(list(self._rates(type, predictors)))
+        by_class = np.moveaxis(np.atleast_3d(rates), -1, 0)
+        errors = [self.error_of(np.einsum("pi,pij->ij", own, whitened)) for own in by_class]
+        return np.transpose(errors).reshape(rates.shape[1:])
+
+    def _rates(self, type: str, predictors: list[Floats]) -> Iterator[Floats]:
+        """The predictions' derivative by each predictor in turn, from central differences."""
+        for j, predictor in enumerate(predictors):
             up, down = (
-                self.predicted(type, [*predictors[:j], predictors[j] + step, *predictors[j + 1 :]])
+                self.from_predictors(type, [*predictors[:j], predictor + step, *predictors[j + 1 :]])
                 for step in (_STEP, -_STEP)
             )
-            gradient[index.at] = (index.columns * weights) @ (up - down) / (2 * _STEP)
-        return np.array([total, *(self.maximum.root.T @ gradient / np.sqrt(self._weight))])
+            yield (up - down) / (2 * _STEP)
 
     @np.errstate(all="ignore")
     def density_at(self, sample: Sample, positions: Rows, y: Any) -> Floats:
@@ -222,7 +241,7 @@ class LikelihoodFit(OutcomeFit):
         return float(self.parts[0].size ** 2)
 
     @property
-    def _n_coefficients(self) -> int:
+    def n_coefficients(self) -> int:
         """How many of the `names` R counts as coefficients."""
         return sum(part.design.width - part.skip for part in self.parts)
 
@@ -230,22 +249,25 @@ class LikelihoodFit(OutcomeFit):
     def _infinite(self) -> list[str]:
         return [name for name, value in zip(self.names, self.values) if np.isinf(value)]
 
-    def _of_coefficients(self, values: Floats, name: str) -> Any:
-        return pd.Series(
-            values[: self._n_coefficients], self._coefficient_labels.view(), name=name, copy=True
-        )
-
-    @cached_property
-    def _coefficient_labels(self) -> pd.Index:
-        return pd.Index(self.names[: self._n_coefficients])
-
-    def _extra_measures(self) -> dict[str, float]:
+    def extra_measures(self) -> dict[str, float]:
         """What `glance` starts with."""
         return {}
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodFit(ParametricFit):
+    """A fit by maximum likelihood, whose standard errors are from the observed information."""
+
+    _estimate: LikelihoodEstimate
+
+    @property
+    def separated(self) -> bool:
+        """Whether this is a limiting fit, with some infinite estimates."""
+        return self._estimate.separated
+
     def _notes(self) -> list[str]:
         limit = ["This is the limiting fit, in which some estimates are infinite."] * self.separated
-        return super()._notes() + limit + dropped_lines(self.sample.dropped)
+        return covariance_notes(self._estimate) + limit + dropped_lines(self._estimate.sample.dropped)
 
 
 def _unit_rows(matrix: Floats) -> Floats:

@@ -1,62 +1,31 @@
 """The multinomial logit, for classes that have no order."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import checked
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
-from formulacv.models.outcomes.base import Part
-from formulacv.models.outcomes.classes import ClassesFit, OfClasses
+from formulacv.models.outcomes.base import Part, written_call
+from formulacv.models.outcomes.classes import ClassesEstimate, ClassesFit, OfClasses
 from formulacv.models.outcomes.likelihood import objective_of
+from formulacv.models.regression.separation import takes_limit
 from formulacv.parallel import serial_blas
 from formulacv.report.outcomes import multinom_print
 from formulacv.report.tables import Printout
-from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
 from formulacv.solvers.likelihood.newton import Density, maximise
-
-
-@checked
-def multinom(
-    formula: str,
-    data: Any = None,
-    *,
-    weights: Any = None,
-    subset: Any = None,
-    contrasts: dict[str, Any] | None = None,
-    separation: str = "error",
-    index: Any = None,
-    trace: bool = False,
-) -> "MultinomFit":
-    """Fit the log odds of each class against the first, by maximum likelihood.
-
-    The response is a factor, text, whole numbers, or counts as in ``cbind(a, b, c)``. `coef` and `se` have
-    a row for each class but the first. `tidy`, `vcov` and `confint` name a coefficient as "class:column".
-    `trace` does nothing, since nothing is printed while fitting.
-
-    R: ``nnet::multinom(formula, data, weights, subset)``
-
-    >>> from formulacv import load_data, multinom
-    >>> multinom("origin ~ mpg", load_data("auto")).coef().round(3)
-       (Intercept)    mpg
-    2       -5.248  0.168
-    3       -6.791  0.226
-    """
-    return Multinomial.of(formula).fit_to(
-        data, contrasts, separation, weights=weights, subset=subset, index=index
-    )
+from formulacv.verbs.fit import as_fit, by_partition
+from formulacv.verbs.registry import Example, register
 
 
 class Multinomial(OfClasses):
     function = "multinom"
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "MultinomFit":
+    def estimate(self, problem: Problem) -> "MultinomEstimate":
         if offsets := problem.terms.offsets:
             raise offsets[0].error("multinom takes no offset, since each class would need its own.")
         response, weighed, shares = self.read(problem)
@@ -71,7 +40,7 @@ class Multinomial(OfClasses):
             (working[:, 1:] - working[:, :1]) * objective.weights[:, None]
         )
         found = maximise(objective, start.T.ravel())
-        return MultinomFit(
+        return MultinomEstimate(
             self, problem, parts, objective, found, dict(zip(response.levels, shares))
         ).accepted()
 
@@ -94,23 +63,7 @@ def _density(predictors: list[Floats], y: Floats) -> Density:
     return Density(np.einsum("ij,ji->j", logs, y), list(y.T[1:] - own), second)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MultinomFit(ClassesFit):
-    """What `multinom` returns. With two classes, its results are those of the second, as in R."""
-
-    @by_partition
-    def predict(self, newdata: Any = None, *, type: str = "class") -> Any:
-        """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``."""
-        found = super().predict(newdata, type=type)
-        return found.iloc[:, 1] if type == "probs" and len(self.shares) == 2 else found
-
-    def summary(self) -> Printout:
-        """R's printout of ``summary(fit)``."""
-        return Printout(multinom_print(self._call(), self.coef(), self.se(), self.glance(), self._notes()))
-
-    def __repr__(self) -> str:
-        return multinom_print(self._call(), self.coef(), None, self.glance(), [])
-
+class MultinomEstimate(ClassesEstimate):
     @cached_property
     def names(self) -> list[str]:
         names = self.design.names
@@ -120,15 +73,67 @@ class MultinomFit(ClassesFit):
             else names
         )
 
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+    def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
         return _chances(predictors)[0].T
 
-    def _of_coefficients(self, values: Floats, name: str) -> Any:
+    def by_coefficient(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
         if len(self.parts) == 1:
-            return self._by_column(values, name)
+            return super().by_coefficient(values, name)
         rows, columns = self._axes
         return pd.DataFrame(values.reshape(len(rows), -1).copy(), rows.view(), columns.view(), copy=False)
 
     @cached_property
     def _axes(self) -> tuple[pd.Index, pd.Index]:
         return pd.Index(self.levels[1:]), pd.Index(self.design.names)
+
+
+@as_fit.register(MultinomEstimate)
+class MultinomFit(ClassesFit):
+    """What `multinom` returns. With two classes, its results are those of the second, as in R."""
+
+    @by_partition
+    def predict(self, newdata: object = None, *, type: str | None = None, **uncertainty: Any) -> Any:
+        """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``."""
+        found = super().predict(newdata, type=type, **uncertainty)
+        if found.ndim == 1 or len(self.levels) > 2:
+            return found
+        return found.xs(self.levels[1], axis=1, level=1) if found.columns.nlevels > 1 else found.iloc[:, 1]
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        call = written_call(self._estimate)
+        return Printout(multinom_print(call, self.coef(), self.se(), self.glance(), self._notes()))
+
+    def __repr__(self) -> str:
+        return multinom_print(written_call(self._estimate), self.coef(), None, self.glance(), [])
+
+
+@register(Multinomial, Example("grade ~ {terms}"))
+def multinom(
+    formula: str,
+    data: Any = None,
+    *,
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+    trace: bool = False,
+) -> MultinomFit:
+    """Fit the log odds of each class against the first, by maximum likelihood.
+
+    The response is a factor, text, whole numbers, or counts as in ``cbind(a, b, c)``. `coef` and `se` have
+    a row for each class but the first. `tidy`, `vcov` and `confint` name a coefficient as "class:column".
+    `trace` does nothing, since nothing is printed while fitting.
+
+    R: ``nnet::multinom(formula, data, weights, subset)``
+
+    >>> from formulacv import load_data, multinom
+    >>> multinom("origin ~ mpg", load_data("auto")).coef().round(3)
+       (Intercept)    mpg
+    2       -5.248  0.168
+    3       -6.791  0.226
+    """
+    model = Multinomial.of(formula, limits=takes_limit(separation))
+    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
+    return MultinomFit(model.estimate(problem))

@@ -8,50 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, check_choice, check_fraction, checked, listed, warn
+from formulacv.errors import DataError, check_choice, listed, warn
 from formulacv.formula.values import Factor, Floats
-from formulacv.models.outcomes.base import Part
-from formulacv.models.outcomes.classes import ClassesFit, OfClasses
+from formulacv.models.outcomes.base import Part, written_call
+from formulacv.models.outcomes.classes import ClassesEstimate, ClassesFit, OfClasses
 from formulacv.models.outcomes.likelihood import objective_of
+from formulacv.models.regression.separation import takes_limit
 from formulacv.parallel import serial_blas
+from formulacv.report.labels import labels
 from formulacv.report.outcomes import polr_print, polr_summary
 from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.likelihood.latent import LINKS, Tails, near_logit
 from formulacv.solvers.likelihood.newton import Density, Index, maximise, profile_limit
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 _METHODS = {"logistic": "logit"} | {name: name for name in ("probit", "loglog", "cloglog", "cauchit")}
-
-
-@checked
-def polr(
-    formula: str,
-    data: Any = None,
-    *,
-    method: str = "logistic",
-    weights: Any = None,
-    subset: Any = None,
-    contrasts: dict[str, Any] | None = None,
-    separation: str = "error",
-    index: Any = None,
-    Hess: bool = True,
-) -> "PolrFit":
-    """Fit ``P(y <= k) = F(zeta[k] - x b)`` to ordered classes, by maximum likelihood.
-
-    The response is a factor, whose levels give the order, or whole numbers. `method` names F: "logistic",
-    "probit", "loglog", "cloglog" or "cauchit". The thresholds are the fit's `zeta`, and take the place of an
-    intercept. `Hess` does nothing, since the standard errors are always there.
-
-    R: ``MASS::polr(formula, data, weights, method = , Hess = TRUE)``
-
-    >>> from formulacv import load_data, polr
-    >>> fit = polr("education ~ log(wage) + jobclass", load_data("wage"))
-    >>> fit.coef().round(3).tolist(), fit.zeta.round(3).tolist()
-    ([2.727, 0.899], [10.362, 12.667, 13.772, 15.336])
-    """
-    model = Ordered.of(formula, method=method)
-    return model.fit_to(data, contrasts, separation, weights=weights, subset=subset, index=index)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +38,7 @@ class Ordered(OfClasses):
         check_choice("method", self.method, _METHODS)
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "PolrFit":
+    def estimate(self, problem: Problem) -> "PolrEstimate":
         node, sample, link = problem.terms.left, problem.sample, _METHODS[self.method]
         if not problem.terms.intercept:
             if not self.takes_limits(sample):
@@ -97,7 +71,9 @@ class Ordered(OfClasses):
         if not np.isfinite(objective.value(start)):
             start[: part.width] = 0
         found = maximise(objective, start)
-        return PolrFit(self, problem, [part], objective, found, dict(zip(response.levels, shares))).accepted()
+        return PolrEstimate(
+            self, problem, [part], objective, found, dict(zip(response.levels, shares))
+        ).accepted()
 
 
 def _between(upper: Tails, lower: Tails) -> Floats:
@@ -113,45 +89,17 @@ def _density(predictors: list[Floats], y: Floats, link: str) -> Density:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PolrFit(ClassesFit):
-    """What `polr` returns. As in R, `tidy` and `vcov` end with the thresholds, and `coef` does not."""
-
-    @property
-    def zeta(self) -> pd.Series:
-        """The thresholds between the classes. R: ``fit$zeta``."""
-        return self._by_column(self.estimates, "zeta").iloc[self._n_coefficients :]
+class PolrEstimate(ClassesEstimate):
+    model: Ordered
 
     @serial_blas()
-    def confint(self, *, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
-        """Intervals for the coefficients, by `method` "profile" (the default, as in R) or "wald".
-
-        R: ``confint(fit)``, ``confint.default(fit)``
-        """
-        method = check_choice(
-            "method", method or ("wald" if self.covariance else "profile"), ["profile", "wald"]
-        )
-        table = super().confint(level=level).copy()
-        if method == "profile":
-            if self.covariance:
-                raise ArgumentError("a profile interval cannot use a robust covariance; pass method='wald'.")
-            drop = critical_value(check_fraction("level", level), np.inf) ** 2 / 2 / self._weight
-            for at in np.flatnonzero(~self.undefined[: self._n_coefficients]):
-                row = self.to_values[at]
-                table.iloc[at] = [
-                    profile_limit(self.objective, self.maximum, row, drop, way) for way in (-1, 1)
-                ]
-        return table
-
-    def summary(self) -> Printout:
-        """R's printout of ``summary(fit)``."""
-        table = self.tidy()
-        parts = table.iloc[: self._n_coefficients], table.iloc[self._n_coefficients :]
-        return Printout(polr_summary(self._call(), *parts, self.glance(), self._notes()))
-
-    def __repr__(self) -> str:
-        return polr_print(self._call(), self.coef(), self.zeta, self.glance())
-
-    # What follows is for the package's own use.
+    def profile_limits(self, level: float) -> Floats:
+        drop = critical_value(level, np.inf) ** 2 / 2 / self._weight
+        limits = np.full((self.n_coefficients, 2), np.nan)
+        for at in np.flatnonzero(~self.undefined[: self.n_coefficients]):
+            row = self.to_values[at]
+            limits[at] = [profile_limit(self.objective, self.maximum, row, drop, way) for way in (-1, 1)]
+        return limits
 
     @cached_property
     def names(self) -> list[str]:
@@ -164,7 +112,7 @@ class PolrFit(ClassesFit):
 
     @cached_property
     def to_values(self) -> Floats:
-        whole, count = super().to_values, self._n_coefficients
+        whole, count = super().to_values, self.n_coefficients
         # The solver's columns are centred, and the thresholds take up the intercept that this gives them.
         cuts = np.zeros((len(whole) - count + 1, self.rank))
         cuts[1:-1] = whole[count + 1 :] - whole[0]
@@ -174,10 +122,65 @@ class PolrFit(ClassesFit):
     def values(self) -> Floats:
         ends = np.zeros(self.rank - self.parts[0].width + 2)
         ends[[0, -1]] = -np.inf, np.inf
-        return super().values + np.append(np.zeros(self._n_coefficients), ends[self._cuts])
+        return super().values + np.append(np.zeros(self.n_coefficients), ends[self._cuts])
 
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+    def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
         eta, *cuts = predictors
         ends: Any = [-np.inf, *cuts, np.inf]
         tails = [LINKS[_METHODS[self.model.method]](ends[at] - eta) for at in (0, *self._cuts, -1)]
         return np.array([_between(upper, lower) for lower, upper in pairwise(tails)]).T
+
+
+@as_fit.register(PolrEstimate)
+class PolrFit(ClassesFit):
+    """What `polr` returns. As in R, `tidy` and `vcov` end with the thresholds, and `coef` does not."""
+
+    @property
+    def zeta(self) -> pd.Series:
+        """The thresholds between the classes. R: ``fit$zeta``."""
+        estimate = self._estimate
+        every = pd.Series(estimate.estimates, labels(estimate.names), name="zeta", copy=True)
+        return every.iloc[estimate.n_coefficients :]
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        table = self.tidy()
+        count = self._estimate.n_coefficients
+        call = written_call(self._estimate)
+        return Printout(
+            polr_summary(call, table.iloc[:count], table.iloc[count:], self.glance(), self._notes())
+        )
+
+    def __repr__(self) -> str:
+        return polr_print(written_call(self._estimate), self.coef(), self.zeta, self.glance())
+
+
+@register(Ordered, Example("grade ~ {terms}"))
+def polr(
+    formula: str,
+    data: Any = None,
+    *,
+    method: str = "logistic",
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+    Hess: bool = True,
+) -> PolrFit:
+    """Fit ``P(y <= k) = F(zeta[k] - x b)`` to ordered classes, by maximum likelihood.
+
+    The response is a factor, whose levels give the order, or whole numbers. `method` names F: "logistic",
+    "probit", "loglog", "cloglog" or "cauchit". The thresholds are the fit's `zeta`, and take the place of an
+    intercept. `Hess` does nothing, since the standard errors are always there.
+
+    R: ``MASS::polr(formula, data, weights, method = , Hess = TRUE)``
+
+    >>> from formulacv import load_data, polr
+    >>> fit = polr("education ~ log(wage) + jobclass", load_data("wage"))
+    >>> fit.coef().round(3).tolist(), fit.zeta.round(3).tolist()
+    ([2.727, 0.899], [10.362, 12.667, 13.772, 15.336])
+    """
+    model = Ordered.of(formula, method=method, limits=takes_limit(separation))
+    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
+    return PolrFit(model.estimate(problem))

@@ -7,55 +7,26 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked
+from formulacv.contract.families import Response
+from formulacv.contract.model import Limits, Model
+from formulacv.errors import ArgumentError, DataError, FitError, check_choice
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.families import Response
-from formulacv.models.core.model import Limits, Model
-from formulacv.models.outcomes.base import Outcome, Part
-from formulacv.models.outcomes.likelihood import LikelihoodFit, objective_of
+from formulacv.models.outcomes.base import Outcome, Part, written_call
+from formulacv.models.outcomes.likelihood import LikelihoodEstimate, LikelihoodFit, objective_of
+from formulacv.models.regression.separation import takes_limit
 from formulacv.parallel import serial_blas
 from formulacv.report.outcomes import tobit_print, tobit_summary
 from formulacv.report.tables import Printout
-from formulacv.sample.partitioned.rowless import by_partition
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
 from formulacv.solvers.likelihood.newton import Density, maximise
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.registry import Example, register
 
 _LOG_ROOT = np.log(2 * np.pi) / 2
-
-
-@checked
-def tobit(
-    formula: str,
-    data: Any = None,
-    *,
-    left: float = 0,
-    right: float = np.inf,
-    dist: str = "gaussian",
-    weights: Any = None,
-    subset: Any = None,
-    contrasts: dict[str, Any] | None = None,
-    separation: str = "error",
-    index: Any = None,
-) -> "TobitFit":
-    """Fit a linear model whose response is seen only between `left` and `right`, by maximum likelihood.
-
-    A value at or beyond a limit is censored there; use ``left=-np.inf`` for no lower limit. The errors'
-    `dist` is "gaussian" or "logistic", and their scale is the fit's `sigma`.
-
-    R: ``AER::tobit(formula, left = 0, right = Inf, data = data)``
-
-    >>> from formulacv import load_data, tobit
-    >>> fit = tobit("mdvis ~ lncoins", load_data("visits"))
-    >>> fit.coef().round(3).tolist(), round(fit.sigma, 3)
-    ([2.038, -0.278], 5.893)
-    """
-    model = Censored.of(formula, left=left, right=right, dist=dist)
-    return model.fit_to(data, contrasts, separation, weights=weights, subset=subset, index=index)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +62,7 @@ class Censored(Outcome):
         ).T
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "TobitFit":
+    def estimate(self, problem: Problem) -> "TobitEstimate":
         node, weights = problem.terms.left, problem.weights
         y, sides = self.observed(problem.y, 1).T
         if not (seen := weights @ (sides == 0) / weights.sum()):
@@ -114,7 +85,7 @@ class Censored(Outcome):
         found = maximise(objective, np.append(start, np.log(growth) * 0.7))
         if np.abs(found.flat[-1]).sum() > 1e-6 or found.parameters[-1] < -13:
             found = replace(found, converged=False)
-        return TobitFit(self, problem, [part], objective, found).accepted(exact)
+        return TobitEstimate(self, problem, [part], objective, found).accepted(exact)
 
 
 def _normal(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
@@ -152,59 +123,25 @@ def _density(predictors: list[Floats], observed: Floats, dist: str) -> Density:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TobitFit(LikelihoodFit):
-    """What `tobit` returns. As in R, `tidy` and `vcov` end with the log of the scale, and `coef` does not."""
+class TobitEstimate(LikelihoodEstimate):
+    model: Censored
 
-    types = ("response", "censored", "prob")
+    # The last three are R's other names for the first.
+    prediction_types = ("response", "censored", "prob", "lp", "link", "linear")
 
     @property
     def sigma(self) -> float:
-        """The scale of the errors. R: ``fit$scale``."""
         return float(np.exp(self.values[-1]))
 
-    scale = sigma
+    def fitted(self) -> Floats:
+        return self.predicted("response", self.sample.frame, self.sample.rows)
 
-    @by_partition
-    def predict(self, newdata: Any = None, *, type: str = "response") -> pd.Series:
-        """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata)``.
+    def residuals(self, type: str) -> Floats:
+        return self.model.observed(self.problem.y, 1)[:, 0] - self.fitted()
 
-        As in R, "response" (or "lp") is the mean before censoring. "censored" is the mean of what is seen,
-        which `compare` scores, and "prob" is the probability of lying between the limits.
-        """
-        check_choice("type", type, [*self.types, "lp", "link", "linear"])
-        return self.predictions(type if type in self.types else "response", newdata)
-
-    def fitted(self) -> pd.Series:
-        """The fitted means before censoring. R: ``fitted(fit)``."""
-        return self.predict().rename("fitted")
-
-    def residuals(self) -> pd.Series:
-        """The censored response less `fitted`. R: ``resid(fit)``."""
-        return (self.model.observed(self.problem.y, 1)[:, 0] - self.fitted()).rename("residual")
-
-    def summary(self) -> Printout:
-        """R's printout of ``summary(fit)``."""
-        slopes = np.eye(len(self.names))[self.terms.intercept : -1]
-        slopes = slopes[~self.undefined[self.terms.intercept : -1]]
-        f = self.wald(*self.restricted(slopes, np.zeros(df))) if (df := len(slopes)) else np.nan
-        withheld = self.withheld[self.terms.intercept : -1].any()
-        sides = self.objective.y[:, 1]
-        text = tobit_summary(
-            call=self._call(),
-            counts=[len(sides), *(int((sides == side).sum()) for side in (1, 0, -1))],
-            coefficients=self.tidy(),
-            notes=self._notes(),
-            dist=self.model.dist,
-            steps=self.maximum.steps,
-            whole=self.glance(),
-            wald=(f * df, df, np.nan if withheld else f_tail(f, df, np.inf)),
-        )
-        return Printout(text)
-
-    def __repr__(self) -> str:
-        return tobit_print(self._call(), self.coef(), self.sigma)
-
-    # What follows is for the package's own use.
+    def prediction_range(self, type: str) -> tuple[float, float]:
+        ranges = {"censored": (self.model.left, self.model.right), "prob": (0.0, 1.0)}
+        return ranges.get(type, (-np.inf, np.inf))
 
     @cached_property
     def names(self) -> list[str]:
@@ -222,11 +159,11 @@ class TobitFit(LikelihoodFit):
         seen = self.objective.weights @ (self.objective.y[:, 1] == 0)
         return super().log_lik - float(self._weight * seen * np.log(self.parts[0].unit))
 
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+    def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
         from scipy.special import expit, ndtr
 
         mean, scale = self.parts[0].unit * predictors[0], self.parts[0].unit * np.exp(predictors[1])
-        if type == "response":
+        if type not in ("censored", "prob"):
             return mean
         left, right, normal = self.model.left, self.model.right, self.model.dist == "gaussian"
         if type == "prob":
@@ -240,9 +177,9 @@ class TobitFit(LikelihoodFit):
         return np.clip(mean, left, right) + overshoot(left) - overshoot(right)
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.of_type("censored", frame, rows)
+        return self.predicted("censored", frame, rows)
 
-    def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
+    def row_caveats(self, sample: Sample, positions: Rows) -> dict[str, int]:
         """Refuses to be scored on values that the model says cannot be seen."""
         node, left, right = self.terms.left, self.model.left, self.model.right
         y = sample.numeric_response(node)
@@ -254,11 +191,85 @@ class TobitFit(LikelihoodFit):
                 f"{node.text} has values beyond the limits of tobit, which predicts the censored response. "
                 f"Give every candidate the response {censored}."
             )
-        return super().doubts(sample, positions)
+        return super().row_caveats(sample, positions)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         observed = self.model.observed(response.y, unit := self.parts[0].unit)
         return self.density_at(sample, positions, observed) - (observed[:, 1] == 0) * np.log(unit)
 
-    def _extra_measures(self) -> dict[str, float]:
+    def extra_measures(self) -> dict[str, float]:
         return {"sigma": self.sigma}
+
+
+@as_fit.register(TobitEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class TobitFit(LikelihoodFit):
+    """What `tobit` returns. As in R, `tidy` and `vcov` end with the log of the scale, and `coef` does not.
+
+    As in R, `fitted` and the `predict` of type "response" (or "lp") are the mean before censoring. The type
+    "censored" is the mean of what is seen, which `compare` scores, and "prob" is the probability of lying
+    between the limits.
+    """
+
+    _estimate: TobitEstimate
+
+    @property
+    def sigma(self) -> float:
+        """The scale of the errors. R: ``fit$scale``."""
+        return self._estimate.sigma
+
+    scale = sigma
+
+    def summary(self) -> Printout:
+        """R's printout of ``summary(fit)``."""
+        estimate = self._estimate
+        slopes = np.eye(len(estimate.names))[estimate.terms.intercept : -1]
+        slopes = slopes[~estimate.undefined[estimate.terms.intercept : -1]]
+        f = estimate.wald(*estimate.restricted(slopes, np.zeros(df))) if (df := len(slopes)) else np.nan
+        withheld = estimate.withheld[estimate.terms.intercept : -1].any()
+        sides = estimate.objective.y[:, 1]
+        text = tobit_summary(
+            call=written_call(estimate),
+            counts=[len(sides), *(int((sides == side).sum()) for side in (1, 0, -1))],
+            coefficients=self.tidy(),
+            notes=self._notes(),
+            dist=estimate.model.dist,
+            steps=estimate.maximum.steps,
+            whole=self.glance(),
+            wald=(f * df, df, np.nan if withheld else f_tail(f, df, np.inf)),
+        )
+        return Printout(text)
+
+    def __repr__(self) -> str:
+        return tobit_print(written_call(self._estimate), self.coef(), self.sigma)
+
+
+@register(Censored, Example("censored ~ {terms}"))
+def tobit(
+    formula: str,
+    data: Any = None,
+    *,
+    left: float = 0,
+    right: float = np.inf,
+    dist: str = "gaussian",
+    weights: Any = None,
+    subset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    separation: str = "error",
+    index: Any = None,
+) -> TobitFit:
+    """Fit a linear model whose response is seen only between `left` and `right`, by maximum likelihood.
+
+    A value at or beyond a limit is censored there; use ``left=-np.inf`` for no lower limit. The errors'
+    `dist` is "gaussian" or "logistic", and their scale is the fit's `sigma`.
+
+    R: ``AER::tobit(formula, left = 0, right = Inf, data = data)``
+
+    >>> from formulacv import load_data, tobit
+    >>> fit = tobit("mdvis ~ lncoins", load_data("visits"))
+    >>> fit.coef().round(3).tolist(), round(fit.sigma, 3)
+    ([2.038, -0.278], 5.893)
+    """
+    model = Censored.of(formula, left=left, right=right, dist=dist, limits=takes_limit(separation))
+    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
+    return TobitFit(model.estimate(problem))

@@ -1,59 +1,21 @@
 """Zero-inflated counts: a mixture of a count distribution and certain zeros."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from formulacv.errors import checked, listed
+from formulacv.errors import listed
 from formulacv.formula.values import Floats
 from formulacv.models.outcomes.counts import first_guess
-from formulacv.models.outcomes.zeros import Zeros, ZerosFit
+from formulacv.models.outcomes.zeros import Zeros, ZerosEstimate
+from formulacv.models.outcomes.zeros_fit import ZerosFit
 from formulacv.solvers.likelihood.counts import count_density
 from formulacv.solvers.likelihood.latent import LINKS, near_logit, working_logits
 from formulacv.solvers.likelihood.newton import Density, Maximum, Objective
+from formulacv.verbs.registry import Example, register
 
 
-@checked
-def zeroinfl(
-    formula: str,
-    data: Any = None,
-    *,
-    dist: str = "poisson",
-    link: str = "logit",
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    contrasts: dict[str, Any] | None = None,
-    index: Any = None,
-) -> "ZeroinflFit":
-    """Fit a count model in which some rows are certain to be zero, by maximum likelihood.
-
-    In ``y ~ x + w | z``, the terms before the bar model the count's mean, and those after it the probability
-    of an excess zero. With no bar, both parts have the same terms. `dist` is "poisson", "negbin" or
-    "geometric", and `link` is "logit", "probit", "cloglog" or "cauchit".
-
-    Where the data has no excess zeros, some estimates are infinite. The result is then the limiting fit,
-    with a warning.
-
-    R: ``pscl::zeroinfl(formula, data, dist = , link = )``
-
-    >>> from formulacv import load_data, zeroinfl
-    >>> zeroinfl("mdvis ~ lncoins | idp", load_data("visits")).coef().round(3)
-    count_(Intercept)    1.455
-    count_lncoins       -0.030
-    zero_(Intercept)    -0.957
-    zero_idp             0.392
-    Name: estimate, dtype: float64
-    """
-    model = Inflated.of(formula, dist=dist, link=link)
-    return model.fit_to(data, contrasts, weights=weights, subset=subset, offset=offset, index=index)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ZeroinflFit(ZerosFit):
-    """What `zeroinfl` returns."""
-
+class ZeroinflEstimate(ZerosEstimate):
     titles = "", "Zero-inflation"
 
     def factor(self, predictors: list[Floats]) -> Floats:
@@ -61,6 +23,9 @@ class ZeroinflFit(ZerosFit):
 
     def zero_part(self, predictors: list[Floats]) -> Floats:
         return LINKS[self.model.link](predictors[1]).below
+
+    def prediction_range(self, type: str) -> tuple[float, float]:
+        return (0, 1) if type == "zero" else (0, np.inf)
 
     @property
     def limit_warning(self) -> str:
@@ -72,7 +37,7 @@ class ZeroinflFit(ZerosFit):
 
 class Inflated(Zeros):
     function = "zeroinfl"
-    result = ZeroinflFit
+    result = ZeroinflEstimate
 
     def zero_guess(self, y: Floats, weights: Floats) -> Floats:
         # Not all of the zeros are in excess.
@@ -111,3 +76,42 @@ class Inflated(Zeros):
                 share * seconds[1] + spread * b * b,
             ]
         return Density(np.log(mixed) + (count.value - inside), first, second)
+
+
+@register(Inflated, Example("count ~ {terms} | 1"))
+def zeroinfl(
+    formula: str,
+    data: Any = None,
+    *,
+    dist: str = "poisson",
+    link: str = "logit",
+    weights: Any = None,
+    subset: Any = None,
+    offset: Any = None,
+    contrasts: dict[str, Any] | None = None,
+    index: Any = None,
+) -> ZerosFit:
+    """Fit a count model in which some rows are certain to be zero, by maximum likelihood.
+
+    In ``y ~ x + w | z``, the terms before the bar model the count's mean, and those after it the probability
+    of an excess zero. With no bar, both parts have the same terms. `dist` is "poisson", "negbin" or
+    "geometric", and `link` is "logit", "probit", "cloglog" or "cauchit".
+
+    Where the data has no excess zeros, some estimates are infinite. The result is then the limiting fit,
+    with a warning.
+
+    R: ``pscl::zeroinfl(formula, data, dist = , link = )``
+
+    >>> from formulacv import load_data, zeroinfl
+    >>> zeroinfl("mdvis ~ lncoins | idp", load_data("visits")).coef().round(3)
+    count_(Intercept)    1.455
+    count_lncoins       -0.030
+    zero_(Intercept)    -0.957
+    zero_idp             0.392
+    Name: estimate, dtype: float64
+    """
+    model = Inflated.of(formula, dist=dist, link=link, limits=False)
+    problem = model.problem(
+        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+    )
+    return ZerosFit(model.estimate(problem))

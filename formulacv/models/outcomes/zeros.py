@@ -7,26 +7,22 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
-from formulacv.errors import ArgumentError, DataError, check_choice, warn
+from formulacv.contract.families import Response
+from formulacv.contract.model import written_out
+from formulacv.errors import DataError, check_choice, warn
+from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import joined_text, split_formula
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.terms import OFFSET_ARGUMENT, Terms, updated
-from formulacv.formula.values import EVERY_ROW, Floats, Rows
-from formulacv.memory import check_fits
-from formulacv.models.core.families import Response
-from formulacv.models.core.fit import written_out
+from formulacv.formula.values import Floats, Rows
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.counts import POISSON_LIMIT, Counts, as_counts, first_guess, with_theta
-from formulacv.models.outcomes.likelihood import LikelihoodFit, objective_of
+from formulacv.models.outcomes.likelihood import LikelihoodEstimate, objective_of
 from formulacv.parallel import serial_blas
-from formulacv.report.outcomes import zeros_print, zeros_summary
-from formulacv.report.tables import Printout
-from formulacv.sample.partitioned.rowless import by_partition
+from formulacv.resampling.resamples import Integers
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.solvers.distributions import two_sided_p
 from formulacv.solvers.likelihood.counts import theta_of
 from formulacv.solvers.likelihood.newton import Density, Maximum, Objective, maximise
 
@@ -47,13 +43,29 @@ class Zeros(Outcome):
         object.__setattr__(self, "family", Counts(name, "log", "poisson"))
 
     @classmethod
-    def of(cls, text: str, **options: Any) -> Self:
-        first, *others = _two_parts(split_formula(text))
+    def of(cls, formula: str, **options: Any) -> Self:
+        first, *others = _two_parts(split_formula(formula))
         return cls(first, others=tuple(Formula(first.left, one.right) for one in others), **options)
 
     @property
     def text(self) -> str:
         return joined_text([self.formula, *(Formula(None, one.right) for one in self.others)])
+
+    def written(self, parts: Sequence[Terms]) -> str:
+        return (self.as_candidate(parts) if any(terms.dotted for terms in parts) else self).text
+
+    def as_candidate(self, parts: Sequence[Terms]) -> Self:
+        others = tuple(written_out(_zero_terms(terms)) for terms in parts[1:])
+        return replace(super().as_candidate(parts), others=others)
+
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        count_change, *zero_change = _two_parts(changes)
+        formula = updated(parts[0], count_change).formula()
+        zero = _zero_terms(parts[-1])
+        if zero_change:
+            zero = updated(zero, zero_change[0])
+        has_bar = bool(zero_change or self.others)
+        return replace(self, formula=formula, others=(Formula(formula.left, zero.formula().right),) * has_bar)
 
     @abstractmethod
     def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
@@ -65,10 +77,10 @@ class Zeros(Outcome):
 
     @property
     @abstractmethod
-    def result(self) -> "type[ZerosFit]": ...
+    def result(self) -> "type[ZerosEstimate]": ...
 
     @serial_blas()
-    def fit(self, problem: Problem) -> "ZerosFit":
+    def estimate(self, problem: Problem) -> "ZerosEstimate":
         sample, y = problem.sample, self._counts(problem)
         count, terms = Part.of(problem, np.log(y + 0.5)), _zero_terms(problem.parts[-1])
         same = not self.others and len(terms.offsets) == len(problem.terms.offsets)
@@ -120,11 +132,12 @@ def _zero_terms(terms: Terms) -> Terms:
     return replace(terms, offsets=tuple(one for one in terms.offsets if one.value != OFFSET_ARGUMENT))
 
 
-class ZerosFit(LikelihoodFit):
-    """What `zeroinfl` and `hurdle` return."""
+@dataclass(frozen=True, eq=False, repr=False)
+class ZerosEstimate(LikelihoodEstimate):
+    model: Zeros
 
-    types = ("response", "count", "zero")
-    type_names = (*types, "prob")
+    prediction_types = ("response", "count", "zero")
+    residual_types = ("pearson", "response")
     # What the printouts call the count distribution and the zero part.
     titles: ClassVar[tuple[str, str]]
     # The count part's predictor is taken to be at least this.
@@ -138,75 +151,33 @@ class ZerosFit(LikelihoodFit):
     def zero_part(self, predictors: list[Floats]) -> Floats:
         """The prediction of type "zero"."""
 
-    def coef(self, model: str = "full") -> pd.Series:
-        """The coefficients of both parts, or of the "count" or "zero" `model`. R: ``coef(fit, model)``."""
-        if check_choice("model", model, ["full", "count", "zero"]) == "full":
-            return super().coef()
-        return self._of_part(super().coef(), model)
+    def residuals(self, type: str) -> Floats:
+        mean = self.fitted()
+        errors = self.problem.y - mean
+        if type == "response":
+            return errors
+        count = self.predicted("count", self.sample.frame, self.sample.rows)
+        with np.errstate(all="ignore"):
+            variance = mean * (1 + count + count / self._theta - mean)
+            return np.where(variance > 0, errors * np.sqrt(self.problem.weights) / np.sqrt(variance), 0)
 
-    @by_partition
-    def predict(self, newdata: Any = None, *, type: str = "response", at: Any = None) -> Any:
-        """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata, type, at)``.
+    def prediction_range(self, type: str) -> tuple[float, float]:
+        return 0, np.inf
 
-        "response" is the mean, and "count" is the mean of the count part. "prob" has a column of
-        probabilities for each count in `at`, by default from 0 to the largest that was fitted. "zero" is the
-        probability of an excess zero; in a hurdle model, it is the ratio of "response" to "count".
-        """
-        if check_choice("type", type, self.type_names) != "prob":
-            if at is not None:
-                raise ArgumentError("at= names the counts of type='prob'; leave it out.")
-            return self.predictions(type, newdata)
-        counts = _counts_at(range(self.objective.y.max() + 1) if at is None else at)
-
-        @np.errstate(all="ignore")
-        def chances(frame: Any, rows: Rows) -> Floats:
-            predictors, density = self.predictors(frame, rows), self.objective.density
-            found = np.empty((len(counts), n := len(predictors[0])))
-            for row, count in zip(found, counts):
-                row[:] = np.exp(density(predictors, np.full(n, count)).value)
-            return found.T
-
-        check_fits(
-            len(counts) * len(self.sample), f"a table of {len(counts):,} counts", "Name fewer with at=."
-        )
-        return pd.DataFrame(*self.over(chances, newdata), counts)
-
-    def residuals(self, type: str = "pearson") -> pd.Series:
-        """Of `type` "pearson" or "response". R: ``resid(fit, type)``."""
-        errors = self.problem.y - self.means_at(self.sample, EVERY_ROW)
-        if check_choice("type", type, ["pearson", "response"]) == "pearson":
-            with np.errstate(all="ignore"):
-                mean, count = (
-                    self.of_type(one, self.sample.frame, self.sample.rows) for one in self.types[:2]
-                )
-                variance = mean * (1 + count + count / self._theta - mean)
-                errors = np.where(variance > 0, errors * np.sqrt(self.problem.weights) / np.sqrt(variance), 0)
-        return self._by_row(errors, "residual")
+    @np.errstate(all="ignore")
+    def probabilities(self, counts: Integers, frame: Frame, rows: Rows) -> Floats:
+        """A column of probabilities for each of some counts."""
+        predictors = self.predictors(frame, rows)
+        n = len(predictors[0])
+        found = np.empty((len(counts), n))
+        for row, count in zip(found, counts):
+            row[:] = np.exp(self.objective.density(predictors, np.full(n, count)).value)
+        return found.T
 
     @property
     def theta(self) -> float:
         """The count part's variance is ``mean + mean^2 / theta``. It is infinite for the Poisson."""
-        return float(np.exp(self.values[-1])) if self._estimates_theta else self._theta
-
-    def summary(self) -> Printout:
-        """R's printout of ``summary(fit)``."""
-        count, zero = (self._of_part(self.tidy(), part) for part in ("count", "zero"))
-        if self._estimates_theta:
-            value, error = self.values[-1], self.error_of(self.whole_root[-1:])[0]
-            count.loc["Log(theta)"] = [value, error, value / error, two_sided_p(value / error, np.inf)]
-        whole: Any = {"log_lik": self.log_lik, "df": self.parameters, "steps": self.maximum.steps}
-        residuals = self.residuals().iloc[self.counted]
-        return Printout(zeros_summary([count, zero], residuals, self._notes(), **whole, **self._printed()))
-
-    def __repr__(self) -> str:
-        return zeros_print([self.coef("count"), self.coef("zero")], **self._printed())
-
-    # What follows is for the package's own use.
-
-    @property
-    def formula(self) -> str:
-        """The formula as R prints it, with any dot written out. R: ``formula(fit)``."""
-        return (self.candidate() if any(one.dotted for one in self.problem.parts) else self.model).text
+        return float(np.exp(self.values[-1])) if self.estimates_theta else self._theta
 
     @cached_property
     def names(self) -> list[str]:
@@ -223,11 +194,11 @@ class ZerosFit(LikelihoodFit):
     @property
     def _theta(self) -> float:
         """Where theta runs off to 0, this is the small number at which the predictions are made."""
-        if self._estimates_theta:
+        if self.estimates_theta:
             return theta_of(self.maximum.parameters[-1])
         return THETAS[self.model.dist] or np.inf
 
-    def predicted(self, type: str, predictors: list[Floats]) -> Floats:
+    def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
         if type == "zero":
             return self.zero_part(predictors)
         mean = np.exp(np.clip(predictors[0], self.lowest, 300))
@@ -236,46 +207,14 @@ class ZerosFit(LikelihoodFit):
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         return self.density_at(sample, positions, as_counts(response.y))
 
-    def candidate(self) -> Any:
-        first, *others = self.problem.parts
-        others = [written_out(_zero_terms(one)) for one in others]  # type: ignore[misc]
-        return replace(self.model, formula=written_out(first), others=tuple(others), limits=True)
-
-    def changed(self, changes: Sequence[Formula]) -> Any:
-        first, *others = _two_parts(changes)
-        formula, zero = updated(self.terms, first).formula(), _zero_terms(self.problem.parts[-1])
-        sides = [updated(zero, one).formula() for one in others] or [zero.formula()] * len(self.model.others)
-        return replace(
-            self.model, formula=formula, others=tuple(Formula(formula.left, one.right) for one in sides)
-        )
-
     @property
-    def _estimates_theta(self) -> bool:
+    def estimates_theta(self) -> bool:
         """False for a negative binomial too, if its limit is the Poisson."""
         return self.rank > self.df
 
-    def _of_part(self, table: Any, part: str) -> Any:
-        own = table[table.index.str.startswith(part)]
-        return own.set_axis(own.index.str.removeprefix(f"{part}_"))
-
-    def _extra_measures(self) -> dict[str, float]:
+    def extra_measures(self) -> dict[str, float]:
         return {"theta": self.theta} if self.model.dist == "negbin" else {}
-
-    def _printed(self) -> dict[str, Any]:
-        titles = [
-            f"Count model coefficients ({self.titles[0]}{self.model.dist} with log link):",
-            f"{self.titles[1]} model coefficients ({self.zero_title} link):",
-        ]
-        return {"call": self._call(), "titles": titles, "theta": self._extra_measures().get("theta")}
 
     @property
     def zero_title(self) -> str:
         return f"binomial with {self.model.link}"
-
-
-def _counts_at(at: Any) -> Any:
-    check_fits(4 * len(at) if isinstance(at, range) else 0, "this table of counts", "Name fewer with at=.")
-    counts = np.atleast_1d(at)
-    if counts.ndim > 1 or counts.dtype.kind not in "iuf" or not ((counts >= 0) & (counts % 1 == 0)).all():
-        raise ArgumentError(f"at must be whole numbers, 0 or more, such as range(5); got {at!r:.60}.")
-    return counts.astype(np.intp)

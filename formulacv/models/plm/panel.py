@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.covariance.clusters import sums_by
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
-from formulacv.resampling.copies import told_apart
+from formulacv.sample.copies import told_apart
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
+from formulacv.solvers.group_sums import sums_by
 
 Integers = NDArray[np.intp]
 

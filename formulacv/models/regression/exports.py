@@ -1,31 +1,12 @@
-"""A fit as other tools want it: statsmodels, maketables and matplotlib."""
+"""The estimate of an lm or a glm as a statsmodels result."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FitError, listed
-from formulacv.formula.storage import to_python, to_value
-from formulacv.formula.times import dated, is_time
-from formulacv.formula.values import Factor, Times, numbers, take
-from formulacv.models.core.parametric import Parametric
-
-
-class Exported(Parametric):
-    """A fit with maketables' plug-in hooks."""
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        return coefficient_table(self)
-
-    def __maketables_stat__(self, key: str) -> Any:
-        return table_statistic(self, key)
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return str(self.terms.response)
+from formulacv.errors import FitError
+from formulacv.verbs.coefficients import covariance_matrix
 
 
 def to_statsmodels(fit: Any) -> Any:
@@ -47,7 +28,7 @@ def to_statsmodels(fit: Any) -> Any:
     offset, shift = (None, 0.0) if offset is None else (offset[counted], offset[counted])
     weights = None if weights is None else weights[counted]
     root = fit.linear.as_written(fit.linear.whitener)[kept]
-    estimates, unscaled, constant = fit.coef().to_numpy()[kept], root @ root.T, fit.terms.intercept
+    estimates, unscaled, constant = fit.estimates[kept], root @ root.T, fit.terms.intercept
     if np.abs(x @ estimates + shift - fit.eta[counted]).max() > 1e-6 * np.abs(fit.eta).max():
         raise FitError(
             "statsmodels would lose its digits when it multiplies out these raw powers. "
@@ -78,69 +59,8 @@ def to_statsmodels(fit: Any) -> Any:
         )
         wrapped = linear.RegressionResultsWrapper(result)
     if fit.covariance:
-        result.cov_params_default = fit.vcov().to_numpy()[np.ix_(kept, kept)]
+        result.cov_params_default = covariance_matrix(fit).to_numpy()[np.ix_(kept, kept)]
         result.df_resid_inference = fit.covariance.df
         result.cov_type = fit.covariance.label
         result.cov_kwds = {"description": f"Standard errors: {fit.covariance.label}"}
     return wrapped
-
-
-def coefficient_table(fit: Any) -> pd.DataFrame:
-    table = fit.tidy().set_axis(["b", "se", "t", "p"], axis=1)[~fit.linear.solution.aliased]
-    # maketables moves the constant to the end under this name.
-    return table.rename(index={"(Intercept)": "Intercept"})
-
-
-def table_statistic(fit: Any, key: str) -> Any:
-    if key == "se_type":
-        return fit.covariance.label if fit.covariance else "iid"
-    name = {
-        "N": "nobs",
-        "ll": "log_lik",
-        "fvalue": "statistic",
-        "f_pvalue": "p_value",
-        "df_resid": "df_residual",
-    }
-    value = fit.glance().get(name.get(key, key))
-    return int(value) if key in ("N", "df_resid") else value
-
-
-def plot_curves(fits: Mapping[Any, Any], x: str | None, ax: Any) -> Any:
-    """The fits' curves against one column, over the data of the first."""
-    from formulacv.report.plots.curves import fitted_curves
-
-    first = next(iter(fits.values()))
-    table, rows = first.sample.frame.table, first.sample.rows
-    if any(
-        table.is_timed(one) for fit in fits.values() for node in fit.terms.predictors for one in node.walk()
-    ):
-        raise ArgumentError("a model with lags or trends is no curve in one column; plot fitted() instead.")
-    named = (name for fit in fits.values() for node in fit.terms.predictors for name in node.names())
-    columns = {name: take(to_value(table.series(name)), rows) for name in named if name in table}
-    numeric = [name for name, value in columns.items() if isinstance(value, np.ndarray | Times)]
-    if x is None and len(numeric) == 1:
-        x = numeric[0]
-    if x is None or x not in numeric:
-        raise ArgumentError(f"x must name a numeric column that the formula uses: one of {listed(numeric)}.")
-    if len({fit.terms.response.key for fit in fits.values() if fit.terms.response}) > 1:
-        raise ArgumentError("these fits have different responses, so they cannot share a plot; choose some.")
-    held = {}
-    for name, value in columns.items():
-        # A value that occurs, so that a number used as a factor is still one of its levels.
-        middle = np.argmax(value.codes == value.counts().argmax()) if isinstance(value, Factor) else None
-        at = np.argsort(numbers(value))[len(value) // 2] if middle is None else middle
-        held[name] = table.series(name).iloc[rows].iloc[at]
-    along = numbers(columns[x])
-    coded = any(
-        x in part.node.names() and part.node.function != "cut"
-        for f in fits.values()
-        for part in f.linear.design.factors
-    )
-    grid = np.unique(along) if coded else np.linspace(along.min(), along.max(), 200)
-    if is_time(columns[x]):
-        along, grid = (to_python(dated(columns[x], values)).array for values in (along, grid))
-    elif np.asarray(columns[x]).dtype.kind == "m":
-        along, grid = ((days * 86400e6).astype("m8[us]") for days in (along, grid))
-    new = pd.DataFrame(held | {x: grid})
-    curves = {label: fit.mean(fit.predicted(new, with_se=False)[0][0]) for label, fit in fits.items()}
-    return fitted_curves(along, first.y, grid, curves, xlabel=x, ylabel=str(first.terms.response), ax=ax)

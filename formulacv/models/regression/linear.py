@@ -60,6 +60,11 @@ class Linear:
         """Takes the basis's columns to orthonormal ones, in which the effects are the coefficients."""
         return self.solution.spread(np.eye(self.solution.rank), self.basis.to_design)
 
+    @property
+    def coefficients(self) -> Floats:
+        """Those of the design's columns, NaN where aliased."""
+        return self.as_written(self.working)
+
     def as_written(self, working: Floats) -> Floats:
         """Coefficients (or a matrix with a row for each) for the design's columns, NaN where aliased."""
         written = working.copy() if self.basis.to_design is None else self.basis.to_design @ working

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from formulacv.contract.families import Family, Response
 from formulacv.errors import listed, warn
 from formulacv.formula.values import Floats
-from formulacv.models.core.families import Family, Response
 from formulacv.models.regression.linear import Linear
 from formulacv.models.regression.separation import LimitingLinear, limit
 from formulacv.parallel import serial_blas

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from formulacv.errors import listed
+from formulacv.errors import check_choice, listed
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.regression.linear import Linear
@@ -165,3 +165,8 @@ def separation_message(plain: Linear, sample: Sample, direction: Floats) -> str:
         "estimates are infinite. Drop those terms or rows, merge the levels, penalise the fit with glmnet, "
         "or pass separation='limit' for the limiting fit."
     )
+
+
+def takes_limit(separation: object) -> bool:
+    """Whether the argument `separation` asks for the limiting fit."""
+    return check_choice("separation", separation, ["error", "limit"]) == "limit"

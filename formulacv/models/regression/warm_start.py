@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.families import Family
+from formulacv.contract.shortcuts import Shortcut, SplitFit
 from formulacv.formula.design.parts import Coded
 from formulacv.formula.design.stable import shared_span
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.families import Family
-from formulacv.models.core.model import Predicted, Shortcut
 from formulacv.models.regression.linear import Linear
 from formulacv.models.regression.separation import SEPARATED
 from formulacv.resampling.folds import Folds
@@ -37,7 +37,7 @@ class WarmStart(Shortcut):
     folds: Folds
 
     def fits(self) -> Generator[Any, None, None]:
-        yield (fit := self.model.fit(self.problem))
+        yield (fit := self.model.estimate(self.problem))
         sample, family, whole = fit.sample, fit.family, fit.response
         if not self.folds.rounds or fit.linear.solution.rank < fit.design.width:
             return
@@ -84,7 +84,7 @@ class WarmStart(Shortcut):
                 partial(float, found.deviance / counted.sum()),
                 (SEPARATED,) * bool(runs.any()),
             )
-            yield Predicted(self.model, partial(_taken, means), mean_deviance, notes) if sound else None
+            yield SplitFit(self.model, partial(_taken, means), mean_deviance, notes) if sound else None
 
 
 def _taken(means: Floats, sample: Sample, positions: Rows) -> Floats:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from formulacv.contract.estimate import UNSEEN
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
-from formulacv.models.core.fit import UNSEEN
 from formulacv.models.transformed.columns import Columns, Equation, Solved
 from formulacv.models.transformed.levels import Levels
 from formulacv.sample.problem import Problem
@@ -72,7 +72,7 @@ class Absorbed:
         sums = located.total(np.pad(known, [(0, len(located.codes)), (0, 0)], constant_values=np.nan))
         return (np.abs(sums) > 1e-4).any(axis=1)
 
-    def doubts(self, located: Effects) -> Counter[str]:
+    def row_caveats(self, located: Effects) -> Counter[str]:
         return Counter({UNSEEN: int(self.unseen(located).sum()), UNLINKED: int(self.unlinked(located).sum())})
 
     def nested(self, clusters: Sequence[NDArray[Any]], counted: Any) -> list[int]:
@@ -124,6 +124,38 @@ class Absorbed:
         return equations.weights * (
             1 / totals + np.square(self.orthonormal([effects.lead], weights)).sum(axis=1)
         )
+
+    def variances(self, located: Effects, weights: Floats | None) -> Floats:
+        """For some rows, the variance of the sum of their effects, at known slopes and a dispersion of 1."""
+        from scipy.linalg import pinvh
+        from scipy.sparse import csr_array, diags_array
+
+        effects = self.levels.effects
+        size = effects.levels + len(effects.codes)
+        is_lead = np.zeros(size, bool)
+        is_lead[effects.spans[effects.lead]] = True
+
+        def dummies(rows: Effects) -> tuple[csr_array, csr_array]:
+            """Those of the effect with the most levels, and those of the others."""
+            places = np.tile(np.arange(rows.n), len(rows.codes)), np.concatenate(rows.codes)
+            every = csr_array((np.ones(len(places[0])), places), (rows.n, size))
+            return every[:, np.flatnonzero(is_lead)], every[:, np.flatnonzero(~is_lead)]
+
+        lead, rest = dummies(effects)
+        check_fits(
+            (located.n + 3 * rest.shape[1]) * rest.shape[1],
+            f"the covariance of {rest.shape[1]:,} fixed effects",
+            "Leave out se_fit= and interval=, or absorb fewer levels.",
+        )
+        # The leading effect is eliminated, which leaves a small system for the others.
+        weighing = diags_array(np.ones(effects.n) if weights is None else weights)
+        totals = (weighing @ lead).sum(axis=0)
+        inverse = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
+        means = diags_array(inverse) @ lead.T @ weighing @ rest
+        system = (rest.T @ weighing @ (rest - lead @ means)).toarray()
+        new_lead, new_rest = dummies(located)
+        left = new_rest - new_lead @ means
+        return new_lead @ inverse + left.multiply(left @ pinvh(system, rtol=1e-10)).sum(axis=1)
 
 
 def absorb(equation: Equation, problem: Problem, levels: Levels) -> tuple[Columns, Solved, Absorbed]:

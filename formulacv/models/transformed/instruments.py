@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from formulacv.covariance.informing import few_inform
+from formulacv.contract.conventions import Conventions
+from formulacv.contract.criteria import r_squared
+from formulacv.contract.informing import few_inform
 from formulacv.formula.design.stable import Basis
 from formulacv.formula.values import Floats
-from formulacv.models.core.criteria import r_squared
 from formulacv.models.regression.linear import Linear
-from formulacv.models.transformed.fit import Transformed
+from formulacv.models.transformed.estimate import Transformed
+from formulacv.resampling.resamples import Integers
 from formulacv.solvers.distributions import f_tail
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
 
+# Effects that leave less than this share of the rows' df make Sargan's statistic too large to ignore.
+_SHORT_PANEL = 0.6
 # The two df, the statistic and the p-value.
 Test = tuple[float, float, float, float]
 
@@ -53,7 +55,11 @@ def instrument_tests(fit: Transformed) -> pd.DataFrame:
     explained = regress(fit.solved.residual, instruments).solution
     df = explained.rank - fit.rank
     sargan = fit.nobs * r_squared(explained.rss, fit.deviance) if df else np.nan
-    tests["Sargan"] = df, np.nan, sargan, f_tail(sargan / max(df, 1), df, np.inf)
+    # R's statistic counts every row, although each fixed effect has used one up. In a short panel that
+    # would reject true nulls too often, so the p-value allows for it.
+    free = fit.df_residual / fit.nobs
+    corrected = sargan * free if free < _SHORT_PANEL else sargan
+    tests["Sargan"] = df, np.nan, sargan, f_tail(corrected / max(df, 1), df, np.inf)
     if several:
         tests["Cragg-Donald"] = _cragg_donald(fit, each[:, endogenous], exogenous, instruments)
     return pd.DataFrame(tests, ["df1", "df2", "statistic", "p_value"], dtype=float).T
@@ -62,15 +68,13 @@ def instrument_tests(fit: Transformed) -> pd.DataFrame:
 def _adding(fit: Transformed, response: Floats, regressors: Floats, more: Floats) -> Test:
     """The F test that `more` add nothing to a regression, with the fit's kind of covariance."""
     solved = fit.columns.regress(response, np.hstack([regressors, more]))
-    other: Any = _Auxiliary(
-        fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit
-    )
+    other = _Auxiliary(fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit)
     if fit.covariance and not fit.covariance.bare:
-        other = replace(other, covariance=fit.covariance.of(other))
+        other = other.with_covariance_like(fit)
     tested = solved.solution.kept >= regressors.shape[1]
     df = int(tested.sum())
     statistic = other.wald(np.eye(other.rank)[tested], solved.solution.effects[tested]) if df else np.nan
-    withheld = few_inform(other, other.covariance, other.root[solved.solution.kept[tested]]).any()
+    withheld = few_inform(other, other.bread_root[solved.solution.kept[tested]]).any()
     p_value = np.nan if withheld else f_tail(statistic, df, other.denominator_df)
     return df, other.denominator_df, statistic, p_value
 
@@ -100,21 +104,15 @@ class _Auxiliary(Transformed):
 
     parent: Transformed = field(kw_only=True)
 
-    cluster_type = "HC1"
-
     @property
-    def robust_type(self) -> str:  # type: ignore[override]
-        return self.parent.robust_type
+    def conventions(self) -> Conventions:
+        return replace(self.parent.conventions, statistic="t", cluster_sandwich="HC1")
 
-    @property
-    def clusters_as_fixest(self) -> bool:  # type: ignore[override]
-        return self.parent.clusters_as_fixest
-
-    def df_within(self, clusters: Sequence[NDArray[np.intp]]) -> int:
+    def df_within(self, clusters: Sequence[Integers]) -> float:
         return self.parent.df_within(clusters) + self.parent.rank - self.rank
 
     @cached_property
-    def linear(self) -> Linear:  # type: ignore[override]
+    def linear(self) -> Linear:
         return Linear(self.design, Basis(self.design.layout), self.solved.solution)
 
     @property

@@ -16,7 +16,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Rows, Value, categories, take
 from formulacv.parallel import in_threads
-from formulacv.resampling.copies import told_apart
+from formulacv.sample.copies import told_apart
 from formulacv.sample.sample import Sample
 from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import TALL, Effects

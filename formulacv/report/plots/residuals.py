@@ -1,7 +1,8 @@
-"""The four diagnostic panels of a linear model."""
+"""Panels of residuals: R's four for a linear model, and two for any other."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -31,23 +32,51 @@ def diagnostics(frame: pd.DataFrame, *, rank: int, axes: Any = None) -> np.ndarr
         ("Residuals vs leverage", "Leverage", "Standardised residuals", hat, standard, cooksd),
     ]
     for ax, (title, xlabel, ylabel, x, y, extremity) in zip(panels, specs):
-        # A row of leverage 1 has no standardised residual.
-        known = np.isfinite(x) & np.isfinite(y)
-        x, y = x[known], y[known]
-        ax.set_title(title, fontsize="medium")
-        label_axes(ax, xlabel, ylabel)
-        scatter(ax, x, y)
-        ax.margins(0.05, 0.08)
-        ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
-        ax.ticklabel_format(scilimits=(-3, 6), useMathText=True)
-        if len(x):
-            (_quartile_line if ax is panels[1] else _smooth_line)(ax, x, y)
-            _name_extremes(ax, x, y, extremity[known], frame.index[known])
+        line = _quartile_line if ax is panels[1] else _smooth_line
+        _panel(
+            ax, (title, xlabel, ylabel), pd.DataFrame({"x": x, "y": y, "size": extremity}, frame.index), line
+        )
     panels[0].axhline(0, **GUIDE)
     panels[2].set_ylim(bottom=0)
     panels[3].axhline(0, **GUIDE)
     _cooks_contours(panels[3], rank, "best" if len(frame) <= SMOOTHED else "lower right")
     return panels
+
+
+def fit_panels(frame: pd.DataFrame, *, response: str, axes: Any = None) -> np.ndarray:
+    """The columns `resid` and `observed`, each against `fitted`. Returns the two axes."""
+    panels = many_axes(axes, 2, columns=2, size=(4.2, 3.4))
+    points = pd.DataFrame({"x": frame["fitted"], "size": frame["resid"].abs()})
+    labels = ("Residuals vs fitted", "Fitted values", "Residuals")
+    _panel(panels[0], labels, points.assign(y=frame["resid"]), _smooth_line)
+    panels[0].axhline(0, **GUIDE)
+    labels = ("Response vs fitted", "Fitted values", response)
+    _panel(panels[1], labels, points.assign(y=frame["observed"]), _smooth_line)
+    middle = frame["fitted"].median()
+    panels[1].axline((middle, middle), slope=1, **GUIDE)
+    return panels
+
+
+def _panel(
+    ax: Axes,
+    labels: tuple[str, str, str],
+    points: pd.DataFrame,
+    line: Callable[[Axes, np.ndarray, np.ndarray], None],
+) -> None:
+    """`y` against `x` with a line through them. The three points of the largest `size` are named."""
+    # A row of leverage 1 has no standardised residual.
+    points = points[np.isfinite(points["x"]) & np.isfinite(points["y"])]
+    x, y, size = points[["x", "y", "size"]].to_numpy().T
+    title, xlabel, ylabel = labels
+    ax.set_title(title, fontsize="medium")
+    label_axes(ax, xlabel, ylabel)
+    scatter(ax, x, y)
+    ax.margins(0.05, 0.08)
+    ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    ax.ticklabel_format(scilimits=(-3, 6), useMathText=True)
+    if len(x):
+        line(ax, x, y)
+        _name_extremes(ax, x, y, size, points.index)
 
 
 def _scores(values: np.ndarray) -> np.ndarray:

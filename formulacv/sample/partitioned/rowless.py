@@ -1,18 +1,13 @@
 """What is left of a sample when its rows are elsewhere: its counts, and what its terms have learned."""
 
-from collections.abc import Callable, Mapping
-from functools import partial, wraps
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.frame import Frame
-from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
-from formulacv.sample.partitioned.passes import lazily
 from formulacv.sample.sample import Sample
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def needs_rows() -> DataError:
@@ -92,24 +87,3 @@ class Rowless(Sample):
             "this needs another pass over the Dask DataFrame, which a result does not keep when it is "
             "pickled. Call it before pickling, or fit again."
         )
-
-
-def by_partition(predict: Method) -> Method:
-    """Makes a fit's `predict` lazy for a Dask DataFrame. The fit goes to the workers without its own rows."""
-
-    @wraps(predict)
-    def method(self: Any, newdata: Any = None, *args: Any, **options: Any) -> Any:
-        if not is_dask(newdata):
-            return predict(self, newdata, *args, **options)
-        for name in {"weights", "newoffset"} & options.keys():
-            if not isinstance(options[name], str | None):
-                raise ArgumentError(f"with a Dask DataFrame, {name} cannot be a vector; make it a column.")
-        return lazily(
-            partial(_predicted, predict.__name__, self.on(Rowless.of(self.sample)), args, options), newdata
-        )
-
-    return method  # type: ignore[return-value]
-
-
-def _predicted(name: str, fit: Any, args: tuple[Any, ...], options: dict[str, Any], data: Any) -> Any:
-    return getattr(fit, name)(data, *args, **options)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, check_choice, checked
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
 from formulacv.selection.candidates.several import Several
@@ -35,7 +35,7 @@ def best_of(formulas: Any, *, by: str = "cv", grid: dict[str, Any] | None = None
     check_choice("by", by, ["cv", "1se", *CRITERIA, *(f"cv_{name}" for name in LOSSES)])
     if by in CRITERIA and folds is not None:
         raise ArgumentError(f"by={by!r} uses no folds; leave folds= out, or pass it to compare.")
-    return BestOf.of(formulas, grid, 10 if folds is None else folds, by=by)
+    return BestOf.among(formulas, grid, 10 if folds is None else folds, by=by)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +58,7 @@ class BestOf(Several):
             )
         return super().within(setting)
 
-    def fit(self, problem: Problem) -> Fit:
+    def estimate(self, problem: Problem) -> Estimate:
         assert self.setting
         entries, scoring = self.entries(problem), self.setting.scoring
         if self.by in CRITERIA:
@@ -68,7 +68,7 @@ class BestOf(Several):
             columns = cv_columns(errors := cross_validate(entries, folds, scoring))
         judge = Judge.of(errors)
         at = judge.required(columns, judge.error if self.by == "cv" else self.by, "model")
-        return errors.fits[at] or entries[at].fit()
+        return errors.fits[at] or entries[at].estimate()
 
-    def winner(self, fit: Fit) -> tuple[Model, Problem] | None:
+    def winner(self, fit: Estimate) -> tuple[Model, Problem] | None:
         return None if fit.model.schemes else (fit.model, fit.problem)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_count, check_flag, checked
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
+from formulacv.errors import ArgumentError, check_choice, check_count, check_flag
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.schemes import KFold, Scheme
@@ -24,11 +24,15 @@ from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import Scoring
 from formulacv.solvers.least_squares.components import Path, component_path, partial, principal
+from formulacv.verbs.fit import Fit, as_fit
+from formulacv.verbs.registry import Example, register
+from formulacv.verbs.rows import predictions
 
 _KINDS = {"pcr": principal, "plsr": partial}
+_IN_UNITS = {"units": "As in R, the components depend on the columns' units unless scale=True."}
 
 
-@checked
+@register(None, Example(options={"folds": "inner_fold"}, exempt=_IN_UNITS))
 def pcr(
     formula: str,
     data: Any = None,
@@ -58,7 +62,7 @@ def pcr(
     )
 
 
-@checked
+@register(None, Example(options={"folds": "inner_fold"}, exempt=_IN_UNITS))
 def plsr(
     formula: str,
     data: Any = None,
@@ -92,14 +96,16 @@ def _components(name: str, formula: str, data: Any, ncomp: Any, scale: Any, fold
         parse_formula(formula), name, ncomp, check_flag("scale", scale), check_inner_folds(folds)
     )
     if data is None:
-        return model.without_data(name, rows)
+        return model.without_data(rows)
     given = {option: value for option, value in rows.items() if value is not None}
     (entry,), _ = set_up(model, data, KFold(10), **given)
-    return entry.fit()
+    return as_fit(entry.estimate())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Components(Model):
+    """The model of `pcr` or `plsr`, whichever `name` is."""
+
     name: str
     ncomp: int | None
     scale: bool
@@ -119,7 +125,7 @@ class Components(Model):
     def within(self, setting: Setting) -> Model:
         return setting.on_target(replace(self, setting=setting.tuning(self.folds)))
 
-    def fit(self, problem: Problem) -> "ComponentsFit":
+    def estimate(self, problem: Problem) -> "ComponentsEstimate":
         x, shares = problem.matrix()[:, problem.terms.intercept :], problem.weights / problem.weights.sum()
         y = problem.y_less_offset
         # Measured from a row in use, a constant column is exactly 0, and cannot be scaled up to noise.
@@ -133,15 +139,18 @@ class Components(Model):
         if (self.ncomp or 0) > most and not (problem.sample.in_fold or self.every):
             raise ArgumentError(f"ncomp={self.ncomp} is too many: these columns have only {most} components.")
         coefficients = np.vstack([shares @ y - (origin + shift) @ slopes, slopes])
-        fit = ComponentsFit(self, problem, path._replace(slopes=coefficients), most)
+        fit = ComponentsEstimate(self, problem, path._replace(slopes=coefficients), most)
         return fit if self.ncomp is not None else self._tuned(fit)
 
-    def _tuned(self, fit: "ComponentsFit") -> "ComponentsFit":
+    def _tuned(self, fit: "ComponentsEstimate") -> "ComponentsEstimate":
         assert self.setting
         loss, path = self.setting.loss, replace(self, ncomp=fit.ncomp, every=True)
         # It tunes on its own response, by the squared error unless the measure needs only predictions.
         loss = LOSSES["mse"] if loss.needs or self.setting.target.key != fit.terms.left.key else loss
-        folds, scoring = self.setting.inner_folds(fit.sample), Scoring(fit.read, (loss,), training=False)
+        folds, scoring = (
+            self.setting.inner_folds(fit.sample),
+            Scoring(fit.response_on, (loss,), training=False),
+        )
         errors = cross_validate([Entry("", path, fit.problem)], folds, scoring, wholes=False)
         error, se, _ = estimate(loss, errors.rounds())
         best = least(-error if loss.larger_is_better else error) or 0
@@ -150,49 +159,21 @@ class Components(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ComponentsFit(Tabular, Fit):
-    """What `pcr` and `plsr` return. `ncomp` is the number of components in use."""
-
+class ComponentsEstimate(Estimate):
+    model: Components
     # The slopes have the intercept above them.
     path: Path
     ncomp: int
     errors: dict[str, Floats] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """For each number of components, the shares of x and y explained, and any CV error."""
-        columns = {"x_explained": self.path.x_explained, "r2": self.path.r2, **self.errors}
-        return pd.DataFrame(columns).rename_axis("ncomp")
-
-    def coef(self, ncomp: int | None = None) -> pd.Series:
-        """The coefficients, in the columns' own units. With ``scale = TRUE``, R's are per SD instead."""
+    def coefficients(self) -> pd.Series:
         names = ["(Intercept)", *self.design.names[self.terms.intercept :]]
-        return pd.Series(self.path.slopes[:, self._with(ncomp).ncomp], names, copy=True)
-
-    def predict(self, newdata: Any = None, ncomp: int | None = None) -> Any:
-        """Predictions, by default with the fit's own `ncomp`. R: ``predict(fit, newdata, ncomp = 5)``."""
-        return self._with(ncomp).expected(newdata)
-
-    def summary(self) -> pd.DataFrame:
-        """The same as `table`."""
-        return self.table.copy()
-
-    def plot(self, ax: Any = None) -> Any:
-        """The CV error by number of components; returns the axes. R: ``validationplot(fit)``."""
-        from formulacv.report.plots.curves import error_curve
-
-        if not self.errors:
-            raise ArgumentError("this fit was not cross-validated; leave out ncomp= to have it tuned.")
-        (name, error), (_, se) = self.errors.items()
-        labels = {"xlabel": "Components", "ylabel": heading(name).removeprefix("CV ")}
-        return error_curve(self.table.index, np.nan * error, error, se, {"CV": self.ncomp}, **labels, ax=ax)
-
-    # What follows is for the package's own use.
+        return pd.Series(self.path.slopes[:, self.ncomp], names, copy=True)
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         # A training set of lower rank has no later components to add.
-        at = np.arange(self.model.ncomp + 1).clip(max=self.ncomp) if self.model.every else self.ncomp
+        at = np.arange((self.model.ncomp or 0) + 1).clip(max=self.ncomp) if self.model.every else self.ncomp
         slopes, offset = self.path.slopes[:, at], self.design.offset(frame, rows)
         means = self.design.matrix(frame, rows)[:, self.terms.intercept :] @ slopes[1:] + slopes[0]
         return means if offset is None else (means.T + offset).T
@@ -205,14 +186,63 @@ class ComponentsFit(Tabular, Fit):
     def log_lik(self) -> float:
         return self.family_log_lik()
 
-    def _with(self, ncomp: int | None) -> "ComponentsFit":
+    def with_components(self, ncomp: int | None) -> "ComponentsEstimate":
         if ncomp is not None and check_count("ncomp", ncomp, 0) >= len(self.path.r2):
             raise ArgumentError(
                 f"ncomp={ncomp} is too many: this fit has {len(self.path.r2) - 1} components."
             )
         return self if ncomp is None else replace(self, ncomp=ncomp)
 
+
+@as_fit.register(ComponentsEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class ComponentsFit(Tabular, Fit):
+    """What `pcr` and `plsr` return."""
+
+    _estimate: ComponentsEstimate
+
+    @property
+    def ncomp(self) -> int:
+        """The number of components in use."""
+        return self._estimate.ncomp
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each number of components, the shares of x and y explained, and any CV error."""
+        columns = {
+            "x_explained": self._estimate.path.x_explained,
+            "r2": self._estimate.path.r2,
+            **self._estimate.errors,
+        }
+        return pd.DataFrame(columns).rename_axis("ncomp")
+
+    def coef(self, ncomp: int | None = None) -> pd.Series:
+        """The coefficients, in the columns' own units. With ``scale = TRUE``, R's are per SD instead."""
+        return self._estimate.with_components(ncomp).coefficients()
+
+    def predict(self, newdata: object = None, ncomp: int | None = None, *, type: str | None = None) -> Any:
+        """Predictions, by default with the fit's own `ncomp`. R: ``predict(fit, newdata, ncomp = 5)``."""
+        check_choice("type", type or "response", ["response"])
+        return predictions(self._estimate.with_components(ncomp), newdata)
+
+    def summary(self) -> pd.DataFrame:
+        """The same as `table`."""
+        return self.table.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """The CV error by number of components; returns the axes. R: ``validationplot(fit)``."""
+        from formulacv.report.plots.curves import error_curve
+
+        if not self._estimate.errors:
+            raise ArgumentError("this fit was not cross-validated; leave out ncomp= to have it tuned.")
+        (name, error), (_, se) = self._estimate.errors.items()
+        labels = {"xlabel": "Components", "ylabel": heading(name).removeprefix("CV ")}
+        return error_curve(self.table.index, np.nan * error, error, se, {"CV": self.ncomp}, **labels, ax=ax)
+
     def _table(self) -> Table:
-        picks = {(self.ncomp, name) for name in list(self.errors)[:1]}
-        notes = [f"{self.model.label}: {self.nobs:,} rows, {self.ncomp} components in use.", *self.notes]
+        picks = {(self.ncomp, name) for name in list(self._estimate.errors)[:1]}
+        notes = [
+            f"{self._estimate.model.label}: {self.nobs:,} rows, {self.ncomp} components in use.",
+            *self._estimate.notes,
+        ]
         return Table(self.table, picks, notes, legend="the least error")

@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.classes import MULTINOMIAL
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FitError, checked
+from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
-from formulacv.formula.table import Pickled
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.classes import MULTINOMIAL
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.sample.problem import Problem
 from formulacv.selection.comparison.setting import Setting
+from formulacv.verbs.fit import Fit, as_fit
 
 
 @checked
@@ -68,7 +69,7 @@ class Estimator(Model):
         model = replace(self, family=self.family if family.is_linear else family, measures=measures)
         return setting.on_target(model, flexible=True)
 
-    def fit(self, problem: Problem) -> "EstimatorFit":
+    def estimate(self, problem: Problem) -> "EstimatorEstimate":
         template, sample = self.template.item, problem.sample
         if problem.terms.offsets and not self.family.is_linear:
             raise ArgumentError("an estimator cannot use a glm's offset; leave it out of this formula.")
@@ -78,7 +79,7 @@ class Estimator(Model):
             )
         # An unfitted copy, so that nothing learned from other rows comes along.
         fresh = getattr(template, "__sklearn_clone__", lambda: copy.deepcopy(template))()
-        fit = EstimatorFit(self, problem, Pickled(fresh))
+        fit = EstimatorEstimate(self, problem, Pickled(fresh))
         response = self.family.response(problem.terms.left, sample)
         weighted = sample.weights is not None or response.trials is not None
         y = response.y if problem.offset is None else response.y - problem.offset
@@ -106,7 +107,7 @@ class Estimator(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EstimatorFit(Fit):
+class EstimatorEstimate(Estimate):
     """A fitted scikit-learn model with its formula, so that it predicts from the data's own columns."""
 
     model: Estimator
@@ -117,10 +118,10 @@ class EstimatorFit(Fit):
         """The fitted scikit-learn model."""
         return self.trained.item
 
-    def coef(self) -> pd.Series:
+    def coefficients(self) -> pd.Series | None:
         """A linear estimator's coefficients."""
         if np.size(slopes := getattr(self.estimator, "coef_", ())) != len(self._names):
-            return super().coef()
+            return None
         values = np.append(self._intercept(np.ravel(slopes)), slopes)
         return pd.Series(values, ["(Intercept)", *self.design.names[self.terms.intercept :]], name="estimate")
 
@@ -144,7 +145,7 @@ class EstimatorFit(Fit):
     def means(self, frame: Frame, rows: Rows) -> Floats:
         x, offset, model = self.columns(frame, rows), self.design.offset(frame, rows), self.estimator
         # What each class counts as. A class that the training rows lack has no column of probabilities.
-        values = np.eye(len(self._classes)) if self.family == MULTINOMIAL else np.arange(2.0)
+        values = np.eye(len(self._coding)) if self.family == MULTINOMIAL else np.arange(2.0)
         if not len(x):
             return values[:0]
         with _blaming(model):
@@ -169,6 +170,19 @@ class EstimatorFit(Fit):
             seen[plain := re.sub(r'[][<>{}:,"]', "_", name)] += 1
             names.append(plain if seen[plain] == 1 else f"{plain}_{seen[plain]}")
         return pd.Index(names)
+
+
+@as_fit.register(EstimatorEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class EstimatorFit(Fit):
+    """The fit of an `estimator`. Only a linear one has `coef`."""
+
+    _estimate: EstimatorEstimate
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted scikit-learn model."""
+        return self._estimate.estimator
 
 
 def _weight_name(model: Any) -> str:

@@ -1,54 +1,44 @@
-"""An elastic-net path with its cross-validated error."""
+"""The fit of `cv_glmnet`, whose verbs take a lambda or the name of a pick."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import FitError, check_choice
-from formulacv.formula.frame import Frame
-from formulacv.formula.values import Rows
-from formulacv.models.core.families import Response
-from formulacv.models.core.fit import Fit
+from formulacv.errors import FitError
 from formulacv.models.glmnet.criteria import BY_CRITERIA
-from formulacv.models.glmnet.fit import GlmnetFit
+from formulacv.models.glmnet.fit import GlmnetFit, matrix_again
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
-from formulacv.resampling.folds import Folds
-from formulacv.sample.partitioned.rowless import by_partition
-from formulacv.sample.sample import Sample
-from formulacv.selection.engine.losses import Loss
+from formulacv.selection.candidates.tuned_path import TunedPath
 from formulacv.solvers.elnet.state import Floats, Integers
+from formulacv.verbs.fit import Fit, as_fit, by_partition
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PICKS = ("lambda.min", "lambda.1se")
 
-
+@as_fit.register(TunedPath)
 @dataclass(frozen=True, eq=False, repr=False)
 class CVGlmnet(Tabular, Fit):
     """An elastic-net path with its cross-validated error, as `cv_glmnet` returns it."""
 
-    glmnet_fit: GlmnetFit
-    loss: Loss
-    error: Floats
-    error_se: Floats
-    folds: Folds | None
-    cv_notes: tuple[str, ...] = ()
-    # The lambda that is meant when none is named.
-    s: Any = "lambda.1se"
-    # The results for any other alphas that were tried.
-    rivals: tuple[CVGlmnet, ...] = ()
+    _estimate: TunedPath
+
+    @cached_property
+    def glmnet_fit(self) -> GlmnetFit:
+        """The path on all the rows. R: ``cv$glmnet.fit``."""
+        return GlmnetFit(self._estimate.path)
 
     @property
     def type_measure(self) -> str:
-        return self.loss.name
+        return self._estimate.loss.name
 
     @property
     def alpha(self) -> float:
@@ -66,52 +56,47 @@ class CVGlmnet(Tabular, Fit):
     @property
     def cvm(self) -> Floats:
         """The cross-validated error at each lambda; in a relaxed fit, with the largest gamma."""
-        return self.error[:: self._n_gammas].copy()
+        return self._estimate.error[:: self._n_gammas].copy()
 
     @property
     def cvsd(self) -> Floats:
         """The standard error of `cvm`."""
-        return self.error_se[:: self._n_gammas].copy()
+        return self._estimate.error_se[:: self._n_gammas].copy()
 
     @property
     def foldid(self) -> Any:
         """The fold in which each row was tested, from 1; under repeats, a column for each."""
-        return None if self.folds is None else self.folds.foldid
+        return None if self._estimate.folds is None else self._estimate.folds.foldid
 
-    @cached_property
+    @property
     def index(self) -> dict[str, int]:
         """The rows of `table` that "lambda.min" and "lambda.1se" stand for."""
-        loss = -self.error if self.loss.larger_is_better else self.error
-        # Equal errors can differ in their last bits, and a tie must go to the larger lambda.
-        least = np.nanmin(loss)
-        best = int(np.argmax(loss <= least + 4e-15 * abs(least)))
-        within = int(np.argmax(loss <= loss[best] + np.nan_to_num(self.error_se[best])))
-        return dict(zip(PICKS, [best, within]))
+        return dict(self._estimate.index)
 
     @property
     def lambda_min(self) -> float:
         """The largest lambda that has the best cross-validated error."""
-        return float(self._points("lambda.min")[0, 0])
+        return float(self._estimate.points("lambda.min")[0, 0])
 
     @property
     def lambda_1se(self) -> float:
         """The largest lambda whose error is within one SE of the best."""
-        return float(self._points("lambda.1se")[0, 0])
+        return float(self._estimate.points("lambda.1se")[0, 0])
 
     @property
     def gamma_min(self) -> float:
         """In a relaxed fit, the gamma that is picked together with `lambda_min`."""
-        return float(self._points("lambda.min")[1, 0])
+        return float(self._estimate.points("lambda.min")[1, 0])
 
     @property
     def gamma_1se(self) -> float:
         """In a relaxed fit, the largest gamma that is within one SE of the best at `lambda_1se`."""
-        return float(self._points("lambda.1se")[1, 0])
+        return float(self._estimate.points("lambda.1se")[1, 0])
 
     @property
     def by_alpha(self) -> pd.DataFrame:
         """The row of `table` at lambda.min, for each alpha that was tried."""
-        rows = {one.alpha: one.summary().iloc[0] for one in (self, *self.rivals)}
+        rows = {one.alpha: one.summary().iloc[0] for one in (self, *self._rivals)}
         return pd.DataFrame(rows).T.astype({"nzero": int}).rename_axis("alpha").sort_index()
 
     @cached_property
@@ -153,7 +138,7 @@ class CVGlmnet(Tabular, Fit):
         newdata: Any = None,
         s: Any = None,
         *,
-        type: str = "link",
+        type: str | None = "link",
         newoffset: Any = None,
         gamma: Any = None,
         exact: bool = False,
@@ -185,12 +170,6 @@ class CVGlmnet(Tabular, Fit):
         """A row for each coefficient at `s`, which is as in `coef`: `lambda estimate`."""
         return self._at(self.glmnet_fit.tidy, s, gamma, named=False)
 
-    def glance(self) -> pd.Series:
-        """Both picks, and the df and criteria at the default `s`. R: ``broom::glance(cv)``."""
-        return pd.concat(
-            [pd.Series({"lambda_min": self.lambda_min, "lambda_1se": self.lambda_1se}), super().glance()]
-        )
-
     def plot(self, ax: Axes | None = None) -> Axes:
         """The error against lambda, with each rule's pick. `glmnet_fit.plot()` draws the coefficients.
 
@@ -203,11 +182,13 @@ class CVGlmnet(Tabular, Fit):
         from formulacv.report.plots.paths import cv_curve
 
         def name(gamma: float, alpha: float) -> str:
-            parts = [f"alpha = {alpha:g}"] * bool(self.rivals) + [f"gamma = {gamma:g}"] * (self._n_gammas > 1)
+            parts = [f"alpha = {alpha:g}"] * bool(self._rivals) + [f"gamma = {gamma:g}"] * (
+                self._n_gammas > 1
+            )
             return ", ".join(parts) or "Cross-validated"
 
         curves = {name(gamma, self.alpha): curve for gamma, curve in self._curves.groupby("gamma")}
-        for one in self.rivals:
+        for one in self._rivals:
             curves[name(one.gamma_min, one.alpha)] = one._curves[one._curves["gamma"] == one.gamma_min]
         picks = self._curves.iloc[list(self._picks.values())].set_axis(list(self._picks))
         best, ylabel = name(self.gamma_min, self.alpha), heading(f"cv_{self.type_measure}")
@@ -215,13 +196,15 @@ class CVGlmnet(Tabular, Fit):
 
     def notes(self) -> list[str]:
         """The lines under a printout."""
-        notes = [*self.glmnet_fit.notes(), *self.cv_notes]
-        if self.rivals:
-            errors = {one.alpha: one.error[one.index["lambda.min"]] for one in (self, *self.rivals)}
+        notes = [*self.glmnet_fit.notes(), *self._estimate.cv_notes]
+        if self._rivals:
+            errors = {
+                one.alpha: one._estimate.error[one.index["lambda.min"]] for one in (self, *self._rivals)
+            }
             each = "; ".join(f"{errors[alpha]:.6g} at {alpha:g}" for alpha in sorted(errors))
             notes.append(f"The best error by alpha: {each}.")
         best, lambdas = self.index["lambda.min"] // self._n_gammas, self.lambda_
-        given = self.glmnet_fit.scored.settings.lambda_ is not None
+        given = self._estimate.path.scored.settings.lambda_ is not None
         if len(lambdas) > 1 and best == len(lambdas) - 1 and lambdas[-1] > 0:
             notes.append(
                 "lambda.min is at the path's edge, the smallest lambda tried, so a smaller one may do "
@@ -230,11 +213,13 @@ class CVGlmnet(Tabular, Fit):
         elif len(lambdas) > 1 and best == 0:
             meaning = "a larger one may do better" if given else "the penalised columns do not help"
             notes.append(f"lambda.min is at the path's edge, the largest lambda tried, so {meaning}.")
-        if not self.glmnet_fit.scored.is_quick:
+        if not self._estimate.path.scored.is_quick:
             notes.append("The picks of AIC, AICc and BIC are left out for speed; coef('bic') works one out.")
         wide = len(self.glmnet_fit.names) + 1 >= self.nobs
         if doubtful := [
-            name for name in BY_CRITERIA if wide and self._picks.get(name, 0) >= 0.9 * len(self.error)
+            name
+            for name in BY_CRITERIA
+            if wide and self._picks.get(name, 0) >= 0.9 * len(self._estimate.error)
         ]:
             notes.append(
                 f"With as many columns as rows, {' and '.join(doubtful)} can reward a nearly exact fit. "
@@ -242,90 +227,67 @@ class CVGlmnet(Tabular, Fit):
             )
         return notes
 
-    # What follows is for the package's own use.
+    def _new_columns(self, newdata: object) -> Mapping[str, Any]:
+        return {".fitted": self.predict(newdata, type="response")}
+
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+        if self._estimate.problem.parts:
+            return super()._updated(formula, changes)
+        return matrix_again(self._estimate.problem, self._call, formula, changes)
 
     @cached_property
-    def _chosen(self) -> Fit:
-        return replace(self.glmnet_fit, at=self._points())
-
-    def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self._chosen.means(frame, rows)
-
-    def read(self, sample: Sample) -> Response:
-        return self.glmnet_fit.read(sample)
-
-    @property
-    def df(self) -> float:
-        return self._chosen.df
-
-    @cached_property
-    def log_lik(self) -> float:
-        return self.family_log_lik()
-
-    @property
-    def remarks(self) -> list[str]:
-        return self.glmnet_fit.remarks
-
-    def narrowed(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Fit, str]:
-        fit = self._at(partial(self.glmnet_fit.narrowed, **others), s, gamma)[0]
-        return fit, f"glmnet({self.terms.text}, s = {self.s if s is None else s})"
-
-    def on(self, share: Sample) -> Self:
-        return replace(super().on(share), glmnet_fit=self.glmnet_fit.on(share), folds=None, rivals=())
+    def _rivals(self) -> list[CVGlmnet]:
+        return [CVGlmnet(rival) for rival in self._estimate.rivals]
 
     def _at(self, function: Any, s: Any, gamma: Any, named: bool = True) -> Any:
         """`function` of the points that `s` stands for, labelled by the picks' names where it gave those."""
-        (lambdas, gammas), s = self._points(s, gamma), self.s if s is None else s
-        relaxed = self.glmnet_fit.scored.path.relaxed
+        (lambdas, gammas), s = self._estimate.points(s, gamma), self._estimate.s if s is None else s
+        relaxed = self._estimate.path.scored.path.relaxed
         values = function(lambdas if np.ndim(s) else lambdas[0], gamma=gammas if relaxed else None)
         if isinstance(values, pd.Series) and isinstance(s, str):
             return values.rename(s)
         if named and isinstance(values, pd.DataFrame) and isinstance(s, list | tuple):
             names: pd.Index = pd.Index(s, name="lambda")
             if values.columns.nlevels > 1:
-                classes = pd.Index(self.glmnet_fit.problem.classes, name="class")
+                classes = pd.Index(self._estimate.path.problem.classes, name="class")
                 names = pd.MultiIndex.from_product([names, classes])
             return values.set_axis(names, axis=1)
         return values
 
     @property
     def _n_gammas(self) -> int:
-        return len(self.error) // len(self.lambda_)
+        return len(self._estimate.error) // len(self.lambda_)
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
-        (lambdas, gammas), nzero = self.glmnet_fit.scored.points, self.nzero.repeat(self._n_gammas)
+        (lambdas, gammas), nzero = self._estimate.path.scored.points, self.nzero.repeat(self._n_gammas)
         return pd.DataFrame(
-            {"lambda": lambdas, "gamma": gammas, "nzero": nzero, "error": self.error, "se": self.error_se}
+            {
+                "lambda": lambdas,
+                "gamma": gammas,
+                "nzero": nzero,
+                "error": self._estimate.error,
+                "se": self._estimate.error_se,
+            }
         )
 
     @cached_property
     def _picks(self) -> dict[str, int]:
-        picks, scored = dict(self.index), self.glmnet_fit.scored
+        picks, scored = dict(self.index), self._estimate.path.scored
         for name in BY_CRITERIA if scored.is_quick else ():
             with suppress(FitError):
                 picks[name] = scored.pick(name)
         return picks
 
     def _rows(self, picks: dict[str, int]) -> pd.DataFrame:
-        return self._with_errors(self.glmnet_fit.scored.table(list(picks.values()))).set_axis(list(picks))
+        return self._with_errors(self._estimate.path.scored.table(list(picks.values()))).set_axis(list(picks))
 
     def _with_errors(self, table: pd.DataFrame) -> pd.DataFrame:
         at = table.index.to_numpy()
-        return table.assign(**{f"cv_{self.type_measure}": self.error[at], "cv_se": self.error_se[at]})
-
-    def _points(self, s: Any = None, gamma: Any = None) -> Floats:
-        scored, s = self.glmnet_fit.scored, self.s if s is None else s
-        if isinstance(s, list | tuple) and any(isinstance(one, str) for one in s):
-            return np.hstack([self._points(one, gamma) for one in s])
-        if isinstance(gamma, str):
-            name = check_choice("gamma", gamma.replace("_", "."), ["gamma.min", "gamma.1se"])
-            gamma = self.gamma_min if name == "gamma.min" else self.gamma_1se
-        if isinstance(s, str):
-            s = check_choice("s", s.lower().replace("lambda_", "lambda."), [*PICKS, *BY_CRITERIA])
-        pick = s if isinstance(s, str) and s in PICKS else None
-        return scored.find(None if pick else s, gamma, scored.points[:, [self.index[pick or self.s]]])
+        return table.assign(
+            **{f"cv_{self.type_measure}": self._estimate.error[at], "cv_se": self._estimate.error_se[at]}
+        )
 
     def _table(self) -> Table:
-        hidden = ["r2"] if self.family.is_linear else ["r2", "adj_r2"]
+        hidden = ["r2"] if self._estimate.family.is_linear else ["r2", "adj_r2"]
         return Table(self._rows(self._picks).drop(columns=hidden), notes=self.notes())

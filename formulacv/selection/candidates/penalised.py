@@ -1,5 +1,6 @@
 """`cv_glmnet`, and the same search as a candidate for `compare`."""
 
+import inspect
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import mul
@@ -7,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, check_flag, listed, warn
 from formulacv.formula.language.parser import parse_formula
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.models.glmnet.criteria import BY_CRITERIA
-from formulacv.models.glmnet.fit import CUT_SHORT
+from formulacv.models.glmnet.estimate import CUT_SHORT
 from formulacv.models.glmnet.inputs import FormulaInput, read_problem
 from formulacv.models.glmnet.model import ElasticNet
 from formulacv.models.glmnet.options import Options, penalties, shares
@@ -21,15 +22,18 @@ from formulacv.resampling.given import GivenIds, as_scheme
 from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.stream import as_stream
 from formulacv.sample.problem import Problem
-from formulacv.selection.candidates.path import PICKS, CVGlmnet
+from formulacv.selection.candidates.path import CVGlmnet
+from formulacv.selection.candidates.tuned_path import PICKS, TunedPath
 from formulacv.selection.comparison.setting import Setting, as_inner_folds, check_inner_folds
 from formulacv.selection.engine.fold_errors import estimate
 from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.losses import LOSSES, Loss, read_losses
 from formulacv.selection.engine.scoring import Scoring
 from formulacv.solvers.elnet.path import FAMILIES
+from formulacv.verbs.registry import Example, register
 
 
+@register(None, Example(options={"foldid": "inner_fold", "thresh": 1e-20}))
 def cv_glmnet(
     x: Any = None,
     y: Any = None,
@@ -70,7 +74,8 @@ def cv_glmnet(
     >>> round(cv.lambda_min, 4), round(cv.lambda_1se, 4)
     (1.8433, 69.4007)
     """
-    checked = _for_each_alpha(options.pop("alpha", 1.0), options, list(cv_glmnet.__kwdefaults__ or ()))
+    own = list(inspect.signature(cv_glmnet).parameters)[2:-1]
+    checked = _for_each_alpha(options.pop("alpha", 1.0), options, own)
     asked = {"folds": folds, "nfolds": nfolds, "foldid": foldid}
     given = [name for name, value in asked.items() if value is not None]
     if len(given) > 1:
@@ -82,11 +87,11 @@ def cv_glmnet(
     scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
     stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
     problem = read_problem(x, y, formula, data, checked[0].family, [scheme], **rows)
-    nets = [ElasticNet.of(problem, one) for one in checked]
+    nets = [ElasticNet.for_problem(problem, one) for one in checked]
     net, inner = nets[0], as_inner_folds(scheme)
     model = Penalised(net.formula, "cv_glmnet", checked, "lambda.1se", inner, type_measure, family=net.family)
     drawn = problem.sample.draw(scheme, stream, problem.outcome)
-    return model.search(nets, problem, drawn, check_flag("grouped", grouped))
+    return CVGlmnet(model.search(nets, problem, drawn, check_flag("grouped", grouped)))
 
 
 def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
@@ -186,7 +191,7 @@ class Penalised(Model):
             )
         return setting.on_target(replace(self, family=family, setting=setting.tuning(self.folds)))
 
-    def fit(self, problem: Problem) -> Fit:
+    def estimate(self, problem: Problem) -> Estimate:
         assert self.setting
         nets = [
             ElasticNet(self.formula, replace(one, family=self.family.name), family=self.family)
@@ -195,13 +200,13 @@ class Penalised(Model):
         own = nets[0].input(problem)
         if self.s not in PICKS:
             gamma = None if isinstance(self.s, str) else next(iter(self.options[0].gammas), None)
-            fits = [replace(net.fit(own).narrowed(self.s, gamma)[0], model=self) for net in nets]
+            fits = [replace(net.estimate(own).at_point(self.s, gamma)[0], model=self) for net in nets]
             return min(fits, key=lambda fit: fit.criteria[str(self.s)]) if len(fits) > 1 else fits[0]
         return self.search(nets, own, self.setting.inner_folds(problem.sample))
 
     def search(
         self, nets: list[ElasticNet], problem: FormulaInput, folds: Folds, grouped: bool = True
-    ) -> CVGlmnet:
+    ) -> TunedPath:
         """Cross-validate each alpha's path on the same folds, and keep the best."""
         sign = -1 if (loss := self._loss(folds)).larger_is_better else 1
         paths = [self._path(net, problem, folds, loss, grouped) for net in nets]
@@ -210,7 +215,7 @@ class Penalised(Model):
 
     def _path(
         self, net: ElasticNet, problem: FormulaInput, folds: Folds, loss: Loss, grouped: bool
-    ) -> CVGlmnet:
+    ) -> TunedPath:
         """By cv.glmnet's rules."""
         # Single rows' losses are kept only if the SE needs them.
         by_rows = not grouped or any(
@@ -232,14 +237,14 @@ class Penalised(Model):
             )
         single = not loss.of_fold and (not grouped or errors.by_rows())
         notes = [f"Cross-validation: {folds.description}." + " The SE is from single rows." * single]
-        if count := errors.doubts[0][CUT_SHORT]:
+        if count := errors.caveats[0][CUT_SHORT]:
             notes.append(
                 f"In {count} of {len(folds)} training fits the solver reached its limit of maxit = "
                 f"{net.options.maxit:,} sweeps, so the errors at the smallest lambdas are those of a "
                 "larger one. Raise maxit or thresh."
             )
             warn(notes[-1])
-        return CVGlmnet(self, fit.problem, fit, loss, error, se, errors.folds, tuple(notes), self.s)
+        return TunedPath(self, fit.problem, fit, loss, error, se, errors.folds, tuple(notes), self.s)
 
     def _loss(self, folds: Folds) -> Loss:
         """Where R falls back on another measure with a warning, so does this."""

@@ -1,13 +1,15 @@
 """What a choice among models and an average of them share: members that are fitted on the same rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Self
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
 from formulacv.errors import FitError
 from formulacv.formula.language.parser import Formula
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
+from formulacv.formula.language.terms import Terms
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
 from formulacv.selection.comparison.entries import (
@@ -27,17 +29,17 @@ from formulacv.selection.engine.loop import Entry
 class Several(Model):
     rows: tuple[Listed, ...]
     folds: Scheme | int
-    given_fits: tuple[Fit, ...] = field(default=(), kw_only=True)
+    member_estimates: tuple[Estimate, ...] = field(default=(), kw_only=True)
     # Once in a comparison: the inner setting, and the members as they are within it.
     setting: Setting | None = field(default=None, kw_only=True)
     members: tuple[Listed, ...] = field(default=(), kw_only=True)
 
     @classmethod
-    def of(cls, candidates: Any, grid: Any, folds: Any, **fields: Any) -> Self:
+    def among(cls, candidates: Any, grid: Any, folds: Any, **fields: Any) -> Self:
         rows = tuple(list_candidates(named := name_candidates(candidates), grid))
         first, *others = (formula for _, model, _ in rows for formula in model.formulas)
         family = reading_family(model.family for _, model, _ in rows)
-        fields |= {"others": tuple(others), "family": family, "given_fits": fits_among(named)}
+        fields |= {"others": tuple(others), "family": family, "member_estimates": fits_among(named)}
         return cls(first, rows, check_inner_folds(folds), **fields)
 
     @property
@@ -60,10 +62,27 @@ class Several(Model):
         rows = tuple((label, model.rewritten(change), point) for label, model, point in self.rows)
         return replace(super().rewritten(change), rows=rows)
 
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        """Every member gets the same update."""
+        if changes[0].left and changes[0].left.text != ".":
+            raise changes[0].left.error(f"{self.label} keeps its response. For another, run compare again.")
+
+        def each_updated(listed: Sequence[Listed]) -> tuple[Listed, ...]:
+            remaining = iter(parts)
+            return tuple(
+                (label, model.updated(list(islice(remaining, len(model.formulas))), changes), point)
+                for label, model, point in listed
+            )
+
+        rows = each_updated(self.rows)
+        members = each_updated(self.members)
+        first, *others = (formula for _, model, _ in rows for formula in model.formulas)
+        return replace(self, formula=first, others=tuple(others), rows=rows, members=members)
+
     def within(self, setting: Setting) -> Model:
         inner = setting.tuning(self.folds)
         members = tuple((label, model.within(inner), point) for label, model, point in self.rows)
-        return replace(self, members=members, setting=inner, given_fits=())
+        return replace(self, members=members, setting=inner, member_estimates=())
 
     def entries(self, problem: Problem) -> list[Entry]:
         check_grid(self.rows, problem.sample.table)

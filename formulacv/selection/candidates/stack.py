@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.families import Response
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Predictor
 from formulacv.errors import FitError, checked
 from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
-from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.families import Response
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
+from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.report.tables import Printout, Table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -22,6 +25,7 @@ from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.engine.fold_errors import FoldErrors
 from formulacv.selection.engine.loop import cross_validate
 from formulacv.solvers.simplex import least_on_simplex, squares_on_simplex
+from formulacv.verbs.fit import Fit, as_fit
 
 
 @checked
@@ -39,7 +43,7 @@ def stack(candidates: Any, *, grid: dict[str, Any] | None = None, folds: Any = 1
     >>> compare(stack(models), load_data("auto"), folds=5).fit().weights.round(2).to_dict()
     {'weight': 0.55, 'power': 0.45}
     """
-    return Stack.of(candidates, grid, folds)
+    return Stack.among(candidates, grid, folds)
 
 
 class Stack(Several):
@@ -50,12 +54,12 @@ class Stack(Several):
     def within(self, setting: Setting) -> Model:
         return replace(super().within(setting), family=setting.target_family)
 
-    def fit(self, problem: Problem) -> "StackFit":
+    def estimate(self, problem: Problem) -> "StackEstimate":
         assert self.setting
         entries, scoring = self.entries(problem), replace(self.setting.scoring, training=False)
         errors = cross_validate(entries, self.setting.inner_folds(problem.sample), scoring)
         labels = pd.Index([entry.label for entry in entries], tupleize_cols=False)
-        return StackFit(self, problem, tuple(errors.fits), labels, self._shares(errors))
+        return StackEstimate(self, problem, tuple(errors.fits), labels, self._shares(errors))
 
     def _shares(self, errors: FoldErrors) -> Floats:
         response = errors.scoring.response(errors.sample).at(errors.folds.tested)
@@ -89,43 +93,21 @@ def _mixture(log_densities: Floats, shares: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StackFit(Fit):
-    """The fit of a `stack`. Its predictions are means, on the scale of the comparison's table."""
-
-    members: tuple[Fit, ...]
+class StackEstimate(Estimate):
+    model: Stack
+    members: tuple[Estimate, ...]
     labels: pd.Index
     shares: Floats
 
     @property
-    def weights(self) -> pd.Series:
-        """Each member's weight."""
-        return pd.Series(self.shares, self.labels, name="weight", copy=True)
-
-    @property
-    def fits(self) -> dict[Any, Fit]:
-        """Each member's own fit."""
-        return {label: fit.shown for label, fit in zip(self.labels, self.members)}
-
-    def tidy(self) -> pd.DataFrame:
-        """A row for each member, with its `weight`."""
-        return self.weights.to_frame()
-
-    def summary(self) -> Printout:
-        """A printout of the weights."""
-        note = f"The weights were chosen by cross-validation on {self.nobs:,} rows."
-        return Printout(Table(self.tidy().round(4), notes=[note]).to_text())
-
-    # What follows is for the package's own use.
-
-    @property
-    def _used(self) -> list[tuple[float, Fit]]:
+    def _used(self) -> list[tuple[float, Estimate]]:
         return [(share, fit) for share, fit in zip(self.shares, self.members) if share > 0]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.combining(lambda fit: fit.means(frame, rows))
+        return self.combining(lambda fit: fit.means_at(Sample(frame, rows), EVERY_ROW))
 
-    def combining(self, predict: Callable[[Any], Any]) -> Any:
-        return sum(share * fit.combining(predict) for share, fit in self._used)
+    def combining(self, predict: Callable[[Predictor], Floats]) -> Floats:
+        return reduce(add, (share * fit.combining(predict) for share, fit in self._used))
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
         if len({fit.model.likelihood_kind for fit in self.members}) > 1:
@@ -136,7 +118,8 @@ class StackFit(Fit):
         ]
         return _mixture(np.transpose(logs), self.shares[self.shares > 0])
 
-    def read(self, sample: Sample) -> Response:
+    def response_on(self, sample: Sample) -> Response:
+        assert self.model.setting
         return self.model.setting.scoring.response(sample)
 
     @property
@@ -144,8 +127,37 @@ class StackFit(Fit):
         return [design for _, fit in self._used for design in fit.designs]
 
     @property
-    def remarks(self) -> list[str]:
-        return list(dict.fromkeys(remark for _, fit in self._used for remark in fit.remarks))
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(remark for _, fit in self._used for remark in fit.caveats))
 
     def candidate(self) -> Model:
         return self.model
+
+
+@as_fit.register(StackEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class StackFit(Fit):
+    """The fit of a `stack`. Its predictions are means, on the scale of the comparison's table."""
+
+    _estimate: StackEstimate
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each member's weight."""
+        return pd.Series(self._estimate.shares, self._estimate.labels, name="weight", copy=True)
+
+    @property
+    def fits(self) -> dict[Any, Fit]:
+        """Each member's own fit."""
+        return {
+            label: as_fit(fit.unwrapped) for label, fit in zip(self._estimate.labels, self._estimate.members)
+        }
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each member, with its `weight`."""
+        return self.weights.to_frame()
+
+    def summary(self) -> Printout:
+        """A printout of the weights."""
+        note = f"The weights were chosen by cross-validation on {self.nobs:,} rows."
+        return Printout(Table(self.tidy().round(4), notes=[note]).to_text())

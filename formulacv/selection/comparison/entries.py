@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.classes import MULTINOMIAL, any_family
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.families import Family, Response
+from formulacv.contract.model import Limits, Model
 from formulacv.errors import ArgumentError, LimitError, listed
+from formulacv.formula.api import constant
 from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula, parse_expression, parse_formula
 from formulacv.formula.language.syntax import Node
-from formulacv.models.core.classes import MULTINOMIAL, any_family
-from formulacv.models.core.families import Family, Response
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Limits, Model
 from formulacv.models.fixest.feols import Within
 from formulacv.models.fixest.fepois import PoissonWithin
 from formulacv.models.glm import Generalised
@@ -32,6 +33,8 @@ from formulacv.selection.comparison.scales import common_scale
 from formulacv.selection.comparison.setting import Setting, scoring_for
 from formulacv.selection.engine.loop import Entry
 from formulacv.selection.engine.losses import read_losses
+from formulacv.verbs.fit import Fit, estimate_of
+from formulacv.verbs.registry import registration
 
 MAX_CANDIDATES = 10_000
 
@@ -61,19 +64,27 @@ class BareAbsorbing(Within):
 
 
 def bare_model(text: str) -> Model:
-    if isinstance(text, str) and (node := parse_expression(text)).function and node.args:
-        # Imported only here, so that a script with plain formulas starts sooner.
-        from formulacv.models.ivreg import TwoStage
-        from formulacv.models.outcomes.calls import called
-
-        if node.function == "ivreg" and len(node.args) == 1:
-            return TwoStage.of(node.args[0].text)
-        # Their formulas alone would stand for other models.
-        if node.function in ("ivreg", "plm"):
-            raise node.error(f"fit this with {node.function} first, and pass the fit in place of the text.")
-        if model := called(node):
-            return model
+    if isinstance(text, str) and (model := _called(parse_expression(text))):
+        return model
     return BareAbsorbing.of(text) if len(split_formula(text)) > 1 else Bare(parse_formula(text))
+
+
+def _called(node: Node) -> Model | None:
+    """The model that is written as its call, such as `hurdle(y ~ x | z, dist = "negbin")`, or None."""
+    entry = registration(node.function.replace(".", "_")) if node.function and node.args else None
+    if not entry or not entry.model:
+        return None
+    name = entry.function.__name__
+    if name == "plm":
+        raise node.error("fit this with plm first, and pass the fit in place of the text.")
+    options = {}
+    for label, value in zip(node.labels[1:], node.args[1:]):
+        if not label or len(values := constant(value.text)) != 1:
+            defaults = list(entry.model.defaults().items())
+            example = "".join(f", {option} = {usual!r}" for option, usual in defaults[:1])
+            raise value.error(f"write {name}(y ~ x{example}), with a name and one value for any option.")
+        options[label.replace(".", "_")] = values[0]
+    return entry.model.of(node.args[0].text).with_options(**options)
 
 
 def plain_model(formula: Formula, family: Family) -> Model:
@@ -143,9 +154,11 @@ def _censored(read: Callable[[Sample], Response], limits: Limits, sample: Sample
     return replace(response, y=np.clip(response.y, *limits))
 
 
-def fits_among(named: Sequence[tuple[Hashable, Model | Fit]]) -> tuple[Fit, ...]:
+def fits_among(named: Sequence[tuple[Hashable, Model | Estimate]]) -> tuple[Estimate, ...]:
     """The candidates that are fits, and any fits inside the others."""
-    return tuple(fit for _, one in named for fit in ([one] if isinstance(one, Fit) else one.given_fits))
+    return tuple(
+        fit for _, one in named for fit in ([one] if isinstance(one, Estimate) else one.member_estimates)
+    )
 
 
 def entries_of(rows: Sequence[Listed], problem: Problem) -> list[Entry]:
@@ -173,9 +186,9 @@ def check_grid(rows: Sequence[Listed], columns: Any) -> None:
         )
 
 
-def list_candidates(given: Sequence[tuple[Hashable, Model | Fit]], grid: Any = None) -> list[Listed]:
+def list_candidates(given: Sequence[tuple[Hashable, Model | Estimate]], grid: Any = None) -> list[Listed]:
     """Each candidate at each point of the grid's variables that it mentions, the last varying fastest."""
-    named = [(name, as_candidate(one) if isinstance(one, Fit) else one) for name, one in given]
+    named = [(name, as_candidate(one) if isinstance(one, Estimate) else one) for name, one in given]
     values = _grid(grid)
     mentions = [{name for f in one.formulas for side in f.sides for name in side.names()} for _, one in named]
     for unused in values.keys() - set().union(*mentions):
@@ -202,7 +215,7 @@ def list_candidates(given: Sequence[tuple[Hashable, Model | Fit]], grid: Any = N
     return rows
 
 
-def name_candidates(candidates: Any) -> list[tuple[Hashable, Model | Fit]]:
+def name_candidates(candidates: Any) -> list[tuple[Hashable, Model | Estimate]]:
     """One candidate, a list or a dict as pairs of a label, or None, and a model or a fit."""
     if isinstance(candidates, Mapping):
         pairs = list(candidates.items())
@@ -212,7 +225,13 @@ def name_candidates(candidates: Any) -> list[tuple[Hashable, Model | Fit]]:
         pairs = [(None, one) for one in (candidates if several else [candidates])]
     if not pairs:
         raise ArgumentError("there is nothing to compare; pass at least one formula.")
-    return [(name, one if isinstance(one, Model | Fit) else bare_model(one)) for name, one in pairs]
+    return [(name, _read(candidate)) for name, candidate in pairs]
+
+
+def _read(candidate: Any) -> Model | Estimate:
+    if isinstance(candidate, Fit):
+        return estimate_of("compare", candidate)
+    return candidate if isinstance(candidate, Model | Estimate) else bare_model(candidate)
 
 
 def _grid(grid: Any) -> dict[str, list[Any]]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.criteria import r_squared
+from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError, check_choice, listed, suggest, warn
-from formulacv.models.core.criteria import r_squared
-from formulacv.models.core.fit import Fit
 from formulacv.resampling.folds import Folds
 from formulacv.sample.gather import new_sample
-from formulacv.selection.comparison.notes import doubt_notes
+from formulacv.selection.comparison.notes import caveat_notes
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import Judge
 from formulacv.selection.engine.fold_errors import FoldErrors
@@ -21,6 +21,8 @@ from formulacv.selection.engine.loop import Entry, score
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import TEST
 from formulacv.selection.uncertainty.scores import check_row_losses
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.rows import predictions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,7 +100,7 @@ class Findings:
         A formula gives an `lm` or `glm` fit, `lasso` and its kin a `cv_glmnet` result, and a search its
         winner's fit. That of `estimator` has the fitted model as `.estimator`.
         """
-        return self._fit(self._place(label)).shown
+        return as_fit(self._fit(self._place(label)).unwrapped)
 
     def predict(self, newdata: Any = None, label: Hashable = None) -> Any:
         """A candidate's predictions, by default the best one's, of just the kind that were scored.
@@ -113,7 +115,7 @@ class Findings:
         >>> cv.best(), cv.predict({"weight": [3000]}).round(2).tolist()
         ('log(mpg) ~ weight', [22.29])
         """
-        return self._fit(self._place(label)).expected(newdata)
+        return predictions(self._fit(self._place(label)), newdata)
 
     def test(self, newdata: Any, *, weights: Any = None) -> pd.DataFrame:
         """Every candidate's error on new rows: `n`, the rows that are complete for all, and `test_<measure>`.
@@ -134,7 +136,7 @@ class Findings:
         formulas.append(replace(formulas[0], response=self.setting.target))
         sample = new_sample(self.errors.sample, formulas, newdata, weights)
         errors = score(fits, sample, np.arange(len(sample)), self.errors.scoring, self.folds.steps)
-        for note in doubt_notes(errors, self.table.index):
+        for note in caveat_notes(errors, self.table.index):
             warn(note)
         means = zip(self.setting.losses, errors.means[:, TEST, 0])
         columns = {f"test_{loss.name}": loss.finished(mean) for loss, mean in means}
@@ -180,11 +182,11 @@ class Findings:
             raise ArgumentError(f"no candidate is labelled {label!r}.{hint}")
         return labels.index(self.best() if label is None else label)
 
-    def _fit(self, at: int) -> Fit:
+    def _fit(self, at: int) -> Estimate:
         if at not in self._fits:
-            self._fits[at] = self.errors.fits[at] or self.entries[at].fit()
+            self._fits[at] = self.errors.fits[at] or self.entries[at].estimate()
         return self._fits[at]
 
     @cached_property
-    def _fits(self) -> dict[int, Fit]:
+    def _fits(self) -> dict[int, Estimate]:
         return {}

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError
 from formulacv.formula.storage import to_python
 from formulacv.formula.table import Table
 from formulacv.formula.values import Value
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.sample.gather import as_table
 from formulacv.sample.sample import Sample
 
 
-def as_candidate(fit: Fit) -> Model:
+def as_candidate(fit: Estimate) -> Model:
     """The model that a fit stands for, with the caller's constants, such as a degree, as they were then."""
     table = fit.sample.table if fit.sample.has_rows else None
     constants = (
@@ -27,7 +27,7 @@ def as_candidate(fit: Fit) -> Model:
     return fit.candidate().given(constants)
 
 
-def shared_rows(fits: Sequence[Fit], data: Any, weights: Any, subset: Any) -> dict[str, Any]:
+def shared_rows(fits: Sequence[Estimate], data: Any, weights: Any, subset: Any) -> dict[str, Any]:
     """The arguments of `gather` for these fits, of which the last three may have been given already."""
     samples = [fit.sample for fit in fits]
     found = {"data": _shared_table(fits, data)}
@@ -38,7 +38,7 @@ def shared_rows(fits: Sequence[Fit], data: Any, weights: Any, subset: Any) -> di
         if not all(_same(first, other) for other in others):
             raise ArgumentError(
                 f"the candidates differ in their {name}, so their errors would not measure one thing. "
-                f"Fit them all with the same {name}=."
+                f"Estimate them all with the same {name}=."
             )
         # On the fits' own data a vector is safe, whatever the caller's variables have become.
         own = samples[0].given[at]
@@ -73,7 +73,7 @@ def _same(a: Any, b: Any) -> bool:
     return a is b or to_python(a).equals(to_python(b))
 
 
-def _shared_table(fits: Sequence[Fit], data: Any) -> Table:
+def _shared_table(fits: Sequence[Estimate], data: Any) -> Table:
     """The data with every column and every vector of the caller's that any of the fits uses."""
     if data is None and not all(fit.sample.has_rows for fit in fits):
         raise ArgumentError("a fit does not keep its Dask DataFrame for a comparison; pass it as data.")

@@ -52,8 +52,8 @@ def run_notes(
     if "cv_naive" in table:
         notes.append("cv_naive is the winner's own CV error, which ignores that it won a search.")
     parts = [terms for entry in entries for terms in entry.problem.parts]
-    notes += forecast_notes(errors.sample, parts, errors.folds) + doubt_notes(errors, labels)
-    if separated := [label for label, one in zip(labels, errors.wholes) if SEPARATED in one.remarks]:
+    notes += forecast_notes(errors.sample, parts, errors.folds) + caveat_notes(errors, labels)
+    if separated := [label for label, one in zip(labels, errors.wholes) if SEPARATED in one.caveats]:
         notes.append(f"With separation on all rows, the criteria of {listed(separated)} are their limits.")
     if impossible := list(labels[np.isinf(table[f"cv_{setting.loss.name}"])]):
         notes.append(f"Some predictions of {listed(impossible)} are outside the response's range.")
@@ -79,10 +79,10 @@ def setting_notes(errors: FoldErrors, setting: Setting) -> list[str]:
     return notes
 
 
-def doubt_notes(errors: FoldErrors, labels: Sequence[Hashable]) -> list[str]:
+def caveat_notes(errors: FoldErrors, labels: Sequence[Hashable]) -> list[str]:
     notes = []
-    for words in sorted({words for one in errors.doubts for words in one}):
-        counts = [one[words] for one in errors.doubts]
+    for words in sorted({words for one in errors.caveats for words in one}):
+        counts = [one[words] for one in errors.caveats]
         if len(set(counts)) > 1:
             notes.append(
                 f"{words}: {_joined([f'{n:,} for {label}' for label, n in zip(labels, counts) if n])}."

@@ -1,15 +1,18 @@
 """A model of log(y) or sqrt(y), made to predict y itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.families import Response
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Predictor
 from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
+from formulacv.formula.language.parser import Formula
+from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
-from formulacv.models.core.families import Response
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.scales import Scale
@@ -38,12 +41,16 @@ class Rescaled(Model):
     def schemes(self) -> list[Any]:
         return self.inner.schemes + [10] * bool(self.setting)
 
-    def fit(self, problem: Problem) -> "RescaledFit":
-        fit = self.inner.fit(problem)
+    def estimate(self, problem: Problem) -> "RescaledEstimate":
+        fit = self.inner.estimate(problem)
         if self.setting or not self.smeared:
-            return RescaledFit(self, problem, fit, (self._factor(problem),) if self.setting else ())
+            return RescaledEstimate(self, problem, fit, (self._factor(problem),) if self.setting else ())
         residuals = problem.y - fit.means_at(problem.sample, EVERY_ROW)
-        return RescaledFit(self, problem, fit, self.scale.smearing(residuals, problem.sample.weights))
+        return RescaledEstimate(self, problem, fit, self.scale.smearing(residuals, problem.sample.weights))
+
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        inner = self.inner.updated(parts, changes)
+        return replace(self, formula=inner.formula, others=inner.others, inner=inner)
 
     def _factor(self, problem: Problem) -> float:
         setting, plain = self.setting.tuning(10), replace(self, setting=None, smeared=False)
@@ -66,19 +73,19 @@ class Rescaled(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RescaledFit(Fit):
+class RescaledEstimate(Estimate):
     model: Rescaled
-    inner: Fit
+    inner: Estimate
     smearing: tuple[float, ...]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.combining(lambda fit: fit.means(frame, rows))
+        return self.combining(lambda fit: fit.means_at(Sample(frame, rows), EVERY_ROW))
 
-    def combining(self, predict: Callable[[Any], Any]) -> Any:
+    def combining(self, predict: Callable[[Predictor], Floats]) -> Floats:
         return self.model.scale.back(self.inner.combining(predict), *self.smearing)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
-        own = self.inner.read(sample).at(positions)
+        own = self.inner.response_on(sample).at(positions)
         density = self.inner.log_density(sample, positions, own, self.inner.means_at(sample, positions))
         return density + self.model.scale.log_jacobian(response.y)
 
@@ -100,12 +107,12 @@ class RescaledFit(Fit):
         return self.inner.designs
 
     @property
-    def shown(self) -> Fit:
-        return self.inner.shown
+    def unwrapped(self) -> Estimate:
+        return self.inner.unwrapped
 
     @property
-    def remarks(self) -> list[str]:
-        return self.inner.remarks
+    def caveats(self) -> list[str]:
+        return self.inner.caveats
 
-    def doubts(self, sample: Sample, positions: Rows) -> dict[str, int]:
-        return self.inner.doubts(sample, positions)
+    def row_caveats(self, sample: Sample, positions: Rows) -> dict[str, int]:
+        return self.inner.row_caveats(sample, positions)

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
-from formulacv.models.regression.exports import plot_curves
-from formulacv.models.regression.fit import Regression
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.selection.comparison.notes import run_notes, set_note
@@ -64,10 +62,12 @@ class Comparison(Tabular, Sureness):
 
         `labels` are the candidates to draw: by default the picks of CV and of the one-SE rule.
         """
+        from formulacv.verbs.curves import plot_curves
+
         picks = self.table.index[list(self._judge.picks(self.table, ["1se", self._judge.error]).values())]
-        fits = {label: self.fit(label) for label in _as_list(labels, list(picks))}
-        if not fits or not all(isinstance(fit, Regression) for fit in fits.values()):
-            raise ArgumentError("only lm and glm fits can be drawn as curves; choose some with labels=.")
+        fits = {label: self._fit(self._place(label)).unwrapped for label in _as_list(labels, list(picks))}
+        if not fits:
+            raise ArgumentError("there is nothing to draw; choose some candidates with labels=.")
         return plot_curves(fits, x, ax)
 
     def plot_roc(self, labels: Any = None, ax: Any = None) -> Any:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
+from formulacv.contract.classes import MULTINOMIAL
+from formulacv.contract.families import Family
+from formulacv.contract.model import Limits, Model
 from formulacv.errors import ArgumentError, check_count
 from formulacv.formula.language.syntax import Node
-from formulacv.models.core.classes import MULTINOMIAL
-from formulacv.models.core.families import Family
-from formulacv.models.core.model import Limits, Model
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.given import GivenIds, GivenSplits, as_scheme
 from formulacv.resampling.schemes import KFold, Scheme

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.criteria import adjusted_r2, information_criteria, r_squared
 from formulacv.errors import FitError
 from formulacv.formula.values import Floats
-from formulacv.models.core.criteria import adjusted_r2, information_criteria, r_squared
 from formulacv.report.cells import is_number
 from formulacv.report.labels import labels
 from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se

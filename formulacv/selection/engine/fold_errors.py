@@ -8,38 +8,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Shortcut
 from formulacv.errors import FitError
 from formulacv.formula.values import Floats
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model, Shortcut
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.engine.losses import Loss
-from formulacv.selection.engine.scoring import TEST, Scored, Scoring, Totals
+from formulacv.selection.engine.scoring import TEST, Scoring, SplitScores, Totals
 
 
 @dataclass(frozen=True, eq=False)
 class InSample:
     """A candidate on all the rows. `fit` is None if it is quick to make again."""
 
-    fit: Fit | None
+    fit: Estimate | None
     df: float = np.nan
     log_lik: float = np.nan
     parameters: float = np.nan
     # The weighted sum of each loss.
     sums: Floats | None = None
-    remarks: Sequence[str] = ()
+    caveats: Sequence[str] = ()
     # The model that gave the fit, which for a search is the one that it chose.
     model: Model | None = None
     winner: tuple[Model, Problem] | None = None
 
     @classmethod
-    def of(cls, fit: Fit, model: Model, scoring: Scoring, keep: bool) -> "InSample":
+    def of(cls, fit: Estimate, model: Model, scoring: Scoring, keep: bool) -> "InSample":
         if not scoring.training:
             return cls(fit)
         numbers = fit.df, fit.log_lik, fit.parameters, scoring.in_sample(fit)
-        return cls(fit if keep else None, *numbers, fit.remarks, fit.model, model.winner(fit))
+        return cls(fit if keep else None, *numbers, fit.caveats, fit.model, model.winner(fit))
 
 
 class Results(NamedTuple):
@@ -48,7 +49,7 @@ class Results(NamedTuple):
     whole: InSample
     # What is refitted in the splits.
     model: Model
-    scored: dict[int, Scored]
+    scored: dict[int, SplitScores]
     missing: Sequence[int] = ()
     shortcut: Shortcut | None = None
 
@@ -97,12 +98,12 @@ class FoldErrors:
         return [one.whole.fit for one in self.results]
 
     @cached_property
-    def doubts(self) -> list[Counter[str]]:
+    def caveats(self) -> list[Counter[str]]:
         """For each entry, what a reader should know about its splits, and how often it applies."""
         return [
             sum(
-                (scored.doubts for scored in one.scored.values()),
-                Counter(one.shortcut.remarks if one.shortcut else ()),
+                (scored.caveats for scored in one.scored.values()),
+                Counter(one.shortcut.caveats if one.shortcut else ()),
             )
             for one in self.results
         ]

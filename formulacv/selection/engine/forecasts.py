@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.errors import ArgumentError
 from formulacv.formula.forecasts import Means, Paths, is_numeric, shortest_lag, uses
 from formulacv.formula.frame import Frame
@@ -14,8 +16,6 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.timeline import Integers
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
-from formulacv.models.core.fit import Fit, Predictor
-from formulacv.models.core.model import Predicted, Shortcut
 from formulacv.resampling.folds import Folds
 from formulacv.sample.sample import Sample, chunks
 from formulacv.selection.engine.scoring import TEST, Scoring
@@ -97,14 +97,14 @@ class Recursion:
         return cls(origins, parts)
 
     def forecast(self, fit: Predictor, sample: Sample, split: int) -> tuple[Predictor, Counter[str]]:
-        """A stand-in for `fit` that knows its forecasts of a split's test rows; and any doubts about them."""
-        view, (test, first), doubts = fit.view(sample), self.origins.of_split(split), Counter[str]()
+        """A stand-in for `fit` that knows its forecasts of a split's test rows; and any caveats."""
+        view, (test, first), caveats = fit.view(sample), self.origins.of_split(split), Counter[str]()
         frame, rows = view.frame.in_time(view.rows_at(test))
         starts, origin = np.unique(first, return_inverse=True)
 
         def forecast(own: Predictor) -> Floats:
-            parts = [design.terms for design in own.designs] if isinstance(own, Fit) else self.parts
-            response = (own.terms if isinstance(own, Fit) else parts[0]).left
+            parts = [design.terms for design in own.designs] if isinstance(own, Estimate) else self.parts
+            response = (own.terms if isinstance(own, Estimate) else parts[0]).left
             predictors = [node for terms in parts for node in terms.predictors]
             # A search may have chosen a model with no such lags.
             if not _feeds(frame, response, predictors, self.origins.steps):
@@ -115,14 +115,14 @@ class Recursion:
             path, means = (origin[:, None] * width + np.arange(width)).ravel(), _means(own, width)
             each = np.asarray(rows).repeat(width)
             ahead, carried = _run(frame, response, predictors, each, path, starts.repeat(width), means)
-            doubts[CARRIED] = max(doubts[CARRIED], carried // width)
+            caveats[CARRIED] = max(caveats[CARRIED], carried // width)
             return means(ahead, EVERY_ROW, path).reshape(len(test), *shape)
 
         found, order = fit.combining(forecast), np.argsort(test)
-        known = Predicted(
+        known = SplitFit(
             fit.model, lambda _, at: found[order[test.searchsorted(np.asarray(at), sorter=order)]]
         )
-        return known, +doubts
+        return known, +caveats
 
     def through(self, shortcut: Shortcut | None, sample: Sample, scoring: Scoring) -> Shortcut | None:
         """A shortcut whose test errors are those of forecasts, or None if it cannot give them."""
@@ -137,8 +137,10 @@ class Recursion:
             return None
         splits, at, path = np.unique(split[known], return_index=True, return_inverse=True)
 
+        by_split = shortcut.means_by_split
+
         def means(frame: Frame, rows: Rows, on: Integers) -> Floats:
-            return shortcut.means_by_split(frame, rows, splits[on])
+            return by_split(frame, rows, splits[on])
 
         test, first = folds.tested[known], self.origins.first[known][at]
         ahead, carried = _run(
@@ -150,7 +152,7 @@ class Recursion:
             squares[TEST, splits, 0] = np.bincount(path, response.weights * (response.y - found[known]) ** 2)
         # A split with no forecast goes to the plain refit, which says why.
         squares[:, np.isnan(squares[TEST, :, 0])] = np.nan
-        return _Forecasting(shortcut, squares, [*shortcut.remarks, *[CARRIED] * carried], found)
+        return _Forecasting(shortcut, squares, [*shortcut.caveats, *[CARRIED] * carried], found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +161,7 @@ class _Forecasting(Shortcut):
 
     inner: Shortcut
     squares: Floats | None = None
-    remarks: Sequence[str] = ()
+    caveats: Sequence[str] = ()
     found: Any = None
 
     def fits(self) -> Generator[Any, None, None]:

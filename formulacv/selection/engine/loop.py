@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Predictor, Shortcut
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, LimitError
 from formulacv.memory import check_fits
-from formulacv.models.core.fit import Fit, Predictor
-from formulacv.models.core.model import Model, Shortcut
 from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.folds import Folds, Rows
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.engine.fold_errors import FoldErrors, InSample, Results
 from formulacv.selection.engine.forecasts import Recursion
-from formulacv.selection.engine.scoring import TRAIN, Scored, Scoring
+from formulacv.selection.engine.scoring import TRAIN, Scoring, SplitScores
 from formulacv.selection.engine.shifted import refuse_shifted_columns
 
 NO_FOLDS = Folds(0, (), "")
@@ -41,10 +42,10 @@ class Entry:
     def on(self, sample: Sample) -> "Entry":
         return replace(self, problem=self.problem.on(sample))
 
-    def fit(self) -> Fit:
+    def estimate(self) -> Estimate:
         """The fit to all rows."""
         sample = self.problem.sample
-        return self.model.fit(
+        return self.model.estimate(
             self.problem if sample.settled() is sample else self.problem.on(sample.settled())
         )
 
@@ -130,7 +131,9 @@ def hold_out(
     return trained, score(trained.fits, sample, test, scoring, steps)
 
 
-def score(fits: Sequence[Fit], sample: Sample, test: Rows, scoring: Scoring, steps: int = 0) -> FoldErrors:
+def score(
+    fits: Sequence[Estimate], sample: Sample, test: Rows, scoring: Scoring, steps: int = 0
+) -> FoldErrors:
     """The errors of fits that are already trained, at some positions of a sample.
 
     With `steps`, the test rows are the future, and are forecast up to that many periods at a time.
@@ -178,6 +181,7 @@ def _start(
         return Results(InSample(None), model, {}, range(len(folds)))
     with about(entry), closing(shortcut.fits() if shortcut else _just(entry)) as fits:
         fit = next(fits)
+        assert isinstance(fit, Estimate)
         whole = InSample.of(fit, model, scoring, keep_fit or not model.repeatable)
         if shortcut and shortcut.squares is not None and scoring.squared:
             missing = np.isnan(shortcut.squares[TRAIN, :, 0]).nonzero()[0].tolist()
@@ -192,7 +196,7 @@ def _start(
 
 
 def _just(entry: Entry) -> Generator[Any, None, None]:
-    yield entry.fit()
+    yield entry.estimate()
 
 
 class _Refit:
@@ -202,13 +206,13 @@ class _Refit:
         self.entries, self.folds, self.scoring = entries, folds, scoring
         self.latest: dict[int, Sample] = {}
 
-    def __call__(self, job: tuple[int, int]) -> Scored:
+    def __call__(self, job: tuple[int, int]) -> SplitScores:
         split, entry = job[0], self.entries[job[1]]
         sample = entry.problem.sample
         with about(entry, f"trained without fold {split + 1}"):
             part = self.latest.get(split) or sample.training(*self.folds.find(split))
             self.latest = {split: part}
-            fit = entry.model.fit(entry.problem.on(part))
+            fit = entry.model.estimate(entry.problem.on(part))
             return _scored(fit, sample, self.folds, split, self.scoring, entry.recursion)()
 
 
@@ -216,10 +220,10 @@ def _scored(
     fit: Predictor, sample: Sample, folds: Folds, split: int, scoring: Scoring, recursion: Recursion | None
 ) -> Any:
     """What gives a fit's results on a split. On Dask, one pass serves all that are waiting."""
-    tester, remarks = recursion.forecast(fit, sample, split) if recursion else (None, Counter())
+    tester, caveats = recursion.forecast(fit, sample, split) if recursion else (None, Counter())
     result = scoring.on_split(fit, sample, *folds.find(split), tester)
-    remarks.update(fit.remarks)
-    return lambda: result()._replace(doubts=result().doubts + remarks)
+    caveats.update(fit.caveats)
+    return lambda: result()._replace(caveats=result().caveats + caveats)
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from formulacv.contract.families import Family
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
-from formulacv.formula.table import Pickled
+from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.values import Floats
-from formulacv.models.core.families import Family
-from formulacv.models.core.model import Model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

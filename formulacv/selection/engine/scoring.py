@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.families import Response
+from formulacv.contract.shortcuts import Predictor
 from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.values import EVERY_ROW, Floats
-from formulacv.models.core.families import Response
-from formulacv.models.core.fit import Fit, Predictor
 from formulacv.resampling.folds import Folds, Round, Rows
 from formulacv.sample.sample import Sample, chunks
 from formulacv.selection.engine.losses import Loss
@@ -20,12 +21,12 @@ from formulacv.selection.engine.losses import Loss
 TRAIN, TEST = 0, 1
 
 
-class Scored(NamedTuple):
+class SplitScores(NamedTuple):
     """One fit on one split. The last axis of each array has one entry, or one for each point of a path."""
 
     # The weighted sums, by loss and side.
     sums: Floats
-    doubts: Counter[str]
+    caveats: Counter[str]
     # The test rows' predictions and their first loss, if rows are kept.
     rows: tuple[Floats, Floats] | None = None
 
@@ -62,7 +63,7 @@ class Scoring:
 
     def on_split(
         self, fit: Predictor, sample: Sample, round: Round, split: int, tester: Predictor | None = None
-    ) -> Callable[[], Scored]:
+    ) -> Callable[[], SplitScores]:
         """Score a fit to a split's training rows. On Dask this waits for the next pass.
 
         `tester` predicts the test rows in its place, if those are forecasts that build on each other.
@@ -70,7 +71,7 @@ class Scoring:
         keep = self.keep_rows and sample.has_rows
         return sample.reduce_later(partial(self._on_split, fit, tester, split, keep), _merged, round)
 
-    def in_sample(self, fit: Fit) -> Floats:
+    def in_sample(self, fit: Estimate) -> Floats:
         """A fit's weighted sums on its own rows, by loss and column."""
         if self.squared and fit.rss is not None:
             return np.array([fit.rss] * len(self.losses)).reshape(len(self.losses), -1)
@@ -90,14 +91,14 @@ class Scoring:
 
     def _on_split(
         self, fit: Predictor, tester: Predictor | None, split: int, keep: bool, share: Sample, round: Round
-    ) -> Scored:
+    ) -> SplitScores:
         view, response = fit.view(share), self.response(share)
         train, test = round[split] if self.training else (None, round.test(split))
         # It is quicker to predict every row than to gather the training rows, if they are most of them.
         every = fit.means_at(view, EVERY_ROW) if train is not None and 2 * len(train) > len(share) else None
         tested, rows = self._sums(tester or fit, view, response, test, None if tester else every, keep, True)
         trained = tested * np.nan if train is None else self._sums(fit, view, response, train, every)[0]
-        return Scored(np.stack([trained, tested], axis=1), Counter(fit.doubts(view, test)), rows)
+        return SplitScores(np.stack([trained, tested], axis=1), Counter(fit.row_caveats(view, test)), rows)
 
     def _in_sample(self, fit: Predictor, share: Sample) -> Floats:
         view = fit.view(share)
@@ -172,8 +173,8 @@ def _variance(weight: Any, second: Any, *firsts: Any) -> Any:
         return np.where(variance <= 1e-12 * second / weight, 0, variance)[()]
 
 
-def _merged(*shares: Scored) -> Scored:
-    return Scored(sum(one.sums for one in shares), sum((one.doubts for one in shares), Counter()))  # type: ignore[arg-type]
+def _merged(*shares: SplitScores) -> SplitScores:
+    return SplitScores(sum(one.sums for one in shares), sum((one.caveats for one in shares), Counter()))  # type: ignore[arg-type]
 
 
 def _added(*shares: tuple[Floats, Floats]) -> Any:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulacv.contract.families import Family
 from formulacv.errors import FitError
 from formulacv.formula.design.design import Block, Design, Layout
 from formulacv.formula.design.stable import stable_basis
 from formulacv.formula.values import Floats
-from formulacv.models.core.families import Family
 from formulacv.models.glm import GLM_TOLERANCE, weighted
 from formulacv.models.regression.linear import Linear, check_range, least_squares
 from formulacv.sample.problem import Problem

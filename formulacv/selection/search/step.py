@@ -1,29 +1,28 @@
 """Stepwise search over a model's terms, by AIC."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
+from formulacv.contract.estimate import Estimate, Search
+from formulacv.contract.model import Model, written_out
 from formulacv.errors import ArgumentError, DataError, check_choice, checked, warn
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, updated
 from formulacv.formula.rows import usable_rows
 from formulacv.formula.values import missing, take
-from formulacv.models.core.fit import Fit, written_out
-from formulacv.models.core.model import Model
-from formulacv.models.glm import Generalised, GlmFit
-from formulacv.models.lm import LinearFit
-from formulacv.models.outcomes.base import Outcome
-from formulacv.models.regression.fit import check_fit
+from formulacv.models.glm import Generalised
 from formulacv.report.tables import Table, Tabular
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.entries import plain_model
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.search.stepping import Rules, Visit, search
+from formulacv.verbs.fit import Fit, as_fit, estimate_of
+from formulacv.verbs.refits import UNCHANGED, updated_text
 
 
 @checked
@@ -36,7 +35,7 @@ def step(
     steps: int = 1000,
     scale: float = 0,
     trace: bool = False,
-) -> "SteppedLinearFit | SteppedGlmFit":
+) -> Any:
     """Drop or add one term at a time while the AIC falls, and return the last fit.
 
     - `scope` is the largest model (a formula or a fit), or a dict with "lower" and "upper". A dot there
@@ -58,15 +57,15 @@ def step(
     >>> found.anova["step"].tolist()
     ['', '- cylinders', '- acceleration']
     """
-    fit = check_fit("step", fit)
-    sample, bounds = fit.sample, read_scope(scope)
+    start = estimate_of("step", fit)
+    sample, bounds = start.sample, read_scope(scope)
     rules = Rules.checked(direction or ("backward" if scope is None else "both"), k, steps, scale)
-    limits = {name: updated(fit.terms, Formula(None, bound.right)) for name, bound in bounds.items()}
-    upper = limits.get("upper", fit.terms if scope is None else None)
+    limits = {name: updated(start.terms, Formula(None, bound.right)) for name, bound in bounds.items()}
+    upper = limits.get("upper", start.terms if scope is None else None)
     if "upper" in limits:
         sample = _reaching(sample, limits["upper"])
-    only_adds = rules.direction == "forward" or not (fit.terms.terms or scope is None)
-    if only_adds and (upper is None or len(upper.terms) == len(fit.terms.terms)):
+    only_adds = rules.direction == "forward" or not (start.terms.terms or scope is None)
+    if only_adds and (upper is None or len(upper.terms) == len(start.terms.terms)):
         warn(
             "the search has nothing to add, since the scope has only the fit's own terms. Start from a "
             "smaller fit, and name the terms in scope=. A dot there means the fit's terms, not all columns."
@@ -75,12 +74,15 @@ def step(
     limits |= {"upper": upper} if upper and rules.direction == "forward" else {}
     formulas = tuple(map(written_out, limits.values()))
     model = Stepwise(
-        written_out(fit.terms), tuple(limits), rules, fit.model, others=formulas, family=fit.family
+        written_out(start.terms), tuple(limits), rules, start.model, others=formulas, family=start.family
     )
-    found = model.search(fit.terms, limits.get("lower"), upper, sample)
+    found = model.search(start.terms, limits.get("lower"), upper, sample)
+    stepped = as_fit(found)
     if trace:
-        print(found.path)
-    return found
+        print(stepped.path)
+    if not fit._call:
+        return stepped
+    return stepped._made_by(fit._call.having(formula=updated_text(found, fit._call, UNCHANGED)))
 
 
 @checked
@@ -131,7 +133,7 @@ class Stepwise(Model):
         plain = self.plain or plain_model(self.formula, setting.family)
         return setting.on_target(replace(self, plain=plain, family=plain.family))
 
-    def fit(self, problem: Problem) -> "SteppedLinearFit | SteppedGlmFit":
+    def estimate(self, problem: Problem) -> Estimate:
         start, limits = problem.terms, dict(zip(self.bounds, problem.parts[1:]))
         lower, upper = limits.get("lower"), limits.get("upper", None if limits else start)
         if self.rules.direction == "forward" and "upper" not in limits:
@@ -141,18 +143,17 @@ class Stepwise(Model):
 
     def search(self, start: Terms, lower: Terms | None, upper: Terms | None, sample: Sample) -> Any:
         generalised = isinstance(self.plain, Generalised)
-        if isinstance(self.plain, Outcome):
+        if self.plain.function not in ("lm", "glm", "dynlm"):
             raise ArgumentError(
                 f"a stepwise search is for lm and glm, not {self.plain.function}. Compare the models with "
                 "compare or best_of."
             )
         terms, visits = search(start, lower, upper, sample, self.family if generalised else None, self.rules)
-        fit = self.plain.fit(Problem(sample, (terms,)))
+        fit = replace(self.plain, formula=terms.formula()).estimate(Problem(sample, (terms,)))
         path = StepPath(tuple(visits), start.text, terms.text, self.rules)
-        kind = SteppedGlmFit if generalised else SteppedLinearFit
-        return kind(**{one.name: getattr(fit, one.name) for one in fields(fit)}, path=path, search=self)
+        return replace(fit, search=Search(replace(self, plain=fit.model.as_candidate([start])), path))
 
-    def winner(self, fit: Fit) -> tuple[Model, Problem]:
+    def winner(self, fit: Estimate) -> tuple[Model, Problem]:
         return fit.model, fit.problem
 
 
@@ -165,7 +166,7 @@ def read_scope(scope: Any) -> dict[str, Formula]:
     bounds = {"upper": scope} if isinstance(scope, str | Fit) else scope or {}
     return {
         check_choice("a key of scope", name, ["lower", "upper"]): parse_formula(
-            bound.terms.formula().text if isinstance(bound, Fit) else bound
+            estimate_of("step", bound).terms.formula().text if isinstance(bound, Fit) else bound
         )
         for name, bound in bounds.items()
         if bound is not None
@@ -205,30 +206,6 @@ class StepPath(Tabular):
             f"Direction: {self.rules.direction}. aic is R's extractAIC, with k = {self.rules.k:.4g}."
         )
         return Table(self.table, notes=notes, index=False)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Stepped:
-    path: StepPath = field(kw_only=True)
-    search: Stepwise = field(kw_only=True)
-
-    def candidate(self) -> Model:
-        return replace(self.search, plain=super().candidate())  # type: ignore[misc]
-
-    @property
-    def anova(self) -> pd.DataFrame:
-        """The steps taken. R: ``fit$anova``."""
-        return self.path.table
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SteppedLinearFit(_Stepped, LinearFit):
-    """An `lm` fit, with the `path` that led to it."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SteppedGlmFit(_Stepped, GlmFit):
-    """A `glm` fit, with the `path` that led to it."""
 
 
 def _reaching(sample: Sample, upper: Terms) -> Sample:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formulacv.contract.criteria import information_criteria
+from formulacv.contract.families import Family
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, listed
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, expand
-from formulacv.models.core.criteria import information_criteria
-from formulacv.models.core.families import Family
 from formulacv.parallel import serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample

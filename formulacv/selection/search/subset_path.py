@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from formulacv.contract.criteria import gaussian_log_lik
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Shortcut, SplitFit
 from formulacv.errors import ArgumentError, FitError, check_count, listed, suggest
 from formulacv.formula.design.design import Design
 from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.criteria import gaussian_log_lik
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model, Predicted, Shortcut
 from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
 from formulacv.models.regression.squares import split_triangles
 from formulacv.parallel import run_all, serial_blas
@@ -36,7 +37,7 @@ class Subsets(Model):
     # In a split, how many sizes the search on all rows has.
     sizes: int | None = None
 
-    def fit(self, problem: Problem) -> "SubsetPath":
+    def estimate(self, problem: Problem) -> "SubsetPath":
         basis = _basis(problem)
         return self.from_triangle(problem, basis, problem.triangle(basis.layout))
 
@@ -58,11 +59,11 @@ class Subsets(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SubsetPath(Fit):
+class SubsetPath(Estimate):
     """`full` is the fit with every column."""
 
     full: Linear
-    search: "_Search"
+    searcher: "_Search"
     subsets: tuple["Subset", ...]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
@@ -99,7 +100,7 @@ class _FromTriangles(Shortcut):
         if (factored := split_triangles([problem], basis.layout, folds)) is None:
             return None
         fit = model.from_triangle(problem, basis, factored[0])
-        search = partial(_on_split, replace(fit.search, sizes=len(fit.subsets)), fit.full)
+        search = partial(_on_split, replace(fit.searcher, sizes=len(fit.subsets)), fit.full)
         pairs = [pair for batch in factored[1] for pair in zip(*batch)]
         return cls(fit, list(run_all(search, pairs, model.n_jobs, doing="Searching each fold")))
 
@@ -107,7 +108,7 @@ class _FromTriangles(Shortcut):
         yield self.fit
         for working in self.coefficients:
             yield (
-                None if np.isnan(working).any() else Predicted(self.fit.model, partial(self._means, working))
+                None if np.isnan(working).any() else SplitFit(self.fit.model, partial(self._means, working))
             )
 
     def _means(self, working: Floats, sample: Sample, positions: Rows) -> Floats:

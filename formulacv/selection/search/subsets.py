@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_choice, check_count, checked, warn
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.families import GAUSSIAN
+from formulacv.contract.model import Model
+from formulacv.errors import ArgumentError, check_choice, check_count, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
-from formulacv.models.core.families import GAUSSIAN
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.parallel import check_jobs
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Folds
@@ -30,9 +30,12 @@ from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import Scoring
 from formulacv.selection.search.subset_path import Subset, SubsetPath, Subsets
 from formulacv.solvers.least_squares.subsets import METHODS
+from formulacv.verbs.fit import Fit, as_fit
+from formulacv.verbs.registry import register
+from formulacv.verbs.rows import predictions
 
 
-@checked
+@register()
 def regsubsets(
     formula: str,
     data: Any = None,
@@ -71,9 +74,8 @@ def regsubsets(
         data, weights=weights, subset=subset, index=index, schemes=[scheme] if scheme else []
     )
     drawn = problem.sample.draw(scheme, as_stream(seed), lambda sample: problem.y) if scheme else None
-    return BestSubset(path.formula, replace(path, n_jobs=None), scheme and as_inner_folds(scheme)).search(
-        path, problem, drawn
-    )
+    model = BestSubset(path.formula, replace(path, n_jobs=None), scheme and as_inner_folds(scheme))
+    return BestSubsets(model.search(path, problem, drawn))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,12 +97,12 @@ class BestSubset(Model):
     def within(self, setting: Setting) -> Model:
         return setting.on_target(replace(self, setting=setting.tuning(self.folds) if self.folds else None))
 
-    def fit(self, problem: Problem) -> "BestSubsets":
+    def estimate(self, problem: Problem) -> "SubsetsEstimate":
         return self.search(
             self.path, problem, self.setting.inner_folds(problem.sample) if self.setting else None
         )
 
-    def search(self, model: Subsets, problem: Problem, folds: Folds | None) -> "BestSubsets":
+    def search(self, model: Subsets, problem: Problem, folds: Folds | None) -> "SubsetsEstimate":
         scoring = Scoring(partial(GAUSSIAN.response, problem.terms.left), (LOSSES["mse"],))
         errors = cross_validate(
             [Entry("", model, problem)],
@@ -112,7 +114,7 @@ class BestSubset(Model):
         columns, path = cv_columns(errors) if folds else in_sample_columns(errors), errors.fits[0]
         whole, largest = path.full.solution, path.subsets[-1]
         sizes = pd.Index([len(one.columns) - problem.terms.intercept for one in path.subsets], name="size")
-        if len(sizes) < path.search.sizes and largest.rank < min(whole.rank, path.nobs):
+        if len(sizes) < path.searcher.sizes and largest.rank < min(whole.rank, path.nobs):
             warn(
                 f"the sizes stop at {sizes[-1]}, since larger subsets of these columns are too nearly "
                 "collinear to rank. Centre the variables before taking their powers."
@@ -121,12 +123,14 @@ class BestSubset(Model):
         lead = {"df": path.df, "rss": path.rss, "r2": columns["r2"], "adj_r2": columns["adj_r2"]}
         lead["cp"] = path.rss / variance - path.nobs + 2 * path.df
         table = pd.DataFrame(lead | columns, sizes)
-        return BestSubsets(self, path.problem, table, path, Judge.of(errors), errors.folds if folds else None)
+        return SubsetsEstimate(
+            self, path.problem, table, path, Judge.of(errors), errors.folds if folds else None
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BestSubsets(Tabular, Fit):
-    """What `regsubsets` returns. `table` has a row for each size. As a fit, it is the one at `best()`."""
+class SubsetsEstimate(Estimate):
+    """As a fit, it is the one at `size`, or else at `best()`."""
 
     table: pd.DataFrame
     path: SubsetPath
@@ -134,47 +138,97 @@ class BestSubsets(Tabular, Fit):
     folds: Folds | None
     size: int | None = None
 
-    @property
-    def method(self) -> str:
-        return self.path.search.method
-
-    @cached_property
-    def which(self) -> pd.DataFrame:
-        """For each size, whether each column is in the model. R: ``summary(fit)$which``."""
-        chosen = np.zeros((len(self.path.subsets), self.design.width), bool)
-        for row, model in zip(chosen, self.path.subsets):
-            row[model.columns] = True
-        return pd.DataFrame(chosen, self.table.index, self.design.names)
-
-    @property
-    def foldid(self) -> Any:
-        """The fold in which each row was tested, from 1; None without `folds`."""
-        return None if self.folds is None else self.folds.foldid
-
     def best(self, criterion: str | None = None) -> int:
-        """The size picked by "bic", "aic", "aicc", "cp" or "adj_r2", or with folds by "cv_mse" or "1se".
-
-        The default is the CV error if there is one, and otherwise BIC.
-        """
+        """The size that a criterion picks."""
         name = criterion or ("bic" if self.folds is None else "cv_mse")
         if name in ("cv_mse", "1se") and self.folds is None:
             raise ArgumentError(f"{name} needs cross-validation; pass folds= to regsubsets.")
         check_choice("criterion", name, [*CRITERIA, "cp", "cv_mse", "1se"])
         return int(self.table.index[self.judge.required(self.table, name, "size")])
 
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        return self.path.full.predictor_of(self._subset(None).working, frame, rows)
+
+    def coefficients(self) -> pd.Series:
+        subset = self._subset(None)
+        names = np.array(self.design.names)[subset.columns]
+        return pd.Series(subset.coefficients, names, name="estimate", copy=True)
+
+    @property
+    def df(self) -> float:
+        return self._subset(None).rank
+
+    @property
+    def log_lik(self) -> float:
+        return self.family_log_lik()
+
+    def at_point(self, size: Any = None, **others: Any) -> tuple[Self, str]:
+        size = len(self._subset(size).columns) - self.terms.intercept
+        return replace(self, size=size), f"{super().at_point(**others)[1]}, size {size}"
+
+    def on(self, share: Sample) -> Self:
+        return replace(super().on(share), path=self.path.on(share), folds=None)
+
+    def _subset(self, size: int | str | None) -> Subset:
+        sizes = self.table.index
+        size = self.size if size is None else size
+        size = self.best(size) if size is None or isinstance(size, str) else check_count("size", size)
+        if size not in sizes:
+            raise ArgumentError(
+                f"size must be from {sizes[0]} to {sizes[-1]}, the sizes searched; got {size}."
+            )
+        return self.path.subsets[size - sizes[0]]
+
+
+@as_fit.register(SubsetsEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
+class BestSubsets(Tabular, Fit):
+    """What `regsubsets` returns. `table` has a row for each size. As a fit, it is the one at `best()`."""
+
+    _estimate: SubsetsEstimate
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each size, with its RSS, its criteria and any CV error."""
+        return self._estimate.table
+
+    def best(self, criterion: str | None = None) -> int:
+        """The size picked by "bic", "aic", "aicc", "cp" or "adj_r2", or with folds by "cv_mse" or "1se".
+
+        The default is the CV error if there is one, and otherwise BIC.
+        """
+        return self._estimate.best(criterion)
+
+    @property
+    def method(self) -> str:
+        return self._estimate.path.searcher.method
+
+    @cached_property
+    def which(self) -> pd.DataFrame:
+        """For each size, whether each column is in the model. R: ``summary(fit)$which``."""
+        chosen = np.zeros((len(self._estimate.path.subsets), self._estimate.design.width), bool)
+        for row, model in zip(chosen, self._estimate.path.subsets):
+            row[model.columns] = True
+        return pd.DataFrame(chosen, self.table.index, self._estimate.design.names)
+
+    @property
+    def foldid(self) -> Any:
+        """The fold in which each row was tested, from 1; None without `folds`."""
+        return None if self._estimate.folds is None else self._estimate.folds.foldid
+
     def coef(self, size: int | str | None = None) -> pd.Series:
         """The coefficients at a size, or a criterion's pick; by default `best()`. R: ``coef(fit, 7)``."""
-        model = self._model(size)
-        return pd.Series(
-            model.coefficients, np.array(self.design.names)[model.columns], name="estimate", copy=True
-        )
+        return self._estimate.at_point(size=size)[0].coefficients()
 
-    def predict(self, newdata: Any = None, size: int | str | None = None) -> pd.Series:
+    def predict(
+        self, newdata: Any = None, size: int | str | None = None, *, type: str | None = None
+    ) -> pd.Series:
         """Predictions of the model at `size`, as in `coef`; NaN for a row that is incomplete for the formula.
 
         R: ``model.matrix(formula, newdata)[, names(coef(fit, size))] %*% coef(fit, size)``
         """
-        return self.narrowed(size=size)[0].expected(newdata)
+        check_choice("type", type or "response", ["response"])
+        return predictions(self._estimate.at_point(size=size)[0], newdata)
 
     def summary(self) -> pd.DataFrame:
         """The same as `table`. R: ``summary(fit)``."""
@@ -184,7 +238,7 @@ class BestSubsets(Tabular, Fit):
         """Each criterion against size in its own panel, with its pick marked; returns the axes."""
         from formulacv.report.plots.curves import criteria_panels
 
-        names = ["rss" if self.folds is None else "cv_mse", "adj_r2", "cp", "bic"]
+        names = ["rss" if self._estimate.folds is None else "cv_mse", "adj_r2", "cp", "bic"]
         picks = {name: at for name, at in self._picks().items() if name in names}
         return criteria_panels(self.table.index, self.table[names], picks, xlabel="Size", axes=axes)
 
@@ -192,56 +246,39 @@ class BestSubsets(Tabular, Fit):
         """Which columns are in the model at each size; returns the axes. R: ``plot(fit)``."""
         from formulacv.report.plots.searches import membership
 
-        which = self.which.iloc[:, int(self.design.terms.intercept) :]
+        which = self.which.iloc[:, int(self._estimate.design.terms.intercept) :]
         return membership(which.loc[:, which.any()], ax)
 
-    # What follows is for the package's own use.
-
-    def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.path.full.predictor_of(self._model(None).working, frame, rows)
-
-    @property
-    def df(self) -> float:
-        return self._model(None).rank
-
-    @property
-    def log_lik(self) -> float:
-        return self.family_log_lik()
-
-    def narrowed(self, size: int | str | None = None, **others: Any) -> tuple[Fit, str]:
-        size = len(self._model(size).columns) - self.terms.intercept
-        return replace(self, size=size), f"{super().narrowed(**others)[1]}, size {size}"
-
-    def on(self, share: Sample) -> Self:
-        return replace(super().on(share), path=self.path.on(share), folds=None)
-
-    def _model(self, size: int | str | None) -> Subset:
-        sizes, size = self.table.index, self.size if size is None else size
-        size = self.best(size) if size is None or isinstance(size, str) else check_count("size", size)
-        if size not in sizes:
-            raise ArgumentError(
-                f"size must be from {sizes[0]} to {sizes[-1]}, the sizes searched; got {size}."
-            )
-        return self.path.subsets[size - sizes[0]]
-
     def _picks(self) -> dict[str, int]:
-        return self.judge.picks(
+        return self._estimate.judge.picks(
             self.table, [name for name in (*CRITERIA, "cp", "cv_mse") if name in self.table]
         )
 
     def _table(self) -> Table:
-        sample, design, picks = self.sample, self.design, self._picks()
-        shown = ["rss", "adj_r2", "cp", "aic", "aicc", "bic", *["cv_mse", "cv_se"] * (self.folds is not None)]
+        sample, design, picks = self._estimate.sample, self._estimate.design, self._picks()
+        shown = [
+            "rss",
+            "adj_r2",
+            "cp",
+            "aic",
+            "aicc",
+            "bic",
+            *["cv_mse", "cv_se"] * (self._estimate.folds is not None),
+        ]
         notes = []
-        if (name := "bic" if self.folds is None else "cv_mse") in picks:
+        if (name := "bic" if self._estimate.folds is None else "cv_mse") in picks:
             columns = self.coef(name).index[design.terms.intercept :]
             notes.append(f"{name} picks {', '.join(columns)}.")
         notes.append(
             f"{self.method.capitalize()} search of {design.width - design.terms.intercept:,} columns."
         )
-        if aliased := design.width - self.path.full.solution.rank:
+        if aliased := design.width - self._estimate.path.full.solution.rank:
             notes[-1] += f" Their rank is {aliased:,} short, and no subset holds collinear ones."
         notes.append(f"{len(sample):,} rows used, {sample.dropped:,} dropped as incomplete")
-        notes[-1] += "." if self.folds is None else f"; searched again in each of {self.folds.description}."
+        notes[-1] += (
+            "."
+            if self._estimate.folds is None
+            else f"; searched again in each of {self._estimate.folds.description}."
+        )
         marks = {(at, name) for name, at in picks.items()}
         return Table(self.table[shown], marks, notes, legend="each criterion's pick")

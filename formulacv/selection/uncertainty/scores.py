@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from formulacv.covariance.clusters import sums_by
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
 from formulacv.resampling.folds import Rows
 from formulacv.selection.engine.fold_errors import FoldErrors
 from formulacv.selection.engine.losses import LOSSES, Loss
 from formulacv.selection.engine.scoring import TEST
+from formulacv.solvers.group_sums import sums_by
 
 
 def check_row_losses(loss: Loss) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.estimate import Estimate
+from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, DataError, check_fraction, checked, warn
 from formulacv.formula.table import Table as Columns
 from formulacv.formula.values import Factor, Rows, numbers
-from formulacv.models.core.fit import Fit
-from formulacv.models.core.model import Model
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
 from formulacv.resampling.schemes import KFold, Rolling, Scheme, parts_of
@@ -27,6 +27,7 @@ from formulacv.selection.engine.fold_errors import FoldErrors
 from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
 from formulacv.selection.engine.loop import hold_out, score
 from formulacv.selection.engine.losses import read_losses
+from formulacv.verbs.fit import Fit, estimate_of
 
 _WORN = (
     "The held-back rows have been looked at {} times, so this estimate is no longer clean: "
@@ -157,7 +158,7 @@ class Holdback(Tabular):
                 f"{'family' if family else 'link'}= is for a formula or candidate; leave it out."
             )
         else:
-            fit, label = model.narrowed(**point)
+            fit, label = estimate_of("evaluate", model).at_point(**point)
             errors = self._as_fitted(fit, label, type_measure, weights)
         self._looks.append(look := self._look(label, errors))
         if not look.clean:
@@ -174,8 +175,8 @@ class Holdback(Tabular):
         train, test = np.flatnonzero(~held), np.flatnonzero(held)
         return str(entry.label), hold_out([entry], setting.scoring, train, test, steps=self._steps)[1]
 
-    def _as_fitted(self, fit: Fit, label: str, measure: Any, weights: Any) -> FoldErrors:
-        scoring = scoring_for(fit.read, read_losses(measure, fit.family))
+    def _as_fitted(self, fit: Estimate, label: str, measure: Any, weights: Any) -> FoldErrors:
+        scoring = scoring_for(fit.response_on, read_losses(measure, fit.family))
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):
             # As in R, a term may have learned from rows outside the fit's subset.
@@ -192,12 +193,12 @@ class Holdback(Tabular):
         if not isinstance(errors.fits[0].sample.given[1], str | None):
             notes.append("The fit's subset was a vector, so all of the held-back rows are scored.")
         notes += forecast_notes(errors.sample, [one.terms for one in errors.fits[0].designs], errors.folds)
-        notes += [f"{words}: {count:,}." for words, count in errors.doubts[0].items()]
+        notes += [f"{words}: {count:,}." for words, count in errors.caveats[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
         mse, error, se = (found[f"test_{key}"] for key in ("mse", name, "se"))
         return Look(len(self._looks) + 1, label, n, mse, name, error, se, tuple(notes))
 
-    def _check_rows(self, fit: Fit, rows: Rows, fault: str) -> None:
+    def _check_rows(self, fit: Estimate, rows: Rows, fault: str) -> None:
         """Refuse a fit on other rows than `explore`'s. They are known by value, since labels get reset."""
         theirs, ours, n = fit.sample.table, self._columns, len(Sample(fit.sample.frame, rows))
         shared = [

@@ -186,7 +186,8 @@ def _refitted(
 ) -> list[tuple[float, float, Floats]]:
     """Each entry's df, training MSE and test predictions, for one training set."""
     frame, y = drawn
-    table = entries[0].problem.sample.table.renewed(_joined(response, frame, y, tested), [])
+    own = entries[0].problem.sample.table
+    table = own.renewed(_joined(response, frame, y, tested), []).with_index(own.indexed_by)
     train, test = np.split(np.arange(len(table)), [len(y)])
     whole = Sample(Frame(table, train))
     part = Sample(whole.frame, train, origin=whole.rows)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked
-from formulacv.models.core.fit import Fit
 from formulacv.parallel import check_jobs
 from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
@@ -31,6 +31,8 @@ from formulacv.selection.comparison.table import (
 )
 from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
 from formulacv.selection.engine.loop import Entry, about, hold_out, score
+from formulacv.verbs.fit import as_fit
+from formulacv.verbs.rows import predictions
 
 _PARTS = ("training", "validation", "test")
 
@@ -119,16 +121,16 @@ def validate(
         )
     winner = entries[judge.required(columns, error)]
     with about(winner, "fitted on the training and validation parts"):
-        fit = (winner.on(sample.part(np.union1d(*parts[:2]))) if len(parts) == 3 else winner).fit()
+        fit = (winner.on(sample.part(np.union1d(*parts[:2]))) if len(parts) == 3 else winner).estimate()
         last = score([fit], sample, parts[2], scoring, steps) if len(parts) == 3 else None
     test = {name: float(one[0]) for name, one in held_out_columns(last, "test").items()} if last else None
-    doubts = sorted(
-        {words for one in filter(None, [errors, last]) for found in one.doubts for words in found}
+    caveats = sorted(
+        {words for one in filter(None, [errors, last]) for found in one.caveats for words in found}
     )
     forecasts = forecast_notes(
         sample, [terms for one in entries for terms in one.problem.parts], errors.folds
     )
-    notes = (*setting_notes(trained, setting), *forecasts, *(f"{words}." for words in doubts))
+    notes = (*setting_notes(trained, setting), *forecasts, *(f"{words}." for words in caveats))
     return Validation(
         labelled(entries, columns), test, fit, tuple(entries), setting, judge, tuple(parts), notes
     )
@@ -144,12 +146,12 @@ class Validation(Tabular):
 
     table: pd.DataFrame
     test: dict[str, float] | None
-    result: Fit
+    result: Estimate
     entries: tuple[Entry, ...]
     setting: Setting
     judge: Judge
     parts: tuple[Rows, ...]
-    remarks: tuple[str, ...]
+    caveats: tuple[str, ...]
 
     @property
     def test_mse(self) -> float | None:
@@ -171,11 +173,11 @@ class Validation(Tabular):
 
     def fit(self) -> Any:
         """The winner, refitted on the training and validation parts."""
-        return self.result.shown
+        return as_fit(self.result.unwrapped)
 
     def predict(self, newdata: Any = None) -> Any:
         """The winner's predictions, on the scale on which it was scored."""
-        return self.result.expected(newdata)
+        return predictions(self.result, newdata)
 
     def plot(self, ax: Any = None) -> Any:
         """Training and validation error, with SE bars and the picks marked; returns the axes."""
@@ -226,6 +228,6 @@ class Validation(Tabular):
         return Table(
             self.table[["df", *CRITERIA, self._training, self._error, "validation_se", *self._errors[1:]]],
             {(at, name) for name, at in self._picks().items() if len(self.table) > 1},
-            [*notes, *self.remarks],
+            [*notes, *self.caveats],
             legend="each criterion's pick",
         )

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.criteria import gaussian_log_lik, sum_of_logs
 from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, take
-from formulacv.models.core.criteria import gaussian_log_lik, sum_of_logs
 from formulacv.sample.sample import Sample
 from formulacv.solvers.likelihood.counts import count_density
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.contract.families import Family, Response, make_family
 from formulacv.errors import ArgumentError, DataError, LimitError, listed
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Value, categories, take
-from formulacv.models.core.families import Family, Response, make_family
 from formulacv.sample.sample import Sample
 
 MAX_CLASSES = 200

@@ -1,0 +1,117 @@
+"""The simulated data that models are checked on, and one call of a model on it."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulacv.errors import FormulaCVError
+from formulacv.verbs.fit import Fit
+from formulacv.verbs.registry import Example
+
+FIRMS, YEARS, FOLDS = 36, 12, 3
+RESPONSES = ["y", "count", "event", "grade", "censored", "positive"]
+INDEX = ["firm", "year"]
+# What a user can add to any call, if the function takes it.
+_OF_ROWS = {"weights": "weight", "subset": "year != 2003", "offset": "exposure"}
+
+
+def simulated(seed: int) -> pd.DataFrame:
+    """A balanced panel with a response of every kind. `check_model` describes the columns."""
+    stream = np.random.default_rng(seed)
+    n = FIRMS * YEARS
+    firm, year = np.divmod(np.arange(n), YEARS)
+    x, w, z, error, other = stream.normal(size=(5, n))
+    g = stream.permutation(np.arange(n) % 3)
+    dose = z + 0.5 * error + other
+    predictor = 0.5 * x - 0.4 * w + 0.3 * (g == 1) + 0.3 * stream.normal(size=FIRMS)[firm]
+    y = 1 + predictor + error
+    counts = stream.poisson(np.exp(1 + predictor) * stream.gamma(3, 1 / 3, n))
+    columns = {
+        "y": y,
+        "count": counts * (stream.random(n) < 0.75),
+        "event": (y > 1).astype(int),
+        "grade": np.digitize(y, [0.4, 1.6]),
+        "censored": np.maximum(y, 0),
+        "positive": np.exp(predictor) * stream.gamma(4, 1 / 4, n),
+        "x": x,
+        "w": w,
+        "g": np.array(["a", "b", "c"])[g],
+        "dose": dose,
+        "z": z,
+        "firm": firm,
+        "year": 2000 + year,
+        "weight": stream.integers(1, 4, n).astype(float),
+        "exposure": 0.2 * stream.normal(size=n),
+        # Every fold has every firm and every year, and so has every fold of a training set.
+        "fold": 1 + (firm + year) % FOLDS,
+        "inner_fold": 1 + (firm + year // FOLDS) % FOLDS,
+    }
+    return pd.DataFrame(columns, index=pd.Index(np.arange(n) * 2 + 7))
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One example of a model, with some data, regressors and further arguments."""
+
+    function: Callable[..., Fit]
+    example: Example
+    data: pd.DataFrame
+    terms: tuple[str, ...] = ("x", "w", "g")
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    # What sets it apart from the plain call, in words.
+    setting: str = "plain"
+
+    @property
+    def formula(self) -> str:
+        return self.example.formula.format(terms=" + ".join(self.terms))
+
+    @property
+    def has_lags(self) -> bool:
+        return any(term.startswith("L(") for term in self.terms)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.function(self.formula, self.data, **{**self.example.options, **self.arguments})
+
+    def takes(self, argument: str) -> bool:
+        """Whether the function has an argument, and does not refuse it for this example."""
+        if argument not in inspect.signature(self.function).parameters:
+            return False
+        try:
+            self.given(**{argument: {**_OF_ROWS, "index": INDEX}[argument]}).fit  # noqa: B018
+        except FormulaCVError:
+            return False
+        return True
+
+    def given(self, **arguments: Any) -> "Trial":
+        """This trial with more arguments. None takes one away."""
+        merged = {**self.arguments, **arguments}
+        return replace(self, arguments={name: value for name, value in merged.items() if value is not None})
+
+    def on(self, data: pd.DataFrame) -> "Trial":
+        return replace(self, data=data)
+
+    def having(self, *terms: str) -> "Trial":
+        return replace(self, terms=terms)
+
+    @property
+    def used(self) -> pd.DataFrame:
+        """The rows that are complete and meet the subset."""
+        return self.data.query(self.arguments.get("subset", "year > 0")).dropna()
+
+
+def trials(function: Callable[..., Fit], example: Example, seed: int) -> Iterator[Trial]:
+    """The example as it is; with every argument that it takes, and missing rows; and with a lag."""
+    plain = Trial(function, example, simulated(seed))
+    yield plain
+    arguments = {name: value for name, value in _OF_ROWS.items() if plain.takes(name)}
+    gaps = plain.data.assign(w=plain.data["w"].mask(np.arange(len(plain.data)) % 29 == 5))
+    setting = f"with {', '.join([*arguments, 'missing rows'])}"
+    yield replace(plain, data=gaps, arguments=arguments, setting=setting)
+    if plain.takes("index"):
+        yield replace(plain, terms=("x", "L(w)", "g"), arguments={"index": INDEX}, setting="with a lag")

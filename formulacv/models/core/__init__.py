@@ -1,1 +1,0 @@
-"""What every model and every fit is built on."""

@@ -1,0 +1,1 @@
+"""What users hold and call: fits, whose verbs are written once on top of the contract."""

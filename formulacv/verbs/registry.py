@@ -1,0 +1,92 @@
+"""The one list of models, and the decorator that puts a model's public function on it."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, TypeVar
+
+from formulacv.contract.call import Call
+from formulacv.contract.model import Model
+from formulacv.errors import checked
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Example:
+    """A call of a model on `check_model`'s simulated data, whose columns that function lists.
+
+    `{terms}` in the formula stands for the regressors, which the checks vary.
+    """
+
+    formula: str = "y ~ {terms}"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    # The invariants that the model's own definition breaks, each with the reason.
+    exempt: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Registration:
+    """A public function that fits a model."""
+
+    function: Callable[..., Any]
+    # The class whose `of` reads the function's formula and options, for a call in quotes.
+    model: type[Model] | None
+    examples: tuple[Example, ...]
+
+
+_REGISTRY: dict[str, Registration] = {}
+
+
+def register(model: type[Model] | None = None, *examples: Example) -> Callable[[Function], Function]:
+    """Lists a function that takes a formula and data, and returns a fit.
+
+    Its fits then remember their call, and it answers a misspelt option with the nearest one. `check_model`
+    tries each of the `examples`.
+    """
+
+    def decorate(function: Function) -> Function:
+        public = remembering_its_call(function)
+        _REGISTRY[function.__name__] = Registration(public, model, examples or (Example(),))
+        return public
+
+    return decorate
+
+
+def remembering_its_call(function: Function) -> Function:
+    """Makes the fits of a function remember its arguments, for `update`. It is not listed as a model."""
+    names = list(inspect.signature(function).parameters)
+    strict = checked(function)
+
+    @wraps(function)
+    def public(*args: Any, **options: Any) -> Any:
+        arguments = dict(zip(names, args)) | options
+        # The fit keeps the data, whatever the function calls it. glmnet's is `x`, or `y` after a formula.
+        first = arguments.pop(names[0], None)
+        if isinstance(first, str):
+            arguments["formula"] = first
+            arguments.pop(names[1], None)
+        arguments.pop("data", None)
+        # The arguments are copied first, since the function may use up a random stream.
+        call = Call.of(public, arguments)
+        result = strict(*args, **options)
+        # Without data, some functions give a candidate for a comparison.
+        return result if isinstance(result, Model) else result._made_by(call)
+
+    return public  # type: ignore[return-value]
+
+
+def registration(name: str) -> Registration | None:
+    """The model of this name, if there is one."""
+    # The package imports a model, which registers it, when its name is first used.
+    getattr(importlib.import_module("formulacv"), name, None)
+    return _REGISTRY.get(name)
+
+
+def registered() -> dict[str, Registration]:
+    """Every model, by the name of its function."""
+    for name in importlib.import_module("formulacv").__all__:
+        registration(name)
+    return dict(sorted(_REGISTRY.items()))
