@@ -88,7 +88,7 @@ def test_two_effects_get_the_zeros_that_lm_gives_their_dummies(panel):
     kept = effects.counts > 0
     kept[[span.start + kept[span].argmax() for span in effects.spans[1:]]] = False
     solution = lstsq.solve(np.linalg.qr(np.column_stack([dummies(effects)[:, kept], y]), "r"))
-    assert_close(ours[kept], solution.spread(solution.effects), 0, 1e-7)
+    assert_close(ours[kept], solution.spread(solution.whitened), 0, 1e-7)
 
 
 @given(panels(), st.booleans())

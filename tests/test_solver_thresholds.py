@@ -143,7 +143,7 @@ def test_newtons_sums_in_one_chunk_in_a_few_and_on_threads(monkeypatch, chunk_ro
     slopes = np.array([0.3, -0.2, 0.1])
     objective = newton.Objective(
         lambda predictors, y: counts.count_density(predictors, y, np.inf),
-        [newton.Index(x.T, slice(None))],
+        [newton.LinearPredictor(x.T, slice(None))],
         y,
         np.full(90, 1 / 90),
     )

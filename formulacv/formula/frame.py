@@ -15,7 +15,7 @@ from formulacv.formula.conversion import converted
 from formulacv.formula.external import callers, codings, transforms
 from formulacv.formula.functions import YIELDING, Frozen, Seen, advice_for, builtin
 from formulacv.formula.functions.factors import CONTRASTS
-from formulacv.formula.functions.groups import SUMMARIES, Summary
+from formulacv.formula.functions.groups import SUMMARIES, GroupStatistic
 from formulacv.formula.functions.lags import Clock, Shift, moved
 from formulacv.formula.functions.vectors import subscript
 from formulacv.formula.language.syntax import Node
@@ -368,12 +368,12 @@ class Frame:
         positional, named = callers.Arguments(node.labels, constants, ()).filled([])
         return _underlining(node, partial(codings.from_coder, coder, *positional, **named))
 
-    def _summary(self, arg: Node) -> Summary:
+    def _summary(self, arg: Node) -> GroupStatistic:
         if arg.text.removeprefix("np.") in SUMMARIES:
-            return Summary(arg.text.removeprefix("np."))
+            return GroupStatistic(arg.text.removeprefix("np."))
         if arg.text not in self.table.functions:
             raise arg.error(f"FUN must be one of {listed(SUMMARIES)}, or the name of your own function.")
-        return Summary(partial(callers.summarised, self.table.functions[arg.text]))
+        return GroupStatistic(partial(callers.summarised, self.table.functions[arg.text]))
 
 
 def _quietly(evaluate: Callable[[Node], Any], node: Node) -> Any:

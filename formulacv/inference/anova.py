@@ -116,7 +116,7 @@ def _likelihood_ratios(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
 def _sequential(fit: Any) -> pd.DataFrame:
     linear = fit.linear if fit.linear.basis.in_order else least_squares(fit.problem, in_order=True)
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
-    squares = pd.Series(linear.solution.effects**2).groupby(owners, sort=False).agg(["size", "sum"])
+    squares = pd.Series(linear.solution.whitened**2).groupby(owners, sort=False).agg(["size", "sum"])
     table = squares.drop("(Intercept)", errors="ignore").set_axis(["Df", "Sum Sq"], axis=1)
     table = pd.concat([table, pd.DataFrame({"Df": fit.df_residual, "Sum Sq": fit.deviance}, ["Residuals"])])
     table["Mean Sq"] = table["Sum Sq"] / table["Df"]

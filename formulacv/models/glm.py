@@ -116,7 +116,7 @@ def scored(
     # Rotate so that the columns are orthonormal under the final working weights.
     root, before = found.root, plain.solution
     solution = replace(
-        before, r=root @ before.r, effects=root @ found.coefficients, dependent=root @ before.dependent
+        before, r=root @ before.r, whitened=root @ found.coefficients, dependent=root @ before.dependent
     )
     return GlmEstimate(model, given, Linear(design, plain.basis, solution), response, found)
 

@@ -80,10 +80,10 @@ class _FromSquares(Shortcut):
 
     def fits(self) -> Generator[Predictor | None, None, None]:
         yield (fit := self.fit)
-        for split, working in enumerate(self.found.by_split(fit.problem, self.folds)):
+        for split, in_basis in enumerate(self.found.by_split(fit.problem, self.folds)):
             known = not np.isnan(self.found.sums[0, split])
             mse = partial(self._mse, split)
-            yield SplitFit(fit.model, partial(_predicted, fit, working), mse) if known else None
+            yield SplitFit(fit.model, partial(_predicted, fit, in_basis), mse) if known else None
 
     def means_by_split(self, frame: Frame, rows: Rows, splits: Integers) -> Floats:
         return self.found.means(self.fit.problem, self.folds, frame, rows, splits)
@@ -96,8 +96,8 @@ class _FromSquares(Shortcut):
         return self.found.predictions(self.fit.problem, folds)[:, None]
 
 
-def _predicted(fit: "LinearEstimate", working: Floats, sample: Sample, positions: Rows) -> Floats:
-    return fit.linear.predictor_of(working, sample.frame, sample.rows_at(positions))
+def _predicted(fit: "LinearEstimate", in_basis: Floats, sample: Sample, positions: Rows) -> Floats:
+    return fit.linear.predictor_of(in_basis, sample.frame, sample.rows_at(positions))
 
 
 class LinearEstimate(Regression):
@@ -134,8 +134,8 @@ class LinearEstimate(Regression):
 
     @property
     def log_lik(self) -> float:
-        effects = self.linear.solution.effects
-        return float(gaussian_log_lik(self.deviance, self.nobs, self.sample.log_weights, effects @ effects))
+        whitened = self.linear.solution.whitened
+        return float(gaussian_log_lik(self.deviance, self.nobs, self.sample.log_weights, whitened @ whitened))
 
     def measures(self) -> dict[str, float]:
         sizes = {"deviance": self.deviance, "df_residual": self.df_residual, "nobs": self.nobs}
@@ -144,7 +144,7 @@ class LinearEstimate(Regression):
     def overall_fit(self) -> dict[str, float]:
         """R2, sigma, and the F test of all the slopes."""
         constant = int(self.terms.intercept)
-        slopes = self.linear.solution.effects[constant:]
+        slopes = self.linear.solution.whitened[constant:]
         explained = float(slopes @ slopes)
         df = self.rank - constant
         r2 = statistic = np.nan
@@ -168,9 +168,9 @@ class LinearEstimate(Regression):
 
     def _is_flat(self) -> bool:
         """Whether the response is constant to rounding, so that R2 would be a ratio of two errors."""
-        effects = self.linear.solution.effects
-        slopes = effects[int(self.terms.intercept) :]
-        return bool(self.deviance + slopes @ slopes <= 1e-29 * (effects @ effects))
+        whitened = self.linear.solution.whitened
+        slopes = whitened[int(self.terms.intercept) :]
+        return bool(self.deviance + slopes @ slopes <= 1e-29 * (whitened @ whitened))
 
 
 @as_fit.register(LinearEstimate)

@@ -144,7 +144,7 @@ class Sample:
     def training(self, round: Round, split: int) -> "Sample":
         return self.part(round[split][0])
 
-    def settled(self) -> "Sample":
+    def fully_learned(self) -> "Sample":
         """This sample with every term fully learned. For a comparison, the spans alone may have been."""
         return self
 

@@ -122,7 +122,7 @@ class Quantiles:
         step, basis, sides, converged = descend(x, residuals, self.weights[rows], tau, outside_gradient)
         return start + step, basis, sides, converged
 
-    def pulls(self, vertex: Vertex, tau: float) -> Floats:
+    def subgradients(self, vertex: Vertex, tau: float) -> Floats:
         """The loss's slope in each residual. Those of the basis are the ones that balance the others."""
         x = self.columns
         basis = vertex.basis
@@ -135,7 +135,7 @@ class Quantiles:
 
     def is_unique(self, vertex: Vertex, tau: float) -> bool:
         """Whether every move from the vertex raises the loss."""
-        loss_slopes = self.pulls(vertex, tau)[vertex.basis]
+        loss_slopes = self.subgradients(vertex, tau)[vertex.basis]
         # The way in which the fit can leave each row of the basis at no cost, if there is one.
         directions = 1.0 * (loss_slopes < tau - 1 + 1e-9) - (loss_slopes > tau - 1e-9)
         if not directions.any():

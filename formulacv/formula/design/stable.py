@@ -71,12 +71,12 @@ class Conditioned:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The working columns, in which a model is solved, and how they relate to the design's columns."""
+    """The stable columns, in which a model is solved, and how they relate to the design's columns."""
 
     layout: Layout
-    # The working columns are the design's columns times this; None if they are the same.
+    # The stable columns are the design's columns times this; None if they are the same.
     to_design: Floats | None = None
-    # The rounding error that the working columns inherit from the data, relative to their size.
+    # The rounding error that the stable columns inherit from the data, relative to their size.
     noise: float = 0.0
     # Shifting a column of decimals towards zero shrinks it but not its rounding error. This is the factor
     # by which each column shrank, for the test of rank.
@@ -89,7 +89,7 @@ class Basis:
 
     @property
     def reordered(self) -> NDArray[np.bool_]:
-        """Marks each working column that is built from later columns of the design, and those columns."""
+        """Marks each stable column that is built from later columns of the design, and those columns."""
         if self.to_design is None:
             return np.zeros(self.layout.width, bool)
         below = np.tril(self.to_design, -1) != 0

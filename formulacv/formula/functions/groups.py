@@ -20,7 +20,7 @@ SUMMARIES |= {"sd": "std", "length": "size"}
 
 
 @dataclass(frozen=True)
-class Summary:
+class GroupStatistic:
     """What `FUN =` names: one of `SUMMARIES`, or the caller's function from a group's values to a number."""
 
     function: str | Callable[[Floats], Value] = "mean"
@@ -50,11 +50,11 @@ def _one_number(value: Value) -> float:
     return numbers(value)[0]
 
 
-_MEAN = Summary()
+_MEAN = GroupStatistic()
 
 
 @define("ave")
-def ave(*values: Value, FUN: Summary = _MEAN, seen: Seen) -> Frozen:
+def ave(*values: Value, FUN: GroupStatistic = _MEAN, seen: Seen) -> Frozen:
     """Each row gets its group's summary. A group that was not seen gets the average over the seen rows."""
     if len({len(value) for value in values}) > 1:
         raise FormulaError("ave() takes a column, then the columns that group it.")
@@ -85,7 +85,7 @@ def _looked_up(levels: tuple[str, ...], table: Value, count: int, *inputs: Value
 def reorder(
     x: Value,
     X: Value,
-    FUN: Summary = _MEAN,
+    FUN: GroupStatistic = _MEAN,
     *,
     na_rm: Value | bool = False,
     decreasing: Value | bool = False,

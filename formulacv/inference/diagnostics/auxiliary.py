@@ -108,7 +108,7 @@ def refit_on(rows: slice, q: Floats, e: Floats) -> Solution:
 def sums_of_squares(y: Floats, *columns: Floats) -> tuple[float, float, int]:
     """What a regression explains, what it leaves, and its rank."""
     found = regress(y, *columns)
-    return float(found.effects @ found.effects), found.rss, found.rank
+    return float(found.whitened @ found.whitened), found.rss, found.rank
 
 
 def with_effects(
@@ -155,7 +155,7 @@ class Augmented(Parametric):
     @cached_property
     def working_problem(self) -> "_AugmentedWorking":
         columns = (self._whitener.T @ np.concatenate([self.z.T, np.atleast_2d(self.added.T)])).T
-        return _AugmentedWorking(self.base, columns, self.solution.effects)
+        return _AugmentedWorking(self.base, columns, self.solution.whitened)
 
     @property
     def gained(self) -> int:
@@ -164,7 +164,7 @@ class Augmented(Parametric):
 
     def test(self) -> float:
         """The F statistic of the added columns."""
-        statistic = self.wald(np.eye(self.rank)[-self.gained :], self.solution.effects[-self.gained :])
+        statistic = self.wald(np.eye(self.rank)[-self.gained :], self.solution.whitened[-self.gained :])
         if np.isnan(statistic):
             raise FitError(f"the covariance is singular for {self.gained} added columns: too few clusters.")
         return statistic
@@ -180,7 +180,7 @@ class Augmented(Parametric):
 
     @property
     def estimates(self) -> Floats:
-        return self.bread_root @ self.solution.effects
+        return self.bread_root @ self.solution.whitened
 
     @property
     def names(self) -> list[str]:

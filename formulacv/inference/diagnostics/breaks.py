@@ -126,11 +126,11 @@ def Fstats(
     places = _places(fit, order)
     rows = np.arange(first, last + 1)
     if not fit.covariance:
-        from formulacv.solvers.least_squares.recursive import leftovers
+        from formulacv.solvers.least_squares.recursive import recursive_residuals
 
         q, e = in_order(fit, order)
         before, after = (
-            np.nancumsum(leftovers(np.ascontiguousarray(q.T[:, ::way]), e[::way].copy()) ** 2)
+            np.nancumsum(recursive_residuals(np.ascontiguousarray(q.T[:, ::way]), e[::way].copy()) ** 2)
             for way in (1, -1)
         )
         statistics = (e @ e / (before[rows - 1] + after[n - rows - 1]) - 1) * (n - 2 * k)

@@ -131,11 +131,11 @@ def harvtest(fit: Any, order_by: Any = None, data: Any = None) -> pd.Series:
 
 def recursive_residuals(q: Floats, e: Floats) -> Floats:
     """Each row's standardised error, as predicted from the rows before it, where those can predict it."""
-    from formulacv.solvers.least_squares.recursive import leftovers
+    from formulacv.solvers.least_squares.recursive import recursive_residuals
 
     if len(e) - q.shape[1] < 2:
         raise FitError("recursive residuals need at least two residual df.")
-    errors = leftovers(np.asfortranarray(q).T, np.ascontiguousarray(e))
+    errors = recursive_residuals(np.asfortranarray(q).T, np.ascontiguousarray(e))
     return errors[~np.isnan(errors)]
 
 

@@ -113,12 +113,12 @@ def _dickey_fuller(y: Floats, fixed: int, lags: int, select: str) -> tuple[float
     if check_choice("selectlags", select, ["Fixed", "AIC", "BIC"]) != "Fixed" and lags > 1:
         # As in R, all are fitted to the same rows, and at least one lag stays.
         found, counts = regress(change, *time, level, past), np.arange(1, lags + 1)
-        rss = [found.rss + np.square(found.effects[fixed + 1 + count :]).sum() for count in counts]
+        rss = [found.rss + np.square(found.whitened[fixed + 1 + count :]).sum() for count in counts]
         lags = int(counts[np.argmin(n * np.log(rss) + counts * (2 if select == "AIC" else np.log(n)))])
     found = regress(change, past[:, :lags], *time, level)
     if found.rank < found.width or found.rss < 1e-24 * (change @ change):
         raise DataError("the series follows its own past exactly, so it has no errors to test.")
-    scaled = found.effects / np.sqrt(found.rss / (n - found.rank))
+    scaled = found.whitened / np.sqrt(found.rss / (n - found.rank))
     phis = [np.square(scaled[-count:]).mean() for count in range(fixed + 1, 1, -1)]
     return scaled[-1] * np.sign(found.r[-1, -1]), lags, phis
 

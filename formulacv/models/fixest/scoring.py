@@ -85,8 +85,8 @@ def poisson_scoring(equation: Equation, problem: Problem, levels: Levels | None)
     last = solved.solution
     if directions or last.aliased.any():
         last = equation.solve(columns).solution
-    solution = replace(last, effects=last.r @ slopes[last.kept] + last.dependent @ slopes[last.aliased])
-    values += swept[:, :-1] @ (slopes - solution.spread(solution.effects, equation.basis.to_design))
+    solution = replace(last, whitened=last.r @ slopes[last.kept] + last.dependent @ slopes[last.aliased])
+    values += swept[:, :-1] @ (slopes - solution.spread(solution.whitened, equation.basis.to_design))
     absorbed = None
     if levels and equations:
         absorbed = Absorbed(levels, Freedom(equations), np.where(barren, -np.inf, values), whole.rank)

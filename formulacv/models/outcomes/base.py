@@ -68,7 +68,7 @@ class Part:
 
     @property
     def start(self) -> Floats:
-        return self.linear.solution.effects[self.skip :] / (self.size * self.unit)
+        return self.linear.solution.whitened[self.skip :] / (self.size * self.unit)
 
     @cached_property
     def to_coefficients(self) -> Floats:

@@ -23,7 +23,7 @@ from formulacv.report.labels import labels
 from formulacv.report.summary import dropped_lines
 from formulacv.sample.sample import Sample
 from formulacv.solvers.least_squares.lstsq import lengths
-from formulacv.solvers.likelihood.newton import Density, Index, Maximum, Objective, simplest
+from formulacv.solvers.likelihood.newton import Density, LinearPredictor, Maximum, Objective, simplest
 from formulacv.verbs.coefficients import covariance_notes
 from formulacv.verbs.parametric_fit import ParametricFit
 
@@ -32,16 +32,18 @@ OPEN = "Training sets that say nothing of some coefficients take those linear pr
 _STEP = 1e-4
 
 
-def indexes(parts: Sequence[Part], sample: Sample, extras: int = 0) -> list[Index]:
+def indexes(parts: Sequence[Part], sample: Sample, extras: int = 0) -> list[LinearPredictor]:
     """The parts' predictors on some rows, and a constant one for each extra."""
     built: dict[int, Floats] = {}
     found, start = [], 0
     for part in parts:
         if (key := id(part.linear.solution)) not in built:
             built[key] = part.columns(sample)
-        found.append(Index(built[key], slice(start, start := start + part.width), part.offset(sample)))
+        found.append(
+            LinearPredictor(built[key], slice(start, start := start + part.width), part.offset(sample))
+        )
     return found + [
-        Index(np.ones((1, len(sample))), slice(at, at + 1)) for at in range(start, start + extras)
+        LinearPredictor(np.ones((1, len(sample))), slice(at, at + 1)) for at in range(start, start + extras)
     ]
 
 
@@ -183,7 +185,7 @@ class LikelihoodEstimate(Parametric):
         squares = sum(np.square(directions[:, one.at] @ one.columns) for one in self.objective.indexes)
         return (np.sqrt(squares) * self.objective.weights).T
 
-    def _indexed(self, frame: Frame, rows: Rows) -> tuple[list[Index], list[Floats]]:
+    def _indexed(self, frame: Frame, rows: Rows) -> tuple[list[LinearPredictor], list[Floats]]:
         extras = self.rank - sum(part.width for part in self.parts)
         found, parameters = indexes(self.parts, Sample(frame, rows), extras), self.maximum.parameters
         return found, [

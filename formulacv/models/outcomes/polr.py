@@ -21,7 +21,7 @@ from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.likelihood.latent import LINKS, Tails, near_logit
-from formulacv.solvers.likelihood.newton import Density, Index, maximise, profile_limit
+from formulacv.solvers.likelihood.newton import Density, LinearPredictor, maximise, profile_limit
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.registry import Example, register
 
@@ -63,7 +63,7 @@ class Ordered(OfClasses):
         for cut, infinite in ((plain.y, np.inf), (plain.y - 1, -np.inf)):
             own = cut == np.arange(count)[:, None]
             shift = np.where((cut < 0) | (cut == count), infinite, 0 if offset is None else -offset)
-            bounds.append(Index(np.concatenate([-columns, own]), slice(None), shift))
+            bounds.append(LinearPredictor(np.concatenate([-columns, own]), slice(None), shift))
         objective = replace(plain, indexes=bounds)
         spread = np.sqrt(1 + part.start @ part.start / 2)
         cuts = near_logit(np.log(ends[:-1] / (1 - ends[:-1])), link) * spread

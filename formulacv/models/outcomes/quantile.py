@@ -126,7 +126,7 @@ class RqEstimate(Parametric):
         return self.part.to_coefficients @ self._roots[0]
 
     def scores(self) -> Floats:
-        scores = self.solver.columns * (self.solver.weights * self.solver.pulls(self.vertex, self.tau))
+        scores = self.solver.columns * (self.solver.weights * self.solver.subgradients(self.vertex, self.tau))
         return on_every_row(self, np.linalg.solve(self._roots[1], scores).T)
 
     def row_influence(self, combinations: Floats) -> Floats:

@@ -18,7 +18,7 @@ from formulacv.verbs.coefficients import call_text, covariance_notes
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.refits import UNCHANGED
-from formulacv.verbs.registry import register
+from formulacv.verbs.registry import Example, register
 
 
 @as_fit.register(RqEstimate)

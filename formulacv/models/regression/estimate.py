@@ -96,7 +96,9 @@ class Regression(Parametric):
         q, r = np.linalg.qr(weights[:, touched].T)
         if len(r) < len(weights) or not (np.abs(np.diag(r)) > 0).all():
             raise FitError("these coefficients are too small or too large to test; rescale the variables.")
-        return q.T @ linear.whitener[touched], q.T @ linear.working[touched] + np.linalg.solve(r.T, constants)
+        return q.T @ linear.whitener[touched], q.T @ linear.in_basis[touched] + np.linalg.solve(
+            r.T, constants
+        )
 
     def without_ambiguous(self) -> Self:
         return replace(self, linear=replace(self.linear, strict=True))

@@ -51,9 +51,9 @@ class Linear:
         return self.solution.aliased | (drift > 1e-7 * drift.max(axis=0, initial=0)).any(axis=1)
 
     @cached_property
-    def working(self) -> Floats:
+    def in_basis(self) -> Floats:
         """The coefficients of the basis's columns."""
-        return self.solution.spread(self.solution.effects, self.basis.to_design)
+        return self.solution.spread(self.solution.whitened, self.basis.to_design)
 
     @cached_property
     def whitener(self) -> Floats:
@@ -63,11 +63,11 @@ class Linear:
     @property
     def coefficients(self) -> Floats:
         """Those of the design's columns, NaN where aliased."""
-        return self.as_written(self.working)
+        return self.as_written(self.in_basis)
 
-    def as_written(self, working: Floats) -> Floats:
+    def as_written(self, in_basis: Floats) -> Floats:
         """Coefficients (or a matrix with a row for each) for the design's columns, NaN where aliased."""
-        written = working.copy() if self.basis.to_design is None else self.basis.to_design @ working
+        written = in_basis.copy() if self.basis.to_design is None else self.basis.to_design @ in_basis
         if self.solution.rank < self.solution.width:
             written[self.undefined] = np.nan
         return written
@@ -138,16 +138,16 @@ class Linear:
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         """The linear predictor, offset included."""
-        return self.predictor_of(self.working, frame, rows)
+        return self.predictor_of(self.in_basis, frame, rows)
 
     def combined(self, z: Floats) -> Floats:
         """The linear predictor, less any offset, from the basis's columns."""
-        return z @ self.working
+        return z @ self.in_basis
 
-    def predictor_of(self, working: Floats, frame: Frame, rows: Rows) -> Floats:
+    def predictor_of(self, in_basis: Floats, frame: Frame, rows: Rows) -> Floats:
         """The same for other coefficients of the basis's columns, or for several columns of them."""
-        chunks = self.over_rows(lambda z, _: z @ working, frame, rows)
-        values, offset = np.concatenate([working[:0], *chunks]), self.design.offset(frame, rows)
+        chunks = self.over_rows(lambda z, _: z @ in_basis, frame, rows)
+        values, offset = np.concatenate([in_basis[:0], *chunks]), self.design.offset(frame, rows)
         return values if offset is None else (values.T + offset).T
 
     def total(self, frame: Frame, rows: Rows, weights: Floats, mean: Callable, slope: Callable) -> Floats:

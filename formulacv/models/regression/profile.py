@@ -20,7 +20,7 @@ def profile_limits(
     linear: Linear, sample: Sample, response: Response, family: Family, reach: float
 ) -> Floats:
     """For each coefficient, the two values at which the deviance has risen by the square of `reach`."""
-    eta, estimates = linear.predictor(sample.frame, sample.rows), linear.as_written(linear.working)
+    eta, estimates = linear.predictor(sample.frame, sample.rows), linear.as_written(linear.in_basis)
     limits = np.full((len(estimates), 2), np.nan)
     # Under separation, the rows that are predicted perfectly say nothing about the finite coefficients.
     rows, columns = np.isfinite(eta), linear.whitener.any(axis=0)

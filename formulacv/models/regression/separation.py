@@ -110,7 +110,7 @@ class LimitingLinear(Linear):
         return Linear(self.design, self.basis, self.solution, self.strict)
 
     @cached_property
-    def working(self) -> Floats:
+    def in_basis(self) -> Floats:
         return self.plain.whitener @ self.limit.scoring.coefficients
 
     @cached_property
@@ -124,14 +124,14 @@ class LimitingLinear(Linear):
             self.plain.as_written(self.plain.whitener), self.limit.inestimable
         )
 
-    def as_written(self, working: Floats) -> Floats:
-        written = super().as_written(working)
-        if working.ndim > 1:
+    def as_written(self, in_basis: Floats) -> Floats:
+        written = super().as_written(in_basis)
+        if in_basis.ndim > 1:
             return written
         return at_limit(written, self.plain.as_written(self.plain.whitener), self.limit)
 
     def combined(self, z: Floats) -> Floats:
-        return _run_off(z @ self.working, z @ (self.plain.whitener @ self.limit.directions))
+        return _run_off(z @ self.in_basis, z @ (self.plain.whitener @ self.limit.directions))
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
         values, offset = self.by_row(self.combined, frame, rows), self.design.offset(frame, rows)

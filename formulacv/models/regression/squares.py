@@ -53,7 +53,7 @@ class Squares:
             assert self.coefficients is not None
             return self.coefficients
         pulls = self.linear.orthonormal(problem.sample) * (problem.weights * self.left_out)[:, None]
-        return self.linear.working - pulls[folds.tested] @ self.linear.whitener.T
+        return self.linear.in_basis - pulls[folds.tested] @ self.linear.whitener.T
 
     def predictions(self, problem: Problem, folds: Folds) -> Floats:
         """For the test rows, split after split."""
@@ -200,7 +200,7 @@ def _leave_one_out(nest: list[Member], folds: Folds) -> dict[int, Squares]:
 
     def of_chunk(z: Floats, _: slice) -> Floats:
         q = linear.whitened(z).T
-        return np.array([within @ np.square(q), within * linear.solution.effects @ q])
+        return np.array([within @ np.square(q), within * linear.solution.whitened @ q])
 
     leverage, fitted = np.concatenate(linear.over_rows(of_chunk, sample.frame, sample.rows), axis=-1)
     room = 1 - weights * np.where(weights > 0, leverage, 0)

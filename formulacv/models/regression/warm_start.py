@@ -48,7 +48,7 @@ class WarmStart(Shortcut):
             np.broadcast_to(fit.offset, len(sample)),
         )
         every, rare = linear.orthonormal(sample), _Rare.of(linear, sample, family, whole.y)
-        centre = fit.linear.limit.scoring.coefficients if fit.separated else linear.solution.effects
+        centre = fit.linear.limit.scoring.coefficients if fit.separated else linear.solution.whitened
         fitted, information = family.mean(every @ centre + offset), np.eye(len(centre))
         y, weights, _ = rare.set_aside(whole.weights, fitted)
         if fit.separated:

@@ -96,7 +96,7 @@ class LeastSquaresWorking(DesignWorking):
 
     def arrays(self, clusters: Integers | None = None) -> tuple[Floats | None, Floats, Floats]:
         columns = self.regressors()
-        return self.weights, self.problem.y_less_offset - columns @ self.linear.solution.effects, columns
+        return self.weights, self.problem.y_less_offset - columns @ self.linear.solution.whitened, columns
 
     def scores(self) -> Floats:
         _, residuals, columns = self.arrays()
@@ -121,7 +121,7 @@ class LeastSquaresWorking(DesignWorking):
         count = groups.max() + 1
 
         def of_chunk(columns: Floats, at: slice) -> list[Floats]:
-            vectors = [y[at] - columns @ linear.working, *(columns @ other for other in combinations)]
+            vectors = [y[at] - columns @ linear.in_basis, *(columns @ other for other in combinations)]
             if self.weights is not None:
                 vectors = [vector * self.weights[at] for vector in vectors]
             return [sums_by(groups[at], columns, vector, count) for vector in vectors]

@@ -165,7 +165,7 @@ def absorb(equation: Equation, problem: Problem, levels: Levels) -> tuple[Column
     columns, freedom = Columns(matrix, problem.sample.weights, before, found), Freedom(equations)
     solved = equation.solve(columns)
     # If the effects make a column collinear, they take whatever the design's own coefficients leave.
-    slopes = solved.solution.spread(solved.solution.effects, equation.basis.to_design)
+    slopes = solved.solution.spread(solved.solution.whitened, equation.basis.to_design)
     absorbed = Absorbed(levels, freedom, found[:, -1] - found[:, : len(slopes)] @ slopes, freedom.rank)
     equations.release()
     return columns, solved, absorbed

@@ -88,7 +88,7 @@ class Columns:
         sizes = self.sizes @ np.abs(regressors)
         left = lengths(triangle[:, :-1])
         solution = solve(triangle, np.minimum(tolerance * sizes, 2 * left) / np.where(left > 0, left, 1))
-        residual = response - regressors @ solution.spread(solution.effects)
+        residual = response - regressors @ solution.spread(solution.whitened)
         return Solved(
             replace(solution, rss=self.squares(residual)),
             regressors,

@@ -148,7 +148,7 @@ class Transformed(Parametric):
     def measures(self) -> dict[str, float]:
         constant = int(self.design.terms.intercept)
         df = self.rank - constant
-        slopes = self.solved.solution.effects[constant:]
+        slopes = self.solved.solution.whitened[constant:]
         statistic = self.wald(np.eye(self.rank)[constant:], slopes) if df else np.nan
         return {
             **self.r2_measures(),
@@ -182,7 +182,7 @@ class Transformed(Parametric):
             shift = values[level]
             values[first] += shift
             values[span] -= shift
-        values[first] += np.sum(self.equation.shift * self.linear.working)
+        values[first] += np.sum(self.equation.shift * self.linear.in_basis)
         # A level whose rows all lack weight has no estimate.
         levels = self.effects.levels
         if self.sample.weights is not None:

@@ -73,7 +73,7 @@ def _adding(fit: Transformed, response: Floats, regressors: Floats, more: Floats
         other = other.with_covariance_like(fit)
     tested = solved.solution.kept >= regressors.shape[1]
     df = int(tested.sum())
-    statistic = other.wald(np.eye(other.rank)[tested], solved.solution.effects[tested]) if df else np.nan
+    statistic = other.wald(np.eye(other.rank)[tested], solved.solution.whitened[tested]) if df else np.nan
     withheld = few_inform(other, other.bread_root[solved.solution.kept[tested]]).any()
     p_value = np.nan if withheld else f_tail(statistic, df, other.denominator_df)
     return df, other.denominator_df, statistic, p_value

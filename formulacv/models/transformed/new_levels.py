@@ -78,7 +78,7 @@ def _change(
         np.vstack([dense[:, :-1], coded @ slopes]),
         np.append(np.full(len(dense), root_weight), units),
         sizes,
-        np.append(dense[:, -1], coded @ linear.working),
+        np.append(dense[:, -1], coded @ linear.in_basis),
     )
     return -slopes @ amounts, -values @ amounts - shifts @ (taken @ np.append(-amounts, 1))
 

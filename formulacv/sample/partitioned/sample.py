@@ -24,7 +24,7 @@ from formulacv.sample.partitioned.folds import ColumnFolds, Described, bound, ch
 from formulacv.sample.partitioned.learning import ExemplarFrame, learned, stacked
 from formulacv.sample.partitioned.passes import PartitionedTable, Partitions
 from formulacv.sample.partitioned.rowless import Rowless
-from formulacv.sample.partitioned.summary import Reader, Summary
+from formulacv.sample.partitioned.summary import PartitionSummary, Reader
 from formulacv.sample.sample import Sample
 
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class PartitionedSample(Rowless):
     frame: ExemplarFrame
     partitions: Partitions
     reader: Reader
-    summary: Summary
+    summary: PartitionSummary
     responses: list[Node]
     # Whether some terms have yet to learn more than their span, or have learned from rows not in use.
     rough: bool
@@ -87,7 +87,7 @@ class PartitionedSample(Rowless):
         frame: ExemplarFrame,
         partitions: Partitions,
         reader: Reader,
-        summary: Summary,
+        summary: PartitionSummary,
         responses: list[Node],
         dropped: int,
         given: tuple[Any, Any],
@@ -208,7 +208,7 @@ class PartitionedSample(Rowless):
     def training(self, round: Round, split: int) -> Sample:
         return self.relearned(self.reader.used, self.responses, round, split)
 
-    def settled(self) -> Sample:
+    def fully_learned(self) -> Sample:
         if "settled" not in self.cache:
             self.cache["settled"] = self.relearned(self.reader.used, self.responses) if self.rough else self
         return self.cache["settled"]

@@ -19,7 +19,7 @@ from formulacv.sample.sample import Sample
 
 
 @dataclass
-class Summary:
+class PartitionSummary:
     """`rows` holds the exemplar, if there are any in use. The counters add up over partitions."""
 
     rows: list[pd.DataFrame] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Reader:
         sample = Sample(piece, rows, None if self.weights is None else as_weights(piece[self.weights])[rows])
         return replace(sample, dropped=len(Sample(piece, among)) + undecided - len(sample))
 
-    def summary(self, partitions: Partitions) -> Summary:
+    def summary(self, partitions: Partitions) -> PartitionSummary:
         """With those of `gather`'s checks that no one partition can make."""
         found = partitions.reduce(self._count, self._add, range(len(partitions)))
         if found is None:
@@ -69,7 +69,7 @@ class Reader:
             check_weights(np.zeros(1))
         return found
 
-    def report(self, found: Summary) -> None:
+    def report(self, found: PartitionSummary) -> None:
         """Warn of rows that a transform loses, and refuse numbers, dates or logicals that are text."""
         for text, count in (+found.undefined).items():
             warn(f"{text} is undefined in {count:,} of the rows, which are dropped, as in R.")
@@ -112,8 +112,8 @@ class Reader:
             positions = np.union1d(positions, exemplar_of(self.ids, ids))
         return sample.table.whole().iloc[sample.rows_at(positions)]
 
-    def _count(self, data: pd.DataFrame, at: int) -> Summary:
-        sample, found = self.share(data), Summary()
+    def _count(self, data: pd.DataFrame, at: int) -> PartitionSummary:
+        sample, found = self.share(data), PartitionSummary()
         piece, found.sizes[at] = sample.frame, len(sample)
         found.totals.update(rows=len(sample), dropped=sample.dropped, counted=sample.nobs)
         if sample.dropped:
@@ -145,8 +145,8 @@ class Reader:
                 found.update({(node.key, a): b for a, b in zip(value.levels, value.counts().tolist())})
         return found
 
-    def _add(self, parts: list[Summary]) -> Summary:
-        found = Summary()
+    def _add(self, parts: list[PartitionSummary]) -> PartitionSummary:
+        found = PartitionSummary()
         for part in parts:
             for name, total in vars(found).items():
                 (total.extend if name == "rows" else total.update)(vars(part)[name])

@@ -46,7 +46,7 @@ class Entry:
         """The fit to all rows."""
         sample = self.problem.sample
         return self.model.estimate(
-            self.problem if sample.settled() is sample else self.problem.on(sample.settled())
+            self.problem if sample.fully_learned() is sample else self.problem.on(sample.fully_learned())
         )
 
 

@@ -85,8 +85,8 @@ class LinearMoves:
         if not pool.is_sound(r, columns):
             scores = [self._solved(design, blocks) for blocks in [base, *_changed(base, changes)]]
             return scores[0], scores[1:]
-        effects = q.T @ pool.triangle[:, -1]
-        residual = pool.triangle[:, -1] - q @ effects
+        whitened = q.T @ pool.triangle[:, -1]
+        residual = pool.triangle[:, -1] - q @ whitened
         here = Score(len(columns), float(residual @ residual))
         if not changes:
             return here, []
@@ -95,7 +95,7 @@ class LinearMoves:
             rows = np.linalg.inv(r / pool.lengths[columns])
             ends = dict(zip(base, np.cumsum([len(spans[at]) for at in base]).tolist()))
             lost = (rows[ends[at] - len(spans[at]) : ends[at]] for at in changes)
-            return here, [Score(here.rank - len(one), here.deviance + _along(one, effects)) for one in lost]
+            return here, [Score(here.rank - len(one), here.deviance + _along(one, whitened)) for one in lost]
         new = _flat([spans[at] for at in changes])
         left = pool.triangle[:, new] / np.where(pool.lengths[new] > 0, pool.lengths[new], 1)
         left -= q @ (q.T @ left)

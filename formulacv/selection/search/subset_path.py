@@ -67,7 +67,7 @@ class SubsetPath(Estimate):
     subsets: tuple["Subset", ...]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.full.predictor_of(np.array([one.working for one in self.subsets]).T, frame, rows)
+        return self.full.predictor_of(np.array([one.in_basis for one in self.subsets]).T, frame, rows)
 
     @property
     def df(self) -> Any:
@@ -79,7 +79,7 @@ class SubsetPath(Estimate):
 
     @property
     def log_lik(self) -> Any:
-        rss, effects = self.rss * (self.df < self.nobs), self.full.solution.effects
+        rss, effects = self.rss * (self.df < self.nobs), self.full.solution.whitened
         return gaussian_log_lik(rss, self.nobs, self.sample.log_weights, effects @ effects)
 
 
@@ -89,7 +89,7 @@ class _FromTriangles(Shortcut):
     predicts_any_frame = True
 
     def __init__(self, fit: SubsetPath, found: list[tuple[Floats, Floats]]) -> None:
-        self.fit, self.coefficients = fit, [working for _, working in found]
+        self.fit, self.coefficients = fit, [in_basis for _, in_basis in found]
         self.squares = np.reshape([sums for sums, _ in found], (-1, 2, len(fit.subsets))).swapaxes(0, 1)
 
     @classmethod
@@ -106,13 +106,13 @@ class _FromTriangles(Shortcut):
 
     def fits(self) -> Generator[Any, None, None]:
         yield self.fit
-        for working in self.coefficients:
+        for in_basis in self.coefficients:
             yield (
-                None if np.isnan(working).any() else SplitFit(self.fit.model, partial(self._means, working))
+                None if np.isnan(in_basis).any() else SplitFit(self.fit.model, partial(self._means, in_basis))
             )
 
-    def _means(self, working: Floats, sample: Sample, positions: Rows) -> Floats:
-        return self.fit.full.predictor_of(working.T, sample.frame, sample.rows_at(positions))
+    def _means(self, in_basis: Floats, sample: Sample, positions: Rows) -> Floats:
+        return self.fit.full.predictor_of(in_basis.T, sample.frame, sample.rows_at(positions))
 
 
 def _basis(problem: Problem) -> Basis:
@@ -127,9 +127,9 @@ def _on_split(search: "_Search", full: Linear, triangles: tuple[Floats, Floats])
     if full.design.factors and solve(train, basis_tolerance(full.basis)).rank < full.solution.rank:
         return np.full((2, search.sizes), np.nan), np.full((search.sizes, 1), np.nan)
     subsets = _padded(search(train), search.sizes)
-    working = np.array([one.working for one in subsets])
-    missed = ((test[:, -1] - working @ test[:, :-1].T) ** 2).sum(axis=1)
-    return np.array([[one.rss for one in subsets], missed]), working
+    in_basis = np.array([one.in_basis for one in subsets])
+    missed = ((test[:, -1] - in_basis @ test[:, :-1].T) ** 2).sum(axis=1)
+    return np.array([[one.rss for one in subsets], missed]), in_basis
 
 
 def _padded(subsets: list["Subset"], sizes: int | None) -> list["Subset"]:
@@ -143,7 +143,7 @@ class Subset(NamedTuple):
     rss: float
     # For the design's `columns`; and for every column of the stable basis, which predicting uses.
     coefficients: Floats
-    working: Floats
+    in_basis: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,12 +211,12 @@ class _Search:
         within, width = np.arange(len(r))[:, None] < ranks, len(used)
         slopes = np.zeros((len(chain), len(self.shift)))
         slopes[:, used] = np.linalg.solve(r[:width, :width], (r[:, -1:] * within)[:width]).T
-        working = slopes.copy() if self.written is None else slopes @ self.written.T
+        in_basis = slopes.copy() if self.written is None else slopes @ self.written.T
         slopes[:, 0] -= slopes @ self.shift
         slopes[:, forced[lost]] = np.nan
         for at, (rank, rss) in enumerate(zip(ranks.tolist(), (r[:, -1] ** 2 @ ~within).tolist())):
             columns = np.concatenate([forced, free[chain[at]]])
-            yield Subset(columns, rank, rss, slopes[at, columns], working[at])
+            yield Subset(columns, rank, rss, slopes[at, columns], in_basis[at])
 
 
 def _columns_named(force_in: Any, design: Design, in_fold: bool) -> Iterator[int]:

@@ -147,7 +147,7 @@ class SubsetsEstimate(Estimate):
         return int(self.table.index[self.judge.required(self.table, name, "size")])
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.path.full.predictor_of(self._subset(None).working, frame, rows)
+        return self.path.full.predictor_of(self._subset(None).in_basis, frame, rows)
 
     def coefficients(self) -> pd.Series:
         subset = self._subset(None)

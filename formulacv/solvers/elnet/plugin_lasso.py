@@ -97,7 +97,7 @@ class Centred:
         """The slopes and residuals on some of the scaled columns. A collinear one gets a slope of 0."""
         x = self.x[:, columns]
         solution = solve(triangle(np.vstack([x.T, y]).T))
-        slopes = solution.spread(solution.effects)
+        slopes = solution.spread(solution.whitened)
         return slopes, y - x @ slopes, solution
 
     def lasso(self, response: Floats, penalty: Penalty, without: int | None = None) -> Selection:

@@ -25,7 +25,7 @@ def without_blocks(whole: Solution, blocks: Sequence[Floats], columns: NDArray[n
     if not whole.rank:
         return None
     inverse = dtrtri(whole.r)[0]
-    slopes = inverse @ whole.effects
+    slopes = inverse @ whole.whitened
     condition = (lengths(inverse.T) * lengths(whole.r)).max()
 
     def without_block(block: Floats) -> Floats:

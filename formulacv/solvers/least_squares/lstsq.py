@@ -15,14 +15,15 @@ LM_TOLERANCE = 1e-7
 class Solution:
     """A least-squares fit on `width` columns, of which those at `kept` are linearly independent.
 
-    With X = QR on the kept columns, `effects` is Q'y, as in R, so `r @ coefficients[kept] = effects`. Every
+    With X = QR on the kept columns, `whitened` is Q'y, which R calls the effects, so
+    `r @ coefficients[kept] = whitened`. Every
     other column is aliased: it is a combination of the kept ones before it.
     """
 
     width: int
     kept: NDArray[np.intp]
     r: Floats
-    effects: Floats
+    whitened: Floats
     rss: float
     # The dropped columns, in the coordinates of `r`.
     dependent: Floats
@@ -45,15 +46,15 @@ class Solution:
         null[self.aliased] = np.eye(self.width - self.rank)
         return null
 
-    def spread(self, effects: Floats, to_design: Floats | None = None) -> Floats:
-        """The coefficients that give these effects (a vector, or one a column), zero where aliased.
+    def spread(self, whitened: Floats, to_design: Floats | None = None) -> Floats:
+        """The coefficients that give these whitened ones (a vector, or one a column), zero where aliased.
 
         If X is a design times `to_design`, it is the design's own coefficients that come out zero.
         """
         if self.rank == self.width:
-            return np.asarray(np.linalg.solve(self.r, effects))
-        coefficients = np.zeros((self.width, *effects.shape[1:]))
-        coefficients[self.kept] = np.linalg.solve(self.r, effects)
+            return np.asarray(np.linalg.solve(self.r, whitened))
+        coefficients = np.zeros((self.width, *whitened.shape[1:]))
+        coefficients[self.kept] = np.linalg.solve(self.r, whitened)
         if to_design is not None:
             rows = to_design[self.aliased]
             null = self.null_space()
@@ -125,14 +126,14 @@ def solve_leading(triangles: Floats, tolerances: Sequence[Floats]) -> tuple[Floa
         row[: len(tolerance)] = tolerance
     in_set = least.T >= 0
     r = triangles[:, :width, :width].copy()
-    effects = triangles[:, :, width:]
+    whitened = triangles[:, :, width:]
     diagonal = np.einsum("sii->si", r)
     too_short = np.abs(diagonal)[:, None] <= least[:, :width] * lengths(r)[:, None]
     deficient = (too_short & in_set[:width].T).any(axis=-1)
     # A column outside a set gets a coefficient of zero there, whatever its diagonal.
     diagonal[diagonal == 0] = 1
-    coefficients = np.linalg.solve(r, effects[:, :width] * in_set[:width])
-    rss = np.square(effects[:, :, 0]) @ ~in_set
+    coefficients = np.linalg.solve(r, whitened[:, :width] * in_set[:width])
+    rss = np.square(whitened[:, :, 0]) @ ~in_set
     coefficients.transpose(0, 2, 1)[deficient] = rss[deficient] = np.nan
     return np.asarray(coefficients), rss
 

@@ -7,7 +7,7 @@ from formulacv.solvers.arrays import Floats
 
 
 @kernel
-def leftovers(columns: Floats, y: Floats) -> Floats:
+def recursive_residuals(columns: Floats, y: Floats) -> Floats:
     """Each row's recursive residual: what is left of its response once it is rotated into the triangle.
 
     `columns` has a row for each column, and they are of one scale. A row that opens a new direction, as the

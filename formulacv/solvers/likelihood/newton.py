@@ -36,7 +36,7 @@ class Density(NamedTuple):
     second: Iterable[Any]
 
 
-class Index(NamedTuple):
+class LinearPredictor(NamedTuple):
     """A linear predictor: `parameters[at] @ columns + offset`. Several may share their parameters."""
 
     columns: Floats
@@ -57,7 +57,7 @@ class Objective:
     """The mean log-likelihood. `density(predictors, y)` is given a chunk of rows at a time."""
 
     density: Callable[..., Density]
-    indexes: Sequence[Index]
+    indexes: Sequence[LinearPredictor]
     y: NDArray[Any]
     weights: Floats
 
@@ -118,7 +118,7 @@ class Objective:
     def within(self, origin: Floats, basis: Floats) -> "Objective":
         """The same likelihood of the parameters `origin + basis @ new`."""
         indexes = [
-            Index(
+            LinearPredictor(
                 basis[at].T @ columns, slice(None), origin[at] @ columns + (0 if offset is None else offset)
             )
             for columns, at, offset in self.indexes
