@@ -313,7 +313,7 @@ def unreadable():
         (lambda d: lm("y ~ lgo(x)", d), "no function"),
         (lambda d: lm("y ~ x", d, weights=d.w), "weights must be a column's name"),
         (lambda d: lm("y ~ x", DATA, weights=d.w), "Dask Series cannot be used"),
-        (lambda d: fcv.glm("y ~ x", d), "Dask DataFrame cannot be used"),
+        (lambda d: fcv.glm("y ~ x", d, start=[0, 0]), "start= is not taken"),
         (lambda d: fcv.model_matrix("y ~ x", d), "cannot be used"),
         (lambda d: fcv.boot(d, len), "cannot be used"),
         (lambda d: fcv.boot(d.x, len), "cannot be used"),
@@ -345,7 +345,7 @@ def test_refusals_come_before_any_partition_is_read(call, words):
         (lambda d: lm("y ~ centred(z)", d), r"centred\(z\) looks across the rows"),
         (lambda d: lm("y ~ x", d).robust("HAC", lag=2), "needs every row"),
         (lambda d: cv_glmnet("I(y > 0) ~ x + z", d, family="binomial"), "needs every row"),
-        (lambda d: fcv.cv_glm("k ~ x", d, family="poisson"), "needs every row"),
+        (lambda d: fcv.glm("I(x > 0) ~ x + z", d, family="binomial"), "separation in .*'x'"),
         (lambda d: cv_lm(["z ~ x", "log(z) ~ x"], d), "needs every row"),
         (lambda d: cv_lm("y ~ x", d, folds=fcv.holdout()), "needs every row"),
         (lambda d: cv_lm("y ~ x", d, folds="loo"), "the limit is 100"),
@@ -461,3 +461,60 @@ def test_one_time_of_day_makes_every_partition_count_in_seconds(right):
     assert_close(ours.coef(), theirs.coef(), 1e-7)
     with pytest.raises(fcv.FormulaCVError, match="needs a unit"):
         lm("y ~ I(t - min(t))", dd.from_pandas(data, npartitions=4))
+
+
+GLMS = [
+    ("binomial", "I(y > 1.5) ~ poly(x, 2) + g", {}),
+    ("binomial(link = 'probit')", "factor(ifelse(y > 1.5, 'yes', 'no')) ~ x + z", {"subset": "year > 1992"}),
+    ("binomial", "cbind(fold, k) ~ x + I(2 * x) + g", {}),
+    ("poisson", "fold ~ x + g + offset(log(k))", {"weights": "w"}),
+    ("quasipoisson", "z ~ 0 + x + year", {}),
+    ("Gamma(link = 'log')", "z ~ x + factor(k)", {"weights": "w"}),
+    ("gaussian(link = 'log')", "z ~ x", {"weights": "w"}),
+    ("negative.binomial(2)", "fold ~ x", {}),
+]
+
+
+@pytest.mark.parametrize(("family", "formula", "options"), GLMS)
+def test_glm_equals_the_fit_in_memory(family, formula, options):
+    ours = fcv.glm(formula, spread(DATA), family=family, **options)
+    theirs = fcv.glm(formula, DATA, family=family, **options)
+    copy = pickle.loads(pickle.dumps(ours))
+    assert_close(copy.tidy(), theirs.tidy(), 1e-6)
+    assert_close(copy.glance(), theirs.glance(), 1e-8)
+    assert str(copy.summary()) == str(theirs.summary())
+    for sandwich in [{"type": "HC1"}, {"type": "HC3"}, {"cluster": "firm"}]:
+        assert_close(ours.robust(**sandwich).tidy(), theirs.robust(**sandwich).tidy(), 1e-6)
+    lazy = ours.predict(spread(DATA), type="response", se_fit=True)
+    assert_close(lazy.compute(), theirs.predict(DATA, type="response", se_fit=True), 1e-6)
+    assert_close(ours.update(". ~ . - x").coef(), theirs.update(". ~ . - x").coef(), 1e-6, 1e-9)
+
+
+def test_tests_of_a_glm_equal_those_in_memory():
+    ours = fcv.glm("fold ~ z + factor(k)", spread(DATA), family="poisson")
+    theirs = fcv.glm("fold ~ z + factor(k)", DATA, family="poisson")
+    for test in [
+        anova,
+        partial(fcv.waldtest, test="Chisq"),
+        fcv.lrtest,
+        lambda fit: fit.confint(method="wald"),
+    ]:
+        assert_close(test(ours), test(theirs), 1e-6)
+    with pytest.raises(FormulaCVError, match="method='wald'"):
+        ours.confint()
+    with pytest.raises(FormulaCVError, match="needs every row"):
+        ours.residuals()
+
+
+@pytest.mark.parametrize("measure", ["mse", "deviance", "class", "log_score"])
+def test_cv_glm_equals_the_comparison_in_memory(measure):
+    formulas = ["I(y > 1.5) ~ x", "I(y > 1.5) ~ scale(x) + g"]
+    options = {"family": "binomial", "folds": "fold", "type_measure": measure}
+    ours = fcv.cv_glm(formulas, spread(DATA), **options)
+    assert_same_table(ours.table, fcv.cv_glm(formulas, DATA, **options).table, 1e-6)
+
+
+
+def test_a_test_is_refused_when_the_smaller_model_would_gain_rows():
+    with pytest.raises(FormulaCVError, match="incomplete rows dropped first"):
+        fcv.lrtest(lm("y ~ x + g", spread(DATA)))

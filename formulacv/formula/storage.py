@@ -56,7 +56,7 @@ def refuse_dask(item: object) -> None:
     """Raise for a Dask collection, which NumPy and pandas would compute unasked, however large it is."""
     if hasattr(type(item), "__dask_graph__"):
         raise DataError(
-            f"a Dask {type(item).__name__} cannot be used here. Only least squares and the gaussian glmnet "
+            f"a Dask {type(item).__name__} cannot be used here. Only lm, glm and the gaussian glmnet "
             "work on partitions, given a formula and one Dask DataFrame that holds every column. If the data "
             "fits in memory, call compute() on it first."
         )

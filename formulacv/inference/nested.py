@@ -229,9 +229,7 @@ def _changed(fit: Any, change: Any) -> Any:
                 raise ArgumentError(f"{fit.formula} has no term {term!r:.60}.{hint}")
             dropped.append(term)
         change = " - ".join([". ~ .", *dropped])
-    pinned = (
-        replace(fit, problem=fit.problem.at(replace(fit.sample, pinned=True))) if fit.sample.dropped else fit
-    )
+    pinned = replace(fit, problem=fit.problem.at(fit.sample.kept_to())) if fit.sample.dropped else fit
     changed = refit_with(pinned, change)
     if isinstance(fit, Parametric) and changed.rank > fit.rank:
         return changed.with_covariance_like(fit)

@@ -14,10 +14,12 @@ from formulacv.contract.shortcuts import Shortcut
 from formulacv.errors import ArgumentError, FitError, listed
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.terms import Terms
-from formulacv.formula.table import Table
+from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats
+from formulacv.models.regression.fisher import GLM_TOLERANCE, at_convergence, not_converged, weighted
 from formulacv.models.regression.generalised import GlmEstimate, GlmFit
 from formulacv.models.regression.linear import Linear, least_squares
+from formulacv.models.regression.partitioned import on_partitions
 from formulacv.models.regression.separation import (
     LimitingLinear,
     limit,
@@ -31,8 +33,6 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.likelihood.irls import score
 from formulacv.verbs.registry import register
-
-GLM_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,12 +71,18 @@ class Generalised(Model):
     def shortcuts(
         cls, models: Sequence[Model], problems: Sequence[Problem], folds: Folds
     ) -> list[Shortcut | None]:
+        if not problems[0].sample.has_rows:
+            return [None] * len(models)
         return [WarmStart(model, problem, folds) for model, problem in zip(models, problems)]
 
 
 @serial_blas()
 def _estimate(model: Generalised, given: Problem, start: Any) -> GlmEstimate:
-    sample, design, family = given.sample, given.design, model.family
+    sample = given.sample
+    design = given.design
+    family = model.family
+    if not sample.has_rows:
+        return on_partitions(model, given)
     response = family.response(given.terms.left, sample)
     plain = least_squares(weighted(given, response), GLM_TOLERANCE)
     q = plain.orthonormal(sample)
@@ -94,7 +100,9 @@ def scored(
     model: Generalised, given: Problem, response: Response, plain: Linear, q: Floats, start: Floats | None
 ) -> GlmEstimate:
     """The fit on `plain`'s orthonormal columns `q`, from a guess at their coefficients if there is one."""
-    sample, design, family = given.sample, given.design, model.family
+    sample = given.sample
+    design = given.design
+    family = model.family
     problem = q, response.y, response.weights, 0.0 if given.offset is None else given.offset, family
     found = score(*problem, start)
     if start is not None and found.outcome != "converged":
@@ -109,24 +117,8 @@ def scored(
             found = replace(found, deviance=reached.scoring.deviance)
             return GlmEstimate(model, given, linear, response, found)
     if found.outcome != "converged":
-        raise FitError(
-            f"{given.terms.text} did not converge in {found.iterations} steps. The best fit may lie on "
-            f"the edge of what the {family.link} link allows; try the family's usual link, or fewer terms."
-        )
-    # Rotate so that the columns are orthonormal under the final working weights.
-    root, before = found.root, plain.solution
-    solution = replace(
-        before, r=root @ before.r, whitened=root @ found.coefficients, dependent=root @ before.dependent
-    )
-    return GlmEstimate(model, given, Linear(design, plain.basis, solution), response, found)
-
-
-def weighted(problem: Problem, response: Response) -> Problem:
-    """The least-squares problem of a glm's response, in which trials count as weights."""
-    same = response.trials is None
-    return problem.at(problem.sample if same else replace(problem.sample, weights=response.weights)).having(
-        y=response.y
-    )
+        raise not_converged(given, family, found)
+    return GlmEstimate(model, given, at_convergence(plain, found), response, found)
 
 
 def _starting_predictor(
@@ -178,6 +170,8 @@ def glm(
     If some rows can be predicted perfectly, some estimates are infinite. That is an error, unless
     ``separation="limit"`` asks for the limiting fit, whose finite coefficients come from the other rows.
 
+    `data` may be a Dask DataFrame, whose rows then stay on the workers.
+
     R: ``glm(formula, family, data, weights, subset, start, offset, contrasts)``
 
     >>> from formulacv import glm, load_data
@@ -185,9 +179,11 @@ def glm(
     >>> fit.coef().round(4).tolist()
     [9.7041, -0.0037]
     """
+    if start is not None and is_dask(data):
+        raise ArgumentError("start= is not taken with a Dask DataFrame; leave it out.")
     model = Generalised.of(formula, family=family, link=link, separation=separation)
     problem = model.problem(
-        data if isinstance(data, Table) else Table(data),
+        data,
         weights=weights,
         subset=subset,
         offset=offset,

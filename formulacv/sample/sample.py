@@ -148,6 +148,10 @@ class Sample:
         """This sample with every term fully learned. For a comparison, the spans alone may have been."""
         return self
 
+    def kept_to(self) -> "Sample":
+        """This sample, marked so that a refit with other terms uses the same rows."""
+        return replace(self, pinned=True)
+
     def resampled(self, positions: NDArray[np.intp]) -> "Sample":
         """These positions, with the terms and levels of the whole, so that every column keeps its meaning."""
         return replace(self.at(positions), pinned=True, coded_on=self.rows)

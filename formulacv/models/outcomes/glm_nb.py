@@ -10,10 +10,11 @@ from formulacv.contract.families import Family, NegativeBinomial, make_family
 from formulacv.contract.model import Model
 from formulacv.errors import FitError, check_choice, warn
 from formulacv.formula.values import Floats
-from formulacv.models.glm import GLM_TOLERANCE, Generalised, GlmFit, scored
+from formulacv.models.glm import Generalised, GlmFit, scored
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.counts import POISSON_LIMIT, Counts, as_counts, first_guess, with_theta
 from formulacv.models.outcomes.likelihood import objective_of
+from formulacv.models.regression.fisher import GLM_TOLERANCE
 from formulacv.models.regression.generalised import GlmEstimate
 from formulacv.models.regression.linear import least_squares
 from formulacv.models.regression.separation import takes_limit

@@ -81,9 +81,7 @@ class GlmEstimate(Regression):
 
     @cached_property
     def deviance(self) -> float:
-        return (
-            float(self._deviances(self.eta).sum()) if self.family.name == "quasi" else self.scoring.deviance
-        )
+        return self.deviance_at(self.eta) if self.family.name == "quasi" else self.scoring.deviance
 
     @property
     def mean_deviance(self) -> float:
@@ -98,20 +96,23 @@ class GlmEstimate(Regression):
         """That of the intercept, if there is one, and the offset alone."""
         weights = self.response.weights
         if not self.terms.intercept:
-            return float(self._deviances(np.zeros(len(weights)) + self.offset).sum())
+            return self.deviance_at(np.zeros(len(weights)) + self.offset)
         constant = np.full((len(weights), 1), weights.sum() ** -0.5)
         found = score(constant, self.y, weights, self.offset, self.family)
         if found.outcome == "separated":
             return 0.0
-        return float(self._deviances(constant @ found.coefficients + self.offset).sum())
+        return self.deviance_at(constant @ found.coefficients + self.offset)
+
+    @property
+    def pearson_statistic(self) -> float:
+        """The sum of the squares of Pearson's residuals."""
+        return float(np.sum(self.residuals("pearson") ** 2))
 
     @cached_property
     def dispersion(self) -> float:
         if not self.family.has_dispersion:
             return 1.0
-        return (
-            float(np.sum(self.residuals("pearson") ** 2) / self.df_residual) if self.df_residual else np.nan
-        )
+        return self.pearson_statistic / self.df_residual if self.df_residual else np.nan
 
     @cached_property
     def log_lik(self) -> float:
@@ -136,6 +137,10 @@ class GlmEstimate(Regression):
     @property
     def caveats(self) -> list[str]:
         return [SEPARATED] * self.separated
+
+    def deviance_at(self, eta: Floats) -> float:
+        """The deviance at some linear predictor for the fit's own rows."""
+        return float(self._deviances(eta).sum())
 
     def _deviances(self, eta: Floats) -> Floats:
         """Each row's part of the deviance. As in R none is negative, which a zero's can be under mu^2."""

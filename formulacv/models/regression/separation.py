@@ -145,12 +145,18 @@ def _run_off(values: Floats, moves: Floats) -> Floats:
     return values
 
 
-def separation_message(plain: Linear, sample: Sample, direction: Floats) -> str:
+def separating_columns(plain: Linear, sample: Sample, direction: Floats) -> list[str]:
+    """The columns whose coefficients run off in a direction, the fastest first, less the intercept."""
     design = plain.design
     reach = np.abs(design.matrix(sample.frame, sample.rows)).max(axis=0)
-    pull = np.nan_to_num(np.abs(plain.as_written(plain.whitener @ direction)) * reach)
-    names = [design.names[at] for at in np.argsort(-pull) if pull[at] > 1e-3 * pull.max()]
-    blamed = [name for name in names if name != "(Intercept)"]
+    speed = np.nan_to_num(np.abs(plain.as_written(plain.whitener @ direction)) * reach)
+    names = [design.names[at] for at in np.argsort(-speed) if speed[at] > 1e-3 * speed.max()]
+    return [name for name in names if name != "(Intercept)"]
+
+
+def separation_message(plain: Linear, sample: Sample, direction: Floats) -> str:
+    design = plain.design
+    blamed = separating_columns(plain, sample, direction)
     # If the rows that run off are just those of some levels, name them: one may be the baseline.
     move = np.abs(plain.by_row(lambda z: plain.whitened(z) @ direction, sample.frame, sample.rows))
     runs = move > 1e-5 * move.max()

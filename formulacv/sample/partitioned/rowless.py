@@ -75,6 +75,10 @@ class Rowless(Sample):
     def reduce(self, *_: Any) -> Any:
         raise self._no_data()
 
+    def kept_to(self) -> Sample:
+        """Rows in partitions cannot be named. A refit that gains rows fails `check_same_rows` instead."""
+        return self
+
     def check_same_rows(self, other: Sample) -> None:
         if self.totals != getattr(other, "totals", None):
             raise ArgumentError(

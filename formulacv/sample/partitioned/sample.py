@@ -209,9 +209,11 @@ class PartitionedSample(Rowless):
         return self.relearned(self.reader.used, self.responses, round, split)
 
     def fully_learned(self) -> Sample:
-        if "settled" not in self.cache:
-            self.cache["settled"] = self.relearned(self.reader.used, self.responses) if self.rough else self
-        return self.cache["settled"]
+        if "fully learned" not in self.cache:
+            self.cache["fully learned"] = (
+                self.relearned(self.reader.used, self.responses) if self.rough else self
+            )
+        return self.cache["fully learned"]
 
     def relearned(
         self, nodes: Iterable[Node], fixed: Iterable[Node], round: Round | None = None, split: int = 0

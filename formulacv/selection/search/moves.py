@@ -12,7 +12,7 @@ from formulacv.errors import FitError
 from formulacv.formula.design.design import Block, Design, Layout
 from formulacv.formula.design.stable import stable_basis
 from formulacv.formula.values import Floats
-from formulacv.models.glm import GLM_TOLERANCE, weighted
+from formulacv.models.regression.fisher import GLM_TOLERANCE, weighted
 from formulacv.models.regression.linear import Linear, check_range, least_squares
 from formulacv.sample.problem import Problem
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, lengths, solve

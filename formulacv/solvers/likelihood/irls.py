@@ -1,14 +1,18 @@
 """Fisher scoring for generalised linear models, on orthonormal columns."""
 
 import math
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from formulacv.parallel import in_threads
 from formulacv.solvers.arrays import Floats
+
+Result = TypeVar("Result")
 
 MAX_ITERATIONS = 200
 # Scoring can be slow under a link that is not canonical, so after this many steps Newton's method is used.
@@ -54,14 +58,48 @@ class Scoring:
     direction: Floats | None = None
 
 
+class Observations(NamedTuple):
+    """Some rows of a problem. Over all its rows, the columns `q` are about orthonormal under `weights`."""
+
+    q: Floats
+    y: Floats
+    weights: Floats
+    offset: Floats
+
+    def reduce(
+        self, function: "Callable[[Observations], Result]", merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """Rows in memory are one block."""
+        return function(self)
+
+
+class Blocks(Protocol):
+    """A problem's rows, wherever they are. Scoring reaches them only through sums and maxima."""
+
+    def reduce(
+        self, function: Callable[[Observations], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """`function` of each block of rows, merged two at a time."""
+
+
 class _Point(NamedTuple):
     """The likelihood at some coefficients. `rounding` is the size of gain that rounding alone could show."""
 
-    eta: Floats
     deviance: float
     information: Floats
     gradient: Floats
     rounding: float
+    # The most that the step to here moved any row's linear predictor.
+    largest_move: float
+
+    def merged(self, other: "_Point") -> "_Point":
+        return _Point(
+            self.deviance + other.deviance,
+            self.information + other.information,
+            self.gradient + other.gradient,
+            self.rounding + other.rounding,
+            max(self.largest_move, other.largest_move),
+        )
 
 
 def score(
@@ -72,13 +110,27 @@ def score(
     family: Likelihood,
     start: Floats | None = None,
 ) -> Scoring:
+    """`score_blocks` for rows in memory, where a linear programme can also look for separation."""
+    rows = Observations(q, y, weights, np.broadcast_to(offset, len(y)))
+    found = score_blocks(rows, q.shape[1], family, start)
+    if found.outcome != "stuck":
+        return found
+    with np.errstate(all="ignore"):
+        direction = _separation_by_programming(rows, family)
+    return found if direction is None else replace(found, outcome="separated", direction=direction)
+
+
+def score_blocks(rows: Blocks, width: int, family: Likelihood, start: Floats | None = None) -> Scoring:
     """Maximise the likelihood by Fisher scoring, halving any step that would raise the deviance.
 
-    The columns `q` are about orthonormal under `weights`, so normal equations are safe.
+    The `width` columns are about orthonormal, so normal equations are safe.
     """
-    evaluate = partial(_point, q, y, weights, np.broadcast_to(offset, len(y)), family)
+
+    def evaluate(coefficients: Floats | None, step: Floats | None = None) -> _Point:
+        return rows.reduce(partial(_point, family, coefficients, step), _Point.merged)
+
     with np.errstate(all="ignore"):
-        coefficients = np.zeros(q.shape[1]) if start is None else start
+        coefficients = np.zeros(width) if start is None else start
         current = evaluate(start)
         # The step at which R's rule is first met, or 0 until then.
         r_stopped_at = 0
@@ -87,7 +139,7 @@ def score(
         for iteration in range(1, MAX_ITERATIONS + 1):
             from_family_start = start is None and iteration == 1
             slow = iteration > _SCORING_STEPS or (r_stopped_at and iteration > r_stopped_at + 1)
-            observed = _observed_information(q, y, current.eta, weights, family) if slow else None
+            observed = _observed_information(rows, family, coefficients) if slow else None
             try:
                 information = current.information if observed is None else observed
                 step = np.asarray(np.linalg.solve(information, current.gradient), float)
@@ -106,13 +158,12 @@ def score(
             shrinkage = min(0.5, 4 * step_share) if iteration > _SCORING_STEPS else 0.5
             step_share = 1.0
             while step_share > 2**-60:
-                trial = evaluate(coefficients + step)
+                trial = evaluate(coefficients + step, step)
                 if trial.deviance < allowed:
                     break
                 if from_family_start and not coefficients.any():
                     # If the first step leaves the family's range, it is halved towards this constant fit.
-                    level = family.start(np.array([weights @ y / weights.sum()]), np.array([weights.sum()]))
-                    coefficients = q.T @ (weights * (level - offset))
+                    coefficients = _constant_fit(rows, family)
                     step = step - coefficients
                 step = step * shrinkage
                 step_share *= shrinkage
@@ -124,16 +175,14 @@ def score(
             if not r_stopped_at and deviance_change < 1e-8 * (abs(trial.deviance) + 0.1):
                 r_stopped_at = iteration
             # A fit that still moves this late may be separated. The latest direction is nearest to the limit.
-            if (r_stopped_at or iteration > 10) and np.abs(trial.eta - current.eta).max() > 1e-3:
-                latest = _separating_direction(q, y, weights, family, step, coefficients)
+            if (r_stopped_at or iteration > 10) and trial.largest_move > 1e-3:
+                latest = _separating_direction(rows, family, step, coefficients)
                 direction = direction if latest is None else latest
             current = trial
             if direction is not None and r_stopped_at:
                 break
-        if direction is None:
-            direction = _separation_by_programming(q, y, weights, family)
     outcome: Literal["stuck", "separated"] = "stuck" if direction is None else "separated"
-    return Scoring(coefficients, np.eye(q.shape[1]), current.deviance, iteration, outcome, direction)
+    return Scoring(coefficients, np.eye(width), current.deviance, iteration, outcome, direction)
 
 
 @np.errstate(all="ignore")
@@ -189,14 +238,10 @@ def by_known_information(
 
 
 def _point(
-    q: Floats,
-    y: Floats,
-    weights: Floats,
-    offset: Floats,
-    family: Likelihood,
-    coefficients: Floats | None,
+    family: Likelihood, coefficients: Floats | None, step: Floats | None, block: Observations
 ) -> _Point:
-    """One pass over the rows. Without coefficients it is at the family's start, and the step is from 0."""
+    """One pass over a block. Without coefficients it is at the family's start, and the step is from 0."""
+    q, y, weights, offset = block
 
     @np.errstate(all="ignore")
     def of_chunk(rows: slice) -> _Point:
@@ -215,50 +260,69 @@ def _point(
         scaled_eta = root * eta
         rounding = 1e-27 * float(scaled_residuals @ scaled_residuals + scaled_eta @ scaled_eta)
         deviance = family.deviance_at(chunk_y, eta, mu, chunk_weights)
+        move = 0.0 if step is None else np.abs(q[rows].dot(step)).max(initial=0)
         # `@` keeps the GIL if its result is small, however long the sums. `dot` lets other threads run.
-        return _Point(eta, deviance, scaled.dot(scaled.T), scaled.dot(scaled_residuals), rounding)
+        return _Point(deviance, scaled.dot(scaled.T), scaled.dot(scaled_residuals), rounding, move)
 
     chunk_rows = max(_CHUNK_CELLS // (q.shape[1] + 4), _LEAST_CHUNK_ROWS)
     if len(y) <= chunk_rows:
         return of_chunk(slice(None))
     # An even number of equal chunks leaves no core waiting for the last.
     size = math.ceil(len(y) / (2 * math.ceil(len(y) / (4 * chunk_rows))))
-    etas, *sums = zip(*in_threads(of_chunk, (slice(first, first + size) for first in range(0, len(y), size))))
-    return _Point(np.concatenate(etas), *map(sum, sums))  # type: ignore[arg-type]
+    chunks = (slice(first, first + size) for first in range(0, len(y), size))
+    return reduce(_Point.merged, in_threads(of_chunk, chunks))
 
 
-def _observed_information(
-    q: Floats, y: Floats, eta: Floats, weights: Floats, family: Likelihood
-) -> Floats | None:
+def _constant_fit(rows: Blocks, family: Likelihood) -> Floats:
+    """The coefficients that come nearest to giving every row the response's mean."""
+
+    def sums(block: Observations) -> Floats:
+        return block.weights @ np.column_stack([np.ones(len(block.y)), block.y])
+
+    weight, total = rows.reduce(sums, add)
+    level = family.start(np.array([total / weight]), np.array([weight]))
+    return rows.reduce(lambda block: block.q.T @ (block.weights * (level - block.offset)), add)
+
+
+def _observed_information(rows: Blocks, family: Likelihood, coefficients: Floats) -> Floats | None:
     """The observed information, by differencing each row's score; None unless it is positive definite."""
-    nudge = 1e-6 * (np.abs(eta) + 1e-3 * np.abs(eta).mean())
-    up = np.multiply(*family.working(y, eta + nudge, family.mean(eta + nudge)))
-    down = np.multiply(*family.working(y, eta - nudge, family.mean(eta - nudge)))
-    information = q.T @ (q * (weights * (down - up) / (2 * nudge))[:, None])
-    return (
-        information
-        if np.isfinite(information).all() and (np.linalg.eigvalsh(information) > 0).all()
-        else None
-    )
+
+    @np.errstate(all="ignore")
+    def of_block(block: Observations) -> Floats:
+        q, y, weights, offset = block
+        eta = q @ coefficients + offset
+        nudge = 1e-6 * (np.abs(eta) + 1e-3 * np.abs(eta).mean())
+        up = np.multiply(*family.working(y, eta + nudge, family.mean(eta + nudge)))
+        down = np.multiply(*family.working(y, eta - nudge, family.mean(eta - nudge)))
+        return q.T @ (q * (weights * (down - up) / (2 * nudge))[:, None])
+
+    information = rows.reduce(of_block, add)
+    is_definite = np.isfinite(information).all() and (np.linalg.eigvalsh(information) > 0).all()
+    return information if is_definite else None
 
 
-def _separating_direction(
-    q: Floats, y: Floats, weights: Floats, family: Likelihood, *directions: Floats
-) -> Floats | None:
+def _separating_direction(rows: Blocks, family: Likelihood, *directions: Floats) -> Floats | None:
     """A direction that fits some rows better and none worse, however far it goes. It proves separation."""
-    escape = family.escape(y)
-    if escape is None:
-        return None
+
+    def extremes(direction: Floats, block: Observations) -> Floats:
+        """The largest move of any row, and the largest that makes a row fit worse."""
+        escape = family.escape(block.y)
+        if escape is None:
+            return np.zeros(2)
+        move = np.where(block.weights > 0, block.q @ direction, 0)
+        return np.array([np.abs(move).max(), np.where(escape == 0, np.abs(move), -escape * move).max()])
+
     for direction in directions:
-        move = np.where(weights > 0, q @ direction, 0)
-        size = np.abs(move).max()
-        if size > 1e-3 and np.where(escape == 0, np.abs(move), -escape * move).max() < 1e-7 * size:
+        moves: Floats = rows.reduce(partial(extremes, direction), np.maximum)
+        largest, worst = moves
+        if largest > 1e-3 and worst < 1e-7 * largest:
             return direction
     return None
 
 
-def _separation_by_programming(q: Floats, y: Floats, weights: Floats, family: Likelihood) -> Floats | None:
+def _separation_by_programming(rows: Observations, family: Likelihood) -> Floats | None:
     """In a small sample, scoring can break down before it shows separation. A linear programme decides."""
+    q, y, weights, _ = rows
     escape = family.escape(y)
     if escape is None or not 0 < q.size <= _MOST_PROGRAMME_CELLS:
         return None
@@ -270,4 +334,4 @@ def _separation_by_programming(q: Floats, y: Floats, weights: Floats, family: Li
     programme = linprog(
         -gains.sum(axis=0), -gains, np.zeros(len(gains)), fixed, np.zeros(len(fixed)), (-1, 1)
     )
-    return _separating_direction(q, y, weights, family, scale * programme.x) if programme.success else None
+    return _separating_direction(rows, family, scale * programme.x) if programme.success else None

@@ -1,0 +1,37 @@
+"""What comes before and after a glm's Fisher scoring, wherever its rows are."""
+
+from dataclasses import replace
+
+from formulacv.contract.families import Family, Response
+from formulacv.errors import FitError
+from formulacv.models.regression.linear import Linear
+from formulacv.sample.problem import Problem
+from formulacv.solvers.likelihood.irls import Scoring
+
+GLM_TOLERANCE = 1e-11
+
+
+def weighted(problem: Problem, response: Response) -> Problem:
+    """The least-squares problem of a glm's response, in which trials count as weights."""
+    if response.trials is not None:
+        problem = problem.at(replace(problem.sample, weights=response.weights))
+    return problem.having(y=response.y)
+
+
+def at_convergence(plain: Linear, found: Scoring) -> Linear:
+    """`plain` with the estimates, rotated so that its columns are orthonormal under the working weights."""
+    before = plain.solution
+    solution = replace(
+        before,
+        r=found.root @ before.r,
+        whitened=found.root @ found.coefficients,
+        dependent=found.root @ before.dependent,
+    )
+    return Linear(plain.design, plain.basis, solution)
+
+
+def not_converged(problem: Problem, family: Family, found: Scoring) -> FitError:
+    return FitError(
+        f"{problem.terms.text} did not converge in {found.iterations} steps. The best fit may lie on "
+        f"the edge of what the {family.link} link allows; try the family's usual link, or fewer terms."
+    )
