@@ -25,6 +25,7 @@ nav:
   - Fitting:
       - docs/formulas.md
       - docs/models.md
+      - docs/verbs.md
       - docs/outcomes.md
       - docs/panels.md
       - docs/time-series.md
@@ -61,5 +62,5 @@ nav:
       - data/README.md
       - CHANGELOG.md
       - docs/architecture.md
-      - Adding a model: adding-a-model.md
-      - Glossary: glossary.md
+      - docs/adding-a-model.md
+      - docs/glossary.md

@@ -79,6 +79,11 @@ def test_the_api_reference_is_current_and_whole():
         assert f"### {name}\n" in text
 
 
+def test_the_table_of_verbs_is_current():
+    text = runpy.run_path(str(ROOT / "docs/build_verbs.py"))["table_of_verbs"]()
+    assert text == (ROOT / "docs/verbs.md").read_text("utf-8")
+
+
 @pytest.mark.parametrize("name", sorted(set(formulacv.__all__) - {"FormulaCVWarning"}))
 def test_each_public_name_has_an_example_and_its_r_equivalent(name):
     text = getattr(formulacv, name).__doc__

@@ -1,4 +1,4 @@
-"""All that a model of your own is made of. `docs/architecture.md` shows how to write one."""
+"""All that a model of your own is made of. `docs/adding-a-model.md` shows how to write one."""
 
 from formulacv.contract.conventions import LEAST_SQUARES, MAXIMUM_LIKELIHOOD, Conventions
 from formulacv.contract.estimate import Estimate

@@ -22,8 +22,8 @@ from formulacv.verbs.rows import predictions
 MOST_NAMES = 45
 # Two routes to one number agree to this share of its size. Iterative solvers stop a little short of it.
 _TOLERANCE = 1e-6
-# The bootstrap's own error, on so few resamples, is about a tenth.
-_RESAMPLES, _BOOTSTRAP_FACTOR = 60, 1.7
+# The two estimates of an SE each have an error of their own, which is largest for a quantile.
+_RESAMPLES, _BOOTSTRAP_FACTOR = 200, 1.7
 
 INVARIANTS: dict[str, Callable[[Trial], None]] = {}
 

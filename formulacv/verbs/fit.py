@@ -226,7 +226,7 @@ class Fit:
     def _new_columns(self, newdata: object) -> Mapping[str, Any]:
         """What `augment` adds to new rows."""
         fitted = self.predict(newdata)
-        if self._estimate.prediction_types[0] != "response" or fitted.ndim > 1:
+        if self._estimate.prediction_types[0] != "response":
             return {".fitted": fitted}
         return with_residuals(self._estimate, fitted, newdata)
 
@@ -235,10 +235,12 @@ check_methods(Fit)
 
 
 def with_residuals(estimate: Estimate, fitted: pd.Series, newdata: object) -> dict[str, pd.Series]:
-    """`.fitted` for new rows, and `.resid` if they have a numeric response."""
+    """`.fitted` for new rows, on the response's scale, and `.resid` if they have a numeric response."""
+    if fitted.ndim > 1 or estimate.family.of_classes or not estimate.problem.parts:
+        return {".fitted": fitted}
     response = estimate.terms.left
     frame = estimate.sample.frame.applied_to(newdata)
-    if estimate.family.of_classes or not all(name in frame.table for name in response.names()):
+    if not all(name in frame.table for name in response.names()):
         return {".fitted": fitted}
     return {".fitted": fitted, ".resid": Sample(frame).numeric_response(response) - fitted}
 

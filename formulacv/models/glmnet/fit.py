@@ -21,7 +21,7 @@ from formulacv.report.tables import Table, Tabular
 from formulacv.sample.problem import Problem
 from formulacv.solvers.elnet.path import mean_of
 from formulacv.solvers.elnet.state import Floats, Integers
-from formulacv.verbs.fit import Fit, as_fit, by_partition
+from formulacv.verbs.fit import Fit, as_fit, by_partition, with_residuals
 from formulacv.verbs.refits import UNCHANGED
 
 SEPARATED = "Some unpenalised refits have separation, so their largest coefficients stand for infinite ones."
@@ -221,7 +221,7 @@ class GlmnetFit(Tabular, Fit):
         return notes
 
     def _new_columns(self, newdata: object) -> Mapping[str, Any]:
-        return {".fitted": self.predict(newdata, type="response")}
+        return with_residuals(self._estimate, self.predict(newdata, type="response"), newdata)
 
     def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
         if self._estimate.problem.parts:

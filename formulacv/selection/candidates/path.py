@@ -18,7 +18,7 @@ from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.selection.candidates.tuned_path import TunedPath
 from formulacv.solvers.elnet.state import Floats, Integers
-from formulacv.verbs.fit import Fit, as_fit, by_partition
+from formulacv.verbs.fit import Fit, as_fit, by_partition, with_residuals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -228,7 +228,7 @@ class CVGlmnet(Tabular, Fit):
         return notes
 
     def _new_columns(self, newdata: object) -> Mapping[str, Any]:
-        return {".fitted": self.predict(newdata, type="response")}
+        return with_residuals(self._estimate, self.predict(newdata, type="response"), newdata)
 
     def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
         if self._estimate.problem.parts:
