@@ -72,7 +72,8 @@ class FormulaCVWarning(UserWarning):
 
 def our_frames() -> list[FrameType]:
     """The calls in progress inside formulacv, from the caller's up to the one that the user made."""
-    frames, frame = [], sys._getframe(1)
+    frames = []
+    frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_OURS):
         frames.append(frame)
         frame = frame.f_back

@@ -22,8 +22,6 @@ Result = TypeVar("Result")
 # Seconds before a progress bar appears.
 _PATIENCE = 2.0
 
-# BLAS never spreads work on fewer numbers than this, so it need not be held back.
-NEVER_THREADED = 2048
 
 _lock = threading.Lock()
 # For each open `serial_blas`: the BLAS libraries, and the numbers of threads to give back to them.

@@ -6,13 +6,13 @@ and no matrix is ever a cluster's rows squared.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from formulacv.contract.parametric import Parametric
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
+from formulacv.solvers.arrays import Integers
 from formulacv.solvers.least_squares.triangles import small_triangle
 
 # An eigenvalue below this is a direction that the cluster alone determines, in which it has no residual.
@@ -20,46 +20,52 @@ _NULL = 1e-10
 _BATCH_CELLS = 2**18
 
 
-def bias_reduced(fit: Parametric, groups: Any, type: str) -> tuple[Floats, "Satterthwaite | None"]:
+def bias_reduced(fit: Parametric, groups: Integers, type: str) -> tuple[Floats, "Satterthwaite | None"]:
     """Each cluster's sum of scores under "HC2", "HC3" or "CR2"; and for CR2, its df."""
     weights = fit.working.weights
     residuals = fit.working.residuals
     rows = fit.weighted_rows
     rank = fit.bread_root.shape[1]
     # As in estimatr, CR2 takes a linear model's errors to have equal variance, whatever its weights.
-    sampling = type == "CR2" and weights is not None and fit.family.is_linear
-    z = fit.working.columns(None if sampling else groups)[rows]
-    e, width = residuals[rows], z.shape[1]
+    are_sampling_weights = type == "CR2" and weights is not None and fit.family.is_linear
+    z = fit.working.columns(None if are_sampling_weights else groups)[rows]
+    e = residuals[rows]
+    width = z.shape[1]
     # With H the hat matrix, (I - H)(I - H)' is I + U C U', and the scores are U's `scored` columns times e.
-    u, c, scored = z, -np.eye(width), slice(rank)
-    if weights is not None and sampling:
+    u = z
+    c = -np.eye(width)
+    scored = slice(rank)
+    if weights is not None and are_sampling_weights:
         weighed = z * weights[rows, None]
-        u, c = np.hstack([z, weighed]), np.block([[weighed.T @ weighed, c], [c, 0 * c]])
+        u = np.hstack([z, weighed])
+        c = np.block([[weighed.T @ weighed, c], [c, 0 * c]])
         scored = slice(width, width + rank)
     elif weights is not None:
-        u, e = z * np.sqrt(weights[rows, None]), e * np.sqrt(weights[rows])
+        u = z * np.sqrt(weights[rows, None])
+        e = e * np.sqrt(weights[rows])
 
-    def corrected(members: Any) -> tuple[Floats, Floats, Floats]:
+    def corrected(members: Integers) -> tuple[Floats, Floats, Floats]:
         stack = np.concatenate([u[members], e[members, None]], axis=2)
         if stack.shape[1] > stack.shape[2]:
             stack = small_triangle(stack)
         own = stack[..., :-1]
         values, vectors = np.linalg.eigh(own @ c @ own.swapaxes(-1, -2) + np.eye(own.shape[1]))
         powers = np.where(values > _NULL, values, np.inf) ** (-1.0 if type == "HC3" else -0.5)
-        pulls = (vectors * powers[:, None]) @ (vectors.swapaxes(-1, -2) @ own[..., scored])
-        return (stack[..., -1:].swapaxes(-1, -2) @ pulls)[:, 0], own, pulls
+        adjusted = (vectors * powers[:, None]) @ (vectors.swapaxes(-1, -2) @ own[..., scored])
+        return (stack[..., -1:].swapaxes(-1, -2) @ adjusted)[:, 0], own, adjusted
 
-    sums, owns, pulls = zip(*in_threads(corrected, _batches(groups, u.shape[1])))
-    return np.concatenate(sums), Satterthwaite(owns, pulls, c) if type == "CR2" else None
+    sums, blocks, adjusted = zip(*in_threads(corrected, _batches(groups, u.shape[1])))
+    return np.concatenate(sums), Satterthwaite(blocks, adjusted, c) if type == "CR2" else None
 
 
-def _batches(groups: Any, width: int) -> Iterator[Any]:
+def _batches(groups: Integers, width: int) -> Iterator[Integers]:
     """Matrices of positions, with a row for each of some clusters of one size."""
     sizes = np.bincount(groups)
     order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
     starts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes):
-        alike, step = starts[sizes == size], max(1, _BATCH_CELLS // (size * (width + 1)))
+        alike = starts[sizes == size]
+        step = max(1, _BATCH_CELLS // (size * (width + 1)))
         for at in range(0, len(alike), step):
             yield order[alike[at : at + step, None] + np.arange(size)]
 
@@ -68,19 +74,21 @@ def _batches(groups: Any, width: int) -> Iterator[Any]:
 class Satterthwaite:
     """The df of the chi-squared that has the mean and variance of a CR2 variance."""
 
-    owns: tuple[Floats, ...]
-    pulls: tuple[Floats, ...]
+    # For each batch of clusters: each cluster's rows of U, and its scored columns after the correction.
+    blocks: tuple[Floats, ...]
+    adjusted: tuple[Floats, ...]
     c: Floats
 
     def __call__(self, combinations: Floats) -> Floats:
-        return np.array([self._df(one) for one in combinations])
+        return np.array([self._df(combination) for combination in combinations])
 
     def _df(self, combination: Floats) -> float:
         # The variance is a quadratic form in the errors, whose eigenvalues are those of diag(d) + T C T'.
         with np.errstate(all="ignore"):
-            pulls = [one @ (combination / np.abs(combination).max()) for one in self.pulls]
-            d = np.concatenate([np.square(one).sum(axis=1) for one in pulls])
-            t = np.concatenate([(one[:, None] @ own)[:, 0] for one, own in zip(pulls, self.owns)])
-            diagonal, square = ((t @ self.c) * t).sum(axis=1), self.c @ (t.T @ t)
+            adjusted = [batch @ (combination / np.abs(combination).max()) for batch in self.adjusted]
+            d = np.concatenate([np.square(batch).sum(axis=1) for batch in adjusted])
+            t = np.concatenate([(batch[:, None] @ own)[:, 0] for batch, own in zip(adjusted, self.blocks)])
+            diagonal = ((t @ self.c) * t).sum(axis=1)
+            square = self.c @ (t.T @ t)
             off_diagonal = max((square * square.T).sum() - diagonal @ diagonal, 0)
             return float((d + diagonal).sum() ** 2 / (np.square(d + diagonal).sum() + off_diagonal))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from formulacv.resampling.ids import codes
 from formulacv.sample.arguments import expression
 from formulacv.sample.copies import told_apart
 from formulacv.sample.sample import Sample
+from formulacv.solvers.arrays import Integers
 from formulacv.solvers.group_sums import sums_by
 
 MAX_WAYS = 4
@@ -24,11 +24,17 @@ MAX_WAYS = 4
 FEW_CLUSTERS = 30
 
 
-def clustered(fit: Parametric, cluster: Any, type: str, cadjust: bool = True, own: bool = True) -> Covariance:
-    """Without `cadjust`, each grouping's part is smaller by (G - 1) / G. Without `own`, the rules for several
+def clustered(
+    fit: Parametric, cluster: object, type: str, cadjust: bool = True, own: bool = True
+) -> Covariance:
+    """The covariance of a fit whose errors may be correlated within the groups of `cluster`.
+
+    Without `cadjust`, each grouping's part is smaller by (G - 1) / G. Without `own`, the rules for several
     groupings are the sandwich package's, whatever the fit.
     """
-    ways, df_of, as_fixest = groupings(cluster, fit.sample), None, own and fit.conventions.clusters_as_fixest
+    ways = groupings(cluster, fit.sample)
+    df_of = None
+    as_fixest = own and fit.conventions.clusters_as_fixest
     fit.check_clusters(ways)
     if type == "CR2" and len(ways) > 1:
         raise ArgumentError("CR2 takes one grouping. For several, use 'HC2', 'HC3' or the default.")
@@ -37,9 +43,10 @@ def clustered(fit: Parametric, cluster: Any, type: str, cadjust: bool = True, ow
         ids = [codes("cluster", column, sort=False) for column in columns]
     else:
         ids = [cluster_ids(fit, way) for way in ways]
-    ids = [told_apart(one, fit.sample, fit.weighted_rows) for one in ids] if fit.sample.has_rows else ids
-    meat: Any = 0
-    counts = [int(one.max()) + 1 for one in ids]
+    if fit.sample.has_rows:
+        ids = [told_apart(groups, fit.sample, fit.weighted_rows) for groups in ids]
+    meat = np.zeros((fit.bread_root.shape[1],) * 2)
+    counts = [int(groups.max()) + 1 for groups in ids]
     for sign, groups, count in _crossings(ids):
         if type in ("HC0", "HC1"):
             count = min(counts) if as_fixest else count
@@ -57,9 +64,11 @@ def clustered(fit: Parametric, cluster: Any, type: str, cadjust: bool = True, ow
         )
     names = [way.strip("~ ") if isinstance(way, str) else "the given ids" for way in ways]
     label = "clustered by " + " and ".join(f"{name} ({n:,} groups)" for name, n in zip(names, counts))
-    short, advice = "by " + " & ".join(names).replace("the given ", ""), ""
+    short = "by " + " & ".join(names).replace("the given ", "")
+    advice = ""
     if type not in ("HC0", "HC1"):
-        label, short = f"{type}, {label}" + ", Satterthwaite's df" * (type == "CR2"), f"{type} {short}"
+        label = f"{type}, {label}" + ", Satterthwaite's df" * (type == "CR2")
+        short = f"{type} {short}"
     elif min(counts) < FEW_CLUSTERS:
         advice = "With so few clusters, these tests reject too often."
         if fit.is_least_squares:
@@ -88,19 +97,20 @@ def negative_part(matrix: Floats) -> Floats:
     return (matrix - (vectors * (sizes * up / down)) @ vectors.T) / 2
 
 
-def cluster_ids(fit: Parametric, way: Any) -> Any:
+def cluster_ids(fit: Parametric, way: object) -> Integers:
     """The cluster, from 0, of each row that has weight."""
     column = fit.sample.capturing("cluster", way).vector("cluster", way, ids=True)
     return codes("cluster", column.iloc[fit.weighted_rows], sort=False)
 
 
-def count_of(groups: Any) -> int:
+def count_of(groups: Integers) -> int:
+    """The number of clusters, which must be at least two."""
     if (count := int(groups.max()) + 1) < 2:
         raise DataError("cluster has only one group in the rows used; it needs at least two.")
     return count
 
 
-def _crossings(ids: list[Any]) -> Iterator[tuple[int, Any, int]]:
+def _crossings(ids: list[Integers]) -> Iterator[tuple[int, Integers, int]]:
     """Each crossing of the groupings, with its sign in the sum (A + B - AB) and its number of groups."""
     for size in range(1, len(ids) + 1):
         for first, *others in combinations(ids, size):
@@ -109,7 +119,7 @@ def _crossings(ids: list[Any]) -> Iterator[tuple[int, Any, int]]:
             yield -((-1) ** size), first, count_of(first)
 
 
-def groupings(cluster: Any, sample: Sample) -> list[Any]:
+def groupings(cluster: object, sample: Sample) -> list[object]:
     """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
     ways = [cluster]
     if isinstance(cluster, pd.DataFrame):

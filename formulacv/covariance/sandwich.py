@@ -51,7 +51,7 @@ def with_named(fit: SomeParametric, vcov: str, **options: Any) -> SomeParametric
 
 
 @serial_blas()
-def sandwich(fit: Parametric, type: str | None = None, cluster: Any = None, **serial: Any) -> Covariance:
+def sandwich(fit: Parametric, type: str | None = None, cluster: object = None, **serial: Any) -> Covariance:
     """`serial` has the options of "HAC" and "DK"."""
     if type == "CR2" and cluster is None:
         raise ArgumentError("CR2 needs cluster=. Without clusters, it is robust('HC2').")
@@ -82,9 +82,12 @@ def inflation(type: str, hat: Floats, mean: float) -> Floats:
 
 
 def _squared_scores(whole: Parametric, type: str, share: Sample) -> Floats:
-    fit, factor = whole.on(share), None
+    fit = whole.on(share)
+    factor = None
     if type not in ("HC0", "HC1"):
-        if (alone := (hat := fit.working.leverage) > 1 - 1e-9).any():
+        hat = fit.working.leverage
+        alone = hat > 1 - 1e-9
+        if alone.any():
             raise FitError(
                 f"{type} divides by 1 - leverage, and the rows labelled "
                 f"{listed(share.index[alone].tolist())} have leverage 1 (each may be alone in its "

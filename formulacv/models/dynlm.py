@@ -175,29 +175,33 @@ def _dated(estimate: Estimate, printout: str) -> str:
 
 def _with_series(data: Any, formulas: Sequence[Formula]) -> Any:
     """The data, joined by time with the caller's own series that the formula names, as in R."""
-    frame, scope = data.to_frame() if isinstance(data, pd.Series) else data, caller_scope()
+    frame = data.to_frame() if isinstance(data, pd.Series) else data
+    scope = caller_scope()
     if frame is not None and not isinstance(frame, pd.DataFrame):
         return frame
-    names = [name for one in formulas for side in one.sides for name in side.names()]
+    names = [name for formula in formulas for side in formula.sides for name in side.names()]
     names = [name for name in names if frame is None or name not in frame]
     found = {name: one for name in names if isinstance(one := scope.get(name), pd.Series)}
-    series = {name: one for name, one in found.items() if own_timeline(one.index) is not None}
+    series = {name: column for name, column in found.items() if own_timeline(column.index) is not None}
     parts = [] if frame is None else [frame]
-    if not series or any(own_timeline(one.index) is None for one in parts):
+    if not series or any(own_timeline(part.index) is None for part in parts):
         return frame
-    parts += [one.to_frame(name) for name, one in series.items()]
-    if len({(one.index.dtype.kind == "M", getattr(one.index.dtype, "freq", None)) for one in parts}) > 1:
+    parts += [column.to_frame(name) for name, column in series.items()]
+    if len({(part.index.dtype.kind == "M", getattr(part.index.dtype, "freq", None)) for part in parts}) > 1:
         raise DataError("the series differ in their kind of index or their frequency; convert them to one.")
-    for one in parts:
-        as_table(one).timed()
+    for part in parts:
+        as_table(part).timed()
     return pd.concat(parts, axis=1, sort=True)
 
 
 def _with_r_lags(formulas: Sequence[Formula]) -> Sequence[Formula]:
-    calls_lag = any("lag" in side.mentions.functions for one in formulas for side in one.sides)
+    calls_lag = any("lag" in side.mentions.functions for formula in formulas for side in formula.sides)
     if not calls_lag or callable(caller_scope().get("lag")):
         return formulas
-    return [Formula(one.left and _with_r_lag(one.left), _with_r_lag(one.right)) for one in formulas]
+    return [
+        Formula(formula.left and _with_r_lag(formula.left), _with_r_lag(formula.right))
+        for formula in formulas
+    ]
 
 
 def _with_r_lag(node: Node) -> Node:

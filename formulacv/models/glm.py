@@ -90,7 +90,8 @@ def _estimate(model: Generalised, given: Problem, start: Any) -> GlmEstimate:
         start = q.T @ (response.weights * _starting_predictor(start, design, sample, response, family))
         # Far out the likelihood is flat, and scoring can stop there. So a guess must not lose to our own.
         problem = q, response.y, response.weights, 0.0 if given.offset is None else given.offset, family
-        usual, guessed = score(*problem), score(*problem, start)
+        usual = score(*problem)
+        guessed = score(*problem, start)
         if usual.deviance + 1e-9 * (abs(usual.deviance) + 0.1) < guessed.deviance:
             start = None
     return scored(model, given, response, plain, q, start)

@@ -59,8 +59,10 @@ class LeastSquares(Model):
     def smoother(self, problem: Problem, frame: Frame) -> Callable[[Floats], tuple[float, Floats]]:
         # With the predictors fixed, least squares is one linear map of the response.
         fit = self.estimate(problem)
-        q, offset = fit.linear.orthonormal(Sample(frame)), fit.design.offset(frame, EVERY_ROW)
-        rows, offset = problem.sample.rows, np.zeros(len(q)) if offset is None else offset
+        q = fit.linear.orthonormal(Sample(frame))
+        offset = fit.design.offset(frame, EVERY_ROW)
+        rows = problem.sample.rows
+        offset = np.zeros(len(q)) if offset is None else offset
         return lambda ys: (fit.rank, ((ys - offset[rows]) * problem.weights) @ q[rows] @ q.T + offset)
 
 

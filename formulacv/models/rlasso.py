@@ -77,7 +77,9 @@ class PluginLasso(Model):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "RlassoEstimate":
-        y, weights, intercept = problem.y_less_offset, problem.weights, problem.terms.intercept
+        y = problem.y_less_offset
+        weights = problem.weights
+        intercept = problem.terms.intercept
         columns = Centred(problem.matrix()[:, intercept:], weights, intercept=intercept)
         found = columns.lasso(y, self.penalty)
         constant = [np.average(y, weights=weights) - columns.mean @ found.slopes] * intercept

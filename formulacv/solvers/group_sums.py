@@ -10,10 +10,12 @@ from formulacv.solvers.arrays import Floats
 
 def sums_by(groups: Any, values: Floats, times: Floats | None = None, count: int | None = None) -> Floats:
     """The sum of each of `count` groups' rows, each multiplied by a number if `times` has them."""
-    n, count = len(groups), count or int(groups.max()) + 1
+    n = len(groups)
+    count = count or int(groups.max()) + 1
     if n > 500 * (groups[-1] - groups[0] + 1) > 0 and (groups[1:] >= groups[:-1]).all():
         # Panels usually come sorted, and summing long runs of rows is several times quicker.
-        ends, sums = np.flatnonzero(groups[1:] != groups[:-1]) + 1, np.zeros((count, values.shape[1]))
+        ends = np.flatnonzero(groups[1:] != groups[:-1]) + 1
+        sums = np.zeros((count, values.shape[1]))
         times = np.ones(n) if times is None else times
         for start, end in pairwise([0, *ends.tolist(), n]):
             sums[groups[start]] = times[start:end] @ values[start:end]

@@ -21,9 +21,13 @@ def plot_curves(fits: Mapping[Hashable, Estimate], x: str | None, ax: Any) -> An
     first = next(iter(fits.values()))
     if any(fit.family == MULTINOMIAL for fit in fits.values()):
         raise ArgumentError("a model of several classes is no one curve; use avg_predictions.")
-    table, rows = first.sample.frame.table, first.sample.rows
+    table = first.sample.frame.table
+    rows = first.sample.rows
     if any(
-        table.is_timed(one) for fit in fits.values() for node in fit.terms.predictors for one in node.walk()
+        table.is_timed(inner)
+        for fit in fits.values()
+        for node in fit.terms.predictors
+        for inner in node.walk()
     ):
         raise ArgumentError("a model with lags or trends is no curve in one column; plot fitted() instead.")
     designs = [design for fit in fits.values() for design in fit.designs]

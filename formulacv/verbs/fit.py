@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial, singledispatch, wraps
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from formulacv.contract.call import Call
@@ -21,11 +22,14 @@ from formulacv.errors import (
 )
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table as DataTable
-from formulacv.report.tables import Printout, Table
+from formulacv.report.tables import Printout, Table, Tabular
 from formulacv.sample.partitioned.passes import lazily
 from formulacv.sample.sample import Sample
 from formulacv.verbs.refits import UNCHANGED, call_again, refit_with
 from formulacv.verbs.rows import on_own_rows, predictions, without_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -78,7 +82,7 @@ class Fit:
         """The log-likelihood; NaN if the model has none. R: ``logLik(fit)``."""
         return self._estimate.log_lik
 
-    def coef(self) -> Any:
+    def coef(self) -> pd.Series | pd.DataFrame:
         """The coefficients; NaN for a column that is collinear with earlier ones. R: ``coef(fit)``."""
         coefficients = self._estimate.coefficients()
         if coefficients is None:
@@ -86,19 +90,19 @@ class Fit:
         return coefficients
 
     @by_partition
-    def predict(self, newdata: object = None, *, type: str | None = None) -> Any:
+    def predict(self, newdata: object = None, *, type: str | None = None) -> pd.Series | pd.DataFrame:
         """Predictions, NaN for an incomplete row. R: ``predict(fit, newdata)``."""
         estimate = self._predicting("predict")
         types = estimate.prediction_types
         type = check_choice("type", type or types[0], types)
         return predictions(estimate, newdata, type)
 
-    def fitted(self) -> Any:
+    def fitted(self) -> pd.Series | pd.DataFrame:
         """The fitted values, under the data's row labels. R: ``fitted(fit)``."""
         estimate = self._predicting("fitted")
         return on_own_rows(estimate, estimate.fitted(), "fitted")
 
-    def residuals(self, type: str | None = None) -> Any:
+    def residuals(self, type: str | None = None) -> pd.Series | pd.DataFrame:
         """The residuals, under the data's row labels. R: ``resid(fit, type)``.
 
         The `type` "response" is the response less the fitted values. Some models also have "pearson",
@@ -144,7 +148,7 @@ class Fit:
             rows = rows.assign(**{str(label): column.array for label, column in columns.items()})
         return rows
 
-    def update(self, formula: str = UNCHANGED, **changes: Any) -> Any:
+    def update(self, formula: str = UNCHANGED, **changes: object) -> Self:
         """Refit with another formula, other `data`, or any other argument of the call that made the fit.
 
         A dot stands for that side of the old formula. A robust covariance carries over. A fit from a
@@ -158,7 +162,7 @@ class Fit:
         """
         return self._updated(formula, changes)
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, axes: Any = None) -> np.ndarray | Axes:
         """The residuals and the response against the fitted values; returns the axes. R: ``plot(fit)``.
 
         For a response of several classes, it draws each class's share against its fitted probability.
@@ -167,14 +171,14 @@ class Fit:
 
         return goodness_of_fit(self._predicting("plot"), axes)
 
-    def summary(self) -> Any:
+    def summary(self) -> Printout:
         """A printout of the fit. R: ``summary(fit)``."""
         return Printout(Table(self.glance().to_frame(self._estimate.model.label).T).to_text())
 
     # Only the result of `step` has these two.
 
     @property
-    def path(self) -> Any:
+    def path(self) -> Tabular:
         """The models that `step` went through, which print and plot."""
         return self._search("path").path
 

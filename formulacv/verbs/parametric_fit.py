@@ -61,7 +61,7 @@ class ParametricFit(Fit):
         """The residual df. R: ``df.residual(fit)``."""
         return self._estimate.df_residual
 
-    def se(self) -> Any:
+    def se(self) -> pd.Series | pd.DataFrame:
         """The standard errors, laid out as `coef` is. R: ``sqrt(diag(vcov(fit)))``."""
         return self._estimate.by_coefficient(self._estimate.standard_errors, "std_error")
 
@@ -106,7 +106,7 @@ class ParametricFit(Fit):
         level: float = 0.95,
         se_fit: bool = False,
         weights: Any = None,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Predictions, NaN for an incomplete row. Terms keep what they learned in the fit.
 
         - `type` is by default R's: "link" for `glm` and `glm_nb`, "class" for `polr` and `multinom`, and

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -66,15 +66,16 @@ def refit_with(estimate: SomeEstimate, formula: str = UNCHANGED, **changes: Any)
     rows |= {name: changes[name] for name in _OF_ROWS if name in changes}
     keeps_rows = old.pinned and changes.get("data") is None
     problem = model.problem(_table_for(old, edits, changes), within=old if keeps_rows else None, **rows)
-    return _unambiguous(model.estimate(problem))
+    return cast(SomeEstimate, _unambiguous(model.estimate(problem)))
 
 
 def refit_to(estimate: SomeEstimate, sample: Sample) -> SomeEstimate:
     """The same model and terms on other rows, such as a resample."""
-    return _unambiguous(estimate.model.estimate(Problem(sample, estimate.problem.parts)))
+    refit = estimate.model.estimate(Problem(sample, estimate.problem.parts))
+    return cast(SomeEstimate, _unambiguous(refit))
 
 
-def _unambiguous(estimate: Any) -> Any:
+def _unambiguous(estimate: Estimate) -> Estimate:
     """Without its baseline level, a factor's coefficients would keep their names and change their meaning."""
     if isinstance(estimate, Parametric) and _loses_levels(estimate.designs, estimate.sample):
         return estimate.without_ambiguous()

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.contract.estimate import Estimate
+from formulacv.contract.shortcuts import Predictor
 from formulacv.formula.frame import Frame
 from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats, Rows
@@ -30,14 +30,14 @@ def over_rows(
     return values, frame.table.index
 
 
-def labelled(estimate: Estimate, values: Floats, index: pd.Index, name: str) -> Any:
+def labelled(estimate: Estimate, values: Floats, index: pd.Index, name: str) -> pd.Series | pd.DataFrame:
     """A Series, or for several classes a frame with a column for each."""
     if values.ndim == 1:
         return pd.Series(values, index, name=name, copy=False)
     return pd.DataFrame(values, index, estimate.response_on(estimate.sample).levels or None, copy=False)
 
 
-def on_own_rows(estimate: Estimate, values: Floats, name: str) -> Any:
+def on_own_rows(estimate: Estimate, values: Floats, name: str) -> pd.Series | pd.DataFrame:
     """A copy of values for the sample's rows, under the data's labels, less any that have no residual."""
     rows = estimate.residual_rows
     return labelled(estimate, values[rows].copy(), estimate.sample.index[rows], name)
@@ -48,13 +48,16 @@ def without_rows(estimate: Estimate) -> Estimate:
     return estimate.on(Rowless.of(estimate.sample))
 
 
-def predictions(estimate: Estimate, newdata: object = None, type: str | None = None) -> Any:
+def predictions(
+    estimate: Estimate, newdata: object = None, type: str | None = None
+) -> pd.Series | pd.DataFrame:
     """Predictions of a `type`. With none, they are the means that a comparison scores."""
     if is_dask(newdata):
         return lazily(partial(predictions, without_rows(estimate), type=type), newdata)
 
     # A fit that is made of others combines their means, each of which builds on its own forecasts.
-    def of_member(member: Any) -> Any:
+    def of_member(member: Predictor) -> Floats:
+        assert isinstance(member, Estimate)
         function = partial(member.predicted, type) if type and member is estimate else member.means
         return labelled(member, *over_rows(member, function, newdata), "fit")
 

@@ -68,13 +68,15 @@ def rows_to_fit(
     from formulacv.models.transformed.levels import Levels
     from formulacv.solvers.absorb.effects import informative
 
-    levels, weights = Levels.of(model.variables(problem), problem.sample), problem.sample.weights
+    levels = Levels.of(model.variables(problem), problem.sample)
+    weights = problem.sample.weights
     if not model.dropping:
         return problem, levels, {}
     if weights is None or weights.all():
         marks = informative(levels.effects, positive)
     else:
-        marks, counted = np.full(len(weights), 3, np.int8), weights > 0
+        marks = np.full(len(weights), 3, np.int8)
+        counted = weights > 0
         found = informative(levels.effects.at(counted), None if positive is None else positive[counted])
         marks[counted] = 0 if found is None else found
     if marks is None:
@@ -114,7 +116,8 @@ class FixestEstimate(Transformed):
     @property
     def names(self) -> list[str]:
         """An instrumented column is named `fit_x`, as in fixest."""
-        names, own = self.design.names, len(self.problem.parts[-2].terms) if self.model.instrumented else 0
+        names = self.design.names
+        own = len(self.problem.parts[-2].terms) if self.model.instrumented else 0
         start = int(self.design.terms.intercept)
         stop = sum(self.design.layout.widths[: start + own])
         return [*names[:start], *(f"fit_{name}" for name in names[start:stop]), *names[stop:]]

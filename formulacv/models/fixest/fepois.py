@@ -148,7 +148,8 @@ class FepoisEstimate(FixestEstimate):
         """As in fixest, a response that is not a count takes the gamma function for its factorial."""
         from scipy.special import gammaln, xlogy
 
-        y, weights = self.problem.y, self.problem.weights
+        y = self.problem.y
+        weights = self.problem.weights
         return float(weights @ (xlogy(y * (weights > 0), mu) - mu - gammaln(y + 1)))
 
     def r2_measures(self) -> dict[str, float]:

@@ -31,7 +31,7 @@ class FeolsFit(TransformedFit):
         if (weights := estimate.sample.given[0]) is not None:
             about["Weights"] = weights if isinstance(weights, str) else "<vector>"
         if estimate.terms.offsets:
-            about["Offset"] = " + ".join(one.args[0].text for one in estimate.terms.offsets)
+            about["Offset"] = " + ".join(offset.args[0].text for offset in estimate.terms.offsets)
         if estimate.model.instrumented:
             about |= dict(zip(["Endogenous", "Instruments"], map(str, estimate.model.parts[-1].sides)))
         if estimate.effects:
@@ -71,7 +71,7 @@ class FeolsFit(TransformedFit):
                 table.index = pd.Index([part.levels[at] for at in part.chosen])
                 # A level that keep= leaves out is no reference.
                 unkept = replace(selection, keeps=((),) * len(selection.keeps))
-                shown = [one for one in part.levels if selection.takes(one) or not unkept.takes(one)]
+                shown = [level for level in part.levels if selection.takes(level) or not unkept.takes(level)]
                 variable = estimate.sample.frame.inputs(part.node)[0].text
                 return event_study(table, shown, variable, estimate.terms.left.text, level, ax)
         raise ArgumentError(

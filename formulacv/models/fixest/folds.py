@@ -10,15 +10,16 @@ from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from formulacv.contract.estimate import UNSEEN
-from formulacv.contract.shortcuts import Shortcut, SplitFit
+from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.errors import FormulaCVError
 from formulacv.formula.design.stable import shared_span
 from formulacv.formula.values import Floats, Rows
+from formulacv.models.fixest.estimate import FixestEstimate
 from formulacv.models.transformed.absorbed import Absorbed
 from formulacv.parallel import in_threads
 from formulacv.resampling.folds import Folds
@@ -75,29 +76,41 @@ def shortcut(model: "Within", problem: Problem, folds: Folds) -> Shortcut | None
                 np.nan,
             )
             return _LeftOut(fit, folds, fit.working.residuals / room)
-    assert fit.effects
-    return _Downdated(fit, folds) if len(folds) * len(fit.effects.raw) <= _MOST_VALUES else None
+    return _Downdated(fit, folds) if _has_room(fit, folds) else None
+
+
+def _effects_of(fit: FixestEstimate) -> Absorbed:
+    assert fit.effects, "the shortcut is only for a fit with effects"
+    return fit.effects
+
+
+def _has_room(fit: FixestEstimate, folds: Folds) -> bool:
+    """Whether every split's effects can be kept."""
+    return len(folds) * len(_effects_of(fit).raw) <= _MOST_VALUES
 
 
 @dataclass(frozen=True, eq=False)
 class _LeftOut(Shortcut):
-    fit: Any
+    fit: FixestEstimate
     folds: Folds
     # Each row's error under the fit to all the others.
     errors: Floats
 
     @cached_property
     def squares(self) -> Floats:  # type: ignore[override]
-        pulls = self.fit.problem.weights * self.errors
-        sums = [np.maximum(self.fit.rss - pulls * self.fit.working.residuals, 0), pulls * self.errors]
+        weighted_errors = self.fit.problem.weights * self.errors
+        sums = [
+            np.maximum(self.fit.deviance - weighted_errors * self.fit.working.residuals, 0),
+            weighted_errors * self.errors,
+        ]
         return np.array(sums)[:, self.folds.tested, None]
 
     def predictions(self, sample: Sample, folds: Folds) -> Floats:
         return (self.fit.problem.y - self.errors)[folds.tested, None]
 
-    def fits(self) -> Generator[Any, None, None]:
+    def fits(self) -> Generator[Predictor | None, None, None]:
         # Other losses need each fit's errors in training too, so they take the longer way.
-        if len(self.folds) * len(self.fit.effects.raw) <= _MOST_VALUES:
+        if _has_room(self.fit, self.folds):
             yield from _Downdated(self.fit, self.folds).fits()
         else:
             yield self.fit
@@ -106,25 +119,25 @@ class _LeftOut(Shortcut):
 
 @dataclass(frozen=True, eq=False)
 class _Downdated(Shortcut):
-    fit: Any
+    fit: FixestEstimate
     folds: Folds
 
     @cached_property
     def squares(self) -> Floats:  # type: ignore[override]
-        return np.array([one.squares if one else (np.nan, np.nan) for one in self._splits]).T[..., None]
+        return np.array([split.squares if split else (np.nan, np.nan) for split in self._splits]).T[..., None]
 
     @property
-    def caveats(self) -> Any:  # type: ignore[override]
-        return sum((one.caveats for one in self._splits if one), Counter())
+    def caveats(self) -> Counter[str]:  # type: ignore[override]
+        return sum((split.caveats for split in self._splits if split), Counter())
 
-    def fits(self) -> Generator[Any, None, None]:
+    def fits(self) -> Generator[Predictor | None, None, None]:
         yield self.fit
-        for one in self._splits:
-            yield one and SplitFit(
+        for split in self._splits:
+            yield split and SplitFit(
                 self.fit.model,
-                partial(self._predicted, one),
-                partial(float, one.squares[0] / one.weight),
-                tuple(one.caveats.elements()),
+                partial(self._predicted, split),
+                partial(float, split.squares[0] / split.weight),
+                tuple(split.caveats.elements()),
             )
 
     def _predicted(self, split: _Split, sample: Sample, positions: Rows) -> Floats:
@@ -132,23 +145,28 @@ class _Downdated(Shortcut):
 
     def _errors(self, combination: Floats, effects: Floats, positions: Rows) -> Floats:
         swept = self.fit.columns.matrix.T[:, positions]
-        return combination @ swept + self.fit.effects.levels.effects.at(positions).total(effects)
+        return combination @ swept + _effects_of(self.fit).levels.effects.at(positions).total(effects)
 
     @cached_property
     def _splits(self) -> list[_Split | None]:
         fit = self.fit
         # With the residual, these are orthonormal on all the rows.
-        basis = np.column_stack([fit.solved.orthonormal, fit.solved.residual / np.sqrt(fit.rss)])
+        basis = np.column_stack([fit.solved.orthonormal, fit.solved.residual / np.sqrt(fit.deviance)])
         each = in_threads if len(fit.sample) > TALL // 8 else map
         return list(each(partial(self._split, basis), range(len(self.folds))))
 
     def _split(self, basis: Floats, number: int) -> _Split | None:
-        fit, (round, at) = self.fit, self.folds.find(number)
-        (train, test), whole, effects = round[at], fit.effects.freedom.equations, fit.effects.levels.effects
+        fit = self.fit
+        round, at = self.folds.find(number)
+        train, test = round[at]
+        on_all_rows = _effects_of(fit)
+        whole = on_all_rows.freedom.equations
+        effects = on_all_rows.levels.effects
         # A splitter may put a row in a training set twice, or in neither set.
         times = np.bincount(train, minlength=effects.n)
         changed = np.flatnonzero(times != 1)
-        lost, some = 1 - times[changed], effects.at(changed)
+        lost = 1 - times[changed]
+        some = effects.at(changed)
         weights = whole.weights[changed] * lost
         columns = basis.T @ fit.columns.matrix.T.take(changed, axis=1)
         sums = np.zeros((len(columns), effects.levels))
@@ -161,14 +179,13 @@ class _Downdated(Shortcut):
         gram = np.eye(len(sums)) - (columns * weights) @ columns.T - sums @ further
         if np.linalg.eigvalsh(gram)[0] < _LEAST_SHARE:
             return None
-        solution = np.append(-np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]), 1) * np.sqrt(fit.rss)
+        solution = np.append(-np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]), 1) * np.sqrt(fit.deviance)
 
-        combination, freedom = basis @ solution, Freedom(equations)
+        combination = basis @ solution
+        freedom = Freedom(equations)
         on_all = fit.columns.swept @ combination
         counts = effects.counts - sum(np.bincount(codes, lost, effects.levels) for codes in some.codes)
-        absorbed: Absorbed = replace(
-            fit.effects, freedom=freedom, raw=on_all - further @ solution, counts=counts
-        )
+        absorbed = replace(on_all_rows, freedom=freedom, raw=on_all - further @ solution, counts=counts)
         caveats = absorbed.row_caveats(effects.at(test))
         if caveats[UNSEEN] and (fit.rank < fit.design.width or freedom.probes.size):
             # The average effect depends on which of the equivalent solutions is taken, as the refit knows.
@@ -178,5 +195,5 @@ class _Downdated(Shortcut):
             return None
         left = on_all - absorbed.values[: effects.levels]
         errors = self._errors(combination, left, test)
-        squares = solution @ gram @ solution, whole.weights[test] @ errors**2
+        squares = float(solution @ gram @ solution), float(whole.weights[test] @ errors**2)
         return _Split(combination, left, squares, equations.totals[effects.leading].sum(), caveats)

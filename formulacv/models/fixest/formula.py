@@ -50,7 +50,7 @@ class Absorbing(Model):
         if "." in right.names() and sides:
             # The dot leaves out the columns that the other parts use.
             used = [
-                Node("name", name) for name in dict.fromkeys(name for one in sides for name in one.names())
+                Node("name", name) for name in dict.fromkeys(name for side in sides for name in side.names())
             ]
             right = Node("chain", ("-",) * len(used), (right, *used))
         others = tuple(Formula(first.left, side) for side in sides)
@@ -64,7 +64,8 @@ class Absorbing(Model):
     @property
     def parts(self) -> list[Formula]:
         """What is written after the first bar."""
-        parts, sides = [], [one.right for one in self.others]
+        parts = []
+        sides = [part.right for part in self.others]
         if self.count:
             parts.append(Formula(None, _joined("+", [_as_written(side) for side in sides[: self.count]])))
         return [*parts, Formula(*sides[-2:])] if self.instrumented else parts
@@ -135,24 +136,32 @@ def _effects(node: Node) -> list[Node]:
         return _effects(node.args[0])
     if node.kind == "chain" and node.value[0] in "+-":
         for sign, arg in zip(("+", *node.value), node.args):
-            own = {one.key: one for one in _effects(arg)}
-            found = found | own if sign == "+" else {key: one for key, one in found.items() if key not in own}
+            own = {effect.key: effect for effect in _effects(arg)}
+            found = (
+                found | own
+                if sign == "+"
+                else {key: effect for key, effect in found.items() if key not in own}
+            )
         return list(found.values())
     if node.kind == "literal" and node.value in (0, 1):
         return []
-    wrapped = [replace(one, kind="call", value="I", args=(one,), labels=(None,)) for one in _crossed(node)]
+    wrapped = [
+        replace(variable, kind="call", value="I", args=(variable,), labels=(None,))
+        for variable in _crossed(node)
+    ]
     return [_joined(":", wrapped)]
 
 
 def _crossed(node: Node) -> list[Node]:
     if node.kind == "index" and node.args[-1].kind != "literal":
-        factor, slope = node.args[0].text, node.args[-1].text
+        factor = node.args[0].text
+        slope = node.args[-1].text
         raise node.error(
             f"varying slopes such as {node.text} are not supported. Put i({factor}, {slope}) among the "
             f"regressors, and absorb {factor}."
         )
     if node.kind == "chain" and set(node.value) <= {"^", ":"}:
-        return [one for arg in node.args for one in _crossed(arg)]
+        return [variable for arg in node.args for variable in _crossed(arg)]
     if (
         node.kind in ("literal", "unary")
         or node.text == "."
@@ -165,7 +174,9 @@ def _crossed(node: Node) -> list[Node]:
 
 
 def _as_written(effect: Node) -> Node:
-    return _joined("^", [one.args[0] for one in (effect.args if effect.kind == "chain" else [effect])])
+    return _joined(
+        "^", [wrapped.args[0] for wrapped in (effect.args if effect.kind == "chain" else [effect])]
+    )
 
 
 def _powers(node: Node) -> Node:

@@ -27,10 +27,14 @@ _STILL = 1e-5
 
 def poisson_scoring(equation: Equation, problem: Problem, levels: Levels | None) -> dict[str, Any]:
     """The fields of a `FepoisFit`."""
-    y, prior, matrix = problem.y, problem.weights, equation.matrix(problem)
-    effects, positive = levels and levels.effects, (y > 0) & (prior > 0)
+    y = problem.y
+    prior = problem.weights
+    matrix = equation.matrix(problem)
+    effects = levels and levels.effects
+    positive = (y > 0) & (prior > 0)
     # A level with only zeros has a mean of zero, so its rows have no more to say.
-    active, barren = prior, np.zeros(0, bool)
+    active = prior
+    barren = np.zeros(0, bool)
     if effects:
         whole = Freedom(Equations(effects, None if prior.all() else prior))
         barren = whole.present & (
@@ -38,40 +42,57 @@ def poisson_scoring(equation: Equation, problem: Problem, levels: Levels | None)
         )
         active = prior * ~effects.total(barren).astype(bool) if barren.any() else prior
 
-    each, swept = np.eye(matrix.shape[1]), np.zeros((len(barren), matrix.shape[1]))
-    slopes, values = np.zeros(len(each) - 1), np.zeros(len(barren))
+    each = np.eye(matrix.shape[1])
+    swept = np.zeros((len(barren), matrix.shape[1]))
+    slopes = np.zeros(len(each) - 1)
+    values = np.zeros(len(barren))
     mu = y + 0.2 * min(np.average(y, weights=prior), np.median(y[:10_000]) + 1)
-    eta, start = np.zeros(len(y)) + (0 if problem.offset is None else problem.offset), True
-    equations, before, regressors, rank, size, fitness, directions = None, None, None, -1, 1.0, -np.inf, []
+    eta = np.zeros(len(y)) + (0 if problem.offset is None else problem.offset)
+    start = True
+    equations = None
+    before = None
+    regressors = None
+    rank = -1
+    size = 1.0
+    fitness = -np.inf
+    directions = []
     for _ in range(MAX_STEPS):
-        weights, working = active * mu, y / mu - 1
+        weights = active * mu
+        working = y / mu - 1
         if start:
             working += np.log(mu) - eta
         matrix[:, -1] = working
         # Which columns are collinear is decided on exact sweeps: the first, and those near the end.
         exact = regressors is None or size < 1e-3
         if effects:
-            equations, swept[:, -1] = Equations(effects, weights, equations), 0
+            equations = Equations(effects, weights, equations)
+            swept[:, -1] = 0
             found, lengths = equations.sweep(matrix, TOLERANCE if exact else min(size / 100, 1e-3))
-            swept, before = swept + found, lengths if before is None else before
+            swept = swept + found
+            before = lengths if before is None else before
         columns = Columns(matrix, weights, before, swept)
         if regressors is None:
             solved = equation.solve(columns)
-            regressors, rank = each[:, :-1] * ~solved.solution.aliased, max(rank, solved.solution.rank)
+            regressors = each[:, :-1] * ~solved.solution.aliased
+            rank = max(rank, solved.solution.rank)
         else:
             solved = columns.regress(each[-1], regressors, tolerance=1e-13)
         step = working - columns.values(solved.residual)
         steps = -solved.residual[:-1], swept @ solved.residual
 
         moves = step if active.all() else step[active > 0]
-        size, lowest, highest = np.sqrt(weights @ step**2 / weights.sum()), moves.min(), moves.max()
+        size = np.sqrt(weights @ step**2 / weights.sum())
+        lowest = moves.min()
+        highest = moves.max()
         if not start and lowest < -0.5 and highest < _STILL and step[positive].min() > -_STILL:
             spreads = np.abs(matrix[:, :-1]).max(axis=0, where=(active > 0)[:, None], initial=0)
             directions.append((np.where(np.abs(steps[0]) * spreads > 1e-2, steps[0], 0), steps[1]))
-            active, regressors = active * (step > -1e-2), None
+            active = active * (step > -1e-2)
+            regressors = None
             continue
         share, (eta, mu, fitness) = _line_search(eta, step, y, active, fitness)
-        slopes, values = slopes + share * steps[0], values + share * steps[1]
+        slopes = slopes + share * steps[0]
+        values = values + share * steps[1]
         if not start and exact and size < _SMALL_STEP and max(-lowest, highest) < 1e-3:
             break
         start = False

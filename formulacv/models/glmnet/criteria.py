@@ -55,7 +55,8 @@ class ScoredPath:
 
     def df(self, lambdas: Floats, gammas: Floats) -> Floats:
         """The trace of the hat matrix. Between two lambdas, the smaller one's columns are in use."""
-        path, settings = self.path, self.settings
+        path = self.path
+        settings = self.settings
         places = np.searchsorted(-path.lambda_, -lambdas).clip(max=len(path.lambda_) - 1)
         distinct, back = np.unique(places, return_inverse=True)
         y_scale = np.sqrt(path.null_deviance / self.weight) if settings.family == "gaussian" else 1.0
@@ -74,7 +75,8 @@ class ScoredPath:
     @property
     def is_quick(self) -> bool:
         """Whether the whole table takes only a moment. With a ridge penalty, df needs eigenvalues."""
-        wide, gaussian = self.path.slopes[0].size, self.settings.family == "gaussian"
+        wide = self.path.slopes[0].size
+        gaussian = self.settings.family == "gaussian"
         rank = min(wide, self.nobs)
         points = 1 if gaussian and self.settings.alpha == 0 else len(self.path.lambda_)
         return self.settings.alpha == 1 or points * wide * rank * (rank if gaussian else self.nobs) <= 2e9
@@ -83,8 +85,8 @@ class ScoredPath:
         """The points that a user's `s` and `gamma` stand for. What is left out is taken from `default`."""
         if gamma is not None and not self.path.relaxed:
             raise ArgumentError("gamma is for a relaxed fit; leave it out, or fit with relax=True.")
-        if isinstance(s, list | tuple) and any(isinstance(one, str) for one in s):
-            return np.hstack([self.find(one, gamma, default) for one in s])
+        if isinstance(s, list | tuple) and any(isinstance(point, str) for point in s):
+            return np.hstack([self.find(point, gamma, default) for point in s])
         if isinstance(s, str):
             if s.startswith("lambda"):
                 raise ArgumentError(
@@ -120,9 +122,13 @@ class ScoredPath:
 
     def table(self, points: Sequence[int]) -> pd.DataFrame:
         """A row for each of these points of the path."""
-        path, n, at = self.path, self.nobs, list(points)
-        (lambdas, gammas), gaussian = self.points[:, at], self.settings.family == "gaussian"
-        df, own = self.df(lambdas, gammas), np.maximum(1 - path.dev_ratio, 0) * path.null_deviance
+        path = self.path
+        n = self.nobs
+        at = list(points)
+        lambdas, gammas = self.points[:, at]
+        gaussian = self.settings.family == "gaussian"
+        df = self.df(lambdas, gammas)
+        own = np.maximum(1 - path.dev_ratio, 0) * path.null_deviance
         deviance = (own if self.deviance is None else self.deviance)[at]
         log_lik = gaussian_log_lik(deviance, n, self.constant) if gaussian else self.constant - deviance / 2
         r2 = r_squared(deviance, self.baseline)
@@ -159,16 +165,20 @@ def scored_by_moments(path: Path, settings: Settings, moments: Moments) -> Score
 
 
 def scored_by_rows(path: Path, settings: Settings, arrays: Arrays, response: Response) -> ScoredPath:
-    weights, family, deviance = response.weights, any_family(settings.family), None
+    weights = response.weights
+    family = any_family(settings.family)
+    deviance = None
     hat = trace_from_rows(path, settings, arrays.matrix, weights, arrays.offset)
     if settings.family == "gaussian":
         y = arrays.y if arrays.offset is None else arrays.y - arrays.offset
-        baseline, constant = float(weights @ (y - weighted_mean(y, weights)) ** 2), sum_of_logs(weights)
+        baseline = float(weights @ (y - weighted_mean(y, weights)) ** 2)
+        constant = sum_of_logs(weights)
     else:
         # Weights count rows here, so a response of zeros and ones is one trial each.
         per_trial = 1.0 if response.trials is None else np.where(weights > 0, response.trials, 1)
         saturated = family.log_density(response.y, response.y, 1.0, response.trials)
-        baseline, constant = path.null_deviance, float(weights @ (saturated / per_trial))
+        baseline = path.null_deviance
+        constant = float(weights @ (saturated / per_trial))
     if path.relaxed:
         fits = path.at(*settings.points(path.lambda_))
         deviance = np.zeros(len(fits[0]))

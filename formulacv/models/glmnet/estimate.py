@@ -67,7 +67,8 @@ class PathEstimate(Estimate):
         return [] if self.scored.path.converged else [CUT_SHORT]
 
     def at_point(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Estimate, str]:
-        text, points = super().at_point(**others)[1], self.scored.find(s, gamma, self.at)
+        text = super().at_point(**others)[1]
+        points = self.scored.find(s, gamma, self.at)
         if points.shape[1] > 1:
             raise ArgumentError(
                 "s must be the one lambda to score; a whole path would be many looks at once."

@@ -73,7 +73,7 @@ class GlmnetFit(Tabular, Fit):
         """The in-sample criteria at each lambda, and if the fit is relaxed at each gamma."""
         return self._estimate.scored.whole_table.copy()
 
-    def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> Any:
+    def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> pd.Series | pd.DataFrame:
         """The coefficients at lambda `s`, as a Series; for several, or by default for all, a column each.
 
         Between the path's lambdas they are interpolated, and beyond its ends they stay as they are there.
@@ -95,7 +95,8 @@ class GlmnetFit(Tabular, Fit):
             points := self._estimate.scored.find(s, gamma, self._estimate.at), exact
         )
         values = np.zeros((1 + len(self.names), *intercept.shape))
-        values[0], values[1 + columns] = intercept, np.moveaxis(slopes, -1, 0)
+        values[0] = intercept
+        values[1 + columns] = np.moveaxis(slopes, -1, 0)
         return self._by_point(values, ["(Intercept)", *self.names], points, s)
 
     @by_partition
@@ -108,7 +109,7 @@ class GlmnetFit(Tabular, Fit):
         newoffset: Any = None,
         gamma: Any = None,
         exact: bool = False,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Predictions at lambda `s`, as in `coef`; for several, or by default for all, a column each.
 
         `type` is "link", "response" (the mean or probability) or, for a classifier, "class". An offset
@@ -122,7 +123,8 @@ class GlmnetFit(Tabular, Fit):
         >>> fit.predict({"weight": [2000, 4000], "year": [80, 72]}, s=1).round(2).tolist()
         [31.26, 15.4]
         """
-        family, problem = self._estimate.family.name, self._estimate.problem
+        family = self._estimate.family.name
+        problem = self._estimate.problem
         type = check_choice(
             "type", type or "link", ["link", "response", "class"][: 2 + self._estimate.family.of_classes]
         )
@@ -150,19 +152,21 @@ class GlmnetFit(Tabular, Fit):
         if type == "response":
             values = mean_of(family, values)
         elif type == "class":
-            codes, classes = values.argmax(axis=2) if values.ndim > 2 else values > 0, problem.classes
+            codes = values.argmax(axis=2) if values.ndim > 2 else values > 0
+            classes = problem.classes
             unknown = np.isnan(values[..., 0] if values.ndim > 2 else values)
             labels = np.array([*classes, np.nan], object) if unknown.any() else np.array(classes)
             values = labels[np.where(unknown, -1, codes)]
         return self._by_point(values, index, points, s)
 
-    def fitted(self, s: Any = None, *, gamma: Any = None) -> Any:
+    def fitted(self, s: Any = None, *, gamma: Any = None) -> pd.Series | pd.DataFrame:
         """The fitted means, at `s` as in `predict`. R: ``predict(fit, x, s, type = "response")``."""
         return self.predict(None, s, type="response", gamma=gamma)
 
-    def residuals(self, s: Any = None, *, gamma: Any = None) -> Any:
+    def residuals(self, s: Any = None, *, gamma: Any = None) -> pd.Series | pd.DataFrame:
         """The response less the fitted means, at `s` as in `predict`."""
-        fitted, y = self.fitted(s, gamma=gamma), self._estimate.response_on(self._estimate.sample).y
+        fitted = self.fitted(s, gamma=gamma)
+        y = self._estimate.response_on(self._estimate.sample).y
         return fitted.rsub(y, axis=0) if y.ndim == 1 else np.tile(y, fitted.shape[1] // y.shape[1]) - fitted
 
     def tidy(self, s: Any = None, *, gamma: Any = None) -> pd.DataFrame:
@@ -230,7 +234,8 @@ class GlmnetFit(Tabular, Fit):
 
     def _by_point(self, values: Any, index: Any, points: Floats, s: Any) -> Any:
         """No axis for the lambdas if there is one and `s` is no list, and labels if the rows have them."""
-        lambdas, alone = pd.Index(points[0], name="lambda"), points.shape[1] == 1 and np.ndim(s) == 0
+        lambdas = pd.Index(points[0], name="lambda")
+        alone = points.shape[1] == 1 and np.ndim(s) == 0
         if index is None:
             return values[:, 0] if alone else np.moveaxis(values, 1, -1)
         if values.ndim > 2:

@@ -99,7 +99,8 @@ class FormulaInput(Problem):
 
     def columns(self, frame: Frame, rows: Rows) -> tuple[Any, Floats | None]:
         """The matrix for some rows, built as it is read, and their offset."""
-        layout, among = self._layout, Sample(frame, rows)
+        layout = self._layout
+        among = Sample(frame, rows)
         x = LazyMatrix((len(among), layout.width), lambda at: layout.matrix(frame, among.rows_at(at)))
         return x, self.design.offset(frame, rows)
 
@@ -198,9 +199,11 @@ def read_problem(
 ) -> FormulaInput:
     """From glmnet's arguments. `schemes`, and `rows` such as `weights`, are as in `gather`."""
     if formula is None and isinstance(x, str):
-        formula, x = x, None
+        formula = x
+        x = None
     if formula is not None and data is None:
-        data, y = y, None
+        data = y
+        y = None
     if formula is not None and x is None and y is None:
         parts, sample = gather([formula], data, schemes=schemes, **rows)
         return FormulaInput(sample, tuple(parts), family)

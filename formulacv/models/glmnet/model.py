@@ -7,11 +7,13 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from formulacv.contract.classes import any_family
+from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
 from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.errors import ArgumentError, FitError, warn
@@ -34,6 +36,9 @@ from formulacv.solvers.moments import Moments
 
 # With more folds than this, merging all the others for each costs more than reading its rows again.
 _MOST_MERGED = 100
+# A path on so few columns, that makes so few updates of a coefficient, is not worth a thread.
+_FEW_COLUMNS = 24
+_FEW_UPDATES = 20_000
 _WEIGHTLESS = "the training rows of a fold all have weight 0. Drop such rows before making the folds."
 
 
@@ -54,8 +59,9 @@ class ElasticNet(Model):
     def label(self) -> str:
         return f"glmnet({self.formula.text})"
 
-    def for_splits(self, fit: Any) -> Model:
-        return replace(self, at=fit.scored.points)
+    def for_splits(self, estimate: Estimate) -> Model:
+        assert isinstance(estimate, PathEstimate)
+        return replace(self, at=estimate.scored.points)
 
     def estimate(self, problem: Problem) -> PathEstimate:
         own = self.input(problem)
@@ -80,7 +86,8 @@ class ElasticNet(Model):
         """As in R, the columns are built once for all the splits, unless that could leak."""
         if not folds.rounds or (problem.parts and problem.leaks(folds.ordered)):
             return None
-        settings, most = self.settings(problem), max(map(len, folds.rounds))
+        settings = self.settings(problem)
+        most = max(map(len, folds.rounds))
         if folds.are_partitions and most <= _MOST_MERGED and self._by_moments(problem, settings, most):
             return _FromMoments(self, problem, settings, folds)
         return _FromRows(self, problem, settings, folds)
@@ -94,11 +101,12 @@ class ElasticNet(Model):
     def settings(self, problem: FormulaInput) -> Settings:
         if not problem.names:
             raise FitError("there is no column to penalise. Add a predictor, or use lm or glm.")
-        options, sample = self.options, problem.sample
+        options = self.options
+        sample = problem.sample
         if sample.origin is not None and options.by_column:
             # Values were given for the columns of all the rows, of which a training set may lack some.
             whole = problem.on(replace(sample.exemplar, rows=sample.origin))
-            options = options.narrowed(whole.names, whole.labels, problem.names)
+            options = options.for_columns(whole.names, whole.labels, problem.names)
         return options.settings(problem.names, problem.labels, problem.intercept)
 
     def from_moments(self, problem: FormulaInput, settings: Settings, whole: Moments) -> PathEstimate:
@@ -130,30 +138,29 @@ class _FromMoments(Shortcut):
     """A gaussian path, and its test errors, need nothing of a fold's rows but their cross-products."""
 
     def __init__(self, model: ElasticNet, problem: FormulaInput, settings: Settings, folds: Folds) -> None:
-        self.model, self.problem, self.paths = model, problem, list[Path]()
+        self.model = model
+        self.problem = problem
+        self.paths = list[Path]()
+        rounds = (_moments(problem, round)[0] for round in folds.blocks or ())
+        first = next(rounds)
+        self.fit = model.from_moments(problem, settings, moments.merge(first))
+        points = self.fit.scored.points
+        width = len(problem.names)
+        is_quick = width <= _FEW_COLUMNS and self.fit.scored.path.sweeps * width < _FEW_UPDATES
+        each = map if is_quick else in_threads
 
-        def fit(parts: list[Moments], split: int | None) -> Any:
+        def path_without(parts: list[Moments], split: int) -> Path:
             trained = moments.merge([part for at, part in enumerate(parts) if at != split])
-            if split is None:
-                return model.from_moments(problem, settings, trained)
             if not trained.weight:
                 raise FitError(_WEIGHTLESS)
             return moments_path(trained, settings)
 
         tested: list[Floats] = []
-        for round in folds.blocks or ():
-            (parts,) = _moments(problem, round)
-            jobs = [None] * (not self.paths) + [*range(len(parts))]
-            # A path on few columns may take less time than handing it to a thread, so the first is a trial.
-            found = [fit(parts, jobs.pop(0))] if (width := len(problem.names)) <= 24 else []
-            quick = found and (found[0] if self.paths else found[0].scored.path).sweeps * width < 20_000
-            found += (map if quick else in_threads)(partial(fit, parts), jobs)
-            self.fit: PathEstimate = self.fit if self.paths else found.pop(0)
-            self.paths += found
-            points = self.fit.scored.points
-            tested += [
-                part.squared_errors(path.columns, *path.at(*points)) for part, path in zip(parts, found)
-            ]
+        for parts in chain([first], rounds):
+            paths = list(each(partial(path_without, parts), range(len(parts))))
+            self.paths += paths
+            for part, path in zip(parts, paths):
+                tested.append(part.squared_errors(path.columns, *path.at(*points)))
         # A path's errors on its training rows are never asked for.
         self.squares = np.array([np.zeros(np.shape(tested)), tested])
         self.caveats = [CUT_SHORT for path in self.paths if not path.converged]
@@ -179,15 +186,13 @@ class _FromRows(Shortcut):
     predicts_any_frame = True
 
     def fits(self) -> Generator[Predictor | None, None, None]:
-        model, settings, arrays, engine = (
-            self.model,
-            self.settings,
-            self.problem.arrays(),
-            self.model.options.engine,
-        )
+        model = self.model
+        settings = self.settings
+        arrays = self.problem.arrays()
+        engine = self.model.options.engine
         _check_rows(self.problem, arrays, settings)
 
-        def fit(split: int | None) -> Any:
+        def fit(split: int | None) -> PathEstimate | Path:
             if split is None:
                 plain = model._by_moments(self.problem, settings, 1)
                 return (
@@ -237,18 +242,19 @@ def _moments(problem: FormulaInput, *rounds: Blocks) -> list[list[Moments]]:
 
 def _share_moments(problem: FormulaInput, share: Sample, *rounds: Blocks) -> list[list[Moments]]:
     arrays = problem.at(share).arrays()
-    blocks = [(one.block, one.count) for one in rounds] or [(np.zeros(len(share), np.int8), 1)]
-    return [arrays.moments_by(*one) for one in blocks]
+    blocks = [(round.block, round.count) for round in rounds] or [(np.zeros(len(share), np.int8), 1)]
+    return [arrays.moments_by(*grouping) for grouping in blocks]
 
 
 def _merged(*shares: list[list[Moments]]) -> list[list[Moments]]:
-    return [[moments.merge(block) for block in zip(*one)] for one in zip(*shares)]
+    return [[moments.merge(block) for block in zip(*of_round)] for of_round in zip(*shares)]
 
 
 def _check_rows(problem: FormulaInput, arrays: Arrays, settings: Settings, quiet: bool = False) -> None:
     """Refuse a response that cannot be fitted."""
     response, classes = problem.coded
-    y, weights = response.y, response.weights
+    y = response.y
+    weights = response.weights
     if response.levels and arrays.offset is not None:
         raise ArgumentError("one offset for all the classes would change no probability; leave it out.")
     if settings.family == "gaussian" or (np.count_nonzero(weights) < 2 and not response.levels):
@@ -261,7 +267,8 @@ def _check_rows(problem: FormulaInput, arrays: Arrays, settings: Settings, quiet
     if settings.family in ("binomial", "multinomial") and not quiet:
         trials = (weights > 0) * (1 if response.trials is None else response.trials)
         counts = trials @ (y if response.levels else np.c_[1 - y, y])
-        count, rare = counts.min(), int(counts.argmin())
+        count = counts.min()
+        rare = int(counts.argmin())
         words = f"class {classes[rare]!r} of the response has only {count:.3g} observation"
         if count <= 1 and response.trials is None:
             raise FitError(f"{words}; each class needs at least 2.")

@@ -12,7 +12,8 @@ from formulacv.errors import ArgumentError, check_choice, check_count, check_fra
 from formulacv.solvers.elnet.path import FAMILIES, Settings
 from formulacv.solvers.elnet.state import Floats
 
-MOST_LAMBDAS, MOST_SHARES = 10_000, 101
+MOST_LAMBDAS = 10_000
+MOST_SHARES = 101
 _DEFAULTS = {"penalty_factor": 1.0, "lower_limits": -np.inf, "upper_limits": np.inf}
 
 
@@ -95,7 +96,7 @@ class Options:
         """The options that were given a value for each column."""
         return [name for name in _DEFAULTS if not isinstance(getattr(self, name), Real | None)]
 
-    def narrowed(self, names: Sequence[str], terms: Sequence[str], kept: Sequence[str]) -> "Options":
+    def for_columns(self, names: Sequence[str], terms: Sequence[str], kept: Sequence[str]) -> "Options":
         """Options given for the columns `names`, for a fit that has only `kept`."""
         places = {name: at for at, name in enumerate(names)}
         # As many columns are the same ones, although the labels of learned bins may differ.
@@ -184,7 +185,8 @@ def _by_column(name: str, value: Any, names: Sequence[str], terms: Sequence[str]
     def spelling(label: object) -> str:
         return str(label).replace(" ", "").replace("`", "")
 
-    values, found = np.full(len(names), default), set()
+    values = np.full(len(names), default)
+    found = set()
     given = dict(zip(map(str, value), _numbers(name, list(value.values()))))
     loosely = {spelling(key): key for key in given if key not in names and key not in terms}
     # Columns come second, so that one level of a factor can differ from the rest of its term.

@@ -22,6 +22,8 @@ from formulacv.solvers.moments import Moments
 CHUNK = 2**20
 # Cross-products may always take this many numbers; beyond, no more than the rows would.
 _SPARE = 2**25
+# Cross-products that take more multiplications than this are worked out on threads.
+_THREADED_FROM = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,8 @@ class Arrays:
         def gather(start: int, spread: Callable[..., Any] = map) -> list[Moments]:
             ids = part[start : start + step] if len(starts) > 1 else part
             rows = start + np.argsort(ids, kind="stable") if count > 1 else slice(start, start + len(ids))
-            x, y = dense(self.x_at(rows)), self.y[rows]
+            x = dense(self.x_at(rows))
+            y = self.y[rows]
             y = y if self.offset is None else y - self.offset[rows]
             weights = None if self.weights is None else self.weights[rows]
 
@@ -86,7 +89,7 @@ class Arrays:
             return list(spread(of_set, map(slice, [0, *ends], ends)))
 
         if len(starts) == 1:
-            totals = gather(0, in_threads if n * p * p > 2**24 else map)
+            totals = gather(0, in_threads if n * p * p > _THREADED_FROM else map)
         else:
             found = in_threads(gather, starts)
             totals = next(found)
@@ -177,7 +180,8 @@ def predictor(
     x: Any, offset: Floats | None, columns: Integers, intercept: Floats, slopes: Floats, check: bool = False
 ) -> Floats:
     """The linear predictors of several fits, a column each. With `check`, a row with any gap gives NaN."""
-    values, slopes = np.empty((x.shape[0], intercept.size)), slopes.reshape(intercept.size, -1)
+    values = np.empty((x.shape[0], intercept.size))
+    slopes = slopes.reshape(intercept.size, -1)
     for rows in chunks(*x.shape):
         block = rows_of(x, rows)
         with np.errstate(invalid="ignore"):

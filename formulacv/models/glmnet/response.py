@@ -49,7 +49,7 @@ def read_response(
     """The response as numbers, and its classes: those that are given, or else its own."""
     weights = np.ones(len(y)) if weights is None else weights
     if family == "multinomial":
-        response = class_response(name, y, weights, [str(one) for one in classes or ()])
+        response = class_response(name, y, weights, [str(level) for level in classes or ()])
         return response, response.levels
     if family != "binomial":
         if isinstance(y, Factor) and len(y.used_levels()) == 2:
@@ -62,8 +62,8 @@ def read_response(
     if isinstance(y, Matrix) and len(y.suffixes) == 2:
         order = -1 if events_first else 1
         counts = [
-            _not_negative(f"the counts in {name}", finite_numbers(name, one))
-            for one in y.at(EVERY_ROW).T[::order]
+            _not_negative(f"the counts in {name}", finite_numbers(name, column))
+            for column in y.at(EVERY_ROW).T[::order]
         ]
         trials = counts[0] + counts[1]
         names = [suffix or str(at + 1) for at, suffix in enumerate(y.suffixes)][::order]

@@ -27,7 +27,8 @@ class OfClasses(Outcome):
 
     def read(self, problem: Problem) -> tuple[Response, Problem, Any]:
         """The response; the problem, with any counts among its weights; and each class's share."""
-        node, sample = problem.terms.left, problem.sample
+        node = problem.terms.left
+        sample = problem.sample
         response = self.family.response(node, sample)
         totals = response.weights @ response.y
         if not totals.any() or not (totals.all() or self.takes_limits(sample)):
@@ -94,7 +95,9 @@ class ClassesFit(LikelihoodFit):
         return self._estimate.deviance
 
     @by_partition
-    def predict(self, newdata: object = None, *, type: str | None = None, **uncertainty: Any) -> Any:
+    def predict(
+        self, newdata: object = None, *, type: str | None = None, **uncertainty: Any
+    ) -> pd.Series | pd.DataFrame:
         """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``.
 
         Probabilities can have `se_fit` and an `interval`, each of whose columns then has one for each class.

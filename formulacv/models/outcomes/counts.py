@@ -35,7 +35,9 @@ def as_counts(y: Floats) -> np.ndarray:
 
 def first_guess(objective: Objective, slopes: Floats, among: Any = 1.0) -> tuple[Floats, float]:
     """The count part's parameters and log theta, from the regression of the counts' logs."""
-    (columns, _, offset), y, weights = objective.indexes[0], objective.y, objective.weights * among
+    columns, _, offset = objective.indexes[0]
+    y = objective.y
+    weights = objective.weights * among
     with np.errstate(all="ignore"):
         mu = np.exp(slopes @ columns + (0 if offset is None else offset))
         factor = np.nan_to_num((weights @ y) / (weights @ mu), nan=1.0) or 1.0

@@ -1,6 +1,6 @@
 """The negative binomial glm, with its theta estimated."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -43,9 +43,11 @@ class Negbin(Outcome):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "NegbinEstimate":
-        sample, power = problem.sample, _POWERS[self.link]
+        sample = problem.sample
+        power = _POWERS[self.link]
         response = self.family.response(problem.terms.left, sample)
-        y, mean = response.y, np.average(response.y, weights=response.weights)
+        y = response.y
+        mean = np.average(response.y, weights=response.weights)
         guess = np.full(len(y), mean ** (1 / power)) if power else np.log(y + 0.5)
         part = Part(least_squares(problem.having(y=guess), GLM_TOLERANCE), np.sqrt(response.weights.sum()))
         full = objective_of(partial(_density, power=power), [part], sample, as_counts(y), 1)
@@ -53,7 +55,8 @@ class Negbin(Outcome):
         objective, found = with_theta(full, start)
         if not found.converged:
             raise FitError(f"{self.label} did not converge. Try the log link, or fewer terms.")
-        theta, error = np.inf, np.nan
+        theta = np.inf
+        error = np.nan
         family: Family = make_family("poisson", self.link)
         if objective is full:
             theta = theta_of(found.parameters[-1])
@@ -70,8 +73,16 @@ class Negbin(Outcome):
         fit = scored(held, problem, response, part.linear, q, near)
         if np.isinf(theta) and not self.takes_limits(sample):
             warn(POISSON_LIMIT)
-        known: Any = {one.name: getattr(fit, one.name) for one in fields(fit)} | {"model": self}
-        return NegbinEstimate(**known, held=held, theta=theta, se_theta=float(error))
+        return NegbinEstimate(
+            self,
+            fit.problem,
+            fit.linear,
+            fit.response,
+            fit.scoring,
+            held=held,
+            theta=theta,
+            se_theta=float(error),
+        )
 
 
 def _density(predictors: list[Floats], y: Any, power: int, theta: float | None = None) -> Density:

@@ -68,19 +68,21 @@ class Hurdle(Zeros):
         return near_logit(working_logits(y > 0, weights), _CENSORED.get(self.zero_dist, self.link))
 
     def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
-        positive, own = y > 0, [np.maximum(predictors[0], _LOWEST), *predictors[2:]]
+        positive = y > 0
+        own = [np.maximum(predictors[0], _LOWEST), *predictors[2:]]
         below, above, height, bend = self.tails(predictors[1])
         # Signed, so that one quotient is the slope on either side of the hurdle.
         chance = below * positive - above * ~positive
         slope = height / chance
-        count, zero = count_density(own, y, theta), count_density(own, 0, theta)
+        count = count_density(own, y, theta)
+        zero = count_density(own, 0, theta)
         passes = -np.expm1(zero.value)
         odds = np.exp(zero.value) / passes
-        a, *others = (positive * (one + odds * other) for one, other in zip(count.first, zero.first))
-        pairs = [one * other for at, one in enumerate(zero.first) for other in zero.first[at:]]
+        a, *others = (positive * (slope + odds * other) for slope, other in zip(count.first, zero.first))
+        pairs = [slope * other for at, slope in enumerate(zero.first) for other in zero.first[at:]]
         aa, *seconds = (
-            positive * (one + odds * (other + pair / passes))
-            for one, other, pair in zip(count.second, zero.second, pairs)
+            positive * (curvature + odds * (other + pair / passes))
+            for curvature, other, pair in zip(count.second, zero.second, pairs)
         )
         value = np.log(np.abs(chance)) + positive * (count.value - np.log(passes))
         second = [aa, None, *seconds[:1], slope * (bend - slope), *([None, seconds[1]] if seconds else [])]

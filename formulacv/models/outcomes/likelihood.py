@@ -35,7 +35,8 @@ _STEP = 1e-4
 def indexes(parts: Sequence[Part], sample: Sample, extras: int = 0) -> list[LinearPredictor]:
     """The parts' predictors on some rows, and a constant one for each extra."""
     built: dict[int, Floats] = {}
-    found, start = [], 0
+    found = []
+    start = 0
     for part in parts:
         if (key := id(part.linear.solution)) not in built:
             built[key] = part.columns(sample)
@@ -135,7 +136,9 @@ class LikelihoodEstimate(Parametric):
         """Takes the solver's parameters to the coefficients and the extras. `names` covers the first ones."""
         blocks = [part.to_coefficients for part in self.parts]
         blocks.append(np.eye(self.rank - sum(part.width for part in self.parts)))
-        matrix, top, left = np.zeros((sum(map(len, blocks)), self.rank)), 0, 0
+        matrix = np.zeros((sum(map(len, blocks)), self.rank))
+        top = 0
+        left = 0
         for block in blocks:
             matrix[top : (top := top + len(block)), left : (left := left + block.shape[1])] = block
         return matrix
@@ -146,7 +149,8 @@ class LikelihoodEstimate(Parametric):
         values = self.to_values @ self.maximum.parameters
         if not self.maximum.flat.size:
             return values
-        rows, away = _unit_rows(np.nan_to_num(self.to_values)), self.maximum.runaway
+        rows = _unit_rows(np.nan_to_num(self.to_values))
+        away = self.maximum.runaway
         runs = np.abs(moves := rows @ away) > 1e-6 * (1 + np.linalg.norm(away))
         limits = np.where(runs & ~np.isnan(values), np.copysign(np.inf, moves), np.nan)
         return np.where(drifts(rows, self.maximum.flat), limits, values)
@@ -182,12 +186,13 @@ class LikelihoodEstimate(Parametric):
     def row_influence(self, combinations: Floats) -> Floats:
         # With several linear predictors, a row pulls through each of them.
         directions = combinations @ self.maximum.root.T
-        squares = sum(np.square(directions[:, one.at] @ one.columns) for one in self.objective.indexes)
+        squares = sum(np.square(directions[:, index.at] @ index.columns) for index in self.objective.indexes)
         return (np.sqrt(squares) * self.objective.weights).T
 
     def _indexed(self, frame: Frame, rows: Rows) -> tuple[list[LinearPredictor], list[Floats]]:
         extras = self.rank - sum(part.width for part in self.parts)
-        found, parameters = indexes(self.parts, Sample(frame, rows), extras), self.maximum.parameters
+        found = indexes(self.parts, Sample(frame, rows), extras)
+        parameters = self.maximum.parameters
         return found, [
             parameters[at] @ columns + (0 if shift is None else shift) for columns, at, shift in found
         ]

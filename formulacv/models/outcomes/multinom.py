@@ -58,7 +58,9 @@ def _density(predictors: list[Floats], y: Floats) -> Density:
     chances, logs = _chances(predictors)
     own = chances[1:]
     second = (
-        one * (own[k] - 1 if k == j else own[k]) for j, one in enumerate(own) for k in range(j, len(own))
+        chance * (own[k] - 1 if k == j else own[k])
+        for j, chance in enumerate(own)
+        for k in range(j, len(own))
     )
     return Density(np.einsum("ij,ji->j", logs, y), list(y.T[1:] - own), second)
 
@@ -92,7 +94,9 @@ class MultinomFit(ClassesFit):
     """What `multinom` returns. With two classes, its results are those of the second, as in R."""
 
     @by_partition
-    def predict(self, newdata: object = None, *, type: str | None = None, **uncertainty: Any) -> Any:
+    def predict(
+        self, newdata: object = None, *, type: str | None = None, **uncertainty: Any
+    ) -> pd.Series | pd.DataFrame:
         """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``."""
         found = super().predict(newdata, type=type, **uncertainty)
         if found.ndim == 1 or len(self.levels) > 2:

@@ -39,7 +39,9 @@ class Ordered(OfClasses):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "PolrEstimate":
-        node, sample, link = problem.terms.left, problem.sample, _METHODS[self.method]
+        node = problem.terms.left
+        sample = problem.sample
+        link = _METHODS[self.method]
         if not problem.terms.intercept:
             if not self.takes_limits(sample):
                 warn("polr's thresholds are intercepts, so the formula's intercept stays, as in R.")
@@ -52,8 +54,10 @@ class Ordered(OfClasses):
                 DataError,
             )
         # Only the classes that these rows have get thresholds.
-        present, ends = shares > 0, np.cumsum(shares[shares > 0])
-        codes, count = response.y @ (np.cumsum(present) - 1.0), len(ends) - 1
+        present = shares > 0
+        ends = np.cumsum(shares[shares > 0])
+        codes = response.y @ (np.cumsum(present) - 1.0)
+        count = len(ends) - 1
         middles = ends - shares[present] / 2
         part = Part.of(problem, near_logit(np.log(middles / (1 - middles)), link)[codes.astype(int)], skip=1)
         plain = objective_of(partial(_density, link=link), [part], sample, codes)
@@ -84,7 +88,8 @@ def _between(upper: Tails, lower: Tails) -> Floats:
 def _density(predictors: list[Floats], y: Floats, link: str) -> Density:
     upper, lower = map(LINKS[link], predictors)
     chance = _between(upper, lower)
-    a, b = upper.density / chance, -lower.density / chance
+    a = upper.density / chance
+    b = -lower.density / chance
     return Density(np.log(chance), [a, b], [a * (upper.bend - a), -a * b, b * (lower.bend - b)])
 
 
@@ -112,7 +117,8 @@ class PolrEstimate(ClassesEstimate):
 
     @cached_property
     def to_values(self) -> Floats:
-        whole, count = super().to_values, self.n_coefficients
+        whole = super().to_values
+        count = self.n_coefficients
         # The solver's columns are centred, and the thresholds take up the intercept that this gives them.
         cuts = np.zeros((len(whole) - count + 1, self.rank))
         cuts[1:-1] = whole[count + 1 :] - whole[0]

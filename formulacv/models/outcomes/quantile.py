@@ -37,7 +37,8 @@ class Quantile(Outcome):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "RqEstimate":
-        part, rows = Part.of(problem, problem.y), with_weight(problem.sample)
+        part = Part.of(problem, problem.y)
+        rows = with_weight(problem.sample)
         own = problem.at(rows)
         return self.solved(problem, part, Quantiles(part.columns(rows), own.y_less_offset, own.weights))
 
@@ -114,11 +115,13 @@ class RqEstimate(Parametric):
         return float(self.nobs * each + self.sample.log_weights)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
-        errors, scale = response.y - means, np.float64(self.rho / self.problem.weights.sum())
+        errors = response.y - means
+        scale = np.float64(self.rho / self.problem.weights.sum())
         return np.log(self.tau * (1 - self.tau) / scale) - errors * (self.tau - (errors < 0)) / scale
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        linear, size = self.part.linear, self.part.size
+        linear = self.part.linear
+        size = self.part.size
         return linear.predictor_of(linear.whitener @ self.vertex.coefficients * size, frame, rows)
 
     @cached_property
@@ -137,7 +140,9 @@ class RqEstimate(Parametric):
     @serial_blas()
     def _roots(self) -> tuple[Floats, Floats]:
         """Roots of the covariance of the solver's coefficients, and of the variance of their scores."""
-        x, weights, tau = self.solver.columns, self.solver.weights, self.tau
+        x = self.solver.columns
+        weights = self.solver.weights
+        tau = self.tau
         weighed = x * weights
         curvature = (weighed * self._densities()) @ x.T
         sizes = np.linalg.eigvalsh(curvature) if np.isfinite(curvature).all() else np.zeros(1)
@@ -154,7 +159,10 @@ class RqEstimate(Parametric):
         """Each row's density at its quantile, with Hall and Sheather's bandwidth."""
         from scipy.special import ndtri
 
-        solver, tau, own, z = self.solver, self.tau, self.vertex.coefficients, ndtri(self.tau)
+        solver = self.solver
+        tau = self.tau
+        own = self.vertex.coefficients
+        z = ndtri(self.tau)
         width = np.cbrt(1.5 * ndtri(0.975) ** 2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / self.nobs)
         while not width < tau < 1 - width:
             width /= 2

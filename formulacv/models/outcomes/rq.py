@@ -100,7 +100,7 @@ class RqFits(Suggesting, Sequence[RqFit]):
         """Each fit's `augment` in turn, with its `.tau`. R: ``broom::augment(fit, newdata = )``."""
         return pd.concat([fit.augment(newdata).assign(**{".tau": fit.tau}) for fit in self])
 
-    def update(self, formula: str = UNCHANGED, **changes: Any) -> Any:
+    def update(self, formula: str = UNCHANGED, **changes: object) -> "RqFit | RqFits":
         """As for one fit, at every quantile. R: ``update(fit, . ~ . + x)``."""
         return self[0].update(formula, **{"tau": [fit.tau for fit in self], **changes})
 
@@ -120,7 +120,8 @@ class RqFits(Suggesting, Sequence[RqFit]):
         return RqFits(tuple(fit._with_se(se) for fit in self))
 
     def __repr__(self) -> str:
-        first, taus = self[0], ", ".join(f"{fit.tau:g}" for fit in self)
+        first = self[0]
+        taus = ", ".join(f"{fit.tau:g}" for fit in self)
         call = call_text("rq", first._estimate.model.text, first._estimate.sample, f"tau = c({taus})")
         return rq_print(call, self.coef(), first.nobs, int(first.df_residual))
 
@@ -165,7 +166,7 @@ def rq(
     """
     check_choice("method", method, ["br", "fn", "pfn"])
     several = pd.api.types.is_list_like(tau)
-    taus = sorted({check_fraction("tau", one) for one in (tau if several else [tau])})  # type: ignore[union-attr]
+    taus = sorted({check_fraction("tau", quantile) for quantile in (tau if several else [tau])})  # type: ignore[union-attr]
     if not taus:
         raise ArgumentError("tau needs at least one quantile, such as 0.5.")
     model = Quantile.of(formula, tau=taus[0], se=se, limits=False)

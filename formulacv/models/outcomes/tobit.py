@@ -63,7 +63,8 @@ class Censored(Outcome):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "TobitEstimate":
-        node, weights = problem.terms.left, problem.weights
+        node = problem.terms.left
+        weights = problem.weights
         y, sides = self.observed(problem.y, 1).T
         if not (seen := weights @ (sides == 0) / weights.sum()):
             raise node.error(
@@ -79,7 +80,8 @@ class Censored(Outcome):
         observed = self.observed(problem.y, part.unit)
         objective = objective_of(partial(_density, dist=self.dist), [part], problem.sample, observed, 1)
         # Censoring shrinks least squares by about the share that is seen, and pulls it towards the limits.
-        level, growth = objective.indexes[0].columns @ objective.weights, 1 / max(seen, 0.2)
+        level = objective.indexes[0].columns @ objective.weights
+        growth = 1 / max(seen, 0.2)
         slopes = part.start - (mean := part.start @ level) * level
         start = (mean - weights @ sides / weights.sum() * np.sqrt(growth)) * level + growth * slopes
         found = maximise(objective, np.append(start, np.log(growth) * 0.7))
@@ -92,16 +94,24 @@ def _normal(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
     """The log density, or at some positions the log of the lower tail, with two derivatives."""
     from scipy.special import log_ndtr
 
-    value, slope, bend, own = -0.5 * z * z - _LOG_ROOT, -z, np.full(len(z), -1.0), z[censored]
+    value = -0.5 * z * z - _LOG_ROOT
+    slope = -z
+    bend = np.full(len(z), -1.0)
+    own = z[censored]
     tail = log_ndtr(own)
     hazard = np.exp(value[censored] - tail)
-    value[censored], slope[censored], bend[censored] = tail, hazard, -hazard * (own + hazard)
+    value[censored] = tail
+    slope[censored] = hazard
+    bend[censored] = -hazard * (own + hazard)
     return value, slope, bend
 
 
 def _logistic(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
-    below, above, seen = 1 / (1 + np.exp(-z)), 1 / (1 + np.exp(z)), np.ones(len(z))
-    tail, seen[censored] = -np.logaddexp(0, -z), 0
+    below = 1 / (1 + np.exp(-z))
+    above = 1 / (1 + np.exp(z))
+    seen = np.ones(len(z))
+    tail = -np.logaddexp(0, -z)
+    seen[censored] = 0
     return tail + seen * (tail - z), above - seen * below, -(1 + seen) * below * above
 
 
@@ -109,9 +119,11 @@ _SHAPES = {"gaussian": _normal, "logistic": _logistic}
 
 
 def _density(predictors: list[Floats], observed: Floats, dist: str) -> Density:
-    (y, sides), log_scale = observed.T, predictors[1][:1]
+    y, sides = observed.T
+    log_scale = predictors[1][:1]
     # Both distributions are symmetric, so an upper tail is a lower one with the sign changed.
-    rate, seen = (1 - 2.0 * (sides < 0)) * np.exp(-log_scale), sides == 0
+    rate = (1 - 2.0 * (sides < 0)) * np.exp(-log_scale)
+    seen = sides == 0
     z = (y - predictors[0]) * rate
     value, slope, bend = _SHAPES[dist](z, np.flatnonzero(~seen))
     mixed = bend * z + slope
@@ -162,10 +174,13 @@ class TobitEstimate(LikelihoodEstimate):
     def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
         from scipy.special import expit, ndtr
 
-        mean, scale = self.parts[0].unit * predictors[0], self.parts[0].unit * np.exp(predictors[1])
+        mean = self.parts[0].unit * predictors[0]
+        scale = self.parts[0].unit * np.exp(predictors[1])
         if type not in ("censored", "prob"):
             return mean
-        left, right, normal = self.model.left, self.model.right, self.model.dist == "gaussian"
+        left = self.model.left
+        right = self.model.right
+        normal = self.model.dist == "gaussian"
         if type == "prob":
             return np.subtract(*(ndtr if normal else expit)([(mean - left) / scale, (mean - right) / scale]))
 
@@ -181,9 +196,12 @@ class TobitEstimate(LikelihoodEstimate):
 
     def row_caveats(self, sample: Sample, positions: Rows) -> dict[str, int]:
         """Refuses to be scored on values that the model says cannot be seen."""
-        node, left, right = self.terms.left, self.model.left, self.model.right
+        node = self.terms.left
+        left = self.model.left
+        right = self.model.right
         y = sample.numeric_response(node)
-        below, above = y.min() < left, y.max() > right
+        below = y.min() < left
+        above = y.max() > right
         if (below or above) and not self.model.scored_as_seen:
             censored = f"pmax({node.text}, {left:.15g})" if below else node.text
             censored = f"pmin({censored}, {right:.15g})" if above else censored

@@ -53,7 +53,8 @@ class Inflated(Zeros):
         return other if better else first
 
     def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
-        count, zero = count_density(predictors[::2], y, theta), y == 0
+        count = count_density(predictors[::2], y, theta)
+        zero = y == 0
         excess, rest, height, bend = LINKS[self.link](predictors[1])
         # Above zero, the count's probability is a factor that can stay a logarithm.
         inside = count.value * zero
@@ -63,8 +64,10 @@ class Inflated(Zeros):
         share = rest * chance / mixed
         rate = height / mixed
         slope = rate * (zero - chance)
-        shift, spread = -rate * chance - share * slope, share * (1 - share)
-        (a, *others), (aa, *seconds) = count.first, count.second
+        shift = -rate * chance - share * slope
+        spread = share * (1 - share)
+        a, *others = count.first
+        aa, *seconds = count.second
         first = [share * a, slope]
         second = [share * aa + spread * a * a, shift * a, slope * (bend - slope)]
         for b in others:

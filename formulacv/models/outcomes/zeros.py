@@ -45,11 +45,11 @@ class Zeros(Outcome):
     @classmethod
     def of(cls, formula: str, **options: Any) -> Self:
         first, *others = _two_parts(split_formula(formula))
-        return cls(first, others=tuple(Formula(first.left, one.right) for one in others), **options)
+        return cls(first, others=tuple(Formula(first.left, part.right) for part in others), **options)
 
     @property
     def text(self) -> str:
-        return joined_text([self.formula, *(Formula(None, one.right) for one in self.others)])
+        return joined_text([self.formula, *(Formula(None, part.right) for part in self.others)])
 
     def written(self, parts: Sequence[Terms]) -> str:
         return (self.as_candidate(parts) if any(terms.dotted for terms in parts) else self).text
@@ -81,8 +81,10 @@ class Zeros(Outcome):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "ZerosEstimate":
-        sample, y = problem.sample, self._counts(problem)
-        count, terms = Part.of(problem, np.log(y + 0.5)), _zero_terms(problem.parts[-1])
+        sample = problem.sample
+        y = self._counts(problem)
+        count = Part.of(problem, np.log(y + 0.5))
+        terms = _zero_terms(problem.parts[-1])
         same = not self.others and len(terms.offsets) == len(problem.terms.offsets)
         parts = [count, count if same else Part.of(Problem(sample, (terms,)), y)]
         theta = THETAS[self.dist]
@@ -108,7 +110,8 @@ class Zeros(Outcome):
         return with_theta(full, np.append(start, log_theta))
 
     def _counts(self, problem: Problem) -> Any:
-        node, sample = problem.terms.left, problem.sample
+        node = problem.terms.left
+        sample = problem.sample
         y = as_counts(self.family.response(node, sample).y)
         if y.dtype.kind != "i":
             raise node.error(f"{self.function} needs whole counts, and {node.text} has others.", DataError)
@@ -129,7 +132,9 @@ def _two_parts(parts: Sequence[Formula]) -> Sequence[Formula]:
 
 def _zero_terms(terms: Terms) -> Terms:
     """As in R, the argument `offset` is the count part's alone."""
-    return replace(terms, offsets=tuple(one for one in terms.offsets if one.value != OFFSET_ARGUMENT))
+    return replace(
+        terms, offsets=tuple(offset for offset in terms.offsets if offset.value != OFFSET_ARGUMENT)
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -40,7 +40,7 @@ class ZerosFit(LikelihoodFit):
     @by_partition
     def predict(
         self, newdata: object = None, *, type: str | None = None, at: Any = None, **uncertainty: Any
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata, type, at)``.
 
         "response" is the mean, and "count" is the mean of the count part. "zero" is the probability of an

@@ -60,7 +60,8 @@ class Panel:
     def complete(cls, problem: Problem) -> tuple[Problem, "Panel"]:
         """The problem less any rows whose unit or time is missing, and their panel."""
         sample = problem.sample
-        table, timeline = sample.table, sample.table.timed()
+        table = sample.table
+        timeline = sample.table.timed()
         if timeline.units is None or None in (
             names := table.indexed_by or (timeline.units.name, timeline.times.name)
         ):

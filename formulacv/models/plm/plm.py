@@ -53,7 +53,8 @@ def _indexed(data: Any, index: Any) -> Any:
     table = table.with_index(table.columns[:2] if index is None else index)
     if len(table.indexed_by) == 2:
         return table
-    (unit,), frame = table.indexed_by, table.whole()
+    (unit,) = table.indexed_by
+    frame = table.whole()
     time = pd.Series(0, frame.index).groupby(table.series(unit).to_numpy()).cumcount() + 1
     return as_table(frame.assign(**{".time": time.to_numpy()})).with_index([unit, ".time"])
 
@@ -134,15 +135,20 @@ class PanelModel(TwoParts):
         return in_stable_basis(fit_with, problem, self.instruments(problem), absorbing=False)
 
     def _transformed(self, problem: Problem, panel: Panel, equation: Equation) -> PlmEstimate:
-        matrix, weights, variances = equation.matrix(problem), problem.sample.weights, None
-        before, ways = lengths(matrix), WAYS[self.effect]
+        matrix = equation.matrix(problem)
+        weights = problem.sample.weights
+        variances = None
+        before = lengths(matrix)
+        ways = WAYS[self.effect]
         if self.kind == "random":
             variances = self.variances or swamy_arora(equation, matrix, panel, ways)
             quasi_demeaned(matrix, panel, variances)
         elif self.kind == "between":
             # Each group's means stand in its first row, and the other rows have no weight.
-            groups, weights = panel.groups[ways[0]], np.zeros(len(matrix))
-            weights[groups.first], matrix[groups.first] = 1, groups.means(matrix)
+            groups = panel.groups[ways[0]]
+            weights = np.zeros(len(matrix))
+            weights[groups.first] = 1
+            matrix[groups.first] = groups.means(matrix)
             before *= np.sqrt(weights.mean())
         elif self.kind == "fd":
             earlier = panel.earlier()

@@ -21,14 +21,20 @@ def swamy_arora(equation: Equation, matrix: Floats, panel: Panel, ways: tuple[in
     from formulacv.solvers.absorb.equations import Equations
     from formulacv.solvers.absorb.rank import Freedom
 
-    n, groups, swept = len(matrix), [panel.groups[way] for way in ways], matrix.copy("F")
-    equations = Equations(Effects.of([one.codes for one in groups], [len(one.sizes) for one in groups]))
+    n = len(matrix)
+    groups = [panel.groups[way] for way in ways]
+    swept = matrix.copy("F")
+    equations = Equations(
+        Effects.of([grouping.codes for grouping in groups], [len(grouping.sizes) for grouping in groups])
+    )
     before = equations.sweep(swept)[1]
     within = equation.solve(Columns(swept, None, before)).solution
     df = n - within.rank - Freedom(equations).rank
     if df <= 0 or not within.rss > 1e-24 * before[-1] ** 2:
         raise FitError("the within model fits exactly, so the variances of random effects have no estimate.")
-    error, expected, observed = within.rss / df, [], []
+    error = within.rss / df
+    expected = []
+    observed = []
     for way, own in zip(ways, groups):
         between = Columns(np.asfortranarray(own.means(matrix)), own.sizes.astype(float), lengths(matrix))
         solved = equation.solve(between)

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from formulacv.models.regression.estimate import Regression
-from formulacv.models.regression.exports import to_statsmodels
+from formulacv.models.regression.exports import linear_result
 from formulacv.verbs.coefficients import call_text
 from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.rows import on_own_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from statsmodels.base.wrapper import ResultsWrapper
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +45,7 @@ class RegressionFit(ParametricFit):
         estimate = self._estimate
         return diagnostics(estimate.influence.iloc[estimate.weighted_rows], rank=self.rank, axes=axes)
 
-    def plot_fit(self, x: str | None = None, ax: Any = None) -> Any:
+    def plot_fit(self, x: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """The fitted curve over the data, against column `x`; returns the axes.
 
         `x` may be left out if the formula has only one. Others are held at their median or mode.
@@ -50,9 +54,9 @@ class RegressionFit(ParametricFit):
 
         return plot_curves({self._estimate.terms.text: self._estimate}, x, ax)
 
-    def to_statsmodels(self) -> Any:
+    def to_statsmodels(self) -> "ResultsWrapper":
         """The same fit, with the same covariance, as a statsmodels result. Aliased columns are left out."""
-        return to_statsmodels(self._estimate)
+        return linear_result(self._estimate)
 
     def _own_columns(self) -> Mapping[str, Any]:
         return {f".{name}": column for name, column in self._estimate.influence.items()}

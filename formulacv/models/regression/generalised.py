@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from formulacv.contract.conventions import Conventions
 from formulacv.contract.families import Response
 from formulacv.formula.values import Floats
 from formulacv.models.regression.estimate import Regression
+from formulacv.models.regression.exports import generalised_result
 from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.profile import profile_limits
 from formulacv.models.regression.separation import SEPARATED
@@ -20,6 +21,9 @@ from formulacv.solvers.distributions import critical_value
 from formulacv.solvers.likelihood.irls import Scoring, score
 from formulacv.verbs.coefficients import covariance_notes, statistic_letter
 from formulacv.verbs.fit import as_fit
+
+if TYPE_CHECKING:
+    from statsmodels.base.wrapper import ResultsWrapper
 
 _WITH_DISPERSION = Conventions("t unless robust", known_to_lmtest=True, sandwich="HC3")
 _WITHOUT_DISPERSION = replace(_WITH_DISPERSION, statistic="z")
@@ -171,6 +175,9 @@ class GlmFit(RegressionFit):
     def df_null(self) -> int:
         """The residual df of that model. R: ``fit$df.null``."""
         return self._estimate.df_null
+
+    def to_statsmodels(self) -> "ResultsWrapper":
+        return generalised_result(self._estimate)
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``. The count of iterations is the one at which R would stop."""

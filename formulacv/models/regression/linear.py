@@ -16,7 +16,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
 from formulacv.models.regression.new_levels import deviations, least_varying, patterns
-from formulacv.parallel import NEVER_THREADED, in_threads, serial_blas
+from formulacv.parallel import in_threads, serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample, chunks
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, Solution, lengths, solve
@@ -44,9 +44,11 @@ class Linear:
         """Which of the design's columns have no estimate."""
         if not self.strict:
             return self.solution.aliased
-        null, sizes = self.solution.null_space(), np.abs(self.solution.spread(np.eye(self.solution.rank)))
+        null = self.solution.null_space()
+        sizes = np.abs(self.solution.spread(np.eye(self.solution.rank)))
         if self.basis.to_design is not None:
-            null, sizes = self.basis.to_design @ null, np.abs(self.basis.to_design) @ sizes
+            null = self.basis.to_design @ null
+            sizes = np.abs(self.basis.to_design) @ sizes
         drift = np.abs(null) / np.where(self.solution.aliased, np.inf, sizes.sum(axis=1))[:, None]
         return self.solution.aliased | (drift > 1e-7 * drift.max(axis=0, initial=0)).any(axis=1)
 
@@ -80,7 +82,8 @@ class Linear:
 
     def _matrix(self, frame: Frame, rows: Rows) -> Floats:
         """The basis's columns. A row with a new level is coded so that any solution predicts it alike."""
-        z, factors = self.basis.layout.matrix(frame, rows), self.design.factors
+        z = self.basis.layout.matrix(frame, rows)
+        factors = self.design.factors
         if self.solution.rank == self.solution.width or not (self.alone and factors):
             return z
         for pattern, at in patterns([factor.codes(frame, rows) == len(factor.levels) for factor in factors]):
@@ -147,7 +150,8 @@ class Linear:
     def predictor_of(self, in_basis: Floats, frame: Frame, rows: Rows) -> Floats:
         """The same for other coefficients of the basis's columns, or for several columns of them."""
         chunks = self.over_rows(lambda z, _: z @ in_basis, frame, rows)
-        values, offset = np.concatenate([in_basis[:0], *chunks]), self.design.offset(frame, rows)
+        values = np.concatenate([in_basis[:0], *chunks])
+        offset = self.design.offset(frame, rows)
         return values if offset is None else (values.T + offset).T
 
     def total(self, frame: Frame, rows: Rows, weights: Floats, mean: Callable, slope: Callable) -> Floats:
@@ -156,22 +160,17 @@ class Linear:
 
         def of_chunk(z: Floats, at: slice) -> Floats:
             eta = self.combined(z) + (0 if offset is None else offset[at])
-            pulls = np.where(np.isinf(eta), 0, weights[at] * slope(eta))
-            return np.append(weights[at] @ mean(eta), pulls @ z @ self.whitener)
+            slopes = np.where(np.isinf(eta), 0, weights[at] * slope(eta))
+            return np.append(weights[at] @ mean(eta), slopes @ z @ self.whitener)
 
         return np.sum(self.over_rows(of_chunk, frame, rows), axis=0)
 
 
+@serial_blas()
 def least_squares(problem: Problem, tolerance: float = LM_TOLERANCE, *, in_order: bool = False) -> Linear:
     """Regress the response, less any offset, on the design."""
-    if problem.sample.has_rows and len(problem.sample) * problem.design.width < NEVER_THREADED:
-        return _least_squares(problem, tolerance, in_order)
-    with serial_blas():
-        return _least_squares(problem, tolerance, in_order)
-
-
-def _least_squares(problem: Problem, tolerance: float, in_order: bool) -> Linear:
-    design, rows = problem.design, problem.sample.exemplar
+    design = problem.design
+    rows = problem.sample.exemplar
     basis = stable_basis(design, rows.frame, rows.rows, in_order=in_order)
     triangle = problem.triangle(basis.layout)
     check_range(triangle, design)
@@ -180,7 +179,7 @@ def _least_squares(problem: Problem, tolerance: float, in_order: bool) -> Linear
         shares = np.abs(solution.null_space()) * np.maximum(lengths(triangle[:, :-1]), 1e-300)[:, None]
         if (shares > 1e-6 * shares.max(axis=0))[basis.reordered].any():
             # Which of the collinear columns goes is decided by their order as written.
-            return _least_squares(problem, tolerance, in_order=True)
+            return least_squares(problem, tolerance, in_order=True)
     return Linear(design, basis, solution)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class PartitionedGlm(GlmEstimate):
 
     totals: _Totals
 
-    def on(self, share: Sample) -> Any:
+    def on(self, share: Sample) -> GlmEstimate:  # type: ignore[override]
         if not share.has_rows:
             return super().on(share)
         response = self.response_on(replace(share, origin=share.rows))

@@ -20,13 +20,18 @@ def profile_limits(
     linear: Linear, sample: Sample, response: Response, family: Family, reach: float
 ) -> Floats:
     """For each coefficient, the two values at which the deviance has risen by the square of `reach`."""
-    eta, estimates = linear.predictor(sample.frame, sample.rows), linear.as_written(linear.in_basis)
+    eta = linear.predictor(sample.frame, sample.rows)
+    estimates = linear.as_written(linear.in_basis)
     limits = np.full((len(estimates), 2), np.nan)
     # Under separation, the rows that are predicted perfectly say nothing about the finite coefficients.
-    rows, columns = np.isfinite(eta), linear.whitener.any(axis=0)
-    y, weights, eta = response.y[rows], response.weights[rows], eta[rows]
+    rows = np.isfinite(eta)
+    columns = linear.whitener.any(axis=0)
+    y = response.y[rows]
+    weights = response.weights[rows]
+    eta = eta[rows]
     least = family.deviance(y, family.mean(eta), weights) if rows.any() else 0.0
-    q, root = linear.orthonormal(sample)[rows][:, columns], linear.as_written(linear.whitener)[:, columns]
+    q = linear.orthonormal(sample)[rows][:, columns]
+    root = linear.as_written(linear.whitener)[:, columns]
     for at in np.flatnonzero(np.isfinite(estimates)):
         moved, free, unit = _isolated(q, root[at])
         refit = partial(score, np.asfortranarray(free), y, weights, family=family)
@@ -34,11 +39,14 @@ def profile_limits(
             distance = _distance(refit, eta, sign * moved, np.zeros(free.shape[1]), least, reach)
             limits[at, side] = estimates[at] + sign * unit * distance
     if isinstance(linear, LimitingLinear):
-        offset, plain = linear.design.offset(sample.frame, sample.rows), linear.plain
-        q, root = plain.orthonormal(sample), plain.as_written(plain.whitener)
+        offset = linear.design.offset(sample.frame, sample.rows)
+        plain = linear.plain
+        q = plain.orthonormal(sample)
+        root = plain.as_written(plain.whitener)
         for at in np.flatnonzero(np.isinf(estimates)):
             moved, free, unit = _isolated(q, root[at])
-            deviance, sign = partial(_least_deviance, free, response, family), np.sign(estimates[at])
+            deviance = partial(_least_deviance, free, response, family)
+            sign = np.sign(estimates[at])
             end = _finite_end(deviance, 0.0 if offset is None else offset, sign * moved, least + reach**2)
             limits[at] = [sign * unit * end, estimates[at]][:: int(sign)]
     failed = np.isnan(limits).any(axis=1) & ~np.isnan(estimates)
@@ -58,7 +66,10 @@ def _distance(
     refit: Callable[..., Scoring], eta: Floats, moved: Floats, start: Floats, least: float, reach: float
 ) -> float:
     """How far to go along `moved`. The deviance's root is nearly straight, so a few secant steps find it."""
-    before, root_before, distance, failures = 0.0, 0.0, reach, 0
+    before = 0.0
+    root_before = 0.0
+    distance = reach
+    failures = 0
     for _ in range(25):
         with np.errstate(over="ignore", invalid="ignore"):
             found = refit(eta + distance * moved, start=start)
@@ -67,13 +78,16 @@ def _distance(
                 break
             distance = (distance + before) / 2
             continue
-        root, start = np.sqrt(max(found.deviance - least, 0)), found.coefficients
+        root = np.sqrt(max(found.deviance - least, 0))
+        start = found.coefficients
         if root == root_before:
             break
         step = (reach - root) * (distance - before) / (root - root_before)
         if abs(root - reach) < 1e-5 * reach:
             return distance + step
-        before, root_before, distance = distance, root, max(distance + step, distance / 4)
+        before = distance
+        root_before = root
+        distance = max(distance + step, distance / 4)
     return np.nan
 
 
@@ -89,7 +103,8 @@ def _finite_end(refit: Callable[..., float], offset: Floats | float, moved: Floa
     def excess(distance: float) -> float:
         return refit(offset + distance * moved) - bound
 
-    near, sign = 0.0, np.sign(excess(0.0))
+    near = 0.0
+    sign = np.sign(excess(0.0))
     for far in sign * 2.0 ** np.arange(14) / np.abs(moved).max():
         if not (there := sign * excess(far)) > 0:
             try:

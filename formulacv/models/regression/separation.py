@@ -46,14 +46,16 @@ def limit(
     direction: Floats | None,
 ) -> Limit:
     """Set aside the rows that `direction` predicts perfectly and fit the rest, until none is separated."""
-    rows, directions = np.flatnonzero(weights), []
+    rows = np.flatnonzero(weights)
+    directions = []
     while True:
         before = rows
         if direction is not None:
             rows = _unmoved(q, direction, before)
             directions.append(direction / np.abs(q @ direction)[before].max())
         if not len(rows):
-            estimable, inestimable = np.empty((q.shape[1], 0)), np.eye(q.shape[1])
+            estimable = np.empty((q.shape[1], 0))
+            inestimable = np.eye(q.shape[1])
             found = Scoring(np.empty(0), np.eye(0), 0.0, 0, "converged")
             break
         estimable, inestimable = row_space(q[rows], weights[rows])
@@ -61,7 +63,8 @@ def limit(
         if direction is not None and inestimable.size:
             still = np.union1d(rows, _unmoved(q, inestimable @ (direction @ inestimable), before))
             if len(rows) < len(still) < len(before):
-                rows, (estimable, inestimable) = still, row_space(q[still], weights[still])
+                rows = still
+                estimable, inestimable = row_space(q[still], weights[still])
         shift = np.broadcast_to(offset, len(y))[rows]
         found = score((estimable.T @ q[rows].T).T, y[rows], weights[rows], shift, family)
         if found.direction is None:
@@ -134,7 +137,8 @@ class LimitingLinear(Linear):
         return _run_off(z @ self.in_basis, z @ (self.plain.whitener @ self.limit.directions))
 
     def predictor(self, frame: Frame, rows: Rows) -> Floats:
-        values, offset = self.by_row(self.combined, frame, rows), self.design.offset(frame, rows)
+        values = self.by_row(self.combined, frame, rows)
+        offset = self.design.offset(frame, rows)
         return values if offset is None else values + offset
 
 

@@ -20,7 +20,7 @@ from formulacv.formula.design.design import Layout
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.regression.linear import Linear, basis_tolerance
-from formulacv.models.regression.unions import Member, narrowed, nests, unions
+from formulacv.models.regression.unions import Member, nests, unions, with_columns
 from formulacv.resampling.folds import Blocks, Folds
 from formulacv.sample.problem import Problem, triangles
 from formulacv.sample.sample import chunks
@@ -52,14 +52,15 @@ class Squares:
         if self.left_out is None:
             assert self.coefficients is not None
             return self.coefficients
-        pulls = self.linear.orthonormal(problem.sample) * (problem.weights * self.left_out)[:, None]
-        return self.linear.in_basis - pulls[folds.tested] @ self.linear.whitener.T
+        scores = self.linear.orthonormal(problem.sample) * (problem.weights * self.left_out)[:, None]
+        return self.linear.in_basis - scores[folds.tested] @ self.linear.whitener.T
 
     def predictions(self, problem: Problem, folds: Folds) -> Floats:
         """For the test rows, split after split."""
         if self.left_out is not None:
             return (problem.y - self.left_out)[folds.tested]
-        split, sample = np.repeat(np.arange(len(folds)), folds.n_test), problem.sample
+        split = np.repeat(np.arange(len(folds)), folds.n_test)
+        sample = problem.sample
         if folds.n * len(folds) <= min(12 * len(split), _STACK_CELLS):
             # Predicting every row from every split is quicker than gathering each split's rows.
             every = self.linear.predictor_of(self.by_split(problem, folds).T, sample.frame, sample.rows)
@@ -70,7 +71,8 @@ class Squares:
         self, problem: Problem, folds: Folds, frame: Frame, rows: Rows, split: NDArray[np.intp]
     ) -> Floats:
         """For some rows of a frame, each by the fit of its own `split`."""
-        coefficients, offset = self.by_split(problem, folds), problem.design.offset(frame, rows)
+        coefficients = self.by_split(problem, folds)
+        offset = problem.design.offset(frame, rows)
         predicted = np.zeros(len(split)) + (0 if offset is None else offset)
         for chunk, z in zip(chunks(len(split), self.linear.design.width), self.linear.columns(frame, rows)):
             predicted[chunk] += np.einsum("ij,ij->i", z, coefficients[split[chunk]])
@@ -91,9 +93,9 @@ def squares_by_split(problems: Sequence[Problem], folds: Folds) -> dict[int, Squ
             for nest in nests(members, _STACK_CELLS // (8 * folds.n)):
                 found |= _leave_one_out(nest, folds)
             continue
-        pieces: dict[int, list[_Piece]] = {one.number: [] for one in members}
+        pieces: dict[int, list[_Piece]] = {member.number: [] for member in members}
         wide = whole.shape[1] > _NARROW and folds.are_partitions
-        for some in ([one] for one in rounds) if wide else [rounds]:
+        for some in ([round] for round in rounds) if wide else [rounds]:
             left = []
             for member in members:
                 if wide and (piece := _downdated(member, some[0][1])):  # type: ignore[index]
@@ -131,12 +133,13 @@ def _round_triangles(
     problems: Sequence[Problem], layout: Layout, folds: Folds
 ) -> tuple[Floats, Iterator[tuple[Blocks, list[Floats]]]] | None:
     """The triangle of all the rows, and each round with the triangles of its blocks."""
-    rounds, width = folds.blocks, layout.width + len(problems)
+    rounds = folds.blocks
+    width = layout.width + len(problems)
     if rounds is None:
         return None
     if not rounds:
         return triangles(problems, layout)[0][0], iter(())
-    most = max(one.count for one in rounds)
+    most = max(round.count for round in rounds)
     if most * width * min(width, folds.n) > 8 * _STACK_CELLS:
         return None
     step = max(_STACK_CELLS // (most * width**2), 1)
@@ -147,7 +150,7 @@ def _round_triangles(
 
 def _batches(rounds: Iterable[tuple[Blocks, list[Floats]]], width: int) -> Iterator[tuple[Floats, Floats]]:
     merge = _piled if width <= _NARROW else merged
-    splits = (split for one, blocks in rounds for split in one.merged(blocks, merge))
+    splits = (split for round, blocks in rounds for split in round.merged(blocks, merge))
     while batch := list(islice(splits, max(_STACK_CELLS // (16 * width**2), 1))):
         trains, tests = map(_stacked, zip(*batch))
         yield small_triangle(trains) if merge is _piled else trains, tests
@@ -161,22 +164,23 @@ def _piled(upper: Floats, lower: Floats) -> Floats:
 
 def _stacked(matrices: Sequence[Floats]) -> Floats:
     stack = np.zeros((len(matrices), max(1, *map(len, matrices)), matrices[0].shape[1]))
-    for layer, one in zip(stack, matrices):
-        layer[: len(one)] = one
+    for layer, matrix in zip(stack, matrices):
+        layer[: len(matrix)] = matrix
     return stack
 
 
 def _solved(nest: list[Member], trains: Floats, tests: Floats) -> list[_Piece]:
     """Each member's results in a batch of splits."""
-    columns, tolerances = nest[0].columns, [basis_tolerance(one.linear.basis) for one in nest]
+    columns = nest[0].columns
+    tolerances = [basis_tolerance(member.linear.basis) for member in nest]
     slopes, train_rss = solve_leading(
-        narrowed(trains, columns),
-        [tolerance[one.linear.solution.kept] for tolerance, one in zip(tolerances, nest)],
+        with_columns(trains, columns),
+        [tolerance[member.linear.solution.kept] for tolerance, member in zip(tolerances, nest)],
     )
     with np.errstate(all="ignore"):
         residuals = tests[:, :, columns[-1], None] - tests.take(columns[:-1], axis=-1) @ slopes
     sums = np.array([train_rss, np.einsum("sim,sim->sm", residuals, residuals)])
-    return [(sums[:, :, at], _spread(one.linear, slopes[:, :, at])) for at, one in enumerate(nest)]
+    return [(sums[:, :, at], _spread(member.linear, slopes[:, :, at])) for at, member in enumerate(nest)]
 
 
 def _downdated(member: Member, blocks: list[Floats]) -> _Piece | None:
@@ -195,8 +199,9 @@ def _spread(linear: Linear, slopes: Floats) -> Floats:
 def _leave_one_out(nest: list[Member], folds: Folds) -> dict[int, Squares]:
     """The first member's orthonormal columns serve them all, since each has the leading ones."""
     _, problem, linear, _ = nest[0]
-    sample, weights = problem.sample, problem.weights
-    within = 1.0 * (np.arange(linear.solution.rank) < [[one.linear.solution.rank] for one in nest])
+    sample = problem.sample
+    weights = problem.weights
+    within = 1.0 * (np.arange(linear.solution.rank) < [[member.linear.solution.rank] for member in nest])
 
     def of_chunk(z: Floats, _: slice) -> Floats:
         q = linear.whitened(z).T
@@ -207,9 +212,11 @@ def _leave_one_out(nest: list[Member], folds: Folds) -> dict[int, Squares]:
     # A row that nearly decides a coefficient alone would lose its digits here.
     room[room < 1e-6] = np.nan
     residuals = problem.y_less_offset - fitted
-    left_out, rss = residuals / room, [[one.linear.solution.rss] for one in nest]
+    left_out = residuals / room
+    rss = [[member.linear.solution.rss] for member in nest]
     sums = np.array([np.maximum(rss - weights * residuals * left_out, 0), (np.sqrt(weights) * left_out) ** 2])
     sums = sums.take(folds.tested, axis=-1)
     return {
-        one.number: Squares(one.linear, sums[:, at], left_out=left_out[at]) for at, one in enumerate(nest)
+        member.number: Squares(member.linear, sums[:, at], left_out=left_out[at])
+        for at, member in enumerate(nest)
     }

@@ -52,7 +52,8 @@ class Union:
         blocks = basis.layout.blocks
         keys = [list(map(product_key, crossed([_keys(part, frame) for part in block]))) for block in blocks]
         new = [(block, own) for block, own in zip(blocks, keys) if not self.places.keys() >= set(own)]
-        width, apart = self.width + sum([len(own) for _, own in new]), self.apart + basis.layout.width**2
+        width = self.width + sum([len(own) for _, own in new])
+        apart = self.apart + basis.layout.width**2
         if self.candidates and width > 48 and width**2 > 2 * apart:
             return False
         for block, own in new:
@@ -67,7 +68,8 @@ class Union:
 
     def fitted(self, whole: Floats) -> list[Member]:
         """Each candidate's fit, widest first, from the triangle of all the rows."""
-        members, responses = [], {key: at for at, key in enumerate(self.by_response, self.width)}
+        members = []
+        responses = {key: at for at, key in enumerate(self.by_response, self.width)}
         for number, (problem, basis, columns) in self.candidates.items():
             response = responses[_response(problem)]
             check_range(chosen := whole.take([*columns, response], axis=1), problem.design)
@@ -81,7 +83,8 @@ class Union:
 
 def unions(problems: Sequence[Problem]) -> list[Union]:
     """Of the candidates whose span is the same whichever rows they learn from."""
-    found, rows = [Union()], problems[0].sample.exemplar
+    found = [Union()]
+    rows = problems[0].sample.exemplar
     known: dict[str, Newton] = {}
     # Widest first, so that nested candidates find their columns already there.
     for number, problem in sorted(enumerate(problems), key=lambda item: -item[1].design.width):
@@ -108,7 +111,7 @@ def nests(members: Sequence[Member], most: int = 100) -> list[list[Member]]:
     return found
 
 
-def narrowed(stack: Floats, columns: list[int]) -> Floats:
+def with_columns(stack: Floats, columns: list[int]) -> Floats:
     """Some columns of a stack of triangles, made triangular again but for the last."""
     chosen = stack.take(columns, axis=-1)
     return chosen if _leading(columns[:-1]) else small_triangle(chosen)

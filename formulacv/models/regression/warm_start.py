@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from formulacv.contract.families import Family
-from formulacv.contract.shortcuts import Shortcut, SplitFit
+from formulacv.contract.model import Model
+from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.formula.design.parts import Coded
 from formulacv.formula.design.stable import shared_span
 from formulacv.formula.values import Floats, Rows
+from formulacv.models.regression.generalised import GlmEstimate
 from formulacv.models.regression.linear import Linear
-from formulacv.models.regression.separation import SEPARATED
+from formulacv.models.regression.separation import SEPARATED, LimitingLinear
 from formulacv.resampling.folds import Folds
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -32,30 +34,36 @@ _DISSENT = 100
 
 @dataclass(frozen=True, eq=False)
 class WarmStart(Shortcut):
-    model: Any
+    model: Model
     problem: Problem
     folds: Folds
 
-    def fits(self) -> Generator[Any, None, None]:
-        yield (fit := self.model.estimate(self.problem))
-        sample, family, whole = fit.sample, fit.family, fit.response
+    def fits(self) -> Generator[Predictor | None, None, None]:
+        fit = self.model.estimate(self.problem)
+        assert isinstance(fit, GlmEstimate)
+        yield fit
+        sample = fit.sample
+        family = fit.family
+        whole = fit.response
         if not self.folds.rounds or fit.linear.solution.rank < fit.design.width:
             return
         if not shared_span(fit.design, sample.frame, sample.rows, {}):
             return
-        linear, offset = (
-            fit.linear.plain if fit.separated else fit.linear,
-            np.broadcast_to(fit.offset, len(sample)),
-        )
-        every, rare = linear.orthonormal(sample), _Rare.of(linear, sample, family, whole.y)
-        centre = fit.linear.limit.scoring.coefficients if fit.separated else linear.solution.whitened
-        fitted, information = family.mean(every @ centre + offset), np.eye(len(centre))
+        limiting = fit.linear if isinstance(fit.linear, LimitingLinear) else None
+        linear = limiting.plain if limiting else fit.linear
+        offset = np.broadcast_to(fit.offset, len(sample))
+        every = linear.orthonormal(sample)
+        rare = _Rare.of(linear, sample, family, whole.y)
+        centre = limiting.limit.scoring.coefficients if limiting else linear.solution.whitened
+        fitted = family.mean(every @ centre + offset)
+        information = np.eye(len(centre))
         y, weights, _ = rare.set_aside(whole.weights, fitted)
         if fit.separated:
             found = score(every, y, weights, offset, family, centre)
             if found.outcome != "converged":
                 return
-            centre, information = found.coefficients, found.root.T @ found.root
+            centre = found.coefficients
+            information = found.root.T @ found.root
         eta = every @ centre + offset
         curvature, residuals = family.working(y, eta, family.mean(eta))
         lengths = np.einsum("ij,ij->i", every, every)
@@ -65,7 +73,8 @@ class WarmStart(Shortcut):
             own_y, own, runs = rare.set_aside(counted, fitted)
             # The first step needs only the rows that differ from those of the whole fit.
             changed = np.flatnonzero(own != weights)
-            q, extra = every.T.take(changed, axis=1), (own - weights)[changed] * curvature[changed]
+            q = every.T.take(changed, axis=1)
+            extra = (own - weights)[changed] * curvature[changed]
             here = information + (q * extra) @ q.T
             if np.isnan(runs).any() or np.linalg.eigvalsh(here).min(initial=1) < 1e-6:
                 yield None
@@ -80,10 +89,8 @@ class WarmStart(Shortcut):
             with np.errstate(all="ignore"):
                 means = np.where(runs, runs > 0, family.mean(every @ found.coefficients + offset))
             sound = found.outcome == "converged" and not np.isnan(means).any()
-            mean_deviance, notes = (
-                partial(float, found.deviance / counted.sum()),
-                (SEPARATED,) * bool(runs.any()),
-            )
+            mean_deviance = partial(float, found.deviance / counted.sum())
+            notes = (SEPARATED,) * bool(runs.any())
             yield SplitFit(self.model, partial(_taken, means), mean_deviance, notes) if sound else None
 
 
@@ -105,7 +112,8 @@ class _Rare:
     def of(cls, linear: Linear, sample: Sample, family: Family, y: Floats) -> "_Rare":
         if (free := family.escape(y)) is None:
             return cls(y, np.empty(0, int), np.empty((0, 0)), np.empty(0))
-        frame, design = sample.frame, linear.design
+        frame = sample.frame
+        design = linear.design
         signs = np.vstack(linear.over_rows(lambda z, _: np.sign(z).astype(np.int8), frame, sample.rows))
         # A level can run off alone even if it has no column of its own, as the baseline has none.
         for part in (block[0] for block in design.blocks if len(block) == 1):
@@ -125,16 +133,22 @@ class _Rare:
         One row of each such column stays, with its `fitted` mean as the response, and so fixes its
         coefficient without moving any other. A way is NaN where the columns alone do not settle it.
         """
-        used, runs = weights[self.rows] > 0, np.zeros(len(weights))
+        used = weights[self.rows] > 0
+        runs = np.zeros(len(weights))
         agree = (used * self.free) @ self.signs
         columns = np.flatnonzero((agree != 0) & (np.abs(agree) == used @ np.abs(self.signs)))
         if not len(columns):
             return self.y, weights, runs
-        ways, y, weights = self.signs[:, columns] * np.sign(agree[columns]), self.y.copy(), weights.copy()
-        moved, total = np.abs(ways).sum(axis=1), ways.sum(axis=1)
+        ways = self.signs[:, columns] * np.sign(agree[columns])
+        y = self.y.copy()
+        weights = weights.copy()
+        moved = np.abs(ways).sum(axis=1)
+        total = ways.sum(axis=1)
         alone = (ways != 0) & ((moved == 1) & used)[:, None]
         # Under the log link a mean that runs upward has no limit.
         unsettled = (np.abs(total) < moved) | ((total > 0) & (self.free.max() < 1)) | ~alone.any(axis=0).all()
-        runs[self.rows], kept = np.where(unsettled, np.nan, np.sign(total)), self.rows[alone.argmax(axis=0)]
-        weights[self.rows[moved > 0]], weights[kept], y[kept] = 0, weights[kept], fitted[kept]
+        runs[self.rows] = np.where(unsettled, np.nan, np.sign(total))
+        kept = self.rows[alone.argmax(axis=0)]
+        weights[np.setdiff1d(self.rows[moved > 0], kept)] = 0
+        y[kept] = fitted[kept]
         return y, weights, runs

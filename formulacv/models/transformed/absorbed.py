@@ -50,7 +50,8 @@ class Absorbed:
 
     def extended(self, values: Floats, typical: Any) -> Floats:
         """`values` with one more for each effect, which is also given to its levels that have no weight."""
-        effects, present = self.levels.effects, self.freedom.present
+        effects = self.levels.effects
+        present = self.freedom.present
         counts = present * (effects.counts if self.counts is None else self.counts)
         usual = [typical(values[span], weights=counts[span]) for span in effects.spans]
         return np.append(np.where(present, values, np.repeat(usual, effects.sizes)), usual)
@@ -108,7 +109,8 @@ class Absorbed:
         check_fits(
             4 * own.n * own.levels, what, "For a covariance, use HC0 or HC1; for a test, absorb fewer levels."
         )
-        dummies, before = np.zeros((own.levels, own.n)).T, None
+        dummies = np.zeros((own.levels, own.n)).T
+        before = None
         for codes in own.codes:
             dummies[np.arange(own.n), codes] = 1
         if without:
@@ -160,9 +162,11 @@ class Absorbed:
 
 def absorb(equation: Equation, problem: Problem, levels: Levels) -> tuple[Columns, Solved, Absorbed]:
     """Least squares with the effects swept out."""
-    matrix, equations = equation.matrix(problem), Equations(levels.effects, problem.sample.weights)
+    matrix = equation.matrix(problem)
+    equations = Equations(levels.effects, problem.sample.weights)
     found, before = equations.sweep(matrix)
-    columns, freedom = Columns(matrix, problem.sample.weights, before, found), Freedom(equations)
+    columns = Columns(matrix, problem.sample.weights, before, found)
+    freedom = Freedom(equations)
     solved = equation.solve(columns)
     # If the effects make a column collinear, they take whatever the design's own coefficients leave.
     slopes = solved.solution.spread(solved.solution.whitened, equation.basis.to_design)

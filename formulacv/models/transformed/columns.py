@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,10 @@ from formulacv.sample.problem import Problem
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, Solution, lengths, solve
 from formulacv.solvers.least_squares.triangles import block_triangles, small_triangle
 
-Fitted = TypeVar("Fitted")
+if TYPE_CHECKING:
+    from formulacv.models.transformed.estimate import Transformed
+
+Fitted = TypeVar("Fitted", bound="Transformed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +137,8 @@ class Equation:
         """Where each instrument is among the columns. One that is also a regressor is stored once."""
         if not self.first_stage:
             return []
-        known, further = {key: at for at, key in enumerate(_keys(self.basis))}, count(self.design.width)
+        known = {key: at for at, key in enumerate(_keys(self.basis))}
+        further = count(self.design.width)
         return [known[key] if key in known else next(further) for key in _keys(self.first_stage)]
 
     @property
@@ -145,7 +149,9 @@ class Equation:
 
     def matrix(self, problem: Problem) -> Floats:
         """The columns as they are before any transformation."""
-        y, frame, rows = problem.y_less_offset, problem.sample.frame, problem.sample.rows
+        y = problem.y_less_offset
+        frame = problem.sample.frame
+        rows = problem.sample.rows
         further = np.array(self.places, int) >= self.design.width
         matrix = self.basis.layout.matrix(frame, rows, spare=int(further.sum()) + 1)
         if self.first_stage:
@@ -156,7 +162,8 @@ class Equation:
     def instruments_in(self, columns: Columns) -> Floats:
         """The instruments as combinations of the columns, less any that are collinear."""
         assert self.first_stage
-        every, tolerance = columns.each[:, self.places], basis_tolerance(self.first_stage)
+        every = columns.each[:, self.places]
+        tolerance = basis_tolerance(self.first_stage)
         return every[:, columns.regress(columns.each[-1], every, tolerance=tolerance).solution.kept]
 
     def solve(self, columns: Columns) -> Solved:
@@ -167,7 +174,8 @@ class Equation:
         )
         if not self.instruments:
             return regress()
-        plain, staged = regress(), regress(self.instruments_in(columns))
+        plain = regress()
+        staged = regress(self.instruments_in(columns))
         if lacking := plain.solution.rank - staged.solution.rank:
             endogenous = [name for name in self.design.names if name not in self.instruments.names]
             raise FitError(
@@ -185,9 +193,10 @@ def in_stable_basis(
     fit_with: Callable[[Equation], Fitted], problem: Problem, instruments: Design | None, absorbing: bool
 ) -> Fitted:
     """The fit in the best basis that drops the same collinear columns as the order of the terms would."""
-    fit: Any = fit_with(Equation.of(problem, instruments, absorbing))
-    basis, solution = fit.equation.basis, fit.solved.solution
-    if not basis.in_order:
+    fit = fit_with(Equation.of(problem, instruments, absorbing))
+    basis = fit.equation.basis
+    solution = fit.solved.solution
+    if basis.to_design is not None and not basis.in_order:
         sizes = np.maximum(fit.columns.sizes[: solution.width], 1e-300)
         for dropped, null in zip(np.flatnonzero(solution.aliased), solution.null_space().T):
             shares = np.abs(null) * sizes
@@ -199,7 +208,8 @@ def in_stable_basis(
 
 def _slopes(design: Design, basis: Basis) -> tuple[Design, Basis, Floats | float]:
     """Both without their intercept, and the `shift` that this leaves between them."""
-    change, shortened = basis.to_design, np.broadcast_to(basis.shortened, design.width)
+    change = basis.to_design
+    shortened = np.broadcast_to(basis.shortened, design.width)
     layout = Layout(basis.layout.blocks[1:])
     return (
         Design(replace(design.terms, intercept=False), design.blocks[1:]),

@@ -26,9 +26,12 @@ Test = tuple[float, float, float, float]
 
 def instrument_tests(fit: Transformed) -> pd.DataFrame:
     """The table of `diagnostics`."""
-    columns, names = fit.columns, fit.design.names
-    each, regress = columns.each, columns.regress
-    kept, instruments = fit.solved.solution.kept, fit.equation.instruments_in(columns)
+    columns = fit.columns
+    names = fit.design.names
+    each = columns.each
+    regress = columns.regress
+    kept = fit.solved.solution.kept
+    instruments = fit.equation.instruments_in(columns)
     change = fit.equation.basis.to_design
     written = each if change is None else each[:, : len(change)] @ np.linalg.inv(change)
 

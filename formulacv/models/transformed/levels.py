@@ -36,7 +36,9 @@ class Levels:
     def of(cls, variables: Sequence[tuple[Node, ...]], sample: Sample) -> "Levels":
         values = [[sample.frame[node] for node in nodes] for nodes in variables]
         each = in_threads if len(sample) > TALL else map
-        found: Any = each(lambda own: crossed([_ids(take(one, sample.rows)) for one in own]), values)
+        found: Any = each(
+            lambda own: crossed([_ids(take(variable, sample.rows)) for variable in own]), values
+        )
         found = [_as_drawn(numbered, sample) for numbered in found]
         return cls(tuple(variables), sample, Effects.of(*zip(*found)))
 
@@ -52,7 +54,8 @@ class Levels:
     @cached_property
     def _examples(self) -> list[tuple[NDArray[np.intp], list[Value]]]:
         """For each effect, the levels that have rows, and its variables' values at those levels."""
-        position, found = np.empty(self.effects.levels, np.intp), []
+        position = np.empty(self.effects.levels, np.intp)
+        found = []
         for nodes, codes, span in zip(self.variables, self.effects.codes, self.effects.spans):
             position[codes] = np.arange(len(codes))
             levels = span.start + np.flatnonzero(self.effects.counts[span])
@@ -64,7 +67,7 @@ class Levels:
         """A value for each level, as a Series for each effect. Crossed labels are joined by _."""
         found = {}
         for name, (levels, examples) in zip(self.names, self._examples):
-            labels = map("_".join, zip(*(categories(one).labels() for one in examples)))
+            labels = map("_".join, zip(*(categories(example).labels() for example in examples)))
             found[name] = pd.Series(values[levels], pd.Index(list(labels), name=name), name="effect")
         return found
 
@@ -99,7 +102,8 @@ def _numbered(ids: NDArray[Any]) -> Numbered:
     low, high = (ids.min().item(), ids.max().item()) if len(ids) else (0, 0)
     if high - low < 2 * len(ids) and (ids.dtype.kind != "f" or (np.floor(ids) == ids).all()):
         # Whole numbers that lie close together need no hashing.
-        codes, kind = np.empty(len(ids), np.uint32), np.float64 if ids.dtype.kind == "f" else np.int64
+        codes = np.empty(len(ids), np.uint32)
+        kind = np.float64 if ids.dtype.kind == "f" else np.int64
         np.subtract(ids, low, out=codes, dtype=kind, casting="unsafe")
         kernels.count(codes, counts := np.zeros(int(high - low) + 1, np.uint32))
         if counts.all():

@@ -51,7 +51,8 @@ def _change(
     linear: Linear, columns: Columns, absorbed: "Absorbed", new: NDArray[np.bool_], factors: list[Coded]
 ) -> tuple[Floats, Floats]:
     """The null vector, as slopes and effects, after which the `new` effects and the `factors` vary least."""
-    effects, freedom = absorbed.levels.effects, absorbed.freedom
+    effects = absorbed.levels.effects
+    freedom = absorbed.freedom
     assert columns.swept is not None
     width = linear.solution.width
     root_weight = np.sqrt(freedom.equations.weights.sum())
@@ -87,7 +88,8 @@ def _shifts(absorbed: "Absorbed", new: NDArray[np.bool_]) -> Any:
     """Sparse null vectors: each moves 1 from one effect to another, on a connected set of levels."""
     from scipy import sparse
 
-    spans, size = absorbed.spans, absorbed.levels.effects.levels
+    spans = absorbed.spans
+    size = absorbed.levels.effects.levels
     blocks = [sparse.csc_array((size, 0))]
     for first, second in combinations(range(len(spans)), 2):
         if new[first] or new[second]:

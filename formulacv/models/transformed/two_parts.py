@@ -34,7 +34,7 @@ class TwoParts(Model):
     @property
     def parts(self) -> list[Formula]:
         """What is written after the bar."""
-        return [Formula(None, one.right) for one in self.others]
+        return [Formula(None, part.right) for part in self.others]
 
     @property
     def text(self) -> str:

@@ -32,7 +32,8 @@ class ColumnFolds(Partition):
 
     @staticmethod
     def of(scheme: GivenIds, exemplar: Sample, n: int) -> Folds:  # type: ignore[override]
-        found, column = scheme.deal(len(exemplar), RRandom(1), exemplar.vector), scheme.ids
+        found = scheme.deal(len(exemplar), RRandom(1), exemplar.vector)
+        column = scheme.ids
         check_count(count := len(found))
         node = expression(scheme.name, column, exemplar.frame.table)
         assert node
@@ -62,7 +63,7 @@ class Described(Folds):
 
     @classmethod
     def of(cls, folds: Folds) -> "Described":
-        return cls(folds.n, tuple(cut_down(one, 0, 0) for one in folds.rounds), folds.description)
+        return cls(folds.n, tuple(cut_down(round, 0, 0) for round in folds.rounds), folds.description)
 
     @property
     def tested(self) -> Rows:

@@ -75,7 +75,8 @@ class ExemplarFrame(Frame):
     def on_rows(self, data: pd.DataFrame) -> "ExemplarFrame":
         """Other exemplar rows, with what has been learned so far."""
         frame = ExemplarFrame(Table(data, kept=False))
-        frame.table.functions, frame._learned = self.table.functions, dict(self._learned)
+        frame.table.functions = self.table.functions
+        frame._learned = dict(self._learned)
         frame.table.contrasts = self.table.contrasts
         frame.relearning = self.relearning
         return frame
@@ -152,14 +153,18 @@ class ExemplarFrame(Frame):
 
     def exemplar_for(self, calls: Sequence[Node], data: pd.DataFrame) -> pd.DataFrame:
         """The rows of one piece that `calls` must see in order to learn."""
-        piece, found = self.applied_to(data), [np.zeros(1, np.intp)]
+        piece = self.applied_to(data)
+        found = [np.zeros(1, np.intp)]
         for call in calls:
-            name, degree = _name(call), 1
+            name = _name(call)
+            degree = 1
             if call.kind == "name" and isinstance(times := piece.table.value(call.value), Times):
                 found.append(np.flatnonzero(times.values % 86400 > 0)[:1])
             if name in ("poly", "polym"):
                 constants = (piece[arg] for arg in call.args if not self.per_row(arg))
-                degree = max([1, *(one[0] for one in constants if isinstance(one, np.ndarray))])
+                degree = max(
+                    [1, *(constant[0] for constant in constants if isinstance(constant, np.ndarray))]
+                )
             for arg in filter(self.per_row, call.args):
                 value = piece[arg]
                 if builtin(call.function) is None:
@@ -189,27 +194,32 @@ class ExemplarFrame(Frame):
         values = (piece[arg] for arg in call.args if self.per_row(arg))
         inputs = [x[np.isfinite(x)] for value in values for x in _columns(value)]
         if bases := getattr(self._learned[call.key].transform, "bases", None):
-            return [basis_triangles(one.basis, x) for one, x in zip(bases, inputs)]
+            return [basis_triangles(variable.basis, x) for variable, x in zip(bases, inputs)]
         return [[(len(x), means(x)[0], len(x) * x.var())] if len(x) else [] for x in inputs]
 
     def settle(self, call: Node, sums: list[Any]) -> None:
         """Put a call right, from the `sums` of all pieces, joined input by input."""
-        learned, name = self._learned[call.key], _name(call)
+        learned = self._learned[call.key]
+        name = _name(call)
         transform: Any = learned.transform
         del self._values[call.key]
         if name in ("poly", "polym"):
-            bases = tuple(Orthogonal(one.basis, own.copy) for one, own in zip(transform.bases, sums))
+            bases = tuple(
+                Orthogonal(variable.basis, own.copy) for variable, own in zip(transform.bases, sums)
+            )
             self._learned[call.key] = replace(learned, transform=replace(transform, bases=bases))
             return
         if name != "scale" and not np.isfinite(numbers(learned.constant)).all():
             # The rows here include any that is infinite.
             return
-        counts, centres, scatters = np.array([one for own in sums for one in own]).T
+        counts, centres, scatters = np.array([moments for own in sums for moments in own]).T
         total = sum(Fraction(count) * Fraction(centre) for count, centre in zip(counts, centres))
-        n, mean = counts.sum(), float(total / Fraction(counts.sum()))
+        n = counts.sum()
+        mean = float(total / Fraction(counts.sum()))
         scatter = scatters.sum() + counts @ (centres - mean) ** 2
         if name == "scale":
-            given, (shift, unit) = _arguments(call), transform.args
+            given = _arguments(call)
+            shift, unit = transform.args
             on = {key: key not in given or _is_true(self[given[key]]) for key in ("center", "scale")}
             shift = float(mean) if on["center"] else shift
             if on["scale"]:
@@ -249,7 +259,7 @@ def _thinned(choose: Callable[[pd.DataFrame], pd.DataFrame], pieces: list[pd.Dat
 
 
 def _joined(pieces: list[list[Any]]) -> list[Any]:
-    return [[[one for own in sums for one in own] for sums in zip(*call)] for call in zip(*pieces)]
+    return [[[piece for own in sums for piece in own] for sums in zip(*call)] for call in zip(*pieces)]
 
 
 def exemplar_rows(variables: Sequence[Node], piece: Frame, rows: Rows) -> Positions:
@@ -320,7 +330,8 @@ def _arguments(call: Node) -> dict[str, Node]:
     """A built-in call's arguments, by the names that R would match them to."""
     function = copy(builtin(call.function))
     assert function
-    function.run, function.sees = lambda *rest, **named: named, False
+    function.run = lambda *rest, **named: named
+    function.sees = False
     matched = function.call(call.labels, call.args, Seen(-1, EVERY_ROW))
     return {name: arg for name, arg in matched.items() if arg.kind != "literal" or arg.value is not None}
 

@@ -39,8 +39,11 @@ class PartitionedTable(Table):
         source = self.source if data is None else data
         if not is_dask(source):
             return super().renewed(source, names)
-        table, kept = self.of(source), super().renewed(None, names)
-        table.outside, table.functions, table.contrasts = kept.outside, kept.functions, kept.contrasts
+        table = self.of(source)
+        kept = super().renewed(None, names)
+        table.outside = kept.outside
+        table.functions = kept.functions
+        table.contrasts = kept.contrasts
         return table
 
 
@@ -88,7 +91,8 @@ class Partitions:
         import dask
 
         # Dask would search plain arguments, however large, for its own collections.
-        read, join = dask.delayed(partial(_read, of_piece)), dask.delayed(partial(_join, merge))
+        read = dask.delayed(partial(_read, of_piece))
+        join = dask.delayed(partial(_join, merge))
         own = [()] * len(self.pieces) if extras is None else [(extra,) for extra in extras]
         level = [read(piece, at, *own[at]) for at, piece in enumerate(self.pieces)]
         while len(level) > 1:
@@ -129,7 +133,8 @@ class _Sealed:
     """A function that Dask names without looking through all that it holds."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.name = function, uuid4().hex
+        self.function = function
+        self.name = uuid4().hex
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)

@@ -32,7 +32,7 @@ class Rowless(Sample):
     @classmethod
     def of(cls, sample: Sample) -> "Rowless":
         totals = {"rows": len(sample), "counted": sample.nobs, "log_weights": sample.log_weights}
-        given: Any = tuple(one if isinstance(one, str) else None for one in sample.given)
+        given: Any = tuple(argument if isinstance(argument, str) else None for argument in sample.given)
         frame = sample.frame.applied_to(None)
         return Rowless(frame, getattr(sample, "totals", totals), sample.dropped, given, sample.in_fold)
 

@@ -48,7 +48,8 @@ def partitioned_sample(
     responses = _distinct(terms.left for terms in formulas)
     variables = _distinct(node for terms in formulas for node in terms.variables)
     used = _distinct([*responses, *(node for terms in formulas for node in terms.predictors)])
-    frame, nodes = ExemplarFrame.empty(table), [*variables, *filter(None, options)]
+    frame = ExemplarFrame.empty(table)
+    nodes = [*variables, *filter(None, options)]
     stages = frame.stages(nodes)
     for node in (node for node in nodes if not frame.per_row(node)):
         raise node.error(f"{node.text} uses no column of the Dask DataFrame; add it to the data with assign.")
@@ -147,8 +148,9 @@ class PartitionedSample(Rowless):
 
     def _run(self) -> None:
         """One pass for all the reductions that are waiting."""
-        requests, self.waiting[:] = self.waiting.copy(), []
-        rounds = list(dict.fromkeys(one for request in requests for one in request.rounds))
+        requests = self.waiting.copy()
+        self.waiting[:] = []
+        rounds = list(dict.fromkeys(round for request in requests for round in request.rounds))
         calls = [(request.function, list(map(rounds.index, request.rounds))) for request in requests]
         results = self.partitions.reduce(
             partial(_on_share, calls, self.reader, set(+self.summary.labels)),
@@ -164,7 +166,9 @@ class PartitionedSample(Rowless):
         """How many rows each partition has in use, and the rounds cut down to those rows."""
         sizes = [self.summary.sizes[at] for at in range(len(self.partitions))]
         ends = np.cumsum(sizes).tolist()
-        return [(size, [cut_down(one, end - size, end) for one in rounds]) for size, end in zip(sizes, ends)]
+        return [
+            (size, [cut_down(round, end - size, end) for round in rounds]) for size, end in zip(sizes, ends)
+        ]
 
     def group_sums(
         self, name: str, groupings: Sequence[Any], function: Callable[[Sample], tuple[Floats, Rows]]
@@ -172,7 +176,7 @@ class PartitionedSample(Rowless):
         sample, names = self._reading(name, groupings)
         sums = sample.reduce(partial(_group_sums, function, names), _added_by_label)
         ids = Sample(self.frame.applied_to(sums.index.to_frame(index=False)))
-        return sums.to_numpy(), [ids.vector(name, one, ids=True) for one in groupings]
+        return sums.to_numpy(), [ids.vector(name, grouping, ids=True) for grouping in groupings]
 
     def vector(self, name: str, given: Any, ids: bool = False) -> pd.Series:
         check_fits(3 * len(self), f"the {name} of {len(self):,} rows", "Use a column of fold ids as folds=.")
@@ -182,11 +186,13 @@ class PartitionedSample(Rowless):
 
     def _reading(self, name: str, arguments: Sequence[Any]) -> tuple["PartitionedSample", list[str]]:
         """This sample with the arguments' columns at hand on the partitions, and those columns' names."""
-        nodes = [node for one in arguments if (node := _named(name, one, self.table))]
+        nodes = [node for argument in arguments if (node := _named(name, argument, self.table))]
         frame = ExemplarFrame.empty(self.table)
         for node in (node for node in nodes if frame.stages([node]) or not frame.per_row(node)):
             raise node.error(f"on a Dask DataFrame, {name} must come from each row's own columns alone.")
-        names = list(dict.fromkeys(one for node in nodes for one in node.names() if one in self.table))
+        names = list(
+            dict.fromkeys(column for node in nodes for column in node.names() if column in self.table)
+        )
         return self._having(partitions=self.partitions.reading(names)), names
 
     def capturing(self, name: str, *arguments: Any) -> Sample:
@@ -255,11 +261,12 @@ class _Request:
 
 
 def _on_share(calls: list[Any], reader: Reader, known: set[Any], data: pd.DataFrame, own: Any) -> Any:
-    share, (size, rounds) = reader.share(data), own
+    share = reader.share(data)
+    size, rounds = own
     # A level that the first pass missed would get the average of the others.
     if len(share) != size or (size and not known >= set(+reader.labels(share))):
         raise DataError(_CHANGED + " A column must also have one dtype in every partition.")
-    rounds = [bound(one, share) for one in rounds]
+    rounds = [bound(round, share) for round in rounds]
     return [function(share, *(rounds[at] for at in places)) for function, places in calls] if size else None
 
 

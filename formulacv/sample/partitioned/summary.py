@@ -113,8 +113,10 @@ class Reader:
         return sample.table.whole().iloc[sample.rows_at(positions)]
 
     def _count(self, data: pd.DataFrame, at: int) -> PartitionSummary:
-        sample, found = self.share(data), PartitionSummary()
-        piece, found.sizes[at] = sample.frame, len(sample)
+        sample = self.share(data)
+        found = PartitionSummary()
+        piece = sample.frame
+        found.sizes[at] = len(sample)
         found.totals.update(rows=len(sample), dropped=sample.dropped, counted=sample.nobs)
         if sample.dropped:
             among, _ = self._chosen(piece)

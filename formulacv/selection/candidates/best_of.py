@@ -60,7 +60,8 @@ class BestOf(Several):
 
     def estimate(self, problem: Problem) -> Estimate:
         assert self.setting
-        entries, scoring = self.entries(problem), self.setting.scoring
+        entries = self.entries(problem)
+        scoring = self.setting.scoring
         if self.by in CRITERIA:
             columns = in_sample_columns(errors := in_sample(entries, scoring))
         else:

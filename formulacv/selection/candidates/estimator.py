@@ -70,7 +70,8 @@ class Estimator(Model):
         return setting.on_target(model, flexible=True)
 
     def estimate(self, problem: Problem) -> "EstimatorEstimate":
-        template, sample = self.template.item, problem.sample
+        template = self.template.item
+        sample = problem.sample
         if problem.terms.offsets and not self.family.is_linear:
             raise ArgumentError("an estimator cannot use a glm's offset; leave it out of this formula.")
         if self.classifies and not self.family.of_classes:
@@ -143,7 +144,9 @@ class EstimatorEstimate(Estimate):
         return hasattr(self.estimator, "classes_") and not self.model.classifies
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        x, offset, model = self.columns(frame, rows), self.design.offset(frame, rows), self.estimator
+        x = self.columns(frame, rows)
+        offset = self.design.offset(frame, rows)
+        model = self.estimator
         # What each class counts as. A class that the training rows lack has no column of probabilities.
         values = np.eye(len(self._coding)) if self.family == MULTINOMIAL else np.arange(2.0)
         if not len(x):
@@ -165,7 +168,8 @@ class EstimatorEstimate(Estimate):
     @cached_property
     def _names(self) -> pd.Index:
         """LightGBM and XGBoost refuse some characters in a name, and scikit-learn a name that repeats."""
-        names, seen = [], Counter[str]()
+        names = []
+        seen = Counter[str]()
         for name in self.design.names[self.terms.intercept :]:
             seen[plain := re.sub(r'[][<>{}:,"]', "_", name)] += 1
             names.append(plain if seen[plain] == 1 else f"{plain}_{seen[plain]}")

@@ -96,7 +96,7 @@ class CVGlmnet(Tabular, Fit):
     @property
     def by_alpha(self) -> pd.DataFrame:
         """The row of `table` at lambda.min, for each alpha that was tried."""
-        rows = {one.alpha: one.summary().iloc[0] for one in (self, *self._rivals)}
+        rows = {rival.alpha: rival.summary().iloc[0] for rival in (self, *self._rivals)}
         return pd.DataFrame(rows).T.astype({"nzero": int}).rename_axis("alpha").sort_index()
 
     @cached_property
@@ -115,7 +115,7 @@ class CVGlmnet(Tabular, Fit):
         """
         return self._rows(self.index)
 
-    def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> Any:
+    def coef(self, s: Any = None, *, gamma: Any = None, exact: bool = False) -> pd.Series | pd.DataFrame:
         """The coefficients at `s`: "lambda.1se", "lambda.min", "aic", "aicc", "bic", a lambda, or a list.
 
         The default is "lambda.1se", or for the fit of a candidate such as `lasso`, the `s` that was scored.
@@ -142,7 +142,7 @@ class CVGlmnet(Tabular, Fit):
         newoffset: Any = None,
         gamma: Any = None,
         exact: bool = False,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Predictions at `s`, which is as in `coef`. The rest is as in `glmnet`'s `predict`.
 
         A Dask DataFrame gives a lazy result.
@@ -158,11 +158,11 @@ class CVGlmnet(Tabular, Fit):
             partial(self.glmnet_fit.predict, newdata, type=type, newoffset=newoffset, exact=exact), s, gamma
         )
 
-    def fitted(self, s: Any = None, *, gamma: Any = None) -> Any:
+    def fitted(self, s: Any = None, *, gamma: Any = None) -> pd.Series | pd.DataFrame:
         """The fitted means at `s`, which is as in `coef`."""
         return self._at(self.glmnet_fit.fitted, s, gamma)
 
-    def residuals(self, s: Any = None, *, gamma: Any = None) -> Any:
+    def residuals(self, s: Any = None, *, gamma: Any = None) -> pd.Series | pd.DataFrame:
         """The response less the fitted means at `s`, which is as in `coef`."""
         return self._at(self.glmnet_fit.residuals, s, gamma)
 
@@ -188,10 +188,13 @@ class CVGlmnet(Tabular, Fit):
             return ", ".join(parts) or "Cross-validated"
 
         curves = {name(gamma, self.alpha): curve for gamma, curve in self._curves.groupby("gamma")}
-        for one in self._rivals:
-            curves[name(one.gamma_min, one.alpha)] = one._curves[one._curves["gamma"] == one.gamma_min]
+        for rival in self._rivals:
+            curves[name(rival.gamma_min, rival.alpha)] = rival._curves[
+                rival._curves["gamma"] == rival.gamma_min
+            ]
         picks = self._curves.iloc[list(self._picks.values())].set_axis(list(self._picks))
-        best, ylabel = name(self.gamma_min, self.alpha), heading(f"cv_{self.type_measure}")
+        best = name(self.gamma_min, self.alpha)
+        ylabel = heading(f"cv_{self.type_measure}")
         return cv_curve(curves.pop(best), curves, picks, label=best, ylabel=ylabel, ax=ax)
 
     def notes(self) -> list[str]:
@@ -199,11 +202,13 @@ class CVGlmnet(Tabular, Fit):
         notes = [*self.glmnet_fit.notes(), *self._estimate.cv_notes]
         if self._rivals:
             errors = {
-                one.alpha: one._estimate.error[one.index["lambda.min"]] for one in (self, *self._rivals)
+                rival.alpha: rival._estimate.error[rival.index["lambda.min"]]
+                for rival in (self, *self._rivals)
             }
             each = "; ".join(f"{errors[alpha]:.6g} at {alpha:g}" for alpha in sorted(errors))
             notes.append(f"The best error by alpha: {each}.")
-        best, lambdas = self.index["lambda.min"] // self._n_gammas, self.lambda_
+        best = self.index["lambda.min"] // self._n_gammas
+        lambdas = self.lambda_
         given = self._estimate.path.scored.settings.lambda_ is not None
         if len(lambdas) > 1 and best == len(lambdas) - 1 and lambdas[-1] > 0:
             notes.append(
@@ -241,7 +246,8 @@ class CVGlmnet(Tabular, Fit):
 
     def _at(self, function: Any, s: Any, gamma: Any, named: bool = True) -> Any:
         """`function` of the points that `s` stands for, labelled by the picks' names where it gave those."""
-        (lambdas, gammas), s = self._estimate.points(s, gamma), self._estimate.s if s is None else s
+        lambdas, gammas = self._estimate.points(s, gamma)
+        s = self._estimate.s if s is None else s
         relaxed = self._estimate.path.scored.path.relaxed
         values = function(lambdas if np.ndim(s) else lambdas[0], gamma=gammas if relaxed else None)
         if isinstance(values, pd.Series) and isinstance(s, str):
@@ -260,7 +266,8 @@ class CVGlmnet(Tabular, Fit):
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
-        (lambdas, gammas), nzero = self._estimate.path.scored.points, self.nzero.repeat(self._n_gammas)
+        lambdas, gammas = self._estimate.path.scored.points
+        nzero = self.nzero.repeat(self._n_gammas)
         return pd.DataFrame(
             {
                 "lambda": lambdas,
@@ -273,7 +280,8 @@ class CVGlmnet(Tabular, Fit):
 
     @cached_property
     def _picks(self) -> dict[str, int]:
-        picks, scored = dict(self.index), self._estimate.path.scored
+        picks = dict(self.index)
+        scored = self._estimate.path.scored
         for name in BY_CRITERIA if scored.is_quick else ():
             with suppress(FitError):
                 picks[name] = scored.pick(name)

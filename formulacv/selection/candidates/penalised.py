@@ -87,7 +87,7 @@ def cv_glmnet(
     scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
     stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
     problem = read_problem(x, y, formula, data, checked[0].family, [scheme], **rows)
-    nets = [ElasticNet.for_problem(problem, one) for one in checked]
+    nets = [ElasticNet.for_problem(problem, choice) for choice in checked]
     net, inner = nets[0], as_inner_folds(scheme)
     model = Penalised(net.formula, "cv_glmnet", checked, "lambda.1se", inner, type_measure, family=net.family)
     drawn = problem.sample.draw(scheme, stream, problem.outcome)
@@ -141,11 +141,13 @@ def elastic_net(
 
 def _for_each_alpha(alpha: Any, options: dict[str, Any], own: list[str]) -> tuple[Options, ...]:
     alphas = dict.fromkeys(shares("alpha", alpha).tolist()) if np.iterable(alpha) else [alpha]
-    return tuple(Options.named({**options, "alpha": one}, own) for one in alphas)
+    return tuple(Options.named({**options, "alpha": mix}, own) for mix in alphas)
 
 
 def _penalised(name: str, formula: str, alpha: Any, s: Any, folds: Any, options: dict[str, Any]) -> Model:
-    if taken := [one for one in ("alpha", "family", "weights", "subset", "index", "seed") if one in options]:
+    if taken := [
+        option for option in ("alpha", "family", "weights", "subset", "index", "seed") if option in options
+    ]:
         advice = "use elastic_net" if "alpha" in taken else "pass it to compare, for all the candidates"
         raise ArgumentError(f"{name} does not take {taken[0]}=; {advice}.")
     measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
@@ -194,8 +196,8 @@ class Penalised(Model):
     def estimate(self, problem: Problem) -> Estimate:
         assert self.setting
         nets = [
-            ElasticNet(self.formula, replace(one, family=self.family.name), family=self.family)
-            for one in self.options
+            ElasticNet(self.formula, replace(choice, family=self.family.name), family=self.family)
+            for choice in self.options
         ]
         own = nets[0].input(problem)
         if self.s not in PICKS:
@@ -219,7 +221,7 @@ class Penalised(Model):
         """By cv.glmnet's rules."""
         # Single rows' losses are kept only if the SE needs them.
         by_rows = not grouped or any(
-            len(one) == 1 or folds.n < 3 * len(one) or folds.ordered for one in folds.rounds
+            len(round) == 1 or folds.n < 3 * len(round) or folds.ordered for round in folds.rounds
         )
         scoring = Scoring(problem.response, (loss,), training=False, keep_rows=by_rows)
         errors = cross_validate([Entry("", net, problem)], folds, scoring)
@@ -228,7 +230,8 @@ class Penalised(Model):
             # R weighs a fold's AUC by its rows, however many trials they hold.
             rows = problem.weights * (trials > 0)
             rounds = [
-                (areas, one.totals(rows)[1] * (used > 0)) for (areas, used), one in zip(rounds, folds.rounds)
+                (areas, round.totals(rows)[1] * (used > 0))
+                for (areas, used), round in zip(rounds, folds.rounds)
             ]
         error, se, _ = estimate(loss, rounds, count_all=True)
         if not np.isfinite(error).any():
@@ -251,7 +254,7 @@ class Penalised(Model):
         asked, binomial = self.measure, self.family.name == "binomial"
         default = "mse" if self.family.is_linear else "deviance"
         if not callable(asked):
-            known = [name for name, one in LOSSES.items() if "density" not in one.needs]
+            known = [name for name, known_loss in LOSSES.items() if "density" not in known_loss.needs]
             check_choice("type_measure", asked, ["default", *known])
         if asked in ("class", "auc") and self.family.distribution not in LOSSES[asked].only:
             warn(f'type_measure="{asked}" needs family="binomial"; using "{default}" instead.')

@@ -56,20 +56,26 @@ class Stack(Several):
 
     def estimate(self, problem: Problem) -> "StackEstimate":
         assert self.setting
-        entries, scoring = self.entries(problem), replace(self.setting.scoring, training=False)
+        entries = self.entries(problem)
+        scoring = replace(self.setting.scoring, training=False)
         errors = cross_validate(entries, self.setting.inner_folds(problem.sample), scoring)
         labels = pd.Index([entry.label for entry in entries], tupleize_cols=False)
         return StackEstimate(self, problem, tuple(errors.fits), labels, self._shares(errors))
 
     def _shares(self, errors: FoldErrors) -> Floats:
         response = errors.scoring.response(errors.sample).at(errors.folds.tested)
-        used, predictions = response.weights > 0, errors.predictions()
+        used = response.weights > 0
+        predictions = errors.predictions()
         # The members go on the last axis, after any classes.
-        y, weights, predictions = response.y[used], response.weights[used], predictions[used].swapaxes(1, -1)
+        y = response.y[used]
+        weights = response.weights[used]
+        predictions = predictions[used].swapaxes(1, -1)
         finite: Any = np.isfinite(predictions).reshape(-1, predictions.shape[-1]).all(axis=0)
         if not finite.any():
             raise FitError("every model in the stack has an infinite prediction; check for extreme values.")
-        predictions, loss, shares = predictions[..., finite], errors.loss, np.zeros(len(finite))
+        predictions = predictions[..., finite]
+        loss = errors.loss
+        shares = np.zeros(len(finite))
         shares[finite] = squares_on_simplex(
             ((y.T - predictions.T) * np.sqrt(weights)).reshape(finite.sum(), -1).T
         )

@@ -49,9 +49,10 @@ class TunedPath(Estimate):
 
     def points(self, s: Any = None, gamma: Any = None) -> Floats:
         """A row of the lambdas and a row of the gammas that `s` and `gamma` stand for."""
-        scored, s = self.path.scored, self.s if s is None else s
-        if isinstance(s, list | tuple) and any(isinstance(one, str) for one in s):
-            return np.hstack([self.points(one, gamma) for one in s])
+        scored = self.path.scored
+        s = self.s if s is None else s
+        if isinstance(s, list | tuple) and any(isinstance(point, str) for point in s):
+            return np.hstack([self.points(point, gamma) for point in s])
         if isinstance(gamma, str):
             name = check_choice("gamma", gamma.replace("_", "."), ["gamma.min", "gamma.1se"])
             gamma = self.points(name.replace("gamma", "lambda"))[1, 0]
