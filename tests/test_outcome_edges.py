@@ -258,7 +258,7 @@ def test_setting_far_rows_aside_changes_nothing(response, tau, monkeypatch):
     quick = rq(f"I({response}) ~ x + factor(g)", data, tau=tau)
     monkeypatch.setattr(quantile, "_FEW", 10**6)
     assert_close(quick.rho, quick.update().rho, 1e-9)
-    pulls = inner(quick).solver.pulls(inner(quick).vertex, tau)
+    pulls = inner(quick).solver.subgradients(inner(quick).vertex, tau)
     assert tau - 1 - 1e-9 <= pulls.min() and pulls.max() <= tau + 1e-9
 
 
