@@ -83,7 +83,11 @@ class Column:
             tidy, errors = tidy[tidy["estimate"] != 0], ("", "")
         # A glmnet fit to a matrix has no formula.
         response = str(fit.terms.left) if fit.problem.parts else ""
-        return cls(tidy, dict(fit.glance()), response, plain(name), errors, fit.absorbed)
+        glance = dict(fit.glance())
+        if getattr(fit, "function", "") == "plm" and fit.absorbed:
+            glance["within_r2"] = glance.pop("r2")
+            glance["adj_within_r2"] = glance.pop("adj_r2")
+        return cls(tidy, glance, response, plain(name), errors, fit.absorbed)
 
 
 @checked
@@ -167,19 +171,20 @@ def lay_out(
     omit: Any,
     labels: Any,
     stats: Any,
-    rows: Mapping[str, Sequence[Any]] | None,
+    rows: Any,
     stars: Sequence[float] | None,
     title: str | None,
     notes: Any,
+    names: Sequence[str] | None = None,
 ) -> Paper:
     if not columns:
         raise ArgumentError("regression_table needs at least one fit.")
     if digits is not None and check_count("digits", digits, 0) > 15:
         raise ArgumentError(f"digits must be at most 15; got {digits}.")
-    if not isinstance(rows, Mapping | None):
+    if not isinstance(rows, Mapping | list | None):
         raise ArgumentError("rows must be a dict such as {'Controls': ['No', 'Yes']}.")
     cutoffs = sorted((check_fraction("stars", one) for one in as_list(stars or ())), reverse=True)
-    names = _shown(columns, keep, omit)
+    names = _shown(columns, keep, omit) if names is None else names
     if not isinstance(labels, Mapping):
         if len(as_list(labels)) > len(names):
             raise ArgumentError(
@@ -204,7 +209,7 @@ def lay_out(
         about += words(
             f"{label(effect)} effects", ["Yes" if effect in one.absorbed else "No" for one in columns]
         )
-    for name, values in (rows or {}).items():
+    for name, values in rows.items() if isinstance(rows, Mapping) else rows or ():
         if len(values := as_list(values)) > len(columns):
             raise ArgumentError(f"the row {name!r} has {len(values)} entries for {len(columns)} fits.")
         cells = [_number(one, digits) if is_number(one) else Cell(plain(one)) for one in values]
@@ -270,7 +275,9 @@ def _statistics(columns: Sequence[Column], stats: Any) -> dict[str, list[Any]]:
     own = (key for column in columns for key in column.glance)
     known = dict.fromkeys([*_HEADINGS, "r2", "adj_r2", "aic", "bic", *own])
     usual = ["nobs", "r2", "adj_r2", "within_r2", "pseudo_r2"]
-    usual += ["tau", "theta", "log_lik", "aic"] * any("r2" not in column.glance for column in columns)
+    usual += ["tau", "theta", "log_lik", "aic"] * any(
+        not {"r2", "within_r2"} & column.glance.keys() for column in columns
+    )
     names = usual if stats is None else [check_choice("stats", name, known) for name in as_list(stats)]
     found = {name: [column.glance.get(name, np.nan) for column in columns] for name in names}
     counts = {"nobs", "df_residual"} & found.keys()

@@ -1,6 +1,8 @@
 """stargazer's options, for `regression_table`."""
 
+import re
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +58,20 @@ def stargazer(
     check_choice("type", type, ["latex", "text", "html"])
     models = [fit for one in fits for fit in (one if isinstance(one, list | tuple) else [one])]
     columns = [_of_coeftest(fit) if isinstance(fit, Coeftest) else Column.of(fit) for fit in models]
-    responses = dict(zip(dict.fromkeys(column.response for column in columns), as_list(dep_var_labels)))
+    # A label is for a run of neighbouring columns that share a response.
+    given = iter(as_list(dep_var_labels))
+    responses: list[str] = []
+    for response, run in groupby(column.response for column in columns):
+        responses += [next(given, response)] * len(list(run))
     names, errors = iter(as_list(column_labels)), iter([se] if isinstance(se, pd.Series) else as_list(se))
     columns = [
         replace(
             _with_errors(one, next(errors, None)),
             name=next(names, ""),
-            response=responses.get(one.response, one.response),
+            response=response,
+            glance=_within_as_r2(one, fit),
         )
-        for one in columns
+        for one, response, fit in zip(columns, responses, models)
     ]
     kept, omitted = (
         [check_choice(name, str(one).lower(), [*_STATS, "all"]) for one in as_list(given)]
@@ -76,6 +83,9 @@ def stargazer(
     shown = [
         key for key in _STATS if (key in (kept or usual) or "all" in kept) and not {key, "all"} & {*omitted}
     ]
+    terms = _merged(columns)
+    left_out = _matching(terms, omit)
+    terms = [term for term in (terms if keep is None else _matching(terms, keep)) if term not in left_out]
     paper = lay_out(
         columns,
         digits=digits,
@@ -83,7 +93,8 @@ def stargazer(
         omit=omit,
         labels=covariate_labels or {"(Intercept)": "Constant"},
         stats=[_STATS[key] for key in shown],
-        rows={line[0]: line[1:] for line in add_lines},
+        rows=[(line[0], line[1:]) for line in add_lines],
+        names=terms,
         stars=star_cutoffs,
         title=title,
         notes=notes,
@@ -110,3 +121,47 @@ def _with_errors(column: Column, errors: Any) -> Column:
     tidy = estimates.to_frame().assign(std_error=errors)
     tidy["p_value"] = two_sided_p(estimates / tidy["std_error"], np.inf)
     return replace(column, tidy=tidy, errors=("given", ""))
+
+
+def _within_as_r2(column: Column, fit: Any) -> Any:
+    return dict(fit.glance()) if getattr(fit, "function", "") == "plm" else column.glance
+
+
+def _merged(columns: list[Column]) -> list[str]:
+    """stargazer's order of rows, with the intercept last.
+
+    New names follow some known name in their fit. They go before the next known name that the fit shares.
+    """
+    known: list[str] = []
+    for column in columns:
+        following: dict[str | None, list[str]] = {None: []}
+        last = None
+        for name in column.tidy.index:
+            if name in known:
+                last = name
+                following[name] = []
+            else:
+                following[last].append(name)
+        merged: list[str] = []
+        waiting = following[None]
+        for name in known:
+            if name in following:
+                merged += waiting
+                waiting = following[name]
+            merged.append(name)
+        known = merged + waiting
+    return sorted(known, key=lambda name: name == "(Intercept)")
+
+
+def _matching(names: list[str], wanted: Any) -> list[str]:
+    """The names that a regular expression finds, or that stand at a position counted from 1."""
+
+    def picks(item: Any, position: int, name: str) -> bool:
+        if not isinstance(item, str):
+            return bool(item == position)
+        name = "Constant" if name == "(Intercept)" else name
+        return item in name or bool(re.search(item, name))
+
+    return [
+        name for at, name in enumerate(names, 1) if any(picks(item, at, name) for item in as_list(wanted))
+    ]
