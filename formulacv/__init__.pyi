@@ -15,7 +15,7 @@ from .inference.hypothesis import linear_hypothesis
 from .inference.margins import avg_predictions, avg_slopes
 from .inference.nested import lrtest, vif, waldtest
 from .inference.panels import pftest, phtest, plmtest
-from .inference.regression_table import regression_table
+from .inference.tables.regression_table import regression_table
 from .inference.wild import wild_bootstrap
 from .models.dynlm import dynlm
 from .models.fixest.feols import feols

@@ -13,15 +13,16 @@ from formulacv.inference import influence as _influence
 from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _lmtest, _panels, _sandwich, _stargazer, _stats
+from formulacv.r import _car, _lmtest, _panels, _sandwich, _stats, _tables
 
 _OWN: dict[str, object] = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)}
 _OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _panels, _stargazer, _influence)
+    for module in (_stats, _sandwich, _lmtest, _car, _panels, _influence)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }
+_OWN |= {name: getattr(_tables, name) for name in _tables.__all__}
 # R's second names for some of those.
 _OWN |= {"coefficients": _stats.coef, "resid": _stats.residuals, "fitted_values": _stats.fitted}
 _OWN |= {"lht": _car.linearHypothesis}

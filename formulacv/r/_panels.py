@@ -43,11 +43,6 @@ def se(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
     return coeftable(object, vcov, **options)["Std. Error"]
 
 
-def iplot(object: Any, **options: Any) -> Any:
-    """The event-study plot."""
-    return _call("iplot", object, **options)
-
-
 def ercomp(object: Any) -> pd.DataFrame:
     """The variance components of a random-effects fit."""
     return _call("ercomp", object)

@@ -142,16 +142,29 @@ def latex_notes(notes: Sequence[str], columns: int, width: int) -> list[str]:
     ]
 
 
-def latex_float(lines: list[str], caption: str | None, label: str | None) -> str:
-    """A `tabular`, inside a `table` if it has a caption or a label."""
-    titles = [] if caption is None else [rf"\caption{{{markup.latex_text(plain(caption))}}}"]
+def latex_float(
+    lines: list[str], caption: str | None, label: str | None, placement: str = "", above: bool = True
+) -> str:
+    """A `tabular`, inside a `table` if it has a caption, a label or a placement."""
+    titles = []
+    if caption is not None or label is not None:
+        # A label refers to the number that a caption gives, so it needs one, if only an empty one.
+        titles.append(rf"\caption{{{markup.latex_text(caption or '')}}}")
     if label is not None:
-        if not isinstance(label, str) or not re.fullmatch(r"[\w:./-]+", label):
-            raise ArgumentError(f"label must be letters, digits and _:./-, like 'tab:cv'; got {label!r}.")
-        titles.append(rf"\label{{{label}}}")
+        titles.append(rf"\label{{{checked_label(label)}}}")
     if titles:
-        lines = [r"\begin{table}", r"\centering", *titles, r"\smallskip", *lines, r"\end{table}"]
+        lines = [*titles, r"\smallskip", *lines] if above else [*lines, *titles]
+    if titles or placement:
+        opening = rf"\begin{{table}}[{placement}]" if placement else r"\begin{table}"
+        lines = [opening, r"\centering", *lines, r"\end{table}"]
     return "\n".join(lines) + "\n"
+
+
+def checked_label(label: object) -> str:
+    """A name for LaTeX's cross-references, which cannot be escaped."""
+    if not isinstance(label, str) or not re.fullmatch(r"[\w:./+ -]+", label):
+        raise ArgumentError(f"label must be letters, digits and _:./-, like 'tab:cv'; got {label!r}.")
+    return label
 
 
 def _marked_up(
@@ -193,12 +206,20 @@ class Tabular(Suggesting):
         return self._table().to_html(max_rows=MAX_ROWS)
 
     def to_latex(
-        self, path: str | PathLike | None = None, *, caption: str | None = None, label: str | None = None
+        self,
+        path: str | PathLike | None = None,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        escape: bool = True,
     ) -> str:
         """The table in LaTeX, picks in bold, also written to `path` if given. It needs booktabs.
 
+        With ``escape=False``, the caption is LaTeX of your own.
+
         R: ``knitr::kable(table, "latex", booktabs = TRUE)``.
         """
+        caption = None if caption is None else markup.own_text(caption, escape)
         return saved(self._table().to_latex(caption=caption, label=label), path)
 
     def to_markdown(self, path: str | PathLike | None = None) -> str:
@@ -223,10 +244,12 @@ class Tabular(Suggesting):
         return saved(self._table().to_csv(), path)
 
 
-def saved(text: str, path: str | PathLike | None) -> str:
+def saved(text: str, path: str | PathLike | None, *, append: bool = False) -> str:
+    """Write the text to `path`, unless that is None, and return it."""
     if path is not None:
         try:
-            Path(path).write_text(text, encoding="utf-8")
+            with Path(path).open("a" if append else "w", encoding="utf-8") as file:
+                file.write(text)
         except (OSError, TypeError) as error:
             raise ArgumentError(
                 f"path must name a file that can be written; got {path!r}: {error}"

@@ -1,0 +1,89 @@
+"""Statistics of a whole fit that `glance` lacks, each worked out only if a table shows it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from formulacv.errors import FormulaCVError
+from formulacv.inference.tables import facts
+from formulacv.inference.tables.columns import INTERCEPT, Column
+
+_WEAK = "Weak instruments"
+
+
+def measure(column: Column, name: str) -> float:
+    """An entry of `glance` or of `MEASURES`; NaN if the column has none."""
+    if name in column.glance:
+        return column.glance[name]
+    if column.fit is not None and name in MEASURES:
+        # A fit may lack what this needs, as one on dask lacks its rows.
+        with suppress(FormulaCVError):
+            return float(MEASURES[name](column))
+    return np.nan
+
+
+def first_stages(column: Column, entry: str = "statistic") -> dict[str, float]:
+    """The F test of each endogenous regressor's instruments. A lone regressor's name is empty."""
+    if column.fit is None or not facts.is_instrumented(column.fit):
+        return {}
+    tests = column.fit.diagnostics()[entry]
+    return {name.removeprefix(_WEAK)[2:-1]: value for name, value in tests.items() if name.startswith(_WEAK)}
+
+
+def with_overall_r2(column: Column) -> Column:
+    """plm's R2 of a within model is the within R2. This calls it so, and adds the R2 that feols has."""
+    if column.function != "plm" or not column.absorbed:
+        return column
+    glance = dict(column.glance)
+    y, weights = facts.response_values(column.fit)
+    unexplained = glance["deviance"] / (weights @ (y - np.average(y, weights=weights)) ** 2)
+    glance["within_r2"] = glance["r2"]
+    glance["r2"] = 1 - unexplained
+    glance["adj_r2"] = 1 - unexplained * (glance["nobs"] - 1) / (glance["df_residual"] or np.nan)
+    return replace(column, glance=glance)
+
+
+def _errors(column: Column) -> np.ndarray:
+    """The residuals on the response's scale. A model of several classes has none."""
+    if column.function in ("polr", "multinom"):
+        return np.array([np.nan])
+    fit = column.fit
+    return np.asarray(fit.residuals("response") if column.function in _TYPED else fit.residuals(), float)
+
+
+def _response(column: Column) -> np.ndarray:
+    return np.asarray(column.fit.fitted(), float) + _errors(column)
+
+
+def _squared_correlation(column: Column) -> float:
+    with np.errstate(all="ignore"):
+        return np.corrcoef(_response(column), column.fit.fitted())[0, 1] ** 2
+
+
+def _adjusted_within_r2(column: Column) -> float:
+    df = measure(column, "df_residual")
+    return 1 - (1 - measure(column, "within_r2")) * (df + len(column.terms)) / (df or np.nan)
+
+
+def _wald_f(column: Column) -> float:
+    """The test that every slope is zero, under the fit's covariance."""
+    if "statistic" in column.glance or not hasattr(column.fit, "vcov"):
+        return column.glance.get("statistic", np.nan)
+    estimates = column.fit.coef().dropna().drop(INTERCEPT, errors="ignore")
+    covariance = column.fit.vcov().loc[estimates.index, estimates.index]
+    with suppress(np.linalg.LinAlgError):
+        return estimates @ np.linalg.solve(covariance, estimates) / (len(estimates) or np.nan)
+    return np.nan
+
+
+# The fits whose default residuals are not the response less its fitted value.
+_TYPED = ("glm", "glm_nb", "zeroinfl", "hurdle")
+MEASURES: dict[str, Callable[[Column], float]] = {
+    "rmse": lambda column: np.sqrt(np.mean(_errors(column) ** 2)),
+    "mean_response": lambda column: _response(column).mean(),
+    "squared_correlation": _squared_correlation,
+    "adj_within_r2": _adjusted_within_r2,
+    "wald_f": _wald_f,
+}
