@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from conftest import read_recorded
 
+from conftest import read_recorded
 from formulacv import r
 
 NUMBER = re.compile(r"<?-?\d[\d,]*(?:\.\d+)?(?:e-\d+)?(?:\s?\*+|\+|\.(?!\d))?")

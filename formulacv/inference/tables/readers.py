@@ -159,6 +159,8 @@ def has_estimates(frame: pd.DataFrame) -> bool:
 def _recognised(frame: pd.DataFrame) -> dict[str, Any]:
     """The frame's heading for each column of `tidy` that it has."""
     bare = {re.sub("[^a-z]", "", str(heading).lower()): heading for heading in frame.columns}
+    # A first column called t or z is a variable that names the rows.
+    bare = {name: heading for at, (name, heading) in enumerate(bare.items()) if at or len(name) > 1}
     found = {}
     for name, spellings in _HEADINGS.items():
         headings = [bare[spelling] for spelling in spellings.split() if spelling in bare]

@@ -37,9 +37,18 @@ def finds(option: str, pattern: Any, name: str) -> bool:
 
 
 def picked(option: str, item: Any, terms: Sequence[str], name: Callable[[str], str] = str) -> list[str]:
-    """The terms whose `name` a regular expression finds, or the term at a position counted from 1."""
+    """The terms whose `name` a regular expression finds, or the term at a position counted from 1.
+
+    An expression that finds none, such as "factor(year)", is tried as a part of the names.
+    """
     if isinstance(item, str):
-        return [term for term in terms if finds(option, item, name(term))]
+        literal = [term for term in terms if item in name(term)]
+        try:
+            return [term for term in terms if finds(option, item, name(term))] or literal
+        except ArgumentError:
+            if literal:
+                return literal
+            raise
     position = check_count(f"a position in {option}", item)
     return list(terms[position - 1 : position])
 

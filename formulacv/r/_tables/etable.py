@@ -43,7 +43,7 @@ def etable(
     digits: int | str = 4,
     digits_stats: int | str = 5,
     tex: bool | None = None,
-    fitstat: Any = None,
+    fitstat: Any = ".",
     caption: str | None = None,
     title: str | None = None,
     coefstat: str = "se",
@@ -56,7 +56,7 @@ def etable(
     dict: Mapping[str, str] | None = None,
     file: str | PathLike | None = None,
     replace: bool = False,
-    signif_code: Any = None,
+    signif_code: Any = "auto",
     label: str | None = None,
     float: bool | None = None,
     headers: Any = None,
@@ -75,7 +75,7 @@ def etable(
     """A table with fixest's rows, digits and stars. It prints as text, or with `tex` or `file` as LaTeX.
 
     As in R, the default stars differ between the two, and `file` is added to unless `replace` is true.
-    A formula goes in quotes, as in ``fitstat="~ n + r2"``. R's NA is ``np.nan``. It takes any result that
+    A formula goes in quotes, as in ``fitstat="~ n + r2"``. R's NA is None. It takes any result that
     `regression_table` does.
 
     R: ``fixest::etable(fit1, fit2)``
@@ -197,7 +197,7 @@ def _number_format(option: str, digits: Any) -> layout.Format:
 
 
 def _stars(codes: Any, tex: bool) -> dict[str, float]:
-    if codes is None:
+    if isinstance(codes, str) and codes == "auto":
         return _LATEX_STARS if tex else _TEXT_STARS
     if isinstance(codes, str) and codes == "letters":
         return {"c": 0.1, "b": 0.05, "a": 0.01}
@@ -212,8 +212,8 @@ def _head(columns: Sequence[Column], headers: Any, name: Any, escape: bool) -> l
         rows = [] if headers is None else [("", headers)]
     else:
         rows = [("", item) for item in headers]
-    above = []
-    below = []
+    above: list[Row] = []
+    below: list[Row] = []
     for label, entries in rows:
         row = _header(entries, len(columns), escape)
         # R's :_: asks for the rule that a spanning heading always has here.

@@ -134,8 +134,6 @@ def _codes(columns: Sequence[Column], fitstat: Any) -> list[str]:
         usual = ["n", "cor2", "pr2", "bic", "first.stage.f"]
     else:
         usual = ["n", "r2", "wr2" if any(column.absorbed for column in columns) else "ar2", "first.stage.f"]
-    if fitstat is None:
-        return usual
     if fitstat is False or is_missing(fitstat):
         return []
     codes = []

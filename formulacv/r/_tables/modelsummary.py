@@ -51,7 +51,7 @@ def modelsummary(
     coef_map: Mapping[str, str] | Sequence[str] | None = None,
     coef_omit: Any = None,
     coef_rename: Any = None,
-    gof_map: Any = None,
+    gof_map: Any = "all",
     gof_omit: str | None = None,
     add_rows: pd.DataFrame | None = None,
     notes: Any = None,
@@ -63,7 +63,7 @@ def modelsummary(
 
     `output` is "default" for text, "latex", "latex_tabular", "html", "markdown", "data.frame", or a file.
     `fmt` is a number of decimals, a format such as "%.2f", or a function. `estimate` and `statistic` are
-    names such as "conf.int", or templates such as "{estimate}{stars} ({std.error})". R's NA is ``np.nan``.
+    names such as "conf.int", or templates such as "{estimate}{stars} ({std.error})". R's NA is None.
 
     R: ``modelsummary::modelsummary(list(OLS = fit))``
 
@@ -82,7 +82,9 @@ def modelsummary(
     Standard errors: heteroskedasticity-robust (HC3).
     """
     number = number_format(fmt)
-    lines = [_template(estimate, bool(stars), first=True), *map(_template, as_list(statistic))]
+    lines = [_template(estimate, first=True), *map(_template, as_list(statistic))]
+    if marks_of(stars) and "{stars}" not in "".join(lines):
+        lines[0] += "{stars}"
     marks = marks_of(stars) or (_STARS if "{stars}" in "".join(lines) else {})
     style = layout.Style(lines, number, p_format(number), marks, check_fraction("conf_level", conf_level))
     columns = _with_covariances(read_columns("modelsummary", models, escape), vcov)
@@ -155,7 +157,7 @@ def marks_of(stars: Any) -> dict[str, float]:
     return layout.star_marks("stars", stars)
 
 
-def _template(text: Any, starred: bool = False, *, first: bool = False) -> str:
+def _template(text: Any, *, first: bool = False) -> str:
     """A row's template, from one of R's names or its own templates."""
     if not isinstance(text, str):
         raise ArgumentError(f"estimate and statistic take names or templates, as text; got {text!r}.")
@@ -166,7 +168,7 @@ def _template(text: Any, starred: bool = False, *, first: bool = False) -> str:
     name = text.replace(".", "_")
     if name == "conf_int":
         return layout.BELOW[name]
-    return f"{{{name}}}" + "{stars}" * starred if first else f"({{{name}}})"
+    return f"{{{name}}}" if first else f"({{{name}}})"
 
 
 def _recycled(option: str, items: list[Any], count: int) -> list[Any]:

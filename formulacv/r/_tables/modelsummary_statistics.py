@@ -51,7 +51,7 @@ def statistic_rows(
     ]
     known = {name: Statistic(name, 0) for name in effects}
     known |= {name: Statistic(label, 0) for name, label in _DESCRIPTIONS.items()} | _STATISTICS
-    mapped = gof_map is not None and not (isinstance(gof_map, str) and gof_map == "all")
+    mapped = not (isinstance(gof_map, str) and gof_map == "all")
     about: list[Row] = []
     foot: list[Row] = []
     for name, statistic in (_mapped(gof_map, known, escape) if mapped else known).items():
@@ -76,15 +76,11 @@ def _mapped(gof_map: Any, known: Mapping[str, Statistic], escape: bool) -> dict[
             raise ArgumentError(
                 "each record of gof_map has a 'raw' name, and may have 'clean', 'fmt', 'omit'."
             )
-        name = record.get("raw")
-        usual = (
-            Statistic(name, 0)
-            if str(name).startswith("FE: ")
-            else known[check_choice("gof_map", name, known)]
-        )
+        name = str(record.get("raw"))
+        usual = Statistic(name, 0) if name.startswith("FE: ") else known[check_choice("gof_map", name, known)]
         label = own_text(record["clean"], escape) if "clean" in record else usual.label
         if not record.get("omit"):
-            found[str(name)] = usual._replace(label=label, decimals=record.get("fmt", usual.decimals))
+            found[name] = usual._replace(label=label, decimals=record.get("fmt", usual.decimals))
     return found
 
 

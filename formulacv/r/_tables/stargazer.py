@@ -24,7 +24,6 @@ from formulacv.report.paper.result import RegressionTable, write
 
 _DEFAULTS = {
     "report": "vc*s",
-    "star_cutoffs": (0.1, 0.05, 0.01),
     "digits": 3,
     "digits_extra": 2,
     "initial_zero": True,
@@ -115,7 +114,7 @@ def stargazer(
     rownames: bool = True,
     single_row: bool = False,
     star_char: Any = None,
-    star_cutoffs: Any = None,
+    star_cutoffs: Any = (0.1, 0.05, 0.01),
     table_placement: str = "!htbp",
     zero_component: bool = False,
     summary_logical: bool = True,

@@ -1,6 +1,6 @@
 """Which coefficients stargazer shows, in what order, and with which numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -126,6 +126,8 @@ def chosen(terms: list[str], options: SimpleNamespace) -> tuple[dict[str, str], 
     kept = kept.difference(*omitted)
     labels = {term: _shown(term) for term in terms if term in kept}
     given = as_list(options.covariate_labels)
+    if isinstance(options.covariate_labels, Mapping):
+        given = [options.covariate_labels.get(term) for term in labels]
     if len(given) > len(labels):
         raise ArgumentError(
             f"there are {len(given)} labels for {len(labels)} rows: {listed(labels.values())}."
@@ -159,7 +161,7 @@ def merged(fits: Sequence[Sequence[str]]) -> list[str]:
     for terms in fits:
         seen = set(known)
         waiting: list[str] = []
-        following = {}
+        following: dict[str, list[str]] = {}
         run = waiting
         for term in terms:
             if term in seen:
