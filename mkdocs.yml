@@ -31,6 +31,7 @@ nav:
       - docs/glmnet.md
       - docs/causal.md
       - docs/inference.md
+      - docs/tables.md
   - Choosing:
       - docs/comparing.md
       - docs/sureness.md

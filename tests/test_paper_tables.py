@@ -140,6 +140,8 @@ def test_any_result_is_a_column():
         )
     table = regression_table(results)
     assert "era (b - a)" in terms(table) and "Intercept" not in terms(table)
+    ratio = r.deltaMethod(LONG, "value / capital")
+    assert regression_table(ratio).to_frame().iloc[1, 1] == f"({ratio['std_error']:.3f})"
     assert terms(regression_table(r.avg_predictions(LONG, by="era"))) == ["era = a", "era = b", "era = c"]
 
 

@@ -140,5 +140,6 @@ print(table)
 # #>                              (0.023)                   (0.023)           (0.108)
 # ```
 #
-# For the paper, write `table.to_latex("wages.tex", caption="Wages and insurance")`. The
+# For the paper, write `table.to_latex("wages.tex", caption="Wages and insurance")`.
+# [Tables for a paper](../docs/tables.md) covers the layout, and `etable`, `modelsummary` and `texreg`. The
 # [phrase book](../docs/phrasebook.md) lists the other names that port, by R package.

@@ -25,6 +25,8 @@ _ESTIMATORS = {
     "zeroinfl": "Zero-inflated",
     "hurdle": "Hurdle",
     "dml": "DML",
+    "pcr": "PCR",
+    "plsr": "PLS",
     "rlasso": "Rigorous lasso",
 }
 

@@ -69,7 +69,7 @@ def _adjusted_within_r2(column: Column) -> float:
 
 def _wald_f(column: Column) -> float:
     """The test that every slope is zero, under the fit's covariance."""
-    if "statistic" in column.glance or not hasattr(column.fit, "vcov"):
+    if "statistic" in column.glance or column.function not in ("glm", "glm_nb", "rq"):
         return column.glance.get("statistic", np.nan)
     estimates = column.fit.coef().dropna().drop(INTERCEPT, errors="ignore")
     covariance = column.fit.vcov().loc[estimates.index, estimates.index]

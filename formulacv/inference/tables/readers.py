@@ -67,6 +67,8 @@ def read_column(caller: str, result: Any) -> Column:
         return _of_fit(caller, fit)
     if isinstance(result, pd.DataFrame):
         return _of_frame(caller, result)
+    if isinstance(result, pd.Series) and has_estimates(result):
+        return _of_frame(caller, result.to_frame(result.name or "Estimate").T)
     if hasattr(result, "params") and hasattr(result, "pvalues"):
         return _of_statsmodels(caller, result)
     if hasattr(result, "replicates") and hasattr(result, "confint"):
@@ -152,7 +154,9 @@ def _of_frame(caller: str, frame: pd.DataFrame) -> Column:
     return column
 
 
-def has_estimates(frame: pd.DataFrame) -> bool:
+def has_estimates(result: pd.DataFrame | pd.Series) -> bool:
+    """Whether this is a frame of estimates with their SEs, or one row of such a frame."""
+    frame = result.to_frame().T if isinstance(result, pd.Series) else result
     return {"estimate", "std_error"} <= _recognised(frame).keys()
 
 

@@ -40,9 +40,9 @@ _HEADINGS = {
 
 def is_data(result: Any, summary: bool | None) -> bool:
     """Whether this is a frame or matrix of data, and not of estimates."""
-    if isinstance(result, pd.DataFrame):
+    if isinstance(result, pd.DataFrame | pd.Series):
         return summary is not None or not has_estimates(result)
-    return isinstance(result, np.ndarray | pd.Series) or hasattr(type(result), "to_pandas")
+    return isinstance(result, np.ndarray) or hasattr(type(result), "to_pandas")
 
 
 def frame_paper(data: Any, options: SimpleNamespace, number: Callable[..., str], changed: set[str]) -> Paper:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -81,7 +82,10 @@ def draw_estimates(
             ax.plot(zeros, np.zeros(len(zeros)), marker, color=edge, markerfacecolor="white", markersize=4.5)
         withheld |= (table["conf_low"].isna() & table["std_error"].notna()).any()
     if len(fits) > 1:
-        add_legend(ax, handles, [fit.name for fit in fits])
+        # matplotlib's best place for a legend overlooks the intervals, so it gets a strip above them.
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(bottom, top + 0.08 * (top - bottom) * math.ceil(len(fits) / 3))
+        add_legend(ax, handles, [fit.name for fit in fits], loc="upper right", ncols=3)
     if withheld:
         ax.set_title(_WITHHELD, loc="left", fontsize="small", color=INK)
     return ax
