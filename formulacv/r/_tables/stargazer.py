@@ -261,7 +261,9 @@ def _style(options: SimpleNamespace, number: Callable[..., str], count: int) -> 
         templates = _REPORTED | ({"s": f"({{conf_low}}{separator}{{conf_high}})"} if interval else {})
         parts = re.findall(r"([cstp])(\*?)", options.report)
         found = [templates[letter] + "{stars}" * len(starred) for letter, starred in parts]
-        return [" ".join(found[:2]), *found[2:]] if options.single_row else found
+        # Only an SE or an interval joins its estimate's row.
+        joins = options.single_row and [letter for letter, _ in parts[:2]] == ["c", "s"]
+        return [" ".join(found[:2]), *found[2:]] if joins else found
 
     intervals = [check_flag("ci", flag) for flag in as_list(options.ci)]
     if len(intervals) not in (1, count):
