@@ -33,6 +33,7 @@ nav:
       - docs/causal.md
       - docs/inference.md
       - docs/test-sizes.md
+      - docs/tables.md
   - Choosing:
       - docs/comparing.md
       - docs/sureness.md

@@ -321,6 +321,8 @@ class DmlEstimate(Effects):
 
     adjusts_clusters = False
 
+    estimator_name = "DML"
+
     @property
     def trimmed(self) -> int:
         """How many propensities were trimmed; under repeats, the most in any."""

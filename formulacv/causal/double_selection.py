@@ -149,6 +149,10 @@ class SelectedEffects(Effects):
     # By treatment, lasso (the outcome's, the treatment's) and column.
     chosen: NDArray[np.bool_]
 
+    @property
+    def estimator_name(self) -> str:
+        return self.model.method.capitalize()
+
 
 @as_fit.register(SelectedEffects)
 @dataclass(frozen=True, eq=False, repr=False)

@@ -99,6 +99,12 @@ class Estimate(ABC):
         """What `glance` gives."""
         return {"df": self.df, "log_lik": self.log_lik, **self.criteria, "nobs": self.nobs}
 
+    @property
+    def estimator_name(self) -> str:
+        """What a paper's table calls the method, such as "2SLS" or "Probit"."""
+        name = self.model.function or self.model.label.partition("(")[0]
+        return name[:1].upper() + name[1:]
+
     # What a comparison tells its reader.
 
     @property

@@ -12,7 +12,7 @@ from formulacv.errors import FormulaCVError
 from formulacv.extend.trials import FOLDS, RESPONSES, Trial
 from formulacv.inference.bootstrap import boot
 from formulacv.inference.hypothesis import linear_hypothesis
-from formulacv.inference.regression_table import regression_table
+from formulacv.inference.tables.regression_table import regression_table
 from formulacv.selection.comparison.compare import compare
 from formulacv.selection.comparison.result import Comparison
 from formulacv.verbs.fit import Fit, estimate_of

@@ -107,6 +107,10 @@ class LinearEstimate(Regression):
     residual_types = ("response", "deviance", "pearson", "working")
 
     @property
+    def estimator_name(self) -> str:
+        return "OLS" if self.sample.given[0] is None else "WLS"
+
+    @property
     def conventions(self) -> Conventions:
         return LEAST_SQUARES
 

@@ -92,6 +92,8 @@ class RlassoEstimate(Estimate):
     selection: Selection
     estimates: Floats
 
+    estimator_name = "Rigorous lasso"
+
     def coefficients(self) -> pd.Series:
         return pd.Series(self.estimates, self.design.names, name="estimate", copy=True)
 

@@ -1,18 +1,16 @@
 """The fits of `feols` and `fepois`, with fixest's printout and event-study plot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from formulacv.errors import ArgumentError
-from formulacv.formula.design.parts import Dummies
 from formulacv.models.fixest.estimate import FixestEstimate
 from formulacv.models.transformed.fit import TransformedFit
 from formulacv.report.panels import fixest_summary
 from formulacv.report.tables import Printout
 from formulacv.verbs.fit import as_fit
+from formulacv.verbs.indicators import indicator_term
 
 
 @as_fit.register(FixestEstimate)
@@ -62,21 +60,10 @@ class FeolsFit(TransformedFit):
         """
         from formulacv.report.plots.events import event_study
 
-        estimate = self._estimate
-        terms = zip(estimate.design.blocks, np.cumsum([0, *estimate.design.layout.widths]))
-        for (part, *others), start in ((block, start) for block, start in terms if block):
-            selection: Any = getattr(part, "contrast", None)
-            if isinstance(part, Dummies) and len(others) == selection.multiplied:
-                table = self.tidy(conf_int=True, level=level).iloc[start : start + part.width]
-                table.index = pd.Index([part.levels[at] for at in part.chosen])
-                # A level that keep= leaves out is no reference.
-                unkept = replace(selection, keeps=((),) * len(selection.keeps))
-                shown = [level for level in part.levels if selection.takes(level) or not unkept.takes(level)]
-                variable = estimate.sample.frame.inputs(part.node)[0].text
-                return event_study(table, shown, variable, estimate.terms.left.text, level, ax)
-        raise ArgumentError(
-            "iplot draws an i() term, such as i(year, treated, ref = 1980), and there is none."
-        )
+        variable, levels, coefficients = indicator_term(self)
+        table = self.tidy(conf_int=True, level=level).loc[list(coefficients.values())]
+        response = self._estimate.terms.left.text
+        return event_study(table.set_axis(list(coefficients)), levels, variable, response, level, ax)
 
     def __repr__(self) -> str:
         return str(self.summary())

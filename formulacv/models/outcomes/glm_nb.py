@@ -102,6 +102,8 @@ class NegbinEstimate(GlmEstimate):
     theta: float
     se_theta: float
 
+    estimator_name = "Neg. binomial"
+
     @property
     def family(self) -> Family:
         return self.held.family

@@ -66,6 +66,8 @@ def _density(predictors: list[Floats], y: Floats) -> Density:
 
 
 class MultinomEstimate(ClassesEstimate):
+    estimator_name = "Multinomial logit"
+
     @cached_property
     def names(self) -> list[str]:
         names = self.design.names

@@ -97,6 +97,10 @@ def _density(predictors: list[Floats], y: Floats, link: str) -> Density:
 class PolrEstimate(ClassesEstimate):
     model: Ordered
 
+    @property
+    def estimator_name(self) -> str:
+        return f"Ordered {self.model.method.replace('logistic', 'logit')}"
+
     @serial_blas()
     def profile_limits(self, level: float) -> Floats:
         drop = critical_value(level, np.inf) ** 2 / 2 / self._weight

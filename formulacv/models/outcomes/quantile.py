@@ -57,6 +57,8 @@ class RqEstimate(Parametric):
     solver: Quantiles
     vertex: Vertex
 
+    estimator_name = "Quantile"
+
     @property
     def tau(self) -> float:
         """The quantile."""

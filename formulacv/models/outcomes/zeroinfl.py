@@ -18,6 +18,8 @@ from formulacv.verbs.registry import Example, register
 class ZeroinflEstimate(ZerosEstimate):
     titles = "", "Zero-inflation"
 
+    estimator_name = "Zero-inflated"
+
     def factor(self, predictors: list[Floats]) -> Floats:
         return LINKS[self.model.link](predictors[1]).above
 

@@ -36,6 +36,13 @@ TITLES = {
     "between": "Between Model",
     "pooling": "Pooling Model",
 }
+_NAMES = {
+    "within": "Within",
+    "random": "Random effects",
+    "between": "Between",
+    "fd": "First differences",
+    "pooling": "Pooled OLS",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +51,11 @@ class PlmEstimate(Transformed):
     panel: Panel = field(kw_only=True)
     # For random effects: the variance of the errors, and of each effect by its place in the index.
     variances: Variances | None = field(default=None, kw_only=True)
+
+    @property
+    def estimator_name(self) -> str:
+        name = _NAMES[self.model.kind]
+        return f"{name.removesuffix(' OLS')} 2SLS" if self.is_instrumented else name
 
     @property
     def conventions(self) -> Conventions:

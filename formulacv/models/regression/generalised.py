@@ -15,6 +15,7 @@ from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.profile import profile_limits
 from formulacv.models.regression.separation import SEPARATED
 from formulacv.models.regression.working import ScoringWorking
+from formulacv.report.labels import glm_name
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import critical_value
@@ -36,6 +37,10 @@ class GlmEstimate(Regression):
 
     prediction_types = ("link", "response")
     residual_types = ("deviance", "pearson", "working", "response")
+
+    @property
+    def estimator_name(self) -> str:
+        return glm_name(self.family.name, self.family.link)
 
     @property
     def conventions(self) -> Conventions:

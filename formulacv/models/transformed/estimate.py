@@ -42,6 +42,12 @@ class Transformed(Parametric):
     prediction_types = ("response", "link")
     residual_types = ("response", "pearson", "deviance")
 
+    @property
+    def estimator_name(self) -> str:
+        if self.is_instrumented:
+            return "2SLS"
+        return "OLS" if self.sample.given[0] is None else "WLS"
+
     @cached_property
     def linear(self) -> Linear:
         equation = self.equation

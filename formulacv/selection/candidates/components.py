@@ -167,6 +167,10 @@ class ComponentsEstimate(Estimate):
     errors: dict[str, Floats] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
+    @property
+    def estimator_name(self) -> str:
+        return "PCR" if self.model.name == "pcr" else "PLS"
+
     def coefficients(self) -> pd.Series:
         names = ["(Intercept)", *self.design.names[self.terms.intercept :]]
         return pd.Series(self.path.slopes[:, self.ncomp], names, copy=True)
