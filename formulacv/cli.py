@@ -27,6 +27,7 @@ _EXAMPLES = """examples:
   formulacv hitters "Salary ~ ." --glmnet 1
   formulacv macro "unemp ~ L(unemp, 1:p)" --grid p=1:6 --horizon 4
   formulacv visits "mdvis ~ ." "glm_nb(mdvis ~ .)" --family poisson --measure log_score
+  formulacv visits "hurdle(mdvis ~ ., dist=kind)" --grid kind=poisson,negbin
   formulacv panel.dta "y ~ x" "y ~ x + factor(year)" --group firm --format latex
 """
 _FILE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -72,7 +73,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"formulacv {formulacv.__version__}")
 
     add = parser.add_argument_group("models").add_argument
-    add("--grid", action="append", metavar="NAME=VALUES", help="such as d=1:10 or k=2,4,8; may be repeated")
+    add(
+        "--grid",
+        action="append",
+        metavar="NAME=VALUES",
+        help="such as d=1:10, k=2,4,8 or kind=poisson,negbin; may be repeated",
+    )
     add(
         "--glmnet",
         type=float,
@@ -218,22 +224,34 @@ def _folds(args: argparse.Namespace) -> "Scheme | str":
 
 
 def _grid(specs: list[str]) -> dict[str, list[object]] | None:
-    """Values are read as R reads them inside c(): 1:10, or 2,4,8, or seq(0, 1, 0.25)."""
-    from formulacv.formula.api import constant
-
+    """Each variable's values, from the texts NAME=VALUES."""
     grid: dict[str, list[object]] = {}
     for spec in specs:
         name, _, values = (part.strip() for part in spec.partition("="))
         try:
             if not name or not values or name in grid:
                 raise ArgumentError("each variable is given once, with its values.")
-            grid[name] = constant(f"c({values})")
+            grid[name] = _grid_values(values)
         except FormulaCVError as error:
             reason = str(error).splitlines()[0]
             raise ArgumentError(
                 f"--grid takes NAME=VALUES, such as d=1:10 or k=2,4,8; got {spec!r}: {reason}"
             ) from None
     return grid or None
+
+
+def _grid_values(text: str) -> list[object]:
+    """Values as R reads them inside c(), such as 1:10 or 2,4,8; or plain words; or vectors in a list()."""
+    from formulacv.formula.api import constant
+    from formulacv.formula.language.parser import parse_expression
+
+    vector = parse_expression(f"c({text})")
+    if len(vector.args) == 1 and vector.args[0].function == "list":
+        return [tuple(constant(item)) for item in vector.args[0].args]
+    # The shell takes the quotes off words.
+    if all(item.kind == "name" and item.value not in ("T", "F", "pi") for item in vector.args):
+        return [item.value for item in vector.args]
+    return constant(vector)
 
 
 def _save_plot(result: Any, path: str) -> None:

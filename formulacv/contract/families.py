@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from formulacv.contract.criteria import gaussian_log_lik, sum_of_logs
+from formulacv.contract.kinds import CLASSES, COUNT, NUMBER, ResponseKind
 from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Matrix, Rows, take
@@ -52,6 +53,8 @@ class Response:
     event: str | None = None
     # The names of `y`'s columns, if it has one for each of several classes.
     levels: tuple[str, ...] = ()
+    # For a censored time: 1 where the event happened at `y`, and 0 where it is only known to come later.
+    observed: Floats | None = None
 
     @property
     def coding(self) -> tuple[str | None, ...]:
@@ -60,8 +63,15 @@ class Response:
 
     def at(self, positions: Rows) -> "Response":
         trials = None if self.trials is None else self.trials[positions]
+        observed = None if self.observed is None else self.observed[positions]
         return Response(
-            self.y[positions], self.weights[positions], trials, self.failure, self.event, self.levels
+            self.y[positions],
+            self.weights[positions],
+            trials,
+            self.failure,
+            self.event,
+            self.levels,
+            observed,
         )
 
 
@@ -72,6 +82,11 @@ class Family:
     distribution: str
     # A count's variance is mean + mean^2 / theta.
     theta: float = np.inf
+
+    @property
+    def kind(self) -> ResponseKind:
+        """What sort of response it is for."""
+        return CLASSES if self.of_classes else COUNT if self.discrete else NUMBER
 
     @property
     def is_linear(self) -> bool:

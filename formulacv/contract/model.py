@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self, final
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.families import GAUSSIAN, Family
 from formulacv.contract.shortcuts import Shortcut
 from formulacv.errors import ArgumentError, UnknownOptionError, listed, suggest
 from formulacv.formula.frame import Frame
+from formulacv.formula.language.claims import Claims
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node, literal_text
 from formulacv.formula.language.terms import Terms, updated
@@ -51,6 +52,9 @@ class Model(ABC):
     transforms_back: ClassVar[bool] = True
     # Whether a term such as `scale(x)` learns only from the rows that meet `subset`, as in fixest.
     subset_first: ClassVar[bool] = False
+    # Its special terms: names of functions such as "s", and "|" or "||" for a bar in brackets. They are not
+    # evaluated, and arrive in `problem.terms.claimed`. Every other model refuses them.
+    claims: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod
     def estimate(self, problem: Problem) -> Estimate:
@@ -60,7 +64,20 @@ class Model(ABC):
         """This model's formulas on the user's data. `rows` are options of `gather`, such as `weights`."""
         table = as_table(data).with_contrasts(contrasts)
         parts, sample = gather(self.formulas, table, subset_first=self.subset_first, **rows)
-        return Problem(sample, tuple(parts))
+        return self.arranged(Problem(sample, tuple(parts)))
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether it reads its rows as a series. If so, they arrive in order of time, and are never shuffled.
+
+        A subclass says so with ``needs_order = True``.
+        """
+        return False
+
+    @final
+    def arranged(self, problem: Problem) -> Problem:
+        """The problem as `estimate` takes it, which is in order of time if this model needs that."""
+        return problem.in_time_order() if self.needs_order else problem
 
     # Its formulas. A model whose formula has bars overrides the first five.
 
@@ -92,7 +109,11 @@ class Model(ABC):
 
     @property
     def formulas(self) -> tuple[Formula, ...]:
-        return self.formula, *self.others
+        """All of its formulas, marked with the terms that it claims."""
+        formulas = (self.formula, *self.others)
+        if not self.claims:
+            return formulas
+        return tuple(replace(formula, claims=Claims(frozenset(self.claims))) for formula in formulas)
 
     def rewritten(self, change: Callable[[Formula], Formula]) -> Self:
         """This model with a change made to each of its formulas."""
@@ -135,6 +156,11 @@ class Model(ABC):
     def likelihood_kind(self) -> Hashable:
         """Two models' likelihoods share a scale only if this is the same for both."""
         return self.family.discrete
+
+    @property
+    def quantile(self) -> float:
+        """The quantile at which the pinball loss scores its predictions."""
+        return 0.5
 
     def without_data(self, options: Mapping[str, object]) -> Self:
         """This model as a candidate, unless its function was given one of the options that need data."""
@@ -198,4 +224,4 @@ def written_out(terms: Terms) -> Formula:
     used = {node.key for node in (terms.left, *terms.predictors)}
     removed = [node for node in terms.variables if node.key not in used]
     right = Node("chain", ("-",) * len(removed), (formula.right, *removed)) if removed else formula.right
-    return Formula(formula.left, right)
+    return replace(formula, right=right)

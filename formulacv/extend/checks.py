@@ -24,8 +24,10 @@ def check_model(model: str | Callable[..., Any] | None = None, *, seed: int = 1)
     the example gives, or "not applicable".
 
     The simulated data is a panel by `firm` and `year`. Its responses are `y`, `count`, `event` (0 or 1),
-    `grade` (three ordered classes), `censored` (at 0) and `positive`. `dose` is endogenous, `z` is its
-    instrument, and `inner_fold` has fold ids for a model that tunes itself.
+    `grade` (three ordered classes), `censored` (at 0), `positive`, and `duration` with its event `ended`.
+    `dose` is endogenous, `z` is its instrument, and `inner_fold` has fold ids for a model that tunes itself.
+    `period` makes one series of all the rows. A model that needs ordered rows gives its `index` in its
+    example's options, and is compared on rolling windows.
 
     R: none. It is like scikit-learn's ``check_estimator``.
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import FormulaCVError
-from formulacv.extend.trials import FOLDS, RESPONSES, Trial
+from formulacv.extend.trials import RESPONSES, Trial
 from formulacv.inference.bootstrap import boot
 from formulacv.inference.hypothesis import linear_hypothesis
 from formulacv.inference.regression_table import regression_table
@@ -146,7 +146,7 @@ def covariance_reaches_everything(trial: Trial) -> None:
 def errors_match_bootstrap(trial: Trial) -> None:
     """The clustered standard errors, and so the bread and the scores, are near the bootstrap's."""
     fit = trial.fit
-    _needs(isinstance(fit, ParametricFit) and not trial.has_lags)
+    _needs(isinstance(fit, ParametricFit) and not (trial.has_lags or trial.needs_order))
     assert isinstance(fit, ParametricFit)
     clustered = fit.robust(cluster="firm")
     ratios = boot(clustered, R=_RESAMPLES).se() / clustered.tidy()["std_error"]
@@ -179,10 +179,12 @@ def comparison_equals_loop(trial: Trial) -> None:
     """A comparison's predictions are those of a plain loop, with its terms learned in each training set."""
     _needs(estimate_of("check_model", trial.fit).predicts and not trial.has_lags)
     trial = trial.having("ns(x, 3)", *trial.terms[1:])
-    found = _compared(trial).predictions()
-    for fold in range(1, FOLDS + 1):
-        is_test = trial.used["fold"] == fold
-        trained = estimate_of("check_model", trial.on(trial.used[~is_test]).fit)
+    comparison = _compared(trial)
+    found = comparison.predictions()
+    folds = _fold_ids(comparison)
+    for fold in range(1, folds.max() + 1):
+        is_test = folds.reindex(trial.used.index) == fold
+        trained = estimate_of("check_model", trial.on(trial.training_rows(is_test)).fit)
         looped = predictions(trained, trial.used[is_test])
         _same(f"the predictions for fold {fold}", np.ravel(found.loc[looped.index]), np.ravel(looped))
 
@@ -192,13 +194,14 @@ def no_leak(trial: Trial) -> None:
     """Test rows' responses never move their own predictions."""
     _needs(estimate_of("check_model", trial.fit).predicts)
     changed = trial.data.copy()
-    rows = changed.index[changed["fold"] == 1]
+    comparison = _compared(trial)
+    folds = _fold_ids(comparison)
+    rows = folds.index[folds == 1]
     for name in RESPONSES:
         changed.loc[rows, name] = changed.loc[rows, name].to_numpy()[::-1]
-    before = _compared(trial).predictions()
+    before = comparison.predictions()
     after = _compared(trial.on(changed)).predictions()
-    tested = before.index.intersection(rows)
-    _same("the predictions", before.loc[tested], after.loc[tested])
+    _same("the predictions", before.loc[rows], after.loc[rows])
 
 
 @invariant
@@ -252,7 +255,12 @@ def _under_each_covariance(trial: Trial) -> Iterator[ParametricFit]:
 
 
 def _compared(trial: Trial) -> Comparison:
-    return compare([trial.fit], folds="fold")
+    return compare([trial.fit], folds=trial.folds)
+
+
+def _fold_ids(comparison: Comparison) -> pd.Series:
+    """The fold that tested each row used, or 0, under the data's labels."""
+    return pd.Series(comparison.foldid, comparison.errors.sample.index)
 
 
 def _needs(condition: bool) -> None:

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import FormulaCVError
-from formulacv.verbs.fit import Fit
+from formulacv.resampling.schemes import Scheme, rolling
+from formulacv.verbs.fit import Fit, estimate_of
 from formulacv.verbs.registry import Example
 
 FIRMS, YEARS, FOLDS = 36, 12, 3
-RESPONSES = ["y", "count", "event", "grade", "censored", "positive"]
+RESPONSES = ["y", "count", "event", "grade", "censored", "positive", "duration", "ended"]
 INDEX = ["firm", "year"]
+# A model that needs ordered rows is tested on the last periods, in this many windows.
+WINDOWS = 2
 # What a user can add to any call, if the function takes it.
 _OF_ROWS = {"weights": "weight", "subset": "year != 2003", "offset": "exposure"}
 
@@ -51,6 +54,11 @@ def simulated(seed: int) -> pd.DataFrame:
         "fold": 1 + (firm + year) % FOLDS,
         "inner_fold": 1 + (firm + year // FOLDS) % FOLDS,
     }
+    lifetime = stream.exponential(np.exp(predictor))
+    followed_for = stream.exponential(3, n)
+    columns["duration"] = np.minimum(lifetime, followed_for)
+    columns["ended"] = (lifetime <= followed_for).astype(int)
+    columns["period"] = np.arange(n) + 1
     return pd.DataFrame(columns, index=pd.Index(np.arange(n) * 2 + 7))
 
 
@@ -78,12 +86,40 @@ class Trial:
     def fit(self) -> Fit:
         return self.function(self.formula, self.data, **{**self.example.options, **self.arguments})
 
+    @property
+    def needs_order(self) -> bool:
+        return estimate_of("check_model", self.fit).model.needs_order
+
+    @property
+    def index(self) -> str | list[str]:
+        """What orders the rows for lags: the example's own index, or else the panel's."""
+        return self.example.options.get("index", INDEX)
+
+    @property
+    def folds(self) -> Scheme | str:
+        """The folds of a comparison, which are rolling windows if the model needs ordered rows."""
+        if not self.needs_order:
+            return "fold"
+        periods = self._periods.nunique()
+        horizon = periods // (3 * WINDOWS)
+        return rolling(self._periods.name, initial=periods - WINDOWS * horizon, horizon=horizon)
+
+    def training_rows(self, is_test: pd.Series) -> pd.DataFrame:
+        """The rows that train the split in which the marked ones, among those `used`, are tested."""
+        if self.needs_order:
+            return self.used[self._periods < self._periods[is_test].min()]
+        return self.used[~is_test]
+
+    @property
+    def _periods(self) -> pd.Series:
+        return self.used[np.atleast_1d(self.index)[-1]]
+
     def takes(self, argument: str) -> bool:
         """Whether the function has an argument, and does not refuse it for this example."""
         if argument not in inspect.signature(self.function).parameters:
             return False
         try:
-            self.given(**{argument: {**_OF_ROWS, "index": INDEX}[argument]}).fit  # noqa: B018
+            self.given(**{argument: {**_OF_ROWS, "index": self.index}[argument]}).fit  # noqa: B018
         except FormulaCVError:
             return False
         return True
@@ -114,4 +150,4 @@ def trials(function: Callable[..., Fit], example: Example, seed: int) -> Iterato
     setting = f"with {', '.join([*arguments, 'missing rows'])}"
     yield replace(plain, data=gaps, arguments=arguments, setting=setting)
     if plain.takes("index"):
-        yield replace(plain, terms=("x", "L(w)", "g"), arguments={"index": INDEX}, setting="with a lag")
+        yield replace(plain, terms=("x", "L(w)", "g"), arguments={"index": plain.index}, setting="with a lag")

@@ -5,20 +5,27 @@ from typing import Any
 
 import pandas as pd
 
+from formulacv.contrasts import Contrast
 from formulacv.errors import DataError, checked
 from formulacv.formula.design.design import make_design
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions.lags import cycle_of, time_of
 from formulacv.formula.language.parser import parse_expression, parse_formula
+from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import expand
 from formulacv.formula.rows import usable_rows
 from formulacv.formula.storage import to_python
 from formulacv.formula.table import Table
+from formulacv.formula.values import Matrix
 
 
-def constant(expression: str) -> list[Any]:
+def constant(expression: str | Node) -> list[Any]:
     """The items of an R expression that needs no data, such as `1:10`; whole numbers come as ints."""
-    items = to_python(Frame(Table())[parse_expression(expression)]).tolist()
+    node = parse_expression(expression) if isinstance(expression, str) else expression
+    value = Frame(Table())[node]
+    if value is None or isinstance(value, Contrast | Matrix):
+        raise node.error(f"{node.text} must give numbers or text.")
+    items = to_python(value).tolist()
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 

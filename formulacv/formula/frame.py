@@ -18,6 +18,7 @@ from formulacv.formula.functions.factors import CONTRASTS
 from formulacv.formula.functions.groups import SUMMARIES, GroupStatistic
 from formulacv.formula.functions.lags import Clock, Shift, moved
 from formulacv.formula.functions.vectors import subscript
+from formulacv.formula.language.claims import pointer_to_claimant
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import OFFSET_VECTOR
 from formulacv.formula.storage import to_value
@@ -315,7 +316,8 @@ class Frame:
         function = None if own and node.function in YIELDING else builtin(node.function)
         stateful = transforms.stateful_class(node, self.table.functions)
         if not (function or own or stateful):
-            raise replace(node, end=node.start + len(node.value)).error(advice_for(node.function))
+            advice = pointer_to_claimant(node) or advice_for(node.function)
+            raise replace(node, end=node.start + len(node.value)).error(advice)
         values = [self._argument(node, at) for at in range(len(node.args))]
         seen = Seen(-1 if self._replaying else len(self), self.seen, relearning=self.relearning)
         if node.function == "cut":

@@ -5,8 +5,9 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import count
-from types import ModuleType
+from itertools import count, dropwhile, takewhile
+from traceback import walk_stack
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ _DATA = (int, float, str, np.generic, date, timedelta, list, tuple, range, set, 
 def caller_scope() -> Scope:
     """The variables visible where the user called us."""
     ours = our_frames()
+    if ours[-1].f_code.co_qualname == "Model.problem":
+        ours = _frames_around_model(ours[-1]) or ours
     frame = ours[-1].f_back
     if frame is None or any(own.f_globals.get("HIDES_CALLERS") for own in ours):
         return {}
@@ -46,6 +49,16 @@ def caller_scope() -> Scope:
             code = outer.f_code
         outer = outer.f_back
     return ChainMap(*scopes, frame.f_globals)
+
+
+def _frames_around_model(inner: FrameType) -> list[FrameType]:
+    """Our calls that led to a model written outside the package, whose own variables are not the user's."""
+    outer = (frame for frame, _ in walk_stack(inner.f_back))
+    return list(takewhile(_is_our_frame, dropwhile(lambda frame: not _is_our_frame(frame), outer)))
+
+
+def _is_our_frame(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith("formulacv.")
 
 
 class Table:

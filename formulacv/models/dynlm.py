@@ -29,7 +29,37 @@ from formulacv.verbs.refits import SomeEstimate
 from formulacv.verbs.registry import Example, register
 
 
-@register(None, Example(options={"index": ["firm", "year"]}))
+class Dynamic(LeastSquares):
+    function = "dynlm"
+
+    @classmethod
+    def of(cls, formula: str, **options: Any) -> Any:
+        """With a bar, the model is one of two stages."""
+        parts = split_formula(formula)
+        model = cls(parts[0]) if len(parts) == 1 else DynamicTwoStage.of(formula)
+        main, *others = _with_r_lags(model.formulas)
+        return replace(model, formula=main, others=tuple(others), **options)
+
+    def estimate(self, problem: Problem) -> "DynamicEstimate":
+        problem = _in_time_order(problem)
+        return DynamicEstimate(self, problem, super().estimate(problem).linear)
+
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        return super().updated(parts, _with_r_lags(changes))
+
+
+class DynamicTwoStage(TwoStage):
+    function = "dynlm"
+
+    def estimate(self, problem: Problem) -> "DynamicIvEstimate":
+        found = super().estimate(_in_time_order(problem))
+        return DynamicIvEstimate(self, found.problem, found.equation, found.columns, found.solved)
+
+    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
+        return super().updated(parts, _with_r_lags(changes))
+
+
+@register(Dynamic, Example(options={"index": ["firm", "year"]}))
 def dynlm(
     formula: str,
     data: Any = None,
@@ -56,7 +86,7 @@ def dynlm(
     [0.227, 1.665, -0.703]
     """
     parts = split_formula(formula)
-    model = Dynamic(parts[0]) if len(parts) == 1 else DynamicTwoStage.of(formula)
+    model = Dynamic.of(formula)
     table = as_table(_with_series(data, parts) if index is None else data)
     table = table.with_contrasts(contrasts).with_index(index)
     try:
@@ -83,8 +113,6 @@ def dynlm(
                 f"no period lies between start and end. The data runs from {first} to {last}."
             )
         subset = within if subset is None else f"({subset}) & {within}"
-    main, *others = _with_r_lags(model.formulas)
-    model = replace(model, formula=main, others=tuple(others))
     estimate = model.estimate(model.problem(table, weights=weights, subset=subset, offset=offset))
     return DynamicFit(estimate) if isinstance(estimate, DynamicEstimate) else DynamicIvFit(estimate)
 
@@ -98,28 +126,6 @@ def _in_time_order(problem: Problem) -> Problem:
         return problem
     order = np.argsort(period)
     return problem.on(sample.at(order))
-
-
-class Dynamic(LeastSquares):
-    function = "dynlm"
-
-    def estimate(self, problem: Problem) -> "DynamicEstimate":
-        problem = _in_time_order(problem)
-        return DynamicEstimate(self, problem, super().estimate(problem).linear)
-
-    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
-        return super().updated(parts, _with_r_lags(changes))
-
-
-class DynamicTwoStage(TwoStage):
-    function = "dynlm"
-
-    def estimate(self, problem: Problem) -> "DynamicIvEstimate":
-        found = super().estimate(_in_time_order(problem))
-        return DynamicIvEstimate(self, found.problem, found.equation, found.columns, found.solved)
-
-    def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
-        return super().updated(parts, _with_r_lags(changes))
 
 
 class DynamicEstimate(LinearEstimate):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ from formulacv.formula.table import Table, caller_scope
 from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Rows, Value
 from formulacv.resampling.given import GivenIds
-from formulacv.resampling.schemes import INDEX_TIME, Scheme
+from formulacv.resampling.schemes import INDEX_TIME, Rolling, Scheme
 from formulacv.sample.arguments import as_series, as_weights, check_weights, expression, subset_rows
 from formulacv.sample.partitioned.passes import PartitionedTable
 from formulacv.sample.partitioned.sample import partitioned_sample
@@ -32,29 +31,34 @@ from formulacv.sample.sample import Sample
 _FEW_LEVELS = 500
 
 
-def as_table(data: Any) -> Table:
-    return data if isinstance(data, Table) else PartitionedTable.of(data) if is_dask(data) else Table(data)
+def as_table(data: object) -> Table:
+    """The user's data, in memory or in Dask's partitions, as a table."""
+    if isinstance(data, Table):
+        return data
+    return PartitionedTable.of(data) if is_dask(data) else Table(data)
 
 
 def gather(
     formulas: Sequence[str | Formula],
-    data: Any,
+    data: object,
     *,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    index: Any = None,
+    weights: object = None,
+    subset: object = None,
+    offset: object = None,
+    index: object = None,
     schemes: Sequence[Scheme] = (),
     relearn: bool = False,
     within: Sample | None = None,
     subset_first: bool = False,
+    needs_time: bool = False,
 ) -> tuple[list[Terms], Sample]:
     """Expand the formulas and find the rows that are complete for all of them.
 
     `schemes` are the ways in which rows will be held out, the outer one first. As in R, a term such as
     `scale(x)` learns from every row of the data; with `subset_first`, from those that meet `subset`; and with
     `relearn`, from the sample's alone. `within` is a sample of the same data, whose rows are the only ones to
-    use. `index` names the time, or the unit and the time, for `sample.table.timeline`.
+    use. `index` names the time, or the unit and the time, for `sample.table.timeline`. Without it, lags and
+    a model that `needs_time` go by the time that the folds roll over.
     """
     table = as_table(data).with_index(index)
     parsed = [_with_offset(_with_response(formula), offset, table) for formula in formulas]
@@ -68,11 +72,11 @@ def gather(
     columns = table.columns
     if ids and ids.kind == "name":
         columns = [name for name in columns if name != ids.value]
-    expanded = [expand(formula, columns) for formula in parsed]
+    expanded = [expand(_knowing_columns(formula, table), columns) for formula in parsed]
     if schemes:
         _refuse_earlier_fits(expanded, table)
-    timed = [one for node in nodes if TIMED & node.mentions.functions for one in node.walk()]
-    timed = list(filter(table.is_timed, timed))
+    mentioning_time = (node for node in nodes if TIMED & node.mentions.functions)
+    timed = [piece for node in mentioning_time for piece in node.walk() if table.is_timed(piece)]
     if isinstance(table, PartitionedTable):
         for node in timed:
             raise node.error(f"{node.function}() cannot cross Dask's partitions. Make the column first.")
@@ -80,7 +84,7 @@ def gather(
 
     if table.indexed_by:
         table.timed()
-    elif timed and schemes and table.timeline is None:
+    elif (timed or needs_time) and schemes and table.timeline is None:
         table = _timed_by(schemes[0], table)
     among = EVERY_ROW if within is None else within.rows
     sample = rows_for(Frame(table), expanded, weights, subset, among, subset_first)
@@ -91,11 +95,9 @@ def gather(
     if within is None and not (schemes or relearn):
         return expanded, sample
     relearn = relearn or (within is not None and within.frame.relearning)
-    frame = (
-        sample.frame.relearned(sample.rows)
-        if relearn and not isinstance(sample.rows, slice)
-        else sample.frame
-    )
+    frame = sample.frame
+    if relearn and not isinstance(sample.rows, slice):
+        frame = frame.relearned(sample.rows)
     # Errors in scale(y) can be added up only if every fold means the same by it.
     frame = frame.fixing([terms.left for terms in expanded]) if schemes else frame
     return expanded, replace(
@@ -109,8 +111,8 @@ def gather(
 def rows_for(
     frame: Frame,
     formulas: Sequence[Terms],
-    weigh_by: Any,
-    subset: Any,
+    weigh_by: object,
+    subset: object,
     within: Rows = EVERY_ROW,
     subset_first: bool = False,
 ) -> Sample:
@@ -121,7 +123,8 @@ def rows_for(
     if subset_first and not isinstance(chosen, slice):
         frame = frame.relearned(chosen, training=False)
     if not isinstance(within, slice):
-        chosen, undecided = within if isinstance(chosen, slice) else within[np.isin(within, chosen)], 0
+        chosen = within if isinstance(chosen, slice) else within[np.isin(within, chosen)]
+        undecided = 0
         if not len(chosen):
             raise DataError(
                 "subset is true for none of the rows to use. For a refit, pass data= to leave them."
@@ -142,7 +145,7 @@ def rows_for(
 
 
 def new_sample(
-    old: Sample, formulas: Sequence[Terms], data: Any, weights: Any = None, within: Rows = EVERY_ROW
+    old: Sample, formulas: Sequence[Terms], data: object, weights: object = None, within: Rows = EVERY_ROW
 ) -> Sample:
     """Rows of other data to score models on, read with all that the terms learned on `old` frozen.
 
@@ -154,7 +157,8 @@ def new_sample(
             "the weights were a vector, so the new rows have none. Pass weights=, as a column or as a vector "
             "for all of the data."
         )
-    weights, subset = weighed if weights is None else weights, subset if isinstance(subset, str) else None
+    weights = weighed if weights is None else weights
+    subset = subset if isinstance(subset, str) else None
     frame = Sample(old.frame.applied_to(data)).capturing("weights", weights).frame
     # A variable that the formula removes with a minus is not needed.
     needed = [replace(terms, variables=(terms.left, *terms.predictors)) for terms in formulas]
@@ -164,7 +168,7 @@ def new_sample(
 def new_rows(
     designs: Sequence[Design],
     frame: Frame,
-    newdata: Any,
+    newdata: object,
     means: Callable[[Frame, Rows], Floats] | None = None,
 ) -> tuple[Frame, Rows]:
     """New data as a frame with everything learned frozen, and the rows that can be predicted.
@@ -183,7 +187,7 @@ def new_rows(
 
 def _timed_by(scheme: Scheme, table: Table) -> Table:
     """With no other index, lags go by the time that the folds roll over."""
-    time = getattr(scheme, "time", None)
+    time = scheme.time if isinstance(scheme, Rolling) else None
     if isinstance(time, str) and time == INDEX_TIME:
         raise ArgumentError("rolling needs a time: name its column, as in rolling('year'), or pass index=.")
     if time is None or (isinstance(time, str) and time in table):
@@ -199,7 +203,7 @@ def _with_response(formula: str | Formula) -> Formula:
     return parsed
 
 
-def _with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
+def _with_offset(formula: Formula, offset: object, table: Table) -> Formula:
     """As a term, an offset is checked like any other, and `predict` reads it from the new data."""
     if offset is None:
         return formula
@@ -210,12 +214,23 @@ def _with_offset(formula: Formula, offset: Any, table: Table) -> Formula:
         inner, kind="call", value=OFFSET_ARGUMENT, args=(inner,), labels=(None,), spelling=spelling
     )
     right = replace(formula.right, kind="chain", value=("+",), args=(formula.right, term), labels=())
-    return Formula(formula.left, right)
+    return replace(formula, right=right)
 
 
-def _kept(given: Any, value: Value | None) -> Any:
+def _knowing_columns(formula: Formula, table: Table) -> Formula:
+    """The formula, with what its claimed terms need in order to tell `by = g` from `k = size`."""
+    if not formula.claims.names:
+        return formula
+    columns = {node.key for node in formula.right.walk() if node.kind == "name" and node.value in table}
+    columns |= {key for key, value in table.outside.items() if len(value) == len(table)}
+    return replace(formula, claims=replace(formula.claims, columns=frozenset(columns)))
+
+
+def _kept(given: object, value: Value | None) -> object:
     """What a refit needs of an argument. A Series keeps its labels, for data that comes in another order."""
-    return given if isinstance(given, str) else snapshot(given) if isinstance(given, pd.Series) else value
+    if isinstance(given, pd.Series):
+        return snapshot(given)
+    return given if isinstance(given, str) else value
 
 
 def _refuse_earlier_fits(formulas: Sequence[Terms], table: Table) -> None:
@@ -230,6 +245,7 @@ def _refuse_earlier_fits(formulas: Sequence[Terms], table: Table) -> None:
 
 
 def _refuse_lag_zero(terms: Terms, frame: Frame) -> None:
+    """A lag of 0 would put the response among its own predictors."""
     for node in filter(frame.table.is_timed, terms.predictors):
         shift = frame.shift(node)
         if shift and 0 in shift.lags and frame.sources(node)[0].bare.key == terms.left.bare.key:
@@ -245,7 +261,8 @@ def _refuse_ids(formula: Formula, terms: Terms, sample: Sample) -> None:
         value = sample.frame[node]
         if not isinstance(value, Factor) or node.kind != "name" or node.value in formula.right.names():
             continue
-        if (alone := np.count_nonzero(value.counts(sample.rows) == 1)) > max(_FEW_LEVELS, len(sample) / 2):
+        alone = np.count_nonzero(value.counts(sample.rows) == 1)
+        if alone > max(_FEW_LEVELS, len(sample) / 2):
             raise node.error(
                 f"the dot takes in {node.text}, which looks like an id: {alone:,} of its levels have one row "
                 f"each. Write . - {node.text}, or name it in the formula if you do want a dummy for each.",

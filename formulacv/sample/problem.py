@@ -8,9 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.design.design import Design, Layout
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
+from formulacv.formula.reading import read_times
 from formulacv.formula.values import Floats, Rows
 from formulacv.resampling.folds import Blocks
 from formulacv.sample.sample import Sample
@@ -59,6 +61,23 @@ class Problem:
     def on(self, sample: Sample) -> Self:
         """The same formulas on other rows, from which the columns are coded afresh."""
         return replace(self, sample=sample)
+
+    def in_time_order(self) -> Self:
+        """The same rows, from the earliest to the latest. A panel's rows of one period keep their order."""
+        sample = self.sample
+        if not sample.has_rows:
+            raise ArgumentError("this model needs its rows in order, so in memory. Pass data.compute().")
+        period = sample.table.timed().period[sample.rows]
+        if period.min() < 0:
+            raise DataError(
+                f"this model needs its rows in order, and {np.count_nonzero(period < 0):,} of them have no "
+                "time or no unit. Drop those rows."
+            )
+        # A frame that has read the time places new data after its own rows.
+        read_times(sample.frame, sample.rows)
+        if (np.diff(period) >= 0).all():
+            return self
+        return self.on(sample.at(np.argsort(period, kind="stable")))
 
     def at(self, share: Sample) -> Self:
         """The same columns on a share of the sample's rows."""

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from formulacv.contract.call import Call
 from formulacv.contract.model import Model
 from formulacv.errors import checked
+from formulacv.formula.language.claims import CLAIMANT_FINDERS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -90,3 +91,12 @@ def registered() -> dict[str, Registration]:
     for name in importlib.import_module("formulacv").__all__:
         registration(name)
     return dict(sorted(_REGISTRY.items()))
+
+
+def claimants(*terms: str) -> dict[str, Registration]:
+    """The models that claim all of these special terms. Finding them imports every model."""
+    models = registered().items()
+    return {name: entry for name, entry in models if entry.model and entry.model.claims.issuperset(terms)}
+
+
+CLAIMANT_FINDERS.append(lambda term: list(claimants(term)))

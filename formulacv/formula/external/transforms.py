@@ -17,6 +17,7 @@ from formulacv.formula.external.callers import Arguments, python_constant
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.functions import Frozen, Seen
 from formulacv.formula.functions.lags import moved
+from formulacv.formula.language.claims import is_tensor_of_bases
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.storage import to_python, to_value
 from formulacv.formula.values import (
@@ -44,7 +45,7 @@ def stateful_class(call: Node, functions: Mapping[str, Pickled]) -> type | None:
     """
     if call.value in functions:
         function = functions[call.value].item
-    elif _is_patsy_transform(call):
+    elif is_patsy_transform(call):
         import patsy
 
         function = getattr(patsy, call.value.rpartition(".")[2])
@@ -53,7 +54,8 @@ def stateful_class(call: Node, functions: Mapping[str, Pickled]) -> type | None:
     return getattr(function, "__patsy_stateful_transform__", None)
 
 
-def _is_patsy_transform(call: Node) -> bool:
+def is_patsy_transform(call: Node) -> bool:
+    """Whether a call names one of patsy's own transforms."""
     module, _, name = call.value.rpartition(".")
     if module:
         return module in ("patsy", "patsy.builtins") and name in _PATSY_ONLY | _ALSO_IN_R
@@ -61,7 +63,7 @@ def _is_patsy_transform(call: Node) -> bool:
         return not _PATSY_BS_ARGUMENTS.isdisjoint(call.labels)
     if name == "te":
         # te(x, z) of plain variables is mgcv's penalised smooth, where patsy would give just x * z.
-        return any(arg.function.rpartition(".")[2] in ("cr", "cc", "bs") for arg in call.args)
+        return is_tensor_of_bases(call)
     return name in _PATSY_ONLY
 
 

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from formulacv.errors import FormulaCVError, FormulaError, LimitError
+from formulacv.formula.language.claims import NO_CLAIMS, Claims
 from formulacv.formula.language.syntax import NAME, Node, underlined
 
 MAX_NESTING = 100
@@ -47,6 +48,7 @@ class Formula:
 
     left: Node | None
     right: Node
+    claims: Claims = field(default=NO_CLAIMS, kw_only=True)
 
     @property
     def text(self) -> str:
@@ -58,7 +60,7 @@ class Formula:
 
     def given(self, values: Mapping[str, object]) -> "Formula":
         """This formula with some names fixed at values, as for one point of a grid."""
-        return Formula(self.left and self.left.given(values), self.right.given(values))
+        return Formula(self.left and self.left.given(values), self.right.given(values), claims=self.claims)
 
 
 def parse_formula(text: str) -> Formula:

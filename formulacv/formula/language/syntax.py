@@ -150,6 +150,8 @@ def literal_text(value: Any) -> str:
     """A constant as R prints it."""
     if value is None:
         return "NULL"
+    if isinstance(value, tuple | list):
+        return f"c({', '.join(map(literal_text, value))})"
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else number_text(value)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from formulacv.errors import LimitError, warn
+from formulacv.formula.language.claims import BARS, NO_CLAIMS, Claims, claimable_name, pointer_to_claimant
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 
@@ -23,6 +24,32 @@ _TermSet = dict[_Term, None]
 
 
 @dataclass(frozen=True, eq=False)
+class ClaimedTerm:
+    """A term that its model reads for itself, such as `s(x, k = 5)` or `(1 + x | g)`. It has no columns."""
+
+    node: Node
+    # What it needs of each row: a call's arguments that are data, or the variables on both sides of a bar.
+    variables: tuple[Node, ...]
+    # For a bar, the terms before it and the terms after it.
+    sides: tuple["Terms", ...] = ()
+
+    @property
+    def name(self) -> str:
+        """What the model claimed it as: a function's name, "|" or "||"."""
+        return claimable_name(self.node)
+
+    @property
+    def positional(self) -> list[Node]:
+        """A call's arguments that have no name, in order."""
+        return [argument for label, argument in zip(self.node.labels, self.node.args) if label is None]
+
+    @property
+    def named(self) -> dict[str, Node]:
+        """A call's other arguments."""
+        return {label: argument for label, argument in zip(self.node.labels, self.node.args) if label}
+
+
+@dataclass(frozen=True, eq=False)
 class Terms:
     """An expanded formula. A term is a tuple of variables; terms and variables are in R's order."""
 
@@ -34,6 +61,9 @@ class Terms:
     variables: tuple[Node, ...]
     text: str
     dotted: bool = False
+    # The model's special terms, which are not among `terms`.
+    claimed: tuple[ClaimedTerm, ...] = ()
+    claims: Claims = NO_CLAIMS
 
     @property
     def left(self) -> Node:
@@ -48,51 +78,78 @@ class Terms:
     @cached_property
     def predictors(self) -> list[Node]:
         """The variables that predicting needs."""
-        used = (variable for term in (*self.terms, self.offsets) for variable in term)
+        claimed = (term.variables for term in self.claimed)
+        used = (variable for term in (*self.terms, *claimed, self.offsets) for variable in term)
         return list({variable.key: variable for variable in used}.values())
 
     def formula(self) -> Formula:
         """The formula with every term written out, as R's `update` leaves it."""
         parts = [_joined(":", [_guarded(variable) for variable in term]) for term in self.terms]
+        parts += [term.node for term in self.claimed]
         right = _joined("+", [*parts, *self.offsets] or [Node("literal", 1.0)])
         if not self.intercept:
             right = Node("chain", ("-",), (right, Node("literal", 1.0)))
-        return Formula(self.response, right)
+        return Formula(self.response, right, claims=self.claims)
 
 
 def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
     """Expand a formula, `.` being every one of `columns` that the left side does not mention."""
-    terms, repeated = _expanded(formula.left, formula.right, tuple(columns))
+    terms, repeated = _expanded(formula.left, formula.right, tuple(columns), formula.claims)
     if repeated:
         warn(f"the response {formula.left} is also on the right side, where it is dropped, as in R.")
     return terms
 
 
 @lru_cache(maxsize=32)
-def _expanded(left: Node | None, right: Node, columns: tuple[str, ...]) -> tuple[Terms, bool]:
+def _expanded(left: Node | None, right: Node, columns: tuple[str, ...], claims: Claims) -> tuple[Terms, bool]:
     """Kept for the next call, since a loop often fits one formula to many samples."""
     on_left = {node.value for node in left.walk() if node.kind in ("name", "member")} if left else set()
-    algebra = _Algebra([name for name in columns if name not in on_left])
+    algebra = _Algebra([name for name in columns if name not in on_left], claims)
     response = algebra.variable(left) if left else {}
     found = algebra.terms(right, True)
     variables = tuple(algebra.variables)
     offsets = {at for at, variable in enumerate(variables) if variable.function == "offset"}
+    claimed = {
+        at: _claimed(variable, claims) for at, variable in enumerate(variables) if claims.cover(variable)
+    }
+    apart = offsets.union(claimed)
     for term in found:
+        if len(term) > 1 and not term.isdisjoint(claimed):
+            special = variables[min(term.intersection(claimed))]
+            raise special.error(f"{special.text} cannot be in an interaction; add it with +.")
         if len(term) > 1 and term & offsets:
             raise variables[min(term & offsets)].error(
                 "an offset cannot be in an interaction; add it with +."
             )
-    kept = sorted((term for term in found if term not in response and not term & offsets), key=len)
+    kept = sorted((term for term in found if term not in response and not term & apart), key=len)
     terms = Terms(
         variables[0] if left else None,
         tuple(tuple(variables[at] for at in sorted(term)) for term in kept),
         algebra.intercept,
         tuple(variables[at] for at in sorted(offsets)),
-        variables,
+        _with_variables_of(claimed, variables) if claimed else variables,
         Formula(left, right).text,
         algebra.dotted,
+        tuple(term for at, term in claimed.items() if frozenset([at]) in found),
+        claims,
     )
     return terms, bool(response.keys() & found.keys())
+
+
+def _claimed(node: Node, claims: Claims) -> ClaimedTerm:
+    for dot in (piece for piece in node.walk() if piece.kind == "name" and piece.value == "."):
+        raise dot.error(f"the dot cannot be inside {node.text}; name the variables.")
+    if claimable_name(node) in BARS:
+        sides = tuple(expand(Formula(None, side)) for side in node.args[0].args)
+        return ClaimedTerm(node, tuple(variable for side in sides for variable in side.predictors), sides)
+    arguments = zip(node.labels, node.args)
+    return ClaimedTerm(node, tuple(value for label, value in arguments if claims.is_variable(label, value)))
+
+
+def _with_variables_of(claimed: dict[int, ClaimedTerm], variables: Sequence[Node]) -> tuple[Node, ...]:
+    """The variables, with each claimed term's own in its place, since the term itself is never evaluated."""
+    groups = (claimed[at].variables if at in claimed else [node] for at, node in enumerate(variables))
+    return tuple({node.key: node for group in groups for node in group}.values())
 
 
 def updated(old: Terms, change: "str | Formula") -> Terms:
@@ -110,7 +167,7 @@ def updated(old: Terms, change: "str | Formula") -> Terms:
         left = filled(new.left, Node("group", None, (left,)) if left and nested else left)
     # The dot may be crossed, as in .^2, which an offset cannot be.
     dot = Node("group", None, (replace(old, offsets=()).formula().right,))
-    merged = expand(Formula(left, filled(new.right, dot)))
+    merged = expand(Formula(left, filled(new.right, dot), claims=old.claims))
     kept = (offset for offset in old.offsets if offset.value == OFFSET_ARGUMENT or "." in new.right.names())
     return expand(replace(merged, offsets=(*kept, *merged.offsets)).formula())
 
@@ -118,8 +175,9 @@ def updated(old: Terms, change: "str | Formula") -> Terms:
 class _Algebra:
     """Expands one formula. A term is the set of its variables' places in `variables`."""
 
-    def __init__(self, dot: Sequence[str]) -> None:
+    def __init__(self, dot: Sequence[str], claims: Claims) -> None:
         self.dot = dot
+        self.claims = claims
         self.variables: list[Node] = []
         self.places: dict[str, int] = {}
         self.intercept = True
@@ -134,7 +192,12 @@ class _Algebra:
 
     def terms(self, node: Node, adding: bool) -> _TermSet:
         """The terms of `node`. `adding` is false under a minus, where 0 and 1 trade meanings."""
+        if self.claims.cover(node):
+            return self.variable(node)
         if node.kind == "group":
+            advice = pointer_to_claimant(node)
+            if advice:
+                raise node.error(advice)
             return self.terms(node.args[0], adding)
         if node.kind == "literal":
             if not isinstance(node.value, int | float) or node.value not in (0, 1):

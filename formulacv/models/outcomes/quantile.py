@@ -35,6 +35,10 @@ class Quantile(Outcome):
                 f"se must be 'nid' or 'ker'; got {self.se!r}. For a bootstrap, use boot(fit)."
             )
 
+    @property
+    def quantile(self) -> float:
+        return self.tau
+
     @serial_blas()
     def estimate(self, problem: Problem) -> "RqEstimate":
         part, rows = Part.of(problem, problem.y), with_weight(problem.sample)

@@ -120,7 +120,7 @@ class PanelModel(TwoParts):
                 "a first-difference model predicts changes, and not the response. Compare formulas in "
                 "differences instead, such as d(y) ~ d(x), with index=."
             )
-        return super().within(setting)
+        return setting.on_target(replace(self, adds_effects=self.kind == "random"))
 
     @serial_blas()
     def estimate(self, problem: Problem) -> PlmEstimate:

@@ -12,14 +12,13 @@ from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.terms import Terms
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
-from formulacv.selection.comparison.entries import (
+from formulacv.selection.comparison.entries import entries_of, reading_family
+from formulacv.selection.comparison.grids import (
     Listed,
     check_grid,
-    entries_of,
     fits_among,
     list_candidates,
     name_candidates,
-    reading_family,
 )
 from formulacv.selection.comparison.setting import Setting, check_inner_folds
 from formulacv.selection.engine.loop import Entry
@@ -47,9 +46,14 @@ class Several(Model):
         return [self.folds, *(one for _, model, _ in self.rows for one in model.schemes)]
 
     @property
-    def tau(self) -> float:
+    def needs_order(self) -> bool:
+        return any(model.needs_order for _, model, _ in self.rows)
+
+    @property
+    def quantile(self) -> float:
         """The quantile that the pinball loss scores a stack at."""
-        if len(taus := {getattr(model, "tau", 0.5) for _, model, _ in self.rows}) > 1:
+        taus = {model.quantile for _, model, _ in self.rows}
+        if len(taus) > 1:
             raise FitError("the models in a stack must predict the same quantile; give them one tau.")
         return taus.pop()
 
@@ -60,7 +64,8 @@ class Several(Model):
 
     def rewritten(self, change: Callable[[Formula], Formula]) -> Self:
         rows = tuple((label, model.rewritten(change), point) for label, model, point in self.rows)
-        return replace(super().rewritten(change), rows=rows)
+        first, *others = (formula for _, model, _ in rows for formula in model.formulas)
+        return replace(self, formula=first, others=tuple(others), rows=rows)
 
     def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
         """Every member gets the same update."""

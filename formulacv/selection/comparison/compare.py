@@ -27,17 +27,20 @@ def compare(
     index: Any = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: Any = "mse",
+    type_measure: Any = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Compare any models on one sample and one set of folds, with their criteria beside their CV error.
 
-    `candidates` is one, a list, or a dict of label to candidate. Each is a formula, a fit, or comes from
-    `lasso`, `ridge`, `elastic_net`, `estimator`, `stepwise` or `best_of`. A fit stands for its formula,
-    family and options, and one from a search for that whole search. If the fits share their data, `data`
-    may be left out. Whatever tunes itself does so inside each training fold, on folds of the same kind.
+    `candidates` is one, a list, or a dict of label to candidate. Each is a formula, a fit, a call in quotes
+    such as "rq(y ~ x, tau = q)", or comes from `lasso`, `ridge`, `elastic_net`, `estimator`, `stepwise` or
+    `best_of`. A fit stands for its formula, family and options, and one from a search for that whole search.
+    If the fits share their data, `data` may be left out. Whatever tunes itself does so inside each training
+    fold, on folds of the same kind.
 
-    `n_jobs` spreads the refits over joblib's workers. The other options are as in `cv_lm` and `cv_glm`.
+    `grid` also gives values to names in a call's options. `type_measure` is by default the one that suits
+    the response, which is "mse" for numbers, counts and classes. `n_jobs` spreads the refits over joblib's
+    workers. The other options are as in `cv_lm` and `cv_glm`.
 
     R: a loop over the folds, with each model refitted inside it.
 
@@ -82,7 +85,7 @@ def cv_lm(
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
-    type_measure: Any = "mse",
+    type_measure: Any = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate linear models, and set adjusted R2, AIC, AICc and BIC beside the CV error.
@@ -93,8 +96,8 @@ def cv_lm(
       scikit-learn splitter. They are drawn as R draws them after ``set.seed(seed)``.
     - `weights` enter both the fits and the errors.
     - `index` orders the rows for lags, as in `lm`. With no other index, `rolling`'s time is used.
-    - `type_measure` is "mse", "rmse", "mae", "log_score" or "pinball", your own function ``(y, prediction)``
-      of each row's loss, or a list of these, of which the first decides.
+    - `type_measure` is "mse" (the default), "rmse", "mae", "log_score" or "pinball", your own function
+      ``(y, prediction)`` of each row's loss, or a list of these, of which the first decides.
     - `data` may be a Dask DataFrame, whose rows then stay on the workers.
 
     R: ``set.seed(17); fold <- sample(rep(1:10, length = n))``, then `lm` and `predict` in a loop.
@@ -123,7 +126,7 @@ def cv_glm(
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
-    type_measure: Any = "mse",
+    type_measure: Any = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate generalised linear models. The options are those of `cv_lm` and `glm`.

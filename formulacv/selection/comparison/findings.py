@@ -54,25 +54,24 @@ class Findings:
     @cached_property
     def by_fold(self) -> pd.DataFrame:
         """A row for each candidate and split, with its training and test error."""
-        folds, count, totals = self.folds, len(self.entries), self.errors.totals
-        means = dict(
-            zip(
-                self.errors.scoring.losses,
-                self.errors.means.swapaxes(2, 3).reshape(-1, 2, count * len(folds)),
-            )
-        )
-        sides = {"n_{}": np.tile(totals.rows.astype(int), count), "{}_mse": means[LOSSES["mse"]]}
-        sides["{}_r2"] = r_squared(sides["{}_mse"], np.tile(totals.variance, count))
+        folds = self.folds
+        count = len(self.entries)
+        totals = self.errors.totals
+        losses = self.errors.scoring.losses
+        means = dict(zip(losses, self.errors.means.swapaxes(2, 3).reshape(-1, 2, count * len(folds))))
+        # Each of these has a row for the training side and a row for the test side, whose name fills the gap.
+        sides = {"n_{}": np.tile(totals.rows.astype(int), count)}
+        if LOSSES["mse"] in means:
+            sides["{}_mse"] = means[LOSSES["mse"]]
+            sides["{}_r2"] = r_squared(sides["{}_mse"], np.tile(totals.variance, count))
         sides |= {"{}_" + loss.name: loss.finished(both) for loss, both in means.items()}
         columns = {
             "model": self.table.index.repeat(len(folds)),
             "fold": np.tile(np.arange(len(folds)) + 1, count),
         }
-        columns |= {
-            name.format(side): one
-            for name, both in sides.items()
-            for side, one in zip(["train", "test"], both)
-        }
+        for name, (train, test) in sides.items():
+            columns[name.format("train")] = train
+            columns[name.format("test")] = test
         if len(folds.rounds) > 1:
             columns["repeat"] = np.tile(
                 np.repeat(np.arange(len(folds.rounds)) + 1, np.diff(folds.starts)), count

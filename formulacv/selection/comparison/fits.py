@@ -1,7 +1,7 @@
 """Lets fits stand in a comparison, on the data, weights and variables that they were made with."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -16,64 +16,76 @@ from formulacv.sample.gather import as_table
 from formulacv.sample.sample import Sample
 
 
+class SharedRows(NamedTuple):
+    """The data of a comparison, and which of its rows to use, with what weights."""
+
+    table: Table
+    weights: object
+    subset: object
+    # A sample whose rows are the only ones to use, as when the fits are to a training part.
+    within: Sample | None = None
+
+
 def as_candidate(fit: Estimate) -> Model:
     """The model that a fit stands for, with the caller's constants, such as a degree, as they were then."""
-    table = fit.sample.table if fit.sample.has_rows else None
-    constants = (
-        {key: to_python(value) for key, value in table.outside.items() if len(value) != len(table)}
-        if table
-        else {}
-    )
+    constants = {}
+    if fit.sample.has_rows:
+        table = fit.sample.table
+        constants = {
+            key: to_python(value) for key, value in table.outside.items() if len(value) != len(table)
+        }
     return fit.candidate().given(constants)
 
 
-def shared_rows(fits: Sequence[Estimate], data: Any, weights: Any, subset: Any) -> dict[str, Any]:
-    """The arguments of `gather` for these fits, of which the last three may have been given already."""
+def shared_rows(fits: Sequence[Estimate], data: object, weights: object, subset: object) -> SharedRows:
+    """The rows on which to compare these fits. The last three arguments are the comparison's own, or None."""
     samples = [fit.sample for fit in fits]
-    found = {"data": _shared_table(fits, data)}
-    for at, (name, given) in enumerate([("weights", weights), ("subset", subset)]):
-        first, *others = (_resolved(sample, name, sample.given[at]) for sample in samples)
-        if given is not None and first is not None:
-            others.append(_resolved(samples[0].capturing(name, given), name, given))
-        if not all(_same(first, other) for other in others):
-            raise ArgumentError(
-                f"the candidates differ in their {name}, so their errors would not measure one thing. "
-                f"Estimate them all with the same {name}=."
-            )
-        # On the fits' own data a vector is safe, whatever the caller's variables have become.
-        own = samples[0].given[at]
-        found[name] = (
-            given
-            if first is None
-            else first
-            if data is None and own is not None and _is_captured(samples[0], own)
-            else own
+    table = _shared_table(fits, data)
+    weights = _shared_argument("weights", weights, samples, on_own_data=data is None)
+    subset = _shared_argument("subset", subset, samples, on_own_data=data is None)
+    pinned = [sample for sample in samples if sample.pinned and data is None]
+    for sample in pinned[1:]:
+        pinned[0].check_same_rows(sample)
+    return SharedRows(table, weights, subset, pinned[0] if pinned else None)
+
+
+def _shared_argument(name: str, given: object, samples: Sequence[Sample], on_own_data: bool) -> object:
+    """The "weights" or "subset" that the fits share. If they have none, it is the comparison's own."""
+    written = [sample.given[("weights", "subset").index(name)] for sample in samples]
+    first, *others = (_resolved(sample, name, own) for sample, own in zip(samples, written))
+    if given is not None and first is not None:
+        others.append(_resolved(samples[0].capturing(name, given), name, given))
+    if not all(_same(first, other) for other in others):
+        raise ArgumentError(
+            f"the candidates differ in their {name}, so their errors would not measure one thing. "
+            f"Estimate them all with the same {name}=."
         )
-    chosen = [sample for sample in samples if sample.pinned and data is None]
-    for sample in chosen[1:]:
-        chosen[0].check_same_rows(sample)
-    return found | {"within": chosen[0] if chosen else None}
+    if first is None:
+        return given
+    # On the fits' own data a vector is safe, whatever the caller's variables have become.
+    return first if on_own_data and _is_captured(samples[0], written[0]) else written[0]
 
 
-def _is_captured(sample: Sample, given: Any) -> bool:
+def _is_captured(sample: Sample, given: object) -> bool:
     """Whether an expression names any of the caller's variables."""
     return isinstance(given, str) and any(key in given for key in sample.table.outside)
 
 
-def _resolved(sample: Sample, name: str, given: Any) -> Any:
+def _resolved(sample: Sample, name: str, given: object) -> object:
     """An argument as a vector for the whole table, so that a column's name equals the column."""
     if given is None or not sample.has_rows:
         return given
     return sample.argument(name, given)
 
 
-def _same(a: Any, b: Any) -> bool:
-    if a is None or b is None or isinstance(a, str) or isinstance(b, str):
-        return bool(a is b or (isinstance(a, str) and isinstance(b, str) and a == b))
-    return a is b or to_python(a).equals(to_python(b))
+def _same(first: object, second: object) -> bool:
+    """Whether two arguments, each a vector, an expression or None, are equal."""
+    if isinstance(first, str | None) or isinstance(second, str | None):
+        return isinstance(first, str | None) and isinstance(second, str | None) and first == second
+    return first is second or to_python(cast(Value, first)).equals(to_python(cast(Value, second)))
 
 
-def _shared_table(fits: Sequence[Estimate], data: Any) -> Table:
+def _shared_table(fits: Sequence[Estimate], data: object) -> Table:
     """The data with every column and every vector of the caller's that any of the fits uses."""
     if data is None and not all(fit.sample.has_rows for fit in fits):
         raise ArgumentError("a fit does not keep its Dask DataFrame for a comparison; pass it as data.")
@@ -93,7 +105,7 @@ def _shared_table(fits: Sequence[Estimate], data: Any) -> Table:
     for own in tables:
         for key, function in own.functions.items():
             _check_agree(key, table.functions.setdefault(key, function) == function)
-        vectors: dict[str, Value] = {key: one for key, one in own.outside.items() if len(one) == len(own)}
+        vectors = {key: value for key, value in own.outside.items() if len(value) == len(own)}
         for key, value in vectors.items() if len(own) == len(table) and own.index.equals(table.index) else ():
             _check_agree(key, _same(table.outside.setdefault(key, value), value))
         table.of_fits |= own.of_fits

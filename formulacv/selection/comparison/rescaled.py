@@ -38,6 +38,10 @@ class Rescaled(Model):
         return self.inner.label
 
     @property
+    def needs_order(self) -> bool:
+        return self.inner.needs_order
+
+    @property
     def schemes(self) -> list[Any]:
         return self.inner.schemes + [10] * bool(self.setting)
 
@@ -50,7 +54,8 @@ class Rescaled(Model):
 
     def updated(self, parts: Sequence[Terms], changes: Sequence[Formula]) -> Self:
         inner = self.inner.updated(parts, changes)
-        return replace(self, formula=inner.formula, others=inner.others, inner=inner)
+        formula, *others = inner.formulas
+        return replace(self, formula=formula, others=tuple(others), inner=inner)
 
     def _factor(self, problem: Problem) -> float:
         setting, plain = self.setting.tuning(10), replace(self, setting=None, smeared=False)

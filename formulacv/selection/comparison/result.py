@@ -46,7 +46,7 @@ class Comparison(Tabular, Sureness):
         """Each criterion in its own panel, with its pick marked; returns the axes."""
         from formulacv.report.plots.curves import criteria_panels
 
-        usual = [*CRITERIA, f"train_{self.measure}", f"cv_{self.measure}"]
+        usual = [*self._in_sample_criteria, f"train_{self.measure}", f"cv_{self.measure}"]
         names = usual if criteria is None else [criteria] if isinstance(criteria, str) else criteria
         names = [check_choice("criteria", name, list(self.table.columns)) for name in names]
         picks = {
@@ -89,8 +89,16 @@ class Comparison(Tabular, Sureness):
         return self._table().to_text(WIDTH)
 
     @property
+    def _in_sample_criteria(self) -> list[str]:
+        return [name for name in CRITERIA if name in self.table]
+
+    @property
+    def _cv_errors(self) -> list[str]:
+        return [f"cv_{loss.name}" for loss in self.setting.losses]
+
+    @property
     def _criteria(self) -> list[str]:
-        return [*CRITERIA, *(f"cv_{loss.name}" for loss in self.setting.losses)]
+        return [*self._in_sample_criteria, *self._cv_errors]
 
     @property
     def _grid(self) -> list[str]:
@@ -111,11 +119,12 @@ class Comparison(Tabular, Sureness):
         return None
 
     def _table(self) -> Table:
-        errors, one_grid = self._criteria[len(CRITERIA) :], is_one_grid(self.entries)
+        errors = self._cv_errors
+        one_grid = is_one_grid(self.entries)
         shown = [
             *self._grid * one_grid,
             "df",
-            *CRITERIA,
+            *self._in_sample_criteria,
             f"train_{self.measure}",
             errors[0],
             "cv_se",
@@ -147,7 +156,7 @@ class Comparison(Tabular, Sureness):
         repeated_holdout = len(self.folds.rounds) == len(self.folds) > 1
         if len(labels) > 1 and not repeated_holdout and (simplest := self._pick("1se")) is not None:
             notes.append(f"The one-SE rule picks {labels[simplest]}.")
-        notes += [f"Model: {self.entries[0].model.label}"] * is_one_grid(self.entries)
+        notes += [f"Model: {self.entries[0].point.candidate}"] * is_one_grid(self.entries)
         return notes + run_notes(self.entries, self.errors, self.setting, self.table)
 
 

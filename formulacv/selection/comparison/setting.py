@@ -1,12 +1,12 @@
 """What all the candidates of one comparison share, and what a candidate that tunes itself takes from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
 
 from formulacv.contract.classes import MULTINOMIAL
-from formulacv.contract.families import Family
+from formulacv.contract.families import Family, Response
+from formulacv.contract.kinds import NUMBER, ResponseKind
 from formulacv.contract.model import Limits, Model
 from formulacv.errors import ArgumentError, check_count
 from formulacv.formula.language.syntax import Node
@@ -23,7 +23,7 @@ from formulacv.selection.engine.scoring import Scoring
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    # The losses that were asked for, and the scoring of those and of the MSE, which every table has.
+    # The losses that were asked for, and the scoring of those and of the MSE, if the response has one.
     losses: tuple[Loss, ...]
     scoring: Scoring
     # The response that errors are measured in, and the family that reads it.
@@ -51,14 +51,22 @@ class Setting:
                 f"{model.label} predicts one number for each row, but others predict a probability for each "
                 "class. Compare it apart from them, or give it family='multinomial'."
             )
-        if (scale := self.scales.get(model.formula.left.key)) is None:
+        kind = self.target_family.kind
+        if not kind.has_squared_error and model.family.kind != kind:
+            raise ArgumentError(
+                f"{model.label} predicts {model.family.kind.noun}, but others predict {kind.noun}. Compare "
+                "it apart from them."
+            )
+        scale = self.scales.get(model.formula.left.key)
+        if scale is None:
             return model
         if not model.transforms_back:
             raise ArgumentError(
                 f"{model.label} cannot be put on the scale of {self.target.text}; give all one response."
             )
+        formula, *others = model.formulas
         return Rescaled(
-            model.formula, model, scale, self if flexible and scale.curve else None, others=model.others
+            formula, model, scale, self if flexible and scale.curve else None, others=tuple(others)
         )
 
     def draw(self, sample: Sample, stream: RRandom) -> Folds:
@@ -71,7 +79,7 @@ class Setting:
             self,
             scheme=scheme,
             losses=self.losses[:1],
-            scoring=scoring_for(self.scoring.read, self.losses[:1]),
+            scoring=scoring_for(self.scoring.read, self.losses[:1], self.target_family.kind),
         )
 
     def inner_folds(self, sample: Sample) -> Folds:
@@ -81,11 +89,15 @@ class Setting:
             raise ArgumentError(f"in its own tuning, which the candidate's folds= sets: {error}") from None
 
 
-def scoring_for(read: Any, losses: Sequence[Loss]) -> Scoring:
-    return Scoring(read, tuple(dict.fromkeys([*losses, LOSSES["mse"]])))
+def scoring_for(
+    read: Callable[[Sample], Response], losses: Sequence[Loss], kind: ResponseKind = NUMBER
+) -> Scoring:
+    """The scoring of these losses, and also of the MSE if a response of this kind has one."""
+    always = [LOSSES["mse"]] if kind.has_squared_error else []
+    return Scoring(read, tuple(dict.fromkeys([*losses, *always])))
 
 
-def check_inner_folds(folds: Any) -> Scheme | int:
+def check_inner_folds(folds: object) -> Scheme | int:
     """Folds that a candidate draws inside each training set, which fixed ids or a splitter's cannot be."""
     if isinstance(folds, Real):
         return check_count("the number of folds", folds, 2)

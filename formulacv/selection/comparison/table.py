@@ -14,7 +14,7 @@ from formulacv.report.cells import is_number
 from formulacv.report.labels import labels
 from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se
 from formulacv.selection.engine.loop import Entry
-from formulacv.selection.engine.losses import LOSSES, Loss, likelihood_kind
+from formulacv.selection.engine.losses import LOSSES, Loss, likelihood_kind, mse_first
 from formulacv.selection.engine.scoring import TEST
 
 CRITERIA = ("adj_r2", "aic", "aicc", "bic")
@@ -61,7 +61,10 @@ class Judge:
 
     def pick(self, columns: Mapping[str, Any], criterion: str) -> int | None:
         """A column's pick, or for "1se" the fewest df within one SE of the best CV error."""
-        df, name = np.asarray(columns["df"]), self.error if criterion == "1se" else criterion
+        df = np.asarray(columns["df"])
+        name = self.error if criterion == "1se" else criterion
+        if name in CRITERIA and name not in columns:
+            return None
         loss = self.oriented(name, np.asarray(columns[name]), df)
         if (best := least(loss)) is None or criterion != "1se":
             return best
@@ -95,10 +98,19 @@ def in_sample_columns(errors: FoldErrors) -> dict[str, Floats]:
         np.hstack([getattr(one, name) for one in wholes]) for name in ("df", "log_lik", "parameters")
     )
     means = _training_means(errors)
-    mse = means[losses.index(LOSSES["mse"])]
-    r2 = r_squared(mse, totals.whole_variance)
-    columns = {"df": df, "r2": r2, "adj_r2": adjusted_r2(r2, df, totals.nobs)}
-    columns |= information_criteria(log_lik, parameters, totals.nobs) | {"train_mse": mse}
+    criteria = information_criteria(log_lik, parameters, totals.nobs)
+    if LOSSES["mse"] in losses:
+        mse = means[losses.index(LOSSES["mse"])]
+        r2 = r_squared(mse, totals.whole_variance)
+        columns = {
+            "df": df,
+            "r2": r2,
+            "adj_r2": adjusted_r2(r2, df, totals.nobs),
+            **criteria,
+            "train_mse": mse,
+        }
+    else:
+        columns = {"df": df, **criteria}
     return columns | {f"train_{loss.name}": loss.finished(mean) for loss, mean in zip(losses, means)}
 
 
@@ -132,7 +144,7 @@ def cv_columns(errors: FoldErrors, asked: int = 1) -> dict[str, Floats]:
 def held_out_columns(errors: FoldErrors, part: str) -> dict[str, Floats]:
     """Each loss on the test rows of a single split, and the SE of the first, named for that `part`."""
     means = dict(zip(errors.scoring.losses, errors.means[:, TEST, 0]))
-    columns = {f"{part}_{loss.name}": loss.finished(means[loss]) for loss in [LOSSES["mse"], *means]}
+    columns = {f"{part}_{loss.name}": loss.finished(means[loss]) for loss in mse_first(errors.scoring.losses)}
     se = np.nan * means[errors.loss] if errors.loss.of_fold else estimate(errors.loss, errors.rounds())[1]
     return columns | {f"{part}_se": se}
 
@@ -165,7 +177,7 @@ def labelled(entries: Sequence[Entry], columns: dict[str, Floats]) -> pd.DataFra
 
 def is_one_grid(entries: Sequence[Entry]) -> bool:
     """Whether the entries are one candidate over a grid, so that the grid's values name them."""
-    return bool(entries[0].point) and len({entry.model.label for entry in entries}) == 1
+    return bool(entries[0].point) and len({entry.point.candidate for entry in entries}) == 1
 
 
 def candidate_axis(entries: Sequence[Entry]) -> tuple[list[Any], str]:

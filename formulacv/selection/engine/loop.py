@@ -1,7 +1,7 @@
 """The one cross-validation loop: train on some rows and score on others, for each candidate and split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,14 +28,22 @@ NO_FOLDS = Folds(0, (), "")
 _MANY_REFITS, _MOST_ROWS = 10_000, 50_000**2
 
 
+class Point(dict[str, object]):
+    """A place in a grid: the value of each variable. `candidate` names what the grid is over."""
+
+    def __init__(self, values: Mapping[str, object] | None = None, candidate: str = "") -> None:
+        super().__init__(values or {})
+        self.candidate = candidate
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A candidate, ready to be fitted. `point` is its place in a grid."""
 
-    label: Any
+    label: Hashable
     model: Model
     problem: Problem
-    point: dict[str, Any] = field(default_factory=dict)
+    point: Point = field(default_factory=Point)
     # Set by the loop, if the test rows are forecasts that build on each other.
     recursion: Recursion | None = None
 
@@ -44,10 +52,9 @@ class Entry:
 
     def estimate(self) -> Estimate:
         """The fit to all rows."""
-        sample = self.problem.sample
-        return self.model.estimate(
-            self.problem if sample.fully_learned() is sample else self.problem.on(sample.fully_learned())
-        )
+        sample = self.problem.sample.fully_learned()
+        problem = self.problem if sample is self.problem.sample else self.problem.on(sample)
+        return self.model.estimate(self.model.arranged(problem))
 
 
 @serial_blas()
@@ -70,6 +77,8 @@ def cross_validate(
     if not sample.has_rows and n_jobs not in (None, 1):
         raise ArgumentError("n_jobs does nothing on a Dask DataFrame, which Dask spreads; leave it out.")
     n_jobs = n_jobs if sample.has_rows else 1
+    for entry in entries:
+        _check_order(entry.model, sample, folds)
     cells = 4 * len(scoring.losses) * len(entries) * len(folds)
     check_fits(
         cells, f"a table of {len(entries):,} candidates in {len(folds):,} splits", "Use fewer of either."
@@ -141,6 +150,8 @@ def score(
     folds, scoring = Folds.one(len(sample), test[:0], test, steps), replace(scoring, training=False)
     results = []
     for fit in fits:
+        if fit.model.needs_order and not steps:
+            raise _out_of_order(fit.model)
         recursion = (
             Recursion.needed(sample, [one.terms for one in fit.designs], folds, scoring, steps)
             if steps
@@ -150,6 +161,25 @@ def score(
             Results(InSample(fit), fit.model, {0: _scored(fit, sample, folds, 0, scoring, recursion)()})
         )
     return FoldErrors.of(results, scoring.totals(sample, folds)(), folds, scoring, sample)
+
+
+def _check_order(model: Model, sample: Sample, folds: Folds) -> None:
+    """Refuse folds that do not train on the past and test on the future, if the model needs ordered rows."""
+    if not (model.needs_order and len(folds)):
+        return
+    if not (folds.steps and sample.has_rows):
+        raise _out_of_order(model)
+    period = sample.table.timed().period[sample.rows]
+    last_trained = np.concatenate([round.training_maxima(period) for round in folds.rounds])
+    if (period[folds.tested] <= np.repeat(last_trained, folds.n_test)).any():
+        raise _out_of_order(model)
+
+
+def _out_of_order(model: Model) -> ArgumentError:
+    return ArgumentError(
+        f"{model.label} needs its rows in order of time, so it can only be tested on periods after those "
+        "that it was trained on. Use folds=rolling(), or for a single split time=."
+    )
 
 
 def _forecasting(entry: Entry, folds: Folds, scoring: Scoring) -> Entry:
@@ -212,7 +242,7 @@ class _Refit:
         with about(entry, f"trained without fold {split + 1}"):
             part = self.latest.get(split) or sample.training(*self.folds.find(split))
             self.latest = {split: part}
-            fit = entry.model.estimate(entry.problem.on(part))
+            fit = entry.model.estimate(entry.model.arranged(entry.problem.on(part)))
             return _scored(fit, sample, self.folds, split, self.scoring, entry.recursion)()
 
 

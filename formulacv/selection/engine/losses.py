@@ -1,7 +1,7 @@
 """What a prediction costs. A new measure is one function under `@define`."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -104,7 +104,7 @@ def log_score(y: Floats, prediction: Floats, *, density: Floats) -> Floats:
 
 
 def _quantile(model: Model) -> float:
-    return getattr(model, "tau", 0.5)
+    return model.quantile
 
 
 @define("pinball", kind=_quantile)
@@ -128,8 +128,14 @@ def auc(y: Floats, prediction: Floats, weights: Floats) -> float:
     return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs > 0 else np.nan
 
 
+def mse_first(losses: Sequence[Loss]) -> list[Loss]:
+    """The losses in the order of a table's columns."""
+    return sorted(losses, key=lambda loss: loss != LOSSES["mse"])
+
+
 def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
-    """From a name, the user's function or a list of those, for a response of this family."""
+    """From a name, the user's function or a list of those, for this family. None is its default."""
+    measures = family.kind.default_measure if measures is None else measures
     losses = [_loss(one, family) for one in (measures if isinstance(measures, list | tuple) else [measures])]
     names = [loss.name for loss in losses]
     if not names or len(set(names)) < len(names):
@@ -141,7 +147,11 @@ def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
 
 def _loss(measure: Any, family: Family) -> Loss:
     if not callable(measure):
-        known = [name for name, one in LOSSES.items() if family.distribution in one.only or not one.only]
+        known = [
+            name
+            for name, loss in LOSSES.items()
+            if family.kind.takes(name) and (family.distribution in loss.only or not loss.only)
+        ]
         return LOSSES[check_choice(f"type_measure, for the {family.name} family,", measure, known)]
     name = getattr(getattr(measure, "func", measure), "__name__", "loss").replace("<lambda>", "loss")
     if name in ("se", "gap", "gap_se", "adjusted", "naive", "r2"):

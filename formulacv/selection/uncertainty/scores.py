@@ -22,7 +22,10 @@ def check_row_losses(loss: Loss) -> None:
 def comparable_losses(errors: FoldErrors) -> Floats:
     """The rows' losses. Exact fits differ only by rounding, so they are given the same ones."""
     check_row_losses(errors.loss)
-    losses, mse = errors.row_losses(), errors.means[errors.scoring.losses.index(LOSSES["mse"]), TEST]
+    losses = errors.row_losses()
+    if LOSSES["mse"] not in errors.scoring.losses:
+        return losses
+    mse = errors.means[errors.scoring.losses.index(LOSSES["mse"]), TEST]
     exact = np.flatnonzero(~(mse > 1e-20 * errors.totals.whole_variance).any(axis=0))
     losses[:, exact] = losses[:, exact[:1]]
     return losses
