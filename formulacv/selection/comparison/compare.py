@@ -1,6 +1,6 @@
 """`compare`, and `cv_lm` and `cv_glm`, which are thin calls on it."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -16,18 +16,18 @@ from formulacv.selection.engine.loop import Entry, cross_validate
 
 @checked
 def compare(
-    candidates: Any,
-    data: Any = None,
+    candidates: object,
+    data: object = None,
     *,
-    grid: dict[str, Any] | None = None,
-    folds: Any = 10,
+    grid: Mapping[str, object] | None = None,
+    folds: object = 10,
     seed: int | RRandom = 1,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: Any = None,
+    type_measure: object = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Compare any models on one sample and one set of folds, with their criteria beside their CV error.
@@ -52,40 +52,45 @@ def compare(
     lasso  16.0  118697.0
     """
     check_jobs(n_jobs)
-    options = {
-        "weights": weights,
-        "subset": subset,
-        "index": index,
-        "family": family,
-        "link": link,
-        "type_measure": type_measure,
-    }
-    entries, setting = set_up(candidates, data, as_scheme(folds), grid=grid, seed=seed, **options)
+    entries, setting = set_up(
+        candidates,
+        data,
+        as_scheme(folds),
+        grid=grid,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
+        family=family,
+        link=link,
+        type_measure=type_measure,
+    )
     sample = entries[0].problem.sample
     drawn = setting.draw(sample, as_stream(seed))
     errors = cross_validate(entries, drawn, setting.scoring, n_jobs, doing="Cross-validating")
-    columns, error = cv_columns(errors, len(setting.losses)), f"cv_{setting.loss.name}"
-    if winners := {
-        at: Entry("", *one.winner).on(sample) for at, one in enumerate(errors.wholes) if one.winner
-    }:
+    columns = cv_columns(errors, len(setting.losses))
+    winners = {
+        at: Entry("", *whole.winner).on(sample) for at, whole in enumerate(errors.wholes) if whole.winner
+    }
+    if winners:
         columns["cv_naive"] = np.full(len(entries), np.nan)
         naive = cross_validate(list(winners.values()), drawn, setting.scoring, n_jobs)
-        columns["cv_naive"][list(winners)] = cv_columns(naive)[error]
+        columns["cv_naive"][list(winners)] = cv_columns(naive)[f"cv_{setting.loss.name}"]
     return Comparison(labelled(entries, columns), tuple(entries), errors, setting)
 
 
 @checked
 def cv_lm(
-    formulas: Any,
-    data: Any = None,
+    formulas: object,
+    data: object = None,
     *,
-    grid: dict[str, Any] | None = None,
-    folds: Any = 10,
+    grid: Mapping[str, object] | None = None,
+    folds: object = 10,
     seed: int | RRandom = 1,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    type_measure: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
+    type_measure: object = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate linear models, and set adjusted R2, AIC, AICc and BIC beside the CV error.
@@ -109,24 +114,34 @@ def cv_lm(
     d=1  1  2363.32  2363.39   24.32
     d=2  2  2274.35  2274.46   19.24
     """
-    options = {"weights": weights, "subset": subset, "index": index, "type_measure": type_measure}
-    return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
+    return compare(
+        formulas,
+        data,
+        grid=grid,
+        folds=folds,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
+        type_measure=type_measure,
+        n_jobs=n_jobs,
+    )
 
 
 @checked
 def cv_glm(
-    formulas: Any,
-    data: Any = None,
+    formulas: object,
+    data: object = None,
     *,
     family: str = "gaussian",
     link: str | None = None,
-    grid: dict[str, Any] | None = None,
-    folds: Any = 10,
+    grid: Mapping[str, object] | None = None,
+    folds: object = 10,
     seed: int | RRandom = 1,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    type_measure: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
+    type_measure: object = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate generalised linear models. The options are those of `cv_lm` and `glm`.
@@ -141,12 +156,17 @@ def cv_glm(
     >>> cv.table["cv_class"].round(3).tolist()
     [0.168]
     """
-    options = {
-        "weights": weights,
-        "subset": subset,
-        "index": index,
-        "family": family,
-        "link": link,
-        "type_measure": type_measure,
-    }
-    return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
+    return compare(
+        formulas,
+        data,
+        grid=grid,
+        folds=folds,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
+        family=family,
+        link=link,
+        type_measure=type_measure,
+        n_jobs=n_jobs,
+    )

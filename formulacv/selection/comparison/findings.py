@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +20,14 @@ from formulacv.selection.engine.loop import Entry, score
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import TEST
 from formulacv.selection.uncertainty.scores import check_row_losses
-from formulacv.verbs.fit import as_fit
+from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.rows import predictions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
+    """A comparison's table, with the entries, errors and setting that it was made from."""
+
     table: pd.DataFrame
     entries: tuple[Entry, ...]
     errors: FoldErrors
@@ -44,6 +45,7 @@ class Findings:
 
     @property
     def folds(self) -> Folds:
+        """The splits into training and test rows."""
         return self.errors.folds
 
     @property
@@ -93,7 +95,7 @@ class Findings:
         name = check_choice("criterion", criterion or self._judge.error, choices)
         return self.table.index[self._judge.required(self.table, name)]
 
-    def fit(self, label: Hashable = None) -> Any:
+    def fit(self, label: Hashable = None) -> Fit:
         """A candidate, by default the best, trained on all the rows used.
 
         A formula gives an `lm` or `glm` fit, `lasso` and its kin a `cv_glmnet` result, and a search its
@@ -101,7 +103,7 @@ class Findings:
         """
         return as_fit(self._fit(self._place(label)).unwrapped)
 
-    def predict(self, newdata: Any = None, label: Hashable = None) -> Any:
+    def predict(self, newdata: object = None, label: Hashable = None) -> pd.Series | pd.DataFrame:
         """A candidate's predictions, by default the best one's, of just the kind that were scored.
 
         They are means on the table's scale: probabilities from a logit, and levels from a model of ``log(y)``
@@ -116,7 +118,7 @@ class Findings:
         """
         return predictions(self._fit(self._place(label)), newdata)
 
-    def test(self, newdata: Any, *, weights: Any = None) -> pd.DataFrame:
+    def test(self, newdata: object, *, weights: object = None) -> pd.DataFrame:
         """Every candidate's error on new rows: `n`, the rows that are complete for all, and `test_<measure>`.
 
         The comparison's `weights` and `subset` carry over if they were given by name.
@@ -154,8 +156,10 @@ class Findings:
         return self._by_row(self.errors.row_losses())
 
     def _by_row(self, values: np.ndarray) -> pd.DataFrame:
-        folds, rounds = self.folds, self.folds.rounds
-        repeat = np.repeat(np.arange(len(rounds)) + 1, [one.n_test.sum() for one in rounds])
+        """Values for the test rows, split after split, put in the data's order under its labels."""
+        folds = self.folds
+        rounds = folds.rounds
+        repeat = np.repeat(np.arange(len(rounds)) + 1, [round.n_test.sum() for round in rounds])
         order = np.lexsort((folds.tested, repeat))
         index = self.errors.sample.index[folds.tested[order]]
         if len(rounds) > 1:
@@ -175,6 +179,7 @@ class Findings:
         return self._judge.pick(self.table, criterion)
 
     def _place(self, label: Hashable) -> int:
+        """A candidate's position in the table. None stands for the best."""
         labels = list(self.table.index)
         if label is not None and label not in labels:
             hint = suggest(label, labels) or f" The labels are {listed(labels)}."
@@ -182,8 +187,9 @@ class Findings:
         return labels.index(self.best() if label is None else label)
 
     def _fit(self, at: int) -> Estimate:
+        """A candidate's fit to all rows, which is made again if the loop did not keep it."""
         if at not in self._fits:
-            self._fits[at] = self.errors.fits[at] or self.entries[at].estimate()
+            self._fits[at] = self.errors.wholes[at].fit or self.entries[at].estimate()
         return self._fits[at]
 
     @cached_property

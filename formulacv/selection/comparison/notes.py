@@ -18,7 +18,8 @@ MOST_NAMED = 10
 
 def set_note(inside: pd.Series) -> str:
     """The members of the confidence set, or the outsiders if those take fewer words."""
-    members, others = (list(map(str, inside.index[one])) for one in (inside, ~inside))
+    members = list(map(str, inside.index[inside]))
+    others = list(map(str, inside.index[~inside]))
     if not others:
         names = "both candidates" if len(members) == 2 else f"all {len(members):,} candidates"
     elif len(members) == 1:
@@ -41,28 +42,32 @@ def run_notes(
     entries: Sequence[Entry], errors: FoldErrors, setting: Setting, table: pd.DataFrame
 ) -> list[str]:
     """What was compared, on which rows and folds, and anything that casts doubt on it."""
-    labels, notes = table.index, setting_notes(errors, setting)
+    labels = table.index
+    notes = setting_notes(errors, setting)
     notes.append(
         f"{len(errors.sample):,} rows used, {errors.sample.dropped:,} dropped as incomplete; "
         f"{errors.folds.description}." + " The SE is from single rows." * errors.by_rows()
     )
-    tunes = any(isinstance(one, int) for entry in entries for one in entry.model.schemes)
+    tunes = any(isinstance(inner, int) for entry in entries for inner in entry.model.schemes)
     if tunes and setting.scheme.opaque:
         notes.append("Candidates tune on random rows of each training set, unless their own folds= is given.")
     if "cv_naive" in table:
         notes.append("cv_naive is the winner's own CV error, which ignores that it won a search.")
     parts = [terms for entry in entries for terms in entry.problem.parts]
     notes += forecast_notes(errors.sample, parts, errors.folds) + caveat_notes(errors, labels)
-    if separated := [label for label, one in zip(labels, errors.wholes) if SEPARATED in one.caveats]:
+    separated = [label for label, whole in zip(labels, errors.wholes) if SEPARATED in whole.caveats]
+    if separated:
         notes.append(f"With separation on all rows, the criteria of {listed(separated)} are their limits.")
-    if impossible := list(labels[np.isinf(table[f"cv_{setting.loss.name}"])]):
+    impossible = list(labels[np.isinf(table[f"cv_{setting.loss.name}"])])
+    if impossible:
         notes.append(f"Some predictions of {listed(impossible)} are outside the response's range.")
     return notes
 
 
 def setting_notes(errors: FoldErrors, setting: Setting) -> list[str]:
     """The lines about the candidates' families and scales, and what cannot be compared across them."""
-    families, notes = [one.model.family for one in errors.wholes if one.model], []
+    families = [whole.model.family for whole in errors.wholes if whole.model]
+    notes = []
     if len(set(families)) > 1:
         notes.append(f"Families, in order: {', '.join(family.text for family in families)}.")
     elif not families[0].is_linear:
@@ -80,9 +85,10 @@ def setting_notes(errors: FoldErrors, setting: Setting) -> list[str]:
 
 
 def caveat_notes(errors: FoldErrors, labels: Sequence[Hashable]) -> list[str]:
+    """A line for each caveat, with how often it applies to each candidate."""
     notes = []
-    for words in sorted({words for one in errors.caveats for words in one}):
-        counts = [one[words] for one in errors.caveats]
+    for words in sorted({words for caveats in errors.caveats for words in caveats}):
+        counts = [caveats[words] for caveats in errors.caveats]
         if len(set(counts)) > 1:
             notes.append(
                 f"{words}: {_joined([f'{n:,} for {label}' for label, n in zip(labels, counts) if n])}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.families import Response
@@ -13,11 +13,18 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
+from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.scales import Scale
 from formulacv.selection.engine.loop import Entry, cross_validate
 from formulacv.selection.engine.losses import LOSSES
+
+if TYPE_CHECKING:
+    from formulacv.selection.comparison.setting import Setting
+
+# The number of inner folds on which a flexible model's predictions are scaled.
+_FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +37,7 @@ class Rescaled(Model):
 
     inner: Model
     scale: Scale
-    setting: Any = None
+    setting: "Setting | None" = None
     smeared: bool = True
 
     @property
@@ -42,13 +49,15 @@ class Rescaled(Model):
         return self.inner.needs_order
 
     @property
-    def schemes(self) -> list[Any]:
-        return self.inner.schemes + [10] * bool(self.setting)
+    def schemes(self) -> list[Scheme | int]:
+        return self.inner.schemes + ([_FOLDS] if self.setting else [])
 
     def estimate(self, problem: Problem) -> "RescaledEstimate":
         fit = self.inner.estimate(problem)
-        if self.setting or not self.smeared:
-            return RescaledEstimate(self, problem, fit, (self._factor(problem),) if self.setting else ())
+        if self.setting:
+            return RescaledEstimate(self, problem, fit, (self._factor(problem, self.setting),))
+        if not self.smeared:
+            return RescaledEstimate(self, problem, fit, ())
         residuals = problem.y - fit.means_at(problem.sample, EVERY_ROW)
         return RescaledEstimate(self, problem, fit, self.scale.smearing(residuals, problem.sample.weights))
 
@@ -57,28 +66,29 @@ class Rescaled(Model):
         formula, *others = inner.formulas
         return replace(self, formula=formula, others=tuple(others), inner=inner)
 
-    def _factor(self, problem: Problem) -> float:
-        setting, plain = self.setting.tuning(10), replace(self, setting=None, smeared=False)
-        folds, scoring = (
-            setting.inner_folds(problem.sample),
-            replace(setting.scoring, losses=(LOSSES["mse"],)),
-        )
+    def _factor(self, problem: Problem, outer: "Setting") -> float:
+        """The ratio of the response's mean to that of the unsmeared predictions, out of the inner folds."""
+        setting = outer.tuning(_FOLDS)
+        plain = replace(self, setting=None, smeared=False)
+        folds = setting.inner_folds(problem.sample)
+        scoring = replace(setting.scoring, losses=(LOSSES["mse"],))
         errors = cross_validate(
             [Entry("", plain, problem)], folds, replace(scoring, training=False), wholes=False
         )
         response = scoring.response(problem.sample).at(folds.tested)
-        actual, predicted = (
-            response.weights @ self.scale.inside(y) for y in (response.y, errors.predictions()[:, 0])
-        )
+        actual = response.weights @ self.scale.inside(response.y)
+        predicted = response.weights @ self.scale.inside(errors.predictions()[:, 0])
         return float(actual / predicted)
 
-    def winner(self, fit: Any) -> tuple[Model, Problem] | None:
-        found = self.inner.winner(fit.inner)
+    def winner(self, estimate: Estimate) -> tuple[Model, Problem] | None:
+        found = self.inner.winner(cast(RescaledEstimate, estimate).inner)
         return found and (replace(self, inner=found[0]), found[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RescaledEstimate(Estimate):
+    """The `inner` fit on its own scale, and what `Scale.back` needs to put its predictions on y's."""
+
     model: Rescaled
     inner: Estimate
     smearing: tuple[float, ...]

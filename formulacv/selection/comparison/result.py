@@ -1,8 +1,8 @@
 """The result of comparing candidates, with its printout and its plots."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -15,20 +15,25 @@ from formulacv.selection.comparison.sureness import Sureness
 from formulacv.selection.comparison.table import CRITERIA, candidate_axis, is_one_grid
 from formulacv.selection.engine.scoring import TEST
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _SHORT = {"adj_r2": "Adj. R²", "aic": "AIC", "aicc": "AICc", "bic": "BIC", "1se": "1 SE"}
 WIDTH = 116
 # Past this many candidates or row losses, a printout would have to wait for the confidence set.
-_QUICK_CANDIDATES, _QUICK_CELLS = 200, 2_000_000
+_QUICK_CANDIDATES = 200
+_QUICK_CELLS = 2_000_000
 
 
 class Comparison(Tabular, Sureness):
     """What `cv_lm`, `cv_glm` and `compare` return. `table` has a row for each candidate."""
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Training and CV error, with SE bars, the picks and the confidence set marked; returns the axes."""
         from formulacv.report.plots.curves import error_curve
 
-        error, (x, xlabel) = f"cv_{self.measure}", candidate_axis(self.entries)
+        error = f"cv_{self.measure}"
+        x, xlabel = candidate_axis(self.entries)
         picks = {"CV": self._pick(error)} | {_SHORT[name]: self._pick(name) for name in ("1se", "aic", "bic")}
         return error_curve(
             x,
@@ -42,22 +47,22 @@ class Comparison(Tabular, Sureness):
             ax=ax,
         )
 
-    def plot_criteria(self, criteria: Sequence[str] | None = None, *, axes: Any = None) -> Any:
+    def plot_criteria(
+        self, criteria: Sequence[str] | None = None, *, axes: "Sequence[Axes] | None" = None
+    ) -> np.ndarray:
         """Each criterion in its own panel, with its pick marked; returns the axes."""
         from formulacv.report.plots.curves import criteria_panels
 
         usual = [*self._in_sample_criteria, f"train_{self.measure}", f"cv_{self.measure}"]
         names = usual if criteria is None else [criteria] if isinstance(criteria, str) else criteria
         names = [check_choice("criteria", name, list(self.table.columns)) for name in names]
-        picks = {
-            name: at for name in names if name in self._criteria and (at := self._pick(name)) is not None
-        }
+        picks = self._judge.picks(self.table, [name for name in names if name in self._criteria])
         x, xlabel = candidate_axis(self.entries)
         return criteria_panels(x, self.table[names], picks, xlabel=xlabel, axes=axes)
 
     def plot_fit(
-        self, x: str | None = None, ax: Any = None, *, labels: Sequence[Hashable] | None = None
-    ) -> Any:
+        self, x: str | None = None, ax: "Axes | None" = None, *, labels: Sequence[Hashable] | None = None
+    ) -> "Axes":
         """Fitted curves over the data, against column `x`; returns the axes.
 
         `labels` are the candidates to draw: by default the picks of CV and of the one-SE rule.
@@ -70,19 +75,19 @@ class Comparison(Tabular, Sureness):
             raise ArgumentError("there is nothing to draw; choose some candidates with labels=.")
         return plot_curves(fits, x, ax)
 
-    def plot_roc(self, labels: Any = None, ax: Any = None) -> Any:
+    def plot_roc(self, labels: object = None, ax: "Axes | None" = None) -> "Axes":
         """Out-of-fold ROC curves, of the best candidate or of those in `labels`; returns the axes."""
         from formulacv.report.plots.classes import roc_curves
 
         chosen = _as_list(labels, [self.best()])
-        return roc_curves({label: one.roc() for label, one in zip(chosen, self._classified(chosen))}, ax)
+        return roc_curves({label: found.roc() for label, found in zip(chosen, self._classified(chosen))}, ax)
 
-    def plot_calibration(self, labels: Any = None, ax: Any = None, *, bins: int = 10) -> Any:
+    def plot_calibration(self, labels: object = None, ax: "Axes | None" = None, *, bins: int = 10) -> "Axes":
         """The share of events against their out-of-fold probability, for `labels` as in `plot_roc`."""
         from formulacv.report.plots.classes import calibration_curves
 
         chosen = _as_list(labels, [self.best()])
-        tables = [one.calibration(bins) for one in self._classified(chosen)]
+        tables = [found.calibration(bins) for found in self._classified(chosen)]
         return calibration_curves(dict(zip(chosen, tables)), ax)
 
     def __str__(self) -> str:
@@ -106,7 +111,8 @@ class Comparison(Tabular, Sureness):
 
     @property
     def _set_is_slow(self) -> bool:
-        count, rows = len(self.entries), self.errors.totals.rows[TEST].sum()
+        count = len(self.entries)
+        rows = self.errors.totals.rows[TEST].sum()
         return "_set_p_values" not in vars(self) and (
             count > _QUICK_CANDIDATES or count * rows > _QUICK_CELLS
         )
@@ -142,8 +148,10 @@ class Comparison(Tabular, Sureness):
         )
 
     def _notes(self) -> list[str]:
-        labels, notes = self.table.index, []
-        if (inside := self._inside) is not None:
+        labels = self.table.index
+        notes = []
+        inside = self._inside
+        if inside is not None:
             notes.append(set_note(inside))
         elif (
             len(labels) > 1
@@ -154,11 +162,15 @@ class Comparison(Tabular, Sureness):
             notes.append("Call confidence_set() to see which candidates cannot be told from the best.")
         # Repeats of a holdout sharpen the mean but not the SE, so the rule would be far too cautious.
         repeated_holdout = len(self.folds.rounds) == len(self.folds) > 1
-        if len(labels) > 1 and not repeated_holdout and (simplest := self._pick("1se")) is not None:
+        simplest = self._pick("1se") if len(labels) > 1 and not repeated_holdout else None
+        if simplest is not None:
             notes.append(f"The one-SE rule picks {labels[simplest]}.")
         notes += [f"Model: {self.entries[0].point.candidate}"] * is_one_grid(self.entries)
         return notes + run_notes(self.entries, self.errors, self.setting, self.table)
 
 
-def _as_list(labels: Any, default: list[Hashable]) -> list[Hashable]:
-    return default if labels is None else [labels] if np.isscalar(labels) else list(labels)
+def _as_list(labels: object, default: list[Hashable]) -> list[Hashable]:
+    """From one label, several or None."""
+    if labels is None:
+        return default
+    return [labels] if np.isscalar(labels) else list(cast(Iterable[Hashable], labels))

@@ -60,10 +60,8 @@ def common_scale(
     if all(_same(first, other, sample.frame, sample.rows) for other in others):
         return first, {}
     scales = {node.key: _unwrapped(node, sample.frame) for node in responses}
-    target, moved = (
-        scales[first.key].core,
-        {key: one for key, one in scales.items() if one != Scale(one.core)},
-    )
+    target = scales[first.key].core
+    moved = {key: scale for key, scale in scales.items() if scale != Scale(scale.core)}
     for node in others:
         if moved.keys() & as_they_are or not _same(target, scales[node.key].core, sample.frame, sample.rows):
             advice = "; only y, log(y) and sqrt(y), shifted or scaled, can be put on one scale."
@@ -75,9 +73,11 @@ def common_scale(
 
 
 def _same(a: Node, b: Node, frame: Frame, rows: Rows) -> bool:
+    """Whether two responses have the same values, however they are written."""
     if a.key == b.key:
         return True
-    x, y = frame[a], frame[b]
+    x = frame[a]
+    y = frame[b]
     plain = isinstance(x, np.ndarray) and isinstance(y, np.ndarray)
     return plain and np.array_equal(numbers(take(x, rows)), numbers(take(y, rows)))
 
@@ -102,7 +102,7 @@ def _unwrapped(node: Node, frame: Frame) -> Scale:
     is_root = name == "sqrt" or (node.value == ("^",) and constants == [0.0, 0.5] and varying == [0])
     if (name in _LOG_BASES or is_root) and not inside.curve:
         base = math.e if is_root else next(filter(None, constants), _LOG_BASES[name])
-        inner = inside.outer[0], inside.outer[1] + (name == "log1p")
+        inner = (inside.outer[0], inside.outer[1] + (name == "log1p"))
         return Scale(inside.core, "sqrt" if is_root else "log", inner, (1 / math.log(base), 0.0))
     slope, shift = inside.outer
     if node.kind == "unary" and node.value == "-":

@@ -23,6 +23,8 @@ from formulacv.selection.engine.scoring import Scoring
 
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """The response, measures and folds of one comparison."""
+
     # The losses that were asked for, and the scoring of those and of the MSE, if the response has one.
     losses: tuple[Loss, ...]
     scoring: Scoring
@@ -41,6 +43,7 @@ class Setting:
 
     @property
     def loss(self) -> Loss:
+        """The loss that decides."""
         return self.losses[0]
 
     def on_target(self, model: Model, *, flexible: bool = False) -> Model:
@@ -70,6 +73,7 @@ class Setting:
         )
 
     def draw(self, sample: Sample, stream: RRandom) -> Folds:
+        """The scheme's folds for these rows."""
         return sample.draw(self.scheme, stream, lambda rows: rows.outcome(self.target))
 
     def tuning(self, folds: Scheme | int) -> "Setting":
@@ -83,6 +87,7 @@ class Setting:
         )
 
     def inner_folds(self, sample: Sample) -> Folds:
+        """Folds for a training set, drawn from the start of the stream."""
         try:
             return self.draw(sample, self.stream.copy())
         except ArgumentError as error:

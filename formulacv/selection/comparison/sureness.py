@@ -19,6 +19,8 @@ from formulacv.selection.uncertainty.scores import check_row_losses
 
 
 class Sureness(Findings):
+    """The tests, intervals and confidence set of a comparison."""
+
     def confidence_set(self, level: float = 0.9) -> pd.DataFrame:
         """Which candidates cannot be told from the best: `p_value` and `in_set` for each.
 
@@ -58,8 +60,9 @@ class Sureness(Findings):
         self.folds.tested  # noqa: B018  (refused at once if the rows are not in memory)
         setting = replace(self.setting, scheme=self.setting.scheme.for_interval())
         draw = partial(setting.draw, self.errors.sample, setting.stream.copy())
-        options = check_repeats(repeats), check_fraction("level", level), check_jobs(n_jobs)
-        ends = nested_interval(self.entries, setting.scoring, draw, *options)
+        repeats = check_repeats(repeats)
+        level = check_fraction("level", level)
+        ends = nested_interval(self.entries, setting.scoring, draw, repeats, level, check_jobs(n_jobs))
         return pd.DataFrame(ends, self.table.index, ["estimate", "lower", "upper"])
 
     def dm_test(
@@ -139,6 +142,7 @@ class Sureness(Findings):
         return set_p_values(self.errors)
 
     def _check_one_scale(self, places: Sequence[int]) -> None:
+        """Refuse candidates whose deciding losses mean different things."""
         if len(self.errors.kinds(self.setting.loss.kind, np.isin(range(len(self.entries)), places))) > 1:
             raise FitError(
                 f"{self.measure} means different things for these models, so they cannot be compared by it. "

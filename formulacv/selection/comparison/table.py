@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,9 @@ from formulacv.selection.engine.scoring import TEST
 
 CRITERIA = ("adj_r2", "aic", "aicc", "bic")
 
+# A table, or its columns by name.
+Columns: TypeAlias = Mapping[str, Floats] | pd.DataFrame
+
 
 @dataclass(frozen=True, eq=False)
 class Judge:
@@ -30,43 +33,44 @@ class Judge:
 
     @classmethod
     def of(cls, errors: FoldErrors) -> "Judge":
-        wholes, barred = errors.wholes, {}
-        if len(errors.kinds(likelihood_kind, [not np.isnan(one.log_lik).all() for one in wholes])) > 1:
+        barred = {}
+        has_likelihood = [not np.isnan(whole.log_lik).all() for whole in errors.wholes]
+        if len(errors.kinds(likelihood_kind, has_likelihood)) > 1:
             barred = dict.fromkeys(CRITERIA[1:], "a density and a probability share no scale")
         for loss in errors.scoring.losses:
-            barred |= (
-                {loss.name: "it means different things for these models"}
-                if len(errors.kinds(loss.kind)) > 1
-                else {}
-            )
+            if len(errors.kinds(loss.kind)) > 1:
+                barred[loss.name] = "it means different things for these models"
         return cls(errors.scoring.losses, errors.totals.nobs, barred)
 
     @property
     def error(self) -> str:
+        """The name of the column that decides."""
         return f"cv_{self.losses[0].name}"
 
-    def oriented(self, name: str, values: Any, df: Floats) -> Floats:
+    def oriented(self, name: str, values: Floats, df: Floats) -> Floats:
         """Values of a criterion such that less is better, with NaN for any that cannot be picked."""
         measure = self._measure(name)
         larger = name in ("r2", "adj_r2", "win_rate") or any(
-            one.name == measure and one.larger_is_better for one in self.losses
+            loss.name == measure and loss.larger_is_better for loss in self.losses
         )
         # A saturated model is never a pick.
         return np.where((df >= self.nobs) | (measure in self.barred), np.nan, -values if larger else values)
 
     def _measure(self, name: str) -> str:
+        """The measure that a column or a criterion goes by."""
         if name in ("cv_adjusted", "win_rate", "1se"):
             return self.losses[0].name if name != "win_rate" or self.losses[0].name in self.barred else name
         return name.partition("_")[2] if name.startswith(("cv_", "train_", "test_", "validation_")) else name
 
-    def pick(self, columns: Mapping[str, Any], criterion: str) -> int | None:
+    def pick(self, columns: Columns, criterion: str) -> int | None:
         """A column's pick, or for "1se" the fewest df within one SE of the best CV error."""
         df = np.asarray(columns["df"])
         name = self.error if criterion == "1se" else criterion
         if name in CRITERIA and name not in columns:
             return None
         loss = self.oriented(name, np.asarray(columns[name]), df)
-        if (best := least(loss)) is None or criterion != "1se":
+        best = least(loss)
+        if best is None or criterion != "1se":
             return best
         if np.isnan(df).all():
             return None
@@ -74,11 +78,15 @@ class Judge:
         # A candidate with no df, such as a tree, counts as the most complex.
         return int(close[np.lexsort((loss[close], np.nan_to_num(df[close], nan=np.inf)))[0]])
 
-    def picks(self, columns: Mapping[str, Any], criteria: Sequence[str]) -> dict[str, int]:
-        return {name: at for name in criteria if (at := self.pick(columns, name)) is not None}
+    def picks(self, columns: Columns, criteria: Sequence[str]) -> dict[str, int]:
+        """The pick of each criterion that has one."""
+        found = {name: self.pick(columns, name) for name in criteria}
+        return {name: at for name, at in found.items() if at is not None}
 
-    def required(self, columns: Mapping[str, Any], criterion: str, what: str = "candidate") -> int:
-        if (at := self.pick(columns, criterion)) is None:
+    def required(self, columns: Columns, criterion: str, what: str = "candidate") -> int:
+        """A criterion's pick, or an error that says why it has none."""
+        at = self.pick(columns, criterion)
+        if at is None:
             reason = self.barred.get(self._measure(criterion), "each lacks it, or is saturated")
             raise FitError(f"no {what} can be picked by {criterion}: {reason}.")
         return at
@@ -93,10 +101,12 @@ def least(values: Floats) -> int | None:
 
 
 def in_sample_columns(errors: FoldErrors) -> dict[str, Floats]:
-    wholes, totals, losses = errors.wholes, errors.totals, errors.scoring.losses
-    df, log_lik, parameters = (
-        np.hstack([getattr(one, name) for one in wholes]) for name in ("df", "log_lik", "parameters")
-    )
+    """The columns that need only the fits to all rows: the df, the criteria and the training errors."""
+    totals = errors.totals
+    losses = errors.scoring.losses
+    df = np.hstack([whole.df for whole in errors.wholes])
+    log_lik = np.hstack([whole.log_lik for whole in errors.wholes])
+    parameters = np.hstack([whole.parameters for whole in errors.wholes])
     means = _training_means(errors)
     criteria = information_criteria(log_lik, parameters, totals.nobs)
     if LOSSES["mse"] in losses:
@@ -115,26 +125,33 @@ def in_sample_columns(errors: FoldErrors) -> dict[str, Floats]:
 
 
 def _training_means(errors: FoldErrors) -> Floats:
-    return np.hstack([one.sums for one in errors.wholes]) / errors.totals.whole_weight  # type: ignore[misc]
+    return np.hstack([whole.sums for whole in errors.wholes]) / errors.totals.whole_weight  # type: ignore[misc]
 
 
 def cv_columns(errors: FoldErrors, asked: int = 1) -> dict[str, Floats]:
     """The whole table, with the CV errors of the first `asked` losses."""
-    columns, judge, loss, rounds = in_sample_columns(errors), Judge.of(errors), errors.loss, errors.rounds()
-    name, df = judge.error, columns["df"]
+    columns = in_sample_columns(errors)
+    judge = Judge.of(errors)
+    loss = errors.loss
+    rounds = errors.rounds()
+    name = judge.error
+    df = columns["df"]
     columns[name], columns["cv_se"], by_round = estimate(loss, rounds)
     columns |= dict.fromkeys(["cv_adjusted", "cv_gap", "cv_gap_se"], np.full(len(df), np.nan))
     if not loss.of_fold and errors.folds.are_partitions:
         columns["cv_adjusted"] = _adjusted(errors, by_round.mean(axis=0))
-    if (best := judge.pick(columns, name)) is not None:
-        slope, sign = loss.slope(by_round.mean(axis=0)), -1 if loss.larger_is_better else 1
+    best = judge.pick(columns, name)
+    if best is not None:
+        slope = loss.slope(by_round.mean(axis=0))
+        sign = -1 if loss.larger_is_better else 1
         with np.errstate(invalid="ignore"):
             paired = ((losses * slope, weights) for losses, weights in rounds)
             gaps = [mean_and_se(losses - losses[:, best, None], weights) for losses, weights in paired]
             columns["cv_gap"] = sign * (columns[name] - columns[name][best]) + 0.0
         columns["cv_gap_se"] = np.mean(gaps, axis=0)[1]
     if len(rounds) > 1:
-        winners = [at for one in by_round if (at := least(judge.oriented(name, one, df))) is not None]
+        picks = (least(judge.oriented(name, means, df)) for means in by_round)
+        winners = [at for at in picks if at is not None]
         columns["win_rate"] = np.bincount(np.array(winners, int), minlength=len(df)) / len(rounds)
     for at, other in enumerate(errors.scoring.losses[1:asked], 1):
         columns[f"cv_{other.name}"] = estimate(other, errors.rounds(at))[0]
@@ -180,10 +197,11 @@ def is_one_grid(entries: Sequence[Entry]) -> bool:
     return bool(entries[0].point) and len({entry.point.candidate for entry in entries}) == 1
 
 
-def candidate_axis(entries: Sequence[Entry]) -> tuple[list[Any], str]:
+def candidate_axis(entries: Sequence[Entry]) -> tuple[list, str]:
     """The candidates' places in a plot (a lone grid variable's numbers, or labels), and the axis's name."""
     if is_one_grid(entries) and len(entries[0].point) == 1:
         (name,) = entries[0].point
-        if all(map(is_number, values := [entry.point[name] for entry in entries])):
+        values = [entry.point[name] for entry in entries]
+        if all(map(is_number, values)):
             return values, name
     return [str(entry.label) for entry in entries], ""

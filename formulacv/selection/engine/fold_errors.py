@@ -1,10 +1,10 @@
 """What the loop gives: each candidate's losses by split, and from those its error and SE."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -39,8 +39,9 @@ class InSample:
     def of(cls, fit: Estimate, model: Model, scoring: Scoring, keep: bool) -> "InSample":
         if not scoring.training:
             return cls(fit)
-        numbers = fit.df, fit.log_lik, fit.parameters, scoring.in_sample(fit)
-        return cls(fit if keep else None, *numbers, fit.caveats, fit.model, model.winner(fit))
+        sums = scoring.in_sample(fit)
+        kept = fit if keep else None
+        return cls(kept, fit.df, fit.log_lik, fit.parameters, sums, fit.caveats, fit.model, model.winner(fit))
 
 
 class Results(NamedTuple):
@@ -56,7 +57,7 @@ class Results(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FoldErrors:
-    """A *column* is a candidate, or one point of a candidate that is a path."""
+    """Every entry's errors in every split. A *column* is a candidate, or one point of a path."""
 
     # The mean losses, by loss, side (training, test), split and column.
     means: Floats
@@ -71,14 +72,15 @@ class FoldErrors:
         cls, results: Sequence[Results], totals: Totals, folds: Folds, scoring: Scoring, sample: Sample
     ) -> "FoldErrors":
         blocks = []
-        for one in results:
-            squares = one.shortcut.squares if one.shortcut else None
+        for result in results:
+            squares = result.shortcut.squares if result.shortcut else None
             width = 1 if squares is None else squares.shape[-1]
-            width = next((scored.sums.shape[-1] for scored in one.scored.values()), width)
-            blocks.append(sums := np.empty((len(scoring.losses), 2, len(folds), width)))
+            width = next((scored.sums.shape[-1] for scored in result.scored.values()), width)
+            sums = np.empty((len(scoring.losses), 2, len(folds), width))
             sums[:] = np.nan if squares is None else squares
-            for split, scored in one.scored.items():
+            for split, scored in result.scored.items():
                 sums[:, :, split] = scored.sums
+            blocks.append(sums)
         with np.errstate(invalid="ignore", divide="ignore"):
             means = np.concatenate(blocks, axis=-1) / totals.weight[..., None]
         return cls(means, totals, folds, scoring, sample, results)
@@ -90,25 +92,28 @@ class FoldErrors:
 
     @property
     def wholes(self) -> list[InSample]:
-        return [one.whole for one in self.results]
+        """Each entry on all the rows."""
+        return [result.whole for result in self.results]
 
     @property
     def fits(self) -> list[Any]:
-        """The fits to all rows, where they were kept."""
-        return [one.whole.fit for one in self.results]
+        """The fits to all rows, each of its model's own class; None for one that the loop did not keep."""
+        return [result.whole.fit for result in self.results]
 
     @cached_property
     def caveats(self) -> list[Counter[str]]:
         """For each entry, what a reader should know about its splits, and how often it applies."""
         return [
             sum(
-                (scored.caveats for scored in one.scored.values()),
-                Counter(one.shortcut.caveats if one.shortcut else ()),
+                (scored.caveats for scored in result.scored.values()),
+                Counter(result.shortcut.caveats if result.shortcut else ()),
             )
-            for one in self.results
+            for result in self.results
         ]
 
-    def kinds(self, kind: Any, among: Any = None) -> set[Hashable]:
+    def kinds(
+        self, kind: Callable[[Model], Hashable] | None, among: Sequence[bool] | np.ndarray | None = None
+    ) -> set[Hashable]:
         """The distinct values of `kind` for the models, or for those that `among` marks."""
         chosen = (whole for at, whole in enumerate(self.wholes) if among is None or among[at])
         return {kind(whole.model) for whole in chosen if kind and whole.model}
@@ -123,17 +128,24 @@ class FoldErrors:
 
     def _rows(self, which: int) -> Floats:
         """The predictions (0) or the losses (1), from what was kept or else from the shortcuts."""
-        folds, tested, found = self.folds, self.folds.tested, []
-        y, ends = self.scoring.response(self.sample).y[tested, None], folds.n_test.cumsum()
-        for one in self.results:
-            kept = {split: scored.rows[which] for split, scored in sorted(one.scored.items()) if scored.rows}
-            if not one.shortcut:
+        folds = self.folds
+        y = self.scoring.response(self.sample).y[folds.tested, None]
+        ends = folds.n_test.cumsum()
+        found = []
+        for result in self.results:
+            kept = {
+                split: cast(Floats, scored.rows[which])
+                for split, scored in sorted(result.scored.items())
+                if scored.rows
+            }
+            if not result.shortcut:
                 found.append(np.concatenate(list(kept.values())))
                 continue
-            values = one.shortcut.predictions(self.sample, folds)
-            found.append(values := (y - values) ** 2 if which else values)
+            predictions = result.shortcut.predictions(self.sample, folds)
+            values = (y - predictions) ** 2 if which else predictions
             for split, rows in kept.items():
                 values[ends[split] - len(rows) : ends[split]] = rows
+            found.append(values)
         return np.hstack(found)
 
     def by_rows(self, at: int = 0) -> bool:
@@ -143,7 +155,9 @@ class FoldErrors:
 
     def rounds(self, loss: int = 0, grouped: bool = True) -> list[tuple[Floats, Floats]]:
         """For each round, the losses of its units (folds, or else single rows) and the units' weights."""
-        starts, sizes, found = self.folds.starts, self.totals.rows[TEST].astype(int), []
+        starts = self.folds.starts
+        sizes = self.totals.rows[TEST].astype(int)
+        found = []
         losses = None
         for at, splits in enumerate(map(slice, starts, starts[1:])):
             single = not loss and not self.loss.of_fold and (not grouped or self.by_rows(at))
@@ -154,14 +168,12 @@ class FoldErrors:
                     (losses[rows], self.scoring.response(self.sample).weights[self.folds.tested[rows]])
                 )
                 continue
-            means, weights = self.means[loss, TEST, splits], self.totals.weight[TEST, splits]
-            # A fold with one class has no AUC.
-            found.append(
-                (
-                    means,
-                    weights * ~np.isnan(means).all(axis=1) if self.scoring.losses[loss].of_fold else weights,
-                )
-            )
+            means = self.means[loss, TEST, splits]
+            weights = self.totals.weight[TEST, splits]
+            if self.scoring.losses[loss].of_fold:
+                # A fold with one class has no AUC.
+                weights = weights * ~np.isnan(means).all(axis=1)
+            found.append((means, weights))
         if not all(weights.any() for _, weights in found):
             raise FitError(
                 "no test set can be scored: each has no weight or, for AUC, only one class. "
@@ -170,10 +182,11 @@ class FoldErrors:
         return found
 
 
-def mean_and_se(losses: Floats, weights: Floats, count_all: bool = False) -> tuple[Any, Any]:
+def mean_and_se(losses: Floats, weights: Floats, count_all: bool = False) -> tuple[Floats, Floats]:
     """cv.glmnet's rule, down the first axis. With `count_all`, units of no weight count in the divisor."""
     used = weights > 0
-    losses, share = losses[used], weights[used] / weights.sum()
+    losses = losses[used]
+    share = weights[used] / weights.sum()
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         mean = share @ losses
         return mean, np.sqrt(share @ (losses - mean) ** 2 / (len(weights if count_all else share) - 1))
@@ -183,6 +196,6 @@ def estimate(
     loss: Loss, rounds: Sequence[tuple[Floats, Floats]], count_all: bool = False
 ) -> tuple[Floats, Floats, Floats]:
     """The error and its SE, which under repeats are the means over them; and each round's mean loss."""
-    by_round = np.array([mean_and_se(*one, count_all) for one in rounds])
+    by_round = np.array([mean_and_se(losses, weights, count_all) for losses, weights in rounds])
     mean, se = by_round.mean(axis=0)
     return loss.finished(mean), se * np.abs(loss.slope(mean)), by_round[:, 0]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,6 +25,7 @@ CARRIED = "Lags that could not be forecast, at a gap or a unit's start, take the
 
 
 def uses_lags(sample: Sample, parts: Sequence[Terms]) -> bool:
+    """Whether any of the formulas has a lag, a lead or a difference."""
     nodes = (inner for terms in parts for node in terms.variables for inner in node.walk())
     return sample.has_rows and any(sample.table.is_timed(node) and sample.frame.shift(node) for node in nodes)
 
@@ -46,9 +46,10 @@ class Origins:
         """With `window`, a test set is forecast that many periods at a time, from all that came before."""
         frame, rows = sample.frame.in_time(sample.rows)
         period = frame.table.timed().period[rows]
-        tested, distinct = period[folds.tested], np.unique(period)
+        tested = period[folds.tested]
+        distinct = np.unique(period)
         earliest = np.minimum.reduceat(tested, folds.n_test.cumsum() - folds.n_test)
-        trained = np.concatenate([one.training_maxima(period) for one in folds.rounds])
+        trained = np.concatenate([round.training_maxima(period) for round in folds.rounds])
         # The periods in a gap between training and testing are unknown too.
         after = np.append(distinct, distinct[-1])[distinct.searchsorted(trained, "right")]
         first = np.repeat(np.where(trained < 0, earliest, np.minimum(earliest, after)), folds.n_test)
@@ -77,17 +78,21 @@ class Recursion:
         """None if the test rows can be predicted as they stand. Any other look ahead is refused."""
         if not folds.steps or not sample.has_rows:
             return None
-        if (key := (Origins, folds, window)) not in sample.cache and uses_lags(sample, parts):
+        key = (Origins, folds, window)
+        if key not in sample.cache and uses_lags(sample, parts):
             sample.cache[key] = Origins.of(sample, folds, window)
-        origins: Any = sample.cache.get(key)
+        origins: Origins | None = sample.cache.get(key)
         steps = origins.steps if origins else folds.steps
         for left in (terms.left for terms in parts) if origins else ():
-            if (lead := -min((back for _, back in uses(sample.frame, left)), default=0)) > origins.nearest:
+            lead = -min((back for _, back in uses(sample.frame, left)), default=0)
+            if origins and lead > origins.nearest:
                 raise left.error(
                     f"{left.text} looks {lead} periods ahead, so the training rows hold responses that are "
                     f"not yet known when the first forecast is made. Use folds=rolling(gap={lead - 1})."
                 )
-        if not any([_feeds(sample.frame, terms.left, terms.predictors, steps) for terms in parts]):  # noqa: C419
+        # Every formula is checked, since `_feeds` also refuses.
+        feeding = [_feeds(sample.frame, terms.left, terms.predictors, steps) for terms in parts]
+        if origins is None or not any(feeding):
             return None
         if any("density" in loss.needs for loss in scoring.losses):
             raise ArgumentError(
@@ -98,7 +103,9 @@ class Recursion:
 
     def forecast(self, fit: Predictor, sample: Sample, split: int) -> tuple[Predictor, Counter[str]]:
         """A stand-in for `fit` that knows its forecasts of a split's test rows; and any caveats."""
-        view, (test, first), caveats = fit.view(sample), self.origins.of_split(split), Counter[str]()
+        view = fit.view(sample)
+        test, first = self.origins.of_split(split)
+        caveats = Counter[str]()
         frame, rows = view.frame.in_time(view.rows_at(test))
         starts, origin = np.unique(first, return_inverse=True)
 
@@ -112,13 +119,15 @@ class Recursion:
             # Each point of a path of fits, such as each lambda, builds on its own forecasts.
             shape = own.means_at(view, test[:1]).shape[1:]
             width = int(np.prod(shape))
-            path, means = (origin[:, None] * width + np.arange(width)).ravel(), _means(own, width)
+            path = (origin[:, None] * width + np.arange(width)).ravel()
+            means = _means(own, width)
             each = np.asarray(rows).repeat(width)
             ahead, carried = _run(frame, response, predictors, each, path, starts.repeat(width), means)
             caveats[CARRIED] = max(caveats[CARRIED], carried // width)
             return means(ahead, EVERY_ROW, path).reshape(len(test), *shape)
 
-        found, order = fit.combining(forecast), np.argsort(test)
+        found = fit.combining(forecast)
+        order = np.argsort(test)
         known = SplitFit(
             fit.model, lambda _, at: found[order[test.searchsorted(np.asarray(at), sorter=order)]]
         )
@@ -130,7 +139,9 @@ class Recursion:
             return None
         if shortcut.squares is None or not scoring.squared or shortcut.means_by_split is None:
             return _Forecasting(shortcut)
-        folds, terms, squares = self.origins.folds, self.parts[0], shortcut.squares.copy()
+        folds = self.origins.folds
+        terms = self.parts[0]
+        squares = shortcut.squares.copy()
         split = np.repeat(np.arange(len(folds)), folds.n_test)
         known = ~np.isnan(squares[TEST, split, 0])
         if not known.any():
@@ -142,11 +153,13 @@ class Recursion:
         def means(frame: Frame, rows: Rows, on: Integers) -> Floats:
             return by_split(frame, rows, splits[on])
 
-        test, first = folds.tested[known], self.origins.first[known][at]
+        test = folds.tested[known]
+        first = self.origins.first[known][at]
         ahead, carried = _run(
-            sample.frame, terms.left, terms.predictors, sample.rows_at(test), path, first, means
+            sample.frame, terms.left, terms.predictors, np.asarray(sample.rows_at(test)), path, first, means
         )
-        found, response = np.full(len(split), np.nan), scoring.response(sample).at(test)
+        response = scoring.response(sample).at(test)
+        found = np.full(len(split), np.nan)
         found[known] = means(ahead, EVERY_ROW, path)
         with np.errstate(over="ignore", invalid="ignore"):
             squares[TEST, splits, 0] = np.bincount(path, response.weights * (response.y - found[known]) ** 2)
@@ -162,12 +175,14 @@ class _Forecasting(Shortcut):
     inner: Shortcut
     squares: Floats | None = None
     caveats: Sequence[str] = ()
-    found: Any = None
+    # The forecasts of the test rows, which are known whenever `squares` is.
+    found: Floats | None = None
 
-    def fits(self) -> Generator[Any, None, None]:
+    def fits(self) -> Generator[Predictor | None, None, None]:
         return self.inner.fits()
 
     def predictions(self, sample: Sample, folds: Folds) -> Floats:
+        assert self.found is not None
         return self.found[:, None].copy()
 
 
@@ -175,7 +190,7 @@ def _run(
     frame: Frame,
     response: Node,
     predictors: list[Node],
-    rows: Any,
+    rows: Integers,
     path: Integers,
     first: Integers,
     means: Means,
@@ -192,6 +207,8 @@ def _run(
 
 
 def _means(fit: Predictor, width: int) -> Means:
+    """A fit's predictions for rows on many paths. With several points, each path takes its own point's."""
+
     def means(frame: Frame, rows: Rows, path: Integers) -> Floats:
         among = Sample(frame, rows)
         if width == 1:
@@ -241,7 +258,8 @@ def forecast_notes(sample: Sample, parts: Sequence[Terms], folds: Folds) -> list
     """The lines under a table, about what the forecasts took as known."""
     if not folds.steps or not uses_lags(sample, parts):
         return []
-    steps, frame = Origins.of(sample, folds).steps, sample.frame
+    steps = Origins.of(sample, folds).steps
+    frame = sample.frame
     notes = []
     if any(shortest_lag(frame, terms.predictors, terms.left) < steps for terms in parts):
         notes.append(f"Forecasts reach {steps} periods ahead, and stand in for later lags of the response.")

@@ -1,11 +1,10 @@
 """The one cross-validation loop: train on some rows and score on others, for each candidate and split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,8 @@ from formulacv.selection.engine.shifted import refuse_shifted_columns
 
 NO_FOLDS = Folds(0, (), "")
 # A candidate may be refitted more often than this only if its refits, in all, read at most this many rows.
-_MANY_REFITS, _MOST_ROWS = 10_000, 50_000**2
+_MANY_REFITS = 10_000
+_MOST_ROWS = 50_000**2
 
 
 class Point(dict[str, object]):
@@ -48,6 +48,7 @@ class Entry:
     recursion: Recursion | None = None
 
     def on(self, sample: Sample) -> "Entry":
+        """The same candidate on other rows."""
         return replace(self, problem=self.problem.on(sample))
 
     def estimate(self) -> Estimate:
@@ -87,8 +88,8 @@ def cross_validate(
     refuse_shifted_columns(sample, [terms for entry in entries for terms in entry.problem.parts], folds)
     entries = [_forecasting(entry, folds, scoring) for entry in entries] if folds.steps else entries
     shortcuts = [
-        entry.recursion.through(one, sample, scoring) if entry.recursion else one
-        for entry, one in zip(entries, _shortcuts(entries, folds))
+        entry.recursion.through(shortcut, sample, scoring) if entry.recursion else shortcut
+        for entry, shortcut in zip(entries, _shortcuts(entries, folds))
     ]
     totals = pending_totals()
     if not totals.weight[TRAIN].all():
@@ -98,30 +99,38 @@ def cross_validate(
 
     start = partial(_start, folds, scoring, keep_fits, wholes)
     # Squared errors that are already known are not worth sending to a worker.
-    known = [bool(one and one.squares is not None and scoring.squared) for one in shortcuts]
+    known = [bool(shortcut and shortcut.squares is not None and scoring.squared) for shortcut in shortcuts]
     jobs = list(zip(entries, shortcuts))
     others = run_all(start, [job for job, done in zip(jobs, known) if not done], n_jobs, doing=doing)
     results = [start(job) if done else next(others) for job, done in zip(jobs, known)]
 
-    for entry, one in zip(entries, results):
-        if len(one.missing) > _MANY_REFITS and len(one.missing) * len(sample) > _MOST_ROWS:
+    for entry, result in zip(entries, results):
+        refits = len(result.missing)
+        if refits > _MANY_REFITS and refits * len(sample) > _MOST_ROWS:
             with about(entry):
                 raise LimitError(
-                    f"these folds would refit it {len(one.missing):,} times on {len(sample):,} rows, since "
+                    f"these folds would refit it {refits:,} times on {len(sample):,} rows, since "
                     "it has no shortcut through them. Use fewer, such as folds=10."
                 )
-    left = sorted((split, at) for at, one in enumerate(results) for split in one.missing)
-    refit = _Refit([replace(entry, model=one.model) for entry, one in zip(entries, results)], folds, scoring)
+    left = sorted((split, at) for at, result in enumerate(results) for split in result.missing)
+    refit = _Refit(
+        [replace(entry, model=result.model) for entry, result in zip(entries, results)], folds, scoring
+    )
     for scored, (split, at) in zip(run_all(refit, left, n_jobs, doing=doing), left):
         results[at].scored[split] = scored
     return FoldErrors.of(results, totals, sample.retained(folds), scoring, sample)
 
 
 def in_sample(
-    entries: Sequence[Entry], scoring: Scoring, n_jobs: int | None = 1, **options: Any
+    entries: Sequence[Entry],
+    scoring: Scoring,
+    n_jobs: int | None = 1,
+    *,
+    doing: str = "",
+    keep_fits: bool = False,
 ) -> FoldErrors:
     """The fits to all rows alone."""
-    return cross_validate(entries, NO_FOLDS, scoring, n_jobs, **options)
+    return cross_validate(entries, NO_FOLDS, scoring, n_jobs, doing=doing, keep_fits=keep_fits)
 
 
 def hold_out(
@@ -147,19 +156,19 @@ def score(
 
     With `steps`, the test rows are the future, and are forecast up to that many periods at a time.
     """
-    folds, scoring = Folds.one(len(sample), test[:0], test, steps), replace(scoring, training=False)
+    folds = Folds.one(len(sample), test[:0], test, steps)
+    scoring = replace(scoring, training=False)
     results = []
     for fit in fits:
         if fit.model.needs_order and not steps:
             raise _out_of_order(fit.model)
         recursion = (
-            Recursion.needed(sample, [one.terms for one in fit.designs], folds, scoring, steps)
+            Recursion.needed(sample, [design.terms for design in fit.designs], folds, scoring, steps)
             if steps
             else None
         )
-        results.append(
-            Results(InSample(fit), fit.model, {0: _scored(fit, sample, folds, 0, scoring, recursion)()})
-        )
+        scores = _scored(fit, sample, folds, 0, scoring, recursion)()
+        results.append(Results(InSample(fit), fit.model, {0: scores}))
     return FoldErrors.of(results, scoring.totals(sample, folds)(), folds, scoring, sample)
 
 
@@ -183,6 +192,7 @@ def _out_of_order(model: Model) -> ArgumentError:
 
 
 def _forecasting(entry: Entry, folds: Folds, scoring: Scoring) -> Entry:
+    """The entry with its `recursion`, if its forecasts build on each other."""
     with about(entry):
         problem = entry.problem
         return replace(entry, recursion=Recursion.needed(problem.sample, problem.parts, folds, scoring))
@@ -206,7 +216,8 @@ def _start(
 ) -> Results:
     """An entry's fit to all rows, and its results in the splits that its shortcut covers."""
     entry, shortcut = job
-    model, sample = entry.model, entry.problem.sample
+    model = entry.model
+    sample = entry.problem.sample
     if not (shortcut or needed):
         return Results(InSample(None), model, {}, range(len(folds)))
     with about(entry), closing(shortcut.fits() if shortcut else _just(entry)) as fits:
@@ -217,15 +228,16 @@ def _start(
             missing = np.isnan(shortcut.squares[TRAIN, :, 0]).nonzero()[0].tolist()
             return Results(whole, model.for_splits(fit), {}, missing, shortcut)
         pending = {
-            at: _scored(one, sample, folds, at, scoring, entry.recursion)
-            for at, one in enumerate(fits)
-            if one
+            at: _scored(trained, sample, folds, at, scoring, entry.recursion)
+            for at, trained in enumerate(fits)
+            if trained
         }
         scored = {split: result() for split, result in pending.items()}
     return Results(whole, model.for_splits(fit), scored, [at for at in range(len(folds)) if at not in scored])
 
 
-def _just(entry: Entry) -> Generator[Any, None, None]:
+def _just(entry: Entry) -> Generator[Predictor | None, None, None]:
+    """What stands for a shortcut's fits where there is none: the fit to all rows, and no split's."""
     yield entry.estimate()
 
 
@@ -233,11 +245,14 @@ class _Refit:
     """The plain refit of one entry on one split. Entries in a row share the split's training sample."""
 
     def __init__(self, entries: Sequence[Entry], folds: Folds, scoring: Scoring) -> None:
-        self.entries, self.folds, self.scoring = entries, folds, scoring
+        self.entries = entries
+        self.folds = folds
+        self.scoring = scoring
         self.latest: dict[int, Sample] = {}
 
     def __call__(self, job: tuple[int, int]) -> SplitScores:
-        split, entry = job[0], self.entries[job[1]]
+        split, at = job
+        entry = self.entries[at]
         sample = entry.problem.sample
         with about(entry, f"trained without fold {split + 1}"):
             part = self.latest.get(split) or sample.training(*self.folds.find(split))
@@ -248,7 +263,7 @@ class _Refit:
 
 def _scored(
     fit: Predictor, sample: Sample, folds: Folds, split: int, scoring: Scoring, recursion: Recursion | None
-) -> Any:
+) -> Callable[[], SplitScores]:
     """What gives a fit's results on a split. On Dask, one pass serves all that are waiting."""
     tester, caveats = recursion.forecast(fit, sample, split) if recursion else (None, Counter())
     result = scoring.on_split(fit, sample, *folds.find(split), tester)
@@ -262,6 +277,7 @@ def about(entry: Entry, *place: str) -> Iterator[None]:
     try:
         yield
     except FormulaCVError as error:
-        if not (words := [*filter(None, [str(entry.label)]), *place]):
+        words = [*filter(None, [str(entry.label)]), *place]
+        if not words:
             raise
         raise type(error)(f"{', '.join(words)}: {error}") from error.__cause__

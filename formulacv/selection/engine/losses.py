@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from formulacv.errors import ArgumentError, FormulaCVError, check_choice
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.values import Floats
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Floats | float])
 
 # cv.glmnet's bound on probabilities, so that one confident miss cannot make the deviance infinite.
 _SURE = 1e-5
@@ -22,15 +22,17 @@ _SURE = 1e-5
 
 @dataclass(frozen=True)
 class Loss:
-    """`function(y, prediction)` gives each row's loss. It may also ask, by keyword, for the `model` that
+    """A measure of how far predictions are from the response.
+
+    `function(y, prediction)` gives each row's loss. It may also ask, by keyword, for the `model` that
     predicted, or for `density`: each row's log density under the fit, per trial.
     """
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., Floats]
     needs: tuple[str, ...] = ()
     # Applied to the mean of the rows' losses, as the root is for rmse.
-    final: Callable[[Any], Any] | None = None
+    final: Callable[[Floats], Floats] | None = None
     # Whether `function(y, prediction, weights)` gives one number for a whole fold instead.
     of_fold: bool = False
     larger_is_better: bool = False
@@ -41,7 +43,8 @@ class Loss:
     # Two models' losses can be compared only if this is the same for both.
     kind: Callable[[Model], Hashable] | None = None
 
-    def finished(self, means: Any) -> Any:
+    def finished(self, means: Floats) -> Floats:
+        """The measure, from the mean of the rows' losses."""
         return means if self.final is None else self.final(means)
 
     def slope(self, means: Floats) -> Floats:
@@ -58,10 +61,12 @@ LOSSES: dict[str, Loss] = {}
 
 
 def define(name: str, **options: Any) -> Callable[[Function], Function]:
+    """A decorator that lists a function as a measure. `options` are fields of `Loss`."""
+
     def register(function: Function) -> Function:
         parameters = inspect.signature(function).parameters.values()
-        needs = tuple(one.name for one in parameters if one.kind is one.KEYWORD_ONLY)
-        LOSSES[name] = Loss(name, function, needs, **options)
+        needs = tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY)
+        LOSSES[name] = Loss(name, cast(Callable[..., Floats], function), needs, **options)
         return function
 
     return register
@@ -123,7 +128,8 @@ def misclassified(y: Floats, prediction: Floats) -> Floats:
 def auc(y: Floats, prediction: Floats, weights: Floats) -> float:
     """The weighted chance that an event outscores a non-event, ties counting half; NaN with one class."""
     rank = np.unique(prediction, return_inverse=True)[1]
-    events, others = np.bincount(rank, weights * y), np.bincount(rank, weights * (1 - y))
+    events = np.bincount(rank, weights * y)
+    others = np.bincount(rank, weights * (1 - y))
     pairs = events.sum() * others.sum()
     return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs > 0 else np.nan
 
@@ -133,10 +139,11 @@ def mse_first(losses: Sequence[Loss]) -> list[Loss]:
     return sorted(losses, key=lambda loss: loss != LOSSES["mse"])
 
 
-def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
+def read_losses(measures: object, family: Family) -> tuple[Loss, ...]:
     """From a name, the user's function or a list of those, for this family. None is its default."""
     measures = family.kind.default_measure if measures is None else measures
-    losses = [_loss(one, family) for one in (measures if isinstance(measures, list | tuple) else [measures])]
+    asked = measures if isinstance(measures, list | tuple) else [measures]
+    losses = [_loss(measure, family) for measure in asked]
     names = [loss.name for loss in losses]
     if not names or len(set(names)) < len(names):
         raise ArgumentError(
@@ -145,7 +152,7 @@ def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
     return tuple(losses)
 
 
-def _loss(measure: Any, family: Family) -> Loss:
+def _loss(measure: object, family: Family) -> Loss:
     if not callable(measure):
         known = [
             name
@@ -160,7 +167,7 @@ def _loss(measure: Any, family: Family) -> Loss:
 
 
 def _users_loss(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:
-    return np.array([_users_rows(function, name, y[:, 0], one) for one in prediction.swapaxes(0, 1)]).T
+    return np.array([_users_rows(function, name, y[:, 0], column) for column in prediction.swapaxes(0, 1)]).T
 
 
 def _users_rows(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from formulacv.resampling.folds import Folds, Round, Rows
 from formulacv.sample.sample import Sample, chunks
 from formulacv.selection.engine.losses import Loss
 
-TRAIN, TEST = 0, 1
+# The two sides of a split, as places on an axis.
+TRAIN = 0
+TEST = 1
 
 
 class SplitScores(NamedTuple):
@@ -28,7 +30,7 @@ class SplitScores(NamedTuple):
     sums: Floats
     caveats: Counter[str]
     # The test rows' predictions and their first loss, if rows are kept.
-    rows: tuple[Floats, Floats] | None = None
+    rows: tuple[Floats, Floats | None] | None = None
 
 
 class Totals(NamedTuple):
@@ -54,9 +56,11 @@ class Scoring:
 
     @cached_property
     def squared(self) -> bool:
+        """Whether every loss follows from the squared errors, which shortcuts know without predicting."""
         return all(loss.squared for loss in self.losses)
 
     def response(self, sample: Sample) -> Response:
+        """The response on a sample's rows, which is read once."""
         if self.read not in sample.cache:
             sample.cache[self.read] = self.read(sample)
         return sample.cache[self.read]
@@ -78,6 +82,7 @@ class Scoring:
         return fit.sample.reduce(partial(self._in_sample, fit), add)
 
     def totals(self, sample: Sample, folds: Folds) -> Callable[[], Totals]:
+        """What gives the sizes and variances of the splits. On Dask it waits for the next pass."""
         # Measured from a typical value, the response's squares keep their digits.
         typical = self.response(sample.exemplar)
         centre = typical.weights @ typical.y / (typical.weights.sum() or 1)
@@ -85,14 +90,17 @@ class Scoring:
 
         def totals() -> Totals:
             (nobs, *whole), (rows, *by_split) = sums()
-            return Totals(rows, by_split[0], _variance(*by_split), int(nobs), whole[0], _variance(*whole))
+            return Totals(
+                rows, by_split[0], _variance(*by_split), int(nobs), whole[0], float(_variance(*whole))
+            )
 
         return totals
 
     def _on_split(
         self, fit: Predictor, tester: Predictor | None, split: int, keep: bool, share: Sample, round: Round
     ) -> SplitScores:
-        view, response = fit.view(share), self.response(share)
+        view = fit.view(share)
+        response = self.response(share)
         train, test = round[split] if self.training else (None, round.test(split))
         # It is quicker to predict every row than to gather the training rows, if they are most of them.
         every = fit.means_at(view, EVERY_ROW) if train is not None and 2 * len(train) > len(share) else None
@@ -112,20 +120,24 @@ class Scoring:
         view: Sample,
         whole: Response,
         at: Rows,
-        every: Any,
+        every: Floats | None,
         keep: bool = False,
         must_exist: bool = False,
-    ) -> tuple[Floats, Any]:
-        """Each loss's weighted sum at some positions, and if asked the predictions and the first loss."""
+    ) -> tuple[Floats, tuple[Floats, Floats | None] | None]:
+        """Each loss's weighted sum at some positions, and with `keep` the predictions and the first loss.
+
+        `every` has the predictions for all the rows, if those are known.
+        """
         # A path's predictions for many rows are scored a piece at a time.
         pieces = not (keep or self.training or any(loss.of_fold for loss in self.losses)) and len(at) > 2048
-        if pieces and len(parts := list(chunks(len(at), 100))) > 1:
-            return sum(
-                self._sums(fit, view, whole, at[part], every, False, must_exist)[0] for part in parts
-            ), None  # type: ignore[return-value]
+        parts = list(chunks(len(at), 100)) if pieces else []
+        if len(parts) > 1:
+            by_part = (self._sums(fit, view, whole, at[part], every, False, must_exist)[0] for part in parts)
+            return reduce(add, by_part), None
         response = whole.at(at)
         means = fit.means_at(view, at) if every is None else every[at]
-        y, weights = response.y, response.weights
+        y = response.y
+        weights = response.weights
         columns = means[:, None] if means.ndim == y.ndim else means
         if must_exist and np.isnan(means).any():
             raise DataError(
@@ -140,7 +152,9 @@ class Scoring:
             per_row = fit.log_density(view, at, response, means)
             return (per_row if response.trials is None else per_row / response.trials)[:, None]
 
-        sums, first = list[Any](), None
+        sums: list[Floats | list[Floats]] = []
+        # A measure of a whole fold has no losses by row.
+        first: Floats | None = None
         for loss in self.losses:
             if loss.of_fold:
                 sums.append([loss.function(y, column, weights) * weights.sum() for column in columns.T])
@@ -156,17 +170,21 @@ class Scoring:
                 )
         return np.array(sums), (columns, first) if keep else None
 
-    def _totals(self, centre: Any, share: Sample, *rounds: Round) -> tuple[Floats, Floats]:
+    def _totals(self, centre: Floats | float, share: Sample, *rounds: Round) -> tuple[Floats, Floats]:
+        """The count, the weight and the response's weighted powers: on all rows, and by side and split."""
         response = self.response(share)
-        weights, y = response.weights, np.atleast_2d((response.y - centre).T)
+        weights = response.weights
+        y = np.atleast_2d((response.y - centre).T)
         columns = [np.ones(len(weights)), weights, weights * np.einsum("ij,ij->j", y, y), *(weights * y)]
         whole = np.array([np.count_nonzero(weights), *(column.sum() for column in columns[1:])])
-        return whole, np.array(
-            [np.concatenate([np.empty((2, 0)), *(one.totals(c) for one in rounds)], 1) for c in columns]
-        )
+        by_split = [
+            np.concatenate([np.empty((2, 0)), *(round.totals(column) for round in rounds)], 1)
+            for column in columns
+        ]
+        return whole, np.array(by_split)
 
 
-def _variance(weight: Any, second: Any, *firsts: Any) -> Any:
+def _variance(weight: Floats, second: Floats, *firsts: Floats) -> Floats:
     """From weighted sums of powers. What is only rounding error counts as 0."""
     with np.errstate(all="ignore"):
         variance = second / weight - sum((first / weight) ** 2 for first in firsts)
@@ -174,8 +192,10 @@ def _variance(weight: Any, second: Any, *firsts: Any) -> Any:
 
 
 def _merged(*shares: SplitScores) -> SplitScores:
-    return SplitScores(sum(one.sums for one in shares), sum((one.caveats for one in shares), Counter()))  # type: ignore[arg-type]
+    sums = reduce(add, (share.sums for share in shares))
+    return SplitScores(sums, sum((share.caveats for share in shares), Counter()))
 
 
-def _added(*shares: tuple[Floats, Floats]) -> Any:
-    return tuple(map(sum, zip(*shares)))
+def _added(*shares: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    wholes, by_split = zip(*shares)
+    return reduce(add, wholes), reduce(add, by_split)

@@ -1,7 +1,6 @@
 """Finds a lag of the response that was made by hand, which would show a forecast its own test window."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ _PROBES = 500
 
 
 def refuse_shifted_columns(sample: Sample, parts: Sequence[Terms], folds: Folds) -> None:
+    """Refuse a column that is the response at a lag shorter than the forecasts reach."""
     if folds.steps < 2 or folds.unit is None or sample.in_fold or not sample.has_rows or not parts:
         return
     frame = sample.frame
@@ -34,7 +34,7 @@ def refuse_shifted_columns(sample: Sample, parts: Sequence[Terms], folds: Folds)
             if name in frame.table
         }
 
-    def values(node: Node) -> Any:
+    def values(node: Node) -> Floats | None:
         value = frame[node]
         return numbers(take(value, sample.rows)) if isinstance(value, np.ndarray | Logical) else None
 
@@ -44,7 +44,8 @@ def refuse_shifted_columns(sample: Sample, parts: Sequence[Terms], folds: Folds)
     responses |= {name: Node("name", name) for name in own if len(own) == 1}
     targets = [_Target(y, folds.unit) for y in map(values, responses.values()) if y is not None]
     for name, (node, back) in columns([node for terms in parts for node in terms.predictors]).items():
-        if name in own or (x := values(Node("name", name))) is None:
+        x = None if name in own else values(Node("name", name))
+        if x is None:
             continue
         for k in filter(None, (target.shift_of(x, folds.steps - back) for target in targets)):
             raise node.error(
@@ -56,12 +57,14 @@ def refuse_shifted_columns(sample: Sample, parts: Sequence[Terms], folds: Folds)
 
 
 class _Target:
-    """The rows' units may be unknown, so a copy of `y` is known by its totals or by its rare values."""
+    """A response to find copies of. The units may be unknown, so it goes by totals and by rare values."""
 
     def __init__(self, y: Floats, period: Integers) -> None:
-        self.period, self.totals = period, np.bincount(period, y)
+        self.period = period
+        self.totals = np.bincount(period, y)
         once = ~pd.Index(y).duplicated(keep=False)
-        self.rare, self.when = pd.Index(y[once]), period[once]
+        self.rare = pd.Index(y[once])
+        self.when = period[once]
 
     def shift_of(self, x: Floats, below: int) -> int:
         """By how many periods `x` is `y` shifted, or 0 if it is not shifted by fewer than `below`."""
@@ -71,7 +74,8 @@ class _Target:
         counts = np.bincount(lags[(lags > 0) & (lags < below)], minlength=1)
         if counts.max() >= max(_ENOUGH, len(found) / 2):
             return int(counts.argmax())
-        ours, theirs = self.totals, np.bincount(self.period, x)
+        ours = self.totals
+        theirs = np.bincount(self.period, x)
         for k in range(1, min(below, len(ours))):
             # A total that stays the same, as a run of zeros does, would match by chance.
             changed = ours[k:] != ours[:-k]

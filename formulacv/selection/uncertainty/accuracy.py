@@ -10,6 +10,7 @@ from formulacv.selection.uncertainty.scores import comparable_losses, long_run, 
 
 
 def diebold_mariano(errors: FoldErrors, pair: list[int], alternative: str, h: int | None) -> pd.Series:
+    """The t test that the two candidates at the positions `pair` have the same mean loss."""
     from scipy.special import stdtr
 
     losses = comparable_losses(errors)[:, pair]
@@ -27,7 +28,8 @@ def clark_west(errors: FoldErrors, pair: list[int], h: int | None) -> pd.Series:
             f"Clark and West's test is for squared errors, not {errors.loss.name}. Put 'mse' first in "
             "type_measure, or leave out nested=."
         )
-    (small, large), predictions = comparable_losses(errors)[:, pair].T, errors.predictions()[:, pair]
+    small, large = comparable_losses(errors)[:, pair].T
+    predictions = errors.predictions()[:, pair]
     gap, statistic, _ = _studentised(errors, small, large - np.diff(predictions)[:, 0] ** 2, h)
     return result("Clark-West test", statistic=statistic, df=np.inf, p_value=ndtr(-statistic), gap=gap)
 
@@ -42,7 +44,9 @@ def _studentised(
         raise FitError("one of the two has an infinite loss, so there is nothing to test.")
     if h is not None and not errors.folds.steps:
         raise ArgumentError("h is for forecasts; leave it out, or use folds=rolling(...).")
-    n, own, h = len(scores), scores[:, 0], max(errors.folds.steps, 1) if h is None else check_count("h", h)
+    n = len(scores)
+    own = scores[:, 0]
+    h = max(errors.folds.steps, 1) if h is None else check_count("h", h)
     if h >= n:
         raise ArgumentError(f"forecasts {h} steps ahead need more than {h} tested periods; there are {n}.")
     # Errors up to h - 1 periods apart share their shocks.

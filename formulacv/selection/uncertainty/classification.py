@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,10 +18,11 @@ class Classified:
 
     probabilities: Floats
     counts: Floats
-    classes: Sequence[Any]
+    classes: Sequence[str | int | None]
 
     @classmethod
     def each(cls, errors: FoldErrors, of_classes: bool, places: list[int]) -> "list[Classified]":
+        """One for the candidate at each of `places`."""
         response = errors.scoring.response(errors.sample).at(errors.folds.tested)
         if not of_classes and not np.isin(response.y, [0, 1]).all():
             raise ArgumentError(
@@ -34,7 +34,8 @@ class Classified:
             return values if response.levels else np.c_[1 - values, values]
 
         counts = by_class(response.y) * response.weights[:, None] / len(errors.folds.rounds)
-        classes, predictions = [0, 1] if None in response.coding else response.coding, errors.predictions()
+        classes = (0, 1) if None in response.coding else response.coding
+        predictions = errors.predictions()
         return [cls(by_class(predictions[:, at]), counts, classes) for at in places]
 
     def _two(self) -> tuple[Floats, Floats, Floats]:
@@ -47,21 +48,23 @@ class Classified:
         return self.probabilities[:, 1], self.counts[:, 0], self.counts[:, 1]
 
     def roc(self) -> pd.DataFrame:
+        """The shares of non-events and of events above each threshold."""
         probability, others, events = self._two()
         if not (events.any() and others.any()):
             raise DataError("the tested rows are all of one class, so there is no ROC curve.")
         values, rank = np.unique(-probability, return_inverse=True)
-        fpr, tpr = (np.append(0, np.bincount(rank, one).cumsum()) for one in (others, events))
+        fpr, tpr = (np.append(0, np.bincount(rank, weights).cumsum()) for weights in (others, events))
         return pd.DataFrame(
             {"threshold": np.append(-values, -np.inf), "fpr": fpr / fpr[-1], "tpr": tpr / tpr[-1]}
         )
 
     def confusion(self, threshold: float) -> pd.DataFrame:
+        """The weight of each true class, in rows, by the class that is predicted."""
         if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
             raise ArgumentError(f"threshold must be a probability, from 0 to 1; got {threshold!r}.")
         likeliest = len(self.classes) > 2 and threshold == 0.5
-        called: Any = self.probabilities.argmax(axis=1) if likeliest else self._two()[0] > threshold
-        counts = np.array([np.bincount(called, one, len(self.classes)) for one in self.counts.T])
+        called = self.probabilities.argmax(axis=1) if likeliest else self._two()[0] > threshold
+        counts = np.array([np.bincount(called, weights, len(self.classes)) for weights in self.counts.T])
         return pd.DataFrame(
             counts if (counts % 1).any() else counts.astype(int),
             pd.Index(self.classes, name="truth"),
@@ -69,7 +72,9 @@ class Classified:
         )
 
     def calibration(self, bins: int) -> pd.DataFrame:
-        (probability, _, events), weights = self._two(), self.counts.sum(axis=1)
+        """The mean probability and the share of events, in bins of about equal weight."""
+        probability, _, events = self._two()
+        weights = self.counts.sum(axis=1)
         rank = np.unique(probability, return_inverse=True)[1]
         # Rows with one probability stay in one bin, which is that of their middle.
         share = np.bincount(rank, weights) / weights.sum()

@@ -16,7 +16,8 @@ _SAME = 1e-6
 @serial_blas()
 def set_p_values(errors: FoldErrors) -> Floats:
     """For each candidate, the level of test at which it leaves the set."""
-    if (count := errors.means.shape[-1]) > MAX_CANDIDATES:
+    count = errors.means.shape[-1]
+    if count > MAX_CANDIDATES:
         raise LimitError(
             f"a confidence set tests every pair, so it takes at most {MAX_CANDIDATES:,} candidates; there "
             f"are {count:,}. Compare fewer."
@@ -26,21 +27,27 @@ def set_p_values(errors: FoldErrors) -> Floats:
         finite = np.isfinite(np.einsum("ij,ij->j", scores, scores))
     if not finite.any():
         raise FitError("no candidate has a finite error, so there is no set. Try another type_measure.")
-    mean, scores, units = mean[finite], scores[:, finite], len(scores)
+    mean = mean[finite]
+    scores = scores[:, finite]
+    units = len(scores)
     # Only differences matter, and those from the best keep the digits of its close rivals.
     scores = scores - scores[:, [mean.argmin()]]
     # Groups and periods are often few, and then the covariance is itself uncertain.
     df = np.inf if errors.folds.unit is None else units - 1
-    if steps := errors.folds.steps:
+    steps = errors.folds.steps
+    if steps:
         lag = min(max(int(4 * (units / 100) ** (2 / 9)), steps - 1), units - 1)
-        scores, df = long_run(scores, lag), min(units - 1, 1.5 * units / (lag + 1))
+        scores = long_run(scores, lag)
+        df = min(units - 1, 1.5 * units / (lag + 1))
     p_values = np.zeros(count)
     p_values[finite] = _p_values(mean, scores.T @ scores * units / (units - 1), df)
     return p_values
 
 
 def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
-    gaps, variances = np.subtract.outer(mean, mean), np.add.outer(*[covariance.diagonal()] * 2)
+    """Each candidate's p-value, from the mean losses and their covariance."""
+    gaps = np.subtract.outer(mean, mean)
+    variances = np.add.outer(covariance.diagonal(), covariance.diagonal())
     se = np.sqrt(np.maximum(variances - 2 * covariance, 0))
     size = _SAME * np.abs(mean)
     steady = se <= _SAME * np.maximum(np.sqrt(variances), size)
@@ -49,8 +56,10 @@ def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
     order, statistics = _eliminations(t)
     # The candidates come back in the opposite order, so that each pair's draws are worked out once.
     back = order[::-1]
-    draws, scale = _null_draws(covariance, df)[back], 1 / np.where(steady, np.inf, se)[np.ix_(back, back)]
-    widest, tails = np.zeros(draws.shape[1]), np.ones(len(mean))
+    draws = _null_draws(covariance, df)[back]
+    scale = 1 / np.where(steady, np.inf, se)[np.ix_(back, back)]
+    widest = np.zeros(draws.shape[1])
+    tails = np.ones(len(mean))
     for at in range(1, len(back)):
         ranges = draws[:at] - draws[at]
         ranges *= scale[at, :at, None]
@@ -61,10 +70,13 @@ def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
 
 def _eliminations(t: Floats) -> tuple[list[int], list[float]]:
     """The candidates as they drop out, each the one most clearly beaten, and the t ratios that beat them."""
-    order, statistics, rival = [], [], t.argmax(axis=1)
+    order = []
+    statistics = []
+    rival = t.argmax(axis=1)
     for _ in t:
         largest = t[np.arange(len(t)), rival]
-        order.append(worst := int(largest.argmax()))
+        worst = int(largest.argmax())
+        order.append(worst)
         statistics.append(largest[worst])
         t[worst] = t[:, worst] = -np.inf
         rival[rival == worst] = t[rival == worst].argmax(axis=1)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
@@ -41,7 +41,8 @@ class Pairs(Blocks):
         return np.flatnonzero(~test), np.flatnonzero(test)
 
     def totals(self, values: Floats) -> Floats:
-        sums, (first, second) = np.bincount(self.block, values, self.count), self.pairs.T
+        sums = np.bincount(self.block, values, self.count)
+        first, second = self.pairs.T
         test = sums[first] + sums[second] * (first != second)
         return np.array([sums.sum() - test, test])
 
@@ -89,31 +90,40 @@ def nested_interval(
 ) -> Floats:
     """The estimate and the two ends, a row for each entry."""
     scoring = replace(scoring, losses=scoring.losses[:1], training=False)
-    weights, drawn = scoring.response(entries[0].problem.sample).weights, [draw()]
-    unit, k, n = drawn[0].unit, len(drawn[0]), len(weights)
+    weights = scoring.response(entries[0].problem.sample).weights
+    drawn = [draw()]
+    unit = drawn[0].unit
+    k = len(drawn[0])
+    n = len(weights)
     units = int(np.count_nonzero(weights if unit is None else np.bincount(unit, weights)))
     if k < 3:
         raise ArgumentError("nested cross-validation needs at least three groups; there are two.")
     # With a fold for each unit, every draw makes the same folds.
     drawn += [draw() for _ in range(repeats - 1 if units > k else 0)]
-    rounds = [Pairs(one.block, one.count) for folds in drawn for one in folds.blocks or ()]
-    if any(one.count < 3 or np.count_nonzero(np.bincount(one.block, weights)) < one.count for one in rounds):
+    rounds = [Pairs(round.block, round.count) for folds in drawn for round in folds.blocks or ()]
+    if any(
+        round.count < 3 or np.count_nonzero(np.bincount(round.block, weights)) < round.count
+        for round in rounds
+    ):
         raise ArgumentError("some folds have no rows of weight above zero; drop those rows first.")
     wide = max(_CELLS // (n * k), 1)
     # Groups are often few, so they get Student's t.
-    found, reach = [], critical_value(level, np.inf if unit is None else units - 1)
+    reach = critical_value(level, np.inf if unit is None else units - 1)
+    found = []
     for some in (entries[at : at + wide] for at in range(0, len(entries), wide)):
-        runs, lowest, step = [], np.full(len(some), np.inf), max(wide // len(some), 1)
+        runs = []
+        lowest = np.full(len(some), np.inf)
+        step = max(wide // len(some), 1)
         for batch in (tuple(map(replace, rounds[at : at + step])) for at in range(0, len(rounds), step)):
             folds = Folds(n, batch, "")
             losses = cross_validate(some, folds, scoring, n_jobs, doing="Nesting", wholes=False).row_losses()
             losses[weights[folds.tested] == 0] = 0
             lowest = np.minimum(lowest, losses.min(axis=0))
-            parts = np.split(losses, np.cumsum([len(one.tested) for one in batch])[:-1])
-            runs += [_runs(one, one.arranged(part), weights, unit) for one, part in zip(batch, parts)]
+            parts = np.split(losses, np.cumsum([len(round.tested) for round in batch])[:-1])
+            runs += [_runs(round, round.arranged(part), weights, unit) for round, part in zip(batch, parts)]
         # The log score of a density moves with the response's units, so its sign means nothing.
         signed = [
-            bool("density" in scoring.losses[0].needs and not one.model.family.discrete) for one in some
+            bool("density" in scoring.losses[0].needs and not entry.model.family.discrete) for entry in some
         ]
         positive = (lowest >= 0) & ~np.array(signed)
         found.append(_interval(np.concatenate(runs, axis=1).mean(axis=1), k, positive, reach))
@@ -123,31 +133,38 @@ def nested_interval(
 
 @np.errstate(all="ignore")
 def _runs(round: Pairs, losses: Floats, weights: Floats, unit: Rows | None) -> Floats:
-    """Some numbers for each outer fold and candidate, whose means `_interval` needs."""
-    sums, fold = losses * weights[:, None], round.block
+    """By outer fold and candidate: the inner error, the outer one, their squared miss, and three moments."""
+    sums = losses * weights[:, None]
+    fold = round.block
     if unit is not None:
         sums = np.array([unit_sums(unit, layer) for layer in sums])
-        weights, fold = unit_sums(unit, weights[:, None])[:, 0], fold[np.unique(unit, return_index=True)[1]]
+        weights = unit_sums(unit, weights[:, None])[:, 0]
+        fold = fold[np.unique(unit, return_index=True)[1]]
     own = (fold == np.arange(round.count)[:, None]) * (weights > 0).astype(float)
-    rest, tested = (weights > 0) - own, sums[fold, np.arange(len(fold))]
-    own_weight, rest_weight, count = own @ weights, rest @ weights, own.sum(axis=1)
+    rest = (weights > 0) - own
+    tested = sums[fold, np.arange(len(fold))]
+    own_weight = own @ weights
+    rest_weight = rest @ weights
+    count = own.sum(axis=1)
 
-    def inside(values: Floats, by: Any = 1) -> Floats:
+    def inside(values: Floats, by: Floats | int = 1) -> Floats:
         return ((rest * by)[:, None] @ values)[:, 0]
 
-    inner, outer = inside(sums) / rest_weight[:, None], own @ tested / own_weight[:, None]
+    inner = inside(sums) / rest_weight[:, None]
+    outer = own @ tested / own_weight[:, None]
     # The outer error has noise of its own, which is no fault of the inner one. A lone unit cannot show it.
     within = own @ (tested - weights[:, None] * outer[fold]) ** 2 * (count / (count - 1))[:, None]
     pooled = ((tested - np.outer(weights, tested.sum(axis=0) / weights.sum())) ** 2).sum(axis=0)
     noise = np.where(count[:, None] > 1, within, pooled / (count.sum() - 1)) / own_weight[:, None] ** 2
     # These give the naive variance, about a mean that is known only after all the repeats.
     scale = ((1 - count / count.sum()) / rest_weight**2)[:, None]
-    moments = inside(sums**2), inside(sums, weights), (rest @ weights**2)[:, None] + 0 * inner
-    return np.array([inner, outer, (inner - outer) ** 2 - noise, *(scale * one for one in moments)])
+    moments = [inside(sums**2), inside(sums, weights), (rest @ weights**2)[:, None] + 0 * inner]
+    return np.array([inner, outer, (inner - outer) ** 2 - noise, *(scale * moment for moment in moments)])
 
 
 @np.errstate(all="ignore")
-def _interval(means: Floats, k: int, positive: Any, reach: float) -> Floats:
+def _interval(means: Floats, k: int, positive: NDArray[np.bool_], reach: float) -> Floats:
+    """The estimate and its limits, `reach` SEs away, from the means of `_runs`. Positive losses use logs."""
     inner, outer, miss, second, first, zeroth = means
     naive = np.sqrt(np.maximum(second - 2 * inner * first + inner**2 * zeroth, 0))
     se = np.clip(np.sqrt(np.maximum(miss, 0) * (k - 1) / k), naive, np.sqrt(k) * naive)

@@ -12,6 +12,7 @@ from formulacv.solvers.group_sums import sums_by
 
 
 def check_row_losses(loss: Loss) -> None:
+    """Refuse a measure that gives single rows no loss."""
     if loss.of_fold:
         raise ArgumentError(
             f"{loss.name} is a statistic of a whole fold, so rows have no losses. Put a measure such as "
@@ -36,12 +37,16 @@ def mean_and_scores(errors: FoldErrors, losses: Floats) -> tuple[Floats, Floats]
 
     A unit is a group or a period if the folds are made of those, and otherwise a row with all its repeats.
     """
-    folds, weights = errors.folds, errors.scoring.response(errors.sample).weights[errors.folds.tested]
-    repeat = np.repeat(np.arange(len(folds.rounds)), [one.n_test.sum() for one in folds.rounds])
+    folds = errors.folds
+    weights = errors.scoring.response(errors.sample).weights[folds.tested]
+    repeat = np.repeat(np.arange(len(folds.rounds)), [round.n_test.sum() for round in folds.rounds])
     shares = weights / np.bincount(repeat, weights)[repeat] / len(folds.rounds)
     unit = folds.tested if folds.unit is None else folds.unit[folds.tested]
-    if not (used := shares > 0).all():
-        shares, unit, losses = shares[used], unit[used], losses[used]
+    used = shares > 0
+    if not used.all():
+        shares = shares[used]
+        unit = unit[used]
+        losses = losses[used]
     with np.errstate(all="ignore"):
         mean = shares @ losses
         scores = shares[:, None] * (losses - mean)
