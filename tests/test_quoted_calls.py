@@ -68,6 +68,15 @@ def test_a_grid_over_panel_models_equals_their_fits():
     same_rows(grid, compare([fcv.plm(FIRMS, GRUNFELD, index=INDEX, model=kind) for kind in kinds], folds=3))
 
 
+def test_a_calls_index_is_the_comparisons():
+    call = f"plm({FIRMS}, index=c('firm', 'year'))"
+    same_rows(compare(call, GRUNFELD), compare(f"plm({FIRMS})", GRUNFELD, index=INDEX))
+    with pytest.raises(FormulaCVError, match="give it once"):
+        compare(call, GRUNFELD, index=INDEX[::-1])
+    with pytest.raises(FormulaCVError, match="pass it to the comparison"):
+        best_of(call)
+
+
 @pytest.mark.parametrize("formula", ["invest ~ lag(value, -1)", "invest ~ L(value) | L(capital)"])
 def test_dynlm_keeps_its_lags_and_instruments(formula):
     firm = GRUNFELD[GRUNFELD["firm"] == "IBM"]
@@ -128,6 +137,7 @@ def test_labels_tell_calls_apart():
         ("hurdle(cylinders ~ weight, dist=negbin)", "negbin is not in the grid"),
         ("hurdle(cylinders ~ weight, dist=c('poisson', 'negbin'))", "dist must be"),
         ("rq(mpg ~ weight, tau=c(0.2, 0.8))", "tau must be"),
+        ("lasso(mpg ~ weight, formula=mpg ~ year)", "twice"),
         ("rq(mpg ~ weight, tau=0.2, tau=0.3)", "twice"),
         ("stepwise(mpg ~ weight, directoin='both')", "Did you mean 'direction'"),
         ("plm(mpg ~ weight)", "index="),

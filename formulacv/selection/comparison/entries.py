@@ -24,6 +24,7 @@ from formulacv.selection.comparison.grids import (
     fits_among,
     list_candidates,
     name_candidates,
+    with_shared_index,
 )
 from formulacv.selection.comparison.scales import common_scale
 from formulacv.selection.comparison.setting import Setting, scoring_for
@@ -57,7 +58,7 @@ def set_up(
 ) -> tuple[list[Entry], Setting]:
     """The rows of a comparison, on the one sample that they share, and their setting."""
     default_family = any_family(family, link)
-    named = name_candidates(candidates)
+    named, index = with_shared_index(name_candidates(candidates), index)
     stream = copy_of(seed)
     rows = list_candidates(named, grid)
     models = [model for _, model, _ in rows]

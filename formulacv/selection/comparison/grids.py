@@ -46,6 +46,21 @@ def bare_model(text: str) -> Model:
     return call.model({}) if call else model_of_formula(text)
 
 
+def with_shared_index(named: Sequence[Named], index: object) -> tuple[list[Named], object]:
+    """The candidates without any `index` in their calls; and the one index of those and of the comparison."""
+    stripped: list[Named] = []
+    for name, candidate in named:
+        if isinstance(candidate, QuotedCall):
+            candidate, own = candidate.apart_from_index()
+            if own is not None and index is not None and _columns(own) != _columns(index):
+                raise ArgumentError(
+                    f"index is given as {index!r} and as {own!r}. The candidates share one, so give it once."
+                )
+            index = index if own is None else own
+        stripped.append((name, candidate))
+    return stripped, index
+
+
 def fits_among(named: Sequence[Named]) -> tuple[Estimate, ...]:
     """The candidates that are fits, and any fits inside the others."""
     fits: list[Estimate] = []
@@ -84,6 +99,10 @@ def check_grid(rows: Sequence[Listed], table: Table) -> None:
         raise ArgumentError(
             f"{name!r} is ambiguous: it is in the grid and is a column of the data. Rename the grid's."
         )
+
+
+def _columns(index: object) -> list[object]:
+    return list(index) if isinstance(index, list | tuple) else [index]
 
 
 def _read(candidate: object) -> Model | Estimate | QuotedCall:

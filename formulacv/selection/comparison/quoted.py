@@ -65,6 +65,17 @@ class QuotedCall:
         """The variables that the formula and the options mention."""
         return set(self.node.names())
 
+    def apart_from_index(self) -> tuple["QuotedCall", object]:
+        """This call without its `index`, which is for the whole comparison; and that index, or None."""
+        if "index" not in self.node.labels[1:]:
+            return self, None
+        labels = list(self.node.labels)
+        arguments = list(self.node.args)
+        at = labels.index("index", 1)
+        del labels[at]
+        index = _value_of(arguments.pop(at), {})
+        return replace(self, node=replace(self.node, args=tuple(arguments), labels=tuple(labels))), index
+
     def varies_options(self, point: Values) -> bool:
         """Whether some option depends on the grid."""
         return any(name in point for option in self.node.args[1:] for name in option.names())
@@ -92,7 +103,7 @@ class QuotedCall:
                 example = "".join(f", {option} = {default!r}" for option, default in defaults[:1])
                 raise value.error(f"write {self.name}(y ~ x{example}), with a name for any option.")
             name = label.replace(".", "_") + "_" * keyword.iskeyword(label)
-            if name in options:
+            if name in options or name == "formula":
                 raise value.error(f"{self.name} was given {label}= twice.", ArgumentError)
             if name in _SHARED or name in _IN_FORMULA:
                 advice = _IN_FORMULA.get(name, "pass it to the comparison, for all the candidates")
