@@ -1,6 +1,6 @@
 """`compare`, and `cv_lm` and `cv_glm`, which are thin calls on it."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -16,28 +16,31 @@ from formulacv.selection.engine.loop import Entry, cross_validate
 
 @checked
 def compare(
-    candidates: Any,
-    data: Any = None,
+    candidates: object,
+    data: object = None,
     *,
-    grid: dict[str, Any] | None = None,
-    folds: Any = 10,
+    grid: Mapping[str, object] | None = None,
+    folds: object = 10,
     seed: int | RRandom = 1,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: Any = "mse",
+    type_measure: object = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Compare any models on one sample and one set of folds, with their criteria beside their CV error.
 
-    `candidates` is one, a list, or a dict of label to candidate. Each is a formula, a fit, or comes from
-    `lasso`, `ridge`, `elastic_net`, `estimator`, `stepwise` or `best_of`. A fit stands for its formula,
-    family and options, and one from a search for that whole search. If the fits share their data, `data`
-    may be left out. Whatever tunes itself does so inside each training fold, on folds of the same kind.
+    `candidates` is one, a list, or a dict of label to candidate. Each is a formula, a fit, a call in quotes
+    such as "rq(y ~ x, tau = q)", or comes from `lasso`, `ridge`, `elastic_net`, `estimator`, `stepwise` or
+    `best_of`. A fit stands for its formula, family and options, and one from a search for that whole search.
+    If the fits share their data, `data` may be left out. Whatever tunes itself does so inside each training
+    fold, on folds of the same kind.
 
-    `n_jobs` spreads the refits over joblib's workers. The other options are as in `cv_lm` and `cv_glm`.
+    `grid` also gives values to names in a call's options. `type_measure` is by default the one that suits
+    the response, which is "mse" for numbers, counts and classes. `n_jobs` spreads the refits over joblib's
+    workers. The other options are as in `cv_lm` and `cv_glm`.
 
     R: a loop over the folds, with each model refitted inside it.
 
@@ -49,40 +52,45 @@ def compare(
     lasso  16.0  118697.0
     """
     check_jobs(n_jobs)
-    options = {
-        "weights": weights,
-        "subset": subset,
-        "index": index,
-        "family": family,
-        "link": link,
-        "type_measure": type_measure,
-    }
-    entries, setting = set_up(candidates, data, as_scheme(folds), grid=grid, seed=seed, **options)
+    entries, setting = set_up(
+        candidates,
+        data,
+        as_scheme(folds),
+        grid=grid,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
+        family=family,
+        link=link,
+        type_measure=type_measure,
+    )
     sample = entries[0].problem.sample
     drawn = setting.draw(sample, as_stream(seed))
     errors = cross_validate(entries, drawn, setting.scoring, n_jobs, doing="Cross-validating")
-    columns, error = cv_columns(errors, len(setting.losses)), f"cv_{setting.loss.name}"
-    if winners := {
-        at: Entry("", *one.winner).on(sample) for at, one in enumerate(errors.wholes) if one.winner
-    }:
+    columns = cv_columns(errors, len(setting.losses))
+    winners = {
+        at: Entry("", *whole.winner).on(sample) for at, whole in enumerate(errors.wholes) if whole.winner
+    }
+    if winners:
         columns["cv_naive"] = np.full(len(entries), np.nan)
         naive = cross_validate(list(winners.values()), drawn, setting.scoring, n_jobs)
-        columns["cv_naive"][list(winners)] = cv_columns(naive)[error]
+        columns["cv_naive"][list(winners)] = cv_columns(naive)[f"cv_{setting.loss.name}"]
     return Comparison(labelled(entries, columns), tuple(entries), errors, setting)
 
 
 @checked
 def cv_lm(
-    formulas: Any,
-    data: Any = None,
+    formulas: object,
+    data: object = None,
     *,
-    grid: dict[str, Any] | None = None,
-    folds: Any = 10,
+    grid: Mapping[str, object] | None = None,
+    folds: object = 10,
     seed: int | RRandom = 1,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    type_measure: Any = "mse",
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
+    type_measure: object = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate linear models, and set adjusted R2, AIC, AICc and BIC beside the CV error.
@@ -93,8 +101,8 @@ def cv_lm(
       scikit-learn splitter. They are drawn as R draws them after ``set.seed(seed)``.
     - `weights` enter both the fits and the errors.
     - `index` orders the rows for lags, as in `lm`. With no other index, `rolling`'s time is used.
-    - `type_measure` is "mse", "rmse", "mae", "log_score" or "pinball", your own function ``(y, prediction)``
-      of each row's loss, or a list of these, of which the first decides.
+    - `type_measure` is "mse" (the default), "rmse", "mae", "log_score" or "pinball", your own function
+      ``(y, prediction)`` of each row's loss, or a list of these, of which the first decides.
     - `data` may be a Dask DataFrame, whose rows then stay on the workers.
 
     R: ``set.seed(17); fold <- sample(rep(1:10, length = n))``, then `lm` and `predict` in a loop.
@@ -106,24 +114,34 @@ def cv_lm(
     d=1  1  2363.32  2363.39   24.32
     d=2  2  2274.35  2274.46   19.24
     """
-    options = {"weights": weights, "subset": subset, "index": index, "type_measure": type_measure}
-    return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
+    return compare(
+        formulas,
+        data,
+        grid=grid,
+        folds=folds,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
+        type_measure=type_measure,
+        n_jobs=n_jobs,
+    )
 
 
 @checked
 def cv_glm(
-    formulas: Any,
-    data: Any = None,
+    formulas: object,
+    data: object = None,
     *,
     family: str = "gaussian",
     link: str | None = None,
-    grid: dict[str, Any] | None = None,
-    folds: Any = 10,
+    grid: Mapping[str, object] | None = None,
+    folds: object = 10,
     seed: int | RRandom = 1,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    type_measure: Any = "mse",
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
+    type_measure: object = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate generalised linear models. The options are those of `cv_lm` and `glm`.
@@ -138,12 +156,17 @@ def cv_glm(
     >>> cv.table["cv_class"].round(3).tolist()
     [0.168]
     """
-    options = {
-        "weights": weights,
-        "subset": subset,
-        "index": index,
-        "family": family,
-        "link": link,
-        "type_measure": type_measure,
-    }
-    return compare(formulas, data, grid=grid, folds=folds, seed=seed, n_jobs=n_jobs, **options)
+    return compare(
+        formulas,
+        data,
+        grid=grid,
+        folds=folds,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
+        family=family,
+        link=link,
+        type_measure=type_measure,
+        n_jobs=n_jobs,
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +20,14 @@ from formulacv.selection.engine.loop import Entry, score
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import TEST
 from formulacv.selection.uncertainty.scores import check_row_losses
-from formulacv.verbs.fit import as_fit
+from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.rows import predictions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Findings:
+    """A comparison's table, with the entries, errors and setting that it was made from."""
+
     table: pd.DataFrame
     entries: tuple[Entry, ...]
     errors: FoldErrors
@@ -44,6 +45,7 @@ class Findings:
 
     @property
     def folds(self) -> Folds:
+        """The splits into training and test rows."""
         return self.errors.folds
 
     @property
@@ -54,25 +56,24 @@ class Findings:
     @cached_property
     def by_fold(self) -> pd.DataFrame:
         """A row for each candidate and split, with its training and test error."""
-        folds, count, totals = self.folds, len(self.entries), self.errors.totals
-        means = dict(
-            zip(
-                self.errors.scoring.losses,
-                self.errors.means.swapaxes(2, 3).reshape(-1, 2, count * len(folds)),
-            )
-        )
-        sides = {"n_{}": np.tile(totals.rows.astype(int), count), "{}_mse": means[LOSSES["mse"]]}
-        sides["{}_r2"] = r_squared(sides["{}_mse"], np.tile(totals.variance, count))
+        folds = self.folds
+        count = len(self.entries)
+        totals = self.errors.totals
+        losses = self.errors.scoring.losses
+        means = dict(zip(losses, self.errors.means.swapaxes(2, 3).reshape(-1, 2, count * len(folds))))
+        # Each of these has a row for the training side and a row for the test side, whose name fills the gap.
+        sides = {"n_{}": np.tile(totals.rows.astype(int), count)}
+        if LOSSES["mse"] in means:
+            sides["{}_mse"] = means[LOSSES["mse"]]
+            sides["{}_r2"] = r_squared(sides["{}_mse"], np.tile(totals.variance, count))
         sides |= {"{}_" + loss.name: loss.finished(both) for loss, both in means.items()}
         columns = {
             "model": self.table.index.repeat(len(folds)),
             "fold": np.tile(np.arange(len(folds)) + 1, count),
         }
-        columns |= {
-            name.format(side): one
-            for name, both in sides.items()
-            for side, one in zip(["train", "test"], both)
-        }
+        for name, (train, test) in sides.items():
+            columns[name.format("train")] = train
+            columns[name.format("test")] = test
         if len(folds.rounds) > 1:
             columns["repeat"] = np.tile(
                 np.repeat(np.arange(len(folds.rounds)) + 1, np.diff(folds.starts)), count
@@ -94,7 +95,7 @@ class Findings:
         name = check_choice("criterion", criterion or self._judge.error, choices)
         return self.table.index[self._judge.required(self.table, name)]
 
-    def fit(self, label: Hashable = None) -> Any:
+    def fit(self, label: Hashable = None) -> Fit:
         """A candidate, by default the best, trained on all the rows used.
 
         A formula gives an `lm` or `glm` fit, `lasso` and its kin a `cv_glmnet` result, and a search its
@@ -102,7 +103,7 @@ class Findings:
         """
         return as_fit(self._fit(self._place(label)).unwrapped)
 
-    def predict(self, newdata: Any = None, label: Hashable = None) -> Any:
+    def predict(self, newdata: object = None, label: Hashable = None) -> pd.Series | pd.DataFrame:
         """A candidate's predictions, by default the best one's, of just the kind that were scored.
 
         They are means on the table's scale: probabilities from a logit, and levels from a model of ``log(y)``
@@ -117,7 +118,7 @@ class Findings:
         """
         return predictions(self._fit(self._place(label)), newdata)
 
-    def test(self, newdata: Any, *, weights: Any = None) -> pd.DataFrame:
+    def test(self, newdata: object, *, weights: object = None) -> pd.DataFrame:
         """Every candidate's error on new rows: `n`, the rows that are complete for all, and `test_<measure>`.
 
         The comparison's `weights` and `subset` carry over if they were given by name.
@@ -155,8 +156,10 @@ class Findings:
         return self._by_row(self.errors.row_losses())
 
     def _by_row(self, values: np.ndarray) -> pd.DataFrame:
-        folds, rounds = self.folds, self.folds.rounds
-        repeat = np.repeat(np.arange(len(rounds)) + 1, [one.n_test.sum() for one in rounds])
+        """Values for the test rows, split after split, put in the data's order under its labels."""
+        folds = self.folds
+        rounds = folds.rounds
+        repeat = np.repeat(np.arange(len(rounds)) + 1, [round.n_test.sum() for round in rounds])
         order = np.lexsort((folds.tested, repeat))
         index = self.errors.sample.index[folds.tested[order]]
         if len(rounds) > 1:
@@ -176,6 +179,7 @@ class Findings:
         return self._judge.pick(self.table, criterion)
 
     def _place(self, label: Hashable) -> int:
+        """A candidate's position in the table. None stands for the best."""
         labels = list(self.table.index)
         if label is not None and label not in labels:
             hint = suggest(label, labels) or f" The labels are {listed(labels)}."
@@ -183,8 +187,9 @@ class Findings:
         return labels.index(self.best() if label is None else label)
 
     def _fit(self, at: int) -> Estimate:
+        """A candidate's fit to all rows, which is made again if the loop did not keep it."""
         if at not in self._fits:
-            self._fits[at] = self.errors.fits[at] or self.entries[at].estimate()
+            self._fits[at] = self.errors.wholes[at].fit or self.entries[at].estimate()
         return self._fits[at]
 
     @cached_property

@@ -1,10 +1,10 @@
 """What a prediction costs. A new measure is one function under `@define`."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from formulacv.errors import ArgumentError, FormulaCVError, check_choice
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.values import Floats
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Floats | float])
 
 # cv.glmnet's bound on probabilities, so that one confident miss cannot make the deviance infinite.
 _SURE = 1e-5
@@ -22,15 +22,17 @@ _SURE = 1e-5
 
 @dataclass(frozen=True)
 class Loss:
-    """`function(y, prediction)` gives each row's loss. It may also ask, by keyword, for the `model` that
+    """A measure of how far predictions are from the response.
+
+    `function(y, prediction)` gives each row's loss. It may also ask, by keyword, for the `model` that
     predicted, or for `density`: each row's log density under the fit, per trial.
     """
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., Floats]
     needs: tuple[str, ...] = ()
     # Applied to the mean of the rows' losses, as the root is for rmse.
-    final: Callable[[Any], Any] | None = None
+    final: Callable[[Floats], Floats] | None = None
     # Whether `function(y, prediction, weights)` gives one number for a whole fold instead.
     of_fold: bool = False
     larger_is_better: bool = False
@@ -41,7 +43,8 @@ class Loss:
     # Two models' losses can be compared only if this is the same for both.
     kind: Callable[[Model], Hashable] | None = None
 
-    def finished(self, means: Any) -> Any:
+    def finished(self, means: Floats) -> Floats:
+        """The measure, from the mean of the rows' losses."""
         return means if self.final is None else self.final(means)
 
     def slope(self, means: Floats) -> Floats:
@@ -58,10 +61,12 @@ LOSSES: dict[str, Loss] = {}
 
 
 def define(name: str, **options: Any) -> Callable[[Function], Function]:
+    """A decorator that lists a function as a measure. `options` are fields of `Loss`."""
+
     def register(function: Function) -> Function:
         parameters = inspect.signature(function).parameters.values()
-        needs = tuple(one.name for one in parameters if one.kind is one.KEYWORD_ONLY)
-        LOSSES[name] = Loss(name, function, needs, **options)
+        needs = tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY)
+        LOSSES[name] = Loss(name, cast(Callable[..., Floats], function), needs, **options)
         return function
 
     return register
@@ -104,7 +109,7 @@ def log_score(y: Floats, prediction: Floats, *, density: Floats) -> Floats:
 
 
 def _quantile(model: Model) -> float:
-    return getattr(model, "tau", 0.5)
+    return model.quantile
 
 
 @define("pinball", kind=_quantile)
@@ -123,14 +128,22 @@ def misclassified(y: Floats, prediction: Floats) -> Floats:
 def auc(y: Floats, prediction: Floats, weights: Floats) -> float:
     """The weighted chance that an event outscores a non-event, ties counting half; NaN with one class."""
     rank = np.unique(prediction, return_inverse=True)[1]
-    events, others = np.bincount(rank, weights * y), np.bincount(rank, weights * (1 - y))
+    events = np.bincount(rank, weights * y)
+    others = np.bincount(rank, weights * (1 - y))
     pairs = events.sum() * others.sum()
     return float(events @ (np.cumsum(others) - others / 2) / pairs) if pairs > 0 else np.nan
 
 
-def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
-    """From a name, the user's function or a list of those, for a response of this family."""
-    losses = [_loss(one, family) for one in (measures if isinstance(measures, list | tuple) else [measures])]
+def mse_first(losses: Sequence[Loss]) -> list[Loss]:
+    """The losses in the order of a table's columns."""
+    return sorted(losses, key=lambda loss: loss != LOSSES["mse"])
+
+
+def read_losses(measures: object, family: Family) -> tuple[Loss, ...]:
+    """From a name, the user's function or a list of those, for this family. None is its default."""
+    measures = family.kind.default_measure if measures is None else measures
+    asked = measures if isinstance(measures, list | tuple) else [measures]
+    losses = [_loss(measure, family) for measure in asked]
     names = [loss.name for loss in losses]
     if not names or len(set(names)) < len(names):
         raise ArgumentError(
@@ -139,9 +152,13 @@ def read_losses(measures: Any, family: Family) -> tuple[Loss, ...]:
     return tuple(losses)
 
 
-def _loss(measure: Any, family: Family) -> Loss:
+def _loss(measure: object, family: Family) -> Loss:
     if not callable(measure):
-        known = [name for name, one in LOSSES.items() if family.distribution in one.only or not one.only]
+        known = [
+            name
+            for name, loss in LOSSES.items()
+            if family.kind.takes(name) and (family.distribution in loss.only or not loss.only)
+        ]
         return LOSSES[check_choice(f"type_measure, for the {family.name} family,", measure, known)]
     name = getattr(getattr(measure, "func", measure), "__name__", "loss").replace("<lambda>", "loss")
     if name in ("se", "gap", "gap_se", "adjusted", "naive", "r2"):
@@ -150,7 +167,7 @@ def _loss(measure: Any, family: Family) -> Loss:
 
 
 def _users_loss(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:
-    return np.array([_users_rows(function, name, y[:, 0], one) for one in prediction.swapaxes(0, 1)]).T
+    return np.array([_users_rows(function, name, y[:, 0], column) for column in prediction.swapaxes(0, 1)]).T
 
 
 def _users_rows(function: Pickled, name: str, y: Floats, prediction: Floats) -> Floats:
