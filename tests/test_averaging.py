@@ -54,13 +54,13 @@ def test_stacking_is_the_quadratic_programme():
 def test_stacking_minimises_other_measures(response, family, measure):
     members, options = [f"{response} ~ weight", f"{response} ~ horsepower + year"], {"family": family}
     share = compare(stack(members), AUTO, folds=2, type_measure=measure, **options).fit().weights.iloc[0]
-    inner = compare(members, AUTO, type_measure=measure, **options)
+    tuning = compare(members, AUTO, type_measure=measure, **options)
     y, fit = inner(lm(members[0], AUTO)).problem.y, glm(members[0], AUTO, **options)
 
     def error(share):
         if measure == "log_score":
-            return -np.log(np.exp(-inner.losses()) @ [share, 1 - share]).mean()
-        mean = inner.predictions().to_numpy() @ [share, 1 - share]
+            return -np.log(np.exp(-tuning.losses()) @ [share, 1 - share]).mean()
+        mean = tuning.predictions().to_numpy() @ [share, 1 - share]
         return np.mean(abs(y - mean) if measure == "mae" else inner(fit).family.unit_deviance(y, mean))
 
     assert error(share) <= min(map(error, np.linspace(0, 1, 201))) * (1 + 1e-6)

@@ -530,6 +530,26 @@ def test_ordered_rows_are_never_tested_out_of_order(shuffling):
         shuffling(autoregression("series ~ w", SHUFFLED, index="t"))
 
 
+def test_ordered_rows_are_not_resampled(monkeypatch):
+    monkeypatch.setattr(Smooth, "needs_order", True)
+    with pytest.raises(FormulaCVError, match="boot would draw them at random"):
+        fcv.boot(smooth("y ~ s(x)", DATA, index="t"))
+
+
+def test_censored_times_on_held_out_rows():
+    call = f"survival({LIFE})"
+    found = fcv.validate([call, "survival(cbind(time, died) ~ 1)"], DATA)
+    assert (found.best(), found.test_mse) == (call, None)
+    assert "mse" not in str(found).lower()
+    held = fcv.Holdback(DATA)
+    looks = [held.evaluate(call)]
+    with pytest.warns(fcv.FormulaCVWarning):
+        looks.append(held.evaluate(survival(LIFE, held.explore)))
+    assert looks[0].error == pytest.approx(looks[1].error)
+    assert np.isnan([look.mse for look in looks]).all()
+    assert ".resid" not in survival(LIFE, DATA).augment(DATA)
+
+
 def test_ordered_rows_need_their_times():
     with pytest.raises(FormulaCVError, match="each row's time"):
         autoregression("series ~ w", DATA)

@@ -106,6 +106,11 @@ def boot(
             )
         # Two rows then share a block about as often as Newey and West's weight for their distance.
         cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
+    if isinstance(data, Parametric) and data.model.needs_order:
+        raise ArgumentError(
+            f"{data.title} needs its rows in order of time, and boot would draw them at random. Use its own "
+            "standard errors, or robust('HAC')."
+        )
     data, sample = (data, data.sample) if isinstance(data, Parametric) else as_rows(data)
     lookup = sample.capturing("cluster", cluster, strata).vector
     unit = None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)

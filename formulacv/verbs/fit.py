@@ -240,7 +240,8 @@ check_methods(Fit)
 
 def with_residuals(estimate: Estimate, fitted: pd.Series, newdata: object) -> dict[str, pd.Series]:
     """`.fitted` for new rows, on the response's scale, and `.resid` if they have a numeric response."""
-    if fitted.ndim > 1 or estimate.family.of_classes or not estimate.problem.parts:
+    is_number = estimate.family.kind.has_squared_error and not estimate.family.of_classes
+    if fitted.ndim > 1 or not is_number or not estimate.problem.parts:
         return {".fitted": fitted}
     response = estimate.terms.left
     frame = estimate.sample.frame.applied_to(newdata)

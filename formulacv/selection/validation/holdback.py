@@ -123,7 +123,7 @@ class Holdback(Tabular):
         self,
         model: Any,
         *,
-        type_measure: Any = "mse",
+        type_measure: Any = None,
         weights: Any = None,
         family: str | None = None,
         link: str | None = None,
@@ -176,7 +176,7 @@ class Holdback(Tabular):
         return str(entry.label), hold_out([entry], setting.scoring, train, test, steps=self._steps)[1]
 
     def _as_fitted(self, fit: Estimate, label: str, measure: Any, weights: Any) -> FoldErrors:
-        scoring = scoring_for(fit.response_on, read_losses(measure, fit.family))
+        scoring = scoring_for(fit.response_on, read_losses(measure, fit.family), fit.family.kind)
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):
             # As in R, a term may have learned from rows outside the fit's subset.
@@ -195,7 +195,7 @@ class Holdback(Tabular):
         notes += forecast_notes(errors.sample, [one.terms for one in errors.fits[0].designs], errors.folds)
         notes += [f"{words}: {count:,}." for words, count in errors.caveats[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
-        mse, error, se = (found[f"test_{key}"] for key in ("mse", name, "se"))
+        mse, error, se = (found.get(f"test_{key}", np.nan) for key in ("mse", name, "se"))
         return Look(len(self._looks) + 1, label, n, mse, name, error, se, tuple(notes))
 
     def _check_rows(self, fit: Estimate, rows: Rows, fault: str) -> None:

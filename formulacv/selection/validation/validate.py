@@ -79,7 +79,7 @@ def validate(
     index: Any = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: Any = "mse",
+    type_measure: Any = None,
     n_jobs: int | None = None,
 ) -> "Validation":
     """Fit on a training part, choose on a validation part, refit the winner on both, and test it once.
@@ -156,7 +156,7 @@ class Validation(Tabular):
     @property
     def test_mse(self) -> float | None:
         """The winner's MSE on the test part, if there is one."""
-        return self.test["test_mse"] if self.test else None
+        return self.test.get("test_mse") if self.test else None
 
     @property
     def part(self) -> pd.Series:
@@ -225,8 +225,9 @@ class Validation(Tabular):
         sizes = ", ".join(f"{len(part):,} {title}" for title, part in zip(_PARTS, self.parts))
         how = "in order of time" if isinstance(self.setting.scheme, Rolling) else f"seed {seed}"
         notes = [outcome, f"Rows: {sizes}; {self._sample.dropped:,} dropped as incomplete; {how}."]
+        criteria = [name for name in CRITERIA if name in self.table]
         return Table(
-            self.table[["df", *CRITERIA, self._training, self._error, "validation_se", *self._errors[1:]]],
+            self.table[["df", *criteria, self._training, self._error, "validation_se", *self._errors[1:]]],
             {(at, name) for name, at in self._picks().items() if len(self.table) > 1},
             [*notes, *self.caveats],
             legend="each criterion's pick",
