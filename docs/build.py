@@ -21,6 +21,7 @@ from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.generalised import GlmFit
 from formulacv.models.rlasso import RlassoFit
 from formulacv.models.transformed.fit import TransformedFit
+from formulacv.report.paper.result import RegressionTable
 from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
 from formulacv.selection.candidates.stack import StackFit
@@ -63,7 +64,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
     "Test a fit, and report it": (
         "waldtest lrtest wild_bootstrap bptest gqtest bgtest dwtest resettest raintest harvtest sctest jtest "
         "coxtest encomptest dispersiontest vif avg_slopes avg_comparisons avg_predictions regression_table",
-        {},
+        {RegressionTable: None},
     ),
     "Compare models": (
         "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",

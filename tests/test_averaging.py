@@ -7,7 +7,7 @@ import pytest
 from matplotlib import pyplot
 from scipy.stats import norm
 
-from conftest import assert_close, read_recorded
+from conftest import assert_close, inner, read_recorded
 from formulacv import (
     FormulaCVError,
     compare,
