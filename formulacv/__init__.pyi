@@ -6,21 +6,21 @@ from .files.datasets import load_data
 from .files.read import read_data
 from .formula.api import cycle, model_matrix, time
 from .inference.anova import anova
-from .inference.bootstrap import boot
+from .inference.bootstrap.resampling import boot
+from .inference.bootstrap.wild import wild_bootstrap
 from .inference.collinearity import vif
-from .inference.comparisons import avg_comparisons
-from .inference.dependence import pbgtest, pcdtest, pwartest
 from .inference.diagnostics.breaks import sctest
 from .inference.diagnostics.dispersion import dispersiontest
 from .inference.diagnostics.form import coxtest, encomptest, harvtest, jtest, raintest, resettest
 from .inference.diagnostics.residuals import bgtest, bptest, dwtest, gqtest
-from .inference.hausman import phtest
 from .inference.hypothesis import linear_hypothesis
-from .inference.margins import avg_predictions, avg_slopes
+from .inference.margins.comparisons import avg_comparisons
+from .inference.margins.slopes import avg_predictions, avg_slopes
 from .inference.nested import lrtest, waldtest
-from .inference.panels import pftest, plmtest
+from .inference.panels.dependence import pbgtest, pcdtest, pwartest
+from .inference.panels.effects import pftest, plmtest
+from .inference.panels.hausman import phtest
 from .inference.regression_table import regression_table
-from .inference.wild import wild_bootstrap
 from .models.dynlm import dynlm
 from .models.fixest.feols import feols
 from .models.fixest.fepois import fepois

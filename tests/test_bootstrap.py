@@ -11,7 +11,7 @@ import pytest
 
 from conftest import assert_close
 from formulacv import FormulaCVError, FormulaCVWarning, RRandom, boot, glm, lm, load_data, model_matrix
-from formulacv.inference import replicates as estimators
+from formulacv.inference.bootstrap import replicates as estimators
 from formulacv.resampling import resamples
 
 AUTO, GRUNFELD = load_data("auto"), load_data("grunfeld")

@@ -11,7 +11,7 @@ from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError, UnknownAttributeError, check_flag, checked, listed, suggest
 from formulacv.formula import api
 from formulacv.inference.covariances import by_coefficient, parametric
-from formulacv.inference.margins import Margins
+from formulacv.inference.margins.averages import Margins
 from formulacv.inference.needs import PanelRegression
 from formulacv.inference.results import HypothesisTest, HypothesisTests, as_list, in_full
 from formulacv.models.transformed.estimate import Transformed

@@ -10,7 +10,7 @@ import numpy as np
 from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Floats, numbers
-from formulacv.inference.averages import (
+from formulacv.inference.margins.averages import (
     Average,
     Averages,
     Margins,

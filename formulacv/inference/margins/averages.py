@@ -25,9 +25,9 @@ from formulacv.formula.language.syntax import Node, number_text
 from formulacv.formula.times import dated, is_time
 from formulacv.formula.values import Factor, Floats, Logical, Value, numbers, take
 from formulacv.inference.covariances import parametric
-from formulacv.inference.derivatives import is_indicators
-from formulacv.inference.identification import Identification
-from formulacv.inference.margin_weights import row_weights
+from formulacv.inference.margins.derivatives import is_indicators
+from formulacv.inference.margins.identification import Identification
+from formulacv.inference.margins.weights import row_weights
 from formulacv.inference.results import as_list
 from formulacv.report.tables import Table
 from formulacv.resampling.ids import codes

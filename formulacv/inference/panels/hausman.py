@@ -11,7 +11,7 @@ from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import regress
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size
 from formulacv.inference.hypothesis import wald_test
-from formulacv.inference.panels import by_position, check_unused, fit_each, panel_pair
+from formulacv.inference.panels.effects import by_position, check_unused, fit_each, panel_pair
 from formulacv.inference.results import as_list, chisq_result, mended, withheld
 from formulacv.models.plm.estimate import WAYS, PlmEstimate
 from formulacv.models.plm.plm import plm

@@ -10,7 +10,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Logical, numbers
-from formulacv.inference.averages import (
+from formulacv.inference.margins.averages import (
     Average,
     Averages,
     Margins,
@@ -19,7 +19,7 @@ from formulacv.inference.averages import (
     name_of,
     with_covariance,
 )
-from formulacv.inference.derivatives import jumps_in, step_sizes
+from formulacv.inference.margins.derivatives import jumps_in, step_sizes
 from formulacv.inference.results import as_list
 from formulacv.parallel import serial_blas
 

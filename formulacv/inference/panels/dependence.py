@@ -15,7 +15,7 @@ from formulacv.inference.diagnostics.auxiliary import weighted
 from formulacv.inference.diagnostics.residuals import bgtest
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, f_size, fixed_effects, serial_size
 from formulacv.inference.needs import panel_of
-from formulacv.inference.panels import by_position, check_unused, fit_each
+from formulacv.inference.panels.effects import by_position, check_unused, fit_each
 from formulacv.inference.results import chisq_result, f_result, mended, noted, result, withheld
 from formulacv.memory import check_fits
 from formulacv.models.plm.estimate import PlmEstimate

@@ -22,15 +22,15 @@ from formulacv.errors import (
     warn,
 )
 from formulacv.formula.values import Floats
-from formulacv.inference.intervals import (
+from formulacv.inference.bootstrap.intervals import (
     acceleration_of,
     jackknife_influence,
     order_statistic,
     regression_influence,
     tail_shares,
 )
+from formulacv.inference.bootstrap.replicates import FAULTS, Coefficients, Refits, Statistic, coefficients
 from formulacv.inference.needs import PanelRegression
-from formulacv.inference.replicates import FAULTS, Coefficients, Refits, Statistic, coefficients
 from formulacv.memory import check_fits
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular

@@ -1,0 +1,1 @@
+"""Average predictions, slopes and comparisons, with standard errors by the delta method."""

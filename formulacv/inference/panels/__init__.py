@@ -1,0 +1,1 @@
+"""Tests of panel models: which effects they need, and whether their errors are correlated."""
