@@ -19,6 +19,12 @@ class Conventions:
     cluster_sandwich: str = "HC0"
     # Whether multi-way clustering takes the least G for every grouping, and is made positive semi-definite.
     clusters_as_fixest: bool = False
+    # The default type of `vcovCL`, if it is not the `cluster_sandwich`.
+    vcov_cl_type: str | None = None
+    # Whether `boot` draws the units of a panel's index, and not its rows.
+    resamples_units: bool = False
+    # What R's `model.matrix` gives: the design, its transformed columns, or their first stages' fits.
+    model_matrix: Literal["design", "transformed", "projected"] = "design"
     # Whether R's `confint` has no method for the model, and so takes its limits from the normal.
     confint_is_normal: bool = False
     # What a table calls the standard errors when no sandwich is in use.

@@ -43,6 +43,8 @@ class Generalised(Model):
 
     function = "glm"
     repeatable = True
+    # A search may score some of its columns by Fisher scoring, without calling `estimate`.
+    needs_scoring = True
 
     @classmethod
     def of(cls, formula: str, **options: Any) -> Self:

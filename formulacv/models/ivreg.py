@@ -34,7 +34,7 @@ class TwoStage(TwoParts):
 class IvEstimate(Transformed):
     @property
     def conventions(self) -> Conventions:
-        return Conventions("t", "F", sandwich="HC3", confint_is_normal=True)
+        return Conventions("t", "F", sandwich="HC3", confint_is_normal=True, model_matrix="projected")
 
 
 @as_fit.register(IvEstimate)

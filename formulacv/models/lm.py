@@ -35,6 +35,8 @@ class LeastSquares(Model):
 
     function = "lm"
     repeatable = True
+    # A search may score some of its columns by least squares, without calling `estimate`.
+    needs_scoring = False
 
     @property
     def label(self) -> str:

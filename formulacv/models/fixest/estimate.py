@@ -22,7 +22,15 @@ from formulacv.sample.problem import Problem
 if TYPE_CHECKING:
     from formulacv.models.transformed.levels import Levels
 
-FIXEST = Conventions("t", "F", sandwich="HC1", cluster_sandwich="HC1", clusters_as_fixest=True)
+FIXEST = Conventions(
+    "t",
+    "F",
+    sandwich="HC1",
+    cluster_sandwich="HC1",
+    clusters_as_fixest=True,
+    vcov_cl_type="HC0",
+    resamples_units=True,
+)
 
 _REASONS = ["alone in a level of an effect", "in a level with only zeros", "of weight zero"]
 _NAMED: dict[str, Any] = {"iid": None, "hetero": {"type": "HC1"}, "HC1": {"type": "HC1"}}

@@ -50,7 +50,11 @@ class PlmEstimate(Transformed):
         # As in R, random effects and instruments give z tests, unless there are clusters to count.
         is_normal = self.model.kind == "random" or self.is_instrumented
         return Conventions(
-            "z unless clustered" if is_normal else "t", "F", cluster_sandwich="HC1", confint_is_normal=True
+            "z unless clustered" if is_normal else "t",
+            "F",
+            cluster_sandwich="HC1",
+            confint_is_normal=True,
+            model_matrix="transformed",
         )
 
     def fitted(self) -> Floats:
