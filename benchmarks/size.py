@@ -37,6 +37,9 @@ def p_values(
     for name in tests:
         try:
             yield name, float(TESTS[name](trial))
+        except AttributeError:
+            # A missing attribute is a FormulaCVError too, but it is a fault here, and no refusal.
+            raise
         except FormulaCVError:
             continue
 

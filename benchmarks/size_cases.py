@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from formulacv import r
 from formulacv.errors import ArgumentError
+from formulacv.inference.needs import panel_of
 
 INDEX = ["firm", "year"]
 
@@ -132,7 +133,7 @@ class Trial:
 
     @cached_property
     def random(self) -> Any:
-        return self.panel_fit("random", self.having("hausman").model.effect)
+        return self.panel_fit("random", panel_of("phtest", self.having("hausman")).model.effect)
 
     @cached_property
     def diagnostics(self) -> pd.Series:

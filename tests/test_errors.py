@@ -143,7 +143,7 @@ pftest(plm("mpg ~ weight", auto, index="origin", model="pooling"), plm("mpg ~ we
 glm("cylinders ~ weight", auto, family="negative.binomial")
 glm_nb("I(mpg - 20) ~ weight", auto)
 cv_glm("cylinders ~ weight | origin", auto, family="negative.binomial(2)")
-step(glm_nb("HmRun ~ Hits", hitters))
+step(ivreg("HmRun ~ Hits | Runs", hitters))
 zeroinfl("cylinders ~ weight", auto)
 zeroinfl("mpg ~ weight", auto)
 zeroinfl("HmRun ~ Hits | Runs | Years", hitters)

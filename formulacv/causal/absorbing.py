@@ -18,8 +18,10 @@ from formulacv.formula.functions.indicators import Selection
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Factor, Floats, Logical
+from formulacv.inference.margins.derivatives import coding_of
 from formulacv.models.transformed.levels import Levels
 from formulacv.resampling.ids import codes
+from formulacv.sample.copies import told_apart
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.absorb.equations import Equations
@@ -139,7 +141,7 @@ def _nested_terms(controls: Terms, sample: Sample, clusters: Ids) -> list[Term]:
         if nested.mean() <= NESTED_SHARE:
             continue
         # In i(firm, x), the factor itself carries the slopes.
-        codings = [getattr(sample.frame[node], "contrast", None) for node in factors]
+        codings = [coding_of(sample.frame[node]) for node in factors]
         has_slopes = any(isinstance(coding, Selection) and coding.multiplied for coding in codings)
         if len(factors) < len(term) or has_slopes:
             raise factors[0].error(
@@ -160,11 +162,20 @@ def _in_one_cluster(levels: NDArray[np.integer], clusters: Ids) -> NDArray[np.bo
     return strays[levels] == 0
 
 
+def on_captured_clusters(problem: Problem, cluster: object) -> Problem:
+    """The problem, on a sample that can read `cluster` and any fold ids for its own rows."""
+    sample = problem.sample.capturing("cluster", cluster)
+    if sample.coded_on is not None:
+        # A vector with a value for each row that was fitted must follow those rows into a resample.
+        sample = replace(sample, origin=sample.coded_on)
+    return replace(problem, sample=sample)
+
+
 def cluster_ids(sample: Sample, cluster: object) -> Ids:
     """A number for each row's cluster."""
     column = sample.capturing("cluster", cluster).vector("cluster", cluster, ids=True)
     # A row of no weight needs no cluster.
     used = slice(None) if sample.weights is None else sample.weights > 0
     ids = np.full(len(sample), -1, np.intp)
-    ids[used] = codes("cluster", column[used])
+    ids[used] = told_apart(codes("cluster", column[used]), sample, used)
     return ids

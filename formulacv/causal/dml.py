@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.causal.absorbing import FixedEffects, cluster_ids
+from formulacv.causal.absorbing import FixedEffects, cluster_ids, on_captured_clusters
 from formulacv.causal.effects import Effects, EffectsFit
-from formulacv.causal.learners import ROLES, CrossFitting, Learner, Nuisance, is_binary, read_learners
-from formulacv.causal.overlap import check_linear, check_predictions
+from formulacv.causal.learners import ROLES, CrossFitting, Learner, Nuisance, read_learners
+from formulacv.causal.overlap import check_arms, check_linear, check_predictions
 from formulacv.causal.roles import (
     check_apart,
     check_varies,
@@ -21,11 +21,10 @@ from formulacv.causal.roles import (
     in_memory,
     right_side,
 )
+from formulacv.causal.scores import average_effect, partialled
 from formulacv.contract.model import Model
 from formulacv.errors import (
     ArgumentError,
-    DataError,
-    FitError,
     check_choice,
     check_fraction,
     listed,
@@ -37,14 +36,14 @@ from formulacv.formula.values import Floats
 from formulacv.models.lm import lm
 from formulacv.parallel import check_jobs, serial_blas
 from formulacv.report.tables import Table
-from formulacv.resampling.folds import Folds
+from formulacv.resampling.folds import Folds, Partition
 from formulacv.resampling.given import as_scheme
 from formulacv.resampling.ids import codes
 from formulacv.resampling.schemes import KFold, Scheme, check_repeats
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
 from formulacv.selection.candidates.penalised import lasso
-from formulacv.solvers.least_squares.lstsq import lengths
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.registry import Example, register
 
@@ -56,20 +55,20 @@ _MUCH_TRIMMED = 0.1
 @register(None, Example("y ~ {terms}", {"controls": "z + dose", "learner": lm, "folds": "inner_fold"}))
 def dml(
     formula: str,
-    data: Any = None,
+    data: object = None,
     *,
-    controls: Any,
-    learner: Any = lasso,
+    controls: object,
+    learner: object = lasso,
     model: str = "plr",
-    instrument: Any = None,
-    folds: Any = 5,
+    instrument: object = None,
+    folds: object = 5,
     repeats: int = 1,
     seed: int | RRandom = 1,
-    cluster: Any = None,
+    cluster: object = None,
     trim: float = 0.01,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
     n_jobs: int | None = None,
 ) -> "DmlFit":
     """The effect of a treatment by double machine learning, in which any model may allow for the controls.
@@ -94,7 +93,8 @@ def dml(
                             estimate  std_error
     jobclass2. Information    0.0367     0.0111
     """
-    effect, table = effect_formula(formula), in_memory("dml", data)
+    effect = effect_formula(formula)
+    table = in_memory("dml", data)
     if check_choice("model", model, _MODELS) == "irm" and instrument is not None:
         raise ArgumentError("instrument= belongs to model='plr'; leave out one of the two.")
     if check_fraction("trim", trim) >= 0.5:
@@ -108,17 +108,22 @@ def dml(
         on_controls,
         *instruments,
         *on_effects,
-        *(one for each in learners for one in each.model.formulas),
+        *(part for each in learners for part in each.model.formulas),
     )
-    scheme, stream = _scheme(folds, check_repeats(repeats), cluster), as_stream(seed)
+    scheme = _scheme(folds, check_repeats(repeats), cluster)
+    stream = as_stream(seed)
     options = (model, bool(instruments), learners, scheme, stream.copy(), cluster, trim, check_jobs(n_jobs))
     method = DoubleML(effect, *options, len(on_effects), others=others)
-    schemes = [scheme, *(one for each in learners for one in each.model.schemes if isinstance(one, Scheme))]
-    rows = {"weights": weights, "subset": subset, "index": index}
+    schemes = [
+        scheme,
+        *(inner for each in learners for inner in each.model.schemes if isinstance(inner, Scheme)),
+    ]
+    rows: dict[str, Any] = {"weights": weights, "subset": subset, "index": index}
     return DmlFit(method.estimate(method.problem(table, schemes=schemes, relearn=True, **rows), stream))
 
 
-def _scheme(folds: Any, repeats: int, cluster: Any) -> Scheme:
+def _scheme(folds: object, repeats: int, cluster: object) -> Scheme:
+    """The folds for cross-fitting, which keep any clusters whole."""
     scheme = as_scheme(folds)
     if repeats > 1 and not isinstance(folds, Real):
         raise ArgumentError("repeats= goes with a number of folds. In a scheme, write kfold(5, repeats=...).")
@@ -137,7 +142,7 @@ class DoubleML(Model):
     learners: tuple[Learner, ...]
     scheme: Scheme
     stream: RRandom
-    cluster: Any
+    cluster: object
     trim: float
     n_jobs: int | None
     n_effects: int
@@ -149,11 +154,15 @@ class DoubleML(Model):
     @serial_blas()
     def estimate(self, problem: Problem, stream: RRandom | None = None) -> "DmlEstimate":
         """The folds come from `stream`, which moves on as it does in R."""
-        problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
-        sample, weights, y = problem.sample, problem.weights, problem.y
+        problem = on_captured_clusters(problem, self.cluster)
+        sample = problem.sample
+        weights = problem.weights
+        y = problem.y
         learned = problem.parts[2 + self.instrumented + self.n_effects :]
         # Folds that keep groups whole hide a nested factor's levels, whether or not the groups are clusters.
-        groups = getattr(self.scheme, "group", None) if self.cluster is None else self.cluster
+        groups = self.cluster
+        if groups is None and isinstance(self.scheme, KFold):
+            groups = self.scheme.group
         fixed = self._fixed_effects(problem, groups)
         columns = self._columns(problem, fixed, learned)
         folds = self._folds(problem, stream or self.stream.copy())
@@ -162,37 +171,44 @@ class DoubleML(Model):
             learned,
             sample,
             folds,
-            self.scheme,
+            self._tuning_scheme(sample, groups),
             self.stream,
             self.n_jobs,
             fixed,
             grouped=groups is not None,
         )
-        outcome, interactive, nuisances = str(problem.terms.left), self.kind == "irm", list[Nuisance]()
+        outcome = str(problem.terms.left)
+        interactive = self.kind == "irm"
+        nuisances = list[Nuisance]()
         if interactive:
-            _check_arms(columns, weights, folds)
+            check_arms(columns, weights, folds)
         for role, name, values in columns:
             nuisances.append(crossing.predict(role, name, values, probability=interactive))
             check_predictions(role, nuisances[-1], fixed.swept(values), weights)
         if interactive:
-            ((_, name, d),), propensities = columns, nuisances[0].predictions
+            _, name, d = columns[0]
+            propensities = nuisances[0].predictions
             arms = [
                 crossing.predict("outcome", f"{outcome} if {name} = {at}", y, among=d == at) for at in (0, 1)
             ]
             trimmed = ((propensities < self.trim) | (propensities > 1 - self.trim)) @ (1 * (weights > 0))
-            by_repeat = zip(propensities.clip(self.trim, 1 - self.trim), *(one.predictions for one in arms))
-            found = [_average_effect(y, d, weights, *one) for one in by_repeat]
+            by_repeat = zip(
+                propensities.clip(self.trim, 1 - self.trim), *(nuisance.predictions for nuisance in arms)
+            )
+            found = [average_effect(y, d, weights, *repeat) for repeat in by_repeat]
         else:
-            arms, trimmed = [crossing.predict("outcome", outcome, y)], None
+            arms = [crossing.predict("outcome", outcome, y)]
+            trimmed = None
             observed = np.array([y, *(values for *_, values in columns)])
-            predicted = np.array([one.predictions for one in (*arms, *nuisances)]).swapaxes(0, 1)
+            predicted = np.array([nuisance.predictions for nuisance in (*arms, *nuisances)]).swapaxes(0, 1)
             count = sum(role == "treatment" for role, *_ in columns)
-            found = [_partialled((observed - one).T, weights, count) for one in predicted]
+            found = [partialled((observed - repeat).T, weights, count) for repeat in predicted]
         estimates, influence = map(np.array, zip(*found))
         fit = DmlEstimate(
             self, problem, estimates, influence, folds, (*arms, *nuisances), trimmed, fixed_effects=fixed
         )
-        if interactive and (outside := np.count_nonzero((np.abs(propensities - 0.5) > 0.5).any(axis=0))):
+        outside = np.count_nonzero((np.abs(propensities - 0.5) > 0.5).any(axis=0)) if interactive else 0
+        if outside:
             warn(
                 f"the learner put {outside:,} propensities below 0 or above 1, where trimming gives rows a "
                 "huge weight. For the treatment, prefer lm, lasso or a classifier, which give probabilities."
@@ -204,7 +220,7 @@ class DoubleML(Model):
             )
         return fit.with_errors(self.cluster)
 
-    def _fixed_effects(self, problem: Problem, groups: Any) -> FixedEffects:
+    def _fixed_effects(self, problem: Problem, groups: object) -> FixedEffects:
         controls = problem.parts[1]
         written = problem.parts[2 + self.instrumented :][: self.n_effects]
         clusters = None if groups is None else cluster_ids(problem.sample, groups)
@@ -226,7 +242,9 @@ class DoubleML(Model):
     ) -> list[tuple[str, str, Floats]]:
         """The role, name and values of each treatment and instrument, once they are known to be usable."""
         effect, controls, *rest = problem.parts
-        table, weights, known = problem.sample.table, problem.weights, [controls, *learned]
+        table = problem.sample.table
+        weights = problem.weights
+        known = [controls, *learned]
         check_apart("outcome", [[effect.left]], known, table)
         check_varies(f"the outcome {effect.left}", problem.y[weights > 0])
         fixed.within(f"the outcome {effect.left}", problem.y)
@@ -245,70 +263,43 @@ class DoubleML(Model):
         check_linear(within, fixed.swept(matrix), weights)
         return found
 
+    def _tuning_scheme(self, sample: Sample, groups: object) -> Scheme:
+        """What the learners' own folds take after. In a resample, they keep the copies of a row together."""
+        if (
+            sample.coded_on is None
+            or groups is not None
+            or len(np.unique(np.asarray(sample.rows))) == len(sample)
+        ):
+            return self.scheme
+        return KFold(10, group=np.arange(len(sample.frame)))
+
     def _folds(self, problem: Problem, stream: RRandom) -> Folds:
+        """A resample's folds are dealt to its distinct rows, so that no learner tests on a row it saw."""
         sample = problem.sample
-        clusters: Any = None
-        if self.cluster is not None:
-            clusters = codes("cluster", sample.vector("cluster", self.cluster, ids=True))
+        if sample.coded_on is None:
+            return self._dealt(problem, stream)
+        _, firsts, copy_of = np.unique(np.asarray(sample.rows), return_index=True, return_inverse=True)
+        dealt = self._dealt(problem.on(sample.at(firsts)), stream)
+        ids = dealt.foldid.reshape(len(firsts), -1)[copy_of]
+        return Folds(len(sample), tuple(map(Partition.of, ids.T)), dealt.description)
+
+    def _dealt(self, problem: Problem, stream: RRandom) -> Folds:
+        sample = problem.sample
         folds = sample.draw(self.scheme, stream, lambda rows: rows.outcome(problem.terms.left))
         if not folds.are_partitions:
             raise ArgumentError(
                 "cross-fitting predicts each row once, from all the other folds. Give a number of folds, "
                 "kfold(...) or fold ids."
             )
-        for ids in folds.foldid.reshape(len(sample), -1).T if clusters is not None else ():
+        if self.cluster is None:
+            return folds
+        clusters = codes("cluster", sample.vector("cluster", self.cluster, ids=True))
+        for ids in folds.foldid.reshape(len(sample), -1).T:
             if (ids != ids[np.unique(clusters, return_index=True)[1]][clusters]).any():
                 raise ArgumentError(
                     "these folds split a cluster; give a number of folds, which keeps it whole."
                 )
         return folds
-
-
-def _check_arms(columns: Sequence[tuple[str, str, Floats]], weights: Floats, folds: Folds) -> None:
-    _, name, d = columns[0]
-    if len(columns) > 1 or not is_binary(d):
-        raise DataError(
-            "model='irm' needs one treatment that is 0 or 1, a logical or a factor of two levels. "
-            "For any other, use model='plr'."
-        )
-    for arm in (0, 1):
-        if min(one.totals(1.0 * (d == arm) * (weights > 0))[0].min() for one in folds.rounds) < 2:
-            raise DataError(
-                f"a training set has fewer than 2 rows in which {name} is {arm}. Spread them over the "
-                "folds, with folds=kfold(5, strata=...)."
-            )
-
-
-def _partialled(residuals: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
-    """The effects and their influence, from the residuals of the outcome, treatments and any instruments."""
-    root = np.sqrt(weights)[:, None]
-    units = lengths(residuals * root) + np.finfo(float).tiny
-    y, d, z = np.split(residuals * root / units, [1, 1 + count], axis=1)
-    if z.shape[1] > count:
-        # As in DoubleML, a first stage with instruments to spare has an intercept.
-        z = np.c_[root / lengths(root), z]
-        z = z @ np.linalg.lstsq(z, d, None)[0]
-    slope = (z if z.size else d).T @ d
-    if np.linalg.matrix_rank(slope, tol=1e-12) < count:
-        raise FitError(
-            "given the controls, the instruments do not move each treatment separately; add one that does."
-            if z.size
-            else "given the controls, the treatments are collinear; leave one out."
-        )
-    pulls = np.linalg.solve(slope, (z if z.size else d).T).T
-    effects, back = pulls.T @ y, units[0] / units[1 : 1 + count]
-    return effects[:, 0] * back, pulls * (y - d @ effects) * back
-
-
-def _average_effect(
-    y: Floats, d: Floats, weights: Floats, propensity: Floats, untreated: Floats, treated: Floats
-) -> tuple[Floats, Floats]:
-    """By the doubly robust score."""
-    scores = (
-        treated - untreated + d * (y - treated) / propensity - (1 - d) * (y - untreated) / (1 - propensity)
-    )
-    shares = weights / weights.sum()
-    return np.array([shares @ scores]), (shares * (scores - shares @ scores))[:, None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -317,7 +308,7 @@ class DmlEstimate(Effects):
     folds: Folds
     nuisances: tuple[Nuisance, ...]
     # How many propensities were trimmed in each repeat, if the model has any.
-    trims: Any
+    trims: Floats | None
 
     adjusts_clusters = False
 
@@ -338,9 +329,15 @@ class DmlFit(EffectsFit):
     def learners(self) -> pd.DataFrame:
         """For each variable and learner, the out-of-fold `cv_mse` and `cv_r2`, and whether it was `used`."""
         rows = [
-            (one.name, label, error, 1 - error / one.variance if one.variance else np.nan, at == one.best)
-            for one in self._estimate.nuisances
-            for at, (label, error) in enumerate(zip(one.labels, one.errors))
+            (
+                nuisance.name,
+                label,
+                error,
+                1 - error / nuisance.variance if nuisance.variance else np.nan,
+                at == nuisance.best,
+            )
+            for nuisance in self._estimate.nuisances
+            for at, (label, error) in enumerate(zip(nuisance.labels, nuisance.errors))
         ]
         return pd.DataFrame(rows, columns=["predicted", "learner", "cv_mse", "cv_r2", "used"])
 
@@ -360,15 +357,15 @@ class DmlFit(EffectsFit):
         )
 
     @property
-    def foldid(self) -> Any:
+    def foldid(self) -> np.ndarray:
         """The fold in which each row was predicted, from 1; under repeats, a column for each."""
         return self._estimate.folds.foldid
 
     def predictions(self) -> pd.DataFrame:
         """The out-of-fold predictions of each variable, averaged over any repeats. None is trimmed."""
-        values = np.transpose([one.predictions.mean(axis=0) for one in self._estimate.nuisances])
+        values = np.transpose([nuisance.predictions.mean(axis=0) for nuisance in self._estimate.nuisances])
         return pd.DataFrame(
-            values, self._estimate.sample.index, [one.name for one in self._estimate.nuisances]
+            values, self._estimate.sample.index, [nuisance.name for nuisance in self._estimate.nuisances]
         )
 
     def _described(self) -> tuple[str, Sequence[str]]:
@@ -387,7 +384,7 @@ class DmlFit(EffectsFit):
             notes.append(
                 f"Propensities trimmed to [{model.trim:g}, {1 - model.trim:g}]: {most}{self.trimmed:,}."
             )
-        notes += dict.fromkeys(f"{doubt}." for one in estimate.nuisances for doubt in one.caveats)
+        notes += dict.fromkeys(f"{caveat}." for nuisance in estimate.nuisances for caveat in nuisance.caveats)
         used = table.pop("used")
         picks = [] if used.all() else [(int(at), "cv_mse") for at in np.flatnonzero(used)]
         errors = Table(table, picks, notes, index=False, legend="the learner that was used")

@@ -1,14 +1,13 @@
 """Effects after the lasso has chosen the controls, as in Belloni, Chernozhukov and Hansen (2014)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from formulacv.causal.absorbing import FixedEffects, Ids, cluster_ids
+from formulacv.causal.absorbing import FixedEffects, Ids, cluster_ids, on_captured_clusters
 from formulacv.causal.effects import Effects, EffectsFit
 from formulacv.causal.roles import (
     among_controls,
@@ -37,17 +36,17 @@ METHODS = ("double selection", "partialling out")
 @register(None, Example(options={"controls": "z + dose"}))
 def rlasso_effects(
     formula: str,
-    data: Any = None,
+    data: object = None,
     *,
-    controls: Any,
+    controls: object,
     method: str = "double selection",
-    cluster: Any = None,
+    cluster: object = None,
     post: bool = True,
     c: float | None = None,
     gamma: float | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
 ) -> "RlassoEffects":
     """The effect of a treatment, with a valid standard error, after `rlasso` has chosen the controls.
 
@@ -67,7 +66,8 @@ def rlasso_effects(
             estimate  std_error
     weight  -0.00387    0.00083
     """
-    effect, table = effect_formula(formula), in_memory("rlasso_effects", data)
+    effect = effect_formula(formula)
+    table = in_memory("rlasso_effects", data)
     on_controls, on_effects = control_formulas(controls, [effect], table, cluster=cluster, weights=weights)
     others = (on_controls, *on_effects)
     method = check_choice("method", method, METHODS)
@@ -81,7 +81,7 @@ class DoubleSelection(Model):
 
     method: str
     penalty: Penalty
-    cluster: Any
+    cluster: object
 
     @property
     def label(self) -> str:
@@ -89,29 +89,33 @@ class DoubleSelection(Model):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "SelectedEffects":
-        problem = replace(problem, sample=problem.sample.capturing("cluster", self.cluster))
+        problem = on_captured_clusters(problem, self.cluster)
         clusters = None if self.cluster is None else cluster_ids(problem.sample, self.cluster)
         fixed = FixedEffects.of(problem, problem.parts[1], problem.parts[2:], clusters)
         columns, raw, names = self._columns(problem, fixed, clusters)
         outcome = fixed.within(f"the outcome {problem.terms.left}", problem.y)
         y, _, unit = columns.standardised(outcome)
         count = raw.shape[1]
-        estimates, influence = np.empty(count), np.zeros((len(problem.sample), count))
+        estimates = np.empty(count)
+        influence = np.zeros((len(problem.sample), count))
         chosen = np.empty((count, 2, len(names)), bool)
         for at, name in enumerate(names[:count]):
-            lassos = [columns.lasso(one, self.penalty, at) for one in (outcome, raw[:, at])]
-            chosen[at] = [one.selected for one in lassos]
+            lassos = [columns.lasso(target, self.penalty, at) for target in (outcome, raw[:, at])]
+            chosen[at] = [lasso.selected for lasso in lassos]
             either = chosen[at].any(axis=0)
             room = columns.n - either.sum() - 1
             if room - fixed.cost() < 2:
                 raise FitError(f"the controls selected for {name} leave no residuals; raise c, or use fewer.")
-            left, v = (columns.least_squares(one, either)[1] for one in (y, columns.x[:, at]))
+            left, v = (columns.least_squares(target, either)[1] for target in (y, columns.x[:, at]))
             if v @ v < 1e-12 * columns.n:
                 raise predicted_perfectly("treatment", name, "the controls" + " and treatments" * (count > 1))
             factor = np.sqrt(columns.n / room)
             if self.method == "partialling out":
-                left, v, factor = lassos[0].residuals, lassos[1].residuals, 1
-            slope, units = v @ left / (v @ v), unit / columns.scale[at]
+                left = lassos[0].residuals
+                v = lassos[1].residuals
+                factor = 1
+            slope = v @ left / (v @ v)
+            units = unit / columns.scale[at]
             estimates[at] = slope * units
             influence[columns.used, at] = v * (left - slope * v) * (factor * units / (v @ v))
         fit = SelectedEffects(
@@ -134,7 +138,9 @@ class DoubleSelection(Model):
                 raise among_controls("treatment", term)
         check_varies(f"the outcome {effect.left}", problem.y[weights > 0])
         d, treatments = columns_of(problem, effect, "treatment")
-        d = np.transpose([fixed.within(f"the treatment {name}", one) for name, one in zip(treatments, d.T)])
+        d = np.transpose(
+            [fixed.within(f"the treatment {name}", column) for name, column in zip(treatments, d.T)]
+        )
         x, names = columns_of(problem, fixed.taken_out(controls), "control")
         x = fixed.swept(x)
         if clusters is not None:

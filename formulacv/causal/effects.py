@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,19 @@ from formulacv.covariance.clusters import clustered
 from formulacv.covariance.sandwich import sandwich
 from formulacv.errors import ArgumentError, check_flag, check_fraction
 from formulacv.formula.values import Floats
+from formulacv.models.transformed.levels import Levels
 from formulacv.report.summary import coefficient_lines, dropped_lines
 from formulacv.report.tables import Printout
 from formulacv.solvers.least_squares.lstsq import lengths
 from formulacv.verbs.coefficients import covariance_notes
 from formulacv.verbs.parametric_fit import ParametricFit
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # Enough to give a joint critical value to two decimals.
-_DRAWS, _DRAWS_AT_ONCE = 200_000, 5000
+_DRAWS = 200_000
+_DRAWS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +50,10 @@ class Effects(Parametric):
         """The names of the fixed effects among the controls."""
         return self.fixed_effects.names
 
+    @property
+    def effect_levels(self) -> Levels | None:
+        return self.fixed_effects.levels
+
     def measures(self) -> dict[str, float]:
         return {"nobs": self.nobs}
 
@@ -52,7 +61,7 @@ class Effects(Parametric):
     def conventions(self) -> Conventions:
         return Conventions("z unless clustered")
 
-    def with_errors(self, cluster: Any) -> Self:
+    def with_errors(self, cluster: object) -> Self:
         """With the default covariance."""
         if cluster is None:
             return self.with_covariance(sandwich)
@@ -65,14 +74,15 @@ class Effects(Parametric):
         found: list[Covariance] = []
         matrices = []
         for at, estimates in enumerate(self.repeats):
-            one = replace(self, repeats=self.repeats[at, None], influence=self.influence[at, None])
-            found.append(covariance_of(one))
-            units = np.diag(one.bread_root) / np.diag(self.bread_root)
+            alone = replace(self, repeats=self.repeats[at, None], influence=self.influence[at, None])
+            found.append(covariance_of(alone))
+            units = np.diag(alone.bread_root) / np.diag(self.bread_root)
             gap = (estimates - self.estimates) / np.diag(self.bread_root)
             matrices.append(self._inflated(found[-1]) * np.outer(units, units) + np.outer(gap, gap))
         # Medians of single entries need not make a covariance matrix, so the correlations are the mean's.
         mean = np.mean(matrices, axis=0)
-        medians, means = np.diag(np.median(matrices, axis=0)), np.diag(mean)
+        medians = np.diag(np.median(matrices, axis=0))
+        means = np.diag(mean)
         units = np.sqrt(np.divide(medians, means, out=np.ones(len(mean)), where=medians * means > 0))
         return replace(
             self, covariance=replace(found[0], matrix=mean * np.outer(units, units), of=covariance_of)
@@ -99,7 +109,7 @@ class Effects(Parametric):
 
     @cached_property
     def bread_root(self) -> Floats:
-        # Influence functions need no bread. This only frees the effects of their units.
+        # Influence functions need no bread. This only frees the estimates of their units.
         return np.diag(lengths(self.influence[0]) + np.finfo(float).tiny)
 
     def row_influence(self, combinations: Floats) -> Floats:
@@ -111,7 +121,7 @@ class Effects(Parametric):
             raise ArgumentError("each repeat has its own scores; use the fit's robust(), which pools them.")
         return self.influence[0] / np.diag(self.bread_root)
 
-    def means(self, *_: Any) -> NoReturn:
+    def means(self, *_: object) -> NoReturn:
         raise ArgumentError(
             f"{self.model.label} estimates effects, and cannot predict. For that, use rlasso or lasso."
         )
@@ -154,7 +164,7 @@ class EffectsFit(ParametricFit):
             self._estimate.estimates, axis=0
         )
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each effect with its 95% interval; returns the axes. R: ``plot(fit)``."""
         from formulacv.report.plots.estimates import dots_and_bars
 
@@ -177,7 +187,8 @@ class EffectsFit(ParametricFit):
 
 def _joint_critical(covariance: Floats, df: float, level: float) -> float:
     """The quantile of the largest of correlated t statistics, by a simulation that is the same every time."""
-    errors, stream = np.sqrt(np.diag(covariance)), np.random.default_rng(1)
+    errors = np.sqrt(np.diag(covariance))
+    stream = np.random.default_rng(1)
     sizes, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
     root = (axes * np.sqrt(sizes.clip(0))) @ axes.T
     draws = (stream.standard_normal((_DRAWS_AT_ONCE, len(root))) for _ in range(_DRAWS // _DRAWS_AT_ONCE))

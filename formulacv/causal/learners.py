@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.causal.absorbing import FixedEffects
+from formulacv.contract.capabilities import offers
 from formulacv.contract.classes import MULTINOMIAL
 from formulacv.contract.estimate import UNSEEN, Estimate
 from formulacv.contract.families import GAUSSIAN, make_family
@@ -49,30 +51,33 @@ class Learner:
     roles: Sequence[str]
 
 
-def read_learners(given: Any, controls: Formula, roles: Sequence[str]) -> tuple[Learner, ...]:
+def read_learners(given: object, controls: Formula, roles: Sequence[str]) -> tuple[Learner, ...]:
     """From one learner, a list, or a dict with either for each role."""
     groups = [(given, roles)]
     if isinstance(given, Mapping):
-        groups = [(one, [check_choice("a key of learner", role, roles)]) for role, one in given.items()]
-        if missing := [role for role in roles if role not in given]:
+        groups = [(entry, [check_choice("a key of learner", role, roles)]) for role, entry in given.items()]
+        missing = [role for role in roles if role not in given]
+        if missing:
             raise ArgumentError(f"learner is a dict, so it needs an entry for the {missing[0]!r} too.")
-    dot, found = Node("group", None, (controls.right,)), []
+    dot = Node("group", None, (controls.right,))
+    found = []
 
     def on_controls(formula: Formula) -> Formula:
         return Formula(controls.left, with_dot(formula.right, dot))
 
     for learners, own in groups:
-        if not (learners := list(learners) if isinstance(learners, list | tuple) else [learners]):
+        learners = list(learners) if isinstance(learners, list | tuple) else [learners]
+        if not learners:
             raise ArgumentError("the list of learners is empty; give at least one.")
         seen = Counter[str]()
-        for label, model in (_candidate(one, f"{controls.left} ~ .") for one in learners):
+        for label, model in (_candidate(learner, f"{controls.left} ~ .") for learner in learners):
             seen[label] += 1
             label += f" ({seen[label]})" * (seen[label] > 1)
             found.append(Learner(label, model.rewritten(on_controls), own))
     return tuple(found)
 
 
-def _candidate(learner: Any, formula: str) -> tuple[str, Model]:
+def _candidate(learner: object, formula: str) -> tuple[str, Model]:
     """A learner's label and its model, in whose formulas a dot stands for the controls."""
     if learner is lm or learner is glm:
         return "lm", bare_model(formula)
@@ -109,7 +114,7 @@ def _candidate(learner: Any, formula: str) -> tuple[str, Model]:
         raise ArgumentError(
             f"a learner predicts one number for each row, and {found.label} predicts classes."
         )
-    for left in (one.left for one in found.formulas if one.left and one.left.kind != "name"):
+    for left in (part.left for part in found.formulas if part.left and part.left.kind != "name"):
         if f"{left} ~ ." != formula:
             raise left.error(
                 "a learner predicts each variable as it is, so its response cannot be transformed. Write "
@@ -151,7 +156,13 @@ class CrossFitting:
     grouped: bool
 
     def predict(
-        self, role: str, name: str, values: Floats, *, among: Any = None, probability: bool = False
+        self,
+        role: str,
+        name: str,
+        values: Floats,
+        *,
+        among: NDArray[np.bool_] | None = None,
+        probability: bool = False,
     ) -> Nuisance:
         """Predict `values` in every row. Only the rows that `among` marks are trained on and scored."""
         observed = values
@@ -160,16 +171,19 @@ class CrossFitting:
         learned, within = self._within
         sample = self._with_columns(within | {_TARGET.value: values})
         # Read as two classes, a binary variable can also go to a classifier.
-        reader, losses = _BINOMIAL if binary else GAUSSIAN, (LOSSES["mse"],)
+        reader = _BINOMIAL if binary else GAUSSIAN
+        losses = (LOSSES["mse"],)
         scoring = scoring_for(partial(reader.response, _TARGET), losses)
         family = _BINOMIAL if probability else GAUSSIAN
         setting = Setting(losses, scoring, _TARGET, reader, family, self.scheme, self.stream)
-        parts = [replace(one, response=_TARGET, variables=(_TARGET, *one.variables[1:])) for one in learned]
-        rows = [(f"{one.label} for {name}", one.model, dict[str, Any]()) for one in self.learners]
+        parts = [
+            replace(terms, response=_TARGET, variables=(_TARGET, *terms.variables[1:])) for terms in learned
+        ]
+        rows = [(f"{learner.label} for {name}", learner.model, dict[str, Any]()) for learner in self.learners]
         pairs = [
-            (one.label, replace(entry, model=one.model.within(setting)))
-            for one, entry in zip(self.learners, entries_of(rows, Problem(sample, tuple(parts))))
-            if role in one.roles and (binary or not getattr(one.model, "classifies", False))
+            (learner.label, replace(entry, model=learner.model.within(setting)))
+            for learner, entry in zip(self.learners, entries_of(rows, Problem(sample, tuple(parts))))
+            if role in learner.roles and (binary or not _classifies(learner.model))
         ]
         if not pairs and self.fixed:
             raise ArgumentError(
@@ -181,12 +195,15 @@ class CrossFitting:
                 "learner={'outcome': regressor, 'treatment': classifier}."
             )
         labels, entries = zip(*pairs)
-        folds, weights = self.folds, entries[0].problem.weights
+        folds = self.folds
+        weights = entries[0].problem.weights
         if among is not None:
             rounds = (
-                Listed(tuple((train[among[train]], test) for train, test in one)) for one in folds.rounds
+                Listed(tuple((train[among[train]], test) for train, test in round_))
+                for round_ in folds.rounds
             )
-            folds, weights = replace(folds, rounds=tuple(rounds)), weights * among
+            folds = replace(folds, rounds=tuple(rounds))
+            weights = weights * among
         scoring = replace(scoring, training=False)
         found = cross_validate(entries, folds, scoring, self.n_jobs, doing="Cross-fitting", wholes=False)
         predictions = np.empty((len(folds.rounds), folds.n, len(entries)))
@@ -196,13 +213,14 @@ class CrossFitting:
             repeat[:] = self.fixed.swept(repeat)
         shares = weights / weights.sum()
         errors = shares @ np.mean((predictions - values[:, None]) ** 2, axis=0)
-        best, variance = int(errors.argmin()), shares @ (values - shares @ values) ** 2
+        best = int(errors.argmin())
+        variance = shares @ (values - shares @ values) ** 2
         if self.grouped and found.caveats[best].get(UNSEEN, 0) > _MOST_UNSEEN * len(folds.tested):
             raise ArgumentError(
                 f"the learner {labels[best]} has a factor whose levels lie within clusters, so it cannot "
                 "control for them in the test rows. Absorb it in the controls, as in controls='x + z | firm'."
             )
-        caveats = [doubt for doubt, count in found.caveats[best].items() if count]
+        caveats = [caveat for caveat, count in found.caveats[best].items() if count]
         labels = tuple("logit" if probability and label == "lm" else label for label in labels)
         return Nuisance(
             name, predictions[..., best] + (observed - values), list(labels), errors, variance, caveats
@@ -237,6 +255,17 @@ class CrossFitting:
         table = sample.table.capturing([Node("name", name) for name in padded], padded)
         # With an origin it counts as a training set, about whose fit a model raises no warnings.
         return replace(sample, frame=sample.frame.on(table), origin=sample.rows)
+
+
+class _MayClassify(Protocol):
+    """A model that may predict only classes, as a scikit-learn classifier does."""
+
+    @property
+    def classifies(self) -> bool: ...
+
+
+def _classifies(model: Model) -> bool:
+    return offers(model, _MayClassify) and model.classifies
 
 
 def is_binary(values: Floats) -> bool:

@@ -1,14 +1,15 @@
 """Refuses a treatment or an instrument that has no variation of its own, given the controls."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.causal.learners import Nuisance, is_binary
 from formulacv.causal.roles import predicted_perfectly
-from formulacv.errors import warn
+from formulacv.errors import DataError, warn
 from formulacv.formula.values import Floats
+from formulacv.resampling.folds import Folds
 from formulacv.selection.engine.losses import auc
 from formulacv.solvers.elnet.plugin_lasso import Centred, Penalty
 
@@ -19,7 +20,8 @@ _MOST_DENSE = 1000
 def check_linear(columns: Sequence[tuple[str, str, Floats]], controls: Floats, weights: Floats) -> None:
     """A learner's own errors cannot show an exact combination of the controls, which it only approaches."""
     centred = Centred(controls, weights)
-    x, (n, p) = centred.x, centred.x.shape
+    x = centred.x
+    n, p = centred.x.shape
     targets = centred.standardised(np.transpose([values for *_, values in columns]))[0]
     if p < min(n - 2, _MOST_DENSE):
         # A trace of a ridge lets the controls be collinear among themselves.
@@ -31,11 +33,27 @@ def check_linear(columns: Sequence[tuple[str, str, Floats]], controls: Floats, w
             raise predicted_perfectly(role, name)
 
 
-def _is_threshold(values: Floats, controls: Floats, used: Any) -> bool:
+def _is_threshold(values: Floats, controls: Floats, used: NDArray[np.bool_]) -> bool:
     """Whether one control puts all the ones on one side of all the zeros, where chance would not."""
     zeros, ones = (controls[used & (values == at)] for at in (0, 1))
     apart = (zeros.max(axis=0) < ones.min(axis=0)) | (ones.max(axis=0) < zeros.min(axis=0))
     return bool(apart.any()) and min(len(zeros), len(ones)) >= 5
+
+
+def check_arms(columns: Sequence[tuple[str, str, Floats]], weights: Floats, folds: Folds) -> None:
+    """Refuse a treatment for model="irm" unless it is binary, with both arms in every training set."""
+    _, name, d = columns[0]
+    if len(columns) > 1 or not is_binary(d):
+        raise DataError(
+            "model='irm' needs one treatment that is 0 or 1, a logical or a factor of two levels. "
+            "For any other, use model='plr'."
+        )
+    for arm in (0, 1):
+        if min(round_.totals(1.0 * (d == arm) * (weights > 0))[0].min() for round_ in folds.rounds) < 2:
+            raise DataError(
+                f"a training set has fewer than 2 rows in which {name} is {arm}. Spread them over the "
+                "folds, with folds=kfold(5, strata=...)."
+            )
 
 
 def check_predictions(role: str, nuisance: Nuisance, values: Floats, weights: Floats) -> None:

@@ -19,7 +19,7 @@ from formulacv.sample.problem import Problem
 from formulacv.selection.comparison.entries import bare_model
 
 
-def in_memory(name: str, data: Any) -> Table:
+def in_memory(name: str, data: object) -> Table:
     if is_dask(data):
         raise ArgumentError(f"{name} needs the rows in memory; pass data.compute().")
     return as_table(data)
@@ -32,11 +32,11 @@ def effect_formula(text: str) -> Formula:
     return formula
 
 
-def right_side(name: str, given: Any) -> Node:
+def right_side(name: str, given: object) -> Node:
     """From "a + b", "~ a + b" or a list of columns' names."""
     if not isinstance(given, str):
         names = list(given) if isinstance(given, Iterable) else []
-        if not names or not all(isinstance(one, str) for one in names):
+        if not names or not all(isinstance(item, str) for item in names):
             raise ArgumentError(
                 f"{name} must be the right side of a formula, such as 'x1 + x2', or a list of columns' "
                 f"names; got {type(given).__name__}."
@@ -49,10 +49,11 @@ def right_side(name: str, given: Any) -> Node:
 
 
 def control_formulas(
-    controls: Any, others: Sequence[Formula], table: Table, **options: Any
+    controls: object, others: Sequence[Formula], table: Table, **options: Any
 ) -> tuple[Formula, tuple[Formula, ...]]:
     """The outcome on the controls, and on each fixed effect that follows their bar."""
-    if isinstance(ways := options.get("cluster"), list | tuple) and len(ways) != len(table) and len(ways) < 5:
+    ways = options.get("cluster")
+    if isinstance(ways, list | tuple) and len(ways) != len(table) and len(ways) < 5:
         raise ArgumentError(
             "cluster takes one grouping here. For several, call robust(cluster=) on the result."
         )
@@ -89,8 +90,10 @@ def columns_of(problem: Problem, terms: Terms, role: str) -> tuple[Floats, list[
         raise terms.offsets[0].error("an offset has no meaning here; subtract it from the outcome in I(...).")
     if not terms.intercept:
         raise FormulaError(f"an intercept is always fitted, so take the 0 or the -1 out of the {role}s.")
-    design, sample = problem.sample.design(terms), problem.sample
-    matrix, names = design.matrix(sample.frame, sample.rows)[:, 1:], design.names[1:]
+    design = problem.sample.design(terms)
+    sample = problem.sample
+    matrix = design.matrix(sample.frame, sample.rows)[:, 1:]
+    names = design.names[1:]
     if role == "control":
         return matrix, names
     if not names:
@@ -107,9 +110,10 @@ def check_varies(what: str, values: Floats) -> None:
 
 def check_apart(role: str, terms: Iterable[Sequence[Node]], controls: Sequence[Terms], table: Table) -> None:
     """Refuse a term whose variables are all among the controls', since a flexible model could rebuild it."""
-    known = set().union(*(_variables(node, table) for one in controls for node in one.predictors))
+    known = set().union(*(_variables(node, table) for terms in controls for node in terms.predictors))
     for term in terms:
-        if (own := set().union(*(_variables(node, table) for node in term))) and own <= known:
+        own = set().union(*(_variables(node, table) for node in term))
+        if own and own <= known:
             raise among_controls(role, term)
 
 

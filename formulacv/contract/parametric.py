@@ -254,7 +254,16 @@ class Parametric(Estimate):
             "t unless robust": not self.covariance,
             "z unless clustered": bool(self.covariance and self.covariance.clusters),
         }
-        return self.denominator_df if uses_t[self.conventions.statistic] else np.inf
+        return self.denominator_df if uses_t[self.conventions.statistic] or self.sums_periods else np.inf
+
+    @final
+    @property
+    def sums_periods(self) -> bool:
+        """Whether the covariance is Driscoll and Kraay's, which rests on one sum for each period.
+
+        Its tests are t and F for every model. With three periods, z would reject up to 45% of true nulls.
+        """
+        return bool(self.covariance and self.covariance.groups and not self.covariance.clusters)
 
     @final
     @property
@@ -265,7 +274,9 @@ class Parametric(Estimate):
         """
         conventions = self.conventions
         has_own_df = self.denominator_df != self.df_residual
-        return conventions.joint_test == "F" and (conventions.known_to_lmtest or has_own_df)
+        return self.sums_periods or (
+            conventions.joint_test == "F" and (conventions.known_to_lmtest or has_own_df)
+        )
 
     @final
     def df_of(self, combinations: Floats) -> float | Floats:

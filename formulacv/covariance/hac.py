@@ -15,6 +15,7 @@ from formulacv.errors import ArgumentError, DataError, FitError, check_choice, c
 from formulacv.formula.values import Floats
 from formulacv.parallel import in_threads
 from formulacv.resampling.ids import periods_of
+from formulacv.resampling.resamples import Integers
 from formulacv.sample.arguments import expression
 
 # As in R, the lags past the last weight of this size are left out.
@@ -51,16 +52,19 @@ KERNELS = {
 }
 
 
-def hac(fit: Parametric, *, order_by: Any = None, adjust: bool = False, **options: Any) -> Covariance:
-    scores, table = weighted_scores(fit, fit.sample)[0], fit.sample.table
-    order, within = time_order(fit, order_by), order_by is None and len(table.indexed_by) == 2
+def hac(fit: Parametric, *, order_by: object = None, adjust: bool = False, **options: Any) -> Covariance:
+    scores = weighted_scores(fit, fit.sample)[0]
+    table = fit.sample.table
+    order = time_order(fit, order_by)
+    within = order_by is None and len(table.indexed_by) == 2
     if within:
         scores = _unit_by_unit(fit, scores, options)
     elif order is not None:
         scores = scores[order]
     meat, bandwidth, label, short = long_run(fit, scores, **options)
     meat *= fit.nobs / fit.df_residual if adjust else 1
-    label, lag = label + f", within {table.indexed_by[0]}" if within else label, _reach(bandwidth)
+    label = label + f", within {table.indexed_by[0]}" if within else label
+    lag = _reach(bandwidth)
     in_row_order = order is None and not within
     return Covariance(meat, label, fit.df_residual, lag=lag, short=short, in_row_order=in_row_order)
 
@@ -70,7 +74,7 @@ def _unit_by_unit(fit: Parametric, scores: Floats, options: dict[str, Any]) -> F
     if options.keys() & {"prewhite", "bw"} or options.get("kernel") == "Quadratic Spectral":
         raise ArgumentError("within a panel's units, HAC takes a lag=, and no prewhitening or bandwidth.")
     timeline = fit.sample.table.timed()
-    unit, period = (one[fit.sample.rows][fit.weighted_rows] for one in (timeline.unit, timeline.period))
+    unit, period = (ids[fit.sample.rows][fit.weighted_rows] for ids in (timeline.unit, timeline.period))
     if (period < 0).any():
         raise DataError("the index is missing for some of the rows in use; fill it in, or drop those rows.")
     lag = check_count("lag", options.setdefault("lag", int(np.count_nonzero(np.bincount(period)) ** 0.25)), 0)
@@ -84,23 +88,22 @@ def _unit_by_unit(fit: Parametric, scores: Floats, options: dict[str, Any]) -> F
 
 
 def driscoll_kraay(
-    fit: Parametric, *, order_by: Any = None, adjust: bool = False, **options: Any
+    fit: Parametric, *, order_by: object = None, adjust: bool = False, **options: Any
 ) -> Covariance:
     """The HAC covariance of each period's total score, so that units may be correlated in any way."""
     if order_by is None and fit.sample.table.timeline is None:
         raise ArgumentError("robust('DK') needs each row's period: pass order_by='year', or fit with index=.")
     periods = _periods(fit, order_by)
     scores = fit.score_sums(periods)
-    if (count := len(scores)) < 2:
+    count = len(scores)
+    if count < 2:
         raise DataError("Driscoll-Kraay needs at least two periods, and the rows used have one.")
     if not options.keys() & {"lag", "bw"}:
         options["lag"] = int(count**0.25)
     meat, bandwidth, label, _ = long_run(fit, scores, **options)
     meat *= fit.nobs / fit.df_residual if adjust else 1
-    label, lag = (
-        f"Driscoll-Kraay over {count:,} periods, {label.removeprefix('Newey-West, ')}",
-        _reach(bandwidth),
-    )
+    label = f"Driscoll-Kraay over {count:,} periods, {label.removeprefix('Newey-West, ')}"
+    lag = _reach(bandwidth)
     return Covariance(
         meat, label, count - 1, lag=lag, short=f"DK({lag})", in_row_order=False, groups=(periods,)
     )
@@ -110,7 +113,7 @@ def _reach(bandwidth: float) -> int:
     return max(int(np.ceil(bandwidth)) - 1, 0)
 
 
-def time_order(fit: Parametric, order_by: Any) -> Any:
+def time_order(fit: Parametric, order_by: object) -> Integers | None:
     """What sorts the rows that have weight, by `order_by` or a single series' index; None if in order."""
     timeline = fit.sample.table.timeline if order_by is None else None
     if order_by is None and (timeline is None or timeline.units is not None or not timeline.times.is_unique):
@@ -119,7 +122,7 @@ def time_order(fit: Parametric, order_by: Any) -> Any:
     return np.argsort(periods, kind="stable") if (np.diff(periods) < 0).any() else None
 
 
-def _periods(fit: Parametric, order_by: Any) -> Any:
+def _periods(fit: Parametric, order_by: object) -> Integers:
     """Numbers from 0, in order of time, for the rows that have weight."""
     if order_by is not None:
         _check_one_column(fit, order_by)
@@ -134,12 +137,12 @@ def _periods(fit: Parametric, order_by: Any) -> Any:
     return periods_of(times.iloc[fit.sample.rows].iloc[fit.weighted_rows])
 
 
-def _check_one_column(fit: Parametric, order_by: Any) -> None:
+def _check_one_column(fit: Parametric, order_by: object) -> None:
     """A sum of columns looks like a list of them, as it is in `cluster`."""
     node = expression("order_by", order_by, fit.sample.table)
     if not (node and node.kind == "chain" and set(node.value) == {"+"}):
         return
-    if order_by.lstrip().startswith("~") or all(arg.kind == "name" for arg in node.args):
+    if str(order_by).lstrip().startswith("~") or all(arg.kind == "name" for arg in node.args):
         raise ArgumentError(
             f"order_by takes one time, and {order_by!r} names several. Combine them, as in "
             "'I(year + month / 12)'. For a panel, fit with index=['firm', 'year']."
@@ -155,7 +158,8 @@ def long_run(
     bw: Any = None,
 ) -> tuple[Floats, float, str, str]:
     """The variance of the sum of a series of scores; the bandwidth; and a long and a short name for it."""
-    n, chosen = len(scores), KERNELS[check_choice("kernel", kernel or "Bartlett", KERNELS)]
+    n = len(scores)
+    chosen = KERNELS[check_choice("kernel", kernel or "Bartlett", KERNELS)]
     order = check_count("prewhite", int(prewhite) if isinstance(prewhite, bool | np.bool_) else prewhite, 0)
     if lag is not None and bw is not None:
         raise ArgumentError("give lag= or bw=, not both; the bandwidth is lag + 1.")
@@ -177,15 +181,18 @@ def long_run(
     reach = len(scores) if kernel == "Quadratic Spectral" else min(len(scores), int(bw) + 1)
     weights = chosen.weight(np.arange(reach) / max(bw, 1e-12))
     meat = kernel_sum(scores, weights[: np.flatnonzero(np.abs(weights) > _NEGLIGIBLE)[-1] + 1])
-    label, short = f"HAC, {kernel or 'Bartlett'} kernel, bandwidth {bw:.3g}", f"HAC({bw:.3g})"
+    label = f"HAC, {kernel or 'Bartlett'} kernel, bandwidth {bw:.3g}"
+    short = f"HAC({bw:.3g})"
     if whole_lags:
-        label, short = f"Newey-West, lag {bw - 1:.0f}", f"NW({bw - 1:.0f})"
+        label = f"Newey-West, lag {bw - 1:.0f}"
+        short = f"NW({bw - 1:.0f})"
     return recolour @ meat @ recolour.T, bw, label + ", prewhitened" * bool(order), short
 
 
 def kernel_sum(scores: Floats, weights: Floats) -> Floats:
     """The sum of the products of all pairs of rows, weighted by how far apart they are."""
-    n, columns = len(scores), scores.T
+    n = len(scores)
+    columns = scores.T
     if len(weights) <= _FEW_LAGS:
         # Half of the sum: each row times itself and the rows before it.
         half = np.append(weights[0] / 2, weights[1:])
@@ -218,7 +225,7 @@ def _prewhitened(scores: Floats, order: int) -> tuple[Floats, Floats]:
 
 
 def _slope_scores(fit: Parametric) -> Floats:
-    """Takes the effects' scores to the coefficients', on which the rules depend. They skip the intercept."""
+    """Takes whitened scores to the coefficients', on which the rules depend. They skip the intercept."""
     known = ~fit.undefined
     slopes = np.array([name != "(Intercept)" for name in fit.names], bool)[known]
     return inverse_root(fit.bread_root[known])[:, slopes | (not slopes.any())]
@@ -227,7 +234,8 @@ def _slope_scores(fit: Parametric) -> Floats:
 def _newey_west(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> float:
     if kernel.rate is None:
         raise ArgumentError("bw='NeweyWest' is for the Bartlett, Parzen and Quadratic Spectral kernels.")
-    total, n = scores @ to_slopes.sum(axis=1), len(scores) + order
+    total = scores @ to_slopes.sum(axis=1)
+    n = len(scores) + order
     lags = np.arange(min(int((3 if order else 4) * (n / 100) ** kernel.rate) + 1, len(total)))
     sums = np.array([total[lag:] @ total[: len(total) - lag] for lag in lags])
     ratio = 2 * (lags**kernel.order @ sums) / (2 * sums.sum() - sums[0])
@@ -236,8 +244,10 @@ def _newey_west(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -
 
 def _andrews(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> float:
     """From a first-order autoregression, with a constant, of each score."""
-    series, n = to_slopes.T @ scores.T, len(scores)
-    now, past = series[:, 1:], series[:, :-1]
+    series = to_slopes.T @ scores.T
+    n = len(scores)
+    now = series[:, 1:]
+    past = series[:, :-1]
 
     def covariance(a: Floats, b: Floats) -> Floats:
         return np.einsum("ij,ij->i", a, b) - a.sum(axis=1) * b.sum(axis=1) / (n - 1)

@@ -2,32 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulacv.contract.capabilities import offers
+from formulacv.contract.capabilities import offers, require
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.values import Floats
-from formulacv.inference.needs import GeneralisedLinear, HasDeviance, has_instruments
-from formulacv.inference.nested import lrtest, waldtest
+from formulacv.inference.needs import (
+    GeneralisedLinear,
+    HasDeviance,
+    HasNullDeviance,
+    has_instruments,
+    misfit_of,
+    quantile_of,
+    regression_of,
+)
+from formulacv.inference.nested import check_same_data, lrtest, waldtest
 from formulacv.inference.results import HypothesisTests
+from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.linear import least_squares
 from formulacv.sample.problem import Problem
 from formulacv.solvers.distributions import f_tail
 from formulacv.verbs.fit import estimate_of
+from formulacv.verbs.parametric_fit import parametric_of
 
 
 @checked
-def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
+def anova(*fits: object, test: str | None = None) -> pd.DataFrame:
     """R's table: for one fit, its terms added in turn; for several nested fits, each against the one before.
 
     For `glm` fits, `test` is "Chisq" or "F"; the default is F if the dispersion is estimated. Several fits
     from `glm_nb`, `polr` or another likelihood model get likelihood-ratio tests, and those with
-    instruments get Wald's.
+    instruments get Wald's. As in R, each `rq` fit gets Wald's test against the largest.
 
     R: ``anova(fit)``, ``anova(small, large)``
 
@@ -40,9 +49,16 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     """
     if not fits:
         raise ArgumentError("anova needs at least one fit.")
-    fits = tuple(estimate_of("anova", fit) for fit in fits)
-    if len(fits) > 1 and not all(map(_has_comparable_deviance, fits)):
-        return _likelihood_ratios(fits, test)
+    estimates = [estimate_of("anova", fit) for fit in fits]
+    if len(estimates) > 1 and any(quantile_of(fit) is not None for fit in estimates):
+        return _quantile_tests(estimates, test)
+    if len(estimates) > 1 and not all(map(_has_comparable_deviance, estimates)):
+        return _likelihood_ratios(estimates, test)
+    return _deviances([parametric_of("anova", fit) for fit in estimates], test)
+
+
+def _deviances(fits: Sequence[Parametric], test: str | None) -> pd.DataFrame:
+    """The table of fits whose deviances are on one scale, or of one fit's terms in turn."""
     if len(fits) == 1 and not offers(fits[0], GeneralisedLinear):
         raise ArgumentError(f"anova takes {fits[0].title} only in a nested pair; for each term, use Anova.")
     for fit in fits:
@@ -54,7 +70,8 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
         raise ArgumentError(
             "anova's tests ignore a robust covariance; use linear_hypothesis(fit, [...]) instead."
         )
-    first, largest = fits[0], min(fits, key=lambda fit: fit.df_residual)
+    first = fits[0]
+    largest = min(fits, key=lambda fit: fit.df_residual)
     # R lays out sums of squares for the fits that it tests by F, and deviances for the others.
     squares = first.conventions.joint_test == "F"
     if test is not None:
@@ -62,11 +79,12 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     for fit in fits[1:]:
         _check_comparable(first, fit)
     if len(fits) == 1 and squares:
-        return _sequential(first)
+        return _sequential(regression_of("anova", first))
     df, deviance = np.array(
-        [(fit.df_residual, fit.deviance) for fit in fits] if len(fits) > 1 else _path(first)
+        [(fit.df_residual, misfit_of(fit)) for fit in fits] if len(fits) > 1 else _path(first)
     ).T
-    saved_df, saved = -np.diff(df, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
+    saved_df = -np.diff(df, prepend=np.nan)
+    saved = -np.diff(deviance, prepend=np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = saved / saved_df / largest.dispersion
     if any(map(has_instruments, fits)):
@@ -97,11 +115,25 @@ def _has_comparable_deviance(fit: Estimate) -> bool:
     return is_plain_glm or fit.conventions.joint_test == "F"
 
 
-def _likelihood_ratios(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
+def _quantile_tests(fits: Sequence[Estimate], test: str | None) -> pd.DataFrame:
+    """quantreg's table, with a row for each smaller fit, from the largest of them to the smallest."""
+    check_choice("test", test or "Wald", ["Wald", "F"])
+    largest, *smaller = sorted(fits, key=lambda fit: -fit.df)
+    for fit in smaller:
+        check_same_data(fit, largest)
+    tests = pd.DataFrame([waldtest(fit, largest, test="F") for fit in smaller])
+    headings = {"df": "Df", "df_residual": "Resid Df", "statistic": "F value", "p_value": "Pr(>F)"}
+    columns = {heading: tests[name].to_numpy() for name, heading in headings.items()}
+    table = HypothesisTests(columns, [fit.formula for fit in smaller])
+    table.attrs["note"] = f"Each row is Wald's test against {largest.formula}."
+    return table
+
+
+def _likelihood_ratios(fits: Sequence[Estimate], test: str | None) -> pd.DataFrame:
     check_choice("test", test or "Chisq", ["Chisq", "LRT"])
     found = lrtest(*fits)
     tests = np.vstack([np.full(3, np.nan), found])
-    columns: Any = {
+    columns: dict[str, object] = {
         "Resid. Df": [
             fit.nobs - fit.parameters if not isinstance(fit, Parametric) else fit.df_residual for fit in fits
         ],
@@ -113,7 +145,7 @@ def _likelihood_ratios(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
     return table
 
 
-def _sequential(fit: Any) -> pd.DataFrame:
+def _sequential(fit: Regression) -> pd.DataFrame:
     linear = fit.linear if fit.linear.basis.in_order else least_squares(fit.problem, in_order=True)
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
     squares = pd.Series(linear.solution.whitened**2).groupby(owners, sort=False).agg(["size", "sum"])
@@ -126,14 +158,15 @@ def _sequential(fit: Any) -> pd.DataFrame:
     )
 
 
-def _path(fit: Any) -> list[tuple[float, float]]:
+def _path(fit: Parametric) -> list[tuple[float, float]]:
     """The residual df and deviance of a glm with none of its terms, its first, its first two, and so on."""
+    null = require("anova", fit, HasNullDeviance)
     terms = fit.terms.terms
     smaller = (replace(fit.terms, terms=terms[:count]) for count in range(1, len(terms)))
-    fits = [fit.nested_model.estimate(Problem(fit.sample, (one,))) for one in smaller]
+    fits = [fit.nested_model.estimate(Problem(fit.sample, (first,))) for first in smaller]
     return [
-        (fit.df_null, fit.null_deviance),
-        *((one.df_residual, one.deviance) for one in [*fits, fit][: len(terms)]),
+        (null.df_null, null.null_deviance),
+        *((nested.nobs - nested.df, misfit_of(nested)) for nested in [*fits, fit][: len(terms)]),
     ]
 
 

@@ -1,7 +1,5 @@
 """Variance inflation factors."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -12,7 +10,7 @@ from formulacv.inference.nested import term_variables
 
 
 @checked
-def vif(fit: Any) -> pd.DataFrame:
+def vif(fit: object) -> pd.DataFrame:
     """How much collinearity inflates each term's variance: Fox and Monette's `gvif`, and its `df`.
 
     With one df it is the usual VIF. `inflation` is ``gvif ** (1 / (2 * df))``, the factor on the SE.
@@ -36,7 +34,8 @@ def vif(fit: Any) -> pd.DataFrame:
     owners = np.array(fit.coefficient_terms)
     slopes = np.isin(owners, list(term_variables(fit)))
     owners = owners[slopes]
-    if len(labels := list(dict.fromkeys(owners.tolist()))) < 2:
+    labels = list(dict.fromkeys(owners.tolist()))
+    if len(labels) < 2:
         raise ArgumentError("vif needs a fit with at least two terms.")
     # The columns of `factor` have the slopes' covariances as their inner products, and the rows of `inverse`
     # have the entries of its inverse. A term's GVIF is the product of the determinants of its two blocks.

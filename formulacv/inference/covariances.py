@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.capabilities import offers
 from formulacv.contract.covariance import Covariance, inverse_root
 from formulacv.contract.parametric import Parametric
 from formulacv.covariance.clusters import negative_part
-from formulacv.covariance.sandwich import inflation, robust, with_named
+from formulacv.covariance.sandwich import NamesCovariances, inflation, robust, with_named
 from formulacv.errors import ArgumentError, FitError, check_choice, listed
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
@@ -19,8 +20,11 @@ from formulacv.verbs.coefficients import covariance_matrix
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.parametric_fit import parametric_of
 
+if TYPE_CHECKING:
+    from formulacv.models.plm.estimate import PlmEstimate
 
-def parametric(name: str, fit: Any, vcov: Any = None, **options: Any) -> Any:
+
+def parametric(name: str, fit: object, vcov: object = None, **options: Any) -> Parametric:
     """The fit's estimate, if it has standard errors, with the covariance that `vcov` gives.
 
     That is a matrix, a function of the fit and `options`, a type that `robust` takes, or "~ firm".
@@ -28,7 +32,7 @@ def parametric(name: str, fit: Any, vcov: Any = None, **options: Any) -> Any:
     fit = parametric_of(name, fit)
     if isinstance(vcov, str):
         return with_named(fit, vcov, **options)
-    if vcov is None and options.keys() & {"cluster", "se"} and fit.conventions.clusters_as_fixest:
+    if vcov is None and options.keys() & {"cluster", "se"} and offers(fit, NamesCovariances):
         return with_named(fit, options.pop("se"), **options) if "se" in options else robust(fit, **options)
     if options and not callable(vcov):
         raise ArgumentError(
@@ -40,7 +44,9 @@ def parametric(name: str, fit: Any, vcov: Any = None, **options: Any) -> Any:
 
 
 def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
-    matrix, known = vcov(as_fit(fit), **options) if callable(vcov) else vcov, ~fit.undefined
+    """The user's matrix, or what their function gives, as a covariance of the whitened coefficients."""
+    matrix: pd.DataFrame | Floats = vcov(as_fit(fit), **options) if callable(vcov) else vcov
+    known = ~fit.undefined
     names = [name for name, kept in zip(fit.names, known) if kept]
     if isinstance(matrix, pd.DataFrame) and matrix.index.is_unique and set(names) <= set(matrix.index):
         matrix = matrix.set_axis(matrix.index, axis=1).loc[names, names] if _is_square(matrix) else matrix
@@ -57,14 +63,25 @@ def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
             f"got {type(matrix).__name__} of shape {np.shape(matrix)}."
         )
     unit = np.abs(fit.bread_root[known]).max(axis=1, keepdims=True, initial=0)
-    root, scaled = fit.bread_root[known] / unit, np.asarray(matrix, float) / unit / unit.T
-    # A limiting fit, or one with a theta, has more effects than finite coefficients.
-    solve: Any = np.linalg.solve if len(root) == fit.rank else lambda a, b: np.linalg.lstsq(a, b, None)[0]
-    effects = solve(root, solve(root, scaled).T)
+    root = fit.bread_root[known] / unit
+    scaled = np.asarray(matrix, float) / unit / unit.T
+    # A limiting fit, or one with a theta, has more whitened coefficients than finite ones.
+    solve = _solved if len(root) == fit.rank else _least_norm
+    whitened = solve(root, solve(root, scaled).T)
     if len(root) < fit.rank:
-        effects += np.eye(fit.rank) - solve(root, root)
-    label, effects = "from the given covariance", (effects + effects.T) / 2
-    return Covariance(effects, label, fit.df_residual, short="given", bare=not callable(vcov))
+        whitened += np.eye(fit.rank) - solve(root, root)
+    whitened = (whitened + whitened.T) / 2
+    return Covariance(
+        whitened, "from the given covariance", fit.df_residual, short="given", bare=not callable(vcov)
+    )
+
+
+def _solved(matrix: Floats, right: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(matrix, right), float)
+
+
+def _least_norm(matrix: Floats, right: Floats) -> Floats:
+    return np.asarray(np.linalg.lstsq(matrix, right, None)[0], float)
 
 
 def _is_square(frame: pd.DataFrame) -> bool:
@@ -77,11 +94,12 @@ def estimated(fit: Parametric) -> pd.DataFrame:
 
 
 def by_coefficient(fit: Parametric, matrix: Floats) -> pd.DataFrame:
-    """A matrix for the effects, as one for the coefficients."""
+    """A matrix for the whitened coefficients, as one for the coefficients."""
     return estimated(replace(fit, covariance=Covariance(matrix, "", fit.df_residual)))
 
 
 def coefficient_scores(fit: Parametric) -> pd.DataFrame:
+    """Each row's gradient by the coefficients themselves, and not by the whitened ones."""
     known = ~fit.undefined
     scores = fit.scores() @ inverse_root(fit.bread_root[known])
     return pd.DataFrame(scores, fit.sample.index, pd.Index(fit.names)[known])
@@ -99,7 +117,7 @@ def score_dispersion(fit: Parametric) -> float:
 
 
 def constant_meat(fit: Parametric) -> Floats:
-    """sandwich's "const", for the effects. It takes the weights times the errors to have one variance."""
+    """sandwich's "const", whitened. It takes the weights times the errors to have one variance."""
     weights = fit.working.weights
     residuals = fit.working.residuals
     if weights is None:
@@ -113,7 +131,7 @@ def constant_meat(fit: Parametric) -> Floats:
 
 
 def outer_product(fit: Parametric) -> Floats:
-    """The inverse of the sum of the scores' outer products, for the effects."""
+    """The inverse of the sum of the scores' outer products, for the whitened coefficients."""
     meat = np.sum(fit.over_scores(lambda scores, _: scores.T @ scores), axis=0) / score_dispersion(fit) ** 2
     if np.linalg.matrix_rank(meat, 1e-12 * np.linalg.norm(meat, 2)) < len(meat):
         raise FitError("the scores are collinear, as when a level has one row, so they have no inverse.")
@@ -125,23 +143,27 @@ def positive_part(matrix: pd.DataFrame) -> pd.DataFrame:
     return matrix - negative_part(matrix.to_numpy())
 
 
-def plm_sandwich(fit: Any, type: str, method: str, cluster: str) -> pd.DataFrame:
+def plm_sandwich(fit: "PlmEstimate", type: str, method: str, cluster: str) -> pd.DataFrame:
     """The covariance of plm's `vcovHC`."""
     ids = fit.panel.groups[check_choice("cluster", cluster, ["group", "time"]) == "time"].codes
     inflated, type = _plm_inflation(fit, type)
-    scores, groups = fit.scores() * inflated, fit.nobs
+    scores = fit.scores() * inflated
+    groups = fit.nobs
     if check_choice("method", method, ["arellano", "white1"]) == "arellano":
         fit.check_groups(ids)
-        scores, groups = sums_by(ids, scores), len(np.unique(ids[fit.weighted_rows]))
+        scores = sums_by(ids, scores)
+        groups = len(np.unique(ids[fit.weighted_rows]))
     return plm_factor(fit, type, groups) * by_coefficient(fit, scores.T @ scores)
 
 
-def beck_katz(fit: Any, type: str, cluster: str, diagonal: bool) -> pd.DataFrame:
+def beck_katz(fit: "PlmEstimate", type: str, cluster: str, diagonal: bool) -> pd.DataFrame:
     """Every cluster's errors have one covariance, each entry estimated from the clusters that have both."""
     way = check_choice("cluster", cluster, ["group", "time"]) == "time"
-    clusters, members = fit.panel.groups[way], fit.panel.groups[not way]
+    clusters = fit.panel.groups[way]
+    members = fit.panel.groups[not way]
     fit.check_groups(members.codes)
-    (inflated, type), shape = _plm_inflation(fit, type), (len(members.sizes), len(clusters.sizes))
+    inflated, type = _plm_inflation(fit, type)
+    shape = (len(members.sizes), len(clusters.sizes))
     check_fits(
         2 * shape[0] * ((fit.rank + 2) * shape[1] + 2 * shape[0]), "Beck and Katz's covariance", "Use vcovHC."
     )
@@ -152,13 +174,15 @@ def beck_katz(fit: Any, type: str, cluster: str, diagonal: bool) -> pd.DataFrame
     table[:, members.codes, clusters.codes] = np.vstack(
         [root > 0, root * errors * np.ravel(inflated), root * fit.working.regressors().T]
     )
-    present, e, z = table[0], table[1], table[2:]
+    present = table[0]
+    e = table[1]
+    z = table[2:]
     shared = e @ e.T / np.maximum(present @ present.T, 1)
     meat = np.tensordot(z, (np.diag(np.diag(shared)) if diagonal else shared) @ z, ([1, 2], [1, 2]))
     return plm_factor(fit, type, present.any(axis=0).sum()) * by_coefficient(fit, meat)
 
 
-def _plm_inflation(fit: Any, type: str) -> tuple[Any, str]:
+def _plm_inflation(fit: "PlmEstimate", type: str) -> tuple[Floats | float, str]:
     """What the residuals are multiplied by, and the type that is then left for `plm_factor`."""
     if check_choice("type", type, ["HC0", "HC1", "HC2", "HC3", "HC4", "sss"]) not in ("HC2", "HC3", "HC4"):
         return 1.0, type
@@ -168,8 +192,9 @@ def _plm_inflation(fit: Any, type: str) -> tuple[Any, str]:
     return inflation(type, hat, fit.rank / fit.nobs), "HC0"
 
 
-def plm_factor(fit: Any, type: str, groups: float) -> float:
+def plm_factor(fit: Parametric, type: str, groups: float) -> float:
     """plm's small-sample factors count the slopes, and not the effects."""
-    n, left = fit.nobs, fit.nobs - fit.rank or np.nan
+    n = fit.nobs
+    left = fit.nobs - fit.rank or np.nan
     factors = {"HC0": 1, "HC1": n / left, "sss": (n - 1) / left * groups / (groups - 1)}
     return factors[check_choice("type", type, factors)]

@@ -1,10 +1,10 @@
 """Wald tests of linear restrictions on the coefficients."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.contract.informing import few_inform
 from formulacv.contract.parametric import Parametric
@@ -21,13 +21,18 @@ from formulacv.solvers.distributions import critical_value, f_tail
 
 @checked
 def linear_hypothesis(
-    fit: Any, hypotheses: Any, rhs: Any = None, *, test: str | None = None, vcov: Any = None
+    fit: object,
+    hypotheses: object,
+    rhs: ArrayLike | None = None,
+    *,
+    test: str | None = None,
+    vcov: object = None,
 ) -> pd.Series:
     """Test linear restrictions together, using the fit's robust covariance if it has one.
 
     Each is an equation in the coefficients' names, such as ``"a = 2*b + 1"``; a bare name means ``= 0``.
     Or give a matrix with a column for each coefficient, and the `rhs` that its rows should equal.
-    `test` is "F" (the default for `lm`) or "Chisq" (for `glm`).
+    `test` is "F" (the default for `lm`, and under Driscoll and Kraay's covariance) or "Chisq" (for `glm`).
 
     R: ``car::linearHypothesis(fit, hypotheses, rhs, vcov. =)``
 
@@ -37,12 +42,15 @@ def linear_hypothesis(
     [4.9191, 1.0, 217.0, 0.0276]
     """
     fit = parametric("linear_hypothesis", fit, vcov)
-    return wald_test(fit, *restrictions(fit, hypotheses, rhs), test or fit.conventions.joint_test)
+    usual = "F" if fit.sums_periods else fit.conventions.joint_test
+    return wald_test(fit, *restrictions(fit, hypotheses, rhs), test or usual)
 
 
 def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) -> pd.Series:
     """Of `weights @ coefficients + constants` being zero."""
-    df, df_residual, statistic = len(weights), fit.denominator_df, wald_statistic(fit, weights, constants)
+    df = len(weights)
+    df_residual = fit.denominator_df
+    statistic = wald_statistic(fit, weights, constants)
     if df == 1 and fit.covariance and fit.covariance.df_of:
         df_residual = fit.covariance.df_of(fit.restricted(weights, constants)[0])[0]
     by_f = check_choice("test", test, ["F", "Chisq"]) == "F"
@@ -60,7 +68,8 @@ def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) ->
 
 def wald_statistic(fit: Parametric, weights: Floats, constants: Floats) -> float:
     """The F form."""
-    if np.isnan(statistic := fit.wald(*fit.restricted(weights, constants))):
+    statistic = fit.wald(*fit.restricted(weights, constants))
+    if np.isnan(statistic):
         raise FitError(
             f"the covariance is singular for these {len(weights)} restrictions: "
             "too few clusters or residuals."
@@ -68,10 +77,11 @@ def wald_statistic(fit: Parametric, weights: Floats, constants: Floats) -> float
     return statistic
 
 
-def restrictions(fit: Parametric, hypotheses: Any, rhs: Any = None) -> tuple[Floats, Floats]:
+def restrictions(fit: Parametric, hypotheses: object, rhs: ArrayLike | None = None) -> tuple[Floats, Floats]:
     """Equations or a matrix, as the `weights` and `constants` of `wald_test`."""
-    names, given = fit.names, np.asarray(hypotheses, object)
-    if given.size and all(isinstance(one, str) for one in given.flat):
+    names = fit.names
+    given = np.asarray(hypotheses, object)
+    if given.size and all(isinstance(item, str) for item in given.flat):
         rows = np.array([_restriction(str(equation), names) for equation in given.flat])
     else:
         try:
@@ -88,7 +98,8 @@ def restrictions(fit: Parametric, hypotheses: Any, rhs: Any = None) -> tuple[Flo
         if np.size(rhs) not in (1, len(rows)) or np.asarray(rhs).dtype.kind not in "iuf":
             raise ArgumentError(f"rhs must have a number for each of the {len(rows)} hypotheses.")
         rows[:, -1] -= np.ravel(rhs)
-    if (undefined := rows[:, :-1].any(axis=0) & fit.undefined).any():
+    undefined = rows[:, :-1].any(axis=0) & fit.undefined
+    if undefined.any():
         raise FitError(
             f"{names[undefined.argmax()]} is collinear with other columns, so it cannot be tested."
         )
@@ -110,7 +121,8 @@ def delta_method(fit: Parametric, expression: str, names: list[str], level: floa
             f"cannot read {expression!r} as an expression in the coefficients. They are {listed(names)}."
         ) from None
     gradient = np.subtract(*np.split(values[1:], 2)) / (2e-4 * np.sqrt(fit.dispersion))
-    estimate, error = values[0], fit.error_of(gradient[None])[0]
+    estimate = values[0]
+    error = fit.error_of(gradient[None])[0]
     low, high = estimate + critical_value(level, np.inf) * error * np.array([-1, 1])
     return result(expression, estimate=estimate, std_error=error, conf_low=low, conf_high=high)
 

@@ -1,7 +1,5 @@
 """What would change if each row were left out. For a glm, these are the usual one-step approximations."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -16,30 +14,33 @@ from formulacv.solvers.distributions import two_sided_p
 class _Rows:
     """What the measures are made of. Rows without weight are left out, and leverage 1 gives NaN, as in R."""
 
-    def __init__(self, name: str, fit: Any) -> None:
-        self.fit = fit = regression_of(name, fit)
+    def __init__(self, name: str, fit: object) -> None:
+        fit = regression_of(name, fit)
         used = fit.weighted_rows
         self.table = fit.influence.iloc[used]
         self.hat, self.sigma = (self.table[name].to_numpy() for name in ("hat", "sigma"))
         self.room = np.where(self.hat < 1, 1 - self.hat, np.nan)
-        self.deviance, self.pearson = fit.residuals("deviance")[used], fit.residuals("pearson")[used]
+        self.deviance = fit.residuals("deviance")[used]
+        self.pearson = fit.residuals("pearson")[used]
 
     def series(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self.table.index, name=name)
 
 
 @checked
-def rstandard(model: Any, type: str = "deviance") -> pd.Series:
+def rstandard(model: object, type: str = "deviance") -> pd.Series:
     """The residuals over their SEs. The `type` "predictive" gives the leave-one-out errors."""
     model = regression_of("rstandard", model)
-    rows, types = _Rows("rstandard", model), ["sd.1", "deviance", "pearson", "predictive"]
-    if (type := check_choice("type", in_full(type, types), types)) == "predictive":
+    rows = _Rows("rstandard", model)
+    types = ["sd.1", "deviance", "pearson", "predictive"]
+    type = check_choice("type", in_full(type, types), types)
+    if type == "predictive":
         return rows.series(rows.pearson / rows.room, "rstandard")
     residuals = rows.pearson if type == "pearson" else rows.deviance
     return rows.series(residuals / np.sqrt(model.dispersion * rows.room), "rstandard")
 
 
-def rstudent(model: Any) -> pd.Series:
+def rstudent(model: object) -> pd.Series:
     """The residuals over their SEs, each estimated without its own row."""
     model = regression_of("rstudent", model)
     rows = _Rows("rstudent", model)
@@ -49,10 +50,11 @@ def rstudent(model: Any) -> pd.Series:
     return rows.series(np.sign(rows.deviance) * size / scale, "rstudent")
 
 
-def dfbeta(model: Any) -> pd.DataFrame:
+def dfbeta(model: object) -> pd.DataFrame:
     """How much each row adds to each coefficient."""
     model = regression_of("dfbeta", model)
-    rows, known = _Rows("dfbeta", model), ~model.undefined
+    rows = _Rows("dfbeta", model)
+    known = ~model.undefined
     moves = (
         weighted(model.working.weights, model.working.columns())[model.weighted_rows]
         @ model.bread_root[known].T
@@ -61,40 +63,43 @@ def dfbeta(model: Any) -> pd.DataFrame:
     return pd.DataFrame(moves, rows.table.index, pd.Index(model.names)[known])
 
 
-def dfbetas(model: Any) -> pd.DataFrame:
+def dfbetas(model: object) -> pd.DataFrame:
     """How many SEs each row adds to each coefficient."""
     model = regression_of("dfbetas", model)
     sigma = _Rows("dfbetas", model).sigma
     return dfbeta(model) / np.outer(sigma, np.linalg.norm(model.bread_root[~model.undefined], axis=1))
 
 
-def dffits(model: Any) -> pd.Series:
+def dffits(model: object) -> pd.Series:
     """How many SEs each row adds to its own fitted value."""
     rows = _Rows("dffits", model)
     return rows.series(rows.deviance * np.sqrt(rows.hat) / (rows.sigma * rows.room), "dffit")
 
 
-def covratio(model: Any) -> pd.Series:
+def covratio(model: object) -> pd.Series:
     """The factor by which leaving each row out changes the determinant of the covariance."""
     model = regression_of("covratio", model)
-    rows, df = _Rows("covratio", model), model.df_residual
+    rows = _Rows("covratio", model)
+    df = model.df_residual
     squares = rows.deviance**2 / (rows.sigma**2 * rows.room)
     return rows.series(1 / (rows.room * ((df - 1 + squares) / df) ** model.rank), "cov_r")
 
 
-def cooks_distance(model: Any) -> pd.Series:
+def cooks_distance(model: object) -> pd.Series:
     """Cook's distance."""
     return _Rows("cooks_distance", model).table["cooksd"].rename("cook_d")
 
 
-def influence_measures(model: Any) -> pd.DataFrame:
+def influence_measures(model: object) -> pd.DataFrame:
     """All of these measures, and a column `influential` for the rows that R would star."""
     model = regression_of("influence_measures", model)
     from scipy.special import fdtri
 
-    hat, betas = _Rows("influence_measures", model).table["hat"], dfbetas(model).add_prefix("dfb_")
+    hat = _Rows("influence_measures", model).table["hat"]
+    betas = dfbetas(model).add_prefix("dfb_")
     table = pd.concat([betas, dffits(model), covratio(model), cooks_distance(model), hat], axis=1)
-    k, df = model.rank, model.df_residual
+    k = model.rank
+    df = model.df_residual
     # These are Belsley, Kuh and Welsch's rules of thumb.
     return table.assign(
         influential=(betas.abs() > 1).any(axis=1)
@@ -106,10 +111,10 @@ def influence_measures(model: Any) -> pd.DataFrame:
 
 
 @checked
-def outlierTest(model: Any, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFrame:
+def outlierTest(model: object, cutoff: float = 0.05, n_max: int = 10) -> pd.DataFrame:
     """The studentised residuals that are significant by Bonferroni's bound, or else the largest."""
     model = regression_of("outlierTest", model)
-    t = rstudent(regression_of("outlierTest", model)).dropna()
+    t = rstudent(model).dropna()
     p_value = two_sided_p(
         t.to_numpy(), model.df_residual - 1 if model.conventions.joint_test == "F" else np.inf
     )

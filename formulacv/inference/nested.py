@@ -1,14 +1,14 @@
 """Tests of a fit against smaller ones: of chosen terms, and of each term in turn."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from formulacv.contract.capabilities import offers
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, FormulaCVWarning, check_choice, checked, listed, suggest
@@ -20,7 +20,7 @@ from formulacv.formula.values import Factor, Matrix, numbers
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size, fixed_effects
 from formulacv.inference.hypothesis import wald_statistic, wald_test
-from formulacv.inference.needs import HasDeviance
+from formulacv.inference.needs import check_refittable, misfit_of, quantile_of
 from formulacv.inference.results import HypothesisTests, as_list, chisq_result, mended, table_of, withheld
 from formulacv.models.lm import lm
 from formulacv.solvers.distributions import f_tail
@@ -29,7 +29,9 @@ from formulacv.verbs.refits import refit_with
 
 
 @checked
-def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, data: Any = None) -> Any:
+def waldtest(
+    fit: object, *others: object, vcov: object = None, test: str | None = None, data: object = None
+) -> pd.Series | pd.DataFrame:
     """The Wald test between two nested fits, with the larger one's covariance. `test` is "F" or "Chisq".
 
     In place of the second fit, give the terms to drop (by name, or by number from 1) or an update such as
@@ -43,15 +45,19 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
     [4.7801, 2.0, 388.0, 0.0089]
     """
 
-    def compared(*pair: Any) -> pd.Series:
-        small, large = sorted((parametric("waldtest", one) for one in pair), key=lambda one: one.rank)
+    def compared(*pair: Estimate) -> pd.Series:
+        small, large = sorted(
+            (parametric("waldtest", member) for member in pair), key=lambda member: member.rank
+        )
         if small.covariance and not large.covariance and vcov is None:
             large = large.with_covariance_like(small)
         # Only the larger fit's numbers are used, so the smaller may have rows that it lacks.
-        ours, theirs = small.sample, large.sample
+        ours = small.sample
+        theirs = large.sample
         if not (ours.has_rows and len(ours) > len(theirs) and theirs.index.isin(ours.index).all()):
             ours.check_same_rows(theirs)
-        kept, every = _estimated(small), _estimated(large)
+        kept = _estimated(small)
+        every = _estimated(large)
         # A coefficient that is infinite in the smaller fit is still one of its own.
         infinite = map(_unordered, np.compress(np.isinf(small.estimates), small.names))
         kept |= {name: every[name] for name in infinite if name in every}
@@ -60,7 +66,7 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
             owned = zip(small.names, small.coefficient_terms)
             slopes = {_unordered(name) for name, term in owned if term not in ("", "(Intercept)")}
             kept = {name: at for name, at in kept.items() if name not in slopes}
-        absorbed = [set(one.absorbed) for one in pair]
+        absorbed = [set(member.absorbed) for member in pair]
         if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):
             raise ArgumentError(
                 f"waldtest needs the coefficients of {small.formula} to be some of those of {large.formula}. "
@@ -75,7 +81,7 @@ def waldtest(fit: Any, *others: Any, vcov: Any = None, test: str | None = None, 
 
 
 @checked
-def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
+def lrtest(fit: object, *others: object, data: object = None) -> pd.Series | pd.DataFrame:
     """The likelihood-ratio test between two nested fits. They are given as in `waldtest`.
 
     R: ``lmtest::lrtest(small, large)``
@@ -86,21 +92,22 @@ def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
     [0.0395, 2.0, 0.9804]
     """
 
-    def compared(*pair: Any) -> pd.Series:
-        for one in pair:
-            if getattr(one, "covariance", None):
+    def compared(*pair: Estimate) -> pd.Series:
+        for member in pair:
+            if isinstance(member, Parametric) and member.covariance:
                 raise ArgumentError("lrtest ignores a robust covariance; use waldtest, or the plain fits.")
-            if np.isnan(one.log_lik):
-                raise ArgumentError(f"this fit of {one.formula} has no likelihood; use waldtest.")
-        small, large = sorted(pair, key=lambda one: one.parameters)
-        _check_same_data(small, large)
-        gain, df = 2 * (large.log_lik - small.log_lik), large.parameters - small.parameters
+            if np.isnan(member.log_lik):
+                raise ArgumentError(f"this fit of {member.formula} has no likelihood; use waldtest.")
+        small, large = sorted(pair, key=lambda member: member.parameters)
+        check_same_data(small, large)
+        gain = 2 * (large.log_lik - small.log_lik)
+        df = large.parameters - small.parameters
         if not df or gain < -1e-6:
             raise ArgumentError(
                 f"{small.formula} is not nested in {large.formula}. Use compare, or for lm fits jtest."
             )
         test = chisq_result("Likelihood ratio test", max(gain, 0), df)
-        if _quantile(large) is not None:
+        if quantile_of(large) is not None:
             return withheld(
                 test,
                 "a quantile regression's likelihood is not the errors' own, so the ratio is not "
@@ -111,15 +118,10 @@ def lrtest(fit: Any, *others: Any, data: Any = None) -> Any:
     return _in_turn(compared, fit, others, data, intercept=True)
 
 
-def _quantile(fit: Estimate) -> float | None:
-    """The quantile that a fit is of, if it is of one."""
-    return getattr(fit.model, "tau", None)
-
-
-def _check_same_data(small: Estimate, large: Estimate) -> None:
+def check_same_data(small: Estimate, large: Estimate) -> None:
     """Refuse two fits whose likelihoods are not of the same observations, on the same scale."""
     small.sample.check_same_rows(large.sample)
-    if small.model.likelihood_kind != large.model.likelihood_kind or _quantile(small) != _quantile(large):
+    if small.model.likelihood_kind != large.model.likelihood_kind or quantile_of(small) != quantile_of(large):
         raise ArgumentError(
             f"the likelihoods of {small.model.label} and {large.model.label} are of different data, so "
             "neither is nested in the other. Give both fits the same limits or quantile, and do not set a "
@@ -133,7 +135,7 @@ def _check_same_data(small: Estimate, large: Estimate) -> None:
             )
 
 
-def _observed(fit: Estimate) -> Any:
+def _observed(fit: Estimate) -> np.ndarray:
     """The response as the data has it, whatever the model makes of it."""
     value = fit.sample.response(fit.terms.left)
     if isinstance(value, Factor):
@@ -147,17 +149,19 @@ def _trials(fit: Estimate) -> float:
     return values.sum() if values.ndim == 2 else 0
 
 
-def _allowing_for_effects(test: pd.Series, small: Any, large: Any) -> pd.Series:
+def _allowing_for_effects(test: pd.Series, small: Estimate, large: Estimate) -> pd.Series:
     """The likelihood-ratio test, mended or withheld if fixed effects with few rows each inflate it."""
     from scipy.special import chdtri
 
-    effects = fixed_effects(large) if isinstance(large, Parametric) else None
+    if not (isinstance(small, Parametric) and isinstance(large, Parametric)):
+        return test
+    effects = fixed_effects(large)
     if not effects or large.df_residual < 1:
         return test
     df = test["df"]
     n = large.nobs
     left = large.df_residual
-    if all(isinstance(fit, Parametric) and fit.conventions.joint_test == "F" for fit in (small, large)):
+    if all(fit.conventions.joint_test == "F" for fit in (small, large)):
         # For least squares, the ratio is a function of the F statistic, whose distribution is exact.
         critical, statistic = np.expm1(np.array([chdtri(df, LEVEL), test["statistic"]]) / n) * left / df
         if f_tail(critical, df, left) > MAX_SIZE:
@@ -167,7 +171,7 @@ def _allowing_for_effects(test: pd.Series, small: Any, large: Any) -> pd.Series:
     if large.family.name == "poisson":
         # A Poisson's effects cost its slopes nothing. A test of the effects needs many counts in each level.
         tested = effects.count_beyond(fixed_effects(small))
-        inflation = 1 + tested / (6 * large.problem.weights @ large.problem.y)
+        inflation = 1 + tested / float(6 * large.problem.weights @ large.problem.y)
     else:
         # Trials and frequencies count as rows.
         rows = max(large.problem.weights.sum(), _trials(large), n)
@@ -181,7 +185,14 @@ def _allowing_for_effects(test: pd.Series, small: Any, large: Any) -> pd.Series:
     return test
 
 
-def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, intercept: bool = False) -> Any:
+def _in_turn(
+    compared: Callable[..., pd.Series],
+    first: object,
+    others: tuple[object, ...],
+    data: object,
+    intercept: bool = False,
+) -> pd.Series | pd.DataFrame:
+    """The test `compared` of each fit against the one before; with no `others`, against no slopes."""
     first = lm(first, data) if isinstance(first, str) else first
     if not isinstance(first, Fit | Estimate):
         raise ArgumentError(
@@ -195,10 +206,11 @@ def _in_turn(compared: Any, first: Any, others: tuple[Any, ...], data: Any, inte
     for other in others:
         is_fit = isinstance(other, Fit | Estimate)
         fits.append(estimate_of("the test", other) if is_fit else _changed(fits[-1], other))
-        if (response := fits[-1].terms.left).key != fits[0].terms.left.key:
+        response = fits[-1].terms.left
+        if response.key != fits[0].terms.left.key:
             raise ArgumentError(f"the fits have different responses: {fits[0].terms.left} and {response}.")
     tests = [compared(*pair) for pair in pairwise(fits)]
-    return tests[0] if len(tests) == 1 else table_of(tests, [one.formula for one in fits[1:]])
+    return tests[0] if len(tests) == 1 else table_of(tests, [larger.formula for larger in fits[1:]])
 
 
 def _without_slopes(fit: Estimate, intercept: bool) -> str:
@@ -213,12 +225,14 @@ def _without_slopes(fit: Estimate, intercept: bool) -> str:
     return ". ~ " + " | ".join(f". - . + {int(intercept or part.intercept)}" for part in parts)
 
 
-def _changed(fit: Any, change: Any) -> Any:
+def _changed(fit: Estimate, change: object) -> Estimate:
     """The fit after an update, or without some terms, on the same rows."""
+    check_refittable("the test", fit)
     if not (isinstance(change, str) and "~" in change):
         # As they would be written, with brackets around a comparison.
         bare = replace(fit.terms, intercept=True, offsets=())
-        labels, dropped = [replace(bare, terms=(one,)).formula().right.text for one in bare.terms], []
+        labels = [replace(bare, terms=(term,)).formula().right.text for term in bare.terms]
+        dropped = []
         for term in as_list(change):
             if isinstance(term, int | np.integer) and 1 <= term <= len(labels):
                 term = labels[term - 1]
@@ -233,7 +247,7 @@ def _changed(fit: Any, change: Any) -> Any:
         replace(fit, problem=fit.problem.at(replace(fit.sample, pinned=True))) if fit.sample.dropped else fit
     )
     changed = refit_with(pinned, change)
-    if isinstance(fit, Parametric) and changed.rank > fit.rank:
+    if isinstance(fit, Parametric) and isinstance(changed, Parametric) and changed.rank > fit.rank:
         return changed.with_covariance_like(fit)
     return changed
 
@@ -252,12 +266,12 @@ def _offsets(fit: Estimate) -> set[str]:
 
 @checked
 def Anova(
-    fit: Any,
+    fit: object,
     type: int | str = 2,
     *,
     test_statistic: str | None = None,
     white_adjust: bool | str = False,
-    vcov: Any = None,
+    vcov: object = None,
 ) -> pd.DataFrame:
     """A test of each term, after all the others (`type` 3) or all that do not contain it (`type` 2).
 
@@ -269,11 +283,11 @@ def Anova(
     type = check_choice("type", {"2": "II", "3": "III"}.get(str(type), type), ["II", "III"])
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("Anova", fit, adjusted or vcov)
-    refits = not fit.covariance and len(fit.problem.parts) == 1 and _quantile(fit) is None
-    likelihood = refits and fit.conventions.joint_test != "F" and np.isfinite(_misfit(fit))
+    refits = not fit.covariance and len(fit.problem.parts) == 1 and quantile_of(fit) is None
+    likelihood = refits and fit.conventions.joint_test != "F" and np.isfinite(misfit_of(fit))
     usual = "F" if fit.tests_as_lm else "LR" if likelihood else "Wald"
     test = check_choice("test_statistic", test_statistic or usual, ["F", "LR", "Wald", "Chisq"])
-    if test == "LR" and _quantile(fit) is not None:
+    if test == "LR" and quantile_of(fit) is not None:
         raise ArgumentError("a quantile regression's likelihood ratio is invalid; use test_statistic='Wald'.")
     if test == "LR" and not refits:
         raise ArgumentError(
@@ -284,17 +298,17 @@ def Anova(
     refitting = refits and (fit.undefined.any() if squares else test in ("F", "LR"))
     if fit.undefined.any() and (type == "III" or not refitting):
         raise FitError(f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made.")
-    owners, variables = fit.coefficient_terms, term_variables(fit)
-    gain, rows = _refitted(fit) if refitting else lambda labels: _wald(fit, np.isin(owners, labels)), {}
+    owners = fit.coefficient_terms
+    variables = term_variables(fit)
+    gain = _refitted(fit) if refitting else lambda labels: _wald(fit, np.isin(owners, labels))
+    rows = {}
     for label in dict.fromkeys(owners):
         if label in variables or (label == "(Intercept)" and type == "III" and not refitting):
-            above = [one for one in variables if type == "II" and variables[one] > variables[label]]
+            above = [other for other in variables if type == "II" and variables[other] > variables[label]]
             rows[label] = np.subtract(gain([label, *above]), gain(above))
     statistic, df = np.array(list(rows.values())).reshape(-1, 2).T
-    statistic, df_residual = (
-        np.where(df > 0, statistic, np.nan),
-        fit.denominator_df if test == "F" else np.inf,
-    )
+    statistic = np.where(df > 0, statistic, np.nan)
+    df_residual = fit.denominator_df if test == "F" else np.inf
     scale = 1.0
     if test == "F" and refitting and not squares:
         # As in car, an F test of deviances estimates the dispersion, whatever the family.
@@ -320,36 +334,33 @@ def term_variables(fit: Parametric) -> dict[str, set[str]]:
     """Each term's variables, in any part of the formula."""
     parts = fit.problem.parts
     return {
-        label: {one.key for one in term} for part in parts for label, term in zip(part.labels, part.terms)
+        label: {node.key for node in term} for part in parts for label, term in zip(part.labels, part.terms)
     }
 
 
-def _wald(fit: Parametric, tested: Any) -> tuple[float, int]:
+def _wald(fit: Parametric, tested: NDArray[np.bool_]) -> tuple[float, int]:
+    """Wald's chi-squared statistic for the `tested` coefficients, and its df."""
     weights = np.eye(len(tested))[tested]
-    return (wald_statistic(fit, weights, np.zeros(len(weights))) * len(weights) if len(weights) else 0), len(
-        weights
-    )
+    df = len(weights)
+    return (wald_statistic(fit, weights, np.zeros(df)) * df if df else 0), df
 
 
-def _misfit(fit: Any) -> float:
-    return fit.deviance if offers(fit, HasDeviance) else -2 * fit.log_lik
-
-
-def _refitted(fit: Parametric) -> Any:
+def _refitted(fit: Parametric) -> Callable[[list[str]], tuple[float, float]]:
     """A function that gives the scaled deviance and the df that some terms account for."""
 
     def gain(labels: list[str]) -> tuple[float, float]:
         if not labels:
             return 0, 0
-        whole, kept = fit.design, [label not in labels for label in fit.terms.labels]
+        whole = fit.design
+        kept = [label not in labels for label in fit.terms.labels]
         terms: Terms = replace(
-            fit.terms, terms=tuple(one for one, keep in zip(fit.terms.terms, kept) if keep)
+            fit.terms, terms=tuple(term for term, keep in zip(fit.terms.terms, kept) if keep)
         )
         # The other terms keep their columns, which they would not if the smaller formula were coded afresh.
-        blocks = tuple(one for one, keep in zip(whole.blocks, [True] * terms.intercept + kept) if keep)
-        small: Any = fit.nested_model.estimate(
+        blocks = tuple(block for block, keep in zip(whole.blocks, [True] * terms.intercept + kept) if keep)
+        small = fit.nested_model.estimate(
             replace(fit.problem, parts=(terms,)).having(design=Design(terms, blocks))
         )
-        return (_misfit(small) - _misfit(fit)) / fit.dispersion, fit.rank - small.rank
+        return (misfit_of(small) - misfit_of(fit)) / fit.dispersion, fit.df - small.df
 
     return gain

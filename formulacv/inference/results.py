@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import check_choice
+from formulacv.formula.values import Floats
 from formulacv.report.labels import labels
 from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import f_tail
@@ -44,7 +45,8 @@ def _printed_note(test: pd.Series | pd.DataFrame) -> str:
     return "\n" + textwrap.fill(test.attrs["note"], 100) if "note" in test.attrs else ""
 
 
-def result(name: str, **values: Any) -> pd.Series:
+def result(name: str, **values: object) -> pd.Series:
+    """A test called `name`, with these numbers in this order."""
     return HypothesisTest(np.array(list(values.values()), float), labels(values), name=name, copy=False)
 
 
@@ -75,7 +77,7 @@ def mended(test: pd.Series, p_value: float, reason: str) -> pd.Series:
     return noted(test, f"The p-value is not R's: {reason}")
 
 
-def chisq_result(name: str, statistic: Any, df: float) -> pd.Series:
+def chisq_result(name: str, statistic: float | Floats, df: float) -> pd.Series:
     return result(name, statistic=statistic, df=df, p_value=f_tail(statistic / df, df, np.inf))
 
 
@@ -92,7 +94,7 @@ def sided(alternative: str, greater: float, less: float) -> float:
 
 def in_full(value: Any, choices: Iterable[str]) -> Any:
     """R lets an option be any start of its name that fits no other."""
-    found = [one for one in choices if isinstance(value, str) and one.startswith(value)]
+    found = [choice for choice in choices if isinstance(value, str) and choice.startswith(value)]
     return found[0] if len(found) == 1 else value
 
 

@@ -1,10 +1,11 @@
 """The functions of car that textbooks use."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, check_fraction, checked
 from formulacv.inference.covariances import estimated, parametric
@@ -15,13 +16,13 @@ from formulacv.inference.hypothesis import delta_method, linear_hypothesis
 
 @checked
 def linearHypothesis(
-    model: Any,
-    hypothesis_matrix: Any,
-    rhs: Any = None,
+    model: object,
+    hypothesis_matrix: object,
+    rhs: ArrayLike | None = None,
     *,
     test: str | None = None,
-    vcov: Any = None,
-    vcov_: Any = None,
+    vcov: object = None,
+    vcov_: object = None,
     white_adjust: bool | str = False,
 ) -> pd.Series:
     """`linear_hypothesis`, in which `white_adjust` is True for HC3, or a type such as "hc1"."""
@@ -30,7 +31,7 @@ def linearHypothesis(
     return linear_hypothesis(fit, hypothesis_matrix, rhs, test=test or ("F" if fit.tests_as_lm else "Chisq"))
 
 
-def matchCoefs(model: Any, pattern: str) -> list[str]:
+def matchCoefs(model: object, pattern: str) -> list[str]:
     """The names of the coefficients in which a regular expression is found."""
     try:
         return list(filter(re.compile(pattern).search, parametric("matchCoefs", model).names))
@@ -39,13 +40,13 @@ def matchCoefs(model: Any, pattern: str) -> list[str]:
 
 
 @checked
-def hccm(model: Any, type: str = "hc3") -> pd.DataFrame:
+def hccm(model: object, type: str = "hc3") -> pd.DataFrame:
     """White's covariance, of `type` "hc0" to "hc4"."""
     return estimated(parametric("hccm", model, str(type).upper()))
 
 
 @checked
-def ncvTest(model: Any, var_formula: str | None = None, *, data: Any = None) -> pd.Series:
+def ncvTest(model: object, var_formula: str | None = None, *, data: object = None) -> pd.Series:
     """The score test that the variance does not change with the fitted values, or with `var_formula`."""
     fit = least_squares_fit("ncvTest", model)
     fitted = fit.problem.y - fit.working.residuals
@@ -55,12 +56,12 @@ def ncvTest(model: Any, var_formula: str | None = None, *, data: Any = None) -> 
 
 @checked
 def deltaMethod(
-    object: Any,
+    object: object,
     g: str,
-    vcov: Any = None,
+    vcov: object = None,
     *,
-    vcov_: Any = None,
-    parameterNames: Any = None,
+    vcov_: object = None,
+    parameterNames: Sequence[str] | None = None,
     level: float = 0.95,
 ) -> pd.Series:
     """A function of the coefficients, such as ``"-b1 / (2 * b2)"``, with its SE and interval."""

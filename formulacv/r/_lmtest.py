@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from formulacv.contract.capabilities import offers
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError
+from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import PanelRegression
 from formulacv.inference.results import HypothesisTests
@@ -47,7 +49,9 @@ class Coeftest(HypothesisTests):
         return Printout(repr(self))._repr_html_()
 
 
-def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+def _prepared(
+    name: str, x: object, vcov: object, df: float | None, options: dict[str, Any]
+) -> tuple[Parametric, float | Floats]:
     """The fit with the given covariance, and the df of its tests. R's option `vcov.` may be `vcov_`."""
     fit = parametric(name, x, options.pop("vcov_", vcov), **options)
     is_panel = offers(fit, PanelRegression)
@@ -62,18 +66,23 @@ def _prepared(name: str, x: Any, vcov: Any, df: Any, options: dict[str, Any]) ->
     return fit, df or np.inf
 
 
-def coeftest(x: Any, vcov: Any = None, df: float | None = None, **options: Any) -> Coeftest:
+def coeftest(x: object, vcov: object = None, df: float | None = None, **options: Any) -> Coeftest:
     """The coefficients' tests. `vcov` is a matrix, or a function of the fit that gets the other options."""
-    fit, df = _prepared("coeftest", x, vcov, df, options)
-    table = Coeftest(_r_table(fit, df))
+    fit, test_df = _prepared("coeftest", x, vcov, df, options)
+    table = Coeftest(_r_table(fit, test_df))
     table._fit = fit
-    table._df = df
+    table._df = test_df
     return table
 
 
 def coefci(
-    x: Any, parm: Any = None, level: float = 0.95, vcov: Any = None, df: float | None = None, **options: Any
+    x: object,
+    parm: object = None,
+    level: float = 0.95,
+    vcov: object = None,
+    df: float | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """The confidence intervals that go with `coeftest`."""
-    fit, df = _prepared("coefci", x, vcov, df, options)
-    return _chosen(wald_intervals(fit, level, df), parm)
+    fit, test_df = _prepared("coefci", x, vcov, df, options)
+    return _chosen(wald_intervals(fit, level, test_df), parm)

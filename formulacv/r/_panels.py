@@ -9,13 +9,13 @@ from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
-from formulacv.inference.needs import PanelRegression, panel_of
+from formulacv.inference.needs import PanelRegression, absorbed_effects, panel_of
 from formulacv.r._stats import _call, _r_table, _unwrapped
 from formulacv.verbs.fit import estimate_of
 
 
 @checked
-def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
+def fixef(object: object, effect: str | None = None, type: str = "level") -> Any:
     """The absorbed effects. A `plm` fit gives one Series, of `type` "level", "dfirst" or "dmean"."""
     found = _call("fixef", object)
     if not offers(estimate_of("fixef", object), PanelRegression):
@@ -29,7 +29,7 @@ def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
     if check_choice("type", type, ["level", "dfirst", "dmean"]) == "dfirst":
         return own.iloc[1:] - own.iloc[0]
     if type == "dmean":
-        effects: Any = object.effects
+        effects = absorbed_effects(object)
         counts = effects.levels.effects.at(object.weighted_rows).counts[
             effects.spans[list(found).index(name)]
         ]
@@ -38,12 +38,12 @@ def fixef(object: Any, effect: str | None = None, type: str = "level") -> Any:
     return own + sum(other.iloc[0] for other in found.values() if other is not own)
 
 
-def coeftable(object: Any, vcov: Any = None, **options: Any) -> pd.DataFrame:
+def coeftable(object: object, vcov: object = None, **options: Any) -> pd.DataFrame:
     """The table of coefficients. `vcov` is a name such as "hetero", or give `cluster`."""
     return _r_table(parametric("coeftable", _unwrapped(object), vcov, **options))
 
 
-def se(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
+def se(object: object, vcov: object = None, **options: Any) -> pd.Series:
     """The standard errors of `coeftable`."""
     return coeftable(object, vcov, **options)["Std. Error"]
 
@@ -53,13 +53,13 @@ def iplot(object: Any, **options: Any) -> Any:
     return _call("iplot", object, **options)
 
 
-def ercomp(object: Any) -> pd.DataFrame:
+def ercomp(object: object) -> pd.DataFrame:
     """The variance components of a random-effects fit."""
     return _call("ercomp", object)
 
 
 @checked
-def pdata_frame(x: Any, index: Any = None) -> pd.DataFrame:
+def pdata_frame(x: object, index: object = None) -> pd.DataFrame:
     """The frame with its unit and time as its index, where `plm` and lags find them."""
     table = Table(x)
     table = table.with_index(table.columns[:2] if index is None else index)

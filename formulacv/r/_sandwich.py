@@ -24,15 +24,16 @@ from formulacv.inference.covariances import (
     score_dispersion,
 )
 from formulacv.inference.needs import PanelRegression, panel_of
-from formulacv.verbs.fit import as_fit
+from formulacv.verbs.fit import Fit, as_fit
+from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.registry import remembering_its_call
 
 
-def _robust(name: str, fit: Any, type: str | None, **options: Any) -> pd.DataFrame:
+def _robust(name: str, fit: object, type: str | None, **options: Any) -> pd.DataFrame:
     return estimated(robust(parametric(name, fit), type, **options))
 
 
-def _serial(name: str, x: Any, order_by: Any, **options: Any) -> pd.DataFrame:
+def _serial(name: str, x: object, order_by: object, **options: Any) -> pd.DataFrame:
     """sandwich knows nothing of an index, so it takes a panel's rows as one series. It has no plm method."""
     x = parametric(name, x)
     table = x.sample.table
@@ -43,7 +44,7 @@ def _serial(name: str, x: Any, order_by: Any, **options: Any) -> pd.DataFrame:
 
 @checked
 def vcovHC(
-    x: Any, *args: str, type: str | None = None, method: str | None = None, cluster: str | None = None
+    x: object, *args: str, type: str | None = None, method: str | None = None, cluster: str | None = None
 ) -> pd.DataFrame:
     """The `type`, which may come second, is "HC3" by default, or "HC0" to "HC4", or "const".
 
@@ -61,7 +62,7 @@ def vcovHC(
         raise ArgumentError(f"after this fit, vcovHC takes {listed(places)}, each by position or by name.")
     method, type, cluster = (given | dict(zip(places, args))).values()
     if offers(fit, PanelRegression):
-        return plm_sandwich(fit, type or "HC0", method or "arellano", cluster or "group")
+        return plm_sandwich(panel_of("vcovHC", fit), type or "HC0", method or "arellano", cluster or "group")
     if method or cluster:
         raise ArgumentError("method= and cluster= are for plm fits; to cluster another, use vcovCL.")
     if type == "const":
@@ -70,15 +71,15 @@ def vcovHC(
 
 
 @checked
-def vcovSCC(x: Any, type: str = "HC0", cluster: str = "time", maxlag: int | None = None) -> pd.DataFrame:
+def vcovSCC(x: object, type: str = "HC0", cluster: str = "time", maxlag: int | None = None) -> pd.DataFrame:
     """Driscoll and Kraay's covariance, for a fit with `index=`. It sums the scores by "time"."""
     check_choice("cluster", cluster, ["time"])
     fit = robust(parametric("vcovSCC", x), "DK", lag=maxlag)
-    return plm_factor(fit, type, fit.covariance.df + 1) * estimated(fit)
+    return plm_factor(fit, type, fit.denominator_df + 1) * estimated(fit)
 
 
 @checked
-def vcovNW(x: Any, type: str = "HC0", maxlag: int | None = None) -> pd.DataFrame:
+def vcovNW(x: object, type: str = "HC0", maxlag: int | None = None) -> pd.DataFrame:
     """Newey and West's covariance within each unit, for a fit with `index=`."""
     fit = parametric("vcovNW", x)
     fit.sample.table.timed()
@@ -87,7 +88,7 @@ def vcovNW(x: Any, type: str = "HC0", maxlag: int | None = None) -> pd.DataFrame
 
 
 @checked
-def vcovBK(x: Any, type: str = "HC0", cluster: str = "group", diagonal: bool = False) -> pd.DataFrame:
+def vcovBK(x: object, type: str = "HC0", cluster: str = "group", diagonal: bool = False) -> pd.DataFrame:
     """Beck and Katz's panel-corrected covariance, for a `plm` fit.
 
     With `cluster` "time", as in their paper, the units' errors have the same covariance in every period.
@@ -98,9 +99,9 @@ def vcovBK(x: Any, type: str = "HC0", cluster: str = "group", diagonal: bool = F
 
 @checked
 def vcovPL(
-    x: Any,
-    cluster: Any = None,
-    order_by: Any = None,
+    x: object,
+    cluster: object = None,
+    order_by: object = None,
     kernel: str | None = None,
     *,
     lag: int | None = None,
@@ -128,11 +129,11 @@ def vcovPL(
 
 @checked
 def vcovCL(
-    x: Any, cluster: Any = None, type: str | None = None, *, cadjust: bool = True, fix: bool = False
+    x: object, cluster: object = None, type: str | None = None, *, cadjust: bool = True, fix: bool = False
 ) -> pd.DataFrame:
     """Clustered in one way or several. `fix` makes a multi-way one positive semi-definite."""
     fit = parametric("vcovCL", x)
-    usual = "HC0" if fit.conventions.clusters_as_fixest else fit.conventions.cluster_sandwich
+    usual = fit.conventions.vcov_cl_type or fit.conventions.cluster_sandwich
     type = check_choice("type", "HC0" if type == "HC" else type or usual, ["HC0", "HC1", "HC2", "HC3"])
     ids = np.arange(len(fit.sample.table)) if cluster is None else cluster
     matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust, own=False).matrix)
@@ -141,7 +142,7 @@ def vcovCL(
 
 @checked
 def NeweyWest(
-    x: Any, lag: int | None = None, order_by: Any = None, prewhite: int = True, adjust: bool = False
+    x: object, lag: int | None = None, order_by: object = None, prewhite: int = True, adjust: bool = False
 ) -> pd.DataFrame:
     """With an automatic lag, and prewhitened."""
     return _serial("NeweyWest", x, order_by, lag=lag, prewhite=prewhite, adjust=adjust)
@@ -149,10 +150,10 @@ def NeweyWest(
 
 @checked
 def kernHAC(
-    x: Any,
-    order_by: Any = None,
+    x: object,
+    order_by: object = None,
     prewhite: int = 1,
-    bw: Any = "Andrews",
+    bw: float | str = "Andrews",
     kernel: str = "Quadratic Spectral",
     *,
     adjust: bool = True,
@@ -163,44 +164,47 @@ def kernHAC(
 
 
 @checked
-def vcovHAC(x: Any, order_by: Any = None, prewhite: int = False, *, adjust: bool = True) -> pd.DataFrame:
+def vcovHAC(
+    x: object, order_by: object = None, prewhite: int = False, *, adjust: bool = True
+) -> pd.DataFrame:
     """Andrews' estimator, not prewhitened."""
     return kernHAC(x, order_by, prewhite, adjust=adjust)
 
 
 @checked
-def sandwich(x: Any, *, adjust: bool = False) -> pd.DataFrame:
+def sandwich(x: object, *, adjust: bool = False) -> pd.DataFrame:
     """White's covariance, HC0."""
     return _robust("sandwich", x, "HC1" if adjust else "HC0")
 
 
 @checked
-def vcovOPG(x: Any, adjust: bool = False) -> pd.DataFrame:
+def vcovOPG(x: object, adjust: bool = False) -> pd.DataFrame:
     """The inverse of the outer product of the likelihood's gradients."""
     fit = parametric("vcovOPG", x)
     return by_coefficient(fit, covariances.outer_product(fit) * (fit.nobs / fit.df_residual if adjust else 1))
 
 
-def estfun(x: Any) -> pd.DataFrame:
+def estfun(x: object) -> pd.DataFrame:
     """Each row's scores."""
     x = parametric("estfun", x)
     return covariances.coefficient_scores(x) / _scale(x)
 
 
-def bread(x: Any) -> pd.DataFrame:
+def bread(x: object) -> pd.DataFrame:
     """The inverse of the average row's information."""
     x = parametric("bread", x)
     return by_coefficient(x, np.eye(x.rank)) * x.nobs * _scale(x)
 
 
 @checked
-def meat(x: Any, adjust: bool = False) -> pd.DataFrame:
+def meat(x: object, adjust: bool = False) -> pd.DataFrame:
     """The average outer product of the scores."""
-    scores = estfun(x)
-    return scores.T @ scores / (x.df_residual if adjust else x.nobs)
+    fit = parametric("meat", x)
+    scores = estfun(fit)
+    return scores.T @ scores / (fit.df_residual if adjust else fit.nobs)
 
 
-def _scale(fit: Any) -> float:
+def _scale(fit: Parametric) -> float:
     """R divides a glm's scores by its dispersion, but not those of least squares."""
     return 1.0 if fit.conventions.joint_test == "F" else score_dispersion(fit)
 
@@ -208,15 +212,15 @@ def _scale(fit: Any) -> float:
 @remembering_its_call
 def lm_robust(
     formula: str,
-    data: Any = None,
-    weights: Any = None,
-    subset: Any = None,
-    clusters: Any = None,
+    data: object = None,
+    weights: object = None,
+    subset: object = None,
+    clusters: object = None,
     fixed_effects: str | None = None,
     se_type: str | None = None,
-) -> Any:
+) -> Fit:
     """A linear fit with HC2 standard errors, or with `clusters` CR2. `se_type` "stata" is HC1."""
-    options = {"weights": weights, "subset": subset}
+    options: dict[str, Any] = {"weights": weights, "subset": subset}
     if fixed_effects is None:
         return _estimatr(formulacv.lm(formula, data, **options), clusters, se_type)
     # estimatr counts the rows that are alone in a level, but HC2 and HC3 cannot weigh them.
@@ -225,7 +229,7 @@ def lm_robust(
     return _estimatr(fit, clusters, se_type)
 
 
-def _estimatr(fit: Any, clusters: Any, se_type: str | None) -> Any:
+def _estimatr(fit: ParametricFit, clusters: object, se_type: str | None) -> Fit:
     if clusters is None:
         type = check_choice("se_type", se_type or "HC2", ["HC0", "HC1", "stata", "HC2", "HC3", "classical"])
         return fit if type == "classical" else fit.robust(type.replace("stata", "HC1"))
@@ -239,7 +243,7 @@ def _estimatr(fit: Any, clusters: Any, se_type: str | None) -> Any:
     return as_fit(parametric("lm_robust", fit).with_covariance(own))
 
 
-def _stata(clusters: Any, fit: Parametric) -> Covariance:
+def _stata(clusters: object, fit: Parametric) -> Covariance:
     """Unlike fixest, estimatr counts the effects that lie within the clusters."""
     found = clustered(fit, clusters, "HC0")
     return replace(found, matrix=found.matrix * (fit.nobs - 1) / fit.df_residual)

@@ -34,7 +34,8 @@ def order_statistic(ordered: Floats, share: float) -> float:
     k = int(rank)
     if np.isinf(ordered[k - 1 : k + 1]).any():
         return float(ordered[round(rank) - 1])
-    low, high = _NORMAL.inv_cdf(k / (count + 1)), _NORMAL.inv_cdf((k + 1) / (count + 1))
+    low = _NORMAL.inv_cdf(k / (count + 1))
+    high = _NORMAL.inv_cdf((k + 1) / (count + 1))
     return float(
         ordered[k - 1] + (_NORMAL.inv_cdf(share) - low) / (high - low) * (ordered[k] - ordered[k - 1])
     )
@@ -45,7 +46,8 @@ def regression_influence(replicates: Floats, resamples: Resamples) -> Floats:
 
     A column is NaN if it has too few replicates for that.
     """
-    stratum, usable = resamples.stratum, ~np.isnan(replicates)
+    stratum = resamples.stratum
+    usable = ~np.isnan(replicates)
     influence = np.full((resamples.units, replicates.shape[1]), np.nan)
     # A stratum's frequencies have a fixed sum, so its first unit is the baseline.
     free = pd.Series(stratum).duplicated().to_numpy()
@@ -61,7 +63,8 @@ def regression_influence(replicates: Floats, resamples: Resamples) -> Floats:
     shares = (shares / np.bincount(stratum)[stratum])[:, free]
     for pattern in np.unique(usable[:, enough], axis=1).T:
         columns = (usable == pattern[:, None]).all(axis=0)
-        x, y = shares[pattern], replicates[pattern][:, columns]
+        x = shares[pattern]
+        y = replicates[pattern][:, columns]
         x -= x.mean(axis=0)
         slopes = np.zeros((resamples.units, y.shape[1]))
         try:

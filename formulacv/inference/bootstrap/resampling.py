@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,9 @@ from formulacv.inference.bootstrap.intervals import (
     regression_influence,
     tail_shares,
 )
-from formulacv.inference.bootstrap.replicates import FAULTS, Coefficients, Refits, Statistic, coefficients
-from formulacv.inference.needs import PanelRegression
+from formulacv.inference.bootstrap.replicates import FAULTS, Coefficients
+from formulacv.inference.bootstrap.statistics import OfData, SeveralFits, Statistic, estimator_for
+from formulacv.inference.needs import PanelRegression, absorbed_levels, panel_of
 from formulacv.memory import check_fits
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
@@ -44,6 +45,9 @@ from formulacv.solvers.distributions import critical_value
 from formulacv.verbs.fit import Fit
 from formulacv.verbs.parametric_fit import parametric_of
 
+if TYPE_CHECKING:
+    from formulacv.models.plm.estimate import PlmEstimate
+
 # Ours, and boot.ci's shorter spellings.
 _METHODS = {name: name for name in ("percentile", "basic", "normal", "bca")}
 _METHODS |= {"perc": "percentile", "norm": "normal", "BCa": "bca"}
@@ -52,19 +56,19 @@ _MOST_PANELS = 12
 
 @checked
 def boot(
-    data: Any,
-    statistic: Callable[..., Any] | None = None,
+    data: object,
+    statistic: Callable[..., object] | None = None,
     R: int = 999,
     *,
     seed: int | RRandom = 1,
-    strata: Any = None,
-    cluster: Any = None,
+    strata: object = None,
+    cluster: object = None,
     n_jobs: int | None = None,
 ) -> "Bootstrap":
     """Resample the rows `R` times, as R's `boot` does, and recompute a fit's coefficients or a statistic.
 
-    - `data` is a fit from `lm`, `glm`, or a model such as `feols` or `rq`, whose rows keep their weights and
-      whose terms keep their knots and bases; or a frame, Series or array.
+    - `data` is any fit with standard errors, whose rows keep their weights and whose terms keep their knots
+      and bases; or a frame, Series or array. The quantiles of one `rq` call share their resamples.
     - `statistic` takes the resampled data (for a fit, the refitted model), or else the data and row numbers
       from 0. It returns a number, or a vector, Series or dict of them.
     - `strata` resamples within each stratum, and `cluster` whole clusters. Each is a column or a vector.
@@ -85,36 +89,25 @@ def boot(
     median      21.0       24.0
     """
     check_jobs(n_jobs)
-    count, stream = check_count("R", R, 2), as_stream(seed)
-    if isinstance(data, Fit):
-        data = parametric_of("boot", data)
-    if not callable(statistic) and not (statistic is None and isinstance(data, Parametric)):
+    count = check_count("R", R, 2)
+    stream = as_stream(seed)
+    fits = _estimates_in(data)
+    if not callable(statistic) and not (statistic is None and fits):
         raise ArgumentError(
             "boot needs a fit such as lm's or glm's, or data and a function of it, as in "
             f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
         )
-    block = 1
-    if cluster is None and isinstance(data, Parametric) and (covariance := data.covariance):
-        if len(covariance.clusters) > 1:
-            raise ArgumentError(
-                "the fit is clustered in several ways; name the one to resample with cluster=."
-            )
-        if not covariance.in_row_order:
-            raise ArgumentError(
-                "boot draws blocks of rows in their own order, which is not this covariance's. Sort the "
-                "data by time and use robust('HAC'), or name what to resample with cluster=."
-            )
-        # Two rows then share a block about as often as Newey and West's weight for their distance.
-        cluster, block = next(iter(covariance.clusters), None), 1 + (covariance.lag or 0)
-    data, sample = (data, data.sample) if isinstance(data, Parametric) else as_rows(data)
-    lookup = sample.capturing("cluster", cluster, strata).vector
-    unit = None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
-    if isinstance(data, Parametric) and block == 1 and unit is None:
-        unit = _own_units(data)
-    if offers(data, PanelRegression) and not data.is_of_levels:
-        _check_whole_units(data, unit)
-    resamples = _resamples(count, len(sample), lookup, strata, unit, block, stream)
-    estimator = coefficients(data, resamples) if statistic is None else Statistic(data, statistic, resamples)
+    estimator: Coefficients | Statistic
+    if fits:
+        resamples = _resamples_for(fits[0], count, strata, cluster, stream)
+        several = data if offers(data, SeveralFits) else None
+        estimator = estimator_for(fits, several, statistic, resamples)
+    else:
+        assert statistic
+        rows, sample = as_rows(data)
+        lookup = sample.capturing("cluster", cluster, strata).vector
+        resamples = _resamples(count, len(sample), lookup, strata, _clusters(lookup, cluster), 1, stream)
+        estimator = OfData(rows, statistic, resamples)
     check_fits(3 * count * len(estimator.original), f"a table of {count:,} replicates", "Lower R.")
     found: list[tuple[Floats, Integers]] = []
     for batch in resamples.batches(stream):
@@ -127,29 +120,75 @@ def boot(
     return result
 
 
-def _own_units(fit: Any) -> Integers | None:
+def _estimates_in(data: object) -> list[Parametric]:
+    """The estimate of a fit, or of each of several; none if `data` is not a fit."""
+    if isinstance(data, Fit | Parametric):
+        return [parametric_of("boot", data)]
+    estimates = [parametric_of("boot", fit) for fit in data.fits] if offers(data, SeveralFits) else []
+    for estimate in estimates[1:]:
+        estimates[0].sample.check_same_rows(estimate.sample)
+    return estimates
+
+
+def _resamples_for(
+    fit: Parametric, count: int, strata: object, cluster: object, stream: RRandom
+) -> Resamples:
+    """Resamples of a fit's rows. Without a `cluster`, its covariance or its panel says what to draw."""
+    block = 1
+    covariance = fit.covariance
+    if cluster is None and covariance:
+        if len(covariance.clusters) > 1:
+            raise ArgumentError(
+                "the fit is clustered in several ways; name the one to resample with cluster=."
+            )
+        if not covariance.in_row_order:
+            raise ArgumentError(
+                "boot draws blocks of rows in their own order, which is not this covariance's. Sort the "
+                "data by time and use robust('HAC'), or name what to resample with cluster=."
+            )
+        cluster = next(iter(covariance.clusters), None)
+        # Two rows then share a block about as often as Newey and West's weight for their distance.
+        block = 1 + (covariance.lag or 0)
+    lookup = fit.sample.capturing("cluster", cluster, strata).vector
+    unit = _clusters(lookup, cluster)
+    if block == 1 and unit is None:
+        unit = _own_units(fit)
+    if offers(fit, PanelRegression) and not fit.is_of_levels:
+        _check_whole_units(panel_of("boot", fit), unit)
+    return _resamples(count, len(fit.sample), lookup, strata, unit, block, stream)
+
+
+def _clusters(lookup: Lookup, cluster: object) -> Integers | None:
+    """Each row's cluster, numbered in order of appearance."""
+    return None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
+
+
+def _own_units(fit: Parametric) -> Integers | None:
     """What a panel model is drawn by: the index's units, or else the effect with the most levels.
 
     Drawing rows would leave a short panel's units with copies of one row, which say nothing of the slopes.
     """
-    sample, table = fit.sample, fit.sample.table
+    sample = fit.sample
+    table = sample.table
+    levels = absorbed_levels(fit)
+    ids: object
     if offers(fit, PanelRegression):
         ids = fit.panel.groups[0].codes
-    elif not fit.conventions.clusters_as_fixest:
+    elif levels is None and not fit.conventions.resamples_units:
         return None
     elif len(table.indexed_by) == 2:
         ids = sample.vector("index", table.indexed_by[0], True)
     elif not table.indexed_by and table.index.nlevels == 2:
         ids = sample.index.get_level_values(0)
-    elif fit.effects:
-        effects = fit.effects.levels.effects
+    elif levels is not None:
+        effects = levels.effects
         ids = effects.codes[np.argmax([np.count_nonzero(effects.counts[span]) for span in effects.spans])]
     else:
         return None
     return codes("the index's unit", pd.Series(ids), sort=False)
 
 
-def _check_whole_units(fit: Any, cluster: Integers | None) -> None:
+def _check_whole_units(fit: "PlmEstimate", cluster: Integers | None) -> None:
     if cluster is None or not is_within(fit.panel.groups[0].codes, cluster):
         raise ArgumentError(
             f"boot refits model={fit.model.kind!r} to whole units, and these draws would split some. "
@@ -158,7 +197,7 @@ def _check_whole_units(fit: Any, cluster: Integers | None) -> None:
 
 
 def _resamples(
-    count: int, n: int, lookup: Lookup, strata: Any, unit: Integers | None, block: int, stream: RRandom
+    count: int, n: int, lookup: Lookup, strata: object, unit: Integers | None, block: int, stream: RRandom
 ) -> Resamples:
     if block > 1 and strata is not None:
         raise ArgumentError("a Newey-West fit is resampled in blocks of rows, so leave out strata=.")
@@ -166,7 +205,8 @@ def _resamples(
         raise DataError(f"{n:,} rows are too few to resample in blocks of {block:,}; lower the fit's lag.")
     stratum = np.zeros(n, int) if strata is None else codes("strata", lookup("strata", strata, True))
     if unit is not None:
-        by_row, stratum = stratum, stratum[np.unique(unit, return_index=True)[1]]
+        by_row = stratum
+        stratum = stratum[np.unique(unit, return_index=True)[1]]
         if (stratum[unit] != by_row).any():
             raise ArgumentError("each cluster must lie in one stratum; leave out strata= or cluster=.")
     if np.bincount(stratum, minlength=1).max() < 2:
@@ -270,7 +310,8 @@ class Bootstrap(Tabular):
     @cached_property
     def _acceleration(self) -> Floats:
         influence = regression_influence(self.replicates.to_numpy(), self.estimator.resamples)
-        if (lacking := np.isnan(influence[0]) & (self.replicates.count() > 1).to_numpy()).any():
+        lacking = np.isnan(influence[0]) & (self.replicates.count() > 1).to_numpy()
+        if lacking.any():
             jackknife = jackknife_influence(
                 self.original.to_numpy(), self.estimator.left_out(), self.estimator.resamples
             )
@@ -279,7 +320,8 @@ class Bootstrap(Tabular):
 
     def _limits(self, level: float, method: str) -> tuple[pd.DataFrame, list[Hashable]]:
         """The limits, and the labels of those that the replicates do not reach past."""
-        limits, extreme = np.full((self.replicates.shape[1], 2), np.nan), []
+        limits = np.full((self.replicates.shape[1], 2), np.nan)
+        extreme = []
         for at, ((label, original), column) in enumerate(zip(self.original.items(), self.values.T)):
             values = np.sort(column[np.isfinite(column) if method == "normal" else ~np.isnan(column)])
             if len(values) < 2:
@@ -315,11 +357,15 @@ class Bootstrap(Tabular):
             drawn = f"{resamples.units:,} clusters ({drawn})"
         if resamples.block > 1:
             drawn += f" in blocks of {resamples.block:,}"
-        if strata := resamples.stratum.max():
+        strata = resamples.stratum.max()
+        if strata:
             drawn += f" within {strata + 1:,} strata"
         notes = [f"{resamples.count:,} resamples of {drawn}, seed {resamples.stream.seed}."]
         notes.append("The limits are the 95% percentile interval.")
-        if isinstance(self.estimator, Coefficients | Refits):
-            notes.insert(0, f"Model: {self.estimator.fit.formula}")
+        fit = self.estimator.fit
+        if fit is not None:
+            notes.insert(0, f"Model: {fit.formula}")
+        if fit is not None and fit.search:
+            notes.append("The terms are those that step chose. The search is not repeated in each resample.")
         shown = self.table if self.incomplete else self.table.drop(columns="replicates")
         return Table(shown, notes=notes + self._faults())

@@ -4,11 +4,11 @@ A draw's estimate and clustered variance depend on the data only through a few s
 linear and quadratic in the value tested (Roodman, MacKinnon, Nielsen and Webb 2019). So nothing is refitted.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from formulacv.covariance.clusters import cluster_ids, count_of, groupings
 from formulacv.errors import ArgumentError, FitError, check_count, check_fraction, checked
@@ -28,10 +28,10 @@ _SIGNS = np.array([-1.0, 1.0])
 @checked
 @serial_blas()
 def wild_bootstrap(
-    fit: Any,
+    fit: object,
     hypothesis: str,
     *,
-    cluster: Any = None,
+    cluster: object = None,
     R: int = 9999,
     seed: int | RRandom = 1,
     level: float = 0.95,
@@ -57,24 +57,29 @@ def wild_bootstrap(
     draws        2048.0000
     Name: Wild cluster bootstrap, dtype: float64
     """
-    fit, draws = parametric("wild_bootstrap", fit), check_count("R", R)
+    fit = parametric("wild_bootstrap", fit)
+    draws = check_count("R", R)
     if not (fit.is_least_squares or (fit.absorbed and fit.family.is_linear)):
         raise ArgumentError(
             f"wild_bootstrap flips least-squares residuals, and {fit.formula} was fitted another way. "
             "Use robust('CR2', cluster=...), or boot with cluster=."
         )
-    alpha, (weights, constants) = round(1 - check_fraction("level", level), 12), restrictions(fit, hypothesis)
-    ways: Any = fit.covariance.clusters if cluster is None and fit.covariance else ()
+    alpha = round(1 - check_fraction("level", level), 12)
+    weights, constants = restrictions(fit, hypothesis)
+    ways: Sequence[object] = fit.covariance.clusters if cluster is None and fit.covariance else ()
     ways = ways if cluster is None else groupings(cluster, fit.sample)
     if len(ways) != 1:
         raise ArgumentError("wild_bootstrap needs one grouping to flip signs in, as in cluster='state'.")
     if len(weights) > 1:
         raise ArgumentError("wild_bootstrap tests one restriction at a time; pass one equation.")
-    groups, known = cluster_ids(fit, ways[0]), ~fit.undefined
+    groups = cluster_ids(fit, ways[0])
+    known = ~fit.undefined
     if not fit.df_residual:
         raise FitError("the fit is saturated, so it has no residuals to flip.")
-    count, direction = count_of(groups), weights[0, known] @ fit.bread_root[known]
-    scores, overlaps = fit.working.cluster_products(groups, direction / (unit := np.linalg.norm(direction)))
+    count = count_of(groups)
+    direction = weights[0, known] @ fit.bread_root[known]
+    unit = np.linalg.norm(direction)
+    scores, overlaps = fit.working.cluster_products(groups, direction / unit)
     direction = np.append(direction / unit, np.zeros(scores.shape[1] - len(direction)))
     factor = count / (count - 1) * (fit.nobs - 1) / fit.df_within([groups])
     error = np.sqrt(factor * np.square(scores @ direction).sum())
@@ -120,9 +125,12 @@ def _moments(signs: Iterator[Floats], scores: list[Floats], overlaps: Floats, di
     A cluster's score after the refit is its sign times its `own`, less its overlap with the coefficients'
     shift. The signs square to one, so the sum of squares needs only sums that are linear in them.
     """
-    own, gram = [one @ direction for one in scores], overlaps.T @ overlaps
+    own = [score @ direction for score in scores]
+    gram = overlaps.T @ overlaps
     # With the second pair, `shift @ rest` is the part of a sum of products that depends on the signs.
-    sums = np.hstack([*scores, *(one @ gram / 2 - o[:, None] * overlaps for one, o in zip(scores, own))]).T
+    sums = np.hstack(
+        [*scores, *(score @ gram / 2 - along[:, None] * overlaps for score, along in zip(scores, own))]
+    ).T
     found = []
     for batch in signs:
         shifts, rests = (sums @ batch.T).reshape(2, 2, len(gram), -1)
@@ -134,7 +142,7 @@ def _moments(signs: Iterator[Floats], scores: list[Floats], overlaps: Floats, di
     return np.hstack(found)
 
 
-def _extreme(moments: Floats, t: float) -> Any:
+def _extreme(moments: Floats, t: float) -> NDArray[np.bool_]:
     """Which draws have a statistic at least as far from zero as the sample's, when that is `t`."""
     n0, n1, d0, d1, d2 = moments
     return (n0 / (t or 1e-100) + n1) ** 2 >= d0 + t * (d1 + t * d2)
@@ -142,16 +150,20 @@ def _extreme(moments: Floats, t: float) -> Any:
 
 def _edge(moments: Floats, needed: float, side: int) -> float:
     """The t on one side past which at most `needed` draws are extreme; infinite if there is none."""
-    inside, outside = 0.0, 2.0 * side
+    inside = 0.0
+    outside = 2.0 * side
     while np.count_nonzero(_extreme(moments, outside)) > needed:
         if abs(outside) > 1e3:
             return side * np.inf
-        inside, outside = outside, 2 * outside
+        inside = outside
+        outside = 2 * outside
     for step in range(26):
         if step == 5:
             # The bracket is now narrow, and only the few draws that change within it still matter.
-            first, second = _extreme(moments, inside), _extreme(moments, outside)
-            moments, needed = moments[:, first != second], needed - np.count_nonzero(first & second)
+            first = _extreme(moments, inside)
+            second = _extreme(moments, outside)
+            moments = moments[:, first != second]
+            needed = needed - np.count_nonzero(first & second)
         middle = (inside + outside) / 2
         accepted = np.count_nonzero(_extreme(moments, middle)) > needed
         inside, outside = (middle, outside) if accepted else (inside, middle)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,16 +11,21 @@ from formulacv.contract.parametric import Parametric
 from formulacv.contract.working import WorkingProblem
 from formulacv.covariance.hac import time_order
 from formulacv.errors import ArgumentError, FitError, warn
+from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
-from formulacv.formula.values import Floats
+from formulacv.formula.values import Floats, Rows
 from formulacv.inference.covariances import parametric
+from formulacv.inference.needs import absorbed_effects
 from formulacv.models.lm import lm
 from formulacv.resampling.resamples import Integers
 from formulacv.solvers.least_squares.lstsq import Solution, solve
 from formulacv.solvers.least_squares.triangles import block_triangles
 
+# The weights, the residuals and the orthonormal columns of a working problem.
+WorkingRows = tuple[Floats | None, Floats, Floats]
 
-def least_squares_fit(name: str, fit: Any, data: Any = None, vcov: Any = None) -> Any:
+
+def least_squares_fit(name: str, fit: object, data: object = None, vcov: object = None) -> Parametric:
     """The fit that a test is of. As in R, a formula and its data stand for their `lm`."""
     fit = parametric(name, lm(fit, data) if isinstance(fit, str) else fit, vcov)
     if not fit.is_least_squares:
@@ -39,8 +43,8 @@ def weighted(weights: Floats | None, values: Floats) -> Floats:
     return values if weights is None else (values.T * np.sqrt(weights)).T
 
 
-def slope_rows(fit: Any) -> tuple[Floats | None, Floats, Floats]:
-    """A fit's `working_rows` without the dummies of any absorbed effects, which may be too many to hold."""
+def slope_rows(fit: Parametric) -> WorkingRows:
+    """A fit's `WorkingRows` without the dummies of any absorbed effects, which may be too many to hold."""
     return (
         (fit.working.weights, fit.working.residuals, fit.working.regressors())
         if fit.absorbed
@@ -53,7 +57,7 @@ def explained_part(fit: Parametric) -> Floats:
     return fit.problem.y_less_offset - fit.working.residuals
 
 
-def row_order(fit: Parametric, order_by: Any) -> Any:
+def row_order(fit: Parametric, order_by: object) -> Integers | None:
     """What sorts the rows that count, or None if they are in order.
 
     In a formula such as "~ a + b" the signs join terms, as in R, and are not arithmetic.
@@ -73,17 +77,19 @@ def row_order(fit: Parametric, order_by: Any) -> Any:
     return time_order(fit, order_by)
 
 
-def in_order(fit: Parametric, order: Any, working: Any = None) -> tuple[Floats, Floats]:
+def in_order(
+    fit: Parametric, order: Integers | None, working: WorkingRows | None = None
+) -> tuple[Floats, Floats]:
     """The weighted columns and residuals of the `working` rows that count, in a `row_order`."""
-    weights, *both = working or fit.working.arrays()
-    e, q = (weighted(weights, values)[fit.weighted_rows] for values in both)
+    weights, residuals, columns = working or fit.working.arrays()
+    e, q = (weighted(weights, values)[fit.weighted_rows] for values in (residuals, columns))
     return (q, e) if order is None else (q.T.take(order, axis=1).T, e[order])
 
 
 def regress(y: Floats, *columns: Floats) -> Solution:
     """Least squares on vectors and matrices side by side. A column that earlier ones explain is dropped."""
-    blocks = [np.atleast_2d(one.T) for one in (*columns, y)]
-    gram = np.block([[one @ other.T for other in blocks] for one in blocks])
+    blocks = [np.atleast_2d(block.T) for block in (*columns, y)]
+    gram = np.block([[block @ other.T for other in blocks] for block in blocks])
     sizes = np.sqrt(np.diag(gram))
     if (
         0 < sizes.min() <= sizes.max() < np.inf
@@ -92,7 +98,7 @@ def regress(y: Floats, *columns: Floats) -> Solution:
         # Most of the columns are orthonormal, so their cross-products usually keep all the digits needed.
         return solve(np.linalg.cholesky(gram).T.astype(float))
     (triangle,) = block_triangles(
-        lambda at: np.concatenate([one[:, at] for one in blocks]).T, len(y), len(gram)
+        lambda at: np.concatenate([block[:, at] for block in blocks]).T, len(y), len(gram)
     )
     return solve(triangle)
 
@@ -112,24 +118,25 @@ def sums_of_squares(y: Floats, *columns: Floats) -> tuple[float, float, int]:
 
 
 def with_effects(
-    fit: Any, rows: Any, weights: Floats | None, y: Floats, *columns: Floats
+    fit: Parametric, rows: Rows, weights: Floats | None, y: Floats, *columns: Floats
 ) -> tuple[float, float, int]:
     """`sums_of_squares` with the fit's absorbed effects too. The values are weighted, and on these `rows`."""
     root = 1.0 if weights is None else np.sqrt(weights[rows])[:, None]
     matrix = np.asfortranarray(np.column_stack([*columns, y]) / root)
-    rank = fit.effects.sweep(matrix, None if weights is None else weights[rows], rows)
+    rank = absorbed_effects(fit).sweep(matrix, None if weights is None else weights[rows], rows)
     matrix *= root
     found = regress(matrix[:, -1], matrix[:, :-1])
     return float(y @ y) - found.rss, found.rss, rank + found.rank
 
 
-def augmented(fit: Any, added: Floats, rows: Any = None) -> "Augmented":
-    """The fit with more columns and its kind of covariance. `rows` are its `working_rows`, if at hand."""
+def augmented(fit: Parametric, added: Floats, rows: WorkingRows | None = None) -> "Augmented":
+    """The fit with more columns and its kind of covariance. `rows` are its `WorkingRows`, if at hand."""
     weights, residuals, z = rows or slope_rows(fit)
     if fit.absorbed:
-        z, added = z[:, : fit.rank], np.array(added.reshape(len(added), -1), order="F")
-        fit.effects.sweep(added, weights)
-    solution = regress(*(weighted(weights, one) for one in (residuals, z, added)))
+        z = z[:, : fit.rank]
+        added = np.array(added.reshape(len(added), -1), order="F")
+        absorbed_effects(fit).sweep(added, weights)
+    solution = regress(*(weighted(weights, values) for values in (residuals, z, added)))
     larger = Augmented(fit.model, fit.problem, fit, z, added, solution)
     if larger.df_residual < 1:
         raise FitError(f"{fit.nobs} rows are too few for this test, which fits {solution.rank} coefficients.")
@@ -143,7 +150,7 @@ class Augmented(Parametric):
     Any absorbed effects have been swept out of both.
     """
 
-    base: Any
+    base: Parametric
     z: Floats
     added: Floats
     solution: Solution
@@ -175,7 +182,8 @@ class Augmented(Parametric):
 
     @cached_property
     def bread_root(self) -> Floats:
-        root, own = self._whitener[self.solution.kept], self.base.bread_root[~self.base.undefined]
+        root = self._whitener[self.solution.kept]
+        own = self.base.bread_root[~self.base.undefined]
         return np.concatenate([own @ root[: self.base.rank], root[self.base.rank :]])
 
     @property
@@ -188,17 +196,17 @@ class Augmented(Parametric):
         return own + [f"added column {at + 1}" for at in range(self.rank - self.base.rank)]
 
     @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> float:
         return self.base.df_residual - self.gained
 
-    def df_within(self, clusters: Sequence[Any]) -> int:
+    def df_within(self, clusters: Sequence[Integers]) -> float:
         return self.base.df_within(clusters) - self.gained
 
     @property
     def dispersion(self) -> float:
         return self.solution.rss / self.df_residual
 
-    def means(self, frame: Any, rows: Any) -> Floats:
+    def means(self, frame: Frame, rows: Rows) -> Floats:
         raise ArgumentError("an auxiliary regression has its added columns only for the fit's own rows.")
 
 
@@ -206,7 +214,7 @@ class Augmented(Parametric):
 class _AugmentedWorking(WorkingProblem):
     """`whitened` has the base fit's columns and the added ones, and `slopes` their coefficients."""
 
-    base: Any
+    base: Parametric
     whitened: Floats
     slopes: Floats
 
@@ -229,4 +237,4 @@ class _AugmentedWorking(WorkingProblem):
     @property
     def leverage(self) -> Floats:
         hat = self.times_weights(np.square(self.whitened).sum(axis=1))
-        return hat + self.base.effects.leverage(self.weights) if self.base.absorbed else hat
+        return hat + absorbed_effects(self.base).leverage(self.weights) if self.base.absorbed else hat

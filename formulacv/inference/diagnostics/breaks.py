@@ -1,18 +1,25 @@
 """Tests of whether a regression's coefficients change along its rows."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, LimitError, check_choice, checked
 from formulacv.formula.values import Floats
-from formulacv.inference.diagnostics.auxiliary import augmented, in_order, least_squares_fit, row_order
+from formulacv.inference.diagnostics.auxiliary import (
+    Augmented,
+    augmented,
+    in_order,
+    least_squares_fit,
+    row_order,
+)
 from formulacv.inference.diagnostics.form import recursive_residuals
 from formulacv.inference.diagnostics.residuals import check_size
 from formulacv.inference.diagnostics.validity import LEVEL, MANY_LEVELS, MAX_SIZE, f_size, fixed_effects
 from formulacv.inference.results import f_result, result, withheld
 from formulacv.parallel import serial_blas
+from formulacv.resampling.resamples import Integers
 from formulacv.solvers.null_distributions import brownian_crossing, sup_f_tail
 
 # With a robust covariance, each break is a refit.
@@ -30,15 +37,15 @@ _THIN_SANDWICH = (
 @checked
 @serial_blas()
 def sctest(
-    fit: Any,
+    fit: object,
     type: str | None = None,
     *,
     point: float = 0.5,
     from_: float = 0.15,
     to: float | None = None,
-    order_by: Any = None,
-    vcov: Any = None,
-    data: Any = None,
+    order_by: object = None,
+    vcov: object = None,
+    data: object = None,
 ) -> pd.Series:
     """Test for a structural change in a fit, or in what `Fstats` gave.
 
@@ -68,8 +75,10 @@ def sctest(
         return _sup_f(Fstats(fit, from_, to, order_by=order_by))
     order = row_order(fit, order_by)
     if type == "Chow":
-        n, k = fit.nobs, fit.nobs - fit.df_residual
-        if not k <= (row := _row("point", point, n)) <= n - k or n <= 2 * k:
+        n = fit.nobs
+        k = int(fit.nobs - fit.df_residual)
+        row = _row("point", point, n)
+        if not k <= row <= n - k or n <= 2 * k:
             raise ArgumentError(f"point must leave at least {k} of the {n} rows on each side; got {point!r}.")
         larger = _broken(fit, _places(fit, order) >= row)
         test = f_result("Chow test", larger.test(), larger.gained, larger.denominator_df)
@@ -102,24 +111,26 @@ def sctest(
 @checked
 @serial_blas()
 def Fstats(
-    fit: Any,
+    fit: object,
     from_: float = 0.15,
     to: float | None = None,
-    data: Any = None,
-    vcov: Any = None,
+    data: object = None,
+    vcov: object = None,
     *,
-    order_by: Any = None,
+    order_by: object = None,
 ) -> pd.Series:
     """The Wald statistic (k times Chow's F) of a break after each row from `from_` to `to`, by row label.
 
     R: ``strucchange::Fstats(formula, from, to, data, vcov.)$Fstats``
     """
     fit = least_squares_fit("Fstats", fit, data, vcov)
-    n, k = fit.nobs, fit.nobs - fit.df_residual
+    n = fit.nobs
+    k = int(fit.nobs - fit.df_residual)
     first = _row("from_", from_, n)
     last = n - first if to is None else _row("to", to, n)
     # As in R, the range shrinks until both sides can be fitted.
-    first, last = max(first, k + 1), min(last, n - k - 1)
+    first = max(first, k + 1)
+    last = min(last, n - k - 1)
     if first > last:
         raise ArgumentError(f"from_ and to leave no break with more than {k} of the {n} rows on each side.")
     order = row_order(fit, order_by)
@@ -135,7 +146,8 @@ def Fstats(
         )
         statistics = (e @ e / (before[rows - 1] + after[n - rows - 1]) - 1) * (n - 2 * k)
     elif n <= MAX_ROBUST_ROWS:
-        statistics = np.array([(one := _broken(fit, places >= row)).test() * one.gained for row in rows])
+        broken = (_broken(fit, places >= row) for row in rows)
+        statistics = np.array([larger.test() * larger.gained for larger in broken])
     else:
         raise LimitError(
             f"a robust sup-F test refits at every break, so it takes at most {MAX_ROBUST_ROWS:,} rows."
@@ -147,19 +159,19 @@ def Fstats(
     return series
 
 
-def _has_thin_sandwich(fit: Any, restrictions: int) -> bool:
+def _has_thin_sandwich(fit: Parametric, restrictions: int) -> bool:
     too_many = restrictions >= max(MANY_LEVELS, fit.nobs / MIN_SANDWICH_ROWS)
     return bool(fit.covariance and too_many and fixed_effects(fit))
 
 
-def _sup_f_fault(fit: Any, is_early: Any) -> str:
+def _sup_f_fault(fit: Parametric, is_early: NDArray[np.bool_]) -> str:
     """Why fixed effects keep sup-F from its limiting distribution, or "" if they do not."""
     from scipy.special import chdtri
 
     effects = fixed_effects(fit)
     if not effects:
         return ""
-    k = fit.nobs - fit.df_residual
+    k = int(fit.nobs - fit.df_residual)
     if _has_thin_sandwich(fit, k):
         return _THIN_SANDWICH
     shares = np.concatenate([np.bincount(levels, is_early) / np.bincount(levels) for levels in effects.codes])
@@ -177,25 +189,28 @@ def _sup_f_fault(fit: Any, is_early: Any) -> str:
 
 def _sup_f(statistics: pd.Series) -> pd.Series:
     count, first, n, k = statistics.attrs["breaks"]
-    largest, at = statistics.max(), first + statistics.to_numpy().argmax()
+    largest = statistics.max()
+    at = first + statistics.to_numpy().argmax()
     p_value = sup_f_tail(largest, k, first / n, (first + count - 1) / n)
     test = result("supF test", statistic=largest, df=k, p_value=p_value, breakpoint=at)
     fault = statistics.attrs["invalid"]
     return withheld(test, fault) if fault else test
 
 
-def _row(name: str, value: Any, n: int) -> int:
-    return int(value * n if check_size(name, value) < 1 else value)
+def _row(name: str, value: object, n: int) -> int:
+    """A row's number, from that number or from a share of the `n` rows."""
+    size = check_size(name, value)
+    return int(size * n if size < 1 else size)
 
 
-def _places(fit: Any, order: Any) -> Floats:
+def _places(fit: Parametric, order: Integers | None) -> Floats:
     """Each row's place in the order, from 0. Rows without weight come last."""
     places = np.full(len(fit.sample), np.inf)
     places[fit.weighted_rows] = np.arange(fit.nobs) if order is None else np.argsort(order)
     return places
 
 
-def _broken(fit: Any, after: Any) -> Any:
+def _broken(fit: Parametric, after: NDArray[np.bool_]) -> Augmented:
     """The fit in which every coefficient may change."""
     rows = fit.working.arrays()
     return augmented(fit, rows[2] * after[:, None], rows)

@@ -14,7 +14,7 @@ from formulacv.inference.results import noted, result, sided, withheld
 
 
 @checked
-def dispersiontest(fit: Any, trafo: Any = None, alternative: str = "greater") -> pd.Series:
+def dispersiontest(fit: object, trafo: Any = None, alternative: str = "greater") -> pd.Series:
     """Cameron and Trivedi's test that a Poisson fit's variance equals its mean.
 
     `estimate` is the ratio of the two. With `trafo`, a power or a function, it is instead the `alpha` in

@@ -1,11 +1,12 @@
 """Tests of a regression's functional form, and of one regression against another that it is not nested in."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, check_fraction, checked
 from formulacv.formula.values import Factor, Floats, Logical, Matrix, numbers, take
 from formulacv.inference.diagnostics.auxiliary import (
@@ -29,7 +30,11 @@ from formulacv.verbs.coefficients import coefficient_table
 @checked
 @serial_blas()
 def resettest(
-    fit: Any, power: Any = (2, 3), type: str = "fitted", data: Any = None, vcov: Any = None
+    fit: object,
+    power: int | Sequence[int] = (2, 3),
+    type: str = "fitted",
+    data: object = None,
+    vcov: object = None,
 ) -> pd.Series:
     """Ramsey's RESET: the F test of adding powers of the fitted values, with the fit's covariance.
 
@@ -43,7 +48,7 @@ def resettest(
     [67.5026, 2.0, 387.0, 0.0]
     """
     fit = least_squares_fit("resettest", fit, data, vcov)
-    powers = sorted({check_count("power", one, 2) for one in np.ravel(power).tolist()})
+    powers = sorted({check_count("power", given, 2) for given in np.ravel(power).tolist()})
     if check_choice("type", type, ["fitted", "regressor", "princomp"]) == "fitted":
         base = explained_part(fit)[None]
         if fit.terms.intercept or fit.absorbed:
@@ -53,17 +58,22 @@ def resettest(
         base = _numeric_variables(fit)
         if type == "princomp" and len(base):
             base = np.linalg.eigh(np.atleast_2d(np.cov(base[:, fit.weighted_rows])))[1][:, -1:].T @ base
-    larger = augmented(fit, np.concatenate([base[:0], *(np.prod([base] * one, axis=0) for one in powers)]).T)
+    larger = augmented(
+        fit, np.concatenate([base[:0], *(np.prod([base] * exponent, axis=0) for exponent in powers)]).T
+    )
     if not larger.gained:
         raise FitError("these powers are collinear with the fit's own columns, so RESET has nothing to add.")
     return _f_test("RESET test", larger)
 
 
-def _numeric_variables(fit: Any) -> Floats:
+def _numeric_variables(fit: Parametric) -> Floats:
     """A row for each column of the formula's numeric variables."""
-    frame, rows, found = fit.sample.frame, fit.sample.rows, [np.empty((0, len(fit.sample)))]
+    frame = fit.sample.frame
+    rows = fit.sample.rows
+    found = [np.empty((0, len(fit.sample)))]
     for node in fit.terms.predictors:
-        if node not in fit.terms.offsets and not isinstance(value := frame[node], Factor | Logical):
+        value = frame[node]
+        if node not in fit.terms.offsets and not isinstance(value, Factor | Logical):
             found.append(value.at(rows).T if isinstance(value, Matrix) else numbers(take(value, rows))[None])
     return np.concatenate(found)
 
@@ -76,7 +86,7 @@ def _f_test(name: str, larger: Augmented) -> pd.Series:
 @checked
 @serial_blas()
 def raintest(
-    fit: Any, fraction: float = 0.5, order_by: Any = None, center: float = 0.5, data: Any = None
+    fit: object, fraction: float = 0.5, order_by: object = None, center: float = 0.5, data: object = None
 ) -> pd.Series:
     """Utts's rainbow test of linearity: whether a `fraction` of the rows, around `center`, fits better.
 
@@ -88,7 +98,8 @@ def raintest(
     """
     fit = least_squares_fit("raintest", fit, data)
     q, e = in_order(fit, row_order(fit, order_by))
-    (n, k), center = q.shape, check_size("center", center)
+    n, k = q.shape
+    center = check_size("center", center)
     size = int(check_fraction("fraction", fraction) * n)
     low = (center / n if center > 1 else center) - fraction / 2
     start = int(np.ceil(1 + (n - 1) * low)) - 1
@@ -114,7 +125,7 @@ def raintest(
 
 @checked
 @serial_blas()
-def harvtest(fit: Any, order_by: Any = None, data: Any = None) -> pd.Series:
+def harvtest(fit: object, order_by: object = None, data: object = None) -> pd.Series:
     """Harvey and Collier's test of linearity: the t test that the recursive residuals have mean zero.
 
     R: ``lmtest::harvtest(fit, order.by)``
@@ -125,7 +136,8 @@ def harvtest(fit: Any, order_by: Any = None, data: Any = None) -> pd.Series:
     """
     fit = least_squares_fit("harvtest", fit, data)
     errors = recursive_residuals(*in_order(fit, row_order(fit, order_by)))
-    statistic, df = abs(errors.mean()) / errors.std(ddof=1) * np.sqrt(len(errors)), len(errors) - 1
+    statistic = abs(errors.mean()) / errors.std(ddof=1) * np.sqrt(len(errors))
+    df = len(errors) - 1
     return result("Harvey-Collier test", statistic=statistic, df=df, p_value=two_sided_p(statistic, df))
 
 
@@ -141,7 +153,7 @@ def recursive_residuals(q: Floats, e: Floats) -> Floats:
 
 @checked
 @serial_blas()
-def jtest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> pd.DataFrame:
+def jtest(first: object, second: object, data: object = None, vcov: object = None) -> pd.DataFrame:
     """Davidson and MacKinnon's J test: a row for each model, with the other's fitted values added to it.
 
     R: ``lmtest::jtest(first, second, vcov. = )``
@@ -162,7 +174,7 @@ def jtest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> pd.Dat
 
 @checked
 @serial_blas()
-def encomptest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> pd.DataFrame:
+def encomptest(first: object, second: object, data: object = None, vcov: object = None) -> pd.DataFrame:
     """The encompassing test: a row for each model, with the F test of adding the other's columns to it.
 
     R: ``lmtest::encomptest(first, second, vcov. = )``
@@ -173,7 +185,8 @@ def encomptest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> p
     M1 vs. ME     29.069  1.0        389.0    0.000
     M2 vs. ME      1.821  1.0        389.0    0.178
     """
-    pairs, rows = _rivals("encomptest", first, second, data, vcov), []
+    pairs = _rivals("encomptest", first, second, data, vcov)
+    rows = []
     working = {fit: fit.working.arrays() for fit, _ in pairs}
     for own, other in pairs:
         ours, theirs = (weighted(working[fit][0], working[fit][2]) for fit in (own, other))
@@ -187,7 +200,7 @@ def encomptest(first: Any, second: Any, data: Any = None, vcov: Any = None) -> p
 
 @checked
 @serial_blas()
-def coxtest(first: Any, second: Any, data: Any = None) -> pd.DataFrame:
+def coxtest(first: object, second: object, data: object = None) -> pd.DataFrame:
     """Cox's test: a row for each model, of whether the other fits as badly as it would if this one held.
 
     R: ``lmtest::coxtest(first, second)``
@@ -198,7 +211,8 @@ def coxtest(first: Any, second: Any, data: Any = None) -> pd.DataFrame:
     fitted(M1) ~ M2   -20.557      3.695     -5.563    0.000
     fitted(M2) ~ M1     5.138      3.863      1.330    0.183
     """
-    pairs, rows = _rivals("coxtest", first, second, data, None), []
+    pairs = _rivals("coxtest", first, second, data, None)
+    rows = []
     if any(own.covariance for own, _ in pairs):
         raise ArgumentError("coxtest compares normal likelihoods, so it has no robust form; use jtest.")
     columns = {fit: weighted(fit.sample.weights, fit.working.columns()) for fit, _ in pairs}
@@ -208,7 +222,8 @@ def coxtest(first: Any, second: Any, data: Any = None) -> pd.DataFrame:
         gap = fitted - columns[other] @ (fitted @ columns[other])
         if gap @ gap < 1e-20 * (fitted @ fitted):
             raise ArgumentError(_NESTED)
-        left, expected = gap - columns[own] @ (gap @ columns[own]), squares[own] + gap @ gap
+        left = gap - columns[own] @ (gap @ columns[own])
+        expected = squares[own] + gap @ gap
         estimate = own.nobs / 2 * np.log(squares[other] / expected)
         error = np.sqrt(own.nobs * squares[own] * (left @ left)) / expected
         z = estimate / error
@@ -227,7 +242,7 @@ _OVERFITTED = (
 )
 
 
-def _non_nested_size(own: Any, other: Any, inflation: float) -> float:
+def _non_nested_size(own: Parametric, other: Parametric, inflation: float) -> float:
     """The size of the J test or Cox's, of the model `own`, if either fit has fixed effects."""
     ours = fixed_effects(own)
     theirs = fixed_effects(other)
@@ -248,10 +263,14 @@ def _not_nested(larger: Augmented) -> Augmented:
     return larger
 
 
-def _rivals(name: str, first: Any, second: Any, data: Any, vcov: Any) -> list[tuple[Any, Any]]:
+def _rivals(
+    name: str, first: object, second: object, data: object, vcov: object
+) -> list[tuple[Parametric, Parametric]]:
+    """Each of two models of one response, paired with the other."""
     first, second = (least_squares_fit(name, fit, data, vcov) for fit in (first, second))
     first.sample.check_same_rows(second.sample)
-    ours, theirs = first.problem, second.problem
-    if not (np.array_equal(ours.y, theirs.y) and np.array_equal(ours.offset, theirs.offset)):
+    ours = first.problem
+    theirs = second.problem
+    if not (np.array_equal(ours.y, theirs.y) and np.array_equal(ours.y_less_offset, theirs.y_less_offset)):
         raise ArgumentError(f"{name} needs two models of one response, with the same offset if any.")
     return [(first, second), (second, first)]

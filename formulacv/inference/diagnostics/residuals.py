@@ -1,12 +1,11 @@
 """Tests of whether the errors have one variance and are uncorrelated."""
 
 from dataclasses import replace
-from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import (
     ArgumentError,
     DataError,
@@ -53,7 +52,9 @@ MAX_EXACT_ROWS = 3000
 
 @checked
 @serial_blas()
-def bptest(fit: Any, varformula: str | None = None, studentize: bool = True, data: Any = None) -> pd.Series:
+def bptest(
+    fit: object, varformula: str | None = None, studentize: bool = True, data: object = None
+) -> pd.Series:
     """Breusch and Pagan's test that the errors' variance does not depend on the regressors.
 
     `varformula` names others for it to depend on; White's test is ``"~ fitted(fit) + I(fitted(fit)^2)"``.
@@ -71,7 +72,7 @@ def bptest(fit: Any, varformula: str | None = None, studentize: bool = True, dat
     return breusch_pagan(fit, columns, check_flag("studentize", studentize))
 
 
-def breusch_pagan(fit: Any, columns: Floats | None, studentize: bool) -> pd.Series:
+def breusch_pagan(fit: Parametric, columns: Floats | None, studentize: bool) -> pd.Series:
     """With no `columns`, the variance may depend on the fit's own, and on any absorbed effects."""
     rows = fit.weighted_rows
     squares = weighted(fit.working.weights, fit.working.residuals)[rows] ** 2
@@ -129,15 +130,17 @@ def _breusch_pagan_size(
     return f_size(critical / (n - critical) * left / (df * inflation), df, n - 1 - df, noncentrality)
 
 
-def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
+def variance_columns(fit: Parametric, varformula: str, data: object = None) -> Floats:
     """Columns that span a one-sided formula on the fit's rows."""
     if not isinstance(varformula, str):
         raise ArgumentError(
             f"varformula must be a formula such as '~ x + z'; got {type(varformula).__name__}."
         )
-    right, own = parse_formula(varformula if "~" in varformula else f"~ {varformula}").right, fit.sample
+    right = parse_formula(varformula if "~" in varformula else f"~ {varformula}").right
+    own = fit.sample
     named = [key for node in right.walk() for key in (node.key, node.value) if isinstance(key, str)]
-    table, within = own.table.renewed(data, named), own
+    table = own.table.renewed(data, named)
+    within = own
     if data is not None and not table.index.equals(own.table.index):
         if not (table.index.is_unique and own.index.isin(table.index).all()):
             raise DataError("data lacks some of the fit's rows; pass the data that it was fitted to.")
@@ -162,12 +165,12 @@ def variance_columns(fit: Any, varformula: str, data: Any = None) -> Floats:
 @checked
 @serial_blas()
 def gqtest(
-    fit: Any,
+    fit: object,
     point: float = 0.5,
     fraction: float = 0,
     alternative: str = "greater",
-    order_by: Any = None,
-    data: Any = None,
+    order_by: object = None,
+    data: object = None,
 ) -> pd.Series:
     """Goldfeld and Quandt's test that the errors' variance is the same before and after a `point`.
 
@@ -184,11 +187,15 @@ def gqtest(
     n, k = q.shape
     if check_size("point", point) > 1:
         half = (int(fraction * n) if check_size("fraction", fraction) < 1 else fraction) / 2
-        end, start = int(point - np.ceil(half)), int(point + np.ceil(half + 0.01)) - 1
+        end = int(point - np.ceil(half))
+        start = int(point + np.ceil(half + 0.01)) - 1
     else:
         half = (fraction if check_size("fraction", fraction) < 1 else fraction / n) / 2
-        end, start = int(np.floor((point - half) * n)), int(np.ceil((point + half) * n + 0.01)) - 1
-    if min(before := end - k, after := n - start - k) < 1:
+        end = int(np.floor((point - half) * n))
+        start = int(np.ceil((point + half) * n + 0.01)) - 1
+    before = end - k
+    after = n - start - k
+    if min(before, after) < 1:
         raise ArgumentError(f"each side of the point needs more than {k} rows; move it, or lower fraction.")
     early = refit_on(slice(end), q, e)
     late = refit_on(slice(start, None), q, e)
@@ -211,7 +218,7 @@ def _ratio_p_value(ratio: float, df: int, df_residual: int, alternative: str) ->
     return sided(alternative, f_tail(ratio, df, df_residual), f_tail(1 / ratio, df_residual, df))
 
 
-def check_size(name: str, value: Any) -> float:
+def check_size(name: str, value: object) -> float:
     """A share of the rows, or a number of them."""
     if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not 0 <= value < np.inf:
         raise ArgumentError(f"{name} must be a share of the rows, or a number of them; got {value!r}.")
@@ -221,12 +228,12 @@ def check_size(name: str, value: Any) -> float:
 @checked
 @serial_blas()
 def bgtest(
-    fit: Any,
+    fit: object,
     order: int = 1,
-    order_by: Any = None,
+    order_by: object = None,
     type: str = "Chisq",
-    data: Any = None,
-    fill: Any = 0,
+    data: object = None,
+    fill: float | None = 0,
 ) -> pd.Series:
     """Breusch and Godfrey's test that the errors are uncorrelated, up to lag `order`.
 
@@ -241,18 +248,21 @@ def bgtest(
     [5.8438, 2.0, 0.0538]
     """
     check_choice("type", type, ["Chisq", "F"])
-    fit, order = least_squares_fit("bgtest", fit, data), check_count("order", order)
+    fit = least_squares_fit("bgtest", fit, data)
+    order = check_count("order", order)
     by_time = row_order(fit, order_by)
     q, e = in_order(fit, by_time, slope_rows(fit))
     n = fit.nobs
-    if not isinstance(fill, Real | None):
+    if not isinstance(fill, int | float | np.number | None):
         raise ArgumentError(f"fill must be a number, or None to drop the first rows; got {fill!r}.")
     skipped = order if fill is None or pd.isna(fill) else 0
-    if (left := fit.df_residual - skipped - order) < 1:
+    left = fit.df_residual - skipped - order
+    if left < 1:
         raise ArgumentError(f"{n} rows are too few for order={order}; lower it.")
     padded = np.append(np.full(order, 0 if skipped else fill), e)
     lags = np.lib.stride_tricks.sliding_window_view(padded[:-1], order)
-    values, name = (e[skipped:], q[skipped:], lags[skipped:]), f"Breusch-Godfrey test of order {order}"
+    values = (e[skipped:], q[skipped:], lags[skipped:])
+    name = f"Breusch-Godfrey test of order {order}"
     if fit.absorbed:
         rows = np.arange(len(fit.sample))[fit.weighted_rows]
         rows = rows if by_time is None else rows[by_time]
@@ -278,12 +288,12 @@ def bgtest(
 @checked
 @serial_blas()
 def dwtest(
-    fit: Any,
-    order_by: Any = None,
+    fit: object,
+    order_by: object = None,
     alternative: str = "greater",
     *,
     exact: bool | None = None,
-    data: Any = None,
+    data: object = None,
 ) -> pd.Series:
     """Durbin and Watson's test that the errors' first autocorrelation is zero, against its being "greater".
 
@@ -299,7 +309,8 @@ def dwtest(
 
     fit = least_squares_fit("dwtest", fit, data)
     q, e = in_order(fit, row_order(fit, order_by))
-    (n, k), statistic = q.shape, np.square(np.diff(e)).sum() / (e @ e)
+    n, k = q.shape
+    statistic = np.square(np.diff(e)).sum() / (e @ e)
     if n - k < 2:
         raise FitError("dwtest needs at least two residual df.")
     if n < 100 if exact is None else exact:
@@ -311,7 +322,8 @@ def dwtest(
     else:
         # With A the matrix of the numerator, these are the traces of MA and of its square.
         steps = np.diff(q, axis=0)
-        inner, bends = steps.T @ steps, np.diff(steps, axis=0).ravel("K")
+        inner = steps.T @ steps
+        bends = np.diff(steps, axis=0).ravel("K")
         first = 2 * (n - 1) - np.trace(inner)
         second = 6 * n - 8 - 2 * (bends @ bends + np.square(steps[[0, -1]]).sum()) + np.square(inner).sum()
         mean = first / (n - k)

@@ -42,14 +42,15 @@ _CRITICAL = {
 
 @checked
 @serial_blas()
-def Box_test(x: Any, lag: int = 1, type: str = "Box-Pierce", fitdf: int = 0) -> pd.Series:
+def Box_test(x: object, lag: int = 1, type: str = "Box-Pierce", fitdf: int = 0) -> pd.Series:
     """The "Box-Pierce" or "Ljung-Box" test that the first `lag` autocorrelations are zero.
 
     R: ``Box.test(x, lag, type, fitdf)``
     """
     type = check_choice("type", "Ljung-Box" if type == "Ljung" else type, ["Box-Pierce", "Ljung-Box"])
     x = _series(x)
-    x, n = x - x.mean(), len(x)
+    x = x - x.mean()
+    n = len(x)
     if not check_count("fitdf", fitdf, 0) < check_count("lag", lag) < n:
         raise ArgumentError(f"lag must be above fitdf and below the {n} values; got {lag}.")
     lags = np.arange(1, int(lag) + 1)
@@ -60,7 +61,7 @@ def Box_test(x: Any, lag: int = 1, type: str = "Box-Pierce", fitdf: int = 0) -> 
 
 @checked
 @serial_blas()
-def ur_df(y: Any, type: str = "none", lags: int = 1, selectlags: str = "Fixed") -> pd.Series:
+def ur_df(y: object, type: str = "none", lags: int = 1, selectlags: str = "Fixed") -> pd.Series:
     """The augmented Dickey-Fuller test of a unit root, with nothing, a "drift" or a "trend" beside it.
 
     It gives tau as `statistic`, with MacKinnon's p-value and Fuller's critical values, and the joint `phi`
@@ -70,7 +71,8 @@ def ur_df(y: Any, type: str = "none", lags: int = 1, selectlags: str = "Fixed") 
     """
     from statsmodels.tsa.adfvalues import mackinnonp
 
-    y, fixed = _series(y), list(_CRITICAL).index(check_choice("type", type, _CRITICAL))
+    y = _series(y)
+    fixed = list(_CRITICAL).index(check_choice("type", type, _CRITICAL))
     statistic, chosen, phis = _dickey_fuller(y, fixed, check_count("lags", lags, 0), selectlags)
     critical = _CRITICAL[type][:, np.searchsorted(_SIZES[:-1], len(y) - 1, "right")]
     return result(
@@ -85,12 +87,13 @@ def ur_df(y: Any, type: str = "none", lags: int = 1, selectlags: str = "Fixed") 
 
 @checked
 @serial_blas()
-def adf_test(x: Any, alternative: str = "stationary", k: int | None = None) -> pd.Series:
+def adf_test(x: object, alternative: str = "stationary", k: int | None = None) -> pd.Series:
     """The augmented Dickey-Fuller test with a trend and `k` lags. The p-value is read from Fuller's table.
 
     R: ``tseries::adf.test(x, alternative, k)``
     """
-    x, explosive = _series(x), check_choice("alternative", alternative, ["stationary", "explosive"])[0] == "e"
+    x = _series(x)
+    explosive = check_choice("alternative", alternative, ["stationary", "explosive"])[0] == "e"
     k = int((len(x) - 1) ** (1 / 3)) if k is None else check_count("k", k, 0)
     statistic = _dickey_fuller(x, 2, k, "Fixed")[0]
     quantiles = [np.interp(len(x) - 1, _SIZES, column) for column in _WITH_TREND.T]
@@ -105,14 +108,18 @@ def adf_test(x: Any, alternative: str = "stationary", k: int | None = None) -> p
 
 def _dickey_fuller(y: Floats, fixed: int, lags: int, select: str) -> tuple[float, int, list[float]]:
     """Tau, the number of lags and the phis, with `fixed` terms of a polynomial in time."""
-    if (n := len(y) - 1 - lags) - fixed - 1 - lags < 1:
+    n = len(y) - 1 - lags
+    if n - fixed - 1 - lags < 1:
         raise DataError(f"{len(y)} values are too few for {lags} lags.")
     windows = np.lib.stride_tricks.sliding_window_view(np.diff(y), lags + 1)[:, ::-1]
-    change, past, level = windows[:, 0], windows[:, 1:], y[lags:-1] - (y.mean() if fixed else 0)
+    change = windows[:, 0]
+    past = windows[:, 1:]
+    level = y[lags:-1] - (y.mean() if fixed else 0)
     time: list[Any] = [np.ones(n), np.arange(n) - n / 2][:fixed]
     if check_choice("selectlags", select, ["Fixed", "AIC", "BIC"]) != "Fixed" and lags > 1:
         # As in R, all are fitted to the same rows, and at least one lag stays.
-        found, counts = regress(change, *time, level, past), np.arange(1, lags + 1)
+        found = regress(change, *time, level, past)
+        counts = np.arange(1, lags + 1)
         rss = [found.rss + np.square(found.whitened[fixed + 1 + count :]).sum() for count in counts]
         lags = int(counts[np.argmin(n * np.log(rss) + counts * (2 if select == "AIC" else np.log(n)))])
     found = regress(change, past[:, :lags], *time, level)
@@ -123,7 +130,7 @@ def _dickey_fuller(y: Floats, fixed: int, lags: int, select: str) -> tuple[float
     return scaled[-1] * np.sign(found.r[-1, -1]), lags, phis
 
 
-def _series(x: Any) -> Floats:
+def _series(x: object) -> Floats:
     """The values, less any that are missing at the ends, as a lag or a difference leaves them."""
     try:
         values = np.squeeze(np.asarray(x, float))

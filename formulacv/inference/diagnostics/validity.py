@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from formulacv.contract.parametric import Parametric
 from formulacv.formula.values import Factor, Floats, categories, take
+from formulacv.inference.needs import absorbed_levels
 
 Integers = NDArray[np.intp]
 
@@ -83,8 +84,9 @@ def fixed_effects(fit: Parametric) -> FixedEffects | None:
     if not fit.sample.has_rows:
         return None
     ids = _factor_ids(fit)
-    if fit.absorbed:
-        ids += fit.effects.levels.effects.codes  # type: ignore[attr-defined]
+    absorbed = absorbed_levels(fit)
+    if absorbed is not None:
+        ids += [levels.astype(np.intp) for levels in absorbed.effects.codes]
     if not ids:
         return None
     codes = [_numbered(levels[fit.weighted_rows]) for levels in ids]
@@ -134,7 +136,9 @@ def f_size(critical: float, df: float, df_residual: float, noncentrality: float 
     return float(1 - np.nan_to_num(ncfdtr(df, df_residual, min(noncentrality, 1e6), critical)))
 
 
-def serial_size(effects: FixedEffects, order: Integers | None, lags: int, df: int, inflation: float) -> float:
+def serial_size(
+    effects: FixedEffects, order: Integers | None, lags: int, df: float, inflation: float
+) -> float:
     """The size of Breusch and Godfrey's test, where `df` is the fit's residual df."""
     return chisq_size(lags, inflation, np.square(effects.lag_traces(order, lags)).sum() / df)
 

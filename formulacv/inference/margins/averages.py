@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.contract.capabilities import PREDICTIONS, offers
+from formulacv.contract.parametric import Parametric
 from formulacv.covariance.sandwich import robust
 from formulacv.errors import (
     ArgumentError,
@@ -23,7 +25,7 @@ from formulacv.errors import (
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node, number_text
 from formulacv.formula.times import dated, is_time
-from formulacv.formula.values import Factor, Floats, Logical, Value, numbers, take
+from formulacv.formula.values import Factor, Floats, Logical, Rows, Value, numbers, take
 from formulacv.inference.covariances import parametric
 from formulacv.inference.margins.derivatives import is_indicators
 from formulacv.inference.margins.identification import Identification
@@ -34,6 +36,13 @@ from formulacv.resampling.ids import codes
 from formulacv.sample.gather import new_rows
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import critical_value, two_sided_p
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Variables = TypeVar("Variables")
+# The columns that name a row of the table, such as its term and its group, with their values.
+Labels = Mapping[str, object]
 
 _CATEGORIES = {"factor", "as.factor", "ordered", "as.ordered", "as.character", "C"}
 # The names that marginaleffects has for sandwich's functions, as arguments of `robust`.
@@ -52,31 +61,50 @@ class Margins(pd.DataFrame):
     """A frame of estimates with their intervals, which `plot` draws."""
 
     @property
-    def _constructor(self) -> Any:
+    def _constructor(self) -> type["Margins"]:
         return Margins
 
     def __repr__(self) -> str:
         return Table(self, index=False).to_text(120) if len(self) else super().__repr__()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The estimates with their intervals; returns the axes."""
         from formulacv.report.plots.margins import margins_plot
 
         return margins_plot(self, ax)
 
 
-def with_covariance(name: str, fit: Any, vcov: Any) -> Any:
+def with_covariance(name: str, fit: object, vcov: object) -> Parametric:
     """The fit with the covariance that `vcov` gives, where names mean what they do in marginaleffects."""
+    estimate = parametric(name, fit)
+    if not estimate.predicts:
+        raise PREDICTIONS.unmet(name, estimate)
     if isinstance(vcov, str) and vcov in _COVARIANCES:
-        return robust(parametric(name, fit), **_COVARIANCES[vcov])
-    return parametric(name, fit, vcov)
+        return robust(estimate, **_COVARIANCES[vcov])
+    return parametric(name, estimate, vcov)
+
+
+class _DataFrame(Protocol):
+    """A frame from pandas, Polars or the like."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+def in_r_order(variables: Variables, newdata: object) -> tuple[Variables | None, object]:
+    """`variables` and `newdata`. A frame in second place is `newdata`, as in R."""
+    if not offers(variables, _DataFrame):
+        return variables, newdata
+    if newdata is not None:
+        raise ArgumentError("a frame as the second argument is newdata, as in R, so leave out newdata=.")
+    return None, variables
 
 
 class Scenario(NamedTuple):
     """The rows with some variables set to other values."""
 
     frame: Frame
-    # For each group, the average of the means, and then its derivatives by the fit's effects.
+    # For each group, the average of the means, and then its derivatives by the whitened coefficients.
     totals: Floats
     # Whether fixed effects absorb one of the variables that were set.
     absorbed: bool
@@ -93,35 +121,37 @@ class Average(NamedTuple):
 class Averages:
     """The rows to average over. `groups` has each group's labels, positions, and weights that sum to one."""
 
-    fit: Any
+    fit: Parametric
     sample: Sample
-    groups: list[tuple[dict[str, Any], Any, Floats]]
+    groups: list[tuple[Labels, Rows, Floats]]
     nodes: list[Node]
     variables: dict[str, Node]
     # The type of prediction that is averaged.
     type: str
 
     @classmethod
-    def of(cls, fit: Any, newdata: Any, by: Any, type: str | None, wts: Any) -> "Averages":
+    def of(cls, fit: Parametric, newdata: object, by: object, type: str | None, wts: object) -> "Averages":
         types = fit.prediction_types
         type = check_choice("type", type or ("response" if "response" in types else types[0]), types)
-        sample, nodes = fit.sample, [node for design in fit.designs for node in design.terms.predictors]
+        sample = fit.sample
+        nodes = [node for design in fit.designs for node in design.terms.predictors]
         if isinstance(newdata, str):
             raise ArgumentError(
                 "newdata must be rows of data, such as data.mean(numeric_only=True).to_frame().T."
             )
         if newdata is not None:
             sample = Sample(*new_rows(fit.designs, sample.frame, newdata))
-            if (lost := len(sample.frame) - len(sample)) or not len(sample):
+            lost = len(sample.frame) - len(sample)
+            if lost or not len(sample):
                 raise DataError(f"newdata must have complete rows to average over, but {lost:,} have gaps.")
         # Absorbed effects have a design without columns, and no covariance.
-        effects = (node for one in fit.designs if not one.blocks for node in one.terms.predictors)
+        effects = (node for design in fit.designs if not design.blocks for node in design.terms.predictors)
         absorbed = {name for node in effects for name in node.names()}
         variables = {
-            name_of(one): one
+            name_of(leaf): leaf
             for node in nodes
-            for one in _leaves(node, sample.frame)
-            if len(fit.sample.frame[one]) == len(fit.sample.frame) > 1 and name_of(one) not in absorbed
+            for leaf in _leaves(node, sample.frame)
+            if len(fit.sample.frame[leaf]) == len(fit.sample.frame) > 1 and name_of(leaf) not in absorbed
         }
         members = _members(sample, as_list(by))
         weights = row_weights(fit, sample, wts, alone=len(members) == len(sample))
@@ -134,9 +164,8 @@ class Averages:
     def identification(self) -> Identification:
         return Identification(self.fit, self.sample, [(at, shares) for _, at, shares in self.groups])
 
-    def chosen(self, names: Any) -> list[str]:
-        if isinstance(names, pd.DataFrame):
-            raise ArgumentError("the second argument is variables, and not R's newdata; write newdata=.")
+    def chosen(self, names: object) -> list[str]:
+        """The variables that the user named, which must be in the formula."""
         for name in as_list(names):
             if name not in self.variables:
                 hint = suggest(name, self.variables) or f" It has {listed(self.variables)}."
@@ -149,29 +178,39 @@ class Averages:
 
     def levels(self, variable: Node) -> list[tuple[Any, Value]] | None:
         """If a variable is categorical, the label of each level, and the variable with that in every row."""
-        seen, n = self.seen(variable), len(self.sample.frame)
+        seen = self.seen(variable)
+        n = len(self.sample.frame)
         if isinstance(seen, Factor):
             used = np.flatnonzero(seen.counts())
             return [(seen.levels[at], replace(seen, codes=np.full(n, at))) for at in used]
         if isinstance(seen, Logical):
             return [("FALSE", Logical(np.zeros(n))), ("TRUE", Logical(np.ones(n)))]
-        parts = (one for node in self.nodes for one in node.walk())
-        calls = (one for one in parts if one.function in _CATEGORIES or is_indicators(one, self.sample.frame))
+        parts = (inner for node in self.nodes for inner in node.walk())
+        calls = (
+            inner
+            for inner in parts
+            if inner.function in _CATEGORIES or is_indicators(inner, self.sample.frame)
+        )
         values = numbers(seen)
-        if any(one.args[0].key == variable.key for one in calls) or ((values == 0) | (values == 1)).all():
+        if any(inner.args[0].key == variable.key for inner in calls) or ((values == 0) | (values == 1)).all():
             firsts = np.unique(values, return_index=True)[1]
             return [(values[at], take(seen, np.full(n, at))) for at in firsts] if len(firsts) > 1 else None
         return None
 
-    def settings(self, variable: Node, wanted: Any) -> list[tuple[Any, Value]]:
-        if (levels := self.levels(variable)) and wanted is None:
+    def settings(self, variable: Node, wanted: object) -> list[tuple[Any, Value]]:
+        """The label of each `wanted` value, and the variable with that value in every row."""
+        levels = self.levels(variable)
+        if levels and wanted is None:
             return levels
-        if isinstance(seen := self.seen(variable), Factor | Logical):
+        seen = self.seen(variable)
+        if isinstance(seen, Factor | Logical):
             known = dict(levels or [])
             labels = [
-                str(one).upper() if isinstance(seen, Logical) else label_text(one) for one in as_list(wanted)
+                str(setting).upper() if isinstance(seen, Logical) else label_text(setting)
+                for setting in as_list(wanted)
             ]
-            if unknown := [label for label in labels if label not in known]:
+            unknown = [label for label in labels if label not in known]
+            if unknown:
                 raise ArgumentError(f"{variable.text} has no level {unknown[0]!r}. It has {listed(known)}.")
             return [(label, known[label]) for label in labels]
         if wanted is None:
@@ -179,11 +218,17 @@ class Averages:
             ordered = np.sort(numbers(seen))
             halves = ordered[: (len(ordered) + 1) // 2], ordered, ordered[len(ordered) // 2 :]
             wanted = np.unique([ordered[0], *map(np.median, halves), ordered[-1]])
-        if not all(isinstance(one, int | float | np.number) and np.isfinite(one) for one in as_list(wanted)):
+        if not all(
+            isinstance(setting, int | float | np.number) and np.isfinite(setting)
+            for setting in as_list(wanted)
+        ):
             raise ArgumentError(
                 f"{variable.text} is a number, so it must be set to numbers; got {wanted!r:.60}."
             )
-        return [(one, like(seen, np.full(len(self.sample.frame), float(one)))) for one in as_list(wanted)]
+        return [
+            (setting, like(seen, np.full(len(self.sample.frame), float(setting))))
+            for setting in as_list(wanted)
+        ]
 
     def scenario(
         self, values: Mapping[Node, Value], held: Sequence[Node] = (), scale: Floats | None = None
@@ -196,11 +241,13 @@ class Averages:
         return Scenario(frame, self._totals(frame, scale), any(map(self.identification.absorbs, values)))
 
     def level(self, scenario: Scenario) -> Average:
+        """The average prediction in a scenario."""
         return Average(
             scenario.totals, self.identification.of_level(scenario.frame) & (not scenario.absorbed)
         )
 
     def change(self, low: Scenario, high: Scenario, scale: Floats | float = 1.0) -> Average:
+        """The change in the average prediction from one scenario to another."""
         identified = self.identification.of_change(low.frame, high.frame, scale)
         return Average(high.totals - low.totals, identified & (not high.absorbed))
 
@@ -217,10 +264,12 @@ class Averages:
                 ]
             )
 
-    def table(self, found: list[tuple[dict[str, Any], Average]], level: float, differences: bool) -> Margins:
+    def table(self, found: Sequence[tuple[Labels, Average]], level: float, differences: bool) -> Margins:
         if not found:
             raise ArgumentError("variables gives no values to average at.")
-        fit, labels, rows = self.fit, [], []
+        fit = self.fit
+        labels = []
+        rows = []
         # A fit that predicts several classes has a column for each.
         classes = (
             [{"group": name} for name in fit.response_on(fit.sample).levels]
@@ -237,9 +286,10 @@ class Averages:
             if not identified.all():
                 unidentified.append(what)
             for (group, *_), total, is_known in zip(self.groups, totals, identified):
-                labels += [one | label | group for one in classes]
+                labels += [{**outcome, **label, **group} for outcome in classes]
                 rows += list(np.where(is_known, total, np.nan).reshape(len(total), -1).T)
-        estimates, gradients = np.array(rows)[:, 0], np.array(rows)[:, 1:]
+        estimates = np.array(rows)[:, 0]
+        gradients = np.array(rows)[:, 1:]
         gradients = np.nan_to_num(gradients) if unidentified else gradients
         if unidentified:
             warn(
@@ -253,11 +303,9 @@ class Averages:
         if fit.absorbed and not (differences and fit.family.is_linear):
             # The covariance leaves out the absorbed effects, which cancel only in a linear model's slopes.
             errors = np.full(len(errors), np.nan)
-        # As in R, the tests are z tests. Clusters bring their own df.
-        df = fit.df_of(gradients) if fit.covariance and fit.covariance.clusters else np.inf
-        if fit.covariance and fit.covariance.groups and not fit.covariance.clusters:
-            # Under Driscoll and Kraay's covariance, too few periods may inform an average.
-            df = np.where(np.isnan(fit.df_of(gradients)), np.nan, df)
+        # As in R, the tests are z tests. Clusters, and Driscoll and Kraay's periods, bring their own df.
+        has_own_df = fit.sums_periods or (fit.covariance and fit.covariance.clusters)
+        df = fit.df_of(gradients) if has_own_df else np.inf
         reach = critical_value(check_fraction("conf_level", level), df) * errors
         with np.errstate(all="ignore"):
             statistics = estimates / np.where(errors > 0, errors, np.nan)
@@ -267,16 +315,16 @@ class Averages:
         return Margins(pd.concat([pd.DataFrame(labels), pd.DataFrame(columns)], axis=1))
 
 
-def _members(sample: Sample, by: list[Any]) -> list[tuple[dict[str, Any], Any]]:
+def _members(sample: Sample, by: list[str]) -> list[tuple[Labels, Rows]]:
     """Each group's labels and positions."""
     if not all(isinstance(name, str) for name in by):
         raise ArgumentError("by must be the name of a column, or a list of names.")
     columns = {name: sample.capturing("by", name).vector("by", name) for name in by}
-    members: list[Any] = [slice(None)]
+    members: list[Rows] = [slice(None)]
     if columns:
         keys = pd.DataFrame({name: codes("by", column) for name, column in columns.items()})
         members = [at for _, at in sorted(keys.groupby(list(keys), observed=True).indices.items())]
-    return [({name: column.iloc[at[0]] for name, column in columns.items()}, at) for at in members]
+    return [({name: column.iloc[at].iloc[0] for name, column in columns.items()}, at) for at in members]
 
 
 def _leaves(node: Node, frame: Frame) -> Iterator[Node]:

@@ -9,12 +9,13 @@ import numpy as np
 
 from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.values import Floats, numbers
+from formulacv.formula.values import Floats, Value, numbers
 from formulacv.inference.margins.averages import (
     Average,
     Averages,
     Margins,
     Scenario,
+    in_r_order,
     label_text,
     like,
     with_covariance,
@@ -29,7 +30,7 @@ _LABELS = {
     "lnratio": ("ln(mean({1}) / mean({0}))", "mean({})"),
 }
 _PAIRS: dict[str, Any] = {
-    "reference": lambda levels: [(levels[0], one) for one in levels[1:]],
+    "reference": lambda levels: [(levels[0], level) for level in levels[1:]],
     "sequential": pairwise,
     "pairwise": lambda levels: combinations(levels, 2),
 }
@@ -38,14 +39,14 @@ _PAIRS: dict[str, Any] = {
 @checked
 @serial_blas()
 def avg_comparisons(
-    fit: Any,
+    fit: object,
     variables: str | Sequence[str] | Mapping[str, Any] | None = None,
     *,
     comparison: str = "difference",
     by: str | Sequence[str] | None = None,
-    newdata: Any = None,
-    wts: Any = None,
-    vcov: Any = None,
+    newdata: object = None,
+    wts: object = None,
+    vcov: object = None,
     conf_level: float = 0.95,
     type: str | None = None,
 ) -> Margins:
@@ -69,7 +70,9 @@ def avg_comparisons(
     age   50 - 25    -0.2308     0.0246
     """
     between, stepped = _LABELS[check_choice("comparison", comparison, _LABELS)]
-    over = Averages.of(with_covariance("avg_comparisons", fit, vcov), newdata, by, type, wts)
+    variables, newdata = in_r_order(variables, newdata)
+    fit = with_covariance("avg_comparisons", fit, vcov)
+    over = Averages.of(fit, newdata, by, type, wts)
     found = []
     given = variables if isinstance(variables, Mapping) else {}
     for name in sorted(over.variables) if variables is None else over.chosen(variables):
@@ -92,17 +95,20 @@ def avg_comparisons(
 def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequence[Any], Scenario, Scenario]]:
     """Each change's labels, and the rows before and after it."""
 
-    def set_to(value: Any) -> Scenario:
+    def set_to(value: Value) -> Scenario:
         return over.scenario({variable: value})
 
-    levels, name, labels = over.levels(variable), f"the change in {variable.text}", None
+    levels = over.levels(variable)
+    name = f"the change in {variable.text}"
+    labels = None
     if levels and not np.ndim(how):
         pairs = _PAIRS[check_choice(name, "reference" if how is None else how, _PAIRS)]
         for (first, low), (second, high) in pairs([(label, set_to(value)) for label, value in levels]):
             yield (first, second), low, high
         return
     if how is None or (isinstance(how, Real) and np.isfinite(float(how))):
-        value, step = over.sample.frame[variable], 1.0 if how is None else float(how)
+        value = over.sample.frame[variable]
+        step = 1.0 if how is None else float(how)
         moved = like(value, numbers(value) + step)
         yield [f"+{label_text(step)}"], over.scenario({}), set_to(moved)
         return
@@ -129,7 +135,8 @@ def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequenc
 def _ratio(low: Floats, high: Floats, log: bool) -> Floats:
     """Each of these has an average first, and then its derivatives."""
     with np.errstate(all="ignore"):
-        ratio, of_log = high[:, :1] / low[:, :1], high[:, 1:] / high[:, :1] - low[:, 1:] / low[:, :1]
+        ratio = high[:, :1] / low[:, :1]
+        of_log = high[:, 1:] / high[:, :1] - low[:, 1:] / low[:, :1]
     if log and (ratio <= 0).any():
         raise FitError("the two averages differ in sign, so their ratio has no log; use their difference.")
     return np.concatenate([np.log(ratio), of_log] if log else [ratio, ratio * of_log], axis=1)

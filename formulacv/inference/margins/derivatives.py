@@ -8,7 +8,7 @@ import numpy as np
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions.indicators import Selection
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.values import EVERY_ROW, Factor, Floats, Logical, Matrix, numbers
+from formulacv.formula.values import EVERY_ROW, Factor, Floats, Logical, Matrix, Value, numbers
 
 # The longest step, as a share of the variable's standard deviation.
 _STEP = 1e-5
@@ -25,7 +25,12 @@ def mentions(node: Node, variable: Node) -> bool:
 
 def is_indicators(node: Node, frame: Frame) -> bool:
     """Whether a node is a call of fixest's `i()`, and not of the caller's function of that name."""
-    return node.function == "i" and isinstance(getattr(frame[node], "contrast", None), Selection)
+    return node.function == "i" and isinstance(coding_of(frame[node]), Selection)
+
+
+def coding_of(value: Value) -> object:
+    """The contrasts that a factor carries, if it is a factor and has any."""
+    return value.contrast if isinstance(value, Factor) else None
 
 
 def jumps_in(node: Node, variable: Node, frame: Frame) -> Iterator[Node]:
@@ -60,7 +65,7 @@ def step_sizes(
         moved = frame.varied(curves, {variable.key: values} | {node.key: frame[node] for node in held})
         found = [moved[curve] for curve in curves]
         return np.column_stack(
-            [one.at(EVERY_ROW) if isinstance(one, Matrix) else numbers(one) for one in found]
+            [value.at(EVERY_ROW) if isinstance(value, Matrix) else numbers(value) for value in found]
         )
 
     def slopes(steps: Floats) -> Floats:
@@ -91,7 +96,7 @@ def step_sizes(
 
 def _curves(node: Node, variable: Node, held: Sequence[Node], frame: Frame) -> Iterator[Node]:
     """The outermost parts that are numeric functions of the variable in its own row."""
-    if node.key in [variable.key, *(one.key for one in held)] or not mentions(node, variable):
+    if node.key in [variable.key, *(part.key for part in held)] or not mentions(node, variable):
         return
     if isinstance(frame[node], Factor | Logical) or any(map(frame.shift, node.walk())):
         yield from (curve for arg in node.args for curve in _curves(arg, variable, held, frame))

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from formulacv.contract.parametric import Parametric
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.indicators import Selection
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Floats, Logical, Rows, categories, numbers, take
+from formulacv.inference.margins.derivatives import coding_of
+from formulacv.inference.needs import absorbed_effects, linear_predictors
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.sample import Sample, chunks
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
@@ -23,9 +26,9 @@ _TOLERANCE = 1e-6
 class Identification:
     """`sample` has the rows to average over, and `groups` each group's positions and weights."""
 
-    fit: Any
+    fit: Parametric
     sample: Sample
-    groups: Sequence[tuple[Any, Floats]]
+    groups: Sequence[tuple[Rows, Floats]]
     _absorbed: dict[str, bool] = field(default_factory=dict)
 
     @cached_property
@@ -33,11 +36,9 @@ class Identification:
         """Each linear predictor with collinear columns, and its *null vectors*: the changes to its
         coefficients that leave the fit as it is.
         """
-        parts = getattr(self.fit, "parts", [getattr(self.fit, "part", self.fit)])
-        linears = {id(part.linear.solution): part.linear for part in parts if hasattr(part, "linear")}
         return [
             (linear, _null_vectors(linear, self.fit.sample))
-            for linear in linears.values()
+            for linear in linear_predictors(self.fit)
             if linear.solution.rank < linear.solution.width
         ]
 
@@ -87,8 +88,8 @@ class Identification:
 
     def _has_every_dummy(self, factor: Node) -> bool:
         """`i()` may keep only some levels, or give slopes in place of dummies."""
-        coding = getattr(self.fit.sample.frame[factor], "contrast", None)
-        return not (getattr(coding, "multiplied", False) or any(getattr(coding, "keeps", ())))
+        coding = coding_of(self.fit.sample.frame[factor])
+        return not (isinstance(coding, Selection) and (coding.multiplied or any(coding.keeps)))
 
     def _unmoved(self, frame: Frame, less: Frame | None, scale: Floats | float) -> NDArray[np.bool_]:
         determined = np.ones(len(self.groups), bool)
@@ -111,7 +112,7 @@ class Identification:
         ((linear, null),) = self.collinearities
         fitted = self.fit.sample
         effects = self._sweep(np.asfortranarray(_moves(linear, null, fitted.rows, fitted.frame, None)[0]))
-        located = self.fit.effects.levels.located(self.sample.frame, self.sample.rows)
+        located = absorbed_effects(self.fit).levels.located(self.sample.frame, self.sample.rows)
         # Each effect has one more place, for its new levels.
         return located.total(np.pad(effects, [(0, len(located.codes)), (0, 0)]))
 
@@ -120,7 +121,7 @@ class Identification:
         # Importing this loads Numba, which a fit without effects does not need.
         from formulacv.solvers.absorb.equations import Equations
 
-        return Equations(self.fit.effects.levels.effects, self.fit.sample.weights).sweep(columns)[0]
+        return Equations(absorbed_effects(self.fit).levels.effects, self.fit.sample.weights).sweep(columns)[0]
 
 
 def _null_vectors(linear: Linear, sample: Sample) -> Floats:

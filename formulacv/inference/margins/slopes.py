@@ -14,6 +14,7 @@ from formulacv.inference.margins.averages import (
     Average,
     Averages,
     Margins,
+    in_r_order,
     label_text,
     like,
     name_of,
@@ -27,13 +28,13 @@ from formulacv.parallel import serial_blas
 @checked
 @serial_blas()
 def avg_slopes(
-    fit: Any,
+    fit: object,
     variables: str | Sequence[str] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: Any = None,
-    wts: Any = None,
-    vcov: Any = None,
+    newdata: object = None,
+    wts: object = None,
+    vcov: object = None,
     conf_level: float = 0.95,
     type: str | None = None,
 ) -> Margins:
@@ -45,7 +46,7 @@ def avg_slopes(
     The average is over the fit's rows or over `newdata`, and within each group of `by`. Rows count by the
     fit's weights and binomial trials, or else by `wts`: a column, a vector, or False to count them alike.
     For `tobit`, `zeroinfl` and `hurdle`, `type` may name another of `predict`'s types. `plot()` draws the
-    result.
+    result. As in R, a frame in second place is `newdata`.
 
     R: ``marginaleffects::avg_slopes(fit, variables = , by = , newdata = , wts = , vcov = )``
 
@@ -56,7 +57,9 @@ def avg_slopes(
     age       dY/dX                           -0.0059     0.0007
     jobclass  2. Information - 1. Industrial  -0.1218     0.0164
     """
-    over = Averages.of(with_covariance("avg_slopes", fit, vcov), newdata, by, type, wts)
+    variables, newdata = in_r_order(variables, newdata)
+    fit = with_covariance("avg_slopes", fit, vcov)
+    over = Averages.of(fit, newdata, by, type, wts)
     names = sorted(over.variables) if variables is None else over.chosen(variables)
     if not names:
         raise ArgumentError(f"{fit.formula} has no variable to take a slope in.")
@@ -68,13 +71,13 @@ def avg_slopes(
 @checked
 @serial_blas()
 def avg_predictions(
-    fit: Any,
+    fit: object,
     variables: str | Sequence[str] | Mapping[str, Any] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: Any = None,
-    wts: Any = None,
-    vcov: Any = None,
+    newdata: object = None,
+    wts: object = None,
+    vcov: object = None,
     conf_level: float = 0.95,
     type: str | None = None,
 ) -> Margins:
@@ -93,11 +96,12 @@ def avg_predictions(
      25    0.4678     0.0205
      50    0.2370     0.0099
     """
+    variables, newdata = in_r_order(variables, newdata)
     fit = with_covariance("avg_predictions", fit, vcov)
     given = variables if isinstance(variables, Mapping) else {}
     names = as_list(variables)
     # R lets `by` repeat the variables that are set.
-    over = Averages.of(fit, newdata, [one for one in as_list(by) if one not in names], type, wts)
+    over = Averages.of(fit, newdata, [column for column in as_list(by) if column not in names], type, wts)
     settings = [over.settings(over.variables[name], given.get(name)) for name in over.chosen(names)]
     found = []
     for setting in product(*settings):
@@ -109,7 +113,8 @@ def avg_predictions(
 def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Average]]:
     name = name_of(variable)
     frame = over.sample.frame
-    if levels := over.levels(variable):
+    levels = over.levels(variable)
+    if levels:
         base, *others = (over.scenario({variable: value}) for _, value in levels)
         for (label, _), other in zip(levels[1:], others):
             yield (name, f"{label_text(label)} - {label_text(levels[0][0])}"), over.change(base, other)

@@ -1,15 +1,14 @@
 """How much each row counts in a margin's average."""
 
-from typing import Any
-
 import numpy as np
 
+from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, DataError, FormulaCVError
 from formulacv.formula.values import Floats, Matrix
 from formulacv.sample.sample import Sample
 
 
-def row_weights(fit: Any, sample: Sample, wts: Any, alone: bool) -> Floats:
+def row_weights(fit: Parametric, sample: Sample, wts: object, alone: bool) -> Floats:
     """`wts`, or else the fit's weights times any binomial trials. If each row is `alone`, none are needed."""
     if wts is False:
         return np.ones(len(sample))
@@ -37,16 +36,17 @@ def row_weights(fit: Any, sample: Sample, wts: Any, alone: bool) -> Floats:
     return _checked("the weights or trials in newdata", weights)
 
 
-def _trials(fit: Any, sample: Sample) -> Floats | float:
+def _trials(fit: Parametric, sample: Sample) -> Floats | float:
     """A response of several columns, such as ``cbind(successes, failures)``, holds counts."""
     fitted = fit.sample.frame[fit.terms.left]
     if not isinstance(fitted, Matrix) or len(fitted.suffixes) == 1:
         return 1.0
-    counts: Any = sample.response(fit.terms.left)
+    counts = sample.response(fit.terms.left)
+    assert isinstance(counts, Matrix)
     return counts.at(slice(None)).sum(axis=1)
 
 
-def _given(sample: Sample, wts: Any) -> Floats:
+def _given(sample: Sample, wts: object) -> Floats:
     column = sample.capturing("wts", wts).vector("wts", wts)
     if column.dtype.kind not in "iufb":
         raise DataError("wts must be numbers, or False to count the rows alike.")

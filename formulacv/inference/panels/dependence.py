@@ -26,13 +26,13 @@ from formulacv.solvers.distributions import f_tail, two_sided_p
 
 @checked
 def pbgtest(
-    fit: Any,
+    fit: object,
     order: int | None = None,
     type: str = "Chisq",
-    data: Any = None,
+    data: object = None,
     model: str | None = None,
     *,
-    index: Any = None,
+    index: object = None,
     effect: str | None = None,
 ) -> pd.Series:
     """`bgtest` of a panel model's transformed regression, with its rows in order of unit and time.
@@ -89,7 +89,7 @@ def _by_unit_and_time(fit: PlmEstimate) -> NDArray[np.intp]:
 
 @checked
 def pwartest(
-    fit: Any, data: Any = None, *, index: Any = None, effect: str | None = None, type: str = "HC0"
+    fit: object, data: object = None, *, index: object = None, effect: str | None = None, type: str = "HC0"
 ) -> pd.Series:
     """Wooldridge's test that the errors of a within model are uncorrelated over time.
 
@@ -165,10 +165,10 @@ def _successive_residuals(fit: PlmEstimate) -> pd.DataFrame:
 @checked
 @serial_blas()
 def pcdtest(
-    fit: Any,
+    fit: object,
     *args: Any,
-    data: Any = None,
-    index: Any = None,
+    data: object = None,
+    index: object = None,
     model: str | None = None,
     test: str | None = None,
     effect: str | None = None,
@@ -205,13 +205,15 @@ def pcdtest(
             "effect= needs a model, such as model='within'; without one, each unit is fitted."
         )
     if isinstance(fit, str):
-        formula, (fit,) = fit, fit_each(fit, data, index, effect, model or "pooling")
+        formula = fit
+        (fit,) = fit_each(fit, data, index, effect, model or "pooling")
         if apart and (fit.model.others or fit.panel.groups[0].sizes.min() <= fit.rank):
             warn(
                 f"a regression for each unit needs more than {fit.rank} rows in each, and no instruments, "
                 "so this tests the within model."
             )
-            apart, (fit,) = False, fit_each(formula, data, index, effect, "within")
+            apart = False
+            (fit,) = fit_each(formula, data, index, effect, "within")
     fit = _by_period("pcdtest", fit)
     if test == "bcsclm" and fit.panel.names[0] not in fit.absorbed:
         raise ArgumentError("test='bcsclm' is for a within model with individual or two-way effects.")
@@ -292,7 +294,9 @@ def _lm_fault(test: str, has_time_effects: bool) -> str:
 
 def _unit_residuals(pooled: PlmEstimate) -> Floats:
     """Those of a regression for each unit."""
-    units, errors, z = pooled.panel.groups[0], pooled.working.residuals, pooled.working.regressors()
+    units = pooled.panel.groups[0]
+    errors = pooled.working.residuals
+    z = pooled.working.regressors()
     for rows in np.split(np.argsort(units.codes), units.sizes.cumsum()[:-1]):
         errors[rows] -= z[rows] @ np.linalg.lstsq(z[rows], errors[rows], 1e-9)[0]
     return errors
@@ -300,18 +304,26 @@ def _unit_residuals(pooled: PlmEstimate) -> Floats:
 
 def _correlations(fit: PlmEstimate, errors: Floats) -> tuple[int, int, dict[str, float]]:
     """How many pairs of units have a correlation, the most periods that one shares, and each test's sum."""
-    shape = [len(one.sizes) for one in fit.panel.groups]
+    shape = [len(grouping.sizes) for grouping in fit.panel.groups]
     check_fits(3 * shape[0] * shape[1], "a table of every unit in every period", "Test fewer units.")
-    at = tuple(one.codes[fit.weighted_rows] for one in fit.panel.groups)
+    at = tuple(grouping.codes[fit.weighted_rows] for grouping in fit.panel.groups)
     present, e = np.zeros((2, *shape))
-    present[at], e[at] = 1, errors[fit.weighted_rows]
-    squares, pairs, longest, sums = e * e, 0, 0, np.zeros(7)
+    present[at] = 1
+    e[at] = errors[fit.weighted_rows]
+    squares = e * e
+    pairs = 0
+    longest = 0
+    sums = np.zeros(7)
     floor = 1e-12 * squares.sum(axis=1) + 1e-20 * squares.max()
     # A few units at a time against all the later ones, so that no square table of units is held.
-    for start in range(0, len(e), step := max(1, 2**17 // len(e))):
-        few, rest = slice(start, start + step), slice(start + 1, None)
+    step = max(1, 2**17 // len(e))
+    for start in range(0, len(e), step):
+        few = slice(start, start + step)
+        rest = slice(start + 1, None)
         shared = present[few] @ present[rest].T
-        ours, theirs, count = e[few] @ present[rest].T, present[few] @ e[rest].T, np.maximum(shared, 1)
+        ours = e[few] @ present[rest].T
+        theirs = present[few] @ e[rest].T
+        count = np.maximum(shared, 1)
         own = squares[few] @ present[rest].T - ours * ours / count
         other = present[few] @ squares[rest].T - theirs * theirs / count
         used = np.triu((own > floor[few, None]) & (other > floor[rest]))
@@ -321,17 +333,20 @@ def _correlations(fit: PlmEstimate, errors: Floats) -> tuple[int, int, dict[str,
         # The mean and variance of a pair's term in "lm", if the errors are independent and normal.
         means = shared / (shared - 1)
         sums[4:] += [means.sum(), 2 * means**2 @ ((shared - 2) / (shared + 1)), shared.sum()]
-        pairs, longest = pairs + len(rho), max(longest, int(shared.max(initial=0)))
+        pairs = pairs + len(rho)
+        longest = max(longest, int(shared.max(initial=0)))
     if not pairs:
         raise DataError(
             "no two units have residuals that vary over shared periods, so none has a correlation."
         )
-    if lost := (units := int(present.any(axis=1).sum())) * (units - 1) // 2 - pairs:
+    units = int(present.any(axis=1).sum())
+    lost = units * (units - 1) // 2 - pairs
+    if lost:
         warn(f"{lost:,} pairs of units share too few periods to have a correlation, and are left out.")
     return pairs, longest, dict(zip(["cd", "lm", "rho", "absrho", "mean", "variance", "shared"], sums))
 
 
-def _by_period(name: str, fit: Any) -> Any:
+def _by_period(name: str, fit: object) -> PlmEstimate:
     """The estimate of a panel fit that has a residual for each unit and period."""
     fit = panel_of(name, fit)
     if fit.model.kind == "between":

@@ -16,7 +16,12 @@ from formulacv.solvers.distributions import f_tail, two_sided_p
 
 @checked
 def pftest(
-    within: Any, pooling: Any = None, *, data: Any = None, index: Any = None, effect: str | None = None
+    within: object,
+    pooling: object = None,
+    *,
+    data: object = None,
+    index: object = None,
+    effect: str | None = None,
 ) -> pd.Series:
     """The F test that a within model's effects add nothing to a pooled model, or to fewer effects.
 
@@ -37,7 +42,8 @@ def pftest(
     else:
         check_unused("pftest", data=data, index=index, effect=effect)
     within, pooling = panel_pair("pftest", within, pooling)
-    df, fewer = pooling.df_residual - within.df_residual, set(pooling.absorbed) < set(within.absorbed)
+    df = pooling.df_residual - within.df_residual
+    fewer = set(pooling.absorbed) < set(within.absorbed)
     nested = fewer and set(pooling.terms.labels) <= set(within.terms.labels)
     if not (nested and pooling.is_of_levels and df > 0) or within.model.others or pooling.model.others:
         raise ArgumentError(
@@ -50,10 +56,10 @@ def pftest(
 
 @checked
 def plmtest(
-    fit: Any,
+    fit: object,
     *args: Any,
-    data: Any = None,
-    index: Any = None,
+    data: object = None,
+    index: object = None,
     effect: str | None = None,
     type: str | None = None,
 ) -> pd.Series:
@@ -87,11 +93,14 @@ def plmtest(
         raise ArgumentError("plmtest is for a fit without weights.")
     if fit.model.kind != "pooling":
         fit = replace(fit.model, model="pooling").estimate(fit.problem.on(fit.sample))
-    errors, groups = fit.working.residuals, [fit.panel.groups[way] for way in ways]
-    pairs = np.array([one.sizes @ (one.sizes - 1.0) for one in groups])
+    errors = fit.working.residuals
+    groups = [fit.panel.groups[way] for way in ways]
+    pairs = np.array([grouping.sizes @ (grouping.sizes - 1.0) for grouping in groups])
     if not pairs.all():
         raise DataError(f"a test of {effect} effects needs groups of more than one row.")
-    shares = np.array([np.square(np.bincount(one.codes, errors)).sum() for one in groups]) / (errors @ errors)
+    shares = np.array([np.square(np.bincount(grouping.codes, errors)).sum() for grouping in groups]) / (
+        errors @ errors
+    )
     scores = len(errors) * (shares - 1) / np.sqrt(2 * pairs)
     name = f"Lagrange multiplier test for {effect} effects ({type})"
     if type == "bp":
@@ -108,7 +117,9 @@ def plmtest(
     return result(name, statistic=statistic, p_value=tail if statistic > 0 else 1 - tail)
 
 
-def fit_each(formula: str, data: Any, index: Any, effect: str | None, *models: str) -> list[PlmEstimate]:
+def fit_each(
+    formula: str, data: object, index: object, effect: str | None, *models: str
+) -> list[PlmEstimate]:
     effect = "individual" if effect is None else effect
     return [panel_of("plm", plm(formula, data, index=index, model=model, effect=effect)) for model in models]
 
@@ -134,7 +145,7 @@ def check_unused(name: str, /, **options: Any) -> None:
         raise ArgumentError(f"{name} takes {listed(given)} only with a formula, since a fit has its own.")
 
 
-def panel_pair(name: str, fit: Any, other: Any) -> tuple[Any, Any]:
+def panel_pair(name: str, fit: object, other: object) -> tuple[PlmEstimate, PlmEstimate]:
     """The estimates of two panel fits, which must be of the same rows and response."""
     fit = panel_of(name, fit)
     other = panel_of(name, other)

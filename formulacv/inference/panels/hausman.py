@@ -24,15 +24,15 @@ _USE_AUX = "Use method='aux' on the within and random models."
 
 @checked
 def phtest(
-    fit: Any,
+    fit: object,
     *args: Any,
-    other: Any = None,
-    data: Any = None,
-    model: Any = None,
+    other: object = None,
+    data: object = None,
+    model: object = None,
     effect: str | None = None,
     method: str | None = None,
-    index: Any = None,
-    vcov: Any = None,
+    index: object = None,
+    vcov: object = None,
 ) -> pd.Series:
     """Hausman's test that two fits, usually within and random, estimate the same slopes.
 
@@ -152,7 +152,7 @@ def _by_contrast(consistent: PlmEstimate, efficient: PlmEstimate) -> pd.Series:
     return test
 
 
-def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: Any) -> pd.Series:
+def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: object) -> pd.Series:
     """Wooldridge's (2010, section 10.7.3) regression."""
     if (within.model.kind, random.model.kind) != ("within", "random") or within.model.others:
         raise ArgumentError("method='aux' needs a within and a random model, without instruments.")
@@ -183,7 +183,7 @@ def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: Any) -> pd.Se
     return test
 
 
-def _wald_of_added(within: PlmEstimate, response: Floats, regressors: Floats, vcov: Any) -> pd.Series:
+def _wald_of_added(within: PlmEstimate, response: Floats, regressors: Floats, vcov: object) -> pd.Series:
     """The test of adding the within model's regressors to a pooled regression on the same panel."""
     kept = pd.DataFrame(regressors).add_prefix(".random")
     added = pd.DataFrame(within.working.regressors()).add_prefix(".within")

@@ -36,7 +36,8 @@ class Pool:
     """The triangle of some blocks of columns, then the response."""
 
     def __init__(self, designs: Sequence[Design], problem: Problem) -> None:
-        self.designs, self.sample = designs, problem.sample
+        self.designs = designs
+        self.sample = problem.sample
         blocks = {_key(block): block for design in designs for block in design.blocks}
         self.layout = Layout(list(blocks.values()))
         ends = np.cumsum(self.layout.widths, dtype=int).tolist()
@@ -70,12 +71,16 @@ class LinearMoves:
     tolerance = LM_TOLERANCE
 
     def __init__(self, widest: Problem) -> None:
-        self.problem, self.sample, design = widest, widest.sample, widest.design
-        self.y, self.offset = widest.y, 0.0 if widest.offset is None else widest.offset
+        self.problem = widest
+        self.sample = widest.sample
+        design = widest.design
+        self.y = widest.y
+        self.offset = 0.0 if widest.offset is None else widest.offset
         self.seeds = [design] if design.width <= _WIDE else []
         self.pool: Pool | None = None
         # The design last asked about, and where its blocks are in the pool.
-        self.design, self.spans = design, list[range]()
+        self.design = design
+        self.spans = list[range]()
 
     def around(self, design: Design, base: list[int], changes: list[int]) -> tuple[Score, list[Score]]:
         """The score of the blocks `base`, and with each of `changes` dropped from them or added."""
@@ -95,14 +100,18 @@ class LinearMoves:
             rows = np.linalg.inv(r / pool.lengths[columns])
             ends = dict(zip(base, np.cumsum([len(spans[at]) for at in base]).tolist()))
             lost = (rows[ends[at] - len(spans[at]) : ends[at]] for at in changes)
-            return here, [Score(here.rank - len(one), here.deviance + _along(one, whitened)) for one in lost]
+            return here, [
+                Score(here.rank - len(block), here.deviance + _along(block, whitened)) for block in lost
+            ]
         new = _flat([spans[at] for at in changes])
         left = pool.triangle[:, new] / np.where(pool.lengths[new] > 0, pool.lengths[new], 1)
         left -= q @ (q.T @ left)
         square = np.einsum("ij,ij->j", left, left)
         after = residual[:, None] - left * (residual @ left / np.maximum(square, _DELICATE**2))
-        alone, sound = np.einsum("ij,ij->j", after, after).tolist(), (square > _DELICATE**2).tolist()
-        scores, start = [], 0
+        alone = np.einsum("ij,ij->j", after, after).tolist()
+        sound = (square > _DELICATE**2).tolist()
+        scores = []
+        start = 0
         for at in changes:
             width = len(spans[at])
             rss = alone[start] if width == 1 and sound[start] else None
@@ -119,7 +128,8 @@ class LinearMoves:
         if self.pool is None or design is not self.design:
             if self.pool is None or any(_key(block) not in self.pool.places for block in design.blocks):
                 self.pool = Pool([*self.seeds, design], self.problem)
-            self.design, self.spans = design, self.pool.spans(design)
+            self.design = design
+            self.spans = self.pool.spans(design)
         return self.pool, self.spans
 
     def _solved(self, design: Design, blocks: list[int]) -> Score:
@@ -147,18 +157,18 @@ class GlmMoves(LinearMoves):
     tolerance = GLM_TOLERANCE
 
     def __init__(self, widest: Problem, family: Family, penalty: float) -> None:
-        self.family, self.response, self.penalty = (
-            family,
-            family.response(widest.terms.left, widest.sample),
-            penalty,
-        )
+        self.family = family
+        self.response = family.response(widest.terms.left, widest.sample)
+        self.penalty = penalty
         super().__init__(weighted(widest, self.response))
         self.eta: Floats | None = None
 
     def around(self, design: Design, base: list[int], changes: list[int]) -> tuple[Score, list[Score]]:
         here = self._scored(design, base, self.eta)
-        self.eta, models = here.eta, _changed(base, changes)
-        scores, least = self._bounds(design, base, changes, here), self._cost(here)
+        self.eta = here.eta
+        models = _changed(base, changes)
+        scores = self._bounds(design, base, changes, here)
+        least = self._cost(here)
         for at in sorted(range(len(scores)), key=lambda at: self._cost(scores[at])):
             if self._cost(scores[at]) < least + 1e-6 * (1 + least):
                 scores[at] = self._scored(design, models[at], here.eta)._replace(eta=None)
@@ -175,13 +185,16 @@ class GlmMoves(LinearMoves):
         Under a canonical link, any means that satisfy a model's score equations give such a floor. One
         weighted least-squares step from the current fit gives means that do.
         """
-        family, eta, weights = self.family, here.eta, self.response.weights
+        family = self.family
+        eta = here.eta
+        weights = self.response.weights
         assert eta is not None
         bounds = [Score(here.rank, -np.inf)] * len(changes)
         if not changes or family.text not in ("binomial", "poisson") or np.abs(eta).max() > 25:
             return bounds
         pool, spans = self._pooled(design)
-        mu, columns = family.mean(eta), _flat([spans[at] for at in base])
+        mu = family.mean(eta)
+        columns = _flat([spans[at] for at in base])
         variance = family.slope(eta)
         root = np.sqrt(weights * variance)
         scaled = pool.matrix[:, columns] * root[:, None]
@@ -189,7 +202,8 @@ class GlmMoves(LinearMoves):
         if not _is_sound(r, lengths(scaled), 1e-4):
             return bounds
         ends = dict(zip(base, np.cumsum([len(spans[at]) for at in base]).tolist()))
-        rows, ceiling = np.linalg.inv(r), 1 if family.name == "binomial" else np.inf
+        rows = np.linalg.inv(r)
+        ceiling = 1 if family.name == "binomial" else np.inf
         per_root = np.divide(variance, root, out=np.zeros_like(root), where=root > 0)
         for number, at in enumerate(changes):
             width = len(spans[at])
@@ -214,7 +228,8 @@ class GlmMoves(LinearMoves):
 
     def _scored(self, design: Design, blocks: list[int], near: Floats | None) -> Score:
         pool, spans = self._pooled(design)
-        columns, weights = _flat([spans[at] for at in blocks]), self.response.weights
+        columns = _flat([spans[at] for at in blocks])
+        weights = self.response.weights
         r = small_triangle(pool.triangle[:, columns])
         if pool.is_sound(r, columns):
             q = (np.linalg.inv(r).T @ pool.matrix[:, columns].T).T

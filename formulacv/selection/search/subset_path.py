@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from formulacv.formula.design.design import Design
 from formulacv.formula.design.stable import Basis, stable_basis
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
+from formulacv.inference.results import as_list
 from formulacv.models.regression.linear import Linear, basis_tolerance, check_range
 from formulacv.models.regression.squares import split_triangles
 from formulacv.parallel import run_all, serial_blas
@@ -32,7 +33,7 @@ from formulacv.solvers.least_squares.triangles import small_triangle
 class Subsets(Model):
     nvmax: int | None
     method: str
-    force_in: Any
+    force_in: object
     n_jobs: int | None = None
     # In a split, how many sizes the search on all rows has.
     sizes: int | None = None
@@ -48,8 +49,8 @@ class Subsets(Model):
         full = Linear(problem.design, basis, solve(triangle, basis_tolerance(basis)), alone=False)
         return SubsetPath(self, problem, full, search, tuple(_padded(search(triangle), self.sizes)))
 
-    def for_splits(self, fit: Any) -> Model:
-        return replace(self, sizes=len(fit.subsets))
+    def for_splits(self, estimate: Estimate) -> Model:
+        return replace(self, sizes=len(cast("SubsetPath", estimate).subsets))
 
     @classmethod
     def shortcuts(
@@ -67,20 +68,21 @@ class SubsetPath(Estimate):
     subsets: tuple["Subset", ...]
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
-        return self.full.predictor_of(np.array([one.in_basis for one in self.subsets]).T, frame, rows)
+        return self.full.predictor_of(np.array([subset.in_basis for subset in self.subsets]).T, frame, rows)
 
     @property
     def df(self) -> Any:
-        return np.array([one.rank for one in self.subsets])
+        return np.array([subset.rank for subset in self.subsets])
 
     @property
     def rss(self) -> Floats:
-        return np.array([one.rss for one in self.subsets])
+        return np.array([subset.rss for subset in self.subsets])
 
     @property
     def log_lik(self) -> Any:
-        rss, effects = self.rss * (self.df < self.nobs), self.full.solution.whitened
-        return gaussian_log_lik(rss, self.nobs, self.sample.log_weights, effects @ effects)
+        rss = self.rss * (self.df < self.nobs)
+        whitened = self.full.solution.whitened
+        return gaussian_log_lik(rss, self.nobs, self.sample.log_weights, whitened @ whitened)
 
 
 class _FromTriangles(Shortcut):
@@ -89,7 +91,8 @@ class _FromTriangles(Shortcut):
     predicts_any_frame = True
 
     def __init__(self, fit: SubsetPath, found: list[tuple[Floats, Floats]]) -> None:
-        self.fit, self.coefficients = fit, [in_basis for _, in_basis in found]
+        self.fit = fit
+        self.coefficients = [in_basis for _, in_basis in found]
         self.squares = np.reshape([sums for sums, _ in found], (-1, 2, len(fit.subsets))).swapaxes(0, 1)
 
     @classmethod
@@ -97,7 +100,8 @@ class _FromTriangles(Shortcut):
         if not folds.rounds or problem.leaks(ordered=True):
             return None
         basis = _basis(problem)
-        if (factored := split_triangles([problem], basis.layout, folds)) is None:
+        factored = split_triangles([problem], basis.layout, folds)
+        if factored is None:
             return None
         fit = model.from_triangle(problem, basis, factored[0])
         search = partial(_on_split, replace(fit.searcher, sizes=len(fit.subsets)), fit.full)
@@ -127,9 +131,9 @@ def _on_split(search: "_Search", full: Linear, triangles: tuple[Floats, Floats])
     if full.design.factors and solve(train, basis_tolerance(full.basis)).rank < full.solution.rank:
         return np.full((2, search.sizes), np.nan), np.full((search.sizes, 1), np.nan)
     subsets = _padded(search(train), search.sizes)
-    in_basis = np.array([one.in_basis for one in subsets])
+    in_basis = np.array([subset.in_basis for subset in subsets])
     missed = ((test[:, -1] - in_basis @ test[:, :-1].T) ** 2).sum(axis=1)
-    return np.array([[one.rss for one in subsets], missed]), in_basis
+    return np.array([[subset.rss for subset in subsets], missed]), in_basis
 
 
 def _padded(subsets: list["Subset"], sizes: int | None) -> list["Subset"]:
@@ -160,22 +164,27 @@ class _Search:
 
     @classmethod
     def of(cls, problem: Problem, basis: Basis, model: Subsets) -> "_Search":
-        design, nvmax, method = problem.design, model.nvmax, model.method
+        design = problem.design
+        nvmax = model.nvmax
+        method = model.method
         constant = int(design.terms.intercept)
         forced = sorted({*range(constant), *_columns_named(model.force_in, design, problem.sample.in_fold)})
-        free, kept = sorted(set(range(design.width)) - set(forced)), len(forced) - constant
+        free = sorted(set(range(design.width)) - set(forced))
+        kept = len(forced) - constant
         if not free:
             raise ArgumentError("there are no columns to choose among; add terms, or force fewer in.")
         if nvmax is not None and check_count("nvmax", nvmax) <= kept:
             raise ArgumentError(
                 f"nvmax counts the {kept} columns forced in, so must be above that; got {nvmax}."
             )
-        written, shift = None, np.zeros(design.width)
+        written = None
+        shift = np.zeros(design.width)
         if basis.to_design is not None:
             written = np.linalg.inv(basis.to_design).astype(float)
             if constant:
                 # Every model has the intercept, so columns far from zero can be searched near it.
-                shift[1:], written[0, 1:] = written[0, 1:], 0
+                shift[1:] = written[0, 1:]
+                written[0, 1:] = 0
         return cls(
             forced,
             free,
@@ -204,11 +213,13 @@ class _Search:
         self, triangle: Floats, chain: NDArray[np.bool_], lost: NDArray[np.bool_]
     ) -> Iterator[Subset]:
         """Each subset of a chain holds the one before, so one QR in order of entry solves them all."""
-        forced, free = np.array(self.forced, np.intp), np.array(self.free)
+        forced = np.array(self.forced, np.intp)
+        free = np.array(self.free)
         ranks = np.count_nonzero(~lost) + chain.sum(axis=1)
         used = np.append(forced[~lost], free[np.argsort(-chain.sum(axis=0), kind="stable")])[: ranks[-1]]
         r = small_triangle(triangle[:, [*used, -1]])
-        within, width = np.arange(len(r))[:, None] < ranks, len(used)
+        within = np.arange(len(r))[:, None] < ranks
+        width = len(used)
         slopes = np.zeros((len(chain), len(self.shift)))
         slopes[:, used] = np.linalg.solve(r[:width, :width], (r[:, -1:] * within)[:width]).T
         in_basis = slopes.copy() if self.written is None else slopes @ self.written.T
@@ -219,9 +230,8 @@ class _Search:
             yield Subset(columns, rank, rss, slopes[at, columns], in_basis[at])
 
 
-def _columns_named(force_in: Any, design: Design, in_fold: bool) -> Iterator[int]:
-    several = hasattr(force_in, "__iter__") and not isinstance(force_in, str)
-    for name in force_in if several else [] if force_in is None else [force_in]:
+def _columns_named(force_in: object, design: Design, in_fold: bool) -> Iterator[int]:
+    for name in as_list(force_in):
         if not isinstance(name, str):
             raise ArgumentError(
                 f"force_in takes names of columns or terms, not numbers or flags; got {name!r}."
@@ -229,7 +239,7 @@ def _columns_named(force_in: Any, design: Design, in_fold: bool) -> Iterator[int
         spellings = {name.replace(" ", ""), f"`{name}`".replace(" ", "")}
         labels = list(zip(design.names, design.column_terms))
         found = [at for at, pair in enumerate(labels) if name in pair] or [
-            at for at, pair in enumerate(labels) if spellings & {one.replace(" ", "") for one in pair}
+            at for at, pair in enumerate(labels) if spellings & {label.replace(" ", "") for label in pair}
         ]
         # A training set may lack the level that a column is for.
         if not found and not in_fold:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,19 +34,22 @@ from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.registry import register
 from formulacv.verbs.rows import predictions
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @register()
 def regsubsets(
     formula: str,
-    data: Any = None,
+    data: object = None,
     *,
     nvmax: int | None = 8,
     method: str = "exhaustive",
     force_in: str | Sequence[str] = (),
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    folds: Any = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
+    folds: object = None,
     seed: int | RRandom = 1,
     n_jobs: int | None = None,
 ) -> "BestSubsets":
@@ -111,9 +114,13 @@ class BestSubset(Model):
             model.n_jobs,
             doing="Searching each fold" * (not problem.sample.in_fold),
         )
-        columns, path = cv_columns(errors) if folds else in_sample_columns(errors), errors.fits[0]
-        whole, largest = path.full.solution, path.subsets[-1]
-        sizes = pd.Index([len(one.columns) - problem.terms.intercept for one in path.subsets], name="size")
+        columns = cv_columns(errors) if folds else in_sample_columns(errors)
+        path = errors.fits[0]
+        whole = path.full.solution
+        largest = path.subsets[-1]
+        sizes = pd.Index(
+            [len(subset.columns) - problem.terms.intercept for subset in path.subsets], name="size"
+        )
         if len(sizes) < path.searcher.sizes and largest.rank < min(whole.rank, path.nobs):
             warn(
                 f"the sizes stop at {sizes[-1]}, since larger subsets of these columns are too nearly "
@@ -212,7 +219,7 @@ class BestSubsets(Tabular, Fit):
         return pd.DataFrame(chosen, self.table.index, self._estimate.design.names)
 
     @property
-    def foldid(self) -> Any:
+    def foldid(self) -> np.ndarray | None:
         """The fold in which each row was tested, from 1; None without `folds`."""
         return None if self._estimate.folds is None else self._estimate.folds.foldid
 
@@ -221,7 +228,7 @@ class BestSubsets(Tabular, Fit):
         return self._estimate.at_point(size=size)[0].coefficients()
 
     def predict(
-        self, newdata: Any = None, size: int | str | None = None, *, type: str | None = None
+        self, newdata: object = None, size: int | str | None = None, *, type: str | None = None
     ) -> pd.Series:
         """Predictions of the model at `size`, as in `coef`; NaN for a row that is incomplete for the formula.
 
@@ -242,7 +249,7 @@ class BestSubsets(Tabular, Fit):
         picks = {name: at for name, at in self._picks().items() if name in names}
         return criteria_panels(self.table.index, self.table[names], picks, xlabel="Size", axes=axes)
 
-    def plot_which(self, ax: Any = None) -> Any:
+    def plot_which(self, ax: "Axes | None" = None) -> "Axes":
         """Which columns are in the model at each size; returns the axes. R: ``plot(fit)``."""
         from formulacv.report.plots.searches import membership
 
@@ -255,7 +262,9 @@ class BestSubsets(Tabular, Fit):
         )
 
     def _table(self) -> Table:
-        sample, design, picks = self._estimate.sample, self._estimate.design, self._picks()
+        sample = self._estimate.sample
+        design = self._estimate.design
+        picks = self._picks()
         shown = [
             "rss",
             "adj_r2",
@@ -266,13 +275,15 @@ class BestSubsets(Tabular, Fit):
             *["cv_mse", "cv_se"] * (self._estimate.folds is not None),
         ]
         notes = []
-        if (name := "bic" if self._estimate.folds is None else "cv_mse") in picks:
+        name = "bic" if self._estimate.folds is None else "cv_mse"
+        if name in picks:
             columns = self.coef(name).index[design.terms.intercept :]
             notes.append(f"{name} picks {', '.join(columns)}.")
         notes.append(
             f"{self.method.capitalize()} search of {design.width - design.terms.intercept:,} columns."
         )
-        if aliased := design.width - self._estimate.path.full.solution.rank:
+        aliased = design.width - self._estimate.path.full.solution.rank
+        if aliased:
             notes[-1] += f" Their rank is {aliased:,} short, and no subset holds collinear ones."
         notes.append(f"{len(sample):,} rows used, {sample.dropped:,} dropped as incomplete")
         notes[-1] += (

@@ -85,18 +85,19 @@ class Holdback(Tabular):
     @checked
     def __init__(
         self,
-        data: Any,
+        data: object,
         fraction: float = 0.25,
         *,
         seed: int | RRandom = 1,
-        group: Any = None,
-        time: Any = None,
-        index: Any = None,
+        group: object = None,
+        time: object = None,
+        index: object = None,
     ) -> None:
         self._columns = Columns(data).with_index(index)
-        self._hashes: dict[str, Any] = {}
+        self._hashes: dict[str, np.ndarray] = {}
         self._data, sample = as_rows(data)
-        share, self._stream = check_fraction("fraction", fraction), as_stream(seed).copy()
+        share = check_fraction("fraction", fraction)
+        self._stream = as_stream(seed).copy()
         lookup = sample.capturing("group", group).capturing("time", time).vector
         self._explored, self._held = parts_of(
             len(sample), [1 - share, share], as_stream(seed), lookup, group, time
@@ -121,13 +122,13 @@ class Holdback(Tabular):
 
     def evaluate(
         self,
-        model: Any,
+        model: object,
         *,
-        type_measure: Any = "mse",
-        weights: Any = None,
+        type_measure: object = "mse",
+        weights: object = None,
         family: str | None = None,
         link: str | None = None,
-        s: Any = None,
+        s: float | str | None = None,
         size: int | str | None = None,
     ) -> Look:
         """Score `model` on the held-back rows, and record the look. From the second look on, this warns.
@@ -160,7 +161,8 @@ class Holdback(Tabular):
         else:
             fit, label = estimate_of("evaluate", model).at_point(**point)
             errors = self._as_fitted(fit, label, type_measure, weights)
-        self._looks.append(look := self._look(label, errors))
+        look = self._look(label, errors)
+        self._looks.append(look)
         if not look.clean:
             warn(_WORN.format(look.look))
         return look
@@ -172,10 +174,11 @@ class Holdback(Tabular):
         weights = setting.scoring.response(sample).weights
         if not weights[~held].any() or not weights[held].any():
             raise DataError("the model needs complete rows, of weight above zero, in both parts of the data.")
-        train, test = np.flatnonzero(~held), np.flatnonzero(held)
+        train = np.flatnonzero(~held)
+        test = np.flatnonzero(held)
         return str(entry.label), hold_out([entry], setting.scoring, train, test, steps=self._steps)[1]
 
-    def _as_fitted(self, fit: Estimate, label: str, measure: Any, weights: Any) -> FoldErrors:
+    def _as_fitted(self, fit: Estimate, label: str, measure: object, weights: object) -> FoldErrors:
         scoring = scoring_for(fit.response_on, read_losses(measure, fit.family))
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):
@@ -188,11 +191,15 @@ class Holdback(Tabular):
         return score([fit], sample, np.arange(len(sample)), scoring, self._steps)
 
     def _look(self, label: str, errors: FoldErrors) -> Look:
-        n, held, name = int(errors.totals.rows[1, 0]), len(self._held), errors.loss.name
+        n = int(errors.totals.rows[1, 0])
+        held = len(self._held)
+        name = errors.loss.name
         notes = [f"{held - n:,} of the {held:,} rows are incomplete or outside the subset."] * (n < held)
         if not isinstance(errors.fits[0].sample.given[1], str | None):
             notes.append("The fit's subset was a vector, so all of the held-back rows are scored.")
-        notes += forecast_notes(errors.sample, [one.terms for one in errors.fits[0].designs], errors.folds)
+        notes += forecast_notes(
+            errors.sample, [design.terms for design in errors.fits[0].designs], errors.folds
+        )
         notes += [f"{words}: {count:,}." for words, count in errors.caveats[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
         mse, error, se = (found[f"test_{key}"] for key in ("mse", name, "se"))
@@ -200,7 +207,9 @@ class Holdback(Tabular):
 
     def _check_rows(self, fit: Estimate, rows: Rows, fault: str) -> None:
         """Refuse a fit on other rows than `explore`'s. They are known by value, since labels get reset."""
-        theirs, ours, n = fit.sample.table, self._columns, len(Sample(fit.sample.frame, rows))
+        theirs = fit.sample.table
+        ours = self._columns
+        n = len(Sample(fit.sample.frame, rows))
         shared = [
             name for name in ours.columns if ours.columns.count(name) == theirs.columns.count(name) == 1
         ]
@@ -208,7 +217,7 @@ class Holdback(Tabular):
         for name in set(shared) - self._hashes.keys():
             self._hashes[name] = _hashed(ours, name)
 
-        def counts(names: list[str]) -> Iterator[Any]:
+        def counts(names: list[str]) -> Iterator[np.ndarray]:
             """How often each distinct row occurs in the fit, in `explore`, and in the held-back part."""
             hashes = (np.concatenate([_hashed(theirs, name)[rows], self._hashes[name]]) for name in names)
             kind = pd.factorize(reduce(lambda a, b: a * np.uint64(1_000_003) ^ b, hashes))[0]
@@ -218,9 +227,11 @@ class Holdback(Tabular):
         # Whole rows tell apart those that agree in the model's columns, but the others may have been edited.
         for names in filter(None, (shared, [name for name in shared if name in used])):
             fitted, explored, held = counts(names)
-            if leaked := int(np.clip(fitted - explored, 0, held).sum()):
+            leaked = int(np.clip(fitted - explored, 0, held).sum())
+            if leaked:
                 raise DataError(f"{fault} {leaked:,} of the held-back rows. {_REFIT}")
-        if used & set(shared) and (strange := int(fitted[explored == 0].sum())):
+        strange = int(fitted[explored == 0].sum()) if used & set(shared) else 0
+        if strange:
             raise DataError(
                 f"{strange:,} rows of the fit are not in .explore. If you changed a column there, the "
                 "held-back rows lack the change; write it in the formula."
@@ -235,7 +246,7 @@ class Holdback(Tabular):
         return Table(self.looks.drop(columns="mse").reset_index(), notes=notes, index=False)
 
 
-def _hashed(table: Columns, name: str) -> Any:
+def _hashed(table: Columns, name: str) -> np.ndarray:
     """A hash of each value in a column, whatever its storage type."""
     try:
         value = table.value(name)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,19 +27,22 @@ from formulacv.selection.engine.fold_errors import mean_and_se
 from formulacv.selection.engine.loop import Entry, in_sample, score
 from formulacv.selection.engine.scoring import Scoring
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # The most simulated values to hold at once.
 _BATCH = 2**21
 
 
 @checked
 def bias_variance(
-    candidates: Any,
-    data: Any,
+    candidates: object,
+    data: object,
     *,
-    truth: Any,
-    sd: Any = 1.0,
+    truth: object,
+    sd: object = 1.0,
     grid: dict[str, Any] | None = None,
-    test: Any = None,
+    test: object = None,
     R: int = 200,
     seed: int | RRandom = 1,
     n_jobs: int | None = None,
@@ -63,29 +66,39 @@ def bias_variance(
     'd=3'
     """
     check_jobs(n_jobs)
-    count, stream = check_count("R", R, 2), as_stream(seed)
+    count = check_count("R", R, 2)
+    stream = as_stream(seed)
     candidates = list(candidates) if isinstance(candidates, Iterator) else candidates
     listed = list_candidates(name_candidates(candidates), grid)
-    responses = {one.left for _, model, _ in listed for one in model.formulas}
+    responses = {part.left for _, model, _ in listed for part in model.formulas}
     names = {node.value if node and node.kind == "name" else None for node in responses}
     if len(names) > 1 or None in names:
         raise ArgumentError(
             "every formula needs the same plain name before its ~, which is the one simulated."
         )
-    world, inner = _World(str(names.pop()), truth, sd), stream.copy()
+    world = _World(str(names.pop()), truth, sd)
+    inner = stream.copy()
     fixed = None if callable(data) else world.at(data)
-    tested = world.at(test) if test is not None else fixed or world.at(data(stream))
-    first = world.at(data(stream)) if fixed is None else fixed
+
+    def drawn() -> _Points:
+        """The predictors of a training set."""
+        return world.at(data(stream) if callable(data) else data)
+
+    tested = world.at(test) if test is not None else fixed or drawn()
+    first = drawn() if fixed is None else fixed
     # Rows that are both trained and tested on appear once, since a panel cannot have a period twice.
     further = None if tested is fixed else tested
     noiseless = _joined(world.response, first.frame, first.mean, further)
     entries, setting = set_up(candidates, noiseless, KFold(10), grid=grid, seed=inner)
-    sample, n = entries[0].problem.sample, len(first.mean)
+    sample = entries[0].problem.sample
+    n = len(first.mean)
     if sample.dropped:
         raise DataError(f"{sample.dropped:,} rows of the predictors are incomplete; drop them first.")
     part = sample.part(np.arange(n))
     smoothers = {
-        at: one.model.smoother(one.problem.on(part), part.frame) for at, one in enumerate(entries) if fixed
+        at: entry.model.smoother(entry.problem.on(part), part.frame)
+        for at, entry in enumerate(entries)
+        if fixed
     }
     others = [at for at in range(len(entries)) if not smoothers.get(at)]
     refit = partial(_refitted, [entries[at] for at in others], setting.scoring, world.response, further)
@@ -98,8 +111,8 @@ def bias_variance(
                 ys = stream.rnorm(size * len(fixed.mean), fixed.mean, fixed.sd).reshape(size, -1)
                 yield [(fixed, y) for y in ys]
             else:
-                each = (world.at(data(stream)) if start + at else first for at in range(size))
-                yield [(one, stream.rnorm(len(one.mean), one.mean, one.sd)) for one in each]
+                each = (drawn() if start + at else first for at in range(size))
+                yield [(points, stream.rnorm(len(points.mean), points.mean, points.sd)) for points in each]
 
     tallies = [_Tally(tested.mean) for _ in entries]
     for batch in samples():
@@ -135,14 +148,15 @@ class _World(NamedTuple):
     """The known model that the responses are drawn from."""
 
     response: str
-    truth: Any
-    sd: Any
+    truth: object
+    sd: object
 
-    def at(self, data: Any) -> _Points:
+    def at(self, data: object) -> _Points:
         table = Columns(data)
         if not len(table):
             raise DataError("the predictors have no rows; pass a data frame or a dict of columns.")
-        mean, sd = _on_rows("truth", self.truth, table), _on_rows("sd", self.sd, table)
+        mean = _on_rows("truth", self.truth, table)
+        sd = _on_rows("sd", self.sd, table)
         if sd.min() < 0:
             raise ArgumentError(f"sd must be 0 or more; got {sd.min():g}.")
         return _Points(table.whole(), mean, sd)
@@ -157,7 +171,7 @@ def _joined(response: str, train: pd.DataFrame, y: Floats, tested: _Points | Non
     return both
 
 
-def _on_rows(name: str, given: Any, table: Columns) -> Floats:
+def _on_rows(name: str, given: object, table: Columns) -> Floats:
     if isinstance(given, str) and not parse_expression(given).names():
         given = constant(given)
     elif isinstance(given, str):
@@ -201,7 +215,9 @@ class _Tally:
     """One candidate's running sums. Predictions are measured from the first set's, to keep their digits."""
 
     def __init__(self, truth: Floats) -> None:
-        self.truth, self.total, self.squares = truth, np.zeros(len(truth)), 0.0
+        self.truth = truth
+        self.total = np.zeros(len(truth))
+        self.squares = 0.0
         self.origin = truth
         self.sets: list[Floats] = []
 
@@ -215,7 +231,8 @@ class _Tally:
 
     def row(self, noise: float) -> dict[str, float]:
         sets = np.concatenate(self.sets)
-        (df, train, test), errors = sets.mean(axis=0), mean_and_se(sets, np.ones(len(sets)))[1]
+        df, train, test = sets.mean(axis=0)
+        errors = mean_and_se(sets, np.ones(len(sets)))[1]
         mean = self.total / len(sets)
         return {
             "df": df,
@@ -244,7 +261,7 @@ class BiasVariance(Tabular):
             raise FitError("no candidate has a test MSE, since a term is undefined for some of the rows.")
         return self.table.index[at]
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Squared bias, variance and noise, with the test MSE that they sum to; returns the axes."""
         from formulacv.report.plots.searches import decomposition
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -31,20 +31,23 @@ from formulacv.selection.comparison.table import (
 )
 from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
 from formulacv.selection.engine.loop import Entry, about, hold_out, score
-from formulacv.verbs.fit import as_fit
+from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.rows import predictions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PARTS = ("training", "validation", "test")
 
 
 @checked
 def split(
-    data: Any,
+    data: object,
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
     *,
     seed: int | RRandom = 1,
-    group: Any = None,
-    time: Any = None,
+    group: object = None,
+    time: object = None,
 ) -> tuple[Any, ...]:
     """Deal the rows at random into parts, each of the same type as `data`, with its order and labels.
 
@@ -66,20 +69,20 @@ def split(
 
 @checked
 def validate(
-    candidates: Any,
-    data: Any = None,
+    candidates: object,
+    data: object = None,
     *,
     grid: dict[str, Any] | None = None,
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
     seed: int | RRandom = 1,
-    group: Any = None,
-    time: Any = None,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    group: object = None,
+    time: object = None,
+    weights: object = None,
+    subset: object = None,
+    index: object = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: Any = "mse",
+    type_measure: object = "mse",
     n_jobs: int | None = None,
 ) -> "Validation":
     """Fit on a training part, choose on a validation part, refit the winner on both, and test it once.
@@ -101,19 +104,27 @@ def validate(
     shares = check_fractions(fractions)
     if len(shares) > 3:
         raise ArgumentError(f"fractions are for training, validation and perhaps test; got {len(shares)}.")
-    options = {"weights": weights, "subset": subset, "index": index, "family": family, "link": link}
+    options: dict[str, Any] = {
+        "weights": weights,
+        "subset": subset,
+        "index": index,
+        "family": family,
+        "link": link,
+    }
     scheme = KFold(10, group=group) if time is None else Rolling(time)
     entries, setting = set_up(
         candidates, data, scheme, grid=grid, seed=seed, type_measure=type_measure, **options
     )
-    sample, scoring = entries[0].problem.sample, setting.scoring
+    sample = entries[0].problem.sample
+    scoring = setting.scoring
     parts = parts_of(len(sample), shares, as_stream(seed), sample.vector, group, time)
     steps = 0 if time is None else ALL_STEPS
     for name, part in zip(_PARTS, parts):
         if not scoring.response(sample).weights[part].any():
             raise DataError(f"the {name} part has no rows of weight above zero; drop rows of zero weight.")
     trained, errors = hold_out(entries, scoring, parts[0], parts[1], n_jobs, doing="Fitting", steps=steps)
-    columns, judge = in_sample_columns(trained) | held_out_columns(errors, "validation"), Judge.of(trained)
+    columns = in_sample_columns(trained) | held_out_columns(errors, "validation")
+    judge = Judge.of(trained)
     error = f"validation_{setting.loss.name}"
     if np.isnan(columns[error]).all():
         raise FitError(
@@ -123,12 +134,12 @@ def validate(
     with about(winner, "fitted on the training and validation parts"):
         fit = (winner.on(sample.part(np.union1d(*parts[:2]))) if len(parts) == 3 else winner).estimate()
         last = score([fit], sample, parts[2], scoring, steps) if len(parts) == 3 else None
-    test = {name: float(one[0]) for name, one in held_out_columns(last, "test").items()} if last else None
+    test = {name: float(part[0]) for name, part in held_out_columns(last, "test").items()} if last else None
     caveats = sorted(
-        {words for one in filter(None, [errors, last]) for found in one.caveats for words in found}
+        {words for scored in filter(None, [errors, last]) for found in scored.caveats for words in found}
     )
     forecasts = forecast_notes(
-        sample, [terms for one in entries for terms in one.problem.parts], errors.folds
+        sample, [terms for entry in entries for terms in entry.problem.parts], errors.folds
     )
     notes = (*setting_notes(trained, setting), *forecasts, *(f"{words}." for words in caveats))
     return Validation(
@@ -171,19 +182,20 @@ class Validation(Tabular):
         name = check_choice("criterion", criterion or self._error, [self._error, *CRITERIA])
         return self.table.index[self.judge.required(self.table, name)]
 
-    def fit(self) -> Any:
+    def fit(self) -> Fit:
         """The winner, refitted on the training and validation parts."""
         return as_fit(self.result.unwrapped)
 
-    def predict(self, newdata: Any = None) -> Any:
+    def predict(self, newdata: object = None) -> Any:
         """The winner's predictions, on the scale on which it was scored."""
         return predictions(self.result, newdata)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Training and validation error, with SE bars and the picks marked; returns the axes."""
         from formulacv.report.plots.curves import error_curve
 
-        (x, xlabel), picks = candidate_axis(self.entries), self._picks()
+        x, xlabel = candidate_axis(self.entries)
+        picks = self._picks()
         shown = {"validation": picks[self._error]} | {
             name.upper(): picks[name] for name in ("aic", "bic") if name in picks
         }
@@ -216,7 +228,8 @@ class Validation(Tabular):
         name = self.setting.loss.name
         outcome = f"The winner is {self.best()}, refitted on training and validation."
         if self.test:
-            measure, se = heading(f"test_{name}"), self.test["test_se"]
+            measure = heading(f"test_{name}")
+            se = self.test["test_se"]
             outcome += f" {measure}: {self.test[f'test_{name}']:.6g}"
             outcome += "." if np.isnan(se) else f" (SE {format_numbers('test_se', [se])[0]})."
         else:
