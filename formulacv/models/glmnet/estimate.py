@@ -60,7 +60,8 @@ class PathEstimate(Estimate):
 
     @property
     def log_lik(self) -> float:
-        return self.family_log_lik()
+        """A path of several fits has no one likelihood."""
+        return self.family_log_lik() if self._scored_points.shape[1] == 1 else np.nan
 
     @property
     def caveats(self) -> list[str]:
