@@ -83,6 +83,18 @@ def test_absorbed_effects_give_the_steps_of_their_dummies(scope):
         assert_close(steps["aic"].diff(), dummies["aic"].diff(), rtol=1e-7)
 
 
+def test_a_term_is_not_dropped_because_another_takes_its_place():
+    """Without w, the lasso takes up z, so its df stay the same."""
+    found = step(fcv.glmnet("y ~ x + z + w", PANEL, lambda_=0.01))
+    assert found.formula == "y ~ x + w"
+
+
+def test_tuned_fits_get_no_p_value_from_their_ratio():
+    table = anova(fcv.cv_glmnet("y ~ x + z", PANEL), fcv.cv_glmnet("y ~ x + z + w", PANEL))
+    assert table["Pr(>Chi)"].isna().all()
+    assert "tuned by cross-validation" in repr(table)
+
+
 def test_a_scope_may_name_the_index_of_a_panel():
     found = step(fcv.plm("y ~ x + year", PANEL, index=INDEX), "~ x + w + year")
     assert found.formula == "y ~ x + w"
@@ -124,6 +136,7 @@ def test_stepwise_takes_a_call_or_a_bar(text, fit):
     [
         (lambda: step(fcv.ivreg("y ~ x + dose | x + z", PANEL)), "step needs a likelihood"),
         (lambda: step(fcv.plm("y ~ x", PANEL, index=INDEX, model="random")), "step needs a likelihood"),
+        (lambda: step(fcv.glmnet("y ~ x + w", PANEL)), "step needs a likelihood"),
         (lambda: step(fcv.cv_glmnet("y ~ x + w", PANEL)), "tunes itself"),
         (lambda: step(fcv.polr("grade ~ x", PANEL), scale=1), "error variance of an lm"),
     ],

@@ -40,6 +40,7 @@ EXAMPLES = {
 }
 for name in ("dml", "rlasso_effects"):
     EXAMPLES[f"{name} absorbing"] = (MODELS[name].function, Example(options={"controls": "z + dose | firm"}))
+EXAMPLES["glmnet path"] = (MODELS["glmnet"].function, Example())
 
 # The arguments after the fit, for the functions that need some. They may use the fit and a smaller one.
 ARGUMENTS = {

@@ -113,6 +113,12 @@ def lrtest(fit: object, *others: object, data: object = None) -> pd.Series | pd.
                 "a quantile regression's likelihood is not the errors' own, so the ratio is not "
                 "chi-squared. Use waldtest.",
             )
+        if small.model.schemes or large.model.schemes:
+            return withheld(
+                test,
+                "a fit that was tuned by cross-validation does not maximise its likelihood, so the ratio is "
+                "not chi-squared. Use compare.",
+            )
         return _allowing_for_effects(test, small, large)
 
     return _in_turn(compared, fit, others, data, intercept=True)

@@ -28,6 +28,9 @@ Term = tuple[Node, ...]
 # The variables of a term, in whatever order they were written.
 TermKey = frozenset[str]
 
+# Two fits of one model differ in AIC by less than this, whatever their solver's tolerance.
+_SAME_AIC = 1e-4
+
 AN_AIC = Need("a likelihood", "Choose among formulas with best_of, by cross-validation.")
 
 
@@ -66,11 +69,12 @@ class Standing(NamedTuple):
 
 
 class Move(NamedTuple):
-    """Dropping or adding a term, with the changes that this makes to the df and to the criterion."""
+    """Dropping or adding a term, with the change that this makes to the criterion."""
 
     term: Term
-    df: float
     change: float
+    # Whether the model stays the same, as it does if the term is collinear with others.
+    is_idle: bool
 
 
 class Judge(Protocol):
@@ -134,7 +138,9 @@ class RefitJudge:
         for term, terms in results.items():
             fit = fit_with(self.nested, self.start, terms)
             if _residual_df(fit) > 0:
-                moves.append(Move(term, fit.df - self.base.df, self._aic(fit) - self._aic(self.base)))
+                change = self._aic(fit) - self._aic(self.base)
+                # The df alone cannot tell, since a lasso may take up one column as it loses another.
+                moves.append(Move(term, change, fit.df == self.base.df and abs(change) < _SAME_AIC))
         return moves
 
     def _aic(self, fit: Estimate) -> float:
@@ -183,9 +189,8 @@ class ColumnJudge:
         for term, score in zip(moved, scores):
             if score.rank < self.nobs:
                 df = score.rank - here.rank
-                moves.append(
-                    Move(term, df, self._misfit(score.deviance, dispersion) - level + self.rules.k * df)
-                )
+                change = self._misfit(score.deviance, dispersion) - level + self.rules.k * df
+                moves.append(Move(term, change, is_idle=not df))
         return here, moves
 
     def _aic(self, score: Score) -> float:

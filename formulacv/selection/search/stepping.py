@@ -54,11 +54,11 @@ def search(
         if len(visits) > rules.steps or (len(visits) > 1 and visits[-1].aic >= visits[-2].aic + 1e-7):
             break
         # As in R, terms that add nothing go first, from the last.
-        term = next((move.term for move in reversed(moves) if not move.df), None)
+        term = next((move.term for move in reversed(moves) if move.is_idle), None)
         if term is None:
             if adds:
                 moves += judge.additions(terms, adds)
-            moves = [move for move in moves if move.df]
+            moves = [move for move in moves if not move.is_idle]
             least = min((move.change for move in moves), default=0.0)
             if least > -_TIE:
                 break
