@@ -304,6 +304,8 @@ class DoubleML(Model):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DmlEstimate(Effects):
+    """The estimate of `dml`, with its folds and its learners' predictions."""
+
     model: DoubleML
     folds: Folds
     nuisances: tuple[Nuisance, ...]

@@ -150,6 +150,8 @@ class DoubleSelection(Model):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SelectedEffects(Effects):
+    """The estimate of `rlasso_effects`, with the controls that each lasso chose."""
+
     model: DoubleSelection
     columns: pd.Index
     # By treatment, lasso (the outcome's, the treatment's) and column.

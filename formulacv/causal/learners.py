@@ -46,6 +46,8 @@ _MOST_UNSEEN = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Learner:
+    """A candidate that predicts from the controls, and the roles of the variables that it may predict."""
+
     label: str
     model: Model
     roles: Sequence[str]
@@ -269,4 +271,5 @@ def _classifies(model: Model) -> bool:
 
 
 def is_binary(values: Floats) -> bool:
+    """Whether every value is 0 or 1."""
     return bool(((values == 0) | (values == 1)).all())

@@ -57,6 +57,7 @@ def check_arms(columns: Sequence[tuple[str, str, Floats]], weights: Floats, fold
 
 
 def check_predictions(role: str, nuisance: Nuisance, values: Floats, weights: Floats) -> None:
+    """Refuse a variable that its learner predicts perfectly, and warn of one that it nearly does."""
     share = nuisance.errors.min() / nuisance.variance
     if share < 1e-8 or (is_binary(values) and _is_separated(values, nuisance.predictions[0], weights)):
         raise predicted_perfectly(role, nuisance.name)

@@ -20,12 +20,14 @@ from formulacv.selection.comparison.entries import bare_model
 
 
 def in_memory(name: str, data: object) -> Table:
+    """The user's data as a table, unless it is Dask's."""
     if is_dask(data):
         raise ArgumentError(f"{name} needs the rows in memory; pass data.compute().")
     return as_table(data)
 
 
 def effect_formula(text: str) -> Formula:
+    """The formula of the outcome on the treatments."""
     formula = parse_formula(text)
     if formula.left is None:
         raise FormulaError(f"{formula.text} has no outcome; put it before the ~, as in y ~ d.")
@@ -104,6 +106,7 @@ def columns_of(problem: Problem, terms: Terms, role: str) -> tuple[Floats, list[
 
 
 def check_varies(what: str, values: Floats) -> None:
+    """Refuse a variable that is constant."""
     if not np.ptp(values):
         raise DataError(f"{what} is {values[0]:g} in every row used, so there is no effect to estimate.")
 
@@ -118,11 +121,13 @@ def check_apart(role: str, terms: Iterable[Sequence[Node]], controls: Sequence[T
 
 
 def among_controls(role: str, term: Sequence[Node]) -> Exception:
+    """The error for a term that has a role of its own, and is a control too."""
     name = ":".join(node.text for node in term)
     return term[0].error(f"the {role} {name} is also among the controls; take it out of them.")
 
 
 def predicted_perfectly(role: str, name: str, by: str = "the controls") -> FitError:
+    """The error for a variable that has no variation of its own."""
     return FitError(
         f"{by} predict the {role} {name} perfectly, so its effect cannot be told from theirs. "
         "Leave out whatever determines it, or is a consequence of it."

@@ -53,6 +53,7 @@ KERNELS = {
 
 
 def hac(fit: Parametric, *, order_by: object = None, adjust: bool = False, **options: Any) -> Covariance:
+    """The covariance for errors that are correlated over time; in a panel, only within each unit."""
     scores = weighted_scores(fit, fit.sample)[0]
     table = fit.sample.table
     order = time_order(fit, order_by)
@@ -110,6 +111,7 @@ def driscoll_kraay(
 
 
 def _reach(bandwidth: float) -> int:
+    """The longest lag that is within a bandwidth."""
     return max(int(np.ceil(bandwidth)) - 1, 0)
 
 
@@ -232,6 +234,7 @@ def _slope_scores(fit: Parametric) -> Floats:
 
 
 def _newey_west(scores: Floats, to_slopes: Floats, kernel: Kernel, order: int) -> float:
+    """Newey and West's (1994) bandwidth, from the first autocovariances of the scores' sum."""
     if kernel.rate is None:
         raise ArgumentError("bw='NeweyWest' is for the Bartlett, Parzen and Quadratic Spectral kernels.")
     total = scores @ to_slopes.sum(axis=1)

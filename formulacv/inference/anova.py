@@ -130,6 +130,7 @@ def _quantile_tests(fits: Sequence[Estimate], test: str | None) -> pd.DataFrame:
 
 
 def _likelihood_ratios(fits: Sequence[Estimate], test: str | None) -> pd.DataFrame:
+    """The table of likelihood-ratio tests, of each fit against the one before."""
     check_choice("test", test or "Chisq", ["Chisq", "LRT"])
     found = lrtest(*fits)
     tests = np.vstack([np.full(3, np.nan), found])
@@ -146,6 +147,7 @@ def _likelihood_ratios(fits: Sequence[Estimate], test: str | None) -> pd.DataFra
 
 
 def _sequential(fit: Regression) -> pd.DataFrame:
+    """The sums of squares that a linear fit's terms explain, as each is added in turn."""
     linear = fit.linear if fit.linear.basis.in_order else least_squares(fit.problem, in_order=True)
     owners = np.array(linear.design.column_terms, object)[linear.solution.kept]
     squares = pd.Series(linear.solution.whitened**2).groupby(owners, sort=False).agg(["size", "sum"])
@@ -171,6 +173,7 @@ def _path(fit: Parametric) -> list[tuple[float, float]]:
 
 
 def _check_comparable(first: Parametric, other: Parametric) -> None:
+    """Refuse two fits unless they are of one family, on the same rows and response."""
     if (first.conventions.joint_test, first.family) != (other.conventions.joint_test, other.family):
         raise ArgumentError("anova compares fits of one kind: all lm, or all glm with one family and link.")
     first.sample.check_same_rows(other.sample)

@@ -164,6 +164,7 @@ def _restriction(equation: str, names: list[str]) -> Floats:
 
 
 def _linear(node: Node, width: int) -> Floats:
+    """The weights on `width` coefficients, then the constant, of an expression that is linear in them."""
     values = np.zeros(width + 1)
     if node.kind == "literal" and isinstance(node.value, float) and np.isfinite(node.value):
         values[-1] = node.value

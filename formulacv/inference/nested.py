@@ -259,10 +259,12 @@ def _changed(fit: Estimate, change: object) -> Estimate:
 
 
 def _unordered(name: str) -> tuple[str, ...]:
+    """A name in a form that is the same for a:b and for b:a."""
     return tuple(sorted(name.split(":")))
 
 
 def _estimated(fit: Parametric) -> dict[tuple[str, ...], int]:
+    """The place of each coefficient that has an estimate, by its `_unordered` name."""
     return {_unordered(name): at for at, name in enumerate(fit.names) if not fit.undefined[at]}
 
 

@@ -78,10 +78,12 @@ def mended(test: pd.Series, p_value: float, reason: str) -> pd.Series:
 
 
 def chisq_result(name: str, statistic: float | Floats, df: float) -> pd.Series:
+    """A test whose statistic is chi-squared under the null."""
     return result(name, statistic=statistic, df=df, p_value=f_tail(statistic / df, df, np.inf))
 
 
 def f_result(name: str, statistic: float, df: float, df_residual: float) -> pd.Series:
+    """A test whose statistic is F under the null."""
     p_value = f_tail(statistic, df, df_residual)
     return result(name, statistic=statistic, df=df, df_residual=df_residual, p_value=p_value)
 

@@ -230,6 +230,7 @@ def lm_robust(
 
 
 def _estimatr(fit: ParametricFit, clusters: object, se_type: str | None) -> Fit:
+    """The fit with the covariance that estimatr calls `se_type`."""
     if clusters is None:
         type = check_choice("se_type", se_type or "HC2", ["HC0", "HC1", "stata", "HC2", "HC3", "classical"])
         return fit if type == "classical" else fit.robust(type.replace("stata", "HC1"))

@@ -211,6 +211,7 @@ def confint_default(object: object, parm: object = None, level: float = 0.95) ->
 
 
 def _chosen(table: pd.DataFrame, parm: object) -> pd.DataFrame:
+    """The rows of a table that R's `parm` names, or numbers from 1."""
     if parm is None:
         return table
     names = list(table.index)
@@ -244,6 +245,7 @@ def BIC(*fits: object) -> float | pd.DataFrame:
 def _criterion(
     name: str, given: Sequence[object], penalty: Callable[[Estimate], float]
 ) -> float | pd.DataFrame:
+    """Minus twice the log-likelihood, plus a fit's `penalty` for each parameter."""
     fits = [estimate_of(name, fit) for fit in given]
     values = [-2 * fit.log_lik + penalty(fit) * fit.parameters for fit in fits]
     columns = {"df": [fit.parameters for fit in fits], name: values}

@@ -82,6 +82,7 @@ def jackknife_influence(original: Floats, left_out: Floats, resamples: Resamples
 
 
 def acceleration_of(influence: Floats) -> Floats:
+    """BCa's acceleration for each column of influences, which is a sixth of its scaled skewness."""
     with np.errstate(invalid="ignore", divide="ignore"):
         scaled = influence / np.abs(influence).max(axis=0)
         return (scaled**3).sum(axis=0) / (6 * (scaled**2).sum(axis=0) ** 1.5)

@@ -189,6 +189,7 @@ def _own_units(fit: Parametric) -> Integers | None:
 
 
 def _check_whole_units(fit: "PlmEstimate", cluster: Integers | None) -> None:
+    """Refuse draws that would split a unit, whose rows the panel model transforms together."""
     if cluster is None or not is_within(fit.panel.groups[0].codes, cluster):
         raise ArgumentError(
             f"boot refits model={fit.model.kind!r} to whole units, and these draws would split some. "
@@ -199,6 +200,7 @@ def _check_whole_units(fit: "PlmEstimate", cluster: Integers | None) -> None:
 def _resamples(
     count: int, n: int, lookup: Lookup, strata: object, unit: Integers | None, block: int, stream: RRandom
 ) -> Resamples:
+    """`count` resamples of `n` rows, drawn by `unit` or in blocks, within any strata."""
     if block > 1 and strata is not None:
         raise ArgumentError("a Newey-West fit is resampled in blocks of rows, so leave out strata=.")
     if block > max(n / 2, 1):

@@ -172,6 +172,7 @@ def _prefix(fit: Parametric) -> str:
 
 
 def _refitted(fit: Parametric, positions: Integers, resamples: Resamples) -> Parametric:
+    """The fit's model on the rows at some positions, which may repeat."""
     refit = refit_to(fit, resample(fit.sample, positions, resamples.cluster))
     # Without its baseline, a factor's coefficients would keep their names and change their meaning.
     return refit.without_ambiguous() if refit.rank < fit.rank else refit
@@ -189,6 +190,7 @@ def _required_arguments(function: Callable[..., object]) -> int:
 
 
 def _as_series(result: object) -> pd.Series:
+    """What a statistic returned, with R's labels t1, t2 and so on if it has none."""
     result = result.stack() if isinstance(result, pd.DataFrame) else result
     if isinstance(result, pd.Series):
         return pd.Series(_numbers(result), result.index)

@@ -160,6 +160,7 @@ def Fstats(
 
 
 def _has_thin_sandwich(fit: Parametric, restrictions: int) -> bool:
+    """Whether a robust covariance has too few rows to test changes in this many fixed effects."""
     too_many = restrictions >= max(MANY_LEVELS, fit.nobs / MIN_SANDWICH_ROWS)
     return bool(fit.covariance and too_many and fixed_effects(fit))
 
@@ -188,6 +189,7 @@ def _sup_f_fault(fit: Parametric, is_early: NDArray[np.bool_]) -> str:
 
 
 def _sup_f(statistics: pd.Series) -> pd.Series:
+    """The test of the largest of the statistics that `Fstats` gave."""
     count, first, n, k = statistics.attrs["breaks"]
     largest = statistics.max()
     at = first + statistics.to_numpy().argmax()

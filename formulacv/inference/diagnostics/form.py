@@ -79,6 +79,7 @@ def _numeric_variables(fit: Parametric) -> Floats:
 
 
 def _f_test(name: str, larger: Augmented) -> pd.Series:
+    """The test that an auxiliary regression's added columns have coefficients of zero."""
     name += f", {larger.covariance.label}" if larger.covariance else ""
     return f_result(name, larger.test(), larger.gained, larger.denominator_df)
 

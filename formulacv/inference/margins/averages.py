@@ -341,6 +341,7 @@ def _leaves(node: Node, frame: Frame) -> Iterator[Node]:
 
 
 def name_of(variable: Node) -> str:
+    """What the user calls a variable: a column's name without backticks, or else its text."""
     return variable.value if variable.kind == "name" else variable.text
 
 
@@ -356,4 +357,5 @@ def like(value: Value, values: Floats) -> Value:
 
 
 def label_text(label: Any) -> str:
+    """A level or a number, as R writes it in a contrast's label."""
     return label if isinstance(label, str) else number_text(float(label))

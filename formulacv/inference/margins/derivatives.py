@@ -20,6 +20,7 @@ _STEP_OPERATORS = {"%/%", "%%"}
 
 
 def mentions(node: Node, variable: Node) -> bool:
+    """Whether a variable occurs anywhere in an expression."""
     return any(inner.key == variable.key for inner in node.walk())
 
 

@@ -111,6 +111,7 @@ def avg_predictions(
 
 
 def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Average]]:
+    """Each of a variable's marginal effects, under its term and its contrast."""
     name = name_of(variable)
     frame = over.sample.frame
     levels = over.levels(variable)

@@ -47,6 +47,7 @@ def _trials(fit: Parametric, sample: Sample) -> Floats | float:
 
 
 def _given(sample: Sample, wts: object) -> Floats:
+    """The user's `wts`, for each row of the sample."""
     column = sample.capturing("wts", wts).vector("wts", wts)
     if column.dtype.kind not in "iufb":
         raise DataError("wts must be numbers, or False to count the rows alike.")

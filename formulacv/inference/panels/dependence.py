@@ -285,6 +285,7 @@ def _shifted_size(mean: float, deviation: float, two_sided: bool) -> float:
 
 
 def _lm_fault(test: str, has_time_effects: bool) -> str:
+    """Why a Lagrange multiplier test of dependence has no p-value, and what to use."""
     causes = "the time effects and the number of periods" if has_time_effects else "so few periods"
     remedy = "test='cd'" + " on the model without time effects" * has_time_effects
     if test != "bcsclm":

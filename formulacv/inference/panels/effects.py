@@ -120,6 +120,7 @@ def plmtest(
 def fit_each(
     formula: str, data: object, index: object, effect: str | None, *models: str
 ) -> list[PlmEstimate]:
+    """The estimate of a formula by each of some kinds of panel model."""
     effect = "individual" if effect is None else effect
     return [panel_of("plm", plm(formula, data, index=index, model=model, effect=effect)) for model in models]
 

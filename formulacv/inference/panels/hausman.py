@@ -111,6 +111,7 @@ def _allowing_for_few_groups(test: pd.Series, fit: PlmEstimate, is_robust: bool)
 
 
 def _efficiency(fit: PlmEstimate) -> tuple[int, int]:
+    """What sorts panel fits from the least efficient under the null to the most."""
     return _BY_EFFICIENCY.index(fit.model.kind), -len(fit.absorbed)
 
 

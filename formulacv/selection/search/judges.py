@@ -227,6 +227,7 @@ def key_of(term: Term) -> TermKey:
 
 
 def by_key(terms: Terms | None) -> dict[TermKey, Term]:
+    """A formula's terms, each under its variables."""
     return {key_of(term): term for term in terms.terms} if terms else {}
 
 
@@ -236,4 +237,5 @@ def having(terms: Terms, chosen: Sequence[Term]) -> Terms:
 
 
 def without(terms: Terms, dropped: Term) -> Terms:
+    """The same response, intercept and offsets, less one term."""
     return having(terms, [term for term in terms.terms if term is not dropped])

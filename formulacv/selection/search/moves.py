@@ -26,6 +26,8 @@ _WIDE = 400
 
 
 class Score(NamedTuple):
+    """How many coefficients a model estimates, and its deviance or sum of squared residuals."""
+
     rank: int
     deviance: float
     # A glm's linear predictor.
@@ -249,6 +251,7 @@ class GlmMoves(LinearMoves):
 
 
 def _is_sound(r: Floats, sizes: Floats, tolerance: float) -> bool:
+    """Whether each column of a triangle keeps more than `tolerance` of its size, given those before."""
     diagonal = np.abs(np.diagonal(r)[: len(sizes)])
     return len(diagonal) == len(sizes) and bool((diagonal > tolerance * sizes).all())
 
@@ -263,6 +266,7 @@ def _flat(spans: Sequence[range]) -> list[int]:
 
 
 def _changed(base: list[int], changes: list[int]) -> list[list[int]]:
+    """The blocks of each model that drops or adds one of `changes`."""
     return [sorted(set(base) ^ {at}) for at in changes]
 
 

@@ -91,6 +91,7 @@ def _innermost(terms: dict[TermKey, Term]) -> list[Term]:
 
 
 def _check_within(inner: dict[TermKey, Term], outer: dict[TermKey, Term], fault: str) -> None:
+    """Refuse any terms of `inner` that `outer` lacks. `fault` has a place for their names."""
     strays = [_label(term) for key, term in inner.items() if key not in outer]
     if strays:
         raise ArgumentError(

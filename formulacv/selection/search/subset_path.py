@@ -31,6 +31,8 @@ from formulacv.solvers.least_squares.triangles import small_triangle
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Subsets(Model):
+    """The search as a path of fits, with one for each size."""
+
     nvmax: int | None
     method: str
     force_in: object
@@ -142,6 +144,8 @@ def _padded(subsets: list["Subset"], sizes: int | None) -> list["Subset"]:
 
 
 class Subset(NamedTuple):
+    """The least-squares fit on some of a design's columns."""
+
     columns: NDArray[np.intp]
     rank: int
     rss: float
@@ -231,6 +235,7 @@ class _Search:
 
 
 def _columns_named(force_in: object, design: Design, in_fold: bool) -> Iterator[int]:
+    """The places of the columns that `force_in` names, by their own names or by their terms'."""
     for name in as_list(force_in):
         if not isinstance(name, str):
             raise ArgumentError(

@@ -172,6 +172,7 @@ def _joined(response: str, train: pd.DataFrame, y: Floats, tested: _Points | Non
 
 
 def _on_rows(name: str, given: object, table: Columns) -> Floats:
+    """A number, an expression or a function, as a value for each row."""
     if isinstance(given, str) and not parse_expression(given).names():
         given = constant(given)
     elif isinstance(given, str):
