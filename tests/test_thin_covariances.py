@@ -46,20 +46,30 @@ def test_nor_has_an_effect_from_dml():
 
 
 def test_driscoll_kraay_gives_a_z_model_one_df_less_than_its_periods():
-    fit = fcv.glm("count ~ x + w", panel(60, 4), family="poisson").robust("DK", order_by="year")
+    fit = fcv.glm("count ~ x + w", panel(60, 6), family="poisson").robust("DK", order_by="year")
     row = fit.tidy().loc["x"]
-    expected = 2 * stats.t.sf(abs(row["statistic"]), 3)
+    expected = 2 * stats.t.sf(abs(row["statistic"]), 5)
     assert_close(row["p_value"], expected)
     assert_close(
-        fit.confint().loc["x", "conf_high"], row["estimate"] + stats.t.isf(0.025, 3) * row["std_error"]
+        fit.confint().loc["x", "conf_high"], row["estimate"] + stats.t.isf(0.025, 5) * row["std_error"]
     )
     for test in fcv.linear_hypothesis(fit, "x"), fcv.waldtest(fit, "x"), r.linearHypothesis(fit, "x"):
         assert_close(test["p_value"], expected)
     assert_close(r.Anova(fit).loc["x", "p_value"], expected)
     assert_close(r.coeftest(fit)["p_value"]["x"], expected)
     margin = fcv.avg_slopes(fit, "x").iloc[0]
-    assert_close(margin["p_value"], 2 * stats.t.sf(abs(margin["statistic"]), 3))
+    assert_close(margin["p_value"], 2 * stats.t.sf(abs(margin["statistic"]), 5))
     assert "Pr(>|t|)" in str(fit.summary())
+
+
+def test_driscoll_kraay_gives_no_p_value_below_six_periods():
+    fit = fcv.feols("y ~ x | firm", panel(60, 5), index=["firm", "year"], vcov="DK")
+    assert fit.se()["x"] > 0
+    assert fit.tidy()["p_value"].isna().all()
+    assert fit.confint().isna().all(axis=None)
+    assert np.isnan(fcv.linear_hypothesis(fit, "x")["p_value"])
+    assert fcv.avg_slopes(fit)["p_value"].isna().all()
+    assert "at least 6 periods" in str(fit.summary())
 
 
 def test_sargan_s_p_value_allows_for_the_effects_of_two_periods():

@@ -26,6 +26,9 @@ from formulacv.solvers.group_sums import sums_by
 
 Result = TypeVar("Result")
 
+# With fewer periods and fixed effects, Driscoll and Kraay's t test rejects 14% to 26% of true nulls.
+LEAST_PERIODS = 6
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Parametric(Estimate):
@@ -261,7 +264,7 @@ class Parametric(Estimate):
     def sums_periods(self) -> bool:
         """Whether the covariance is Driscoll and Kraay's, which rests on one sum for each period.
 
-        Its tests are t and F for every model. With three periods, z would reject up to 45% of true nulls.
+        Its tests are t and F for every model. With few periods, z would reject far too often.
         """
         return bool(self.covariance and self.covariance.groups and not self.covariance.clusters)
 
@@ -270,7 +273,7 @@ class Parametric(Estimate):
     def tests_as_lm(self) -> bool:
         """Whether R's general functions give F and t. They give chi-squared and z for all but lm.
 
-        Here a covariance with its own df, such as a clustered one, keeps them.
+        Here least squares keeps them under a covariance with its own df, and any model under Driscoll-Kraay.
         """
         conventions = self.conventions
         has_own_df = self.denominator_df != self.df_residual
@@ -279,18 +282,31 @@ class Parametric(Estimate):
         )
 
     @final
+    @property
+    def has_too_few_periods(self) -> bool:
+        """Whether the covariance is Driscoll and Kraay's, over too few periods for any test."""
+        return self.sums_periods and self.denominator_df + 1 < LEAST_PERIODS
+
+    @final
+    def untestable(self, combinations: Floats) -> NDArray[np.bool_]:
+        """For each row's whitened combination, whether it rests on too few clusters or periods to test."""
+        if self.has_too_few_periods:
+            return np.ones(len(combinations), bool)
+        return few_inform(self, combinations)
+
+    @final
     def df_of(self, combinations: Floats) -> float | Floats:
         """The df of t for each row's combination of the whitened coefficients. Under CR2 each has its own.
 
         It is NaN where too few clusters inform the combination, which then has no p-value or interval.
         """
-        return self._df_of(combinations, few_inform(self, combinations))
+        return self._df_of(combinations, self.untestable(combinations))
 
     @final
     @cached_property
     def withheld(self) -> NDArray[np.bool_]:
         """Which coefficients too few clusters inform for a test."""
-        return few_inform(self, self.bread_root) & ~self.undefined
+        return self.untestable(self.bread_root) & ~self.undefined
 
     @final
     @cached_property

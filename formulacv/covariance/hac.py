@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.contract.covariance import Covariance, inverse_root
-from formulacv.contract.parametric import Parametric
+from formulacv.contract.parametric import LEAST_PERIODS, Parametric
 from formulacv.covariance.clusters import weighted_scores
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, check_count
 from formulacv.formula.values import Floats
@@ -105,8 +105,20 @@ def driscoll_kraay(
     meat *= fit.nobs / fit.df_residual if adjust else 1
     label = f"Driscoll-Kraay over {count:,} periods, {label.removeprefix('Newey-West, ')}"
     lag = _reach(bandwidth)
+    advice = ""
+    if count < LEAST_PERIODS:
+        advice = (
+            f"No p-values or intervals, since they need at least {LEAST_PERIODS} periods. Cluster by unit."
+        )
     return Covariance(
-        meat, label, count - 1, lag=lag, short=f"DK({lag})", in_row_order=False, groups=(periods,)
+        meat,
+        label,
+        count - 1,
+        advice=advice,
+        lag=lag,
+        short=f"DK({lag})",
+        in_row_order=False,
+        groups=(periods,),
     )
 
 

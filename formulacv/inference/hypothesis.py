@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from formulacv.contract.informing import few_inform
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, checked, listed, suggest
 from formulacv.formula.frame import Frame
@@ -55,8 +54,8 @@ def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) ->
         df_residual = fit.covariance.df_of(fit.restricted(weights, constants)[0])[0]
     by_f = check_choice("test", test, ["F", "Chisq"]) == "F"
     known = ~fit.undefined
-    withheld = few_inform(fit, weights[:, known] @ fit.bread_root[known]).any()
-    note = "; no p-value, since only one or two clusters or periods inform it" if withheld else ""
+    withheld = fit.untestable(weights[:, known] @ fit.bread_root[known]).any()
+    note = "; no p-value, since too few clusters or periods inform it" if withheld else ""
     return result(
         test + (f", {fit.covariance.label}" if fit.covariance else "") + note,
         statistic=statistic * (1 if by_f else df),
