@@ -195,7 +195,7 @@ def _unwrapped(object: object) -> object:
 
 def confint(object: object, parm: object = None, level: float = 0.95, **options: Any) -> pd.DataFrame:
     """Confidence intervals, for all coefficients or those that `parm` names or numbers from 1."""
-    named: dict[str, object] = {name: options.pop(name) for name in ("cluster", "se") if name in options}
+    named: dict[str, Any] = {name: options.pop(name) for name in ("cluster", "se") if name in options}
     fit = _given("confint", _unwrapped(object), options.pop("vcov", None), named)
     estimate = parametric("confint", fit) if isinstance(fit, ParametricFit) else None
     if estimate and estimate.conventions.confint_is_normal and not (estimate.tests_as_lm or options):
