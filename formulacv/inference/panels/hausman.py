@@ -11,7 +11,7 @@ from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.auxiliary import regress
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size
 from formulacv.inference.hypothesis import wald_test
-from formulacv.inference.panels import by_position, check_unused, fit_each, panel_pair
+from formulacv.inference.panels.effects import by_position, check_unused, fit_each, panel_pair
 from formulacv.inference.results import as_list, chisq_result, mended, withheld
 from formulacv.models.plm.estimate import WAYS, PlmEstimate
 from formulacv.models.plm.plm import plm
@@ -24,15 +24,15 @@ _USE_AUX = "Use method='aux' on the within and random models."
 
 @checked
 def phtest(
-    fit: Any,
+    fit: object,
     *args: Any,
-    other: Any = None,
-    data: Any = None,
-    model: Any = None,
+    other: object = None,
+    data: object = None,
+    model: object = None,
     effect: str | None = None,
     method: str | None = None,
-    index: Any = None,
-    vcov: Any = None,
+    index: object = None,
+    vcov: object = None,
 ) -> pd.Series:
     """Hausman's test that two fits, usually within and random, estimate the same slopes.
 
@@ -111,6 +111,7 @@ def _allowing_for_few_groups(test: pd.Series, fit: PlmEstimate, is_robust: bool)
 
 
 def _efficiency(fit: PlmEstimate) -> tuple[int, int]:
+    """What sorts panel fits from the least efficient under the null to the most."""
     return _BY_EFFICIENCY.index(fit.model.kind), -len(fit.absorbed)
 
 
@@ -152,7 +153,7 @@ def _by_contrast(consistent: PlmEstimate, efficient: PlmEstimate) -> pd.Series:
     return test
 
 
-def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: Any) -> pd.Series:
+def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: object) -> pd.Series:
     """Wooldridge's (2010, section 10.7.3) regression."""
     if (within.model.kind, random.model.kind) != ("within", "random") or within.model.others:
         raise ArgumentError("method='aux' needs a within and a random model, without instruments.")
@@ -183,7 +184,7 @@ def _by_regression(within: PlmEstimate, random: PlmEstimate, vcov: Any) -> pd.Se
     return test
 
 
-def _wald_of_added(within: PlmEstimate, response: Floats, regressors: Floats, vcov: Any) -> pd.Series:
+def _wald_of_added(within: PlmEstimate, response: Floats, regressors: Floats, vcov: object) -> pd.Series:
     """The test of adding the within model's regressors to a pooled regression on the same panel."""
     kept = pd.DataFrame(regressors).add_prefix(".random")
     added = pd.DataFrame(within.working.regressors()).add_prefix(".within")
