@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import pandas as pd
+
 import formulacv
 from formulacv.extend import Fit, registered
 from formulacv.extend.trials import Trial, simulated
@@ -12,7 +14,7 @@ INTRODUCTION = """\
 # Which verb works on which model
 
 Every fit has `summary`, `tidy`, `glance`, `update` and `plot`. The table shows the other verbs. Where a cell is empty,
-the model lacks what the verb needs, such as standard errors or a likelihood, and you get an error that says so.
+the model lacks what the verb needs, such as standard errors or a likelihood, and you get an error or a note that says so.
 
 The table is made by trying each verb on each model with its usual options. A few options take a verb away: for
 example, `glm` with a quasi family has no likelihood."""
@@ -26,7 +28,7 @@ VERBS: dict[str, Callable[[Fit, Fit], object]] = {
     "`se_fit`": lambda fit, _: fit.predict(type=_continuous(fit), se_fit=True),
     "`avg_slopes`": lambda fit, _: formulacv.avg_slopes(fit),
     "`boot`": lambda fit, _: formulacv.boot(fit, R=20),
-    "`anova` of two": lambda fit, smaller: formulacv.anova(smaller, fit),
+    "`anova` of two": lambda fit, smaller: _p_value(formulacv.anova(smaller, fit)),
     "`step`": lambda fit, _: formulacv.step(fit),
     "`regression_table`": lambda fit, _: formulacv.regression_table([fit]),
 }
@@ -57,6 +59,14 @@ def _works(verb: Callable[[Fit, Fit], object], fit: Fit, smaller: Fit) -> bool:
     except formulacv.FormulaCVError:
         return False
     return True
+
+
+def _p_value(tests: pd.DataFrame) -> float:
+    """The last test's p-value. A table that withholds it counts as a refusal."""
+    p_value = tests["p_value"].iloc[-1]
+    if pd.isna(p_value):
+        raise formulacv.FormulaCVError("there is no p-value.")
+    return p_value
 
 
 def _continuous(fit: Fit) -> str:

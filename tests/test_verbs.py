@@ -1,5 +1,7 @@
 """The verbs that every fit shares: `update` with any argument, `augment`, `plot`, and errors of predictions."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -164,3 +166,12 @@ def test_se_fit_is_near_the_spread_of_predictions_over_resamples(fit, type):
     assert_close(found["se_fit"], spread, 0.25)
     if type == "probs":
         assert found["lwr"].min(axis=None) > 0 and found["upr"].max(axis=None) < 1
+
+
+
+@pytest.mark.parametrize(
+    "function", [fcv.rlasso, fcv.regsubsets, fcv.cv_glmnet, partial(glmnet, lambda_=0.01), fcv.pcr]
+)
+def test_a_fit_that_shrinks_or_selects_gets_no_likelihood_ratio_p_value(function):
+    tests = fcv.anova(function("y ~ x + z", DATA), function("y ~ x + z + w + g", DATA))
+    assert tests["p_value"].isna().all()

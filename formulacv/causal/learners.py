@@ -29,8 +29,9 @@ from formulacv.resampling.stream import RRandom
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.candidates.estimator import estimator
-from formulacv.selection.comparison.entries import bare_model, entries_of
+from formulacv.selection.comparison.entries import entries_of
 from formulacv.selection.comparison.fits import as_candidate
+from formulacv.selection.comparison.grids import bare_model
 from formulacv.selection.comparison.setting import Setting, scoring_for
 from formulacv.selection.engine.loop import cross_validate
 from formulacv.selection.engine.losses import LOSSES

@@ -16,7 +16,7 @@ from formulacv.formula.values import Floats
 from formulacv.sample.arguments import expression
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
-from formulacv.selection.comparison.entries import bare_model
+from formulacv.selection.comparison.grids import bare_model
 
 
 def in_memory(name: str, data: object) -> Table:

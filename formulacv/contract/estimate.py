@@ -87,6 +87,11 @@ class Estimate(ABC):
         return np.nan
 
     @property
+    def maximises_likelihood(self) -> bool:
+        """Whether `log_lik` is the most that the terms allow, as a likelihood-ratio test takes it to be."""
+        return False
+
+    @property
     def parameters(self) -> float:
         """What AIC counts: the `df`, and the dispersion if the likelihood estimates it."""
         return self.df + self.family.scale_parameters

@@ -243,6 +243,10 @@ class Parametric(Estimate):
 
     @final
     @property
+    def maximises_likelihood(self) -> bool:
+        return not self.model.schemes
+
+    @property
     def denominator_df(self) -> float:
         """The df of an F test's denominator."""
         return self.covariance.df if self.covariance else self.df_residual

@@ -113,11 +113,11 @@ def lrtest(fit: object, *others: object, data: object = None) -> pd.Series | pd.
                 "a quantile regression's likelihood is not the errors' own, so the ratio is not "
                 "chi-squared. Use waldtest.",
             )
-        if small.model.schemes or large.model.schemes:
+        if not (small.maximises_likelihood and large.maximises_likelihood):
             return withheld(
                 test,
-                "a fit that was tuned by cross-validation does not maximise its likelihood, so the ratio is "
-                "not chi-squared. Use compare.",
+                "a fit that is penalised, or that chose its own terms, does not simply maximise its "
+                "likelihood, so the ratio is not chi-squared. Use compare.",
             )
         return _allowing_for_effects(test, small, large)
 

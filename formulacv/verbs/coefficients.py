@@ -51,7 +51,7 @@ def covariance_notes(estimate: Parametric) -> list[str]:
     if not covariance:
         return []
     notes = [f"Standard errors: {covariance.label}", *filter(None, [covariance.advice])]
-    if not estimate.withheld.any():
+    if not estimate.withheld.any() or estimate.has_too_few_periods:
         return notes
     groups = "clusters" if covariance.clusters else "periods"
     remedy = "use a permutation test" if covariance.clusters else "cluster by unit"

@@ -134,6 +134,11 @@ def _resamples_for(
     fit: Parametric, count: int, strata: object, cluster: object, stream: RRandom
 ) -> Resamples:
     """Resamples of a fit's rows. Without a `cluster`, its covariance or its panel says what to draw."""
+    if fit.model.needs_order:
+        raise ArgumentError(
+            f"{fit.title} needs its rows in order of time, and boot would draw them at random. Use its own "
+            "standard errors, or robust('HAC')."
+        )
     block = 1
     covariance = fit.covariance
     if cluster is None and covariance:

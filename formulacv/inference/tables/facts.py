@@ -9,7 +9,7 @@ import pandas as pd
 from formulacv.contract.capabilities import offers
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
-from formulacv.inference import averages
+from formulacv.inference.margins import averages
 from formulacv.inference.needs import has_instruments
 from formulacv.report.tables import Printout
 from formulacv.verbs.coefficients import covariance_matrix

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, listed
-from formulacv.inference.averages import Margins
+from formulacv.inference.margins.averages import Margins
 from formulacv.inference.tables import facts
 from formulacv.inference.tables.columns import INTERCEPT, LIMITS, TIDY, Column, symmetric_limits
 from formulacv.report.cells import plain

@@ -9,7 +9,6 @@ import pandas as pd
 
 from formulacv.contract.conventions import Conventions
 from formulacv.contract.criteria import r_squared
-from formulacv.contract.informing import few_inform
 from formulacv.formula.design.stable import Basis
 from formulacv.formula.values import Floats
 from formulacv.models.regression.linear import Linear
@@ -77,7 +76,7 @@ def _adding(fit: Transformed, response: Floats, regressors: Floats, more: Floats
     tested = solved.solution.kept >= regressors.shape[1]
     df = int(tested.sum())
     statistic = other.wald(np.eye(other.rank)[tested], solved.solution.whitened[tested]) if df else np.nan
-    withheld = few_inform(other, other.bread_root[solved.solution.kept[tested]]).any()
+    withheld = other.untestable(other.bread_root[solved.solution.kept[tested]]).any()
     p_value = np.nan if withheld else f_tail(statistic, df, other.denominator_df)
     return df, other.denominator_df, statistic, p_value
 

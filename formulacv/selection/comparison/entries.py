@@ -16,10 +16,8 @@ from formulacv.resampling.stream import RRandom, copy_of
 from formulacv.sample.gather import as_table, gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.selection.comparison.bare import plain_model
 from formulacv.selection.comparison.fits import SharedRows, shared_rows
 from formulacv.selection.comparison.grids import (
-    bare_model,
     check_grid,
     fits_among,
     list_candidates,
@@ -30,16 +28,6 @@ from formulacv.selection.comparison.scales import common_scale
 from formulacv.selection.comparison.setting import Setting, scoring_for
 from formulacv.selection.engine.loop import Entry, Point
 from formulacv.selection.engine.losses import read_losses
-
-__all__ = [
-    "bare_model",
-    "entries_of",
-    "list_candidates",
-    "name_candidates",
-    "plain_model",
-    "reading_family",
-    "set_up",
-]
 
 
 def set_up(

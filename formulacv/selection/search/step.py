@@ -21,7 +21,7 @@ from formulacv.inference.needs import check_refittable
 from formulacv.report.tables import Table, Tabular
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.selection.comparison.entries import bare_model
+from formulacv.selection.comparison.grids import bare_model
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.search.judges import AN_AIC, FitsColumns, Rules, fit_with
 from formulacv.selection.search.stepping import Visit, search

@@ -21,7 +21,8 @@ from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.schemes import KFold
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.sample import Sample
-from formulacv.selection.comparison.entries import list_candidates, name_candidates, set_up
+from formulacv.selection.comparison.entries import set_up
+from formulacv.selection.comparison.grids import list_candidates, name_candidates
 from formulacv.selection.comparison.table import candidate_axis, in_sample_columns, labelled, least
 from formulacv.selection.engine.fold_errors import mean_and_se
 from formulacv.selection.engine.loop import Entry, in_sample, score
