@@ -63,7 +63,7 @@ def _works(verb: Callable[[Fit, Fit], object], fit: Fit, smaller: Fit) -> bool:
 
 def _p_value(tests: pd.DataFrame) -> float:
     """The last test's p-value. A table that withholds it counts as a refusal."""
-    p_value = tests["p_value"].iloc[-1]
+    p_value = tests.iloc[-1, -1]
     if pd.isna(p_value):
         raise formulacv.FormulaCVError("there is no p-value.")
     return p_value

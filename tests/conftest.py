@@ -8,13 +8,17 @@ from hypothesis import settings
 
 from formulacv.verbs.fit import estimate_of
 
+PROJECT = Path(__file__).parents[1]
+# The scripts that recorded R's answers, and those answers.
+RECORDED = PROJECT / "tests" / "recorded"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 def read_recorded(name):
-    """What tests/r/NAME.R wrote."""
-    return json.loads((Path(__file__).parent / "r" / f"{name}.json").read_text("utf-8"))
+    """What tests/recorded/NAME.R wrote."""
+    return json.loads((RECORDED / f"{name}.json").read_text("utf-8"))
 
 
 def assert_close(ours, theirs, rtol=1e-9, atol=0):
