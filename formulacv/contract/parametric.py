@@ -114,6 +114,10 @@ class Parametric(Estimate):
         return self.rank
 
     @property
+    def maximises_likelihood(self) -> bool:
+        return not self.model.schemes
+
+    @property
     def df_residual(self) -> float:
         """The rows less the `df`, which may be an effective one."""
         return self.nobs - self.df
@@ -242,10 +246,6 @@ class Parametric(Estimate):
         return self.covariance.matrix if self.covariance else self.dispersion * np.eye(self.rank)
 
     @final
-    @property
-    def maximises_likelihood(self) -> bool:
-        return not self.model.schemes
-
     @property
     def denominator_df(self) -> float:
         """The df of an F test's denominator."""

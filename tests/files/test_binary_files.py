@@ -1,4 +1,4 @@
-"""Files from R, Stata, SPSS and SAS, and Parquet. tests/recorded/files.R wrote them, and recorded what R reads."""
+"""Files from R, Stata, SPSS and SAS, and Parquet. R wrote them, in tests/recorded/files.R."""
 
 import json
 import shutil

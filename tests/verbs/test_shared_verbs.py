@@ -1,4 +1,4 @@
-"""The verbs that every fit shares: `update` with any argument, `augment`, `plot`, and errors of predictions."""
+"""The verbs that every fit shares: `update` with any argument, `augment`, `plot`, and `se_fit`."""
 
 from functools import partial
 

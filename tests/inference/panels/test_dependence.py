@@ -1,4 +1,4 @@
-"""`pbgtest`, `pcdtest`, `vcovBK` and weighted within models, against what tests/recorded/dependence.R recorded."""
+"""`pbgtest`, `pcdtest`, `vcovBK` and weighted within models, against R (tests/recorded/dependence.R)."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""`pwartest` and `phtest`, against what tests/recorded/panel_tests.R recorded and against their definitions."""
+"""`pwartest` and `phtest`, against R (tests/recorded/panel_tests.R) and against their definitions."""
 
 import numpy as np
 import pandas as pd
