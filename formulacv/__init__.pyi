@@ -24,6 +24,7 @@ from .inference.tables.regression_table import regression_table
 from .models.dynlm import dynlm
 from .models.fixest.feols import feols
 from .models.fixest.fepois import fepois
+from .models.gam.gam import gam
 from .models.glm import glm
 from .models.glmnet.api import glmnet
 from .models.ivreg import ivreg
@@ -82,6 +83,7 @@ __all__ = [
     "estimator",
     "feols",
     "fepois",
+    "gam",
     "glm",
     "glm_nb",
     "glmnet",

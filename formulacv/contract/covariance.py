@@ -34,6 +34,8 @@ class Covariance:
     in_row_order: bool = True
     # Whether it was given as a matrix, which says nothing about any other regression.
     bare: bool = False
+    # Whether it came from the user, as a matrix or a function, and so is complete as it is.
+    is_given: bool = False
     # For each grouping, the cluster or period of each row that has weight, if the rows are in memory.
     groups: tuple[Integers, ...] = ()
 

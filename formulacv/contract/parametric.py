@@ -167,6 +167,11 @@ class Parametric(Estimate):
         """The model in which terms are dropped for a test, so that its deviances are on this fit's scale."""
         return self.model
 
+    @property
+    def nested_df_residual(self) -> float:
+        """The residual df whose differences `anova` tests. A penalised fit's are fewer than `df_residual`."""
+        return self.df_residual
+
     def without_ambiguous(self) -> Self:
         """This fit with no estimate for any column in a collinearity, so that none changes its meaning."""
         return self

@@ -81,7 +81,7 @@ def _deviances(fits: Sequence[Parametric], test: str | None) -> pd.DataFrame:
     if len(fits) == 1 and squares:
         return _sequential(regression_of("anova", first))
     df, deviance = np.array(
-        [(fit.df_residual, misfit_of(fit)) for fit in fits] if len(fits) > 1 else _path(first)
+        [(fit.nested_df_residual, misfit_of(fit)) for fit in fits] if len(fits) > 1 else _path(first)
     ).T
     saved_df = -np.diff(df, prepend=np.nan)
     saved = -np.diff(deviance, prepend=np.nan)
@@ -92,15 +92,16 @@ def _deviances(fits: Sequence[Parametric], test: str | None) -> pd.DataFrame:
         ratio = np.append(np.nan, waldtest(*fits, test="F")["statistic"])
     ratio[(saved_df == 0) | (ratio < 0)] = np.nan
     labels = [fit.formula for fit in fits] if len(fits) > 1 else ["NULL", *first.terms.labels]
+    df = df if (df % 1).any() else df.astype(int)
     if squares:
-        columns = {"Res.Df": df.astype(int), "RSS": deviance, "Df": saved_df, "Sum of Sq": saved}
+        columns = {"Res.Df": df, "RSS": deviance, "Df": saved_df, "Sum of Sq": saved}
     else:
-        left = {"Resid. Df": df.astype(int), "Resid. Dev": deviance}
+        left = {"Resid. Df": df, "Resid. Dev": deviance}
         gained = {"Df": saved_df, "Deviance": saved}
         columns = left | gained if len(fits) > 1 else gained | left
     known = not first.family.has_dispersion
     if test == "F" or (test is None and not known):
-        p_value = f_tail(ratio, np.abs(saved_df), np.inf if known else largest.df_residual)
+        p_value = f_tail(ratio, np.abs(saved_df), np.inf if known else largest.nested_df_residual)
         columns |= {"F": ratio, "Pr(>F)": p_value}
     else:
         columns["Pr(>Chi)"] = f_tail(ratio, np.abs(saved_df), np.inf)

@@ -72,7 +72,12 @@ def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
         whitened += np.eye(fit.rank) - solve(root, root)
     whitened = (whitened + whitened.T) / 2
     return Covariance(
-        whitened, "from the given covariance", fit.df_residual, short="given", bare=not callable(vcov)
+        whitened,
+        "from the given covariance",
+        fit.df_residual,
+        short="given",
+        bare=not callable(vcov),
+        is_given=True,
     )
 
 

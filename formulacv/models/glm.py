@@ -1,6 +1,5 @@
 """Generalised linear models."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulacv.contract.families import Family, Response, make_family
+from formulacv.contract.families import Family, Response
 from formulacv.contract.model import Model, written_out
 from formulacv.contract.shortcuts import Shortcut
 from formulacv.errors import ArgumentError, FitError, listed
@@ -16,7 +15,13 @@ from formulacv.formula.design.design import Design
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats
-from formulacv.models.regression.fisher import GLM_TOLERANCE, at_convergence, not_converged, weighted
+from formulacv.models.regression.fisher import (
+    GLM_TOLERANCE,
+    at_convergence,
+    changed_family,
+    not_converged,
+    weighted,
+)
 from formulacv.models.regression.generalised import GlmEstimate, GlmFit
 from formulacv.models.regression.linear import Linear, least_squares
 from formulacv.models.regression.partitioned import on_partitions
@@ -51,10 +56,7 @@ class Generalised(Model):
         return super().of(formula).with_options(**options)
 
     def with_options(self, **options: Any) -> Self:
-        changes: dict[str, Any] = {}
-        if options.keys() & {"family", "link"}:
-            name = options.pop("family", None) or re.sub(r'(, )?link = "[^"]*"', "", self.family.text)
-            changes["family"] = make_family(name, options.pop("link", None))
+        changes: dict[str, Any] = {"family": changed_family(self.family, options)}
         if "separation" in options:
             changes["limits"] = takes_limit(options.pop("separation"))
         return replace(super().with_options(**options), **changes)

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from formulacv.solvers.arrays import Floats
 
 
-def quadratic_form_below_zero(weights: Floats) -> float:
-    """The chance that a weighted sum of independent chi-squareds, each of one df, is negative.
+def quadratic_form_below_zero(weights: Floats, df: Floats | float = 1.0) -> float:
+    """The chance that a weighted sum of independent chi-squareds, each with its `df`, is negative.
 
     The generating function is inverted along the line through its saddle point, so a tiny chance keeps its
     digits.
@@ -16,7 +16,7 @@ def quadratic_form_below_zero(weights: Floats) -> float:
         return float(weights.min() < 0)
 
     def log_integrand(s: NDArray) -> NDArray:
-        return -np.log(1 + 2 * np.outer(s, weights)).sum(axis=1) / 2 - np.log(s)
+        return -(df * np.log1p(2 * np.outer(s, weights))).sum(axis=1) / 2 - np.log(s)
 
     trials = np.linspace(0.005, 0.995, 100) / (-2 * weights.min())
     saddle = trials[log_integrand(trials).argmin()]

@@ -183,7 +183,7 @@ def word(name: str, value: Value | str) -> str:
 _ELSEWHERE = {
     "F D shift Lag": "is not supported. With index=, write L(x) for a lag, f(x) for a lead or d(x) for a "
     "difference.",
-    "s ti t2 lo gam pspline rcs": "is another package's smoother. Write ns(x, df) or bs(x, df).",
+    "t2 lo gam pspline rcs": "is another package's smoother. Write ns(x, df), or s(x) in gam.",
     "te": "of plain variables is mgcv's smoother. For patsy's, write te(cr(x, df=4), cr(z, df=4)).",
     "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
     "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models, which is not supported. Fit each, "

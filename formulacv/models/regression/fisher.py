@@ -1,14 +1,24 @@
 """What comes before and after a glm's Fisher scoring, wherever its rows are."""
 
+import re
 from dataclasses import replace
+from typing import Any
 
-from formulacv.contract.families import Family, Response
+from formulacv.contract.families import Family, Response, make_family
 from formulacv.errors import FitError
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.problem import Problem
 from formulacv.solvers.likelihood.irls import Scoring
 
 GLM_TOLERANCE = 1e-11
+
+
+def changed_family(family: Family, options: dict[str, Any]) -> Family:
+    """The family after any `family` and `link` among some options, which are taken out of them."""
+    if not options.keys() & {"family", "link"}:
+        return family
+    name = options.pop("family", None) or re.sub(r'(, )?link = "[^"]*"', "", family.text)
+    return make_family(name, options.pop("link", None))
 
 
 def weighted(problem: Problem, response: Response) -> Problem:

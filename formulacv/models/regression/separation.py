@@ -158,7 +158,8 @@ def separating_columns(plain: Linear, sample: Sample, direction: Floats) -> list
     return [name for name in names if name != "(Intercept)"]
 
 
-def separation_message(plain: Linear, sample: Sample, direction: Floats) -> str:
+def separation_message(plain: Linear, sample: Sample, direction: Floats, has_limit: bool = True) -> str:
+    """The error that names what separates. `has_limit` is whether the model offers the limiting fit."""
     design = plain.design
     blamed = separating_columns(plain, sample, direction)
     # If the rows that run off are just those of some levels, name them: one may be the baseline.
@@ -170,10 +171,15 @@ def separation_message(plain: Linear, sample: Sample, direction: Floats) -> str:
             blamed = [f"{factor.node.text} = {factor.levels[at]}" for at in np.unique(codes[runs])]
     if not blamed:
         return f"the response {design.terms.left} has only one value, which is separation: no estimate."
+    remedies = "Drop those terms or rows, or merge the levels."
+    if has_limit:
+        remedies = (
+            "Drop those terms or rows, merge the levels, penalise the fit with glmnet, or pass "
+            "separation='limit' for the limiting fit."
+        )
     return (
         f"separation in {design.terms.text}: {listed(blamed, 5)} can predict some rows perfectly, so the "
-        "estimates are infinite. Drop those terms or rows, merge the levels, penalise the fit with glmnet, "
-        "or pass separation='limit' for the limiting fit."
+        f"estimates are infinite. {remedies}"
     )
 
 

@@ -1,0 +1,1 @@
+"""Penalised splines: their bases, the choice of their smoothness, and their tests."""
