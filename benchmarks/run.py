@@ -19,6 +19,7 @@ from pathlib import Path
 import floors
 import psutil
 from costs import COSTS, HEADER
+from flexible import FLEXIBLE_JOBS
 from harness import Row, markdown, measure, report
 from jobs import JOBS
 from outcomes import OUTCOME_JOBS
@@ -28,8 +29,8 @@ from treatments import TREATMENT_JOBS
 from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
-PACKAGES += ["DoubleML", "pyfixest"]
-JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS
+PACKAGES += ["DoubleML", "pyfixest", "mixedlm"]
+JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS | FLEXIBLE_JOBS
 # Each table's jobs. A job goes in the first that it matches.
 TOPICS = {
     "Comparisons": "cv-* confint",
@@ -39,10 +40,12 @@ TOPICS = {
     "Time series": "lags-*",
     "Panels and instruments": "fe* plm-* ivreg",
     "Other outcomes": "outcome-*",
+    "Smooths and mixed models": "gam-* lmer-*",
     "After a fit": "after-*",
 }
 R_VERSIONS = """
 peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER", "MASS", "pscl", "nnet", "quantreg")
+peers <- c(peers, "mgcv", "lme4")
 have <- intersect(peers, .packages(all.available = TRUE))
 versions <- sapply(have, function(name) format(packageVersion(name)))
 cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")

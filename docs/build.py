@@ -10,7 +10,10 @@ import formulacv
 from formulacv.causal.dml import DmlFit
 from formulacv.causal.double_selection import RlassoEffects
 from formulacv.models.fixest.fit import FeolsFit
+from formulacv.models.gam.gam import GamFit
 from formulacv.models.glmnet.fit import GlmnetFit
+from formulacv.models.loess import LoessFit
+from formulacv.models.mixed.fit import LmerFit, MixedFit
 from formulacv.models.outcomes.glm_nb import NegbinFit
 from formulacv.models.outcomes.polr import PolrFit
 from formulacv.models.outcomes.rq import RqFit
@@ -59,6 +62,15 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             TobitFit: "sigma",
             PolrFit: "predict zeta levels",
             RqFit: "unique rho summary",
+        },
+    ),
+    "Fit smooths and mixed models": (
+        "gam loess lmer glmer",
+        {
+            GamFit: "edf smooth_tests predict plot deviance dispersion",
+            LoessFit: "plot_fit",
+            MixedFit: "fixef ranef variances is_singular predict",
+            LmerFit: "sigma log_lik",
         },
     ),
     "Test a fit, and report it": (

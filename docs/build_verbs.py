@@ -13,11 +13,12 @@ from formulacv.extend.trials import Trial, simulated
 INTRODUCTION = """\
 # Which verb works on which model
 
-Every fit has `summary`, `tidy`, `glance`, `update` and `plot`. The table shows the other verbs. Where a cell is empty,
-the model lacks what the verb needs, such as standard errors or a likelihood, and you get an error or a note that says so.
+Every fit has `summary`, `tidy`, `glance`, `update` and `plot`. The table shows the other verbs. Where a
+cell is empty, the model lacks what the verb needs, such as standard errors or a likelihood, and you get an
+error or a note that says so.
 
-The table is made by trying each verb on each model with its usual options. A few options take a verb away: for
-example, `glm` with a quasi family has no likelihood."""
+The table is made by trying each verb on each model with its usual options. A few options take a verb away:
+for example, `glm` with a quasi family has no likelihood."""
 
 # Each is given a fit, and the same model with a term fewer.
 VERBS: dict[str, Callable[[Fit, Fit], object]] = {
@@ -43,7 +44,8 @@ def table_of_verbs() -> str:
 def _rows() -> Iterator[list[str]]:
     for name, entry in registered().items():
         if name in formulacv.__all__:
-            trial = Trial(entry.function, entry.examples[0], simulated(1))
+            example = entry.examples[0]
+            trial = Trial(entry.function, example, simulated(1), example.terms)
             yield [f"[`{name}`](api.md#{name})", *_marks(trial)]
 
 
@@ -72,7 +74,6 @@ def _p_value(tests: pd.DataFrame) -> float:
 def _continuous(fit: Fit) -> str:
     """A type of prediction that is a number, and not a class."""
     return "probs" if fit.fitted().ndim > 1 and hasattr(fit, "levels") else "response"
-
 
 
 if __name__ == "__main__":

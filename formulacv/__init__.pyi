@@ -29,6 +29,8 @@ from .models.glm import glm
 from .models.glmnet.api import glmnet
 from .models.ivreg import ivreg
 from .models.lm import lm
+from .models.loess import loess
+from .models.mixed.fit import glmer, lmer
 from .models.outcomes.glm_nb import glm_nb
 from .models.outcomes.hurdle import hurdle
 from .models.outcomes.multinom import multinom
@@ -86,6 +88,7 @@ __all__ = [
     "gam",
     "glm",
     "glm_nb",
+    "glmer",
     "glmnet",
     "gqtest",
     "harvtest",
@@ -97,7 +100,9 @@ __all__ = [
     "lasso",
     "linear_hypothesis",
     "lm",
+    "lmer",
     "load_data",
+    "loess",
     "lrtest",
     "model_matrix",
     "multinom",

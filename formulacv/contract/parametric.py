@@ -172,6 +172,15 @@ class Parametric(Estimate):
         """The residual df whose differences `anova` tests. A penalised fit's are fewer than `df_residual`."""
         return self.df_residual
 
+    def plain_df(self, combinations: Floats) -> float | Floats:
+        """The df of t for each row's whitened combination, when no sandwich is in use."""
+        return self.test_df
+
+    @property
+    def independent_units(self) -> pd.Series | None:
+        """Each row's unit, if the model itself says that only whole units are independent of each other."""
+        return None
+
     def without_ambiguous(self) -> Self:
         """This fit with no estimate for any column in a collinearity, so that none changes its meaning."""
         return self
@@ -352,7 +361,7 @@ class Parametric(Estimate):
             return float(values @ np.linalg.solve(covariance, values) / len(values))
 
     def _df_of(self, combinations: Floats, withheld: NDArray[np.bool_]) -> float | Floats:
-        own = self.covariance.df_of if self.covariance else None
+        own = self.covariance.df_of if self.covariance else self.plain_df
         df = own(combinations) if own else self.test_df
         return np.where(withheld, np.nan, df) if withheld.any() else df
 

@@ -62,7 +62,7 @@ def clustered(
         warn(
             "multi-way clustering gave some coefficients a negative variance, so their SEs are NaN, as in R."
         )
-    names = [way.strip("~ ") if isinstance(way, str) else "the given ids" for way in ways]
+    names = [_name_of(way, fit) for way in ways]
     label = "clustered by " + " and ".join(f"{name} ({n:,} groups)" for name, n in zip(names, counts))
     short = "by " + " & ".join(names).replace("the given ", "")
     advice = ""
@@ -77,6 +77,12 @@ def clustered(
     return Covariance(
         meat, label, min(counts) - 1, tuple(ways), short=short, df_of=df_of, advice=advice, groups=kept
     )
+
+
+def _name_of(way: object, fit: Parametric) -> str:
+    if isinstance(way, str):
+        return way.strip("~ ")
+    return "the given ids" if way is not fit.independent_units else str(pd.Series(way).name)
 
 
 def _positive(meat: Floats, root: Floats) -> Floats:

@@ -69,7 +69,7 @@ class Trial:
     function: Callable[..., Fit]
     example: Example
     data: pd.DataFrame
-    terms: tuple[str, ...] = ("x", "w", "g")
+    terms: tuple[str, ...]
     arguments: Mapping[str, Any] = field(default_factory=dict)
     # What sets it apart from the plain call, in words.
     setting: str = "plain"
@@ -143,11 +143,16 @@ class Trial:
 
 def trials(function: Callable[..., Fit], example: Example, seed: int) -> Iterator[Trial]:
     """The example as it is; with every argument that it takes, and missing rows; and with a lag."""
-    plain = Trial(function, example, simulated(seed))
+    plain = Trial(function, example, simulated(seed), example.terms)
     yield plain
     arguments = {name: value for name, value in _OF_ROWS.items() if plain.takes(name)}
     gaps = plain.data.assign(w=plain.data["w"].mask(np.arange(len(plain.data)) % 29 == 5))
     setting = f"with {', '.join([*arguments, 'missing rows'])}"
     yield replace(plain, data=gaps, arguments=arguments, setting=setting)
     if plain.takes("index"):
-        yield replace(plain, terms=("x", "L(w)", "g"), arguments={"index": plain.index}, setting="with a lag")
+        yield replace(
+            plain,
+            terms=("x", "L(w)", *example.terms[2:]),
+            arguments={"index": plain.index},
+            setting="with a lag",
+        )

@@ -13,12 +13,12 @@ from formulacv.inference import influence as _influence
 from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _lmtest, _panels, _sandwich, _stats, _tables
+from formulacv.r import _car, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
 
 _OWN: dict[str, object] = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)}
 _OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _panels, _influence)
+    for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }

@@ -52,6 +52,11 @@ def _r_table(fit: Parametric, df: float | Floats | None = None) -> pd.DataFrame:
     return table[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
 
 
+class _ShowsSigma(Protocol):
+    @property
+    def sigma(self) -> float: ...
+
+
 class _ShowsDispersion(Protocol):
     """A fit whose users can read its dispersion, as those of a glm can."""
 
@@ -247,7 +252,7 @@ def _criterion(
 ) -> float | pd.DataFrame:
     """Minus twice the log-likelihood, plus a fit's `penalty` for each parameter."""
     fits = [estimate_of(name, fit) for fit in given]
-    values = [-2 * fit.log_lik + penalty(fit) * fit.parameters for fit in fits]
+    values = [-2 * as_fit(fit).log_lik + penalty(fit) * fit.parameters for fit in fits]
     columns = {"df": [fit.parameters for fit in fits], name: values}
     return values[0] if len(fits) == 1 else pd.DataFrame(columns, [fit.formula for fit in fits])
 
@@ -269,6 +274,8 @@ def df_residual(object: object) -> int:
 
 def sigma(object: object) -> float:
     """The root of a glm's dispersion, and otherwise that of the deviance over its df."""
+    if offers(object, _ShowsSigma):
+        return object.sigma
     if offers(object, _ShowsDispersion):
         return float(np.sqrt(object.dispersion))
     return float(np.sqrt(deviance(object) / df_residual(object)))

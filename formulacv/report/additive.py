@@ -37,9 +37,8 @@ def gam_summary(
         lines += ["Approximate significance of smooth terms:", *_smooth_lines(smooths, statistic), ""]
     explained = format_number(100 * glance["r2"], 3)
     scale = format_number(glance["dispersion"], 5)
-    lines.append(
-        f"R-sq.(adj) = {format_number(glance['response_adj_r2'], 3):>6}   Deviance explained = {explained:>4}%"
-    )
+    adjusted = format_number(glance["response_adj_r2"], 3)
+    lines.append(f"R-sq.(adj) = {adjusted:>6}   Deviance explained = {explained:>4}%")
     lines.append(f"{_score(glance, 5, ' = ')}  Scale est. = {scale:<8}  n = {glance['nobs']:.0f}")
     return "\n".join([*lines, *notes])
 

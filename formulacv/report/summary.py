@@ -187,6 +187,7 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
     numbers = {
         "Estimate": estimates,
         "Std. Error": errors,
+        **({"df": [f"{df:.3f}" for df in by_column["df"]]} if "df" in by_column else {}),
         f"{statistic} value": statistics,
         f"Pr(>|{statistic}|)": format_p_values(p_values, digits - 1),
     }

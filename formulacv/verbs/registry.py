@@ -26,6 +26,8 @@ class Example:
     options: Mapping[str, Any] = field(default_factory=dict)
     # The invariants that the model's own definition breaks, each with the reason.
     exempt: Mapping[str, str] = field(default_factory=dict)
+    # The regressors. A model that cannot take a factor leaves out the last.
+    terms: tuple[str, ...] = ("x", "w", "g")
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,9 @@ def _own_units(fit: Parametric) -> Integers | None:
     table = sample.table
     levels = absorbed_levels(fit)
     ids: object
-    if offers(fit, PanelRegression):
+    if fit.independent_units is not None:
+        ids = fit.independent_units
+    elif offers(fit, PanelRegression):
         ids = fit.panel.groups[0].codes
     elif levels is None and not fit.conventions.resamples_units:
         return None

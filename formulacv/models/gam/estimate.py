@@ -16,6 +16,7 @@ from formulacv.errors import DataError
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.gam.smooths import Smooth
+from formulacv.models.regression.fisher import family_residuals
 from formulacv.models.regression.linear import Linear
 from formulacv.models.regression.separation import SEPARATED
 from formulacv.parallel import in_threads
@@ -64,9 +65,9 @@ class GamEstimate(Parametric):
     # Predictions.
 
     def columns(self, frame: Frame, rows: Rows) -> Floats:
-        plain = self.linear.over_rows(lambda z, _: self.linear.whitened(z), frame, rows)
+        plain = self.linear.whitened(self.linear.matrix(frame, rows))
         blocks = (block for smooth in self.smooths for block in smooth.blocks(frame, rows))
-        return np.hstack([np.vstack(plain), *blocks])
+        return np.hstack([plain, *blocks])
 
     def by_row(self, function: Callable[[Floats], Floats], frame: Frame, rows: Rows) -> Floats:
         """A function of some rows' columns, which are built a chunk at a time."""
@@ -128,17 +129,7 @@ class GamEstimate(Parametric):
         return self.inverse_link(self.eta)
 
     def residuals(self, type: str) -> Floats:
-        y = self.response.y
-        weights = self.response.weights
-        mu = self.fitted()
-        if type == "response":
-            return y - mu
-        if type == "deviance":
-            return np.sign(y - mu) * np.sqrt(np.maximum(weights * self.family.unit_deviance(y, mu), 0))
-        working_weights, residuals = self.family.working(y, self.eta, mu)
-        if type == "working":
-            return residuals
-        return np.sign(y - mu) * np.abs(residuals) * np.sqrt(weights * working_weights)
+        return family_residuals(self.family, self.response, self.eta, type)
 
     # Coefficients and their covariance.
 
@@ -230,7 +221,7 @@ class GamEstimate(Parametric):
         return solved.root @ (solved.root.T @ solved.information)
 
     @cached_property
-    def df(self) -> float:  # type: ignore[override]
+    def df(self) -> float:
         return float(np.trace(self.influence))
 
     @property
@@ -268,7 +259,7 @@ class GamEstimate(Parametric):
         return self.deviance if self.family.is_linear else None
 
     @cached_property
-    def log_lik(self) -> float:  # type: ignore[override]
+    def log_lik(self) -> float:
         return self.family_log_lik()
 
     def measures(self) -> dict[str, float]:

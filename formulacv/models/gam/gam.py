@@ -149,7 +149,7 @@ def gam(
 
     >>> from formulacv import gam, load_data
     >>> gam("wage ~ s(age) + education", load_data("wage"), method="REML").edf.round(2).tolist()
-    [5.14]
+    [4.97]
     """
     model = Additive.of(formula, family=family, link=link, method=method, knots=knots)
     problem = model.problem(

@@ -17,7 +17,7 @@ from formulacv.models.gam.options import Request
 from formulacv.models.gam.smooths import MAX_COLUMNS, Smooth
 from formulacv.models.regression.fisher import changed_family, weighted
 from formulacv.models.regression.linear import Linear, least_squares
-from formulacv.models.regression.separation import separation_message
+from formulacv.models.regression.separation import off_the_edge, separation_message
 from formulacv.parallel import in_threads, serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import chunks
@@ -29,7 +29,6 @@ from formulacv.solvers.smooths.penalised import PenalisedGlm, PenalisedSquares, 
 from formulacv.solvers.smooths.search import Chosen, best_on_grid, minimised
 
 METHODS = ("GCV.Cp", "REML")
-_OFF_THE_EDGE = 1e-8
 _CANONICAL = {("binomial", "logit"), ("poisson", "log"), ("Gamma", "inverse"), ("inverse.gaussian", "1/mu^2")}
 
 
@@ -67,8 +66,8 @@ class Additive(Model):
         offset = 0.0 if problem.offset is None else problem.offset
         rows = _triangle(blocks, response.y - offset, response.weights)
         to_columns, shapes, unknown = _well_scaled(rows, shapes)
-        free = np.count_nonzero(~shapes.any(axis=0))
-        count = np.count_nonzero(response.weights)
+        free = int(np.count_nonzero(~shapes.any(axis=0)))
+        count = int(np.count_nonzero(response.weights))
         if not to_columns.size:
             raise FitError(f"{problem.terms.text} has no term to estimate.")
         if count <= free:
@@ -168,7 +167,7 @@ def _well_scaled(rows: Floats, shapes: Floats) -> tuple[Floats, Floats, np.ndarr
     The columns with no penalty come first, and are made orthonormal. One that is collinear with earlier ones
     is lost, as the line of s(x) is beside x. The others keep their own directions, and get a length of 1.
     """
-    is_free = ~shapes.any(axis=0)
+    is_free = shapes.sum(axis=0) == 0
     free = solve(small_triangle(rows[:, np.append(is_free, True)]))
     sizes = lengths(rows[:, :-1][:, ~is_free])
     sizes = np.where(sizes > 0, sizes, 1)
@@ -200,10 +199,7 @@ def _started(
             "perfectly, so the estimates are infinite. Drop that smooth, or those rows."
         )
     if direction is not None:
-        # A training set must give some fit. With its response just off the edge, it is close to the limit.
-        escape = glm.family.escape(glm.y)
-        assert escape is not None
-        glm = replace(glm, y=glm.y - _OFF_THE_EDGE * escape)
+        glm = replace(glm, y=off_the_edge(glm.y, glm.family))
         plain = score(columns, glm.y, glm.weights, glm.offset, glm.family)
     if plain.outcome != "converged":
         raise _not_converged(problem)

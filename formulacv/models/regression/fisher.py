@@ -4,8 +4,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from formulacv.contract.families import Family, Response, make_family
 from formulacv.errors import FitError
+from formulacv.formula.values import Floats
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.problem import Problem
 from formulacv.solvers.likelihood.irls import Scoring
@@ -19,6 +22,20 @@ def changed_family(family: Family, options: dict[str, Any]) -> Family:
         return family
     name = options.pop("family", None) or re.sub(r'(, )?link = "[^"]*"', "", family.text)
     return make_family(name, options.pop("link", None))
+
+
+def family_residuals(family: Family, response: Response, eta: Floats, type: str) -> Floats:
+    """The residuals at a linear predictor, of the type "deviance", "pearson", "working" or "response"."""
+    y = response.y
+    mu = eta if family.is_linear else family.mean(eta)
+    if type == "response":
+        return y - mu
+    if type == "deviance":
+        return np.sign(y - mu) * np.sqrt(np.maximum(response.weights * family.unit_deviance(y, mu), 0))
+    weights, residuals = family.working(y, eta, mu)
+    if type == "working":
+        return residuals
+    return np.sign(y - mu) * np.abs(residuals) * np.sqrt(response.weights * weights)
 
 
 def weighted(problem: Problem, response: Response) -> Problem:

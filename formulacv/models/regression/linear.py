@@ -78,9 +78,9 @@ class Linear:
         """The basis's columns for `rows`, a chunk at a time."""
         among = Sample(frame, rows)
         for chunk in chunks(len(among), self.solution.width):
-            yield self._matrix(frame, among.rows_at(chunk))
+            yield self.matrix(frame, among.rows_at(chunk))
 
-    def _matrix(self, frame: Frame, rows: Rows) -> Floats:
+    def matrix(self, frame: Frame, rows: Rows) -> Floats:
         """The basis's columns. A row with a new level is coded so that any solution predicts it alike."""
         z = self.basis.layout.matrix(frame, rows)
         factors = self.design.factors
@@ -103,7 +103,7 @@ class Linear:
 
         def of_chunk(chunk: slice) -> Result:
             with np.errstate(all="ignore"):
-                return function(self._matrix(frame, among.rows_at(chunk)), chunk)
+                return function(self.matrix(frame, among.rows_at(chunk)), chunk)
 
         return list(in_threads(of_chunk, chunks(len(among), self.solution.width)))
 

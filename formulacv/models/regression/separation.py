@@ -183,6 +183,15 @@ def separation_message(plain: Linear, sample: Sample, direction: Floats, has_lim
     )
 
 
+def off_the_edge(y: Floats, family: Likelihood) -> Floats:
+    """A response that nothing separates, and whose fit is close to the limiting fit of `y`.
+
+    A training set must give some fit, also for a model that has no limiting fit of its own.
+    """
+    escape = family.escape(y)
+    return y if escape is None else y - 1e-8 * escape
+
+
 def takes_limit(separation: object) -> bool:
     """Whether the argument `separation` asks for the limiting fit."""
     return check_choice("separation", separation, ["error", "limit"]) == "limit"

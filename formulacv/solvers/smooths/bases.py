@@ -60,7 +60,7 @@ class Basis:
 
     def by_values_at(self, points: Floats) -> "Basis":
         """The same functions, with their values at as many `points` as the coefficients."""
-        weights = np.linalg.inv(self.functions.at(points[:, None]))
+        weights = np.linalg.inv(self.functions.at(points[:, None])).astype(float)
         return replace(self._combined(weights), constant=np.ones(len(points)))
 
     def summing_to_zero(self, x: Floats) -> "Basis":

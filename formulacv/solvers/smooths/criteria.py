@@ -99,7 +99,7 @@ class RestrictedLikelihood:
         inverse = solved.root @ solved.root.T
         moves = coefficient_slopes(solved, penalties)
         misfit = solved.deviance + solved.penalty @ solved.coefficients**2
-        dispersion = self._dispersion(misfit)
+        dispersion = self._dispersion(float(misfit))
         misfit_slopes = penalties @ solved.coefficients**2
         misfit_bends = np.diag(misfit_slopes) + 2 * (penalties * solved.coefficients) @ moves.T
         if not self.knows_dispersion:

@@ -1,0 +1,1 @@
+"""Mixed models, with lme4's formulas."""

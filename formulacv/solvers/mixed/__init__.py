@@ -1,0 +1,1 @@
+"""Mixed models (Bates, Mächler, Bolker and Walker 2015), on plain arrays."""
