@@ -28,6 +28,7 @@ nav:
       - docs/verbs.md
       - docs/outcomes.md
       - docs/panels.md
+      - docs/fixest.md
       - docs/time-series.md
       - docs/glmnet.md
       - docs/causal.md

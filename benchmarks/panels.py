@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from harness import Job, Python, R
 from jobs import cv_mse, estimates
@@ -43,6 +44,44 @@ def absorbed(title: str, data: Any, function: str, formula: str, peers: Any = No
     )
 
 
+def slopes_job(title: str, formula: str) -> Job:
+    return absorbed(f"1,000,000 rows, {title}", MILLION, "feols", formula, [fixest("feols", formula, 1e-5)])
+
+
+def logit_job() -> Job:
+    formula = "I(y > 0.5) ~ x1 + x2 | worker + firm"
+    return Job(
+        "`feglm`, logit, clustered, 1,000,000 rows, two effects",
+        MILLION,
+        lambda d: estimates(fcv.feglm(formula, d, "binomial", cluster="firm")),
+        # fixest stops early, on a small change in the deviance.
+        [fixest("feglm", f"{formula}, family = binomial()", 1e-4)],
+    )
+
+
+def places(rows: int) -> pd.DataFrame:
+    """Rows at places of their own, spread over an area like that of the United States."""
+    stream = np.random.default_rng(1)
+    lat = stream.uniform(25, 49, rows)
+    lon = stream.uniform(-125, -67, rows)
+    x1 = np.sin(lat) + stream.standard_normal(rows)
+    x2 = stream.standard_normal(rows)
+    y = x1 - x2 / 2 + np.cos(lon) + stream.standard_normal(rows)
+    return pd.DataFrame({"y": y, "x1": x1, "x2": x2, "lat": lat, "lon": lon}, copy=False)
+
+
+def conley_job(kilometres: int) -> Job:
+    vcov = f"conley({kilometres}) ~ lat + lon"
+    request = f"fixest::vcov_conley(lat = 'lat', lon = 'lon', cutoff = {kilometres})"
+    call = f"fixest::feols(y ~ x1 + x2, d, vcov = {request}, nthreads = 2)"
+    return Job(
+        f"`feols`, Conley's errors within {kilometres} km, 1,000,000 places",
+        partial(places, 1_000_000),
+        lambda d: estimates(fcv.feols("y ~ x1 + x2", d, vcov=vcov)),
+        [R(f"fixest::coeftable({call})[, 1:2]", "fixest", 1e-4)],
+    )
+
+
 def plm_job(model: str) -> Job:
     return Job(
         f"`plm`, {model}, 200,000 rows",
@@ -68,6 +107,12 @@ PANEL_JOBS = {
         {"R": 12, "pyfixest": 3},
     ),
     "fepois": absorbed("1,000,000 rows, two effects", MILLION, "fepois", "count ~ x1 + x2 | worker + firm"),
+    "feols-slopes": slopes_job("a trend for each worker", "y ~ x1 + x2 | worker[year]"),
+    "feols-slopes-crossed": slopes_job(
+        "workers' trends and firms' effects", "y ~ x1 + x2 | worker[year] + firm"
+    ),
+    "feglm": logit_job(),
+    "feols-conley": conley_job(25),
     "feols-cv": Job(
         "`cv_lm`, 1,000,000 rows, two effects, beside a loop of `feols`",
         MILLION,

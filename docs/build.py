@@ -42,7 +42,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         },
     ),
     "Fit panels and instruments": (
-        "feols fepois plm phtest pftest plmtest pbgtest pwartest pcdtest ivreg",
+        "feols fepois feglm ssc plm phtest pftest plmtest pbgtest pwartest pcdtest ivreg",
         {
             TransformedFit: "fixef diagnostics hatvalues absorbed deviance",
             FeolsFit: "iplot",

@@ -22,8 +22,10 @@ from .inference.panels import pftest, plmtest
 from .inference.regression_table import regression_table
 from .inference.wild import wild_bootstrap
 from .models.dynlm import dynlm
+from .models.fixest.feglm import feglm
 from .models.fixest.feols import feols
 from .models.fixest.fepois import fepois
+from .models.fixest.small_sample import ssc
 from .models.glm import glm
 from .models.glmnet.api import glmnet
 from .models.ivreg import ivreg
@@ -80,6 +82,7 @@ __all__ = [
     "elastic_net",
     "encomptest",
     "estimator",
+    "feglm",
     "feols",
     "fepois",
     "glm",
@@ -121,6 +124,7 @@ __all__ = [
     "rq",
     "sctest",
     "split",
+    "ssc",
     "stack",
     "step",
     "stepwise",

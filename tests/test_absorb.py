@@ -98,7 +98,7 @@ def test_singletons_and_levels_of_zeros_are_dropped_until_none_is_left(panel, po
     for _ in range(effects.n):
         rows = dummies(effects) * kept[:, None]
         kept &= ~rows[:, (rows.sum(axis=0) == 1) | (positive @ rows == 0)].any(axis=1)
-    marks = informative(effects, positive if poisson else None)
+    marks = informative(effects, [positive] if poisson else [])
     assert kept.all() if marks is None else list(marks == 0) == list(kept)
 
 

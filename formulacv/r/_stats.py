@@ -176,7 +176,7 @@ def _unwrapped(object: Any) -> Any:
 
 def confint(object: Any, parm: Any = None, level: float = 0.95, **options: Any) -> pd.DataFrame:
     """Confidence intervals, for all coefficients or those that `parm` names or numbers from 1."""
-    named: Any = {name: options.pop(name) for name in ("cluster", "se") if name in options}
+    named: Any = {name: options.pop(name) for name in ("cluster", "se", "ssc") if name in options}
     fit = _given("confint", _unwrapped(object), options.pop("vcov", None), named)
     estimate = parametric("confint", fit) if isinstance(fit, ParametricFit) else None
     if estimate and estimate.conventions.confint_is_normal and not (estimate.tests_as_lm or options):

@@ -1,22 +1,20 @@
-"""What the estimates of `feols` and `fepois` share: the rows that they drop, and fixest's covariances."""
+"""What the estimates of `feols` and `feglm` share: the rows that they drop, and fixest's covariances."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.contract.conventions import Conventions
-from formulacv.contract.covariance import Covariance
 from formulacv.contract.criteria import r_squared
-from formulacv.contract.parametric import Parametric
-from formulacv.covariance.clusters import count_of
-from formulacv.covariance.sandwich import robust, sandwich
 from formulacv.errors import ArgumentError, DataError, check_choice
+from formulacv.models.fixest.covariances import Requested
 from formulacv.models.fixest.formula import Absorbing
+from formulacv.models.fixest.requests import WAYS, Request, is_fixests
+from formulacv.models.fixest.small_sample import SmallSample
 from formulacv.models.transformed.estimate import Transformed
-from formulacv.resampling.ids import codes
 from formulacv.sample.problem import Problem
 
 if TYPE_CHECKING:
@@ -24,44 +22,30 @@ if TYPE_CHECKING:
 
 FIXEST = Conventions("t", "F", sandwich="HC1", cluster_sandwich="HC1", clusters_as_fixest=True)
 
-_REASONS = ["alone in a level of an effect", "in a level with only zeros", "of weight zero"]
-_NAMED: dict[str, Any] = {"iid": None, "hetero": {"type": "HC1"}, "HC1": {"type": "HC1"}}
-_NAMED |= {"cluster": {"ways": 1}, "twoway": {"ways": 2}, "DK": {"serial": "DK"}, "NW": {"serial": "HAC"}}
 
-
-def options_of(cluster: Any, vcov: Any, fixef_rm: str) -> dict[str, Any]:
+def options_of(
+    cluster: object, vcov: str | None, fixef_rm: str, se: str | None = None, ssc: SmallSample | None = None
+) -> dict[str, Any]:
     """The model's fields for these arguments of the call."""
     dropping = check_choice("fixef_rm", fixef_rm, ["perfect_fit", "none"]) != "none"
-    if cluster is not None and vcov is not None:
-        raise ArgumentError("give cluster= or vcov=, not both.")
-    return {"dropping": dropping, "sandwich": _sandwich(vcov) if cluster is None else {"cluster": cluster}}
+    request = Request().changed(vcov, cluster, se, ssc)
+    return {"dropping": dropping, "sandwich": None if request.is_plain else request}
 
 
-def _sandwich(vcov: Any) -> dict[str, Any] | None:
-    """The options of `robust` for one of fixest's names of a covariance."""
-    if isinstance(vcov, str) and vcov.lstrip().startswith("~"):
-        return {"cluster": vcov}
-    return _NAMED[check_choice("vcov", "iid" if vcov is None else vcov, _NAMED)]
-
-
-def _serial(fit: Parametric, type: str, **options: Any) -> Covariance:
-    """Driscoll-Kraay or Newey-West for a panel, with fixest's factors, which treat periods as clusters."""
-    timed = type == "DK" and options.get("order_by") is not None
-    if len(fit.sample.table.indexed_by) != 2 and not timed:
-        raise ArgumentError("vcov='DK' and 'NW' need index=['firm', 'year']. For other data, see robust().")
-    found = sandwich(fit, type, **options)
-    if found.groups:
-        (periods,) = found.groups
-    else:
-        periods = codes("time", fit.sample.table.timed().period[fit.sample.rows][fit.weighted_rows])
-    factor = (count := count_of(periods)) / (count - 1) * (fit.nobs - 1) / fit.df_residual
-    return replace(found, matrix=found.matrix * factor, df=count - 1)
+def index_of(index: object, panel_id: object) -> object:
+    """The index, under either of its names."""
+    if index is not None and panel_id is not None:
+        raise ArgumentError("panel_id= is fixest's name of index=; give only one of them.")
+    return panel_id if index is None else index
 
 
 def rows_to_fit(
-    model: Absorbing, problem: Problem, positive: NDArray[np.bool_] | None = None
+    model: Absorbing, problem: Problem, inside: Sequence[NDArray[np.bool_]] = ()
 ) -> tuple[Problem, "Levels | None", dict[str, int]]:
-    """The problem less the rows that tell nothing of the slopes; its levels; and how many went, and why."""
+    """The problem less the rows that tell nothing of the slopes; its levels; and how many went, and why.
+
+    `inside` has a mask for each bound of the response, of the rows that are not at it.
+    """
     if not model.count:
         return problem, None, {}
     # These load Numba, which nothing else in a comparison of formulas needs.
@@ -73,16 +57,19 @@ def rows_to_fit(
     if not model.dropping:
         return problem, levels, {}
     if weights is None or weights.all():
-        marks = informative(levels.effects, positive)
+        marks = informative(levels.effects, inside)
     else:
         marks = np.full(len(weights), 3, np.int8)
         counted = weights > 0
-        found = informative(levels.effects.at(counted), None if positive is None else positive[counted])
+        found = informative(levels.effects.at(counted), [mask[counted] for mask in inside])
         marks[counted] = 0 if found is None else found
     if marks is None:
+        levels.check_slopes()
         return problem, levels, {}
     kept, *counts = np.bincount(marks, minlength=4).tolist()
-    removed = {why: count for why, count in zip(_REASONS, counts) if count}
+    at_bound = "in a level whose outcome never varies" if len(inside) > 1 else "in a level with only zeros"
+    reasons = ["alone in a level of an effect", at_bound, "of weight zero"]
+    removed = {why: count for why, count in zip(reasons, counts) if count}
     if not kept:
         raise DataError(
             f"every row is {' or '.join(removed)}, so nothing is left after absorbing "
@@ -90,12 +77,13 @@ def rows_to_fit(
             "y ~ w | x ~ z, or use ivreg."
         )
     levels = levels.at(np.flatnonzero(marks == 0))
+    levels.check_slopes()
     return problem.on(levels.sample), levels, removed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FixestEstimate(Transformed):
-    """The estimate of `feols`, and the last step of that of `fepois`."""
+    """The estimate of `feols`, and the last step of that of `feglm`."""
 
     model: Absorbing
     # How many rows were dropped for each reason, other than missing values.
@@ -127,27 +115,38 @@ class FixestEstimate(Transformed):
         assert self.effects
         effects = self.effects.levels.effects
         row = np.isfinite(effects.total(self.effects.values)).argmax()
-        return [int(codes[row]) for codes in effects.codes[1:]]
+        return [int(effects.codes[effect][row]) for effect in effects.intercepts[1:]]
 
     def with_named_covariance(self, vcov: str, **options: Any) -> Self | None:
-        if vcov not in _NAMED or (options and "serial" not in (_NAMED[vcov] or {})):
+        """`options` may have fixest's `cluster` and `ssc`. If `vcov` is empty, the kind stays as it is."""
+        # A type of `robust` is left to that, which also takes it with clusters.
+        is_type = vcov and (not is_fixests(vcov) or (vcov.startswith("HC") and options))
+        if is_type and "ssc" not in options:
             return None
-        for name in options.keys() - {"lag", "prewhite", "kernel", "bw", "adjust", "order_by"}:
-            raise ArgumentError(f"vcov={vcov!r} has no option {name}=; for its lag, give lag=.")
-        asked = _NAMED[vcov] | options if options else _NAMED[vcov]
-        return replace(self, model=replace(self.model, sandwich=asked), covariance=None).as_asked()
+        current = self.covariance.of if self.covariance else Requested(Request())
+        if not isinstance(current, Requested) and not vcov and options.get("cluster") is None:
+            raise ArgumentError(
+                "this fit's covariance is not one of fixest's, so give vcov= or cluster= too."
+            )
+        request = (current.request if isinstance(current, Requested) else Request()).changed(
+            vcov or None, **options
+        )
+        model = replace(self.model, sandwich=None if request.is_plain else request)
+        return replace(self, model=model, covariance=None).as_asked()
 
     def as_asked(self) -> Self:
         """This fit with the covariance that its call named."""
-        options = dict(self.model.sandwich or {})
-        if "serial" in options:
-            return self.with_covariance(partial(_serial, type=options.pop("serial"), **options))
-        if ways := options.pop("ways", 0):
+        request = self.model.sandwich
+        if request is None:
+            return self
+        if request.kind in WAYS and request.cluster is None:
             # As in fixest, a panel's own index comes before the fixed effects.
             index = self.sample.table.indexed_by
-            if len(names := index if len(index) == 2 else self.absorbed) < ways:
+            factors = tuple(dict.fromkeys(self.effects.levels.factor_names)) if self.effects else ()
+            names = index if len(index) == 2 >= WAYS[request.kind] else factors
+            if len(names) < WAYS[request.kind]:
                 raise ArgumentError(
                     "there are too few fixed effects to cluster by; name the groups in cluster=."
                 )
-            options["cluster"] = " + ".join(names[:ways])
-        return robust(self, **options) if options else self
+            request = replace(request, cluster=" + ".join(names[: WAYS[request.kind]]))
+        return self.with_covariance(Requested(request))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from formulacv.contract.shortcuts import Shortcut
-from formulacv.models.fixest.estimate import FixestEstimate, options_of, rows_to_fit
+from formulacv.models.fixest.estimate import FixestEstimate, index_of, options_of, rows_to_fit
 from formulacv.models.fixest.fit import FeolsFit
-from formulacv.models.fixest.formula import Absorbing
+from formulacv.models.fixest.formula import Absorbing, with_effects
+from formulacv.models.fixest.small_sample import SmallSample
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.parallel import serial_blas
 from formulacv.resampling.folds import Folds
@@ -32,7 +33,7 @@ class Within(Absorbing):
             columns = Columns(equation.matrix(problem), problem.sample.weights)
             return FixestEstimate(self, problem, equation, columns, equation.solve(columns))
 
-        return in_stable_basis(fit_with, problem, instruments, absorbing=bool(levels)).as_asked()
+        return in_stable_basis(fit_with, problem, instruments, absorbing=bool(self.intercepts)).as_asked()
 
     @classmethod
     def shortcuts(
@@ -46,6 +47,7 @@ class Within(Absorbing):
 @register(
     Within,
     Example("y ~ {terms} | firm + year"),
+    Example("y ~ {terms} | firm[year] + year"),
     Example("y ~ {terms} | firm | dose ~ z", {"cluster": "firm"}),
 )
 def feols(
@@ -54,20 +56,28 @@ def feols(
     *,
     cluster: Any = None,
     vcov: str | None = None,
+    se: str | None = None,
+    ssc: SmallSample | None = None,
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
     index: Any = None,
+    panel_id: Any = None,
+    fixef: str | list[str] | None = None,
     fixef_rm: str = "perfect_fit",
 ) -> FeolsFit:
     """Fit a linear model with any number of fixed effects, and with instruments.
 
     The formula is ``y ~ x | firm + region^year | price ~ cost``. After the first bar come the fixed effects,
-    where `^` crosses two variables. Last come any endogenous regressors and their instruments.
+    where `^` crosses two variables. ``firm[year]`` gives each firm an intercept and a slope on `year`, and
+    ``firm[[year]]`` only the slope. Last come any endogenous regressors and their instruments.
 
     - `cluster` is as in `robust`. `vcov` is "iid" (the default), "hetero", or "cluster" or "twoway" for the
-      first one or two effects. With `index`, it may be "DK" (Driscoll-Kraay) or "NW" (Newey-West).
-    - `index` names the unit and the time, for lags such as ``l(x, 1:2)``. It is fixest's `panel.id`.
+      first one or two effects. It may also be ``"DK(3) ~ year"`` (Driscoll-Kraay), ``"NW(3) ~ firm + year"``
+      (Newey-West) or ``"conley(100) ~ lat + lon"``. `se` is its older name.
+    - `ssc` sets the small-sample factors.
+    - `index`, or fixest's `panel_id`, names the unit and the time, for lags such as ``l(x, 1:2)``.
+    - `fixef` lists the fixed effects, if the formula does not.
     - Rows that are alone in a level are dropped and counted, unless `fixef_rm` is "none".
 
     A column that the effects absorb has a coefficient of NaN.
@@ -81,6 +91,7 @@ def feols(
     value      0.1167     0.0115
     capital    0.3514     0.0479
     """
-    model = Within.of(formula, **options_of(cluster, vcov, fixef_rm))
+    model = Within.of(with_effects(formula, fixef), **options_of(cluster, vcov, fixef_rm, se, ssc))
+    index = index_of(index, panel_id)
     problem = model.problem(data, weights=weights, subset=subset, offset=offset, index=index)
     return FeolsFit(model.estimate(problem))

@@ -1,4 +1,4 @@
-"""The fits of `feols` and `fepois`, with fixest's printout and event-study plot."""
+"""The fits of `feols`, `fepois` and `feglm`, with fixest's printout and event-study plot."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +10,7 @@ from formulacv.errors import ArgumentError
 from formulacv.formula.design.parts import Dummies
 from formulacv.models.fixest.estimate import FixestEstimate
 from formulacv.models.transformed.fit import TransformedFit
+from formulacv.models.transformed.slope_terms import covariate_of
 from formulacv.report.panels import fixest_summary
 from formulacv.report.tables import Printout
 from formulacv.verbs.fit import as_fit
@@ -22,26 +23,25 @@ class FeolsFit(TransformedFit):
 
     _estimate: FixestEstimate
 
-    _title = "OLS"
+    @property
+    def _title(self) -> str:
+        return "TSLS" if self._estimate.model.instrumented else "OLS"
 
     def summary(self) -> Printout:
         """fixest's printout, with a count of the rows and columns that were left out. R: ``summary(fit)``."""
         estimate = self._estimate
-        about = {"Observations": f"{self.nobs:,}"}
+        about = {"Family": estimate.family.text} if self._title == "GLM" else {}
+        about["Observations"] = f"{self.nobs:,}"
         if (weights := estimate.sample.given[0]) is not None:
             about["Weights"] = weights if isinstance(weights, str) else "<vector>"
         if estimate.terms.offsets:
             about["Offset"] = " + ".join(offset.args[0].text for offset in estimate.terms.offsets)
         if estimate.model.instrumented:
             about |= dict(zip(["Endogenous", "Instruments"], map(str, estimate.model.parts[-1].sides)))
-        if estimate.effects:
-            sizes = (
-                np.count_nonzero(estimate.effects.levels.effects.counts[at]) for at in estimate.effects.spans
-            )
-            about["Fixed-effects"] = ",  ".join(f"{name}: {n:,}" for name, n in zip(self.absorbed, sizes))
+        about |= self._effect_lines()
         about["Standard-errors"] = estimate.covariance.label if estimate.covariance else "IID"
         text = fixest_summary(
-            title="TSLS" if estimate.model.instrumented else self._title,
+            title=self._title,
             response=estimate.terms.left.text,
             about=about,
             coefficients=self.tidy(),
@@ -80,6 +80,20 @@ class FeolsFit(TransformedFit):
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _effect_lines(self) -> dict[str, str]:
+        """The printout's counts of intercepts and of slopes."""
+        if not self._estimate.effects:
+            return {}
+        levels = self._estimate.effects.levels
+        cells: dict[str, list[str]] = {"Fixed-effects": [], "Varying slopes": []}
+        for name, variables, span in zip(levels.factor_names, levels.variables, levels.effects.spans):
+            count = np.count_nonzero(levels.effects.counts[span])
+            if covariate := covariate_of(variables):
+                cells["Varying slopes"].append(f"{covariate} ({name}): {count:,}")
+            else:
+                cells["Fixed-effects"].append(f"{name}: {count:,}")
+        return {title: ",  ".join(own) for title, own in cells.items() if own}
 
     def _footer(self) -> dict[str, float]:
         """The measures that the printout ends with."""

@@ -53,7 +53,7 @@ class _Split(NamedTuple):
 
 def shortcut(model: "Within", problem: Problem, folds: Folds) -> Shortcut | None:
     sample = problem.sample
-    if model.instrumented or not model.count or not len(folds) or not sample.has_rows:
+    if model.instrumented or not 0 < model.count == model.intercepts or not len(folds) or not sample.has_rows:
         return None
     try:
         fit = model.estimate(problem)

@@ -1,15 +1,19 @@
-"""Reads fixest's formulas, `y ~ x | firm + region^year | price ~ cost`, into the engine's plain ones."""
+"""Reads fixest's formulas, `y ~ x | firm[t] + region^year | price ~ cost`, into the engine's plain ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Self
 
 from formulacv.contract.model import Model, written_out
+from formulacv.errors import ArgumentError
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.bars import joined_text, split_formula, with_dot
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, updated
+from formulacv.models.fixest.requests import Request
+from formulacv.models.transformed.slope_terms import as_covariate, covariate_of, factor_key, grouping
 from formulacv.sample.problem import Problem
 
 _SEVERAL = "fits several models at once, which is not supported. Fit each in a loop, or list them in compare."
@@ -27,8 +31,8 @@ class Absorbing(Model):
     typed: str = field(default="", kw_only=True)
     # Whether to drop the rows that say nothing of the slopes. A comparison keeps every row.
     dropping: bool = field(default=False, kw_only=True)
-    # The arguments of `robust` that the call asked for.
-    sandwich: dict[str, Any] | None = field(default=None, kw_only=True)
+    # The covariance that the call asked for, if it is not the plain one.
+    sandwich: Request | None = field(default=None, kw_only=True)
 
     subset_first = True
 
@@ -44,7 +48,7 @@ class Absorbing(Model):
                 raise node.error(f"{node.function}() {_UNSUPPORTED[node.function]}")
         if first.left and first.left.function == "c":
             raise first.left.error(f"c() on the left side {_SEVERAL}")
-        effects = _effects(fixed.right) if fixed else []
+        effects = list(chain.from_iterable(_by_factor(_effects(fixed.right)))) if fixed else []
         sides = [*effects, *map(_powers, staged.sides if staged else [])]
         right = _powers(first.right)
         if "." in right.names() and sides:
@@ -62,12 +66,18 @@ class Absorbing(Model):
         return len(self.others) - 2 * self.instrumented
 
     @property
+    def intercepts(self) -> int:
+        """How many of the effects are not varying slopes. Any of those absorbs the model's own intercept."""
+        return sum(not covariate_of(_variables(part.right)) for part in self.others[: self.count])
+
+    @property
     def parts(self) -> list[Formula]:
         """What is written after the first bar."""
         parts = []
         sides = [part.right for part in self.others]
         if self.count:
-            parts.append(Formula(None, _joined("+", [_as_written(side) for side in sides[: self.count]])))
+            written = [_as_written(effects) for effects in _by_factor(sides[: self.count])]
+            parts.append(Formula(None, _joined("+", written)))
         return [*parts, Formula(*sides[-2:])] if self.instrumented else parts
 
     @property
@@ -85,12 +95,12 @@ class Absorbing(Model):
         return replace(self, formula=written_out(parts[0]), dropping=False, sandwich=None)
 
     def variables(self, problem: Problem) -> list[tuple[Node, ...]]:
-        """What each effect crosses."""
+        """What each effect crosses, and then its covariate if it is a slope."""
         return [terms.terms[0] for terms in problem.parts[1 : 1 + self.count]]
 
     def designs(self, problem: Problem) -> tuple[Problem, Design | None]:
         """The problem with the regressors' design, the endogenous first, and the instruments' design."""
-        terms = replace(problem.terms, intercept=True) if self.count else problem.terms
+        terms = replace(problem.terms, intercept=True) if self.intercepts else problem.terms
         if not self.instrumented:
             return problem.having(design=problem.sample.design(terms)), None
         if twice := [term[0] for term in problem.parts[-2].terms if ":".join(map(str, term)) in terms.labels]:
@@ -115,6 +125,23 @@ class Absorbing(Model):
         first = updated(parts[0], Formula(first.left, _powers(first.right))).formula()
         new = self.joining([first, *filter(None, [fixed, staged])])
         return replace(self, formula=new.formula, others=new.others, instrumented=new.instrumented, typed="")
+
+
+def with_effects(formula: str, fixef: str | Sequence[str] | None) -> str:
+    """The formula with the effects that the argument `fixef` names."""
+    if fixef is None:
+        return formula
+    names = [fixef] if isinstance(fixef, str) else fixef
+    if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
+        raise ArgumentError("fixef must name columns, as in fixef=['firm', 'year'].")
+    first, fixed, staged = _by_role(split_formula(formula))
+    if fixed and set(names) <= set(fixed.right.names()):
+        # `update` writes them into the formula, and passes `fixef` again.
+        return formula
+    if fixed:
+        raise fixed.right.error("give the fixed effects here or in fixef=, not both.", ArgumentError)
+    effects = Formula(None, _joined("+", [Node("name", name) for name in names]))
+    return joined_text([first, effects, *filter(None, [staged])])
 
 
 def _by_role(parts: Sequence[Formula]) -> tuple[Formula, Formula | None, Formula | None]:
@@ -145,21 +172,47 @@ def _effects(node: Node) -> list[Node]:
         return list(found.values())
     if node.kind == "literal" and node.value in (0, 1):
         return []
-    wrapped = [
-        replace(variable, kind="call", value="I", args=(variable,), labels=(None,))
-        for variable in _crossed(node)
-    ]
-    return [_joined(":", wrapped)]
+    *variables, last = _crossed(node)
+    if not _has_slopes(last):
+        return [_joined(":", _as_ids([*variables, last]))]
+    factor = _as_ids(
+        [*variables, *_crossed(last.args[0].args[0] if last.args[0].kind == "group" else last.args[0])]
+    )
+    for covariate in last.args[1:]:
+        if covariate.kind == "literal" or (covariate.kind == "chain" and covariate.value[0] != "^"):
+            raise covariate.error(
+                "separate the variables of varying slopes by commas, as in firm[year, age], and put any "
+                "arithmetic inside I()."
+            )
+    slopes = [_joined(":", [*factor, as_covariate(_powers(covariate))]) for covariate in last.args[1:]]
+    return slopes if last.value == "[[" else [_joined(":", factor), *slopes]
+
+
+def _has_slopes(node: Node) -> bool:
+    """Whether this is `firm[year]` or `firm[[year]]`, and not a column such as `frame[["firm"]]`."""
+    return node.kind == "index" and len(node.args) > 1 and node.args[-1].kind != "literal"
+
+
+def _as_ids(variables: Sequence[Node]) -> list[Node]:
+    for variable in filter(_has_slopes, variables):
+        raise variable.error("varying slopes come last, as in region^sector[year] or firm[year, age].")
+    return [replace(node, kind="call", value="I", args=(node,), labels=(None,)) for node in variables]
+
+
+def _variables(effect: Node) -> Sequence[Node]:
+    return effect.args if effect.kind == "chain" else [effect]
+
+
+def _by_factor(effects: Sequence[Node]) -> list[list[Node]]:
+    """The effects of each factor, with its intercept first."""
+    found: dict[tuple[str, ...], list[Node]] = {}
+    for effect in effects:
+        own = found.setdefault(factor_key(_variables(effect)), [])
+        own.insert(len(own) if covariate_of(_variables(effect)) else 0, effect)
+    return list(found.values())
 
 
 def _crossed(node: Node) -> list[Node]:
-    if node.kind == "index" and node.args[-1].kind != "literal":
-        factor = node.args[0].text
-        slope = node.args[-1].text
-        raise node.error(
-            f"varying slopes such as {node.text} are not supported. Put i({factor}, {slope}) among the "
-            f"regressors, and absorb {factor}."
-        )
     if node.kind == "chain" and set(node.value) <= {"^", ":"}:
         return [variable for arg in node.args for variable in _crossed(arg)]
     if (
@@ -173,10 +226,13 @@ def _crossed(node: Node) -> list[Node]:
     return [node]
 
 
-def _as_written(effect: Node) -> Node:
-    return _joined(
-        "^", [wrapped.args[0] for wrapped in (effect.args if effect.kind == "chain" else [effect])]
-    )
+def _as_written(effects: Sequence[Node]) -> Node:
+    """One factor's effects, as in `region^sector[year]`."""
+    *variables, last = (wrapped.args[0] for wrapped in grouping(_variables(effects[0])))
+    covariates = list(filter(None, (covariate_of(_variables(effect)) for effect in effects)))
+    if covariates:
+        last = Node("index", "[[" if len(covariates) == len(effects) else "[", (last, *covariates))
+    return _joined("^", [*variables, last])
 
 
 def _powers(node: Node) -> Node:

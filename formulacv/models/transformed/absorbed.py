@@ -19,6 +19,7 @@ from formulacv.solvers.absorb import kernels
 from formulacv.solvers.absorb.effects import Effects
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.rank import Freedom
+from formulacv.solvers.absorb.slope_rank import freedom_of
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
 
 UNLINKED = "Test rows whose levels no training rows link take the reference levels of their dummies"
@@ -43,9 +44,9 @@ class Absorbed:
     @cached_property
     def values(self) -> Floats:
         """With `lm`'s reference levels, and then each effect's average over the rows, for its new levels."""
-        barren = np.isinf(self.raw)
-        values = self.extended(self.freedom.referenced(np.where(barren, 0, self.raw)), np.average)
-        values[np.flatnonzero(barren)] = -np.inf
+        infinite = np.isinf(self.raw)
+        values = self.extended(self.freedom.referenced(np.where(infinite, 0, self.raw)), np.average)
+        values[np.flatnonzero(infinite)] = self.raw[infinite]
         return values
 
     def extended(self, values: Floats, typical: Any) -> Floats:
@@ -59,19 +60,16 @@ class Absorbed:
     @cached_property
     def known(self) -> NDArray[np.bool_]:
         """Which of the `values` are estimates, and not averages."""
-        return np.append(self.freedom.present | np.isinf(self.raw), [False] * len(self.spans))
+        at_bound = self.levels.effects.with_slopes(np.isinf(self.raw))
+        return np.append(self.freedom.present | at_bound, [False] * len(self.spans))
 
     def unseen(self, located: Effects) -> NDArray[np.bool_]:
         """Which rows have a level that has no estimate."""
-        return located.total(~self.known).astype(bool)
+        return located.in_any(~self.known)
 
     def unlinked(self, located: Effects) -> NDArray[np.bool_]:
-        """Which rows join known levels that no rows of the fit connect, so that their sum has no estimate."""
-        if not (probes := self.freedom.probes).size:
-            return np.zeros(located.n, bool)
-        known = np.where(self.freedom.present[:, None], probes, np.nan)
-        sums = located.total(np.pad(known, [(0, len(located.codes)), (0, 0)], constant_values=np.nan))
-        return (np.abs(sums) > 1e-4).any(axis=1)
+        """Which rows join known levels that no rows of the fit connect, or need a slope with no estimate."""
+        return self.freedom.undetermined(located)
 
     def row_caveats(self, located: Effects) -> Counter[str]:
         return Counter({UNSEEN: int(self.unseen(located).sum()), UNLINKED: int(self.unlinked(located).sum())})
@@ -86,18 +84,25 @@ class Absorbed:
         ]
 
     def nested_rank(self, clusters: Sequence[NDArray[Any]], counted: Any) -> int:
-        """The parameters that lie within clusters, and so cost a clustered covariance nothing."""
-        nested = self.nested(clusters, counted)
-        if len(nested) in (0, len(self.spans)):
-            return self.rank - 1 if nested else 0
-        return Freedom(Equations(self.levels.effects.only(nested), self.levels.sample.weights)).rank - 1
+        """The intercepts that lie within clusters, and so cost a clustered covariance nothing.
+
+        As in fixest, slopes always count.
+        """
+        nested = [at for at in self.nested(clusters, counted) if at in self.levels.effects.intercepts]
+        return max(self.rank_of(nested) - 1, 0)
+
+    def rank_of(self, intercepts: Sequence[int]) -> int:
+        """How many parameters some of the effects count as, by themselves. None of them is a slope."""
+        if len(intercepts) in (0, len(self.spans)):
+            return self.rank if intercepts else 0
+        return Freedom(Equations(self.levels.effects.only(intercepts), self.levels.sample.weights)).rank
 
     def sweep(self, columns: Floats, weights: Floats | None, rows: Any = slice(None)) -> int:
         """Sweep the effects out of other columns on some `rows`, in place. Gives the effects' rank there."""
         equations = Equations(self.levels.effects.at(rows), weights)
         before = equations.sweep(columns)[1]
         columns[:, np.sqrt(equations.weights @ columns**2) < LM_TOLERANCE * before] = 0
-        return Freedom(equations).rank
+        return freedom_of(equations).rank
 
     def orthonormal(self, without: Sequence[int], weights: Floats | None) -> Floats:
         """Orthonormal columns for what the dummies span beyond those of the effects `without`."""
@@ -111,8 +116,9 @@ class Absorbed:
         )
         dummies = np.zeros((own.levels, own.n)).T
         before = None
-        for codes in own.codes:
-            dummies[np.arange(own.n), codes] = 1
+        basis = Equations(own, weights).basis
+        for at, codes in enumerate(own.codes):
+            dummies[np.arange(own.n), codes] = basis.times(at, np.ones(own.n))
         if without:
             before = Equations(effects.only(without), weights).sweep(dummies)[1]
         columns = Columns(dummies, weights, before)
@@ -121,11 +127,11 @@ class Absorbed:
     def leverage(self, weights: Floats | None) -> Floats:
         """The effects' share of each row's leverage. Only those after the leading one need their dummies."""
         effects = self.levels.effects
-        equations = Equations(effects.only([effects.lead]), weights)
-        totals = equations.effects.total(np.where(equations.totals > 0, equations.totals, 1))
-        return equations.weights * (
-            1 / totals + np.square(self.orthonormal([effects.lead], weights)).sum(axis=1)
-        )
+        equations = Equations(effects.only(effects.leads), weights)
+        basis = equations.basis
+        squared = basis.with_covariates([None if own is None else own**2 for own in basis.covariates])
+        of_lead = squared.total(1 / np.where(equations.totals > 0, equations.totals, 1))
+        return equations.weights * (of_lead + np.square(self.orthonormal(effects.leads, weights)).sum(axis=1))
 
     def variances(self, located: Effects, weights: Floats | None) -> Floats:
         """For some rows, the variance of the sum of their effects, at known slopes and a dispersion of 1."""
@@ -135,15 +141,22 @@ class Absorbed:
         effects = self.levels.effects
         size = effects.levels + len(effects.codes)
         is_lead = np.zeros(size, bool)
-        is_lead[effects.spans[effects.lead]] = True
+        is_lead[effects.leading] = True
+        equations = Equations(effects, weights)
+        if effects.has_slopes:
+            located = equations.orthogonal.applied_to(located)
+        # Each level's column gets a length of 1, whatever the units of a covariate.
+        lengths = np.sqrt(np.append(equations.totals, np.zeros(len(effects.codes))))
+        scales = 1 / np.where(lengths > 0, lengths, np.inf)
 
         def dummies(rows: Effects) -> tuple[csr_array, csr_array]:
             """Those of the effect with the most levels, and those of the others."""
             places = np.tile(np.arange(rows.n), len(rows.codes)), np.concatenate(rows.codes)
-            every = csr_array((np.ones(len(places[0])), places), (rows.n, size))
+            entries = [rows.times(at, scales[codes]) for at, codes in enumerate(rows.codes)]
+            every = csr_array((np.concatenate(entries), places), (rows.n, size))
             return every[:, np.flatnonzero(is_lead)], every[:, np.flatnonzero(~is_lead)]
 
-        lead, rest = dummies(effects)
+        lead, rest = dummies(equations.basis)
         check_fits(
             (located.n + 3 * rest.shape[1]) * rest.shape[1],
             f"the covariance of {rest.shape[1]:,} fixed effects",
@@ -151,13 +164,12 @@ class Absorbed:
         )
         # The leading effect is eliminated, which leaves a small system for the others.
         weighing = diags_array(np.ones(effects.n) if weights is None else weights)
-        totals = (weighing @ lead).sum(axis=0)
-        inverse = np.divide(1, totals, out=np.zeros(len(totals)), where=totals > 0)
-        means = diags_array(inverse) @ lead.T @ weighing @ rest
+        means = lead.T @ weighing @ rest
         system = (rest.T @ weighing @ (rest - lead @ means)).toarray()
         new_lead, new_rest = dummies(located)
         left = new_rest - new_lead @ means
-        return new_lead @ inverse + left.multiply(left @ pinvh(system, rtol=1e-10)).sum(axis=1)
+        of_rest = left.multiply(left @ pinvh(system, atol=1e-10)).sum(axis=1)
+        return new_lead.multiply(new_lead).sum(axis=1) + of_rest
 
 
 def absorb(equation: Equation, problem: Problem, levels: Levels) -> tuple[Columns, Solved, Absorbed]:
@@ -166,7 +178,7 @@ def absorb(equation: Equation, problem: Problem, levels: Levels) -> tuple[Column
     equations = Equations(levels.effects, problem.sample.weights)
     found, before = equations.sweep(matrix)
     columns = Columns(matrix, problem.sample.weights, before, found)
-    freedom = Freedom(equations)
+    freedom = freedom_of(equations)
     solved = equation.solve(columns)
     # If the effects make a column collinear, they take whatever the design's own coefficients leave.
     slopes = solved.solution.spread(solved.solution.whitened, equation.basis.to_design)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transformed(Parametric):
-    """The estimate of `feols`, `fepois`, `plm` or `ivreg`."""
+    """The estimate of `feols`, `fepois`, `feglm`, `plm` or `ivreg`."""
 
     equation: Equation
     columns: Columns
@@ -114,6 +114,11 @@ class Transformed(Parametric):
     def df(self) -> float:
         return self.rank + (self.effects.rank if self.effects else 0)
 
+    @property
+    def intercepts_rank(self) -> int:
+        """How much of the `df` is for fixed effects, leaving aside any varying slopes."""
+        return self.effects.rank_of(self.effects.levels.effects.intercepts) if self.effects else 0
+
     def df_within(self, clusters: Sequence[Integers]) -> float:
         nested = self.effects.nested_rank(clusters, self.weighted_rows) if self.effects else 0
         return self.df_residual + nested
@@ -140,7 +145,7 @@ class Transformed(Parametric):
 
     def r2_measures(self) -> dict[str, float]:
         """R2 and its kin."""
-        constant = bool(self.effects or self.terms.intercept)
+        constant = bool(self.terms.intercept or (self.effects and self.effects.levels.effects.intercepts))
         total = total_squares(self.problem.y_less_offset, self.sample.weights, constant)
         r2 = r_squared(self.deviance, total)
         return {"r2": r2, "adj_r2": adjusted_r2(r2, self.df, self.nobs, constant)}
@@ -177,14 +182,18 @@ class Transformed(Parametric):
         if not self.effects:
             raise ArgumentError(f"this fit of {self.formula} has no fixed effects.")
         values = self.effects.values.copy()
-        first, *others = self.effects.spans
-        for span, level in zip(others, self.reference_levels):
+        spans = [self.effects.spans[effect] for effect in self.effects.levels.effects.intercepts]
+        for span, level in zip(spans[1:], self.reference_levels):
             shift = values[level]
-            values[first] += shift
+            values[spans[0]] += shift
             values[span] -= shift
-        values[first] += np.sum(self.equation.shift * self.linear.in_basis)
-        # A level whose rows all lack weight has no estimate.
+        if spans:
+            values[spans[0]] += np.sum(self.equation.shift * self.linear.in_basis)
         levels = self.effects.levels
+        values = self.effects.freedom.reported(
+            np.where(self.effects.known, values, np.nan)[: levels.effects.levels]
+        )
+        # A level whose rows all lack weight has no estimate.
         if self.sample.weights is not None:
             levels = levels.at(np.flatnonzero(self.sample.weights))
         return levels.labelled(values)
@@ -216,10 +225,16 @@ class Transformed(Parametric):
             unlinked = self.effects.unlinked(located) & np.isfinite(values)
             if unlinked.any():
                 warn(
-                    f"{unlinked.sum():,} of the new rows join levels that no rows of the fit connect, so the "
-                    "sum of their effects has no estimate and their predictions are NaN."
+                    f"{unlinked.sum():,} of the new rows join levels that no rows of the fit connect"
+                    f"{', or need a slope that their level lacks' * located.has_slopes}, so the sum of their "
+                    "effects has no estimate and their predictions are NaN."
                 )
-            values[unlinked | self.effects.unseen(located)] = np.nan
+            unseen = self.effects.unseen(located)
+            if np.isinf(values).any():
+                # A level that its own slope separates has no estimate, but its predictions have limits.
+                empty = np.append(self.effects.levels.effects.counts == 0, [True] * len(located.codes))
+                unseen &= np.isfinite(values) | located.in_any(empty)
+            values[unlinked | unseen] = np.nan
         return self.inverse_link(values) if type == "response" else values
 
     def prediction_errors(self, type: str, frame: Frame, rows: Rows) -> Floats:
@@ -245,9 +260,13 @@ class Transformed(Parametric):
     def summed_predictions(self, type: str, frame: Frame, rows: Rows, weights: Floats) -> Floats:
         is_linear = self.family.is_linear or type == "link"
         means = self.predictor(frame, rows) if is_linear else self.means(frame, rows)
-        rates = weights if is_linear else weights * means
+        rates = weights if is_linear else weights * self.mean_slopes(frame, rows)
         slopes = sum(self.linear.over_rows(lambda z, at: rates[at] @ z, frame, rows))
         return np.append(weights @ means, slopes @ self.linear.whitener)
+
+    def mean_slopes(self, frame: Frame, rows: Rows) -> Floats:
+        """The derivative of each row's mean by its linear predictor."""
+        return self.family.slope(self.predictor(frame, rows))
 
     def row_caveats(self, sample: Sample, positions: Rows) -> dict[str, int]:
         found = super().row_caveats(sample, positions)

@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from formulacv.errors import DataError, listed
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.values import Factor, Rows, Value, categories, take
+from formulacv.formula.values import Factor, Floats, Rows, Value, categories, take
+from formulacv.models.transformed.slope_terms import covariate_of, factor_key, grouping
 from formulacv.parallel import in_threads
 from formulacv.sample.copies import told_apart
 from formulacv.sample.sample import Sample
@@ -26,7 +28,7 @@ Numbered = tuple[NDArray[np.uint32], int]
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The effects on a sample's rows. Each crosses one or more `variables`."""
+    """The effects on a sample's rows. Each crosses one or more `variables`, and may end with a covariate."""
 
     variables: tuple[tuple[Node, ...], ...]
     sample: Sample
@@ -34,18 +36,34 @@ class Levels:
 
     @classmethod
     def of(cls, variables: Sequence[tuple[Node, ...]], sample: Sample) -> "Levels":
-        values = [[sample.frame[node] for node in nodes] for nodes in variables]
+        keys = [factor_key(nodes) for nodes in variables]
+        values = {
+            key: [sample.frame[node] for node in grouping(nodes)] for key, nodes in zip(keys, variables)
+        }
         each = in_threads if len(sample) > TALL else map
         found: Any = each(
-            lambda own: crossed([_ids(take(variable, sample.rows)) for variable in own]), values
+            lambda own: crossed([_ids(take(variable, sample.rows)) for variable in own]), values.values()
         )
-        found = [_as_drawn(numbered, sample) for numbered in found]
-        return cls(tuple(variables), sample, Effects.of(*zip(*found)))
+        by_factor = {key: _as_drawn(numbered, sample) for key, numbered in zip(values, found)}
+        ids, sizes = zip(*(by_factor[key] for key in keys))
+        covariates = _covariates(variables, sample.frame, sample.rows)
+        factors = [keys.index(key) for key in keys]
+        return cls(tuple(variables), sample, Effects.of(ids, sizes, covariates, factors))
+
+    @property
+    def factor_names(self) -> tuple[str, ...]:
+        """Each effect's factor as it was written, without the I() that `feols` puts around each variable."""
+        return tuple(
+            "^".join((node.args or [node])[0].text for node in grouping(nodes)) for nodes in self.variables
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
-        """As they were written, without the I() that `feols` puts around each variable."""
-        return tuple("^".join((node.args or [node])[0].text for node in nodes) for nodes in self.variables)
+        """As in fixest, the slopes of `firm` on `year` are named `firm[[year]]`."""
+        slopes = map(covariate_of, self.variables)
+        return tuple(
+            f"{name}[[{slope}]]" if slope else name for name, slope in zip(self.factor_names, slopes)
+        )
 
     def at(self, positions: NDArray[np.intp]) -> "Levels":
         """On some of the rows. The levels keep their numbers, so some may be empty."""
@@ -60,7 +78,7 @@ class Levels:
             position[codes] = np.arange(len(codes))
             levels = span.start + np.flatnonzero(self.effects.counts[span])
             rows = self.sample.rows_at(position[levels])
-            found.append((levels, [take(self.sample.frame[node], rows) for node in nodes]))
+            found.append((levels, [take(self.sample.frame[node], rows) for node in grouping(nodes)]))
         return found
 
     def labelled(self, values: NDArray[Any]) -> dict[str, pd.Series]:
@@ -81,7 +99,39 @@ class Levels:
             table = np.full(size, self.effects.levels + at, np.uint32)
             table[ids[: len(levels)]] = levels
             codes.append(table[ids[len(levels) :]])
-        return Effects(tuple(codes), self.effects.sizes)
+        covariates = _covariates(self.variables, frame, rows)
+        return Effects(tuple(codes), self.effects.sizes, covariates, self.effects.factors)
+
+    def check_slopes(self) -> None:
+        """Refuse a covariate that is constant in a level which has an intercept too."""
+        effects = self.effects
+        for effect, (codes, covariate) in enumerate(zip(effects.codes, effects.covariates)):
+            if covariate is None or effects.factors[effect] not in effects.intercepts:
+                continue
+            any_value = np.empty(effects.levels)
+            any_value[codes] = covariate
+            varies = np.zeros(effects.levels, bool)
+            varies[codes[covariate != any_value[codes]]] = True
+            span = effects.spans[effect]
+            if not (varies | (effects.counts == 0))[span].all():
+                by_label = self.labelled(varies)[self.names[effect]]
+                flat = by_label.index[~by_label].tolist()
+                slope = covariate_of(self.variables[effect])
+                assert slope
+                raise slope.error(
+                    f"{slope} does not vary in {len(flat):,} of the {len(by_label):,} levels of "
+                    f"{self.factor_names[effect]} ({listed(flat, 5)}), so their slopes have no estimate. "
+                    "Leave out those levels or this slope, or pass fixef_rm='none' to fit them without it.",
+                    DataError,
+                )
+
+
+def _covariates(variables: Sequence[tuple[Node, ...]], frame: Frame, rows: Rows) -> list[Floats | None]:
+    """The covariate of each effect that is a slope."""
+    return [
+        np.ascontiguousarray(take(frame[nodes[-1]], rows), float) if covariate_of(nodes) else None
+        for nodes in variables
+    ]
 
 
 def crossed(columns: Sequence[NDArray[Any]]) -> Numbered:

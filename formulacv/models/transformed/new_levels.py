@@ -32,7 +32,7 @@ def new_level_changes(
     changes = np.zeros(located.n)
     if located is absorbed.levels.effects:
         return changes
-    if linear.solution.rank == linear.solution.width and absorbed.freedom.nullity < len(absorbed.spans):
+    if linear.solution.rank == linear.solution.width and not absorbed.freedom.is_tied:
         return changes
     factors = linear.design.factors
     new = [~absorbed.known[codes] for codes in located.codes]
@@ -70,7 +70,7 @@ def _change(
         counts = freedom.present[span] * effects.counts[span]
         roots[span] = np.sqrt(counts / counts.sum())
     now = np.where(freedom.present, absorbed.values[: effects.levels], 0)
-    dense = np.column_stack([values, now]) * roots[:, None]
+    dense = _standardised(effects, np.column_stack([values, now])) * roots[:, None]
     shifts = _shifts(absorbed, new)
     dense, taken = _left_by(shifts, roots, effects.spans, dense)
 
@@ -84,6 +84,19 @@ def _change(
     return -slopes @ amounts, -values @ amounts - shifts @ (taken @ np.append(-amounts, 1))
 
 
+def _standardised(effects: "Effects", values: Floats) -> Floats:
+    """The effects as they would be if each covariate had a mean of 0 and a standard deviation of 1."""
+    for span, factor, covariate in zip(effects.spans, effects.factors, effects.covariates):
+        if covariate is None:
+            continue
+        centre = 0.0
+        if (first := effects.factors.index(factor)) in effects.intercepts:
+            centre = covariate.mean()
+            values[effects.spans[first]] += centre * values[span]
+        values[span] *= np.sqrt(np.mean((covariate - centre) ** 2))
+    return values
+
+
 def _shifts(absorbed: "Absorbed", new: NDArray[np.bool_]) -> Any:
     """Sparse null vectors: each moves 1 from one effect to another, on a connected set of levels."""
     from scipy import sparse
@@ -91,7 +104,7 @@ def _shifts(absorbed: "Absorbed", new: NDArray[np.bool_]) -> Any:
     spans = absorbed.spans
     size = absorbed.levels.effects.levels
     blocks = [sparse.csc_array((size, 0))]
-    for first, second in combinations(range(len(spans)), 2):
+    for first, second in combinations(absorbed.levels.effects.intercepts, 2):
         if new[first] or new[second]:
             signs = np.zeros(size)
             signs[spans[first]] = 1

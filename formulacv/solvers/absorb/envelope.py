@@ -42,11 +42,14 @@ class Envelope:
         # Each entry is a product with an earlier row, no longer than the shorter of the two.
         self.work = float(np.minimum(widths**2.0 / 2, self.ends - self.ends[self.first] + widths).sum())
 
-    def factor(self, scale: Floats) -> None:
-        """Work out Cholesky's factor. A pivot that is rounding error beside `scale` is replaced by it."""
+    def factor(self, scale: Floats, tolerance: float = 1e-11) -> int:
+        """Work out Cholesky's factor, and count the pivots that are rounding error beside `scale`.
+
+        Each of those is replaced by its scale.
+        """
         self.values = np.zeros(self.size)
         self.values[self.ends[self.rows] - 1 - (self.rows - self.columns)] = self.entries
-        _factor(self.first, self.ends, self.values, scale[self.order])
+        return _factor(self.first, self.ends, self.values, scale[self.order], tolerance)
 
     def solve(self, right: Floats) -> Floats:
         """Solve the equations for `LANES` right-hand sides at once. `factor` must have been called."""
@@ -58,7 +61,8 @@ class Envelope:
 
 
 @kernel
-def _factor(first: Integers, ends: Integers, values: Floats, scale: Floats) -> None:
+def _factor(first: Integers, ends: Integers, values: Floats, scale: Floats, tolerance: float) -> int:
+    replaced = 0
     for row in range(len(first)):
         for column in range(first[row], row + 1):
             shared = column - max(first[row], first[column])
@@ -71,8 +75,12 @@ def _factor(first: Integers, ends: Integers, values: Floats, scale: Floats) -> N
                 remainder -= row_entries[at] * column_entries[at]
             if column < row:
                 values[entry] = remainder / values[pivot]
+            elif remainder > tolerance * scale[row]:
+                values[entry] = np.sqrt(remainder)
             else:
-                values[entry] = np.sqrt(remainder if remainder > 1e-11 * scale[row] else scale[row])
+                values[entry] = np.sqrt(scale[row])
+                replaced += 1
+    return replaced
 
 
 @kernel

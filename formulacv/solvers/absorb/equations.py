@@ -4,11 +4,14 @@ The leading effect is eliminated exactly, and conjugate gradients solve for the 
 few passes over the rows are enough. Where few rows link the levels, as when few workers change firms, the
 Schur complement is formed, and then factored. Each of those is done only once the steps that were tried
 without it have cost as much as it will.
+
+With varying slopes, the equations are those of covariates that are orthogonal within each level.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from itertools import pairwise
+from copy import copy
+from functools import cached_property, partial, reduce
+from itertools import combinations, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,9 +19,10 @@ from numpy.typing import NDArray
 
 from formulacv.errors import FitError
 from formulacv.parallel import stop_if_abandoned
-from formulacv.solvers.absorb import kernels
+from formulacv.solvers.absorb import kernels, slope_kernels
 from formulacv.solvers.absorb.effects import TALL, Effects
 from formulacv.solvers.absorb.lanes import LANES
+from formulacv.solvers.absorb.slopes import Orthogonal, for_kernels
 from formulacv.solvers.arrays import Floats, Mask
 
 if TYPE_CHECKING:
@@ -35,6 +39,8 @@ MAX_STEPS = 10_000
 _LEAST_STEPS = 15
 # The most numbers that the Schur complement or its factor may hold.
 _MOST_ENTRIES = 2**26
+# The most multiplications to spend on a factorisation that only counts. They take a few seconds.
+_MOST_WORK = 2e10
 # The Schur complement's indices take 32 bits while the rows' levels are fewer than this.
 _MOST_32_BIT_ENTRIES = 2**31
 _EMPTY = np.empty((0, LANES))
@@ -62,7 +68,7 @@ class Equations:
 
     def release(self) -> None:
         """Free the arrays that have an entry for each row. They are made again if they are needed."""
-        for name in ("weights", "sorted_weights", "_complement"):
+        for name in ("weights", "sorted_weights", "_complement", "_orthogonalised", "_sorted_covariates"):
             vars(self).pop(name, None)
         for name in ("order", "sorted_others"):
             vars(self.effects).pop(name, None)
@@ -76,8 +82,36 @@ class Equations:
         return self.weights if self.given is None else self.effects.sorted(self.given)
 
     @cached_property
+    def _orthogonalised(self) -> tuple[Orthogonal, Effects]:
+        return Orthogonal.of(self.effects, self.weights)
+
+    @cached_property
+    def orthogonal(self) -> Orthogonal:
+        """How any covariates were made orthogonal."""
+        return self._orthogonalised[0]
+
+    @property
+    def basis(self) -> Effects:
+        """The effects, with their orthogonal covariates."""
+        return self._orthogonalised[1] if self.effects.has_slopes else self.effects
+
+    def as_given(self, values: Floats) -> Floats:
+        """Turn values for the levels of the `basis` into those for the effects as given, in place."""
+        return self.orthogonal.as_given(values) if self.effects.has_slopes else values
+
+    @cached_property
+    def _sorted_covariates(self) -> tuple[tuple[Floats, ...], tuple[Floats, ...]]:
+        """Those of the leading factor, and those of the others."""
+        effects = self.effects
+        ordered = for_kernels(None if own is None else effects.sorted(own) for own in self.basis.covariates)
+        stop = effects.leads[-1] + 1
+        return ordered[effects.lead : stop], ordered[: effects.lead] + ordered[stop:]
+
+    @cached_property
     def totals(self) -> Floats:
-        """Each level's weight."""
+        """Each level's weight; for a slope, the weighted sum of squares of its orthogonal covariate."""
+        if self.effects.has_slopes:
+            return self.orthogonal.totals
         if self.given is None:
             return self.effects.counts.astype(float)
         totals = np.zeros(self.effects.levels)
@@ -96,6 +130,10 @@ class Equations:
         first_squares = np.zeros(width)
         add_up = partial(kernels.add_up, effects.codes, self.weights)
         take_off = partial(kernels.take_off, effects.codes, self.weights)
+        if effects.has_slopes:
+            covariates = for_kernels(self.basis.covariates)
+            add_up = partial(slope_kernels.add_up, effects.codes, covariates, self.weights)
+            take_off = partial(slope_kernels.take_off, effects.codes, covariates, self.weights)
         pending = np.arange(width)
         while len(pending):
             sums = np.zeros((len(pending), effects.levels))
@@ -115,10 +153,10 @@ class Equations:
             pending = pending[
                 (squares_after < 1e-4 * squares_before) & (squares_after > 1e-24 * first_squares[pending])
             ]
-        return estimates.T, np.sqrt(first_squares)
+        return self.as_given(estimates.T), np.sqrt(first_squares)
 
     def solve(self, sums: Floats, allowed: Floats) -> Floats:
-        """The effects of columns with these sums by level, each within its `allowed` squared error."""
+        """The `basis`'s effects for columns with these sums, each within its `allowed` squared error."""
         effects = self.effects
         width = sums.shape[1]
         if not len(effects.others):
@@ -136,15 +174,48 @@ class Equations:
             estimates[effects.others, block] = others[:, :used]
         return estimates
 
+    def null_part(self, others: Floats) -> Floats:
+        """What the rows cannot tell from zero, of `LANES` sets of values for the levels in `others`."""
+        squares = self.totals[self.effects.others] @ others**2
+        return others - self._conjugate_gradients(self._eliminate(others), 1e-22 * squares)
+
+    def completed(self, others: Floats) -> Floats:
+        """Null vectors for all the effects as given, from their values on the levels in `others`."""
+        effects = self.effects
+        values = np.zeros((effects.levels, others.shape[1]))
+        values[effects.others] = others
+        leading = np.empty((effects.levels - len(others), LANES))
+        for start in range(0, others.shape[1], LANES):
+            block = others[:, start : start + LANES]
+            self._eliminate(_padded(block), leading=leading)
+            values[effects.leading, start : start + LANES] = leading[:, : block.shape[1]]
+        return self.as_given(values)
+
+    def zero_pivots(self) -> int | None:
+        """The Schur complement's nullity on the levels that have weight; None if it is too large."""
+        if self._complement is None:
+            return None
+        # A copy, so that any factor in use as a preconditioner stays as it is.
+        envelope = copy(self._complement[1])
+        if envelope.size >= _MOST_ENTRIES or envelope.work > _MOST_WORK:
+            return None
+        totals = self.totals[self.effects.others]
+        return envelope.factor(np.where(totals > 0, totals, 1), 1e-9) - int((totals == 0).sum())
+
     def _eliminate(self, others: Floats, sums: Floats = _EMPTY, leading: Floats = _EMPTY) -> Floats:
         """The kernel `eliminate`, over all the rows. With `leading` to fill, it does nothing else."""
         starts = self.effects.starts
         codes = self.effects.sorted_others
         weights = self.sorted_weights
+        covariates = self._sorted_covariates if self.effects.has_slopes else None
 
         def of_piece(groups: tuple[int, int]) -> Floats:
             first, last = groups
             out = _EMPTY if len(leading) else np.zeros_like(others)
+            if covariates:
+                lead = starts, int(first), int(last), covariates[0], self.totals[self.effects.leading]
+                slope_kernels.eliminate(*lead, codes, covariates[1], weights, sums, others, leading, out)
+                return out
             piece = slice(first, last)
             kernels.eliminate(
                 starts[first : last + 1], codes, weights, sums[piece], others, leading[piece], out
@@ -217,7 +288,7 @@ class Equations:
     @cached_property
     def _complement(self) -> "tuple[csr_array, Envelope] | None":
         """The Schur complement as a sparse matrix, and its envelope; None if it would be too large."""
-        from scipy.sparse import csr_array
+        from scipy.sparse import csr_array, vstack
 
         from formulacv.solvers.absorb.envelope import Envelope
 
@@ -229,19 +300,31 @@ class Equations:
         index = np.int32 if len(codes) * effects.n < _MOST_32_BIT_ENTRIES else np.int64
         columns = np.column_stack(codes).astype(index).ravel()
         starts = effects.starts.astype(index) * len(codes)
-        crossed = csr_array((np.repeat(weights, len(codes)), columns, starts), (len(totals), width))
-        crossed.sum_duplicates()
+        lead_covariates, covariates = self._sorted_covariates
+        blocks = []
+        for lead_covariate in lead_covariates:
+            entries = np.column_stack([_product(weights, lead_covariate, own) for own in covariates]).ravel()
+            blocks.append(csr_array((entries, columns.copy(), starts.copy()), (len(starts) - 1, width)))
+            blocks[-1].sum_duplicates()
+        crossed = vstack(blocks, "csr")
+        del blocks, columns, entries
         cells = np.diff(crossed.indptr)
-        if min(width**2, (cells**2.0).sum()) > _MOST_ENTRIES:
+        if min(width**2, (cells**2.0).sum() / len(lead_covariates)) > _MOST_ENTRIES:
             return None
         crossed.data /= np.repeat(np.sqrt(np.where(totals > 0, totals, 1)), cells)
         gram = csr_array((self.totals[effects.others], (np.arange(width, dtype=index),) * 2))
-        for factor, first in enumerate(codes):
-            for second in codes[:factor]:
-                table = csr_array((weights, (first.astype(index), second.astype(index))), (width, width))
-                gram += table + table.T
+        for first, second in combinations(range(len(codes)), 2):
+            places = codes[first].astype(index), codes[second].astype(index)
+            products = _product(weights, covariates[first], covariates[second])
+            table = csr_array((products, places), (width, width))
+            gram += table + table.T
         matrix = gram - crossed.T.tocsr() @ crossed
         return matrix, Envelope(matrix)
+
+
+def _product(weights: Floats, *covariates: Floats) -> Floats:
+    """The weights times the covariates, of which an empty one stands for ones."""
+    return reduce(np.multiply, filter(len, covariates), weights)
 
 
 def _columns_at(columns: Floats, places: NDArray[np.intp]) -> list[Floats]:

@@ -12,10 +12,11 @@ import numpy as np
 
 from formulacv.jit import kernel
 from formulacv.solvers.absorb import kernels
+from formulacv.solvers.absorb.effects import Effects
 from formulacv.solvers.absorb.equations import Equations
 from formulacv.solvers.absorb.kernels import root
 from formulacv.solvers.absorb.peeling import nullity
-from formulacv.solvers.arrays import Floats, Unsigned
+from formulacv.solvers.arrays import Floats, Mask, Unsigned
 
 # How many of the rows before it in its leading level each row is compared with.
 _WINDOW = 3
@@ -67,6 +68,19 @@ class Freedom:
         """The rank of the dummies."""
         return int(self.present.sum()) - self.nullity
 
+    @property
+    def is_tied(self) -> bool:
+        """Whether there are more null vectors than the one for each effect after the first."""
+        return self.nullity >= len(self.effects.codes)
+
+    def undetermined(self, located: Effects) -> Mask:
+        """Which of some rows have known levels, but a sum of effects that the fit's rows do not determine."""
+        if not self.probes.size:
+            return np.zeros(located.n, bool)
+        known = np.where(self.present[:, None], self.probes, np.nan)
+        sums = located.total(np.pad(known, [(0, len(located.codes)), (0, 0)], constant_values=np.nan))
+        return np.abs(sums).max(axis=1) > 1e-4
+
     def referenced(self, effects: Floats) -> Floats:
         """The same fit with `lm`'s zeros: each later factor's first level, and each further set's last."""
         effects = effects.copy()
@@ -86,6 +100,10 @@ class Freedom:
             effects[spans[later]] -= shifts[spans[later]]
         return effects
 
+    def reported(self, effects: Floats) -> Floats:
+        """The `referenced` effects as users see them."""
+        return effects
+
     def sets(self, first: int, second: int) -> Unsigned:
         """For each level of two effects, a label of the set of levels that rows connect it to."""
         codes = self.effects.codes
@@ -96,7 +114,7 @@ class Freedom:
     @cached_property
     def probes(self) -> Floats:
         """Random null vectors, as columns. A row's prediction is identified if they add to zero on it."""
-        if self.nullity == len(self.effects.codes) - 1:
+        if not self.is_tied:
             return np.zeros((self.effects.levels, 0))
         values = np.random.default_rng(0).normal(size=(self.effects.levels, 2))
         return values - self.equations.sweep(np.asfortranarray(self.effects.total(values)))[0]
