@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from ragged_panel import ragged_panel
+from scipy.stats import norm
 
 from conftest import assert_close, read_recorded
 from formulacv import avg_slopes, compare, feglm, fepois, glm
@@ -120,3 +121,38 @@ def test_margins_as_dummies():
     ours = avg_slopes(feglm("high ~ z | firm", VARYING, "logit"), variables="z")
     theirs = avg_slopes(glm("high ~ z + firm", VARYING, family="binomial"), variables="z")
     assert_close(ours["estimate"], theirs["estimate"], 1e-5)
+
+
+def short_panel():
+    """Four hundred workers, each seen five times, with effects that put many rows far into the tails."""
+    stream = np.random.default_rng(3)
+    worker, year = np.divmod(np.arange(2000), 5)
+    x = 1.5 * stream.normal(size=2000)
+    event = x + stream.normal(size=400)[worker] + stream.logistic(size=2000) / 2 > 0
+    return pd.DataFrame({"worker": worker, "year": year, "x": x, "event": 1.0 * event})
+
+
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+def test_short_levels_reach_the_maximum(link):
+    data = short_panel()
+    fit = feglm("event ~ x | worker + year", data, "binomial", link=link)
+    used = data.loc[fit.fitted().index]
+    eta = fit.predict(used, type="link")
+    if link == "probit":
+        signs = 2 * used["event"] - 1
+        scores = signs * np.exp(norm.logpdf(eta) - norm.logcdf(signs * eta))
+    else:
+        hazard = np.exp(eta.clip(upper=5))
+        scores = hazard * (used["event"] / -np.expm1(-hazard) - 1)
+    assert scores.groupby(used["worker"]).sum().abs().max() < 1e-6
+    assert abs(scores @ used["x"]) < 1e-6
+
+
+@pytest.mark.parametrize("family", ["logit", "probit"])
+def test_many_levels_that_their_slopes_separate(family):
+    data = short_panel()
+    # A worker whose outcome changes at most once is predicted perfectly by a trend.
+    changes = data["event"].groupby(data["worker"]).transform(lambda event: event.diff().abs().sum())
+    fit = feglm("event ~ x | worker[year]", data, family)
+    assert_close(fit.coef(), feglm("event ~ x | worker[year]", data[changes > 1], family).coef(), 1e-6)
+    assert_close(fit.predict(data[changes == 1]), data["event"][changes == 1])

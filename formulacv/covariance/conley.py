@@ -90,7 +90,7 @@ def _coordinate(fit: Parametric, given: str | None, what: str, usual: tuple[str,
     if np.abs(degrees).max() > most:
         raise DataError(
             f"the {what}, {given}, must lie between -{most} and {most} degrees; it has "
-            f"{degrees[np.abs(degrees).argmax()]:g}. The latitude comes first, as in 'conley(100) ~ lat + lon'."
+            f"{degrees[np.abs(degrees).argmax()]:g}. The latitude comes before the longitude."
         )
     return degrees
 

@@ -42,7 +42,8 @@ class GeneralisedWithin(Absorbing):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> "FeglmEstimate":
-        from formulacv.models.fixest.scoring import Likelihood, fisher_scoring
+        from formulacv.models.fixest.likelihood import Likelihood
+        from formulacv.models.fixest.scoring import fisher_scoring
 
         if self.instrumented:
             kind = "Poisson" if self.family.name == "poisson" else self.family.name

@@ -177,7 +177,13 @@ class Equations:
     def null_part(self, others: Floats) -> Floats:
         """What the rows cannot tell from zero, of `LANES` sets of values for the levels in `others`."""
         squares = self.totals[self.effects.others] @ others**2
-        return others - self._conjugate_gradients(self._eliminate(others), 1e-22 * squares)
+        return others - self._conjugate_gradients(self._eliminate(others), 1e-18 * squares)
+
+    def squares_left(self, others: Floats) -> Floats:
+        """The cross-products of what the leading factor leaves of the sums of these sets of effects."""
+        blocks = (_padded(others[:, start : start + LANES]) for start in range(0, others.shape[1], LANES))
+        products = np.hstack([others[:, :0], *map(self._eliminate, blocks)])
+        return others.T @ products[:, : others.shape[1]]
 
     def completed(self, others: Floats) -> Floats:
         """Null vectors for all the effects as given, from their values on the levels in `others`."""

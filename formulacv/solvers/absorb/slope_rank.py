@@ -49,8 +49,11 @@ class SlopedFreedom(Freedom):
             guesses = random.normal(size=(len(roots), LANES)) * inverse_roots
             found = np.hstack([found, roots * self.equations.null_part(guesses)])
             vectors, sizes, _ = np.linalg.svd(found, full_matrices=False)
-            independent = vectors[:, sizes > 1e-4]
-        return independent * inverse_roots
+            candidates = vectors[:, sizes > 1e-4] * inverse_roots
+            # The solver's own error may be among those, but it changes the fit, and a null vector does not.
+            squares, combinations = np.linalg.eigh(self.equations.squares_left(candidates))
+            independent = candidates @ combinations[:, squares < 1e-10]
+        return independent
 
     @cached_property
     def nullity(self) -> int:
