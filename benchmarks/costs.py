@@ -107,7 +107,7 @@ def _tall(name: str) -> list[list[str]]:
 def _absorbed(effects: str) -> list[list[str]]:
     if not STATUS.exists():
         return []
-    frame = workers(10_000_000)[["y", "x1", "x2", *effects.split(" + ")]]
+    frame = workers(10_000_000)[["y", "x1", "x2", *dict.fromkeys(["firm", *re.findall(r"\w+", effects)])]]
     call = partial(fcv.feols, f"y ~ x1 + x2 | {effects}", cluster="firm")
     call(workers(200_000))
     STATUS.with_name("clear_refs").write_text("5")
@@ -130,4 +130,5 @@ COSTS: dict[str, Callable[[], list[list[str]]]] = {
     "memory-cv-lm": partial(tall, "cv_lm"),
     "memory-cv-glmnet": partial(tall, "cv_glmnet"),
     "memory-feols": partial(tall, "worker + firm", _absorbed),
+    "memory-feols-slopes": partial(tall, "worker[year] + firm", _absorbed),
 }

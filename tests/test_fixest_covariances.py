@@ -109,7 +109,9 @@ def test_tree_against_all_pairs(south, north, width, angle, flat):
     if flat:
         distances = np.hypot(up, across * np.cos((lat[:, None] + lat) / 2))
     expected = values.T @ (distances <= angle) @ values
-    assert_close(products_within(latitudes, longitudes, values, angle, flat), expected, 1e-9, 1e-8)
+    assert_close(
+        products_within(np.stack([latitudes, longitudes]), values.T.copy(), angle, flat), expected, 1e-9, 1e-8
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from formulacv.covariance.clusters import negative_part
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, warn
 from formulacv.formula.values import Floats
 from formulacv.parallel import serial_blas
-from formulacv.solvers.group_sums import sums_by
 from formulacv.solvers.neighbours import products_within
 
 # The kilometres in a radian, as fixest has them for each kind of distance.
@@ -43,15 +42,9 @@ def conley(
         raise ArgumentError("pixel= trades accuracy for speed, which is not needed here; leave it out.")
     if fit.df_residual == 0:
         raise FitError("the fit is saturated, so it has no residuals to estimate a covariance from.")
-    north = _coordinate(fit, latitude, *_LATITUDE)
-    east = _coordinate(fit, longitude, *_LONGITUDE)
-    # A panel has many rows at each place, which count as one.
-    places, distinct = pd.factorize(north + 1j * east)
-    del north, east
-    scores = sums_by(places, fit.scores()[fit.weighted_rows])
-    del places
-    own = scores.T @ scores
-    meat = products_within(distinct.real, distinct.imag, scores, angle, distance == "triangular")
+    degrees, scores = _by_place(fit, latitude, longitude)
+    own = scores @ scores.T
+    meat = products_within(degrees, scores, angle, distance == "triangular")
     if meat.size and np.abs(meat).max() <= 1e-10 * np.abs(own).max():
         raise DataError(
             f"every place lies within {length:g} {unit} of every other, so the covariance is zero. Use a "
@@ -59,6 +52,20 @@ def conley(
         )
     label = f"Conley ({length:g}{unit})"
     return Covariance(_positive(meat, fit), label, fit.df_residual, short=label)
+
+
+def _by_place(fit: Parametric, latitude: str | None, longitude: str | None) -> tuple[Floats, Floats]:
+    """The coordinates and the total scores, with a column for each place. A panel has many rows at each."""
+    north = _coordinate(fit, latitude, *_LATITUDE)
+    east = _coordinate(fit, longitude, *_LONGITUDE)
+    scores = np.ascontiguousarray(fit.scores()[fit.weighted_rows].T)
+    order = np.lexsort((east, north))
+    is_first = np.append(True, (np.diff(north[order]) != 0) | (np.diff(east[order]) != 0))
+    if is_first.all():
+        return np.stack([north, east]), scores
+    starts = np.flatnonzero(is_first)
+    totals = np.add.reduceat(scores[:, order], starts, axis=1)
+    return np.stack([north[order[starts]], east[order[starts]]]), np.ascontiguousarray(totals)
 
 
 def _cutoff(cutoff: object) -> tuple[float, str]:

@@ -16,34 +16,29 @@ _LEAF = 32
 _PIECE = 256
 
 
-def products_within(
-    latitudes: Floats, longitudes: Floats, values: Floats, angle: float, flat: bool
-) -> Floats:
-    """The sum of the outer products of the rows of `values`, over all ordered pairs within `angle` radians.
+def products_within(degrees: Floats, columns: Floats, angle: float, flat: bool) -> Floats:
+    """The sum of the `columns`' outer products, over the ordered pairs of places within `angle` radians.
 
-    Each place also pairs with itself. The coordinates are in degrees. If `flat`, a distance is the hypotenuse
-    of the changes in latitude and in longitude, the latter times the cosine of the mean latitude.
+    `degrees` has a row of latitudes and a row of longitudes. Each place also pairs with itself. Both arrays
+    are reordered in place. If `flat`, a distance is the hypotenuse of the changes in latitude and in
+    longitude, the latter times the cosine of the mean latitude.
     """
-    points = np.empty((3, len(values)))
-    points[2] = np.cos(np.radians(latitudes))
-    points[0] = points[2] * np.cos(np.radians(longitudes))
-    points[1] = points[2] * np.sin(np.radians(longitudes))
-    points[2] = np.sin(np.radians(latitudes))
-    leaves = 2 ** max(int(np.ceil(np.log2(len(values) / _LEAF))), 0)
-    order = np.arange(len(values))
+    count = degrees.shape[1]
+    points = _on_sphere(degrees)
+    leaves = 2 ** max(int(np.ceil(np.log2(count / _LEAF))), 0)
+    order = np.arange(count)
     runs = np.empty((2 * leaves, 2), np.int64)
     boxes = np.empty((2 * leaves, 2, 3))
     _build(points, order, runs, boxes)
-    columns = np.ascontiguousarray(values.T.take(order, axis=1))
+    for row in [*degrees, *columns]:
+        row[:] = row[order]
+    del order
     totals = np.empty((2 * leaves, len(columns)))
     _add_up(columns, runs, totals)
 
-    inner_angle, outer_angle = angle, angle
-    degrees = np.empty((2, 0))
+    inner_angle = outer_angle = angle
     if flat:
-        inner_angle, outer_angle = _arcs(angle, np.radians(np.abs(latitudes).max()))
-        degrees = np.stack([latitudes[order], longitudes[order]])
-    del order
+        inner_angle, outer_angle = _arcs(angle, np.radians(np.abs(degrees[0]).max()))
     # Pairs whose squared chords lie between these two are judged by their flat distance.
     reach = np.array([np.square(2 * np.sin(min(own, np.pi) / 2)) for own in (inner_angle, outer_angle)])
     reach[np.array([inner_angle, outer_angle]) >= np.pi] = np.inf
@@ -69,6 +64,18 @@ def _arcs(angle: float, furthest: float) -> tuple[float, float]:
         return 0.0, 2 * angle
     factor = np.cos(furthest + angle) / np.cos(furthest + 2 * angle)
     return angle / factor, angle * min(factor, 2)
+
+
+@kernel
+def _on_sphere(degrees: Floats) -> Floats:
+    points = np.empty((3, degrees.shape[1]))
+    for place in range(degrees.shape[1]):
+        latitude = np.radians(degrees[0, place])
+        longitude = np.radians(degrees[1, place])
+        points[0, place] = np.cos(latitude) * np.cos(longitude)
+        points[1, place] = np.cos(latitude) * np.sin(longitude)
+        points[2, place] = np.sin(latitude)
+    return points
 
 
 @kernel

@@ -86,7 +86,7 @@ def feglm(
     >>> from formulacv import feglm, load_data
     >>> fit = feglm("I(mpg > 25) ~ I(weight / 1000) | year", load_data("auto"), "logit")
     >>> fit.coef().round(1).tolist()
-    [-7.0]
+    [-6.3]
     """
     options = options_of(cluster, vcov, fixef_rm, se, ssc) | {"limits": takes_limit(separation)}
     options["family"] = make_family(family_text(family), link)

@@ -62,6 +62,7 @@ def fisher_scoring(
             equations = Equations(effects, weights, equations)
             swept[:, -1] = 0
             found, lengths = equations.sweep(matrix, TOLERANCE if exact else min(size / 100, 1e-3))
+            equations.retire()
             swept = swept + found
             before = lengths if before is None else before
         columns = Columns(matrix, weights, before, swept)
@@ -94,6 +95,7 @@ def fisher_scoring(
         share, point = likelihood.line_search(point, step, active)
         slopes = slopes + share * steps[0]
         values = values + share * steps[1]
+        del step, working
         if guessed is not None:
             guessed = None if share == 1 else (1 - share) * guessed
             point = point if guessed is None else point._replace(fitness=-np.inf)
@@ -117,6 +119,7 @@ def fisher_scoring(
     values += swept[:, :-1] @ (slopes - solution.spread(solution.whitened, equation.basis.to_design))
     absorbed = None
     if levels and equations:
+        equations.release()
         absorbed = Absorbed(levels, freedom_of(equations), values + limits, effects_rank)
     perfect = (active == 0) & (prior > 0)
     point.mu[perfect] = likelihood.y[perfect]

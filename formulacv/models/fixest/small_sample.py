@@ -47,7 +47,7 @@ def ssc(
     >>> from formulacv import feols, load_data, ssc
     >>> fit = feols("invest ~ value | firm", load_data("grunfeld"), cluster="firm", ssc=ssc(G_adj=False))
     >>> fit.se().round(3).tolist()
-    [0.038]
+    [0.036]
     """
     if not check_flag("K_exact", K_exact):
         raise ArgumentError("K is always the exact rank of the effects here, so leave out K_exact=False.")

@@ -66,10 +66,14 @@ class Equations:
         # Sums are added in pieces, which depend on the data alone, so results never depend on the cores.
         self.pieces = 4 if threads and effects.n > max(TALL, 16 * len(effects.others)) else 1
 
-    def release(self) -> None:
-        """Free the arrays that have an entry for each row. They are made again if they are needed."""
+    def retire(self) -> None:
+        """Free the arrays that depend on the weights and have an entry for each row."""
         for name in ("weights", "sorted_weights", "_complement", "_orthogonalised", "_sorted_covariates"):
             vars(self).pop(name, None)
+
+    def release(self) -> None:
+        """Free the arrays that have an entry for each row. They are made again if they are needed."""
+        self.retire()
         for name in ("order", "sorted_others"):
             vars(self.effects).pop(name, None)
 
@@ -143,11 +147,12 @@ class Equations:
             if not (squares_before < 1e300).all():
                 # The caller says which column is too large to square.
                 return estimates.T, np.sqrt(squares_before)
-            step = np.ascontiguousarray(self.solve(sums.T, tolerance**2 * squares_before).T)
+            step = np.ascontiguousarray(self.solve(sums.T, tolerance**2 * squares_before, out=sums.T).T)
             squares_after = np.array(
                 list(effects.mapper(lambda pair: take_off(*pair), zip(_columns_at(columns, pending), step)))
             )
-            estimates[pending] += step
+            for place, own in zip(pending, step):
+                estimates[place] += own
             first_squares[pending] = np.maximum(first_squares[pending], squares_before)
             # A column that shrank greatly is swept again, so that its error is small beside what is left.
             pending = pending[
@@ -155,13 +160,16 @@ class Equations:
             ]
         return self.as_given(estimates.T), np.sqrt(first_squares)
 
-    def solve(self, sums: Floats, allowed: Floats) -> Floats:
-        """The `basis`'s effects for columns with these sums, each within its `allowed` squared error."""
+    def solve(self, sums: Floats, allowed: Floats, out: Floats | None = None) -> Floats:
+        """The `basis`'s effects for columns with these sums, each within its `allowed` squared error.
+
+        They are written to `out` if it is given, which may be `sums` itself.
+        """
         effects = self.effects
         width = sums.shape[1]
         if not len(effects.others):
-            return sums / np.where(self.totals > 0, self.totals, np.inf)[:, None]
-        estimates = np.empty((effects.levels, width))
+            return np.divide(sums, np.where(self.totals > 0, self.totals, np.inf)[:, None], out=out)
+        estimates = np.empty((effects.levels, width)) if out is None else out
         for start in range(0, width, LANES):
             block = slice(start, start + LANES)
             used = min(LANES, width - start)
