@@ -22,8 +22,10 @@ from .inference.panels.effects import pftest, plmtest
 from .inference.panels.hausman import phtest
 from .inference.tables.regression_table import regression_table
 from .models.dynlm import dynlm
+from .models.fixest.feglm import feglm
 from .models.fixest.feols import feols
 from .models.fixest.fepois import fepois
+from .models.fixest.small_sample import ssc
 from .models.gam.gam import gam
 from .models.glm import glm
 from .models.glmnet.api import glmnet
@@ -83,6 +85,7 @@ __all__ = [
     "elastic_net",
     "encomptest",
     "estimator",
+    "feglm",
     "feols",
     "fepois",
     "gam",
@@ -128,6 +131,7 @@ __all__ = [
     "rq",
     "sctest",
     "split",
+    "ssc",
     "stack",
     "step",
     "stepwise",
