@@ -1,4 +1,4 @@
-"""The unbalanced panel of tests/r/slopes.R."""
+"""The unbalanced panel of tests/recorded/slopes.R."""
 
 import numpy as np
 import pandas as pd

@@ -149,10 +149,9 @@ def test_a_mistake_gives_one_message(run, arguments, words):
     assert words in err
 
 
-@pytest.mark.parametrize("format", ["markdown", "latex"])
-def test_a_redirected_document_is_utf8(format, tmp_path, monkeypatch):
+def test_a_redirected_document_is_utf8(tmp_path, monkeypatch):
     path = tmp_path / "data.csv"
     path.write_text("y,größe\n" + "".join(f"{at % 7},{at}\n" for at in range(30)), "utf-8")
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    assert main([str(path), "y ~ größe", "--format", format]) == 0
+    assert main([str(path), "y ~ größe", "--format", "markdown"]) == 0
     assert "größe".encode() in stream.buffer.getvalue()

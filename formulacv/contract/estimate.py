@@ -175,6 +175,11 @@ class Estimate(ABC):
         """The model that this stands for in a comparison. For the result of a search, that is the search."""
         return self.search.model if self.search else self.model.as_candidate(self._parts)
 
+    @property
+    def resampled_model(self) -> "Model":
+        """The model to fit to each resample of the bootstrap."""
+        return self.model
+
     def at_point(self, **point: object) -> tuple["Estimate", str]:
         """Of a path of fits, the one at `s` or `size`; and what to call it."""
         for name in point:

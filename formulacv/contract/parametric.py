@@ -55,7 +55,10 @@ class Parametric(Estimate):
         """
 
     def scores(self) -> Floats:
-        """For each row of the sample, the gradient of its weighted log-likelihood, times `bread_root`."""
+        """For each row of the sample, the gradient of its weighted log-likelihood, times `bread_root`.
+
+        Like the bread, it is at a dispersion of 1.
+        """
         return self.working.scores()
 
     @property
@@ -80,6 +83,12 @@ class Parametric(Estimate):
 
     @property
     def names(self) -> list[str]:
+        """The name of each of the `estimates`."""
+        if len(self.estimates) != self.design.width:
+            raise ArgumentError(
+                f"{type(self).__name__} has {len(self.estimates)} estimates for {self.design.width} columns, "
+                "so it needs a property `names`."
+            )
         return list(self.design.names)
 
     @property
@@ -112,6 +121,11 @@ class Parametric(Estimate):
     @property
     def df(self) -> float:
         return self.rank
+
+    @property
+    def parameters(self) -> float:
+        """What AIC counts. Without a `dispersion`, any scale is one of the `estimates`, and so is in `df`."""
+        return self.df + (self.family.scale_parameters and self.dispersion != 1)
 
     @property
     def maximises_likelihood(self) -> bool:

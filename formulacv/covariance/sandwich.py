@@ -69,7 +69,9 @@ def sandwich(fit: Parametric, type: str | None = None, cluster: object = None, *
         return clustered(fit, cluster, type or fit.conventions.cluster_sandwich)
     if type in _SERIAL:
         return _SERIAL[type](fit, **given)
-    type = type or fit.conventions.sandwich
+    usual = fit.conventions.sandwich
+    # The other types need leverages, which a model that gives only its scores does not have.
+    type = type or (usual if usual == "HC0" or fit.working_problem else "HC1")
     meat = fit.sample.reduce(partial(_squared_scores, fit, type), add)
     meat *= fit.nobs / fit.df_residual if type == "HC1" else 1
     return Covariance(meat, f"heteroskedasticity-robust ({type})", fit.df_residual, short=type)

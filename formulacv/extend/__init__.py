@@ -1,5 +1,6 @@
 """All that a model of your own is made of. `docs/adding-a-model.md` shows how to write one."""
 
+from formulacv.contract.classes import MULTINOMIAL
 from formulacv.contract.conventions import LEAST_SQUARES, MAXIMUM_LIKELIHOOD, Conventions
 from formulacv.contract.durations import DURATIONS
 from formulacv.contract.estimate import Estimate
@@ -22,6 +23,7 @@ __all__ = [
     "DURATIONS",
     "LEAST_SQUARES",
     "MAXIMUM_LIKELIHOOD",
+    "MULTINOMIAL",
     "ClaimedTerm",
     "Conventions",
     "Estimate",

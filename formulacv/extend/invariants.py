@@ -10,6 +10,7 @@ import pandas as pd
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import FormulaCVError
 from formulacv.extend.trials import RESPONSES, Trial
+from formulacv.formula.values import EVERY_ROW
 from formulacv.inference.bootstrap import boot
 from formulacv.inference.hypothesis import linear_hypothesis
 from formulacv.inference.tables.regression_table import regression_table
@@ -24,6 +25,8 @@ MOST_NAMES = 45
 _TOLERANCE = 1e-6
 # The two estimates of an SE each have an error of their own, which is largest for a quantile.
 _RESAMPLES, _BOOTSTRAP_FACTOR = 200, 1.7
+# The simulated counts are overdispersed, so a Poisson model's plain SEs are under half the robust ones.
+_SANDWICH_FACTOR = 4
 
 INVARIANTS: dict[str, Callable[[Trial], None]] = {}
 
@@ -67,6 +70,20 @@ def units(trial: Trial) -> None:
 def origin(trial: Trial) -> None:
     """A regressor's origin changes no prediction or likelihood."""
     _same_predictions(trial.fit, trial.on(trial.data.assign(x=trial.data["x"] + 100)).fit)
+
+
+@invariant
+def collinear_column(trial: Trial) -> None:
+    """A collinear column has no estimate and changes nothing else, or is refused."""
+    fit = trial.fit
+    _needs(isinstance(fit, ParametricFit) and estimate_of("check_model", fit).predicts)
+    try:
+        wider = trial.on(trial.data.assign(twice=2 * trial.data["x"])).having(*trial.terms, "twice").fit
+    except FormulaCVError:
+        return
+    _same_predictions(fit, wider)
+    errors = wider.tidy()["std_error"].dropna()
+    _same("the other SEs", fit.tidy()["std_error"].dropna(), errors)
 
 
 @invariant
@@ -155,6 +172,30 @@ def errors_match_bootstrap(trial: Trial) -> None:
         1 / _BOOTSTRAP_FACTOR < worst < _BOOTSTRAP_FACTOR,
         f"a bootstrap SE is {worst:.3g} times the clustered one",
     )
+
+
+@invariant
+def errors_match_sandwich(trial: Trial) -> None:
+    """The plain standard errors, and so the dispersion, are of the size of the robust ones."""
+    fit = trial.fit
+    _needs(isinstance(fit, ParametricFit) and trial.setting == "plain")
+    assert isinstance(fit, ParametricFit)
+    ratio = (fit.tidy()["std_error"] / fit.robust("HC1").tidy()["std_error"]).median()
+    _holds(
+        1 / _SANDWICH_FACTOR < ratio < _SANDWICH_FACTOR,
+        f"the plain SEs are {ratio:.3g} times the robust ones",
+    )
+
+
+@invariant
+def log_score_matches_likelihood(trial: Trial) -> None:
+    """On the training rows, the log densities that a comparison scores add up to the log-likelihood."""
+    estimate = estimate_of("check_model", trial.fit)
+    _needs(trial.setting == "plain" and estimate.predicts and bool(np.isfinite(estimate.log_lik)))
+    sample = estimate.sample
+    means = estimate.means_at(sample, EVERY_ROW)
+    densities = estimate.log_density(sample, EVERY_ROW, estimate.response_on(sample), means)
+    _same("the summed log_density and log_lik", np.sum(densities), estimate.log_lik)
 
 
 @invariant

@@ -60,7 +60,9 @@ def anova(*fits: object, test: str | None = None) -> pd.DataFrame:
 def _deviances(fits: Sequence[Parametric], test: str | None) -> pd.DataFrame:
     """The table of fits whose deviances are on one scale, or of one fit's terms in turn."""
     if len(fits) == 1 and not offers(fits[0], GeneralisedLinear):
-        raise ArgumentError(f"anova takes {fits[0].title} only in a nested pair; for each term, use Anova.")
+        raise ArgumentError(
+            f"anova takes {fits[0].title} only in a nested pair; for each term, use formulacv.r.Anova."
+        )
     for fit in fits:
         if fit.family.is_linear and np.isnan(fit.log_lik) and not has_instruments(fit):
             raise ArgumentError(

@@ -32,8 +32,10 @@ def parametric(name: str, fit: object, vcov: object = None, **options: Any) -> P
     fit = parametric_of(name, fit)
     if isinstance(vcov, str):
         return with_named(fit, vcov, **options)
-    if vcov is None and options.keys() & {"cluster", "se"} and offers(fit, NamesCovariances):
-        return with_named(fit, options.pop("se"), **options) if "se" in options else robust(fit, **options)
+    if vcov is None and options.keys() & {"cluster", "se", "ssc"} and offers(fit, NamesCovariances):
+        if "se" in options:
+            return with_named(fit, options.pop("se"), **options)
+        return robust(fit, **options) if "type" in options else with_named(fit, "", **options)
     if options and not callable(vcov):
         raise ArgumentError(
             f"{name} has no option {listed(options)}; others go to a function given as vcov=."

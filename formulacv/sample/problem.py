@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
-from formulacv.errors import ArgumentError, DataError
+from formulacv.errors import ArgumentError, DataError, listed
 from formulacv.formula.design.design import Design, Layout
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
@@ -16,7 +17,8 @@ from formulacv.formula.reading import read_times
 from formulacv.formula.values import Floats, Rows
 from formulacv.resampling.folds import Blocks
 from formulacv.sample.sample import Sample
-from formulacv.solvers.least_squares.triangles import block_triangles, merged
+from formulacv.solvers.least_squares.lstsq import solve
+from formulacv.solvers.least_squares.triangles import block_triangles, merged, small_triangle
 
 # Below this many numbers, a matrix that several rounds read is built once.
 _SMALL_CELLS = 2**19
@@ -57,6 +59,16 @@ class Problem:
     def matrix(self) -> Floats:
         """R's model matrix, whole."""
         return self.design.matrix(self.sample.frame, self.sample.rows)
+
+    def full_rank_matrix(self) -> Floats:
+        """The `matrix`, for a model that cannot estimate collinear columns. Those are an error."""
+        matrix = self.matrix()
+        weighted = np.column_stack([matrix, np.zeros(len(matrix))]) * np.sqrt(self.weights)[:, None]
+        if collinear := list(compress(self.design.names, solve(small_triangle(weighted)).aliased)):
+            raise DataError(
+                f"in {self.terms.text}, other columns explain {listed(collinear, 5)}. Leave out a term."
+            )
+        return matrix
 
     def on(self, sample: Sample) -> Self:
         """The same formulas on other rows, from which the columns are coded afresh."""

@@ -142,11 +142,13 @@ class Fit:
         else:
             rows = DataTable(newdata).whole()
             added = self._new_columns(newdata)
-        for name, values in added.items():
-            # A response of several classes, or a path of fits, has a column for each.
-            columns = values.to_frame(name) if values.ndim == 1 else values.add_prefix(f"{name}_")
-            rows = rows.assign(**{str(label): column.array for label, column in columns.items()})
-        return rows
+        # A response of several classes, or a path of fits, has a column for each.
+        frames = (
+            values.to_frame(name) if values.ndim == 1 else values.add_prefix(f"{name}_")
+            for name, values in added.items()
+        )
+        columns = pd.concat(frames, axis=1).set_axis(rows.index)
+        return pd.concat([rows.drop(columns=columns.columns, errors="ignore"), columns], axis=1)
 
     def update(self, formula: str = UNCHANGED, **changes: object) -> Self:
         """Refit with another formula, other `data`, or any other argument of the call that made the fit.

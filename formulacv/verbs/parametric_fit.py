@@ -25,7 +25,7 @@ from formulacv.verbs.predictions import with_uncertainty
 from formulacv.verbs.rows import predictions
 
 # The arguments by which a model's own call chooses its covariance.
-_OF_COVARIANCE = {"cluster", "clusters", "vcov", "se", "se_type"}
+_OF_COVARIANCE = {"cluster", "clusters", "vcov", "se", "se_type", "ssc"}
 # maketables' names for entries of `glance`.
 _MAKETABLES = {
     "N": "nobs",

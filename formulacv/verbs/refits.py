@@ -71,7 +71,7 @@ def refit_with(estimate: SomeEstimate, formula: str = UNCHANGED, **changes: Any)
 
 def refit_to(estimate: SomeEstimate, sample: Sample) -> SomeEstimate:
     """The same model and terms on other rows, such as a resample."""
-    refit = estimate.model.estimate(Problem(sample, estimate.problem.parts))
+    refit = estimate.resampled_model.estimate(Problem(sample, estimate.problem.parts))
     return cast(SomeEstimate, _unambiguous(refit))
 
 

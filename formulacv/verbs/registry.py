@@ -39,6 +39,14 @@ class Registration:
     model: type[Model] | None
     examples: tuple[Example, ...]
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.function.__module__.startswith("formulacv.")
+
+    @property
+    def takes_family(self) -> bool:
+        return "family" in inspect.signature(self.function).parameters
+
 
 _REGISTRY: dict[str, Registration] = {}
 
@@ -96,9 +104,16 @@ def registered() -> dict[str, Registration]:
 
 
 def claimants(*terms: str) -> dict[str, Registration]:
-    """The models that claim all of these special terms. Finding them imports every model."""
-    models = registered().items()
-    return {name: entry for name, entry in models if entry.model and entry.model.claims.issuperset(terms)}
+    """The models that claim all of these special terms. Finding them imports every model.
+
+    A user's own come first, and then those that take no family, as `lmer` comes before `glmer`.
+    """
+    found = [
+        (name, entry)
+        for name, entry in registered().items()
+        if entry.model and entry.model.claims.issuperset(terms)
+    ]
+    return dict(sorted(found, key=lambda pair: (pair[1].is_shipped, pair[1].takes_family)))
 
 
 CLAIMANT_FINDERS.append(lambda term: list(claimants(term)))

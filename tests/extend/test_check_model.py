@@ -22,7 +22,7 @@ from formulacv.extend import (
 from formulacv.extend.invariants import INVARIANTS
 from formulacv.verbs import registry
 
-SHIPPED = [name for name, entry in registered().items() if entry.function.__module__.startswith("formulacv.")]
+SHIPPED = [name for name, entry in registered().items() if entry.is_shipped]
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -40,7 +40,7 @@ class Faulty(Model):
     function = "faulty"
 
     def estimate(self, problem):
-        x = problem.matrix()
+        x = problem.matrix() if self.fault == "collinear_column" else problem.full_rank_matrix()
         y = problem.y_less_offset
         weights = problem.weights
         penalties = np.zeros(x.shape[1])
@@ -59,6 +59,8 @@ class Faulty(Model):
             y = y + problem.sample.dropped
         if self.fault == "comparison_equals_loop" and problem.sample.in_fold:
             y = y + 1
+        if self.fault == "collinear_column":
+            penalties += 1e-6
         bread = np.linalg.inv(x.T @ (x * weights[:, None]) + np.diag(penalties))
         return FaultyEstimate(self, problem, bread @ x.T @ (weights * y), bread)
 
@@ -86,6 +88,14 @@ class FaultyEstimate(Parametric):
     @property
     def bread_root(self):
         return np.linalg.cholesky(self.bread)
+
+    @property
+    def dispersion(self):
+        return 100.0 if self.model.fault == "errors_match_sandwich" else 1.0
+
+    @property
+    def log_lik(self):
+        return self.family_log_lik() - (self.model.fault == "log_score_matches_likelihood")
 
     def scores(self):
         slopes = self.problem.weights * (self.problem.y - self.fitted())

@@ -63,6 +63,7 @@ class Smooth(Model):
     claims = frozenset({"s", "te"})
 
     def estimate(self, problem):
+        problem.full_rank_matrix()
         frame, rows = problem.sample.frame, problem.sample.rows
         knots = []
         penalties = [0] * problem.design.width
@@ -187,7 +188,7 @@ class Survival(Model):
 
     def estimate(self, problem):
         response = self.family.response(problem.terms.left, problem.sample)
-        x = problem.matrix()
+        x = problem.full_rank_matrix()
         offset = 0 if problem.offset is None else problem.offset
         slopes = weighted_solution(x, np.log(response.y) - offset, response.weights)[0]
         for _ in range(30):
@@ -345,8 +346,8 @@ def test_a_bare_formula_becomes_the_model_that_claims_its_term():
 
 
 def test_the_comparisons_family_chooses_among_the_claimants():
-    with pytest.raises(FormulaCVError, match="only pooled can fit, and not with the Gamma family"):
-        compare("y ~ (1 | firm)", DATA, family="Gamma")
+    with pytest.raises(FormulaCVError, match="can fit, and not with the multinomial family"):
+        compare("grade ~ (1 | firm)", DATA, family="multinomial")
 
     class OfFamily(Pooled):
         function = "any_pooled"
@@ -414,13 +415,13 @@ def test_lags_and_leaks_are_seen_inside_claimed_terms():
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        (lambda: lm("y ~ s(x)", DATA), "only smooth can fit"),
-        (lambda: lm("y ~ te(x, w)", DATA), "only smooth can fit"),
-        (lambda: lm("y ~ x", DATA).update(". ~ . + (1 | firm)"), "only pooled can fit"),
-        (lambda: fcv.feols("y ~ s(x) | firm", DATA), "only smooth can fit"),
-        (lambda: compare(fcv.lasso("y ~ w + (x || firm)"), DATA), "only pooled can fit"),
-        (lambda: compare(["y ~ s(x)", "lm(y ~ s(x))"], DATA), "only smooth can fit"),
-        (lambda: smooth("y ~ s(x) + (1 | firm)", DATA), "only pooled can fit"),
+        (lambda: lm("y ~ s(x)", DATA), "only smooth or gam can fit"),
+        (lambda: lm("y ~ te(x, w)", DATA), "only smooth or gam can fit"),
+        (lambda: lm("y ~ x", DATA).update(". ~ . + (1 | firm)"), "only pooled or lmer or glmer can fit"),
+        (lambda: fcv.feols("y ~ s(x) | firm", DATA), "only smooth or gam can fit"),
+        (lambda: compare(fcv.lasso("y ~ w + (x || firm)"), DATA), "only pooled or lmer or glmer can fit"),
+        (lambda: compare(["y ~ s(x)", "lm(y ~ s(x))"], DATA), "only smooth or gam can fit"),
+        (lambda: smooth("y ~ s(x) + (1 | firm)", DATA), "only pooled or lmer or glmer can fit"),
         (lambda: smooth("y ~ log(s(x))", DATA), "a term of its own"),
         (lambda: smooth("y ~ s(x):w", DATA), "cannot be in an interaction"),
         (lambda: smooth("y ~ s(xx)", DATA), "no column 'xx'"),

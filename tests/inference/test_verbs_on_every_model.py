@@ -64,10 +64,10 @@ VERBS = {
 
 
 @cache
-def fitted(name, terms=("x", "w", "g")):
+def fitted(name, terms=None):
     function, example = EXAMPLES[name]
     with warnings.catch_warnings(action="ignore", category=FormulaCVWarning):
-        return Trial(function, example, DATA, terms).fit
+        return Trial(function, example, DATA, terms or example.terms).fit
 
 
 def with_likelihood(name):
@@ -117,7 +117,7 @@ def test_boot_takes_every_fit_with_a_covariance(name):
 
 
 # The models that neither search among their columns nor tune themselves.
-PLAIN_MODELS = {"lm", "glm", "dynlm", "feols", "fepois", "plm", "ivreg", "shrunk"}
+PLAIN_MODELS = {"lm", "glm", "dynlm", "feols", "fepois", "plm", "ivreg", "feglm", "lmer", "glmer"}
 PLAIN_MODELS |= {"glm_nb", "polr", "multinom", "tobit", "zeroinfl", "hurdle", "rq"}
 PLAIN = [name for name in EXAMPLES if name.split()[0] in PLAIN_MODELS]
 

@@ -51,8 +51,8 @@ print(cv.table[["df", "aic", "cv_mse", "cv_gap", "cv_gap_se"]].round(1))
 #
 # ## How pooled?
 #
-# Countries differ in life expectancy, even at the same income. Suppose that we had seen each one in only three
-# years. `(1 | country)` gives each country an intercept, and estimates how much those vary.
+# Countries differ in life expectancy, even at the same income. Suppose that we had seen each one in only
+# three years. `(1 | country)` gives each country an intercept, and estimates how much those vary.
 
 # %%
 countries = load_data("gapminder").query("year in (1957, 1982, 2007)")

@@ -19,6 +19,7 @@ from formulacv.models.fixest.estimate import FIXEST, FixestEstimate, rows_to_fit
 from formulacv.models.fixest.formula import Absorbing
 from formulacv.models.transformed.columns import Equation, in_stable_basis
 from formulacv.parallel import serial_blas
+from formulacv.report.labels import glm_name
 from formulacv.sample.problem import Problem
 
 
@@ -102,6 +103,10 @@ class FeglmEstimate(FixestEstimate):
     slopes: int = 0
     # Under separation, the directions in which the slopes and the effects run off, the fastest first.
     directions: tuple[tuple[Floats, Floats], ...] = ()
+
+    @property
+    def estimator_name(self) -> str:
+        return glm_name(self.family.name, self.family.link)
 
     @property
     def conventions(self) -> Conventions:

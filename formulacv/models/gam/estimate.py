@@ -55,6 +55,8 @@ class GamEstimate(Parametric):
     chosen: Chosen
     # The columns' cross-products under the working weights.
     column_products: Floats
+    # The smoothing parameters, for the smooths' penalties as they are.
+    smoothing: Floats
     # Whether some rows of a training set are predicted perfectly.
     is_separated: bool = False
 
@@ -187,6 +189,11 @@ class GamEstimate(Parametric):
         solved = self.chosen.solved
         bias = self.dispersion * solved.root.T @ (solved.penalty[:, None] * solved.root)
         return replace(fit, covariance=replace(sandwich, matrix=sandwich.matrix + bias))
+
+    @property
+    def resampled_model(self) -> "Additive":
+        """A resample keeps the smoothness. Chosen anew, it would take the copies of a row for a real bend."""
+        return replace(self.model, smoothing=self.smoothing)
 
     @property
     def conventions(self) -> Conventions:

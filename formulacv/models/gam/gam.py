@@ -109,19 +109,17 @@ class GamFit(ParametricFit):
         return gam_heading(family.title, family.link, self.formula)
 
 
-_CHOSEN_ANEW = "The covariance is Bayesian, and each resample chooses its own smoothness."
+_BAYESIAN = "The covariance allows for the bias of smoothing, and the bootstrap does not."
 
 
 @register(
     Additive,
     Example("y ~ s(z, k = 5, fx = TRUE) + {terms}"),
-    Example(
-        "y ~ s(dose) + te(z, exposure, k = 3) + {terms}", exempt={"errors_match_bootstrap": _CHOSEN_ANEW}
-    ),
+    Example("y ~ s(dose) + te(z, exposure, k = 3) + {terms}", exempt={"errors_match_bootstrap": _BAYESIAN}),
     Example(
         'count ~ s(dose, bs = "cr", k = 5) + {terms}',
         {"family": "poisson", "method": "REML"},
-        exempt={"errors_match_bootstrap": _CHOSEN_ANEW},
+        exempt={"errors_match_bootstrap": _BAYESIAN},
     ),
 )
 def gam(

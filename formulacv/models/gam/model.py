@@ -38,6 +38,8 @@ class Additive(Model):
 
     method: str = "GCV.Cp"
     knots: dict[str, tuple[float, ...]] = field(default_factory=dict, kw_only=True)
+    # The smoothing parameters, if they are held and not chosen.
+    smoothing: Floats | None = field(default=None, kw_only=True)
 
     function = "gam"
     claims = frozenset({"s", "te", "ti"})
@@ -66,6 +68,9 @@ class Additive(Model):
         offset = 0.0 if problem.offset is None else problem.offset
         rows = _triangle(blocks, response.y - offset, response.weights)
         to_columns, shapes, unknown = _well_scaled(rows, shapes)
+        sizes = np.exp([np.log(shape[shape > 0]).mean() for shape in shapes])
+        shapes /= sizes[:, None]
+        held = None if self.smoothing is None else np.log(self.smoothing * sizes)
         free = int(np.count_nonzero(~shapes.any(axis=0)))
         count = int(np.count_nonzero(response.weights))
         if not to_columns.size:
@@ -80,8 +85,8 @@ class Additive(Model):
         products = rows[:, :-1].T @ rows[:, :-1]
         if self.family.is_linear:
             squares = PenalisedSquares(rows[:, :-1] @ to_columns, rows[:, -1])
-            logs = best_on_grid(squares, criterion, shapes, np.zeros(len(shapes)))
-            chosen = minimised(squares, criterion, shapes, logs)
+            logs = best_on_grid(squares, criterion, shapes, np.zeros(len(shapes))) if held is None else held
+            chosen = minimised(squares, criterion, shapes, logs, is_held=held is not None)
         else:
             kept = slice(None) if response.weights.all() else np.flatnonzero(response.weights)
             columns = np.hstack(blocks)[kept]
@@ -89,14 +94,18 @@ class Additive(Model):
                 columns @ to_columns, response.at(kept), np.broadcast_to(offset, response.y.shape)[kept]
             )
             glm, start, is_separated = _started(glm, free, linear, problem)
-            chosen = _scored(glm, criterion, shapes, start)
+            if held is None:
+                chosen = _scored(glm, criterion, shapes, start)
+            else:
+                chosen = minimised(glm, criterion, shapes, held, start, is_held=True)
             if chosen:
                 weights = glm.expected_weights(chosen.solved.coefficients)
                 products = columns.T @ (columns * weights[:, None])
                 chosen = _with_information(chosen, glm.gram(weights))
         if chosen is None:
             raise _not_converged(problem)
-        parts = tuple(smooths), to_columns, unknown, chosen, products, is_separated
+        smoothing = chosen.penalties.sum(axis=1) / shapes.sum(axis=1) / sizes
+        parts = tuple(smooths), to_columns, unknown, chosen, products, smoothing, is_separated
         return GamEstimate(self, problem, response, linear, *parts)
 
     def _glm(self, columns: Floats, response: Response, offset: Floats) -> PenalisedGlm:
@@ -175,8 +184,6 @@ def _well_scaled(rows: Floats, shapes: Floats) -> tuple[Floats, Floats, np.ndarr
     to_columns[is_free, : free.rank] = free.spread(np.eye(free.rank))
     to_columns[~is_free, free.rank :] = np.diag(1 / sizes)
     scaled = np.hstack([np.zeros((len(shapes), free.rank)), shapes[:, ~is_free] / sizes**2])
-    for shape in scaled:
-        shape /= np.exp(np.log(shape[shape > 0]).mean())
     unknown = np.zeros(len(is_free), bool)
     unknown[is_free] = free.aliased
     return to_columns, scaled, unknown

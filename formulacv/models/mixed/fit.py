@@ -157,13 +157,16 @@ class LmerFit(MixedFit):
 
 
 _RESTRICTED = {"units": "The restricted likelihood depends on the fixed columns' units."}
-_BOTH_KINDS = {"prediction_errors": "Its se_fit also has the uncertainty of the random effects."}
+_EXEMPT = {
+    "prediction_errors": "Its se_fit also has the uncertainty of the random effects.",
+    "log_score_matches_likelihood": "Its likelihood is for new groups, and its log score for the known ones.",
+}
 
 
 @register(
     LinearMixedModel,
-    Example("y ~ {terms} + (1 | firm)", exempt=_BOTH_KINDS | _RESTRICTED),
-    Example("y ~ {terms} + (dose | firm)", {"REML": False}, exempt=_BOTH_KINDS),
+    Example("y ~ {terms} + (1 | firm)", exempt=_EXEMPT | _RESTRICTED),
+    Example("y ~ {terms} + (dose | firm)", {"REML": False}, exempt=_EXEMPT),
 )
 def lmer(
     formula: str,
@@ -197,7 +200,7 @@ def lmer(
     return LmerFit(model.estimate(problem))
 
 
-@register(GeneralisedMixedModel, Example("count ~ {terms} + (1 | firm)", {"family": "poisson"}, _BOTH_KINDS))
+@register(GeneralisedMixedModel, Example("count ~ {terms} + (1 | firm)", {"family": "poisson"}, _EXEMPT))
 def glmer(
     formula: str,
     data: object = None,

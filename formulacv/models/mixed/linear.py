@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulacv.contract.conventions import Conventions
-from formulacv.formula.values import Floats
+from formulacv.contract.families import Response
+from formulacv.formula.values import Floats, Rows
 from formulacv.models.mixed.estimate import MixedEstimate
 from formulacv.models.mixed.groups import Group
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
 from formulacv.solvers.mixed.differences import hessian, inverse_where_curved, minimum, slopes
 from formulacv.solvers.mixed.likelihoods import LinearMixed
 
@@ -89,6 +91,14 @@ class LmerEstimate(MixedEstimate):
         volume = np.linalg.slogdet(self.linear.as_written(self.to_basis)[~self.undefined])[1]
         deviance = self.mixed.deviance(self.variance_parameters, is_restricted=True)
         return float(np.log(self.mixed.weights).sum() - deviance) / 2 + volume
+
+    def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
+        """A row of a new group has that group's unknown effects in its error."""
+        shares = np.ones(len(means))
+        for group, root in zip(self.groups, self.roots):
+            codes, _, columns = group.at(sample.frame, sample.rows_at(positions))
+            shares += np.square(root.T @ columns).sum(axis=0) * (codes < 0)
+        return self.family.log_density(response.y, means, self.variance * shares.reshape(np.shape(means)))
 
     def plain_df(self, combinations: Floats) -> Floats:
         """Satterthwaite's: those of the chi-squared that is most like the estimated variance."""

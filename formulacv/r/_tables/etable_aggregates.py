@@ -29,7 +29,7 @@ def aggregated(columns: list[Column], agg: Any) -> list[Column]:
 
 
 def _averaged(column: Column, groups: dict[str, list[str]]) -> Column:
-    if column.function not in ("feols", "fepois", "lm"):
+    if column.function not in ("feols", "fepois", "feglm", "lm"):
         raise ArgumentError("agg is for fits by feols, fepois or lm, whose rows weigh the coefficients.")
     sizes = facts.rows_with_each_column(column.our_fit)
     weights = pd.DataFrame(0.0, list(groups), column.tidy.index)

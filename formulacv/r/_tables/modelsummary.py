@@ -197,7 +197,7 @@ def _with_covariance(column: Column, vcov: Any) -> Column:
         # R leaves the tests and intervals as they were, which then contradict the SEs.
         return column.with_values("vcov", std_error=vcov).retested()
     if isinstance(vcov, str):
-        is_fixest = column.function in ("feols", "fepois")
+        is_fixest = column.function in ("feols", "fepois", "feglm")
         vcov = "hetero" if is_fixest and vcov == "robust" else _COVARIANCES.get(vcov, vcov)
         if column.function == "plm" and vcov.startswith("HC"):
             # plm's vcovHC clusters by unit.

@@ -99,7 +99,7 @@ def _rows(columns: Sequence[Column], name: str, statistic: Statistic) -> list[Ro
 def _value(column: Column, name: str) -> float:
     if name in ("logLik", "F") and column.function not in ("lm", "dynlm", "glm", "glm_nb", ""):
         return np.nan
-    if name in _PSEUDO and column.function == "fepois":
+    if name in _PSEUDO and column.function in ("fepois", "feglm"):
         return measure(column, _PSEUDO[name])
     if name == "F" and INTERCEPT not in column.terms:
         return np.nan

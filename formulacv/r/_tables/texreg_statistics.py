@@ -38,6 +38,7 @@ _OF_FUNCTION = {
         *_LEAST_SQUARES[3:],
     ],
     "fepois": ["Num. obs.", _GROUPS, "Deviance", "Log Likelihood", "Pseudo R²"],
+    "feglm": ["Num. obs.", _GROUPS, "Deviance", "Log Likelihood", "Pseudo R²"],
     "zeroinfl": ["AIC", "Log Likelihood", "Num. obs."],
     "hurdle": ["AIC", "Log Likelihood", "Num. obs."],
     "rq": ["Num. obs.", "Percentile"],

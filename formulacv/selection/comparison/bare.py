@@ -1,11 +1,8 @@
 """Bare formulas: those given to a comparison with no model's name. Their terms and the family choose one."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
-
-import numpy as np
 
 from formulacv.contract.classes import MULTINOMIAL
 from formulacv.contract.estimate import Estimate
@@ -22,6 +19,8 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.table import caller_scope
 from formulacv.models.fixest.feols import Within
 from formulacv.models.fixest.fepois import PoissonWithin
+from formulacv.models.fixest.formula import Absorbing
+from formulacv.models.fixest.generalised import GeneralisedWithin
 from formulacv.models.glm import Generalised
 from formulacv.models.lm import LeastSquares
 from formulacv.sample.problem import Problem
@@ -37,17 +36,18 @@ class Bare(LeastSquares):
 
 
 class BareAbsorbing(Within):
-    """A formula with a bar, given alone. It becomes `feols`, or `fepois` if the comparison is of counts."""
+    """A formula with a bar, given alone. It becomes `feols`, or `feglm` if the comparison has a family."""
 
     def within(self, setting: Setting) -> Model:
         family = setting.family
-        is_poisson = (family.distribution, family.link, family.theta) == ("poisson", "log", np.inf)
-        if not (family.is_linear or is_poisson):
+        if family == MULTINOMIAL:
             raise ArgumentError(
-                f"{self.label} absorbs effects, which needs the gaussian or poisson family and its usual "
-                f"link. For {family.text}, write each effect as a term, as in factor(firm)."
+                f"{self.label} absorbs effects, which a multinomial model cannot. Write each effect as a "
+                "term, as in factor(firm)."
             )
-        model_class = Within if family.is_linear else PoissonWithin
+        model_class: type[Absorbing] = Within if family.is_linear else GeneralisedWithin
+        if (family.name, family.link) == ("poisson", "log"):
+            model_class = PoissonWithin
         return setting.on_target(replace(model_class(**vars(self)), family=family))
 
 
@@ -102,7 +102,7 @@ def model_of_formula(text: str) -> Model:
     unknown = {claimable_name(term) for term in _summands(formula.right) if _is_unknown(term)}
     # Only a formula with such a term pays for importing every model.
     choices = tuple(
-        (entry.model.of(text), "family" in inspect.signature(entry.function).parameters)
+        (entry.model.of(text), entry.takes_family)
         for entry in (claimants(*unknown).values() if unknown else ())
         if entry.model
     )

@@ -66,9 +66,17 @@ def _along(problem: PenalisedSquares, least: Floats, shape: Floats) -> Summaries
 
 
 def minimised(
-    problem: Penalised, criterion: Criterion, shapes: Floats, logs: Floats, near: Floats | None = None
+    problem: Penalised,
+    criterion: Criterion,
+    shapes: Floats,
+    logs: Floats,
+    near: Floats | None = None,
+    is_held: bool = False,
 ) -> Chosen | None:
-    """The nearest minimum to some log smoothing parameters; None if the model cannot be fitted at those."""
+    """The nearest minimum to some log smoothing parameters; None if the model cannot be fitted at those.
+
+    With `is_held`, it is the fit at just those.
+    """
 
     def tried(logs: Floats, near: Floats | None) -> tuple[Solved | None, float]:
         solved = problem.solve(np.exp(logs) @ shapes, near)
@@ -83,7 +91,7 @@ def minimised(
         chosen = Chosen(solved, penalties, hessian)
         is_blocked = np.where(gradient < 0, logs >= _MOST, logs <= _LEAST)
         moving = (np.abs(gradient) > _FLAT) & ~is_blocked
-        if not moving.any():
+        if is_held or not moving.any():
             break
         step = np.zeros(len(logs))
         step[moving] = _newton_step(gradient[moving], hessian[np.ix_(moving, moving)])

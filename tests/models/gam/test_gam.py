@@ -100,6 +100,12 @@ def test_a_separated_training_set_gives_the_limit():
     assert "separation" in str(cv).lower()
 
 
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
+def test_a_resample_keeps_the_smoothness(response, family):
+    fit = gam(f"{response} ~ s(z)", DATA, family=family)
+    assert_close(fcv.boot(fit, lambda refit: refit.edf, R=20).replicates, fit.edf.iloc[0], 0.15)
+
+
 def test_the_average_slope_is_that_of_the_predictions():
     fit = gam("count ~ s(z) + x", DATA, family="poisson")
     up, down = (fit.predict(DATA.assign(z=DATA["z"] + step), type="response") for step in (1e-5, -1e-5))

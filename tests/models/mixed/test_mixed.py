@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import formulacv as fcv
 from conftest import assert_close
@@ -112,6 +113,16 @@ def test_a_comparison_has_the_ml_fits_aic_and_the_reml_fits_predictions():
     expected = lmer(formula, DATA.drop(test.index)).predict(test, allow_new_levels=True)
     assert_close(cv.predictions().loc[test.index].squeeze(), expected, 1e-7)
     assert "random effect of 0" in str(cv)
+
+
+def test_the_log_score_of_a_new_group_has_its_variance():
+    formula = "y ~ x + (1 | firm)"
+    losses = fcv.cv_lm([formula], DATA, folds="sector", type_measure="log_score").losses()
+    test = DATA[DATA["sector"] == 2]
+    fit = lmer(formula, DATA.drop(test.index))
+    spread = np.sqrt(fit.variances()["vcov"].sum())
+    expected = -stats.norm.logpdf(test["y"], fit.predict(test, re_form="NA"), spread)
+    assert_close(losses.loc[test.index].squeeze(), expected, 1e-7)
 
 
 def test_a_bare_formula_takes_the_comparisons_family():

@@ -92,7 +92,7 @@ def test_a_term_is_not_dropped_because_another_takes_its_place():
 def test_tuned_fits_get_no_p_value_from_their_ratio():
     table = anova(fcv.cv_glmnet("y ~ x + z", PANEL), fcv.cv_glmnet("y ~ x + z + w", PANEL))
     assert table["Pr(>Chi)"].isna().all()
-    assert "tuned by cross-validation" in repr(table)
+    assert "chose its own terms" in repr(table)
 
 
 def test_a_scope_may_name_the_index_of_a_panel():

@@ -1,4 +1,4 @@
-# Records fixest's varying slopes, feglm and covariances, for tests/test_varying_slopes.py, test_feglm.py and
+# Records fixest's varying slopes, feglm and covariances, for tests/models/fixest/test_varying_slopes.py, test_feglm.py and
 # test_fixest_covariances.py. Run it from the project's root.
 suppressMessages({library(fixest); library(MASS)})
 setFixest_notes(FALSE)
@@ -54,4 +54,4 @@ jsonlite::write_json(list(
     generalised("invest ~ log(value) | firm + year", "gaussian('log')"), generalised("invest ~ value | firm", "gaussian()")),
   panel = unname(Map(covariance, list(panel), grid$vcov, grid$factors)),
   series = list(covariance(series, "NW(3) ~ year"), covariance(series, "NW ~ year"), covariance(series, "NW(0) ~ year", "G.adj = FALSE"))
-), "tests/r/slopes.json", digits = 11, auto_unbox = TRUE, null = "null", na = "null")
+), "tests/recorded/slopes.json", digits = 11, auto_unbox = TRUE, null = "null", na = "null")

@@ -1,4 +1,4 @@
-"""fixest's covariances and small-sample factors, against what tests/r/slopes.R recorded."""
+"""fixest's covariances and small-sample factors, against what tests/recorded/slopes.R recorded."""
 
 import ast
 

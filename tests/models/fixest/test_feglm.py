@@ -1,4 +1,4 @@
-"""`feglm`, against what tests/r/slopes.R recorded and against `glm` with dummies."""
+"""`feglm`, against what tests/recorded/slopes.R recorded and against `glm` with dummies."""
 
 import numpy as np
 import pandas as pd

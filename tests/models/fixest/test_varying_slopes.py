@@ -1,4 +1,4 @@
-"""Varying slopes, against what tests/r/slopes.R recorded and against `lm` with dummies."""
+"""Varying slopes, against what tests/recorded/slopes.R recorded and against `lm` with dummies."""
 
 import pickle
 
