@@ -96,14 +96,14 @@ def checked(function: Function) -> Function:
     """Makes a public function answer a misspelt option with the nearest one that it has."""
     parameters = (signature := inspect.signature(function)).parameters
     title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
-    if any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return function
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         for name in options:
             if name not in parameters:
-                known = [one for one in parameters if one != "self"]
+                known = [name for name in parameters if name != "self"]
                 hint = suggest(name, known) or (f" It takes {listed(known, 30)}." if known else "")
                 raise UnknownOptionError(f"{title} has no option {name!r}.{hint}")
         try:
@@ -112,7 +112,11 @@ def checked(function: Function) -> Function:
             try:
                 signature.bind(*args, **options)
             except TypeError as error:
-                placed = [name for name, one in parameters.items() if one.kind is not one.KEYWORD_ONLY]
+                placed = [
+                    name
+                    for name, parameter in parameters.items()
+                    if parameter.kind is not parameter.KEYWORD_ONLY
+                ]
                 order = listed([name for name in placed if name != "self"]) or "nothing"
                 raise UnknownOptionError(
                     f"{title}: {error}. It takes {order} by position, and other options by name."

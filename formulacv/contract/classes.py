@@ -73,10 +73,8 @@ def class_names(name: str, value: Value) -> tuple[str, ...]:
 
 def class_response(name: str, value: Value, weights: Floats | None, levels: Sequence[str] = ()) -> Response:
     """From a column of classes, or a column of counts for each class."""
-    weights, levels = (
-        np.ones(len(value)) if weights is None else weights,
-        tuple(levels or class_names(name, value)),
-    )
+    weights = np.ones(len(value)) if weights is None else weights
+    levels = tuple(levels or class_names(name, value))
     if isinstance(value, Matrix) and len(value.suffixes) > 1:
         if not ((counts := value.at(EVERY_ROW)) >= 0).all() or not np.isfinite(counts).all():
             raise DataError(f"the counts in {name} must be finite, and 0 or more.")

@@ -207,7 +207,8 @@ class Family:
         with np.errstate(all="ignore"):
             if self.name == "binomial":
                 size = 1.0 if trials is None else trials
-                n, k = np.round(size), np.round(size * y)
+                n = np.round(size)
+                k = np.round(size * y)
                 ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
                 return ways + xlogy(k, mu) + xlogy(n - k, 1 - mu)
             if self.name == "poisson":
@@ -249,7 +250,8 @@ class Family:
             if counts.min() < 0:
                 raise node.error("the counts of successes and failures cannot be negative.", DataError)
             trials = counts.sum(axis=1)
-            y, weights = counts[:, 0] / np.where(trials > 0, trials, 1), weights * trials
+            y = counts[:, 0] / np.where(trials > 0, trials, 1)
+            weights = weights * trials
             if not weights.any():
                 raise node.error("no row has any trials.", DataError)
         else:
@@ -363,10 +365,8 @@ def make_family(family: Any, link: str | None = None) -> Family:
     if name == "multinomial":
         raise ArgumentError("glm has no multinomial family; use multinom, or polr for ordered classes.")
     check_choice("family", name, _NAMES)
-    options, known = (
-        {},
-        {"quasi": ["link", "variance"], "negative.binomial": ["theta", "link"]}.get(name, ["link"]),
-    )
+    options = {}
+    known = {"quasi": ["link", "variance"], "negative.binomial": ["theta", "link"]}.get(name, ["link"])
     for usual, option in zip([*known, ""], filter(None, inside.removesuffix(")").split(","))):
         key, _, value = option.rpartition("=")
         options[check_choice("a family's option", key or usual, known)] = value

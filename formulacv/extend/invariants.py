@@ -24,7 +24,8 @@ MOST_NAMES = 45
 # Two routes to one number agree to this share of its size. Iterative solvers stop a little short of it.
 _TOLERANCE = 1e-6
 # The two estimates of an SE each have an error of their own, which is largest for a quantile.
-_RESAMPLES, _BOOTSTRAP_FACTOR = 200, 1.7
+_RESAMPLES = 200
+_BOOTSTRAP_FACTOR = 1.7
 # The simulated counts are overdispersed, so a Poisson model's plain SEs are under half the robust ones.
 _SANDWICH_FACTOR = 4
 
@@ -336,8 +337,10 @@ def _same(what: str, ours: Any, theirs: Any, tolerance: float = _TOLERANCE) -> N
     """Equal numbers, which are matched by label if they have labels."""
     if isinstance(ours, pd.Series | pd.DataFrame):
         _holds(set(ours.index) == set(theirs.index), f"{what} have other labels")
-        ours, theirs = ours.sort_index(kind="stable"), theirs.sort_index(kind="stable")
-    ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
+        ours = ours.sort_index(kind="stable")
+        theirs = theirs.sort_index(kind="stable")
+    ours = np.asarray(ours, float)
+    theirs = np.asarray(theirs, float)
     _holds(ours.shape == theirs.shape, f"{what} have the shapes {ours.shape} and {theirs.shape}")
     size = np.abs(ours[np.isfinite(ours)]).max(initial=0)
     if not np.allclose(ours, theirs, rtol=0, atol=tolerance * size, equal_nan=True):

@@ -14,7 +14,9 @@ from formulacv.resampling.schemes import Scheme, rolling
 from formulacv.verbs.fit import Fit, estimate_of
 from formulacv.verbs.registry import Example
 
-FIRMS, YEARS, FOLDS = 36, 12, 3
+FIRMS = 36
+YEARS = 12
+FOLDS = 3
 RESPONSES = ["y", "count", "event", "grade", "censored", "positive", "duration", "ended"]
 INDEX = ["firm", "year"]
 # A model that needs ordered rows is tested on the last periods, in this many windows.

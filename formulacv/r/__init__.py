@@ -15,7 +15,7 @@ from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
 from formulacv.r import _car, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
 
-_OWN: dict[str, object] = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)}
+_OWN: dict[str, object] = {item.__name__: item for item in (Anova, Box_test, Fstats, adf_test, ur_df)}
 _OWN |= {
     name: item
     for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence)

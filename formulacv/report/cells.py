@@ -11,7 +11,8 @@ DECIMALS = {"r2": 4, "adj_r2": 4, "train_r2": 4, "test_r2": 4, "dev_ratio": 4, "
 DECIMALS |= {"x_explained": 4}
 # Standard errors and effective df are shown with fewer digits than estimates.
 ROUGH = {"cv_se", "cv_gap", "cv_gap_se", "test_se", "validation_se", "std_error", "bias", "df", "statistic"}
-HUGE, TINY = 1e9, 1e-4
+HUGE = 1e9
+TINY = 1e-4
 
 
 def is_number(value: object) -> bool:

@@ -24,7 +24,7 @@ def resample(sample: Sample, positions: NDArray[np.intp], cluster: NDArray[np.in
         return drawn
     drawn_by = np.zeros(len(sample.frame), np.intp)
     drawn_by[sample.rows] = cluster
-    given = {one.name: getattr(drawn, one.name) for one in fields(drawn) if one.init}
+    given = {entry.name: getattr(drawn, entry.name) for entry in fields(drawn) if entry.init}
     given["drawn_by"] = drawn_by
     return OfClusters(**given)
 

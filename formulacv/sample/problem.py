@@ -106,7 +106,8 @@ class Problem:
 
         They would if a term learns from the response, or learns at all when the test rows are the future.
         """
-        frame, response = self.sample.frame, _variables(self.terms.left)
+        frame = self.sample.frame
+        response = _variables(self.terms.left)
         nodes = (node for terms in self.parts for node in terms.predictors)
         learning = (node for node in nodes if node.args and frame.learns(node))
         return any(ordered or response & _variables(node) for node in learning)
@@ -139,8 +140,9 @@ def _triangles(
     problems: Sequence[Problem], layout: Layout, share: Sample, *rounds: Blocks
 ) -> list[list[Floats]]:
     local = [problem.at(share) for problem in problems]
-    responses = [one.y_less_offset for one in local]
-    n, width = len(share), layout.width + len(responses)
+    responses = [problem.y_less_offset for problem in local]
+    n = len(share)
+    width = layout.width + len(responses)
 
     def weighted(positions: Rows) -> Floats:
         matrix = layout.matrix(share.frame, share.rows_at(positions), spare=len(responses))
@@ -155,8 +157,8 @@ def _triangles(
         return [block_triangles(build, n, width)]
     if len(rounds) > 1 and n * width <= _SMALL_CELLS:
         build = np.ascontiguousarray(weighted(slice(None))).__getitem__
-    return [block_triangles(build, n, width, one.block, one.count) for one in rounds]
+    return [block_triangles(build, n, width, round.block, round.count) for round in rounds]
 
 
 def _merged(*shares: list[list[Floats]]) -> list[list[Floats]]:
-    return [[merged(*block) for block in zip(*one)] for one in zip(*shares)]
+    return [[merged(*block) for block in zip(*of_round)] for of_round in zip(*shares)]

@@ -125,8 +125,9 @@ class Sample:
 
         `function` gives a share's numbers, and the positions that they are for.
         """
-        (values, positions), sample = function(self), self.capturing(name, *groupings)
-        return values, [sample.vector(name, one, ids=True).iloc[positions] for one in groupings]
+        values, positions = function(self)
+        sample = self.capturing(name, *groupings)
+        return values, [sample.vector(name, grouping, ids=True).iloc[positions] for grouping in groupings]
 
     # Other rows.
 
@@ -136,7 +137,8 @@ class Sample:
 
     def part(self, positions: NDArray[np.intp]) -> "Sample":
         """A training set: these positions alone, with every term learned again from them."""
-        rows, origin = self.rows_at(positions), self.rows if self.origin is None else self.origin
+        rows = self.rows_at(positions)
+        origin = self.rows if self.origin is None else self.origin
         return Sample(
             self.frame.relearned(rows), rows, self.weights_at(positions), 0, self.given, origin, True
         )
@@ -177,7 +179,9 @@ class Sample:
             )
         if self.weights is other.weights:
             return
-        ours, theirs = (np.ones(len(self)) if one.weights is None else one.weights for one in (self, other))
+        ours, theirs = (
+            np.ones(len(self)) if sample.weights is None else sample.weights for sample in (self, other)
+        )
         if not np.array_equal(ours, theirs):
             raise ArgumentError("the fits have different weights; give them all the same.")
 
@@ -214,14 +218,14 @@ class Sample:
     def capturing(self, name: str, *arguments: Any) -> "Sample":
         """This sample, with the caller's variables that a later public call's arguments name."""
         table = self.frame.table
-        nodes = [node for one in arguments if (node := expression(name, one, table))]
+        nodes = [node for argument in arguments if (node := expression(name, argument, table))]
         return replace(self, frame=self.frame.on(table.capturing(nodes))) if nodes else self
 
     def vector(self, name: str, given: Any, ids: bool = False) -> pd.Series:
         """An argument such as `cluster=` on the sample's rows. With `ids`, `a^b` and `a:b` are crossings."""
         if node := expression(name, given, self.frame.table):
             return crossed(
-                name, [self._column(name, one) for one in (crossing(name, node) if ids else [node])]
+                name, [self._column(name, part) for part in (crossing(name, node) if ids else [node])]
             )
         used = Sample(self.frame, self.rows if self.origin is None else self.origin)
         if not hasattr(given, "__len__") or not len(given) == len(used) != len(self.frame):

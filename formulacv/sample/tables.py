@@ -46,7 +46,7 @@ def check_fractions(fractions: Any) -> list[float]:
     if isinstance(fractions, Real):
         return [first := check_fraction("fractions", fractions), 1 - first]
     several = isinstance(fractions, Iterable) and not isinstance(fractions, str)
-    shares = [check_fraction("each of fractions", one) for one in fractions] if several else []
+    shares = [check_fraction("each of fractions", share) for share in fractions] if several else []
     if abs(sum(shares) - 1) > 1e-6:
         raise ArgumentError(f"fractions must sum to 1, as (0.5, 0.25, 0.25) does; got {fractions!r}.")
     return shares

@@ -28,10 +28,12 @@ def sums_by(groups: Any, values: Floats, times: Floats | None = None, count: int
         totals[: n - whole] += values[whole:] * times[whole:, None]
         return sums_by(groups[:count], totals, count=count)
     if n < 10_000 or times is None:
-        found = [np.bincount(groups, one if times is None else one * times, count) for one in values.T]
+        found = [
+            np.bincount(groups, column if times is None else column * times, count) for column in values.T
+        ]
     else:
         from scipy.sparse import csc_array
 
         members = csc_array((times, groups, np.arange(n + 1)), (count, n))
-        found = [members @ one for one in values.T]
+        found = [members @ column for column in values.T]
     return np.array(found, float).reshape(values.shape[1], count).T

@@ -143,7 +143,8 @@ def _name_extremes(ax: Axes, x: np.ndarray, y: np.ndarray, extremity: np.ndarray
 
 def _cooks_contours(ax: Axes, rank: int, corner: str) -> None:
     """Where Cook's distance is 0.5 and 1, if that is within the panel."""
-    right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
+    right = ax.get_xlim()[1]
+    bottom, top = ax.get_ylim()
     right = max(right, 1e-9)
     ax.set(xlim=(0, right), ylim=(bottom, top))
     hat = np.linspace(0, min(right, 1), 201)[1:]

@@ -126,16 +126,19 @@ class Components(Model):
         return setting.on_target(replace(self, setting=setting.tuning(self.folds)))
 
     def estimate(self, problem: Problem) -> "ComponentsEstimate":
-        x, shares = problem.matrix()[:, problem.terms.intercept :], problem.weights / problem.weights.sum()
+        x = problem.matrix()[:, problem.terms.intercept :]
+        shares = problem.weights / problem.weights.sum()
         y = problem.y_less_offset
         # Measured from a row in use, a constant column is exactly 0, and cannot be scaled up to noise.
         origin = x[shares.argmax()]
-        shift, root = shares @ (x - origin), np.sqrt(shares)
+        shift = shares @ (x - origin)
+        root = np.sqrt(shares)
         x = (x - origin - shift) * root[:, None]
         spread = np.linalg.norm(x, axis=0) if self.scale else np.ones(x.shape[1])
         spread[spread == 0] = 1
         path = component_path(x / spread, (y - shares @ y) * root, _KINDS[self.name], self.ncomp)
-        slopes, most = path.slopes / spread[:, None], len(path.r2) - 1
+        slopes = path.slopes / spread[:, None]
+        most = len(path.r2) - 1
         if (self.ncomp or 0) > most and not (problem.sample.in_fold or self.every):
             raise ArgumentError(f"ncomp={self.ncomp} is too many: these columns have only {most} components.")
         coefficients = np.vstack([shares @ y - (origin + shift) @ slopes, slopes])
@@ -144,13 +147,12 @@ class Components(Model):
 
     def _tuned(self, fit: "ComponentsEstimate") -> "ComponentsEstimate":
         assert self.setting
-        loss, path = self.setting.loss, replace(self, ncomp=fit.ncomp, every=True)
+        loss = self.setting.loss
+        path = replace(self, ncomp=fit.ncomp, every=True)
         # It tunes on its own response, by the squared error unless the measure needs only predictions.
         loss = LOSSES["mse"] if loss.needs or self.setting.target.key != fit.terms.left.key else loss
-        folds, scoring = (
-            self.setting.inner_folds(fit.sample),
-            Scoring(fit.response_on, (loss,), training=False),
-        )
+        folds = self.setting.inner_folds(fit.sample)
+        scoring = Scoring(fit.response_on, (loss,), training=False)
         errors = cross_validate([Entry("", path, fit.problem)], folds, scoring, wholes=False)
         error, se, _ = estimate(loss, errors.rounds())
         best = least(-error if loss.larger_is_better else error) or 0
@@ -178,7 +180,8 @@ class ComponentsEstimate(Estimate):
     def means(self, frame: Frame, rows: Rows) -> Floats:
         # A training set of lower rank has no later components to add.
         at = np.arange((self.model.ncomp or 0) + 1).clip(max=self.ncomp) if self.model.every else self.ncomp
-        slopes, offset = self.path.slopes[:, at], self.design.offset(frame, rows)
+        slopes = self.path.slopes[:, at]
+        offset = self.design.offset(frame, rows)
         means = self.design.matrix(frame, rows)[:, self.terms.intercept :] @ slopes[1:] + slopes[0]
         return means if offset is None else (means.T + offset).T
 

@@ -85,10 +85,12 @@ def cv_glmnet(
     if foldid is not None and not hasattr(foldid, "__len__"):
         raise ArgumentError(f"foldid must be a fold id for each row, or a column's name; got {foldid!r}.")
     scheme = GivenIds(foldid, "foldid") if foldid is not None else as_scheme(asked[given[0]] if given else 10)
-    stream, rows = as_stream(seed), {"weights": weights, "offset": offset, "subset": subset, "index": index}
+    stream = as_stream(seed)
+    rows = {"weights": weights, "offset": offset, "subset": subset, "index": index}
     problem = read_problem(x, y, formula, data, checked[0].family, [scheme], **rows)
     nets = [ElasticNet.for_problem(problem, choice) for choice in checked]
-    net, inner = nets[0], as_inner_folds(scheme)
+    net = nets[0]
+    inner = as_inner_folds(scheme)
     model = Penalised(net.formula, "cv_glmnet", checked, "lambda.1se", inner, type_measure, family=net.family)
     drawn = problem.sample.draw(scheme, stream, problem.outcome)
     return CVGlmnet(model.search(nets, problem, drawn, check_flag("grouped", grouped)))
@@ -150,7 +152,8 @@ def _penalised(name: str, formula: str, alpha: Any, s: Any, folds: Any, options:
     ]:
         advice = "use elastic_net" if "alpha" in taken else "pass it to compare, for all the candidates"
         raise ArgumentError(f"{name} does not take {taken[0]}=; {advice}.")
-    measure, own = options.pop("type_measure", "default"), ["s", "folds", "type_measure"]
+    measure = options.pop("type_measure", "default")
+    own = ["s", "folds", "type_measure"]
     checked = _for_each_alpha(alpha, options, own)
     if isinstance(s, str):
         s = check_choice("s", s.lower(), [*PICKS, *BY_CRITERIA])
@@ -225,7 +228,8 @@ class Penalised(Model):
         )
         scoring = Scoring(problem.response, (loss,), training=False, keep_rows=by_rows)
         errors = cross_validate([Entry("", net, problem)], folds, scoring)
-        (fit,), rounds = errors.fits, errors.rounds(grouped=grouped)
+        (fit,) = errors.fits
+        rounds = errors.rounds(grouped=grouped)
         if loss.of_fold and (trials := problem.coded[0].trials) is not None:
             # R weighs a fold's AUC by its rows, however many trials they hold.
             rows = problem.weights * (trials > 0)
@@ -251,7 +255,8 @@ class Penalised(Model):
 
     def _loss(self, folds: Folds) -> Loss:
         """Where R falls back on another measure with a warning, so does this."""
-        asked, binomial = self.measure, self.family.name == "binomial"
+        asked = self.measure
+        binomial = self.family.name == "binomial"
         default = "mse" if self.family.is_linear else "deviance"
         if not callable(asked):
             known = [name for name, known_loss in LOSSES.items() if "density" not in known_loss.needs]

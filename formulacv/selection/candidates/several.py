@@ -43,7 +43,7 @@ class Several(Model):
 
     @property
     def schemes(self) -> list[Scheme | int]:
-        return [self.folds, *(one for _, model, _ in self.rows for one in model.schemes)]
+        return [self.folds, *(scheme for _, model, _ in self.rows for scheme in model.schemes)]
 
     @property
     def needs_order(self) -> bool:
