@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from harness import Job, Python, R
 from jobs import cv_mse, estimates
@@ -52,7 +53,35 @@ def plm_job(model: str) -> Job:
     )
 
 
+SIX = "c(y, count) ~ csw(x1, x2, I(x1 * x2)) | worker + firm"
+
+
+def months() -> pd.DataFrame:
+    """2,000 cross-sections of 500 rows each."""
+    return MILLION().assign(month=lambda d: d["worker"] % 2000)
+
+
 PANEL_JOBS = {
+    "feols-several": Job(
+        "`feols`, clustered, six models in one call, 1,000,000 rows",
+        MILLION,
+        lambda d: np.concatenate([estimates(fit) for fit in fcv.feols(SIX, d, cluster="firm")]),
+        [
+            R(
+                f"unlist(lapply(as.list(fixest::feols({SIX}, d, cluster = ~firm, nthreads = 2, "
+                "notes = FALSE)), function(fit) fixest::coeftable(fit)[, 1:2]))",
+                "fixest",
+            )
+        ],
+        3,
+    ),
+    "feols-split": Job(
+        "`feols`, 2,000 regressions by `split=`, 1,000,000 rows",
+        months,
+        lambda d: fcv.feols("y ~ x1 + x2", d, split="month").coef().to_numpy().ravel(),
+        [R("sapply(split(d, d$month), function(part) coef(lm(y ~ x1 + x2, part)))")],
+        10,
+    ),
     "feols-small": absorbed("2,000 rows, two effects", partial(workers, 2000), "feols", TWO),
     "feols-one": absorbed(
         "100,000 rows, one effect", partial(workers, 100_000), "feols", "y ~ x1 + x2 | firm"

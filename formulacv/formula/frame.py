@@ -360,6 +360,8 @@ class Frame:
             return Contrast(CONTRASTS[arg.text])
         if (call.function, label or at) in (("ave", "FUN"), ("reorder", "FUN"), ("reorder", 2)):
             return self._summary(arg)
+        if call.function in ("i", "sunab") and (label or "").startswith("bin") and arg.function == "list":
+            return [(name, self[members]) for name, members in zip(arg.labels, arg.args)]
         value = self[arg]
         if isinstance(value, Contrast) and not takes_contrast:
             raise arg.error("a contrast can only be the second argument of C().")

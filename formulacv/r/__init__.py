@@ -13,18 +13,19 @@ from formulacv.inference import influence as _influence
 from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _lmtest, _panels, _sandwich, _stats, _tables
+from formulacv.r import _car, _fixest, _lfe, _lmtest, _panels, _sandwich, _stats, _tables
 
 _OWN: dict[str, object] = {one.__name__: one for one in (Anova, Box_test, Fstats, adf_test, ur_df)}
 _OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _panels, _influence)
+    for module in (_stats, _sandwich, _lmtest, _car, _panels, _influence, _fixest, _lfe)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }
 _OWN |= {name: getattr(_tables, name) for name in _tables.__all__}
+_OWN |= _fixest.SETTINGS
 # R's second names for some of those.
-_OWN |= {"coefficients": _stats.coef, "resid": _stats.residuals, "fitted_values": _stats.fitted}
+_OWN |= {"coefficients": _fixest.coef, "resid": _stats.residuals, "fitted_values": _stats.fitted}
 _OWN |= {"lht": _car.linearHypothesis}
 # Other spellings of the package's own names, which are imported on first use.
 _SPELLINGS = {"reset": "resettest", "pFtest": "pftest"}

@@ -198,7 +198,7 @@ def _coded_blocks(
         block: list[Numeric | Coded] = []
         for node in term:
             full = False
-            coding = getattr(frame[node], "contrast", None) if node.function == "i" else None
+            coding = getattr(frame[node], "contrast", None) if node.function in ("i", "sunab") else None
             selection = coding if isinstance(coding, Selection) else None
             if isinstance(frame[node], Factor | Logical) and not (selection and selection.multiplied):
                 # Contrasts are enough if the term without this factor lies within an earlier term.
@@ -269,7 +269,7 @@ def _dummies(
             raise node.error(f"the reference level {listed(ref)} is in none of the rows used.", DataError)
     skipped = not (full or selection.multiplied or any(selection.refs + selection.keeps))
     chosen = {
-        at: ":".join(f"{variable.text}::{label}" for variable, label in zip(inputs, cells[at]))
+        at: selection.name_of(level, inputs)
         for at, level in enumerate(levels)
         if at >= skipped and selection.takes(level)
     }

@@ -2,6 +2,7 @@
 
 from formulacv.formula.functions import (  # noqa: F401
     bins,
+    cohorts,
     dates,
     factors,
     groups,

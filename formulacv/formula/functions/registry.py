@@ -186,9 +186,7 @@ _ELSEWHERE = {
     "s ti t2 lo gam pspline rcs": "is another package's smoother. Write ns(x, df) or bs(x, df).",
     "te": "of plain variables is mgcv's smoother. For patsy's, write te(cr(x, df=4), cr(z, df=4)).",
     "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
-    "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models, which is not supported. Fit each, "
-    "or give cv_lm a list of formulas.",
-    "sunab": "is fixest's estimator for staggered treatment, which is not supported.",
+    "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models. Give the formula to feols, or to cv_lm.",
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
     "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
     "Surv strata": "belongs to survival models, which are not supported.",

@@ -204,6 +204,8 @@ class _Parser:
             return self.node("call", "c", token.start, *self.arguments(token, "]"))
         if self.next.text == "(":
             call = self.node("call", _unquoted(token), token.start, *self.arguments(self.take(), ")"))
+            if call.function == "i":
+                return replace(call, args=tuple(map(_as_factor_if_marked, call.args)))
             return self.patsy_name(call) if call.value == "Q" else call
         if token.text in _WORDS:
             return self.node("literal", _WORDS[token.text], token.start)
@@ -277,6 +279,16 @@ class _Parser:
 
     def error(self, message: str, at: _Token, kind: type[FormulaCVError] = FormulaError) -> FormulaCVError:
         return kind(underlined(message, self.source, at.start, at.end))
+
+
+def _as_factor_if_marked(argument: Node) -> Node:
+    """Inside fixest's `i()`, `i.group` is `factor(group)`."""
+    if argument.kind != "name" or not re.match(r"i\..", argument.value):
+        return argument
+    variable = replace(argument, value=argument.value[2:])
+    return replace(
+        argument, kind="call", value="factor", args=(variable,), labels=(None,), spelling=argument.text
+    )
 
 
 def _unquoted(token: _Token) -> str:

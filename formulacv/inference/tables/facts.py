@@ -11,6 +11,7 @@ from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
 from formulacv.inference import averages
 from formulacv.inference.needs import has_instruments
+from formulacv.models.fixest.averages import cohort_term
 from formulacv.report.tables import Printout
 from formulacv.verbs.coefficients import covariance_matrix
 from formulacv.verbs.fit import Fit, as_fit, estimate_of
@@ -145,6 +146,11 @@ def with_covariance(caller: str, fit: Fit, vcov: object) -> Fit:
         return as_fit(replace(parametric_of(caller, fit), covariance=None))
     named = "HC1" if isinstance(vcov, str) and vcov == "hetero" else vcov
     return as_fit(averages.with_covariance(caller, fit, named))
+
+
+def has_cohorts(fit: Fit) -> bool:
+    """Whether the fit can average the effects of a `sunab()` term."""
+    return hasattr(fit, "aggregate") and cohort_term(_inside(fit).design) is not None
 
 
 def rows_with_each_column(fit: Fit) -> pd.Series:

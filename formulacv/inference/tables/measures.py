@@ -60,7 +60,9 @@ def _squared_correlation(column: Column) -> float:
 
 def _adjusted_within_r2(column: Column) -> float:
     df = measure(column, "df_residual")
-    return 1 - (1 - measure(column, "within_r2")) * (df + len(column.terms)) / (df or np.nan)
+    # Averages of sunab's effects stand for more slopes than they have rows.
+    slopes = measure(column, "df") if facts.has_cohorts(column.our_fit) else len(column.terms)
+    return 1 - (1 - measure(column, "within_r2")) * (df + slopes) / (df or np.nan)
 
 
 def _wald_f(column: Column) -> float:

@@ -13,6 +13,7 @@ from formulacv.errors import ArgumentError, listed
 from formulacv.inference.averages import Margins
 from formulacv.inference.tables import facts
 from formulacv.inference.tables.columns import INTERCEPT, LIMITS, TIDY, Column, symmetric_limits
+from formulacv.models.several.fits import Fits
 from formulacv.report.cells import plain
 from formulacv.report.labels import glm_name
 from formulacv.report.markup import own_text
@@ -55,6 +56,9 @@ def _flattened(results: Any, name: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(results, Mapping):
         for key, item in results.items():
             yield from _flattened(item, key)
+    elif isinstance(results, Fits):
+        for heading, fit in zip(results._headings, results):
+            yield name if heading is None else heading if name is None else f"{name}, {heading}", fit
     elif isinstance(results, Sequence | Iterator | type({}.values())) and not isinstance(
         results, str | bytes
     ):

@@ -1,7 +1,7 @@
 """What the estimates of `feols` and `fepois` share: the rows that they drop, and fixest's covariances."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from formulacv.contract.parametric import Parametric
 from formulacv.covariance.clusters import count_of
 from formulacv.covariance.sandwich import robust, sandwich
 from formulacv.errors import ArgumentError, DataError, check_choice
+from formulacv.formula.values import Floats
+from formulacv.models.fixest.averages import Averages, averages_of
 from formulacv.models.fixest.formula import Absorbing
 from formulacv.models.transformed.estimate import Transformed
 from formulacv.resampling.ids import codes
@@ -120,7 +122,32 @@ class FixestEstimate(Transformed):
         own = len(self.problem.parts[-2].terms) if self.model.instrumented else 0
         start = int(self.design.terms.intercept)
         stop = sum(self.design.layout.widths[: start + own])
-        return [*names[:start], *(f"fit_{name}" for name in names[start:stop]), *names[stop:]]
+        names = [*names[:start], *(f"fit_{name}" for name in names[start:stop]), *names[stop:]]
+        return self.averages.among(names, self.averages.names) if self.averages else names
+
+    @cached_property
+    def averages(self) -> Averages | None:
+        """What is reported in place of the coefficients of a `sunab()` term."""
+        return averages_of(self, self.model.agg)
+
+    def as_reported(self, values: Floats) -> Floats:
+        """From an entry or a row for each of the design's columns, one for each of the `names`."""
+        return self.averages.of(values) if self.averages else values
+
+    @property
+    def estimates(self) -> Floats:
+        return self.as_reported(self.linear.coefficients)
+
+    @cached_property
+    def bread_root(self) -> Floats:
+        return self.as_reported(self.linear.as_written(self.linear.whitener))
+
+    @property
+    def coefficient_terms(self) -> list[str]:
+        if not self.averages:
+            return super().coefficient_terms
+        terms = list(self.design.column_terms)
+        return self.averages.among(terms, [terms[self.averages.start]] * len(self.averages.names))
 
     @property
     def reference_levels(self) -> list[int]:

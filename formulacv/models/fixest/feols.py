@@ -1,12 +1,15 @@
 """Least squares with absorbed fixed effects, and with instruments."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from formulacv.contract.shortcuts import Shortcut
 from formulacv.models.fixest.estimate import FixestEstimate, options_of, rows_to_fit
 from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.fixest.formula import Absorbing
+from formulacv.models.several.call import several_models
+from formulacv.models.several.sharing import shared_work
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.parallel import serial_blas
 from formulacv.resampling.folds import Folds
@@ -21,14 +24,14 @@ class Within(Absorbing):
 
     @serial_blas()
     def estimate(self, problem: Problem) -> FixestEstimate:
-        problem, levels, removed = rows_to_fit(self, problem)
+        work = shared_work(problem, self.count)
+        problem, levels, removed = work.rows_to_fit(problem, partial(rows_to_fit, self, problem))
         problem, instruments = self.designs(problem)
 
         def fit_with(equation: Equation) -> FixestEstimate:
             if levels:
-                from formulacv.models.transformed.absorbed import absorb
-
-                return FixestEstimate(self, problem, equation, *absorb(equation, problem, levels), removed)
+                absorbed = work.absorb(equation, problem, levels)
+                return FixestEstimate(self, problem, equation, *absorbed, removed)
             columns = Columns(equation.matrix(problem), problem.sample.weights)
             return FixestEstimate(self, problem, equation, columns, equation.solve(columns))
 
@@ -47,7 +50,9 @@ class Within(Absorbing):
     Within,
     Example("y ~ {terms} | firm + year"),
     Example("y ~ {terms} | firm | dose ~ z", {"cluster": "firm"}),
+    Example("y ~ {terms} + sunab(2002 + 100 * (firm %% 3 == 0) + firm %% 2, year) | firm + year"),
 )
+@several_models
 def feols(
     formula: str,
     data: Any = None,
@@ -70,7 +75,12 @@ def feols(
     - `index` names the unit and the time, for lags such as ``l(x, 1:2)``. It is fixest's `panel.id`.
     - Rows that are alone in a level are dropped and counted, unless `fixef_rm` is "none".
 
-    A column that the effects absorb has a coefficient of NaN.
+    A column that the effects absorb has a coefficient of NaN. ``sunab(cohort, year)`` is Sun and Abraham's
+    event study, for staggered treatment.
+
+    ``sw(a, b)``, ``csw``, ``sw0``, ``csw0``, ``mvsw`` and ``c(y1, y2)`` give a sequence of fits. So does `split`,
+    with a fit for each value of a variable; `fsplit` adds the full sample. ``.[controls]`` stands for the
+    terms in your Python variable `controls`.
 
     R: ``fixest::feols(fml, data, cluster = ~ firm)``
 

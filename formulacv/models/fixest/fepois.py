@@ -18,6 +18,7 @@ from formulacv.models.fixest.estimate import FIXEST, FixestEstimate, options_of,
 from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.fixest.formula import Absorbing
 from formulacv.models.regression.separation import takes_limit
+from formulacv.models.several.call import several_models
 from formulacv.models.transformed.columns import Equation, in_stable_basis
 from formulacv.parallel import serial_blas
 from formulacv.report.labels import glm_name
@@ -129,7 +130,7 @@ class FepoisEstimate(FixestEstimate):
         values = super().estimates
         for slopes, _ in self.directions[::-1]:
             change = self.equation.basis.to_design
-            moves = slopes if change is None else change @ slopes
+            moves = self.as_reported(slopes if change is None else change @ slopes)
             values = np.where(moves != 0, np.copysign(np.inf, moves), values)
         return values
 
@@ -207,6 +208,7 @@ class FepoisFit(FeolsFit):
 
 
 @register(PoissonWithin, Example("count ~ {terms} | firm"))
+@several_models
 def fepois(
     formula: str,
     data: Any = None,

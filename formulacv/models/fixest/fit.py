@@ -1,11 +1,16 @@
 """The fits of `feols` and `fepois`, with fixest's printout and event-study plot."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from formulacv.contract.call import Call
+from formulacv.errors import ArgumentError, check_choice
+from formulacv.models.fixest.averages import cohort_term
 from formulacv.models.fixest.estimate import FixestEstimate
+from formulacv.models.fixest.stages import first_stages
+from formulacv.models.several.fits import Fits, Made, Member
 from formulacv.models.transformed.fit import TransformedFit
 from formulacv.report.panels import fixest_summary
 from formulacv.report.tables import Printout
@@ -50,6 +55,42 @@ class FeolsFit(TransformedFit):
             notes=self._notes()[bool(estimate.covariance) :],
         )
         return Printout(text)
+
+    def aggregate(self, agg: str | bool = "att") -> Self:
+        """The same fit, with the effects of its `sunab()` term averaged another way.
+
+        `agg` is "att" for one average of the effects from treatment on, "cohort" for one such average for
+        each cohort, "period" for the event study, or False for each cohort's effect in each period.
+
+        R: ``summary(fit, agg = "att")``
+        """
+        estimate = self._estimate
+        if cohort_term(estimate.design) is None:
+            raise ArgumentError(f"agg averages the effects of a sunab() term, and {self.formula} has none.")
+        kind: Any = "period" if agg is True else agg
+        if kind is not False:
+            kind = check_choice("agg", str(kind).lower(), ["att", "cohort", "period"])
+        return replace(self, _estimate=replace(estimate, model=replace(estimate.model, agg=kind)))
+
+    def first_stage(self) -> "FeolsFit | Fits":
+        """The first stage as a fit of its own; with several endogenous regressors, a sequence of them.
+
+        R: ``summary(fit, stage = 1)``
+        """
+        stages = [FeolsFit(stage) for stage in first_stages(self._estimate)]
+        members = tuple(Member(stage.formula, "", Made(stage)) for stage in stages)
+        return stages[0] if len(stages) == 1 else Fits(members)
+
+    def _made_by(self, call: Call) -> Self:
+        # A refit keeps the terms that `.[controls]` stood for, whatever becomes of that variable.
+        has_macros = ".[" in call.arguments.get("formula", "")
+        return super()._made_by(call.having(formula=self._estimate.model.label) if has_macros else call)
+
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+        refit = super()._updated(formula, changes)
+        agg = self._estimate.model.agg
+        has_cohorts = isinstance(refit, FeolsFit) and cohort_term(refit._estimate.design)
+        return refit.aggregate(agg) if agg is not None and has_cohorts else refit
 
     def iplot(self, ax: Any = None, *, level: float = 0.95) -> Any:
         """The coefficients of the first `i()` term with their intervals, as in an event study.

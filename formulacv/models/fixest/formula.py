@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from formulacv.contract.model import Model, written_out
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.bars import joined_text, split_formula, with_dot
 from formulacv.formula.language.parser import Formula
+from formulacv.formula.language.stepwise import STEPWISE
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, updated
 from formulacv.sample.problem import Problem
 
-_SEVERAL = "fits several models at once, which is not supported. Fit each in a loop, or list them in compare."
-_UNSUPPORTED = dict.fromkeys(["sw", "sw0", "csw", "csw0", "mvsw"], _SEVERAL) | {
-    "sunab": "is not supported. Write i(period, factor(cohort), ref = -1), and average its coefficients."
-}
+_SEVERAL = "stands for several models, and only one can go here. Give the formula to feols itself."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +21,8 @@ class Absorbing(Model):
     """`others` has a formula for each effect, and then any endogenous regressors' and instruments'."""
 
     instrumented: bool = field(default=False, kw_only=True)
+    # How to average the coefficients of a `sunab()` term, if not as the term itself says.
+    agg: Literal["period", "cohort", "att", False] | None = field(default=None, kw_only=True)
     # The formula as it was typed, which labels the model.
     typed: str = field(default="", kw_only=True)
     # Whether to drop the rows that say nothing of the slopes. A comparison keeps every row.
@@ -40,8 +40,8 @@ class Absorbing(Model):
     def joining(cls, parts: Sequence[Formula], **options: Any) -> Self:
         first, fixed, staged = _by_role(parts)
         for node in (node for part in parts for side in part.sides for node in side.walk()):
-            if node.function in _UNSUPPORTED:
-                raise node.error(f"{node.function}() {_UNSUPPORTED[node.function]}")
+            if node.function in STEPWISE:
+                raise node.error(f"{node.function}() {_SEVERAL}")
         if first.left and first.left.function == "c":
             raise first.left.error(f"c() on the left side {_SEVERAL}")
         effects = _effects(fixed.right) if fixed else []

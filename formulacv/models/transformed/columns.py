@@ -147,6 +147,12 @@ class Equation:
         further = zip(self.instruments.names, self.places) if self.instruments else []
         return [*self.design.names, *(name for name, at in further if at >= self.design.width)]
 
+    @property
+    def keys(self) -> list[Hashable]:
+        """What each column is, less the response. On one sample, equal keys mean equal columns."""
+        further = zip(_keys(self.first_stage), self.places) if self.first_stage else []
+        return [*_keys(self.basis), *(key for key, at in further if at >= self.design.width)]
+
     def matrix(self, problem: Problem) -> Floats:
         """The columns as they are before any transformation."""
         y = problem.y_less_offset

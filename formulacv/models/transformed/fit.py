@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from formulacv.errors import ArgumentError
+from formulacv.errors import ArgumentError, check_choice, check_fraction
+from formulacv.models.transformed.anderson_rubin import anderson_rubin
 from formulacv.models.transformed.estimate import Transformed
 from formulacv.models.transformed.instruments import instrument_tests
 from formulacv.report.summary import lm_print
@@ -31,6 +32,21 @@ class TransformedFit(ParametricFit):
     def deviance(self) -> float:
         """The residual sum of squares, or for `fepois` the deviance. R: ``deviance(fit)``."""
         return self._estimate.deviance
+
+    def confint(self, *, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
+        """Confidence intervals, as columns `conf_low` and `conf_high`. The usual `method` is "wald".
+
+        For one endogenous regressor, "anderson-rubin" gives a set that is valid even if the instruments are
+        weak. It has a row for each of its pieces, which may be unbounded, and is NaN if it is empty.
+
+        R: ``confint(fit)``, ``ivmodel::AR.test``
+        """
+        if (
+            check_choice("method", method or "wald", ["wald", "anderson-rubin", "profile"])
+            != "anderson-rubin"
+        ):
+            return super().confint(level=level, method=method)
+        return anderson_rubin(self._estimate, check_fraction("level", level))
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage, with any fixed effects counted as their dummies. R: ``hatvalues(fit)``."""

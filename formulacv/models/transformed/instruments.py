@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,10 +25,20 @@ _SHORT_PANEL = 0.6
 Test = tuple[float, float, float, float]
 
 
-def instrument_tests(fit: Transformed) -> pd.DataFrame:
-    """The table of `diagnostics`."""
+class Roles(NamedTuple):
+    """Which of a fit's regressors are `endogenous`. The other fields are combinations of its columns."""
+
+    endogenous: list[int]
+    exogenous: Floats
+    # All of them, with the exogenous regressors.
+    instruments: Floats
+    # Each regressor as it was written, and not in the stable basis.
+    written: Floats
+
+
+def roles_of(fit: Transformed) -> Roles:
+    """A regressor is exogenous if the instruments span it."""
     columns = fit.columns
-    names = fit.design.names
     each = columns.each
     regress = columns.regress
     kept = fit.solved.solution.kept
@@ -47,6 +58,16 @@ def instrument_tests(fit: Transformed) -> pd.DataFrame:
     known = {at: exogenous_form(at) for at in kept.tolist()}
     endogenous = [at for at, column in known.items() if column is None]
     exogenous = np.reshape([column for column in known.values() if column is not None], (-1, len(each))).T
+    return Roles(endogenous, exogenous, instruments, written)
+
+
+def instrument_tests(fit: Transformed) -> pd.DataFrame:
+    """The table of `diagnostics`."""
+    names = fit.design.names
+    each = fit.columns.each
+    regress = fit.columns.regress
+    kept = fit.solved.solution.kept
+    endogenous, exogenous, instruments, written = roles_of(fit)
     several = len(endogenous) > 1
     tests = {
         "Weak instruments" + f" ({names[at]})" * several: _adding(fit, written[:, at], exogenous, instruments)
@@ -68,12 +89,17 @@ def instrument_tests(fit: Transformed) -> pd.DataFrame:
     return pd.DataFrame(tests, ["df1", "df2", "statistic", "p_value"], dtype=float).T
 
 
+def auxiliary(fit: Transformed, response: Floats, regressors: Floats) -> Transformed:
+    """Another regression among a fit's columns, with the fit's kind of covariance."""
+    solved = fit.columns.regress(response, regressors)
+    other = _Auxiliary(fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit)
+    return other.with_covariance_like(fit) if fit.covariance and not fit.covariance.bare else other
+
+
 def _adding(fit: Transformed, response: Floats, regressors: Floats, more: Floats) -> Test:
     """The F test that `more` add nothing to a regression, with the fit's kind of covariance."""
-    solved = fit.columns.regress(response, np.hstack([regressors, more]))
-    other = _Auxiliary(fit.model, fit.problem, fit.equation, fit.columns, solved, fit.effects, parent=fit)
-    if fit.covariance and not fit.covariance.bare:
-        other = other.with_covariance_like(fit)
+    other = auxiliary(fit, response, np.hstack([regressors, more]))
+    solved = other.solved
     tested = solved.solution.kept >= regressors.shape[1]
     df = int(tested.sum())
     statistic = other.wald(np.eye(other.rank)[tested], solved.solution.whitened[tested]) if df else np.nan

@@ -12,6 +12,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError
 from formulacv.inference.tables import facts
 from formulacv.inference.tables.columns import TIDY, Column, symmetric_limits
+from formulacv.inference.tables.readers import read_column
 from formulacv.solvers.distributions import two_sided_p
 
 
@@ -19,18 +20,31 @@ def aggregated(columns: list[Column], agg: Any) -> list[Column]:
     """Coefficients whose names give the same captures are averaged, each weighted by its share of rows.
 
     `agg` is a regular expression with groups, or a dict of one name and the expression that it stands for.
+    For `sunab`, it may be "att", "cohort", "period" or False.
     """
-    if agg is None or agg is False:
+    if agg is None:
         return columns
+    if isinstance(agg, bool) or (isinstance(agg, str) and agg.lower() in ("att", "cohort", "period")):
+        staggered = [column.fit is not None and facts.has_cohorts(column.fit) for column in columns]
+        if agg and not any(staggered):
+            raise ArgumentError(f"agg={agg!r} averages the effects of a sunab() term, and no fit has one.")
+        return [_by_cohorts(column, agg) if has else column for column, has in zip(columns, staggered)]
     groups = [_groups(column.terms, agg) for column in columns]
     if not any(groups):
         raise ArgumentError(f"agg={agg!r} matches no coefficient.")
     return [_averaged(column, own) if own else column for column, own in zip(columns, groups)]
 
 
+def _by_cohorts(column: Column, agg: str | bool) -> Column:
+    fit: Any = column.our_fit
+    return replace(read_column("etable", fit.aggregate(agg)), name=column.name)
+
+
 def _averaged(column: Column, groups: dict[str, list[str]]) -> Column:
     if column.function not in ("feols", "fepois", "lm"):
         raise ArgumentError("agg is for fits by feols, fepois or lm, whose rows weigh the coefficients.")
+    if facts.has_cohorts(column.our_fit):
+        raise ArgumentError("for a fit with sunab(), agg is 'att', 'cohort', 'period' or False.")
     sizes = facts.rows_with_each_column(column.our_fit)
     weights = pd.DataFrame(0.0, list(groups), column.tidy.index)
     for name, terms in groups.items():

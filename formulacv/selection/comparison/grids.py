@@ -10,14 +10,19 @@ import numpy as np
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, LimitError, listed
-from formulacv.formula.table import Table
+from formulacv.formula.language.stepwise import (
+    MAX_CANDIDATES,
+    STEPWISE,
+    each_formula,
+    is_stepwise,
+    with_macros,
+)
+from formulacv.formula.table import Table, caller_scope
 from formulacv.selection.comparison.bare import model_of_formula
 from formulacv.selection.comparison.fits import as_candidate
 from formulacv.selection.comparison.quoted import QuotedCall
 from formulacv.selection.engine.loop import Point
 from formulacv.verbs.fit import Fit, estimate_of
-
-MAX_CANDIDATES = 10_000
 
 # A candidate as the user gave it, after the label that the user gave it or None.
 Named = tuple[Hashable, Model | Estimate | QuotedCall]
@@ -37,7 +42,25 @@ def name_candidates(candidates: object) -> list[Named]:
         pairs = [(None, candidates)]
     if not pairs:
         raise ArgumentError("there is nothing to compare; pass at least one formula.")
-    return [(name, _read(candidate)) for name, candidate in pairs]
+    named: list[Named] = []
+    for name, candidate in pairs:
+        each = _written_out(candidate)
+        named += [(name if name is None or len(each) == 1 else f"{name}: {own}", _read(own)) for own in each]
+        if len(named) > MAX_CANDIDATES:
+            raise LimitError(f"there are more than {MAX_CANDIDATES:,} candidates, which is the limit.")
+    return named
+
+
+def _written_out(candidate: object) -> Sequence[object]:
+    """The candidates that one stands for, which are several if it is a formula with `sw` or its kin."""
+    if not isinstance(candidate, str):
+        return [candidate]
+    text = with_macros(candidate, caller_scope()) if ".[" in candidate else candidate
+    mentioned = [name for name in STEPWISE if name in text]
+    # A function of the user's own comes first.
+    if not mentioned or any(callable(caller_scope().get(name)) for name in mentioned):
+        return [text]
+    return each_formula(text) if not QuotedCall.read(text) and is_stepwise(text) else [text]
 
 
 def bare_model(text: str) -> Model:
