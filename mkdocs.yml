@@ -28,6 +28,8 @@ nav:
       - docs/verbs.md
       - docs/outcomes.md
       - docs/panels.md
+      - docs/many-models.md
+      - docs/event-studies.md
       - docs/time-series.md
       - docs/glmnet.md
       - docs/causal.md
@@ -58,6 +60,7 @@ nav:
       - vignettes/11-a-whole-script.md
       - vignettes/12-counts.md
       - vignettes/13-many-controls.md
+      - vignettes/14-a-staggered-event-study.md
   - Reference:
       - docs/api.md
       - data/README.md

@@ -64,5 +64,6 @@ def _continuous(fit: Fit) -> str:
     return "probs" if fit.fitted().ndim > 1 and hasattr(fit, "levels") else "response"
 
 
+
 if __name__ == "__main__":
     Path(__file__).with_name("verbs.md").write_text(table_of_verbs(), "utf-8")

@@ -514,6 +514,7 @@ def test_cv_glm_equals_the_comparison_in_memory(measure):
     assert_same_table(ours.table, fcv.cv_glm(formulas, DATA, **options).table, 1e-6)
 
 
+
 def test_a_test_is_refused_when_the_smaller_model_would_gain_rows():
     with pytest.raises(FormulaCVError, match="incomplete rows dropped first"):
         fcv.lrtest(lm("y ~ x + g", spread(DATA)))

@@ -4,9 +4,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from conftest import assert_close
 
 import formulacv as fcv
-from conftest import assert_close
 from formulacv.extend.trials import simulated
 
 DATA = simulated(2)

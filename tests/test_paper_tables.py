@@ -298,7 +298,7 @@ def test_plots_put_several_fits_side_by_side():
         ("r.stargazer(SHORT, column_sep_width='1pt}')", "length"),
         ("r.etable(SHORT, fitstat='~ n + kpr')", "must be one of"),
         ("r.etable(SHORT, keep='value', dict={'value': 'V'})", "start with %"),
-        ("r.etable(SHORT, agg='att')", "regular expression"),
+        ("r.etable(SHORT, agg='year')", "regular expression"),
         ("r.modelsummary(SHORT, 't.docx')", "output must be"),
         ("r.modelsummary(SHORT, statistic='{estimate.__class__}')", "field in braces"),
         ("r.screenreg(LONG, custom_coef_names=list('aabcd'))", "both be called"),

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import assert_close
 from matplotlib.figure import Figure
 from sklearn.linear_model import Ridge
 
 import formulacv as fcv
-from conftest import assert_close
 from formulacv import FormulaCVError, feols, fepois, glm, glmnet, lm
 from formulacv.extend.trials import simulated
 from formulacv.r import lm_robust

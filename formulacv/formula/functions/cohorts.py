@@ -105,7 +105,7 @@ def sunab(
 
 
 def _listed(values: Floats) -> str:
-    return listed(categories(values).levels)
+    return listed(int(value) if value.is_integer() else value for value in values.tolist())
 
 
 def _check_timing(controls: Floats, periods: Floats) -> None:

@@ -77,7 +77,7 @@ def indicators(
 
 
 def read_bins(name: str, given: Value | list[tuple[str | None, Value]] | None, x: Value) -> Bins:
-    """Reads `list(early = 1:3)`, a vector of levels to pool under the first, or `"bin::3"` for every three."""
+    """Reads `list(early = 1:3)`, levels to pool under the first, or `"bin::3"` for every three."""
     if given is None:
         return {}
     levels = categories(x).used_levels()
@@ -86,7 +86,7 @@ def read_bins(name: str, given: Value | list[tuple[str | None, Value]] | None, x
         if not every:
             raise FormulaError(f'{name} must be like list(early = 1:3), c(1, 2) or "bin::3".')
         values = np.arange(len(levels)) if isinstance(x, Factor) else np.array(levels, float)
-        firsts: dict[float, str] = {}
+        firsts: dict[object, str] = {}
         return {level: firsts.setdefault(key, level) for level, key in zip(levels, values // int(every[1]))}
     bins: Bins = {}
     for label, members in given if isinstance(given, list) else [(None, given)]:

@@ -78,9 +78,9 @@ def feols(
     A column that the effects absorb has a coefficient of NaN. ``sunab(cohort, year)`` is Sun and Abraham's
     event study, for staggered treatment.
 
-    ``sw(a, b)``, ``csw``, ``sw0``, ``csw0``, ``mvsw`` and ``c(y1, y2)`` give a sequence of fits. So does `split`,
-    with a fit for each value of a variable; `fsplit` adds the full sample. ``.[controls]`` stands for the
-    terms in your Python variable `controls`.
+    ``sw(a, b)``, ``csw``, ``sw0``, ``csw0``, ``mvsw`` and ``c(y1, y2)`` give a sequence of fits. So does
+    `split`, with a fit for each value of a variable; `fsplit` adds the full sample. ``.[controls]`` stands
+    for the terms in your Python variable `controls`.
 
     R: ``fixest::feols(fml, data, cluster = ~ firm)``
 

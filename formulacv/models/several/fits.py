@@ -77,7 +77,7 @@ class Fits(Sequence[ParametricFit]):
         return member.fit._made_by(Call.of(self._call.function, arguments))
 
     @property
-    def index(self) -> pd.Index:  # type: ignore[override]
+    def index(self) -> pd.Index:
         """What tells the fits apart: the part of a split sample, the formula, or both."""
         formulas = pd.Index([member.formula for member in self._members], name="formula")
         if not self._split:

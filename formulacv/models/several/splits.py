@@ -1,8 +1,9 @@
-"""One model on each part of a split sample. The formula is read once, and small regressions solved together."""
+"""One model on each part of a split sample. Small regressions are solved together."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -79,20 +80,18 @@ class Split:
         whole = model.problem(self.table, subset=every, index=index, **arguments)
         whole = whole.on(whole.sample.capturing("cluster", options.get("cluster")))
 
-        rows = _grouped(self.codes, len(self.labels))
-        positions = rows
-        if not isinstance(whole.sample.rows, slice):
-            positions = _grouped(self.codes[whole.sample.rows], len(self.labels))
+        sizes = np.bincount(self.codes + 1)[1:].tolist()
+        positions = _grouped(self.codes[whole.sample.rows], len(self.labels))
         for label in (label for label, own in zip(self.labels, positions) if not len(own)):
             raise DataError(
                 f"the part where {self.name} is {label} is empty, since each of its rows has a missing "
                 "value. Leave it out with subset=."
             )
         is_plain = model.function == "feols" and not (model.others or model.sandwich)
-        solved = _solved_together(whole, positions) if is_plain else [None] * len(rows)
+        solved = _solved_together(whole, positions) if is_plain else [None] * len(sizes)
         members = []
-        for at in range(len(rows)):
-            fit = partial(_fit_part, model, whole, self.condition(at), len(rows[at]), positions[at])
+        for at, size in enumerate(sizes):
+            fit = partial(_fit_part, model, whole, self.condition(at), size, positions[at])
             make = partial(_naming, self.name, self.labels[at], fit)
             members.append(Member(formula, self.labels[at], make if solved[at] else Made(make()), solved[at]))
         return members
@@ -111,7 +110,7 @@ def _grouped(codes: Positions, count: int) -> list[Positions]:
     # NumPy sorts 16-bit numbers by counting.
     order = np.argsort(codes.astype(np.int16 if count < 2**15 else np.intp), kind="stable")
     ends = np.cumsum(np.bincount(codes + 1, minlength=count + 1)).tolist()
-    return [order[start:stop] for start, stop in zip(ends, ends[1:])]
+    return [order[start:stop] for start, stop in pairwise(ends)]
 
 
 def _fit_part(model: Model, whole: Problem, subset: str, size: int, positions: Positions) -> ParametricFit:
