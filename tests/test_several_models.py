@@ -148,6 +148,7 @@ def test_a_cohort_before_the_data_is_pointed_out(firms):
         ("invest ~ gappy", {"split": "is.na(gappy)"}, "is TRUE is empty"),
         (STUDY, {"subset": "since > -1000"}, "no untreated group"),
         (STUDY, {"subset": "year != 1945"}, "falls between the periods"),
+        ("invest ~ sunab(cohort, year, bin = 1:2)", {}, "only bin.rel"),
         ("invest ~ value:sunab(cohort, year)", {}, "cannot be in an interaction"),
         ("invest ~ i(year, bin = list(a = 1935:1937, b = 1937))", {}, "in two bins"),
     ],

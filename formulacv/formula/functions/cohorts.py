@@ -54,11 +54,16 @@ def sunab(
     ref_c: Value | None = None,
     ref_p: Value | None = None,
     *,
+    bin: Value | None = None,
+    bin_c: Value | None = None,
+    bin_p: Value | None = None,
     bin_rel: Value | None = None,
     att: Value | bool = False,
     no_agg: Value | bool = False,
     seen: Seen,
 ) -> Frozen:
+    if any(given is not None for given in (bin, bin_c, bin_p)):
+        raise FormulaError("only bin.rel is supported. To pool cohorts or periods, recode their columns.")
     alike(cohort, period)
     cohorts = numbers(seen(cohort))
     periods = numbers(seen(period))

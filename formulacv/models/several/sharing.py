@@ -89,7 +89,8 @@ def shared_work(problem: Problem, count: int) -> SharedWork:
     if known is None:
         return SharedWork(rows)
     effects = tuple(tuple(node.key for node in terms.terms[0]) for terms in problem.parts[1 : 1 + count])
-    alike = known.setdefault(effects, [])
+    # A function of the user's, inside a formula, may fit a model to other data.
+    alike = known.setdefault((id(problem.sample.table.index), effects), [])
     for work in alike:
         if work.rows is rows or np.array_equal(work.rows, rows):  # type: ignore[arg-type]
             return work
