@@ -28,6 +28,8 @@ nav:
       - docs/verbs.md
       - docs/outcomes.md
       - docs/panels.md
+      - docs/many-models.md
+      - docs/event-studies.md
       - docs/fixest.md
       - docs/smooths.md
       - docs/mixed-models.md
@@ -61,6 +63,7 @@ nav:
       - vignettes/11-a-whole-script.md
       - vignettes/12-counts.md
       - vignettes/13-many-controls.md
+      - vignettes/14-a-staggered-event-study.md
       - vignettes/15-how-smooth-and-how-pooled.md
   - Reference:
       - docs/api.md

@@ -23,6 +23,7 @@ from formulacv.models.plm.estimate import PlmFit
 from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.generalised import GlmFit
 from formulacv.models.rlasso import RlassoFit
+from formulacv.models.several.fits import Fits
 from formulacv.models.transformed.fit import TransformedFit
 from formulacv.report.paper.result import RegressionTable
 from formulacv.selection.candidates.components import ComponentsFit
@@ -50,6 +51,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
         {
             TransformedFit: "fixef diagnostics hatvalues absorbed deviance",
             FeolsFit: "iplot",
+            Fits: None,
             PlmFit: "ercomp",
         },
     ),

@@ -13,6 +13,7 @@ from formulacv.models.fixest.generalised import FeglmEstimate, GeneralisedWithin
 from formulacv.models.fixest.small_sample import SmallSample
 from formulacv.models.regression.separation import takes_limit
 from formulacv.verbs.fit import as_fit
+from formulacv.models.several.call import several_models
 from formulacv.verbs.registry import Example, register
 
 
@@ -52,6 +53,7 @@ class FeglmFit(FeolsFit):
     Example("event ~ {terms} | firm", {"family": "binomial", "fixef_rm": "none"}),
     Example("positive ~ {terms} | firm[year]", {"family": "Gamma(log)"}),
 )
+@several_models
 def feglm(
     formula: str,
     data: Any = None,

@@ -10,6 +10,7 @@ from formulacv.models.fixest.formula import with_effects
 from formulacv.models.fixest.generalised import GeneralisedWithin
 from formulacv.models.fixest.small_sample import SmallSample
 from formulacv.models.regression.separation import takes_limit
+from formulacv.models.several.call import several_models
 from formulacv.verbs.registry import Example, register
 
 
@@ -23,6 +24,7 @@ class PoissonWithin(GeneralisedWithin):
 
 
 @register(PoissonWithin, Example("count ~ {terms} | firm"))
+@several_models
 def fepois(
     formula: str,
     data: Any = None,

@@ -165,7 +165,7 @@ class FeglmEstimate(FixestEstimate):
         values = super().estimates
         for slopes, _ in self.directions[::-1]:
             change = self.equation.basis.to_design
-            moves = slopes if change is None else change @ slopes
+            moves = self.as_reported(slopes if change is None else change @ slopes)
             values = np.where(moves != 0, np.copysign(np.inf, moves), values)
         return values
 
