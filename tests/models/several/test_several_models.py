@@ -1,8 +1,6 @@
 """Several models in one call, sunab, i() and first stages, against fixest and against single fits."""
 
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from formulacv import compare, cv_lm, feols, ivreg, load_data, r, regression_tab
 from formulacv.errors import FormulaCVError, FormulaCVWarning
 from formulacv.solvers.absorb.equations import Equations
 
-RECORDED = json.loads((Path(__file__).parent / "r" / "several.json").read_text())
+R = read_recorded("several")
 STUDY = "invest ~ sunab(cohort, year) | firm + year"
 
 
@@ -31,7 +29,7 @@ def firms():
     )
 
 
-@pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["formula"])
+@pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["formula"])
 def test_equals_fixest(case, firms):
     controls = ["value", "log(capital)"]  # noqa: F841
     result = getattr(r, case["fitter"])(case["formula"], firms, **dict(case["options"]))
@@ -48,7 +46,7 @@ def test_equals_fixest(case, firms):
 
 
 def test_statistics_equal_fixests(firms):
-    expected = RECORDED["statistics"]
+    expected = R["statistics"]
     staged = feols("invest ~ year | firm | value ~ capital + log(capital)", firms, vcov="hetero")
     plain = feols("invest ~ value + capital + year | firm", firms, vcov="hetero")
     assert_allclose(r.fitstat(staged, "~ ivf + ivwald + wh + sargan"), expected["fitstat"], 1e-7)
@@ -164,7 +162,7 @@ def test_global_settings_name_the_argument_to_use():
 
 
 def test_felm(firms):
-    for rest, expected in RECORDED["statistics"]["felm"].items():
+    for rest, expected in R["statistics"]["felm"].items():
         assert r.felm(f"invest ~ value + capital | {rest}", firms).se()["value"] == pytest.approx(expected)
     ours = r.felm("invest ~ 1 | firm | (value | year ~ capital + log(capital)) | firm", firms)
     same = feols("invest ~ 1 | firm | value + year ~ capital + log(capital)", firms, cluster="firm")

@@ -1,5 +1,5 @@
 # Records fixest's answers for several models in one call, sunab, i() and first stages.
-# Run from the project's root: Rscript tests/r/several.R
+# Run from the project's root: Rscript tests/recorded/several.R
 library(fixest)
 setFixest_notes(FALSE)
 d <- read.csv("data/grunfeld.csv")
@@ -59,4 +59,4 @@ statistics <- list(
   wald = unname(unlist(wald(plain, "val|cap", print = FALSE)[c("stat", "df1", "df2", "p")])),
   pvalue = unname(pvalue(plain))
 )
-jsonlite::write_json(list(cases = cases, statistics = statistics), "tests/r/several.json", digits = 12, auto_unbox = TRUE)
+jsonlite::write_json(list(cases = cases, statistics = statistics), "tests/recorded/several.json", digits = 12, auto_unbox = TRUE)
