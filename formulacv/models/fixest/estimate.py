@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from formulacv.contract.conventions import Conventions
 from formulacv.contract.criteria import r_squared
 from formulacv.errors import ArgumentError, DataError, check_choice
-from formulacv.models.fixest.covariances import Requested
 from formulacv.formula.values import Floats
 from formulacv.models.fixest.averages import Averages, averages_of
+from formulacv.models.fixest.covariances import Requested
 from formulacv.models.fixest.formula import Absorbing
 from formulacv.models.fixest.requests import WAYS, Request, is_fixests
 from formulacv.models.fixest.small_sample import SmallSample

@@ -12,8 +12,8 @@ from formulacv.models.fixest.formula import with_effects
 from formulacv.models.fixest.generalised import FeglmEstimate, GeneralisedWithin, family_text
 from formulacv.models.fixest.small_sample import SmallSample
 from formulacv.models.regression.separation import takes_limit
-from formulacv.verbs.fit import as_fit
 from formulacv.models.several.call import several_models
+from formulacv.verbs.fit import as_fit
 from formulacv.verbs.registry import Example, register
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from conftest import read_recorded
 from formulacv import compare, cv_lm, feols, ivreg, load_data, r, regression_table
 from formulacv.errors import FormulaCVError, FormulaCVWarning
 from formulacv.solvers.absorb.equations import Equations
