@@ -42,6 +42,7 @@ nav:
   - Choosing:
       - docs/comparing.md
       - docs/sureness.md
+      - docs/averaging.md
       - docs/search.md
       - docs/command.md
   - Large data:
@@ -65,6 +66,7 @@ nav:
       - vignettes/13-many-controls.md
       - vignettes/14-a-staggered-event-study.md
       - vignettes/15-how-smooth-and-how-pooled.md
+      - vignettes/16-does-the-finding-survive.md
   - Reference:
       - docs/api.md
       - data/README.md

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import floors
 import psutil
+from averaging import AVERAGING_JOBS
 from costs import COSTS, HEADER
 from flexible import FLEXIBLE_JOBS
 from harness import Row, markdown, measure, report
@@ -30,7 +31,7 @@ from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
 PACKAGES += ["DoubleML", "pyfixest", "mixedlm"]
-JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS | FLEXIBLE_JOBS
+JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS | FLEXIBLE_JOBS | AVERAGING_JOBS
 # Each table's jobs. A job goes in the first that it matches.
 TOPICS = {
     "Comparisons": "cv-* confint",

@@ -26,10 +26,10 @@ from formulacv.models.rlasso import RlassoFit
 from formulacv.models.several.fits import Fits
 from formulacv.models.transformed.fit import TransformedFit
 from formulacv.report.paper.result import RegressionTable
+from formulacv.selection.averaging.fit import AverageFit, StackFit
 from formulacv.selection.candidates.components import ComponentsFit
 from formulacv.selection.candidates.path import CVGlmnet
-from formulacv.selection.candidates.stack import StackFit
-from formulacv.selection.comparison.result import Comparison
+from formulacv.selection.results.result import Comparison
 from formulacv.verbs.fit import Fit
 from formulacv.verbs.parametric_fit import ParametricFit
 
@@ -82,7 +82,7 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
     ),
     "Compare models": (
         "cv_lm cv_glm compare lasso ridge elastic_net estimator stack",
-        {Comparison: None, StackFit: "weights fits"},
+        {Comparison: None, StackFit: "weights inclusion coef fits", AverageFit: "tidy"},
     ),
     "Choose folds, and draw R's random numbers": ("kfold holdout rolling RRandom", {}),
     "Shrink many predictors": (

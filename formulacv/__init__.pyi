@@ -49,7 +49,7 @@ from .selection.candidates.components import pcr, plsr
 from .selection.candidates.estimator import estimator
 from .selection.candidates.penalised import cv_glmnet, elastic_net, lasso, ridge
 from .selection.candidates.stack import stack
-from .selection.comparison.compare import compare, cv_glm, cv_lm
+from .selection.results.compare import compare, cv_glm, cv_lm
 from .selection.search.step import step, stepwise
 from .selection.search.subsets import regsubsets
 from .selection.validation.holdback import Holdback

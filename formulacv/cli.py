@@ -108,7 +108,9 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=["text", "csv", "markdown", "latex", "html"], default="text")
-    add("--plot", metavar="FILE", help="save the error curve as PNG, PDF or SVG")
+    add("--plot", metavar="FILE", help="save the error curve, or --effect's, as PNG, PDF or SVG")
+    add("--effect", metavar="COLUMN", help="show this variable's average marginal effect in each model")
+    add("--vcov", metavar="TYPE", help='the covariance for --effect, such as HC1 or "~ firm"')
 
     add = parser.add_argument_group("reading a file").add_argument
     for name, options in _FILE_OPTIONS.items():
@@ -137,6 +139,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> None:
+    if args.vcov and not args.effect:
+        raise ArgumentError("--vcov is for --effect; give both, or neither.")
+    if args.effect and args.glmnet is not None:
+        raise ArgumentError("--effect needs standard errors, which --glmnet's fits lack; leave out one.")
     options = {"folds": _folds(args), "seed": args.seed, "family": args.family}
     options |= {"weights": args.weights, "subset": args.subset, "index": _index(args) or None}
     measures = [name.strip() for names in args.measure or () for name in names.split(",")]
@@ -152,6 +158,10 @@ def _run(args: argparse.Namespace) -> None:
     else:
         candidates = {formula: formulacv.elastic_net(formula, alpha=args.glmnet) for formula in args.formulas}
         result = formulacv.compare(candidates, data, grid=grid, **options)
+    if args.effect:
+        from formulacv.selection.results.robustness import EffectsReport
+
+        result = EffectsReport(result, args.effect, args.vcov)
     if args.plot:
         _save_plot(result, args.plot)
     text = f"{result}\n" if args.format == "text" else getattr(result, f"to_{args.format}")()
@@ -188,7 +198,7 @@ def _match_letter_case(
 
     typed: set[str] = set()
     for text in filter(
-        None, [*args.formulas, args.weights, args.subset, args.group, args.folds, *_index(args)]
+        None, [*args.formulas, args.weights, args.subset, args.group, args.folds, args.effect, *_index(args)]
     ):
         # A mistake is reported later, with its place.
         with suppress(FormulaCVError):

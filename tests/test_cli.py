@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from conftest import assert_close
-from formulacv import cv_lm, kfold, load_data
+from formulacv import cv_lm, kfold, lm, load_data
 from formulacv.cli import main
 
 POLY = ["auto", "mpg ~ poly(horsepower, d, raw=TRUE)", "--grid", "d=1:10", "--seed", "17"]
@@ -155,3 +155,14 @@ def test_a_redirected_document_is_utf8(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert main([str(path), "y ~ größe", "--format", "markdown"]) == 0
     assert "größe".encode() in stream.buffer.getvalue()
+
+
+def test_effect_shows_and_plots_each_models_effect(tmp_path, capsys):
+    plot = tmp_path / "curve.png"
+    options = ["--effect", "year", "--vcov", "HC1", "--format", "csv", "--plot", str(plot)]
+    assert main(["auto", "mpg ~ year + mvsw(weight, horsepower)", *options]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    expected = lm("mpg ~ year", load_data("auto")).robust("HC1").tidy().loc["year", ["estimate", "std_error"]]
+    assert table[["estimate", "std_error"]].iloc[0].tolist() == pytest.approx(expected.tolist())
+    assert len(table) == 4 and plot.stat().st_size > 5000
+    assert main(["auto", "mpg ~ year", "--vcov", "HC1"]) == 2

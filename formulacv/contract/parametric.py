@@ -262,7 +262,6 @@ class Parametric(Estimate):
         problem = self.working_problem
         return problem.score_sums(groups) if problem else sums_by(groups, self.scores()[self.weighted_rows])
 
-    @final
     def with_covariance_like(self, other: "Parametric") -> Self:
         """This fit with another's kind of covariance, if that one has a sandwich."""
         covariance = other.covariance
@@ -354,6 +353,12 @@ class Parametric(Estimate):
             return np.sqrt((weighed * columns).sum(axis=0))
 
     @final
+    def covariance_of(self, combinations: Floats) -> Floats:
+        """The covariance of the rows' combinations of the whitened coefficients."""
+        weighed = combinations @ self.covariance.matrix if self.covariance else self.dispersion * combinations
+        return weighed @ combinations.T
+
+    @final
     @cached_property
     def standard_errors(self) -> Floats:
         # Scaled, so that a column in tiny units does not overflow when squared.
@@ -366,7 +371,7 @@ class Parametric(Estimate):
         # With orthonormal combinations, the covariance's rank does not depend on the columns' units.
         q, r = np.linalg.qr(combinations.T)
         values = np.linalg.solve(r.T, values)
-        covariance = q.T @ self.whitened_covariance @ q
+        covariance = self.covariance_of(q.T)
         if not np.isfinite(covariance).all():
             return np.nan
         if np.linalg.matrix_rank(covariance, 1e-12 * np.linalg.norm(covariance, 2)) < len(values):

@@ -14,8 +14,8 @@ from formulacv.formula.values import EVERY_ROW
 from formulacv.inference.bootstrap import boot
 from formulacv.inference.hypothesis import linear_hypothesis
 from formulacv.inference.tables.regression_table import regression_table
-from formulacv.selection.comparison.compare import compare
-from formulacv.selection.comparison.result import Comparison
+from formulacv.selection.results.compare import compare
+from formulacv.selection.results.result import Comparison
 from formulacv.verbs.fit import Fit, estimate_of
 from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.rows import predictions

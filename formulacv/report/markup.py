@@ -22,6 +22,8 @@ HEADINGS = {
     "cp": "Cp",
     "cv_gap": "CV gap",
     "cv_gap_se": "Gap SE",
+    "in_set": "In set",
+    "set": "Set",
     "cv_naive": "Naive CV",
     "conf_high": "Upper",
     "conf_low": "Lower",

@@ -6,9 +6,39 @@ import numpy as np
 
 from formulacv.solvers.arrays import Floats
 
+# Each round of the search takes in this many columns.
+_BATCH = 20
 
-def squares_on_simplex(errors: Floats) -> Floats:
-    """The weights at which an average of the columns has the least sum of squares, exactly."""
+
+def squares_on_simplex(errors: Floats, costs: Floats | None = None) -> Floats:
+    """The weights at which an average of the columns has the least sum of squares, plus the average cost.
+
+    Few columns get any weight, so only those that would lower the sum are brought into the problem.
+    """
+    costs = np.zeros(errors.shape[1]) if costs is None else costs
+    weights = np.zeros(errors.shape[1])
+    weights[np.argmin(np.square(errors).sum(axis=0) + costs)] = 1
+    least = np.inf
+    while True:
+        average = errors @ weights
+        value = float(average @ average + costs @ weights)
+        slopes = 2 * average @ errors + costs
+        better = np.argsort(slopes)[:_BATCH]
+        if value >= least * (1 - 1e-13) or slopes[better[0]] >= slopes @ weights - 1e-12 * value:
+            return weights
+        least = value
+        tried = np.union1d(np.flatnonzero(weights), better)
+        columns = errors[:, tried]
+        if costs.any():
+            # This row's square is the cost, plus a faint pull towards the last average cost, which fades.
+            size = 100 * np.sqrt(value)
+            columns = np.vstack([columns, size + (costs[tried] - costs @ weights) / (2 * size)])
+        weights = np.zeros(len(weights))
+        weights[tried] = _least_squares(columns)
+
+
+def _least_squares(errors: Floats) -> Floats:
+    """The same without costs, for a few columns."""
     from scipy.optimize import lsq_linear
 
     # Non-negative least squares that also pulls the sum towards 1 finds the same direction.

@@ -26,7 +26,7 @@ def coefficient_table(estimate: Parametric) -> pd.DataFrame:
 
 def covariance_matrix(estimate: Parametric) -> pd.DataFrame:
     """The matrix of `vcov`."""
-    matrix = estimate.bread_root @ estimate.whitened_covariance @ estimate.bread_root.T
+    matrix = estimate.covariance_of(estimate.bread_root)
     matrix[estimate.undefined] = np.nan
     return pd.DataFrame((matrix + matrix.T) / 2, index=estimate.names, columns=estimate.names)
 

@@ -347,7 +347,7 @@ def test_a_bare_formula_becomes_the_model_that_claims_its_term():
 
 def test_the_comparisons_family_chooses_among_the_claimants():
     with pytest.raises(FormulaCVError, match="can fit, and not with the multinomial family"):
-        compare("grade ~ (1 | firm)", DATA, family="multinomial")
+        compare("factor(died) ~ (1 | firm)", DATA, family="multinomial")
 
     class OfFamily(Pooled):
         function = "any_pooled"

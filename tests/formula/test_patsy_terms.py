@@ -237,7 +237,7 @@ def test_a_variable_that_is_constant_in_one_training_set_is_treated_as_scale_tre
 @pytest.mark.parametrize(
     ("right", "message"),
     [
-        ("te(x, z)", "mgcv"),
+        ("te(x, z)", "only gam can fit"),
         ("cr(x)", "'df' or 'knots'"),
         ("center(g)", "numbers are needed"),
         ("center(3)", "a value for each row"),

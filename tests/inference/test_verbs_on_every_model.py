@@ -87,7 +87,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::formulacv.errors.FormulaCVWarni
 def test_each_verb_gives_a_result_or_a_clear_error(name):
     plt.switch_backend("Agg")
     fit = fitted(name)
-    small = fitted(name, ("x", "g"))
+    small = fitted(name, tuple(term for term in EXAMPLES[name][1].terms if term != "w"))
     faults = []
     for verb, function in (VERBS | {"step": step}).items():
         for arguments in ARGUMENTS.get(verb, lambda *_: [()])(fit, small):

@@ -63,7 +63,7 @@ def test_anova():
     plain = r.anova(glm("k ~ firm + z", counts, family="poisson"))
     assert_close(absorbed["LR stat."].iloc[1], plain.loc["z", "Deviance"], 1e-6)
     for fits in [(FITS["feols"],), (pooled, FITS["random"])]:
-        with pytest.raises(FormulaCVError, match=r"use (Anova|waldtest)"):
+        with pytest.raises(FormulaCVError, match=r"use (formulacv.r.Anova|waldtest)"):
             r.anova(*fits)
 
 

@@ -184,7 +184,6 @@ _ELSEWHERE = {
     "F D shift Lag": "is not supported. With index=, write L(x) for a lag, f(x) for a lead or d(x) for a "
     "difference.",
     "t2 lo gam pspline rcs": "is another package's smoother. Write ns(x, df), or s(x) in gam.",
-    "te": "of plain variables is mgcv's smoother. For patsy's, write te(cr(x, df=4), cr(z, df=4)).",
     "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
     "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models. Give the formula to feols, or to cv_lm.",
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",

@@ -100,7 +100,7 @@ def boot(
     estimator: Coefficients | Statistic
     if fits:
         resamples = _resamples_for(fits[0], count, strata, cluster, stream)
-        several = data if offers(data, SeveralFits) else None
+        several = _several(data)
         estimator = estimator_for(fits, several, statistic, resamples)
     else:
         assert statistic
@@ -124,10 +124,16 @@ def _estimates_in(data: object) -> list[Parametric]:
     """The estimate of a fit, or of each of several; none if `data` is not a fit."""
     if isinstance(data, Fit | Parametric):
         return [parametric_of("boot", data)]
-    estimates = [parametric_of("boot", fit) for fit in data.fits] if offers(data, SeveralFits) else []
+    several = _several(data)
+    estimates = [] if several is None else [parametric_of("boot", fit) for fit in several.fits]
     for estimate in estimates[1:]:
         estimates[0].sample.check_same_rows(estimate.sample)
     return estimates
+
+
+def _several(data: object) -> SeveralFits | None:
+    """The result, if it is several fits side by side. An average has `fits` too, but is itself one."""
+    return data if offers(data, SeveralFits) and not isinstance(data, Fit) else None
 
 
 def _resamples_for(

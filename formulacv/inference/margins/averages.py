@@ -296,7 +296,7 @@ class Averages:
                 f"the margins for {listed(dict.fromkeys(unidentified), 5)} are NaN where the fit does not "
                 "determine them, because of fixed effects or collinear columns."
             )
-        if np.isnan(fit.estimates).any() and not self.identification.collinearities:
+        if fit.undefined.any() and np.isnan(fit.estimates).any() and not self.identification.collinearities:
             warn("some coefficients have no estimate. Margins take them as 0, so read them with care.")
             estimates[~gradients.any(axis=1) & (estimates == 0)] = np.nan
         errors = np.where(np.isnan(estimates), np.nan, fit.error_of(gradients))

@@ -1,1 +1,1 @@
-"""`compare`, its table and its result."""
+"""The candidates of a comparison, their setting, and its table."""

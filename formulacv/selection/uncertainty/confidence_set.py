@@ -4,7 +4,7 @@ import numpy as np
 
 from formulacv.errors import FitError, LimitError
 from formulacv.formula.values import Floats
-from formulacv.parallel import serial_blas
+from formulacv.parallel import in_threads, serial_blas
 from formulacv.selection.engine.fold_errors import FoldErrors
 from formulacv.selection.uncertainty.scores import comparable_losses, long_run, mean_and_scores
 
@@ -58,13 +58,27 @@ def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
     back = order[::-1]
     draws = _null_draws(covariance, df)[back]
     scale = 1 / np.where(steady, np.inf, se)[np.ix_(back, back)]
-    widest = np.zeros(draws.shape[1])
-    tails = np.ones(len(mean))
-    for at in range(1, len(back)):
-        ranges = draws[:at] - draws[at]
-        ranges *= scale[at, :at, None]
-        np.maximum(widest, np.abs(ranges, out=ranges).max(axis=0), out=widest)
-        tails[at] = np.mean(widest >= statistics[-at])
+    # Once no later statistic could be reached by any pair in any draw, the p-values that are left are 0.
+    # The `bounds` are upper bounds on the tails of t.
+    limits = np.array([0, *statistics[::-1]])
+    bounds = np.exp(-np.log1p(limits**2 / min(df, 1e9)) * min(df, 1e9) / 2)
+    chances = draws.shape[1] * len(mean) ** 2 * bounds
+    count = np.flatnonzero(chances > 1e-3)[-1] + 1
+
+    def reached(draws: Floats) -> Floats:
+        """For each size of the set, how many of these draws have a range as large as its statistic."""
+        widest = np.zeros(draws.shape[1])
+        counts = np.zeros(len(mean))
+        for at in range(count):
+            ranges = draws[:at] - draws[at]
+            ranges *= scale[at, :at, None]
+            np.maximum(widest, np.abs(ranges, out=ranges).max(axis=0, initial=0), out=widest)
+            counts[at] = np.count_nonzero(widest >= limits[at])
+        return counts
+
+    # Each piece of the draws stays in the cache.
+    pieces = np.array_split(draws[:count], -(-count * draws.shape[1] // 2**17), axis=1)
+    tails = sum(in_threads(reached, map(np.ascontiguousarray, pieces))) / draws.shape[1]
     return np.maximum.accumulate(tails[::-1])[np.argsort(order)]
 
 

@@ -19,7 +19,6 @@ from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, check_fractions, rows_at
 from formulacv.selection.comparison.entries import set_up
-from formulacv.selection.comparison.notes import setting_notes
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import (
     CRITERIA,
@@ -31,6 +30,7 @@ from formulacv.selection.comparison.table import (
 )
 from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
 from formulacv.selection.engine.loop import Entry, about, hold_out, score
+from formulacv.selection.results.notes import setting_notes
 from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.rows import predictions
 

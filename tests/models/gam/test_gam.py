@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import formulacv as fcv
-from conftest import assert_close
+from conftest import assert_close, inner
 from formulacv import FormulaCVError, gam, lm
 from formulacv.extend.trials import simulated
 
@@ -103,7 +103,7 @@ def test_a_separated_training_set_gives_the_limit():
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
 def test_a_resample_keeps_the_smoothness(response, family):
     fit = gam(f"{response} ~ s(z)", DATA, family=family)
-    assert_close(fcv.boot(fit, lambda refit: refit.edf, R=20).replicates, fit.edf.iloc[0], 0.15)
+    assert_close(fcv.boot(fit, lambda refit: inner(refit).smoothing, R=5).replicates, inner(fit).smoothing[0])
 
 
 def test_the_average_slope_is_that_of_the_predictions():

@@ -12,13 +12,13 @@ from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError, check_choice, listed, suggest, warn
 from formulacv.resampling.folds import Folds
 from formulacv.sample.gather import new_sample
-from formulacv.selection.comparison.notes import caveat_notes
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import Judge
 from formulacv.selection.engine.fold_errors import FoldErrors
 from formulacv.selection.engine.loop import Entry, score
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import TEST
+from formulacv.selection.results.notes import caveat_notes
 from formulacv.selection.uncertainty.scores import check_row_losses
 from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.rows import predictions

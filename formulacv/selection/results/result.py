@@ -10,22 +10,24 @@ import pandas as pd
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
-from formulacv.selection.comparison.notes import run_notes, set_note
-from formulacv.selection.comparison.sureness import Sureness
 from formulacv.selection.comparison.table import CRITERIA, candidate_axis, is_one_grid
 from formulacv.selection.engine.scoring import TEST
+from formulacv.selection.results.notes import run_notes, set_note
+from formulacv.selection.results.robustness import Robustness
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHORT = {"adj_r2": "Adj. R²", "aic": "AIC", "aicc": "AICc", "bic": "BIC", "1se": "1 SE"}
-WIDTH = 116
+WIDTH = 121
+# A gap of more standard errors than this looks decisive, although the set may still hold its candidate.
+_LARGE_GAP = 2
 # Past this many candidates or row losses, a printout would have to wait for the confidence set.
 _QUICK_CANDIDATES = 200
 _QUICK_CELLS = 2_000_000
 
 
-class Comparison(Tabular, Sureness):
+class Comparison(Tabular, Robustness):
     """What `cv_lm`, `cv_glm` and `compare` return. `table` has a row for each candidate."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -139,8 +141,12 @@ class Comparison(Tabular, Sureness):
         ]
         shown += [name for name in ("cv_naive", "win_rate") if name in self.table]
         picks = {(at, name) for name, at in self._judge.picks(self.table, self._criteria).items()}
+        frame = self.table[shown]
+        inside = self._inside
+        if inside is not None:
+            frame = frame.assign(set=np.where(inside, "in", "out"))
         return Table(
-            self.table[shown],
+            frame,
             picks if len(self.table) > 1 else frozenset(),
             self._notes(),
             index=not one_grid,
@@ -153,6 +159,9 @@ class Comparison(Tabular, Sureness):
         inside = self._inside
         if inside is not None:
             notes.append(set_note(inside))
+            gaps = self.table["cv_gap"] / self.table["cv_gap_se"]
+            if (inside & (gaps > _LARGE_GAP)).any():
+                notes.append("Judge by the set. Unlike cv_gap_se, it allows for the number of comparisons.")
         elif (
             len(labels) > 1
             and self._set_is_slow
@@ -164,7 +173,10 @@ class Comparison(Tabular, Sureness):
         repeated_holdout = len(self.folds.rounds) == len(self.folds) > 1
         simplest = self._pick("1se") if len(labels) > 1 and not repeated_holdout else None
         if simplest is not None:
-            notes.append(f"The one-SE rule picks {labels[simplest]}.")
+            is_outside = inside is not None and not inside.iloc[simplest]
+            notes.append(
+                f"The one-SE rule picks {labels[simplest]}{', which is outside the set' * is_outside}."
+            )
         notes += [f"Model: {self.entries[0].point.candidate}"] * is_one_grid(self.entries)
         return notes + run_notes(self.entries, self.errors, self.setting, self.table)
 

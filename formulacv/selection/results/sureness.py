@@ -10,7 +10,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, FitError, check_fraction
 from formulacv.parallel import check_jobs
 from formulacv.resampling.schemes import check_repeats
-from formulacv.selection.comparison.findings import Findings
+from formulacv.selection.results.findings import Findings
 from formulacv.selection.uncertainty.accuracy import clark_west, diebold_mariano
 from formulacv.selection.uncertainty.classification import Classified
 from formulacv.selection.uncertainty.confidence_set import set_p_values

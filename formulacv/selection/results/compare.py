@@ -9,9 +9,9 @@ from formulacv.parallel import check_jobs
 from formulacv.resampling.given import as_scheme
 from formulacv.resampling.stream import RRandom, as_stream
 from formulacv.selection.comparison.entries import set_up
-from formulacv.selection.comparison.result import Comparison
 from formulacv.selection.comparison.table import cv_columns, labelled
 from formulacv.selection.engine.loop import Entry, cross_validate
+from formulacv.selection.results.result import Comparison
 
 
 @checked

@@ -1,0 +1,1 @@
+"""Weighted averages of models, and one effect across a comparison's candidates."""

@@ -1,0 +1,1 @@
+"""`compare` and its kin, and the `Comparison` that they return."""
