@@ -2,11 +2,11 @@
 
 import os
 import pickle
-import re
 import subprocess
 import sys
 from functools import partial
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -73,9 +73,10 @@ def assert_same_comparison(ours, theirs):
     assert str(ours) == without_set(theirs)
 
 
-def without_set(cv):
-    """The confidence set needs single rows, so a printout from Dask has no such line."""
-    return re.sub(r"The 90% confidence set.*\n(  .*\n)*", "", str(cv))
+def without_set(cv, written=str):
+    """The confidence set needs single rows, so a printout from Dask does not have it."""
+    with mock.patch.object(type(cv), "_inside", None):
+        return written(cv)
 
 
 def halved(x):
@@ -142,7 +143,7 @@ def test_folds_are_those_in_memory(folds):
     assert_same_comparison(ours, theirs)
     assert [ours.best(name) for name in ("1se", "bic")] == [theirs.best(name) for name in ("1se", "bic")]
     assert ours.plot().lines
-    assert ours.to_latex().partition("bottomrule")[0] == theirs.to_latex().partition("bottomrule")[0]
+    assert ours.to_latex() == without_set(theirs, type(theirs).to_latex)
 
 
 def test_other_losses_and_models_equal_those_in_memory():

@@ -18,7 +18,13 @@ def several_models(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adds `split`, `fsplit` and fixest's shorthand for several formulas. It goes under `register`."""
 
     @wraps(function)
-    def call(formula: str, data: Any = None, *, split: Any = None, fsplit: Any = None, **options: Any) -> Any:
+    def call(
+        formula: str, data: Any = None, *more: Any, split: Any = None, fsplit: Any = None, **options: Any
+    ) -> Any:
+        if more:
+            # This names any further argument that came by position, such as feglm's family.
+            options = inspect.signature(function).bind(formula, data, *more, **options).arguments
+            del options["formula"], options["data"]
         if isinstance(formula, str) and ".[" in formula:
             formula = with_macros(formula, caller_scope())
         if split is not None and fsplit is not None:

@@ -77,7 +77,7 @@ class Robustness(Sureness):
         response = check_choice("response", response or responses[0], responses)
         places = np.flatnonzero((table["response"] == response) & table["estimate"].notna())
         terms = [terms_of(self._fit(at)) for at in places.tolist()]
-        label = f"Effect of {variable} on {response}, {100 * level:g}% interval"
+        label = f"Effect of {variable} on {response}, {100 * level:g}% CI"
         return specification_curve(table.iloc[places], terms, label, axes)
 
     def average(self, by: str = "cv") -> Fit:

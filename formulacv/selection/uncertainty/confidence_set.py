@@ -11,6 +11,11 @@ from formulacv.selection.uncertainty.scores import comparable_losses, long_run, 
 MAX_CANDIDATES = 2000
 # Errors that agree to this share are those of one model, written in two ways.
 _SAME = 1e-6
+_PIECE_CELLS = 2**17
+# Fewer candidates are not worth starting threads for.
+_THREADED_FROM = 50
+# A statistic is taken to be out of reach if all the draws together have less than this chance to reach it.
+_OUT_OF_REACH = 1e-3
 
 
 @serial_blas()
@@ -63,7 +68,7 @@ def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
     limits = np.array([0, *statistics[::-1]])
     bounds = np.exp(-np.log1p(limits**2 / min(df, 1e9)) * min(df, 1e9) / 2)
     chances = draws.shape[1] * len(mean) ** 2 * bounds
-    count = np.flatnonzero(chances > 1e-3)[-1] + 1
+    count = np.flatnonzero(chances > _OUT_OF_REACH)[-1] + 1
 
     def reached(draws: Floats) -> Floats:
         """For each size of the set, how many of these draws have a range as large as its statistic."""
@@ -77,8 +82,9 @@ def _p_values(mean: Floats, covariance: Floats, df: float) -> Floats:
         return counts
 
     # Each piece of the draws stays in the cache.
-    pieces = np.array_split(draws[:count], -(-count * draws.shape[1] // 2**17), axis=1)
-    tails = sum(in_threads(reached, map(np.ascontiguousarray, pieces))) / draws.shape[1]
+    pieces = np.array_split(draws[:count], -(-count * draws.shape[1] // _PIECE_CELLS), axis=1)
+    each = in_threads if count >= _THREADED_FROM else map
+    tails = sum(each(reached, map(np.ascontiguousarray, pieces))) / draws.shape[1]
     return np.maximum.accumulate(tails[::-1])[np.argsort(order)]
 
 

@@ -1,6 +1,7 @@
 """A comparison's `effects`, `plot_effects` and `average`, against their definitions."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -181,6 +182,17 @@ def test_the_curve_has_the_sorted_effects_above_their_terms():
     assert marks == {
         (at + 1, term) for at, label in enumerate(effects.index) for term in label.split(" + ")[1:]
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("_THREADED_FROM", 0), ("_PIECE_CELLS", 10**12), ("_OUT_OF_REACH", -1)]
+)
+@pytest.mark.parametrize("folds", [10, "firm"])
+def test_the_sets_economies_change_no_p_value(name, value, folds):
+    data = DATA.assign(y=DATA["y"] + 3 * DATA["z"])
+    usual = cv_lm(SUBSETS, data, folds=folds).confidence_set()
+    with mock.patch(f"formulacv.selection.uncertainty.confidence_set.{name}", value):
+        assert_close(cv_lm(SUBSETS, data, folds=folds).confidence_set(), usual)
 
 
 def test_the_printout_marks_the_set():
