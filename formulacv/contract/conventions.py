@@ -27,6 +27,8 @@ class Conventions:
     model_matrix: Literal["design", "transformed", "projected"] = "design"
     # Whether R's `confint` has no method for the model, and so takes its limits from the normal.
     confint_is_normal: bool = False
+    # Whether the margins have the df of `plain_df`, where R's z tests would reject too often.
+    margins_have_df: bool = False
     # What a table calls the standard errors when no sandwich is in use.
     plain_errors: str = "IID"
 

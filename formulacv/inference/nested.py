@@ -236,7 +236,7 @@ def _changed(fit: Estimate, change: object) -> Estimate:
     check_refittable("the test", fit)
     if not (isinstance(change, str) and "~" in change):
         # As they would be written, with brackets around a comparison.
-        bare = replace(fit.terms, intercept=True, offsets=())
+        bare = replace(fit.terms, intercept=True, offsets=(), claimed=())
         labels = [replace(bare, terms=(term,)).formula().right.text for term in bare.terms]
         dropped = []
         for term in as_list(change):
@@ -289,7 +289,9 @@ def Anova(
     type = check_choice("type", {"2": "II", "3": "III"}.get(str(type), type), ["II", "III"])
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("Anova", fit, adjusted or vcov)
-    refits = not fit.covariance and len(fit.problem.parts) == 1 and quantile_of(fit) is None
+    # Without a term, smooths and random effects would take up some of its df. As in R, Wald's test is used.
+    is_plain = len(fit.problem.parts) == 1 and not fit.terms.claimed
+    refits = not fit.covariance and is_plain and quantile_of(fit) is None
     likelihood = refits and fit.conventions.joint_test != "F" and np.isfinite(misfit_of(fit))
     usual = "F" if fit.tests_as_lm else "LR" if likelihood else "Wald"
     test = check_choice("test_statistic", test_statistic or usual, ["F", "LR", "Wald", "Chisq"])

@@ -1,4 +1,4 @@
-"""Four small models, written with `formulacv.extend` alone, that use what no shipped model does yet.
+"""Four small models, written with `formulacv.extend` alone.
 
 They claim special terms, have a censored response, or need their rows in order.
 """

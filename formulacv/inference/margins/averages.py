@@ -305,7 +305,7 @@ class Averages:
             errors = np.full(len(errors), np.nan)
         # As in R, the tests are z tests. Clusters, and Driscoll and Kraay's periods, bring their own df.
         has_own_df = fit.sums_periods or (fit.covariance and fit.covariance.clusters)
-        df = fit.df_of(gradients) if has_own_df else np.inf
+        df = fit.df_of(gradients) if has_own_df or fit.conventions.margins_have_df else np.inf
         reach = critical_value(check_fraction("conf_level", level), df) * errors
         with np.errstate(all="ignore"):
             statistics = estimates / np.where(errors > 0, errors, np.nan)

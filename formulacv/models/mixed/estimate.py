@@ -85,10 +85,9 @@ class MixedEstimate(Parametric):
         eta = self.linear.predictor_of(self.to_basis @ self.solved, frame, rows)
         if self.is_of_population:
             return eta
-        is_own = (
-            frame is self.sample.frame and rows is self.sample.rows and len(eta) == len(self.linearised.y)
-        )
         own = self.linearised.structure.groupings
+        sample = self.sample
+        is_own = sample.has_rows and frame is sample.frame and rows is sample.rows and len(eta) == self.nobs
         groupings = own if is_own else [group.at(frame, rows) for group in self.groups]
         for (codes, _, columns), effects in zip(groupings, self.scaled_effects):
             eta += (columns * effects[:, codes]).sum(axis=0) * (codes >= 0)
@@ -98,9 +97,7 @@ class MixedEstimate(Parametric):
         return self.inverse_link(self.predictor(frame, rows))
 
     def predicted(self, type: str, frame: Frame, rows: Rows) -> Floats:
-        is_strict = frame.table is not self.sample.table and not (
-            self.allows_new_levels or self.is_of_population
-        )
+        is_strict = frame is not self.sample.frame and not (self.allows_new_levels or self.is_of_population)
         for group in self.groups if is_strict else ():
             if (group.levels.codes(frame, rows) < 0).any():
                 raise DataError(

@@ -32,7 +32,9 @@ class LmerEstimate(MixedEstimate):
     variance: float
     mean_weight: float
 
-    conventions = Conventions("t", sandwich="HC1", cluster_sandwich="HC1", plain_errors="Model-based")
+    conventions = Conventions(
+        "t", sandwich="HC1", cluster_sandwich="HC1", margins_have_df=True, plain_errors="Model-based"
+    )
     estimator_name = "Mixed"
 
     @classmethod

@@ -11,6 +11,7 @@ import formulacv as fcv
 from conftest import assert_close
 from formulacv import FormulaCVError, glmer, lmer
 from formulacv.extend.trials import simulated
+from formulacv.r import Anova
 
 DATA = simulated(4).assign(sector=lambda rows: rows["firm"] // 6)
 DATA["y"] += np.sin(DATA["firm"]) * (1 + DATA["x"] / 2) + np.cos(DATA["year"]) + DATA["sector"] / 2
@@ -65,6 +66,7 @@ def test_a_balanced_design_has_the_classical_df_and_variances():
     means = fcv.lm("y ~ sector", DATA.groupby("firm")[["y", "sector"]].mean())
     assert_close(fit.tidy()["df"], [34, 34], 1e-4)
     assert_close(fit.tidy().drop(columns="df"), means.tidy(), 1e-3)
+    assert_close(fcv.avg_slopes(fit, "sector")["p_value"], fit.tidy().loc["sector", "p_value"], 1e-4)
 
 
 def test_a_variance_of_zero_is_reported():
@@ -128,6 +130,20 @@ def test_the_log_score_of_a_new_group_has_its_variance():
 def test_a_bare_formula_takes_the_comparisons_family():
     cv = fcv.cv_glm(["count ~ x + (1 | firm)"], DATA, family="poisson", folds="fold")
     assert_close(cv.table["aic"], glmer("count ~ x + (1 | firm)", DATA, family="poisson").glance()["aic"])
+
+
+def test_each_terms_test_is_walds():
+    fit = lmer("y ~ x + g + (1 | firm)", DATA)
+    table = Anova(fit)
+    assert table["df"].tolist() == [1, 2]
+    assert_close(fcv.waldtest(fit, "g")["statistic"], table.loc["g", "statistic"])
+    assert_close(table.loc["x", "statistic"], fit.tidy().loc["x", "statistic"] ** 2)
+
+
+def test_predictions_for_dask():
+    dd = pytest.importorskip("dask.dataframe")
+    fit = lmer("y ~ x + (x | firm)", DATA)
+    assert_close(fit.predict(dd.from_pandas(DATA[["x", "firm"]], npartitions=2)).compute(), fit.fitted())
 
 
 def test_sandwiches_and_resamples_take_the_outermost_groups():
