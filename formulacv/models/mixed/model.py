@@ -26,8 +26,8 @@ from formulacv.solvers.mixed.structure import Structure
 
 # A variance parameter below this is zero. Its variance is under 1e-10 of the errors'.
 _ZERO = 1e-5
-# Beyond this, the effects vary a million times as much as the errors, and rounding decides the fit.
-_NO_ERRORS = 14.5
+# Beyond this, the effects vary 200,000 times as much as the errors, and rounding starts to decide the fit.
+_NO_ERRORS = 13.0
 _APPROXIMATIONS = 3
 
 
