@@ -1,6 +1,7 @@
 """Limits that keep the source easy to find one's way in."""
 
 import ast
+import configparser
 import importlib
 import pkgutil
 from pathlib import Path
@@ -57,3 +58,10 @@ def test_no_verb_asks_for_a_models_class(folder):
         if of_models & {node.id for node in ast.walk(call.args[1]) if isinstance(node, ast.Name)}
     ]
     assert asked == []
+
+
+def test_the_wheel_lists_every_package():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT.parent / "setup.cfg")
+    folders = (file.parent.relative_to(ROOT.parent) for file in ROOT.rglob("__init__.py"))
+    assert {".".join(folder.parts) for folder in folders} <= set(setup["options"]["packages"].split())
