@@ -135,6 +135,11 @@ class Estimate(ABC):
         return [self.design]
 
     @property
+    def grouping_variables(self) -> frozenset[str]:
+        """The variables that say which random effect a row has. They have no slopes."""
+        return frozenset()
+
+    @property
     def absorbed(self) -> tuple[str, ...]:
         """The names of any fixed effects."""
         return ()

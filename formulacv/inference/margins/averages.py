@@ -146,7 +146,7 @@ class Averages:
                 raise DataError(f"newdata must have complete rows to average over, but {lost:,} have gaps.")
         # Absorbed effects have a design without columns, and no covariance.
         effects = (node for design in fit.designs if not design.blocks for node in design.terms.predictors)
-        absorbed = {name for node in effects for name in node.names()}
+        absorbed = {name for node in effects for name in node.names()} | fit.grouping_variables
         variables = {
             name_of(leaf): leaf
             for node in nodes

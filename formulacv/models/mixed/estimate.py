@@ -138,6 +138,11 @@ class MixedEstimate(Parametric):
             return [replace(self.design, terms=replace(self.terms, claimed=()))]
         return [self.design, *(design for group in self.groups for design in group.designs)]
 
+    @property
+    def grouping_variables(self) -> frozenset[str]:
+        nodes = (node for group in self.groups for node in group.levels.variables)
+        return frozenset() if self.is_of_population else frozenset().union(*(node.names() for node in nodes))
+
     # The fixed effects.
 
     @cached_property

@@ -140,6 +140,13 @@ def test_each_terms_test_is_walds():
     assert_close(table.loc["x", "statistic"], fit.tidy().loc["x", "statistic"] ** 2)
 
 
+def test_a_grouping_variable_has_no_slope():
+    fit = lmer("y ~ x + (1 | firm) + (1 | factor(year))", DATA)
+    slopes = fcv.avg_slopes(fit)
+    assert slopes["term"].tolist() == ["x"]
+    assert_close(slopes["estimate"], [fit.tidy().loc["x", "estimate"]], 1e-6)
+
+
 def test_predictions_for_dask():
     dd = pytest.importorskip("dask.dataframe")
     fit = lmer("y ~ x + (x | firm)", DATA)
