@@ -191,14 +191,14 @@ JOBS = {
     ),
     "after-box": job(
         "`Box_test`",
-        lambda m, *_: r.Box_test(m.problem.y, 12, "Ljung-Box")["statistic"],
+        lambda m, *_: r.Box_test(m.fitted() + m.residuals(), 12, "Ljung-Box")["statistic"],
         "stats",
         "Box.test(d$y, 12, 'Ljung-Box')$statistic",
         lambda sm, d, *_: sm.stats.acorr_ljungbox(d["y"], [12])["lb_stat"],
     ),
     "after-adf": job(
         "`ur_df`",
-        lambda m, *_: r.ur_df(m.problem.y, "trend", 8)["statistic"],
+        lambda m, *_: r.ur_df(m.fitted() + m.residuals(), "trend", 8)["statistic"],
         "urca",
         "ur.df(d$y, 'trend', 8)@teststat[1]",
         lambda sm, d, *_: sm.tsa.adfuller(d["y"], 8, "ct", None)[0],
