@@ -42,6 +42,10 @@ from .models.outcomes.tobit import tobit
 from .models.outcomes.zeroinfl import zeroinfl
 from .models.plm.plm import plm
 from .models.rlasso import rlasso
+from .models.series.arima import arima
+from .models.series.auto_arima import auto_arima
+from .models.series.forecaster import forecaster
+from .models.series.var import VAR, VARselect
 from .resampling.schemes import holdout, kfold, rolling
 from .resampling.stream import RRandom
 from .selection.candidates.best_of import best_of
@@ -58,11 +62,15 @@ from .selection.validation.validate import split, validate
 
 __version__: str
 __all__ = [
+    "VAR",
     "FormulaCVError",
     "FormulaCVWarning",
     "Holdback",
     "RRandom",
+    "VARselect",
     "anova",
+    "arima",
+    "auto_arima",
     "avg_comparisons",
     "avg_predictions",
     "avg_slopes",
@@ -88,6 +96,7 @@ __all__ = [
     "feglm",
     "feols",
     "fepois",
+    "forecaster",
     "gam",
     "glm",
     "glm_nb",

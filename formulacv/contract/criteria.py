@@ -20,7 +20,7 @@ def sum_of_logs(weights: NDArray[np.float64] | None) -> float:
     return 0.0 if weights is None else float(np.log(weights[weights > 0]).sum())
 
 
-def information_criteria(log_lik: Any, k: Any, n: int) -> dict[str, Any]:
+def information_criteria(log_lik: Any, k: Any, n: int | NDArray[np.float64]) -> dict[str, Any]:
     """AIC, AICc and BIC for `k` parameters, the error variance among them if there is one.
 
     AICc is infinite from k = n - 1 on, where its formula would reward a saturated model.

@@ -150,6 +150,11 @@ class Estimate(ABC):
         return self.sample.nobs
 
     @property
+    def weighted_rows(self) -> Rows:
+        """The positions of the rows that count in the likelihood, as those of zero weight do not."""
+        return EVERY_ROW if self.sample.weights is None else np.flatnonzero(self.sample.weights)
+
+    @property
     def residual_rows(self) -> Rows:
         """The positions of the rows that have residuals."""
         return EVERY_ROW

@@ -31,6 +31,15 @@ class Limits(NamedTuple):
     right: float
 
 
+class OfDifferences(NamedTuple):
+    """The kind of a likelihood that is of a series' differences, and so of other data than its levels."""
+
+    # The kind that it would be for the levels, which is still that of a forecast's density.
+    of_levels: Hashable
+    # What sets these differences apart from others.
+    differences: Hashable
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(ABC):
     """A way to get an `Estimate` from rows, with any tuning inside. Only `estimate` has to be written.
@@ -156,6 +165,10 @@ class Model(ABC):
     def likelihood_kind(self) -> Hashable:
         """Two models' likelihoods share a scale only if this is the same for both."""
         return self.family.discrete
+
+    def predicting_terms(self, parts: Sequence[Terms]) -> Sequence[Terms]:
+        """Of its formulas' terms, those whose values a forecast reads in the period that it is for."""
+        return parts
 
     @property
     def quantile(self) -> float:

@@ -19,7 +19,7 @@ from formulacv.contract.model import Model
 from formulacv.contract.working import WorkingProblem
 from formulacv.errors import ArgumentError
 from formulacv.formula.frame import Frame
-from formulacv.formula.values import EVERY_ROW, Floats, Rows
+from formulacv.formula.values import Floats, Rows
 from formulacv.report.labels import labels
 from formulacv.resampling.resamples import Integers
 from formulacv.solvers.group_sums import sums_by
@@ -135,11 +135,6 @@ class Parametric(Estimate):
     def df_residual(self) -> float:
         """The rows less the `df`, which may be an effective one."""
         return self.nobs - self.df
-
-    @property
-    def weighted_rows(self) -> Rows:
-        """The positions of the rows that count, which are those whose weight is above zero."""
-        return EVERY_ROW if self.sample.weights is None else np.flatnonzero(self.sample.weights)
 
     # For a model with rules of its own for clusters, refits or intervals.
 

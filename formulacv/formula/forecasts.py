@@ -37,6 +37,30 @@ def shortest_lag(frame: Frame, predictors: Iterable[Node], response: Node) -> fl
     return min(lags, default=np.inf)
 
 
+def given_columns(frame: Frame, predictors: Iterable[Node], response: Node, steps: int) -> list[str]:
+    """The variables, other than the time, whose future values a forecast `steps` ahead has to be given."""
+    table = frame.table
+    timeline = table.timeline
+    placing = [] if timeline is None else [timeline.times.name, getattr(timeline.units, "name", None)]
+    found = (name for node in predictors for name, back in uses(frame, node, response) if back < steps)
+    return [
+        name
+        for name in dict.fromkeys(filter(None, found))
+        if name not in placing and (name in table or len(table.outside.get(name, ())) == len(table))
+    ]
+
+
+def longest_lag(frame: Frame, node: Node, response: Node) -> float:
+    """The longest lag at which a node uses the response; minus infinity if it does not use it."""
+    if node.bare.key == response.bare.key:
+        return 0
+    if node.kind in ("name", "member"):
+        return -np.inf
+    shift = frame.shift(node)
+    inside = max((longest_lag(frame, source, response) for source in frame.sources(node)), default=-np.inf)
+    return inside + (max(shift.reads) if shift else 0)
+
+
 def is_numeric(value: Value) -> bool:
     """Whether a forecast of the mean can stand in for this response."""
     return len(value.suffixes) == 1 if isinstance(value, Matrix) else not isinstance(value, Factor | Logical)
@@ -129,6 +153,12 @@ class _Ahead(Frame):
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def in_time(self, rows: Rows) -> tuple[Frame, Rows]:
+        return self.paths.frame, self.rows[rows]
+
+    def first_unknown(self, rows: Rows) -> Integers:
+        return self.paths.first[self.path[rows]]
 
     def _evaluate(self, node: Node) -> Any:
         paths = self.paths

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, FormulaCVError, listed
@@ -131,6 +132,10 @@ class Frame:
             self._continued._replaying = True
         return self._continued, np.arange(len(self._past), len(self._continued))[rows]
 
+    def first_unknown(self, rows: Rows) -> NDArray[np.intp] | None:
+        """For each row, the first period of `in_time` that its forecast may not see, if that is laid down."""
+        return None
+
     def assume(self, node: Node, value: Value) -> None:
         """For new data, take lags of `node` from `value`, which has an entry for each row of `in_time`."""
         self.in_time(EVERY_ROW)[0]._values = {node.key: value}
@@ -162,6 +167,7 @@ class Frame:
         frame._values = {key: value for key, value in known.items() if key not in stale} | values
         frame._learned = (self.parent._learned if self.parent else {}) | self._learned
         frame._replaying = True
+        frame._past = self._past
         return frame
 
     def learns(self, node: Node) -> bool:

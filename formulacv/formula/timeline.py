@@ -63,6 +63,11 @@ class Timeline:
             return np.arange(len(times)), times
         return pd.factorize(times)
 
+    @property
+    def distinct_times(self) -> pd.Index | np.ndarray:
+        """The times that the `calendar` is about, in its order."""
+        return self._distinct[1]
+
     @cached_property
     def unit(self) -> Integers:
         """Each row's unit, numbered from 0 by first appearance; -1 if it is missing."""
@@ -95,12 +100,21 @@ class Timeline:
         """Each row's period, from 0. A period that no row has still counts. It is -1 if there is no place."""
         return np.where(self.placed, np.append(self.calendar.period, -1)[self._distinct[0]], -1)
 
+    def period_of(self, row: int) -> int:
+        """The period of a row's time, even if a new row has taken its place."""
+        return int(self.calendar.period[self._distinct[0][row]])
+
+    def rows_in(self, periods: Integers) -> Integers:
+        """The row of a single series in each of these periods; -1 if there is none."""
+        ranks = self.sorted_periods.searchsorted(periods).clip(max=len(self) - 1)
+        return np.where((self.sorted_periods[ranks] == periods) & (periods >= 0), self.order[ranks], -1)
+
     def time_meant(self, given: Any) -> Any:
         """The calendar's time for a number that is coded as the index is, such as 202012. Others stay."""
         distinct = self._distinct[1]
         if not isinstance(given, Real):
             return given
-        read = _read(pd.Index(np.asarray(distinct)))
+        read = read_as_times(pd.Index(np.asarray(distinct)))
         if read is None or read.dtype.kind not in "iuf":
             return given
         codes = read.to_numpy(float)
@@ -245,14 +259,14 @@ def _calendar(times: pd.Index | np.ndarray) -> Calendar:
         return _of_numbers(times.astype(float))
     if isinstance(times, pd.CategoricalIndex):
         levels = times.categories
-        read = _read(levels[times.codes])
+        read = read_as_times(levels[times.codes])
         if read is not None:
             return _calendar(read)
         # Categories that are not simply alphabetical were put in order by someone.
         if times.ordered or not levels.astype(str).str.casefold().is_monotonic_increasing:
             return Calendar(times.codes.astype(np.intp) - times.codes.min(), times.codes + 1.0)
         times = levels[times.codes]
-    read = _read(times)
+    read = read_as_times(times)
     if read is None:
         raise DataError(
             f"has values such as {times[0]!r}, which are not numbers or dates. Convert it with "
@@ -273,7 +287,7 @@ def _calendar(times: pd.Index | np.ndarray) -> Calendar:
     return _of_dates(read) if isinstance(read, pd.DatetimeIndex) else _of_numbers(read.to_numpy(float))
 
 
-def _read(times: pd.Index) -> pd.Index | None:
+def read_as_times(times: pd.Index) -> pd.Index | None:
     """The times as numbers, periods or dates; None if they are none of these."""
     kind = infer_dtype(times)
     if kind == "period":

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
+from formulacv.formula.moments import Moment, time_bound
 from formulacv.formula.table import caller_scope
 from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.models.ivreg import IvEstimate, IvFit, TwoStage
@@ -25,6 +25,7 @@ from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.verbs.fit import as_fit
+from formulacv.verbs.forecasts import forecast_method
 from formulacv.verbs.refits import SomeEstimate
 from formulacv.verbs.registry import Example, register
 
@@ -138,7 +139,9 @@ class DynamicIvEstimate(IvEstimate):
 
 @as_fit.register(DynamicEstimate)
 class DynamicFit(LinearFit):
-    """What `dynlm` returns. It has all the methods of an `lm` fit."""
+    """What `dynlm` returns. It has all the methods of an `lm` fit, and `forecast`."""
+
+    forecast = forecast_method
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
@@ -150,7 +153,9 @@ class DynamicFit(LinearFit):
 
 @as_fit.register(DynamicIvEstimate)
 class DynamicIvFit(IvFit):
-    """What `dynlm` returns if there are instruments. It has all the methods of an `ivreg` fit."""
+    """What `dynlm` returns if there are instruments. It has all the methods of an `ivreg` fit, and `forecast`."""
+
+    forecast = forecast_method
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
@@ -218,33 +223,11 @@ def _with_r_lag(node: Node) -> Node:
     return node if args == node.args else replace(node, args=args)
 
 
-def _bound(name: str, given: Any, timeline: Timeline) -> str:
+def _bound(name: str, given: Moment | float, timeline: Timeline) -> str:
     """A condition on the time. As text, it still holds when the fit is updated or compared on other data."""
-    _, times, frequency = timeline.calendar
-    given = timeline.time_meant(given)
-    sign = ">=" if name == "start" else "<="
-    try:
-        if isinstance(given, tuple | list) and times.dtype.kind != "M":
-            year, season = given if len(given) == 2 else (*given, 1)
-            given = year + (season - 1) / frequency
-        elif not isinstance(given, Real) or times.dtype.kind == "M":
-            span = pd.Period(str(given))
-            moment = span.start_time if name == "start" else span.end_time.floor("s")
-            if times.dtype.kind == "M":
-                are_days = (times == times.astype("M8[D]")).all()
-                return f"{INDEX_TIME} {sign} '{moment.date() if are_days else moment}'"
-            # A period counts from its start, and it is taken if any of it lies within the bound.
-            given = np.floor((moment.year + (moment.month - 1) / 12) * max(frequency, 1) + 1e-6) / max(
-                frequency, 1
-            )
-        # Fractions of a year, such as 1990.083, are matched as R matches them, with a little room.
-        exact = frequency < 1 or frequency in (1, 2, 4)
-        room = 0 if exact else (-0.1 if name == "start" else 0.1) / frequency
-        return f"{INDEX_TIME} {sign} {round(float(given) + room, 3 + int(np.log10(max(frequency, 1)))):.12g}"
-    except (TypeError, ValueError):
-        raise ArgumentError(
-            f"{name} must be a time such as '1962Q1', (1962, 1), 1962 or '1962-03-31'; got {given!r}."
-        ) from None
+    edge = time_bound(name, given, timeline, last=name == "end")
+    written = f"'{edge}'" if isinstance(edge, str) else f"{edge:.12g}"
+    return f"{INDEX_TIME} {'<=' if name == 'end' else '>='} {written}"
 
 
 def _label(timeline: Timeline, row: int) -> str:

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import pandas as pd
 
 from formulacv.compat import snapshot
 from formulacv.errors import (
@@ -16,6 +18,8 @@ from formulacv.errors import (
     check_fraction,
     checked,
 )
+from formulacv.formula.moments import Moment, up_to
+from formulacv.formula.timeline import Timeline
 from formulacv.memory import check_fits
 from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
 from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows
@@ -208,7 +212,8 @@ class Rolling(Scheme):
     """Splits that train on earlier periods and test on later ones. `rolling` describes the fields."""
 
     time: object
-    initial: int | None = None
+    # A count of periods, or the last period's time.
+    initial: int | Moment | None = None
     horizon: int = 1
     gap: int = 0
     window: int | None = None
@@ -221,13 +226,17 @@ class Rolling(Scheme):
         return replace(self, initial=None, window=None)
 
     def deal(self, n: int, stream: RRandom, lookup: Lookup) -> Folds:
-        period = periods_of(lookup("time", self.time))
+        times = lookup("time", self.time)
+        period = periods_of(times)
         periods = int(period.max()) + 1
-        initial = self.initial or self.window or max(periods // 2, 1)
+        initial = self._initial_count(pd.Series(times), period) or self.window or max(periods // 2, 1)
         if initial + self.gap >= periods:
+            looks_like_year = isinstance(self.initial, int) and 1700 <= initial < 2200
             raise ArgumentError(
-                f"initial={initial} and gap={self.gap} leave nothing to test: "
+                f"initial={self.initial or initial} and gap={self.gap} leave nothing to test: "
                 f"there are only {periods} distinct times."
+                + f" A whole number is a count; for the year, write initial='{initial}'."
+                * looks_like_year
             )
         horizon, window = (min(length or periods, periods) for length in (self.horizon, self.window))
         ends = np.arange(initial, periods - self.gap, horizon)
@@ -238,6 +247,16 @@ class Rolling(Scheme):
         return Folds(
             n, (Windows.of(period, bounds),), description, ordered=True, unit=period, steps=horizon + self.gap
         )
+
+    def _initial_count(self, times: pd.Series, period: Rows) -> int | None:
+        """How many of the distinct times the first split trains on, if `initial` was given."""
+        if self.initial is None or isinstance(self.initial, int):
+            return self.initial
+        distinct = times.iloc[np.unique(period, return_index=True)[1]]
+        count = int(up_to("initial", self.initial, Timeline(distinct.rename("time"))).sum())
+        if not count:
+            raise ArgumentError(f"initial={self.initial!r} is before the first of the rows in use.")
+        return count
 
 
 @checked
@@ -290,7 +309,7 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
 def rolling(
     time: object = None,
     *,
-    initial: int | None = None,
+    initial: int | Moment | None = None,
     horizon: int = 1,
     gap: int = 0,
     window: int | None = None,
@@ -300,7 +319,8 @@ def rolling(
     `time` is a column name or a vector, by default the time in the index. Each distinct value is a period.
     The first split trains on `initial` periods (by default `window`, or else half of them), skips `gap` and
     tests on the next `horizon`. Each later split moves on by `horizon`, and a short last one is kept. With
-    `window`, only that many of the latest periods train.
+    `window`, only that many of the latest periods train. `initial` may also be the last period of the first
+    training set, such as ``"2002Q4"``, ``(2002, 4)``, ``"2002"`` or a date. A whole number is always a count.
 
     A lag of the response that falls after the training periods, as ``L(y)`` does from the second period of a
     forecast on, is replaced by the model's own forecast.
@@ -314,7 +334,7 @@ def rolling(
     """
     return Rolling(
         INDEX_TIME if time is None else snapshot(time),
-        None if initial is None else check_count("initial", initial),
+        check_count("initial", initial) if isinstance(initial, Real) else initial,
         check_count("horizon", horizon),
         check_count("gap", gap, 0),
         None if window is None else check_count("window", window),

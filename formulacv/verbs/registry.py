@@ -84,7 +84,11 @@ def remembering_its_call(function: Function) -> Function:
         call = Call.of(public, arguments)
         result = strict(*args, **options)
         # Without data, some functions give a candidate for a comparison.
-        return result if isinstance(result, Model) else result._made_by(call)
+        if isinstance(result, Model):
+            return result
+        # A function that was given a series, as R's are, calls itself again with a formula.
+        inner = getattr(result, "_call", None)
+        return result if inner and inner.function is public else result._made_by(call)
 
     return public  # type: ignore[return-value]
 

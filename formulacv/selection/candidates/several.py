@@ -62,6 +62,15 @@ class Several(Model):
         kinds = frozenset(model.likelihood_kind for _, model, _ in self.members)
         return next(iter(kinds)) if len(kinds) == 1 else kinds
 
+    def predicting_terms(self, parts: Sequence[Terms]) -> Sequence[Terms]:
+        remaining = iter(parts)
+        models = (model for _, model, _ in self.members or self.rows)
+        return [
+            terms
+            for model in models
+            for terms in model.predicting_terms(list(islice(remaining, len(model.formulas))))
+        ]
+
     def rewritten(self, change: Callable[[Formula], Formula]) -> Self:
         rows = tuple((label, model.rewritten(change), point) for label, model, point in self.rows)
         first, *others = (formula for _, model, _ in rows for formula in model.formulas)

@@ -24,7 +24,7 @@ from formulacv.selection.comparison.grids import (
     name_candidates,
     with_shared_index,
 )
-from formulacv.selection.comparison.scales import common_scale
+from formulacv.selection.comparison.scales import common_scale, differences_to_sum
 from formulacv.selection.comparison.setting import Setting, scoring_for
 from formulacv.selection.engine.loop import Entry, Point
 from formulacv.selection.engine.losses import read_losses
@@ -71,7 +71,10 @@ def set_up(
 
     nonlinear = (model for model in models if not (model.family.is_linear and default_family.is_linear))
     as_they_are = {model.formula.left.key for model in nonlinear if model.formula.left}
-    target, scales = common_scale([terms.left for terms in parts], sample, as_they_are)
+    responses = [terms.left for terms in parts]
+    sums = differences_to_sum(responses, sample, as_they_are)
+    levels = [sums[node.key].levels if node.key in sums else node for node in responses]
+    target, scales = common_scale(levels, sample, as_they_are)
     first = reader.response(target, sample.exemplar)
     read = partial(_response, reader, target, first.coding)
     sample.exemplar.cache[read] = first
@@ -79,7 +82,7 @@ def set_up(
     if limits:
         read = partial(_censored, read, limits)
     scoring = scoring_for(read, losses, reader.kind)
-    setting = Setting(losses, scoring, target, reader, default_family, scheme, stream, scales, limits)
+    setting = Setting(losses, scoring, target, reader, default_family, scheme, stream, scales, limits, sums)
     adopted = [(label, model.within(setting), point) for label, model, point in rows]
     return entries_of(adopted, Problem(sample, tuple(parts))), setting
 

@@ -1,4 +1,4 @@
-"""Puts models of y, log(y) and sqrt(y) on the one scale of y, so that their errors and AICs compare."""
+"""Puts models of y, log(y), sqrt(y) and their differences on one scale, so that their errors compare."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -49,6 +49,40 @@ class Scale:
         return np.log(abs(self.outer[0] * self.inner[0]) / np.where(run > 0, run, np.nan))
 
 
+@dataclass(frozen=True)
+class Difference:
+    """The response is `slope` times `levels` after a difference at each of `lags`, plus `shift`."""
+
+    levels: Node
+    lags: tuple[int, ...]
+    slope: float = 1.0
+    shift: float = 0.0
+
+
+def differences_to_sum(
+    responses: Sequence[Node], sample: Sample, as_they_are: Collection[str]
+) -> dict[str, Difference]:
+    """The responses that are differences, by key, if they have to be summed to meet the others."""
+    distinct = {node.key: node for node in responses}
+    if len(distinct) < 2 or not sample.has_rows or as_they_are:
+        return {}
+    first, *others = (_unwrapped(node, sample.frame).core for node in distinct.values())
+    if all(_same(first, other, sample.frame, sample.rows) for other in others):
+        return {}
+    found = {key: _as_difference(node, sample.frame) for key, node in distinct.items()}
+    return {key: difference for key, difference in found.items() if difference}
+
+
+def _as_difference(node: Node, frame: Frame) -> Difference | None:
+    scale = _unwrapped(node, frame)
+    levels = scale.core
+    lags: tuple[int, ...] = ()
+    while frame.table.is_timed(levels) and (shift := frame.shift(levels)) and shift.order:
+        lags += shift.lags * shift.order
+        levels = frame.sources(levels)[0].bare
+    return Difference(levels, lags, *scale.outer) if lags and not scale.curve else None
+
+
 def common_scale(
     responses: Sequence[Node], sample: Sample, as_they_are: Collection[str]
 ) -> tuple[Node, dict[str, Scale]]:
@@ -64,7 +98,7 @@ def common_scale(
     moved = {key: scale for key, scale in scales.items() if scale != Scale(scale.core)}
     for node in others:
         if moved.keys() & as_they_are or not _same(target, scales[node.key].core, sample.frame, sample.rows):
-            advice = "; only y, log(y) and sqrt(y), shifted or scaled, can be put on one scale."
+            advice = "; only y, log(y), sqrt(y) and their differences, shifted or scaled, share a scale."
             raise ArgumentError(
                 f"the responses {first.text} and {node.text} cannot be compared. Give all one response"
                 + ("." if as_they_are else advice)

@@ -16,7 +16,8 @@ from formulacv.resampling.schemes import KFold, Scheme
 from formulacv.resampling.stream import RRandom
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.rescaled import Rescaled
-from formulacv.selection.comparison.scales import Scale
+from formulacv.selection.comparison.scales import Difference, Scale
+from formulacv.selection.comparison.summed import Summed
 from formulacv.selection.engine.losses import LOSSES, Loss
 from formulacv.selection.engine.scoring import Scoring
 
@@ -40,6 +41,8 @@ class Setting:
     scales: dict[str, Scale] = field(default_factory=dict)
     # Where the response is censored for scoring, if every candidate censors it there.
     limits: Limits | None = None
+    # How to sum each response that is a difference back to its levels.
+    sums: dict[str, Difference] = field(default_factory=dict)
 
     @property
     def loss(self) -> Loss:
@@ -60,17 +63,19 @@ class Setting:
                 f"{model.label} predicts {model.family.kind.noun}, but others predict {kind.noun}. Compare "
                 "it apart from them."
             )
-        scale = self.scales.get(model.formula.left.key)
-        if scale is None:
-            return model
-        if not model.transforms_back:
+        difference = self.sums.get(model.formula.left.key)
+        scale = self.scales.get((difference.levels if difference else model.formula.left).key)
+        if (difference or scale) and not model.transforms_back:
             raise ArgumentError(
                 f"{model.label} cannot be put on the scale of {self.target.text}; give all one response."
             )
         formula, *others = model.formulas
-        return Rescaled(
-            formula, model, scale, self if flexible and scale.curve else None, others=tuple(others)
-        )
+        if difference:
+            model = Summed(formula, model, difference, others=tuple(others))
+        if scale:
+            setting = self if flexible and scale.curve else None
+            model = Rescaled(formula, model, scale, setting, others=tuple(others))
+        return model
 
     def draw(self, sample: Sample, stream: RRandom) -> Folds:
         """The scheme's folds for these rows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from formulacv.report.cells import is_number
 from formulacv.report.labels import labels
 from formulacv.selection.engine.fold_errors import FoldErrors, estimate, mean_and_se
 from formulacv.selection.engine.loop import Entry
-from formulacv.selection.engine.losses import LOSSES, Loss, likelihood_kind, mse_first
+from formulacv.selection.engine.losses import LOSSES, Loss, density_kind, mse_first
 from formulacv.selection.engine.scoring import TEST
 
 CRITERIA = ("adj_r2", "aic", "aicc", "bic")
@@ -35,8 +36,10 @@ class Judge:
     def of(cls, errors: FoldErrors) -> "Judge":
         barred = {}
         has_likelihood = [not np.isnan(whole.log_lik).all() for whole in errors.wholes]
-        if len(errors.kinds(likelihood_kind, has_likelihood)) > 1:
+        if len(errors.kinds(density_kind, has_likelihood)) > 1:
             barred = dict.fromkeys(CRITERIA[1:], "a density and a probability share no scale")
+        elif len(errors.kinds(attrgetter("likelihood_kind"), has_likelihood)) > 1:
+            barred = dict.fromkeys(CRITERIA, "the candidates differ in their order of differencing")
         for loss in errors.scoring.losses:
             if len(errors.kinds(loss.kind)) > 1:
                 barred[loss.name] = "it means different things for these models"
@@ -108,7 +111,8 @@ def in_sample_columns(errors: FoldErrors) -> dict[str, Floats]:
     log_lik = np.hstack([whole.log_lik for whole in errors.wholes])
     parameters = np.hstack([whole.parameters for whole in errors.wholes])
     means = _training_means(errors)
-    criteria = information_criteria(log_lik, parameters, totals.nobs)
+    nobs = np.hstack([np.full(np.shape(whole.df), whole.nobs) for whole in errors.wholes])
+    criteria = information_criteria(log_lik, parameters, nobs)
     if LOSSES["mse"] in losses:
         mse = means[losses.index(LOSSES["mse"])]
         r2 = r_squared(mse, totals.whole_variance)

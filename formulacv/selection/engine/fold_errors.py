@@ -34,6 +34,8 @@ class InSample:
     # The model that gave the fit, which for a search is the one that it chose.
     model: Model | None = None
     winner: tuple[Model, Problem] | None = None
+    # The rows in the likelihood, which are fewer than the sample's if the model takes differences.
+    nobs: float = np.nan
 
     @classmethod
     def of(cls, fit: Estimate, model: Model, scoring: Scoring, keep: bool) -> "InSample":
@@ -41,7 +43,8 @@ class InSample:
             return cls(fit)
         sums = scoring.in_sample(fit)
         kept = fit if keep else None
-        return cls(kept, fit.df, fit.log_lik, fit.parameters, sums, fit.caveats, fit.model, model.winner(fit))
+        winner = model.winner(fit)
+        return cls(kept, fit.df, fit.log_lik, fit.parameters, sums, fit.caveats, fit.model, winner, fit.nobs)
 
 
 class Results(NamedTuple):

@@ -30,6 +30,17 @@ def uses_lags(sample: Sample, parts: Sequence[Terms]) -> bool:
     return sample.has_rows and any(sample.table.is_timed(node) and sample.frame.shift(node) for node in nodes)
 
 
+def steps_ahead(sample: Sample, folds: Folds) -> Integers:
+    """For each of `folds.tested`, how many periods it lies after the last of its split's training rows."""
+    timeline = sample.table.timeline
+    if timeline is not None:
+        period = timeline.period[sample.rows]
+    else:
+        period = np.arange(len(sample)) if folds.unit is None else folds.unit
+    trained = np.concatenate([round.training_maxima(period) for round in folds.rounds])
+    return period[folds.tested] - np.repeat(trained, folds.n_test)
+
+
 @dataclass(frozen=True, eq=False)
 class Origins:
     """Where the forecasts of some folds start."""
@@ -73,13 +84,22 @@ class Recursion:
 
     @classmethod
     def needed(
-        cls, sample: Sample, parts: Sequence[Terms], folds: Folds, scoring: Scoring, window: int | None = None
+        cls,
+        sample: Sample,
+        parts: Sequence[Terms],
+        folds: Folds,
+        scoring: Scoring,
+        window: int | None = None,
+        has_state: bool = False,
     ) -> "Recursion | None":
-        """None if the test rows can be predicted as they stand. Any other look ahead is refused."""
+        """None if the test rows can be predicted as they stand. Any other look ahead is refused.
+
+        A model that `has_state`, such as an ARIMA, must be told where each `window` of forecasts starts.
+        """
         if not folds.steps or not sample.has_rows:
             return None
         key = (Origins, folds, window)
-        if key not in sample.cache and uses_lags(sample, parts):
+        if key not in sample.cache and (has_state or uses_lags(sample, parts)):
             sample.cache[key] = Origins.of(sample, folds, window)
         origins: Origins | None = sample.cache.get(key)
         steps = origins.steps if origins else folds.steps
@@ -92,7 +112,7 @@ class Recursion:
                 )
         # Every formula is checked, since `_feeds` also refuses.
         feeding = [_feeds(sample.frame, terms.left, terms.predictors, steps) for terms in parts]
-        if origins is None or not any(feeding):
+        if origins is None or not (any(feeding) or (has_state and np.ptp(origins.first))):
             return None
         if any("density" in loss.needs for loss in scoring.losses):
             raise ArgumentError(
@@ -115,7 +135,10 @@ class Recursion:
             predictors = [node for terms in parts for node in terms.predictors]
             # A search may have chosen a model with no such lags.
             if not _feeds(frame, response, predictors, self.origins.steps):
-                return own.means_at(view, test)
+                if not (own.model.needs_order and len(starts) > 1):
+                    return own.means_at(view, test)
+                placed = Paths(frame, response, starts, starts - 1).at(np.asarray(rows), origin)
+                return own.means_at(Sample(placed), EVERY_ROW)
             # Each point of a path of fits, such as each lambda, builds on its own forecasts.
             shape = own.means_at(view, test[:1]).shape[1:]
             width = int(np.prod(shape))
@@ -252,18 +275,3 @@ def _feeds(frame: Frame, response: Node, predictors: Sequence[Node], steps: int)
             "Make the response numbers, such as 0 and 1, or use horizon=1."
         )
     return True
-
-
-def forecast_notes(sample: Sample, parts: Sequence[Terms], folds: Folds) -> list[str]:
-    """The lines under a table, about what the forecasts took as known."""
-    if not folds.steps or not uses_lags(sample, parts):
-        return []
-    steps = Origins.of(sample, folds).steps
-    frame = sample.frame
-    notes = []
-    if any(shortest_lag(frame, terms.predictors, terms.left) < steps for terms in parts):
-        notes.append(f"Forecasts reach {steps} periods ahead, and stand in for later lags of the response.")
-    others = (use for terms in parts for node in terms.predictors for use in uses(frame, node, terms.left))
-    if any(name in frame.table and back < steps for name, back in others if name):
-        notes.append("Other regressors are taken as known in the test periods.")
-    return notes

@@ -12,13 +12,14 @@ from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
 from formulacv.contract.shortcuts import Predictor, Shortcut
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, LimitError
+from formulacv.formula.language.terms import Terms
 from formulacv.memory import check_fits
 from formulacv.parallel import run_all, serial_blas
 from formulacv.resampling.folds import Folds, Rows
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.engine.fold_errors import FoldErrors, InSample, Results
-from formulacv.selection.engine.forecasts import Recursion
+from formulacv.selection.engine.forecasts import Recursion, steps_ahead
 from formulacv.selection.engine.scoring import TRAIN, Scoring, SplitScores
 from formulacv.selection.engine.shifted import refuse_shifted_columns
 
@@ -50,6 +51,11 @@ class Entry:
     def on(self, sample: Sample) -> "Entry":
         """The same candidate on other rows."""
         return replace(self, problem=self.problem.on(sample))
+
+    @property
+    def predicting_terms(self) -> Sequence[Terms]:
+        """The terms whose values its forecasts read."""
+        return self.model.predicting_terms(self.problem.parts)
 
     def estimate(self) -> Estimate:
         """The fit to all rows."""
@@ -162,11 +168,8 @@ def score(
     for fit in fits:
         if fit.model.needs_order and not steps:
             raise _out_of_order(fit.model)
-        recursion = (
-            Recursion.needed(sample, [design.terms for design in fit.designs], folds, scoring, steps)
-            if steps
-            else None
-        )
+        parts = [design.terms for design in fit.designs] if steps else []
+        recursion = Recursion.needed(sample, parts, folds, scoring, steps, fit.model.needs_order)
         scores = _scored(fit, sample, folds, 0, scoring, recursion)()
         results.append(Results(InSample(fit), fit.model, {0: scores}))
     return FoldErrors.of(results, scoring.totals(sample, folds)(), folds, scoring, sample)
@@ -178,9 +181,8 @@ def _check_order(model: Model, sample: Sample, folds: Folds) -> None:
         return
     if not (folds.steps and sample.has_rows):
         raise _out_of_order(model)
-    period = sample.table.timed().period[sample.rows]
-    last_trained = np.concatenate([round.training_maxima(period) for round in folds.rounds])
-    if (period[folds.tested] <= np.repeat(last_trained, folds.n_test)).any():
+    sample.table.timed()
+    if steps_ahead(sample, folds).min() < 1:
         raise _out_of_order(model)
 
 
@@ -194,8 +196,8 @@ def _out_of_order(model: Model) -> ArgumentError:
 def _forecasting(entry: Entry, folds: Folds, scoring: Scoring) -> Entry:
     """The entry with its `recursion`, if its forecasts build on each other."""
     with about(entry):
-        problem = entry.problem
-        return replace(entry, recursion=Recursion.needed(problem.sample, problem.parts, folds, scoring))
+        recursion = Recursion.needed(entry.problem.sample, entry.predicting_terms, folds, scoring)
+        return replace(entry, recursion=recursion)
 
 
 def _shortcuts(entries: Sequence[Entry], folds: Folds) -> list[Shortcut | None]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from formulacv.contract.families import Family
-from formulacv.contract.model import Model
+from formulacv.contract.model import Model, OfDifferences
 from formulacv.errors import ArgumentError, FormulaCVError, check_choice
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.values import Floats
@@ -99,11 +99,13 @@ def deviance(y: Floats, prediction: Floats, *, model: Model) -> Floats:
     return np.where(possible, family.unit_deviance(y, np.maximum(prediction, 1e-300)), np.inf)
 
 
-def likelihood_kind(model: Model) -> Hashable:
-    return model.likelihood_kind
+def density_kind(model: Model) -> Hashable:
+    """Two models' densities for a test row share a scale only if this is the same for both."""
+    kind = model.likelihood_kind
+    return kind.of_levels if isinstance(kind, OfDifferences) else kind
 
 
-@define("log_score", kind=likelihood_kind)
+@define("log_score", kind=density_kind)
 def log_score(y: Floats, prediction: Floats, *, density: Floats) -> Floats:
     return -density
 

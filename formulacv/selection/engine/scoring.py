@@ -103,7 +103,9 @@ class Scoring:
         response = self.response(share)
         train, test = round[split] if self.training else (None, round.test(split))
         # It is quicker to predict every row than to gather the training rows, if they are most of them.
-        every = fit.means_at(view, EVERY_ROW) if train is not None and 2 * len(train) > len(share) else None
+        # A model of a series would have to forecast all the way to the last row.
+        are_most = train is not None and 2 * len(train) > len(share) and not fit.model.needs_order
+        every = fit.means_at(view, EVERY_ROW) if are_most else None
         tested, rows = self._sums(tester or fit, view, response, test, None if tester else every, keep, True)
         trained = tested * np.nan if train is None else self._sums(fit, view, response, train, every)[0]
         return SplitScores(np.stack([trained, tested], axis=1), Counter(fit.row_caveats(view, test)), rows)

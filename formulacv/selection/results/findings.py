@@ -15,6 +15,7 @@ from formulacv.sample.gather import new_sample
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import Judge
 from formulacv.selection.engine.fold_errors import FoldErrors
+from formulacv.selection.engine.forecasts import steps_ahead
 from formulacv.selection.engine.loop import Entry, score
 from formulacv.selection.engine.losses import LOSSES
 from formulacv.selection.engine.scoring import TEST
@@ -79,6 +80,29 @@ class Findings:
                 np.repeat(np.arange(len(folds.rounds)) + 1, np.diff(folds.starts)), count
             )
         return pd.DataFrame(columns)
+
+    @cached_property
+    def by_horizon(self) -> pd.DataFrame:
+        """The error of the forecasts: a row for each candidate, and a column for each step ahead.
+
+        R: ``colMeans(forecast::tsCV(y, f, h = 4)^2, na.rm = TRUE)``
+
+        >>> from formulacv import cv_lm, load_data, rolling
+        >>> cv = cv_lm("unemp ~ L(unemp, 1:2)", load_data("macro"), folds=rolling(horizon=3))
+        >>> cv.by_horizon.round(2)
+        """
+        if not self.folds.steps:
+            raise ArgumentError("by_horizon is for forecasts; compare with folds=rolling(horizon=).")
+        loss = self.setting.loss
+        check_row_losses(loss)
+        sample = self.errors.sample
+        steps, step = np.unique(steps_ahead(sample, self.folds), return_inverse=True)
+        weights = self.errors.scoring.response(sample).weights[self.folds.tested]
+        weighted = np.where(weights[:, None] > 0, self.errors.row_losses(), 0) * weights[:, None]
+        sums = np.array([np.bincount(step, column) for column in weighted.T])
+        with np.errstate(invalid="ignore"):
+            means = sums / np.bincount(step, weights)
+        return pd.DataFrame(loss.finished(means), self.table.index, pd.Index(steps, name="ahead"))
 
     def best(self, criterion: str | None = None) -> Hashable:
         """The label that a criterion picks: by default the CV error, or "aic", "bic", "adj_r2" and so on.

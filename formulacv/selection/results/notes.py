@@ -1,16 +1,20 @@
 """The lines under a comparison's table."""
 
 from collections.abc import Hashable, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from formulacv.errors import listed
+from formulacv.formula.forecasts import given_columns, shortest_lag
 from formulacv.models.regression.separation import SEPARATED
+from formulacv.resampling.folds import Folds
+from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.setting import Setting
 from formulacv.selection.comparison.table import Judge
 from formulacv.selection.engine.fold_errors import FoldErrors
-from formulacv.selection.engine.forecasts import forecast_notes
+from formulacv.selection.engine.forecasts import Origins, uses_lags
 from formulacv.selection.engine.loop import Entry
 
 MOST_NAMED = 10
@@ -53,8 +57,7 @@ def run_notes(
         notes.append("Candidates tune on random rows of each training set, unless their own folds= is given.")
     if "cv_naive" in table:
         notes.append("cv_naive is the winner's own CV error, which ignores that it won a search.")
-    parts = [terms for entry in entries for terms in entry.problem.parts]
-    notes += forecast_notes(errors.sample, parts, errors.folds) + caveat_notes(errors, labels)
+    notes += forecast_notes(errors.sample, entries, errors.folds) + caveat_notes(errors, labels)
     separated = [label for label, whole in zip(labels, errors.wholes) if SEPARATED in whole.caveats]
     if separated:
         notes.append(f"With separation on all rows, the criteria of {listed(separated)} are their limits.")
@@ -77,10 +80,38 @@ def setting_notes(errors: FoldErrors, setting: Setting) -> list[str]:
         notes.append(
             f"There is no pick by {', '.join(name for name in barred if barred[name] == reason)}: {reason}."
         )
+    if setting.sums:
+        notes.append(f"Forecasts of differences are summed back, and scored as {setting.target.text}.")
     if setting.scales:
         notes.append(
             f"Errors and criteria are on the scale of {setting.target.text}; predictions are smeared."
         )
+    return notes
+
+
+def forecast_notes(sample: Sample, entries: Sequence[Entry], folds: Folds) -> list[str]:
+    """The lines about what the forecasts took as known."""
+    parts = [terms for entry in entries for terms in entry.problem.parts]
+    if not (folds.steps and (uses_lags(sample, parts) or any(entry.model.needs_order for entry in entries))):
+        return []
+    steps = Origins.of(sample, folds).steps
+    frame = sample.frame
+    notes = []
+    if any(shortest_lag(frame, terms.predictors, terms.left) < steps for terms in parts):
+        notes.append(f"Forecasts reach {steps} periods ahead, and stand in for later lags of the response.")
+    # The candidates that are given each set of columns.
+    told: dict[str, list[str]] = {}
+    for entry in entries:
+        each = (given_columns(frame, terms.predictors, terms.left, steps) for terms in entry.predicting_terms)
+        if names := list(dict.fromkeys(name for names in each for name in names)):
+            told.setdefault(_joined(names), []).append(str(entry.label))
+    phrases = [
+        names if len(labels) == len(entries) else f"{names}, by {_joined(labels)}"
+        for names, labels in islice(told.items(), MOST_NAMED)
+    ]
+    if phrases:
+        more = "; and more" * (len(told) > MOST_NAMED)
+        notes.append(f"Other regressors are taken as known in the test periods: {'; '.join(phrases)}{more}.")
     return notes
 
 

@@ -77,6 +77,12 @@ class Comparison(Tabular, Robustness):
             raise ArgumentError("there is nothing to draw; choose some candidates with labels=.")
         return plot_curves(fits, x, ax)
 
+    def plot_horizons(self, ax: "Axes | None" = None) -> "Axes":
+        """Each candidate's error against the number of periods ahead, from `by_horizon`; returns the axes."""
+        from formulacv.report.plots.forecasts import horizon_curves
+
+        return horizon_curves(self.by_horizon, heading(f"cv_{self.measure}").removeprefix("CV "), ax)
+
     def plot_roc(self, labels: object = None, ax: "Axes | None" = None) -> "Axes":
         """Out-of-fold ROC curves, of the best candidate or of those in `labels`; returns the axes."""
         from formulacv.report.plots.classes import roc_curves

@@ -161,7 +161,7 @@ class Stepwise(Model):
 
     def within(self, setting: Setting) -> Model:
         # It is the whole search that is put on the target's scale, and not each of its models.
-        plain = self.plain.within(replace(setting, scales={}))
+        plain = self.plain.within(replace(setting, scales={}, sums={}))
         return setting.on_target(replace(self, plain=plain, family=plain.family))
 
     def estimate(self, problem: Problem) -> Estimate:

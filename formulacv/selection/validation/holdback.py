@@ -24,9 +24,10 @@ from formulacv.selection.comparison.entries import set_up
 from formulacv.selection.comparison.setting import scoring_for
 from formulacv.selection.comparison.table import held_out_columns
 from formulacv.selection.engine.fold_errors import FoldErrors
-from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
-from formulacv.selection.engine.loop import hold_out, score
+from formulacv.selection.engine.forecasts import ALL_STEPS
+from formulacv.selection.engine.loop import Entry, hold_out, score
 from formulacv.selection.engine.losses import read_losses
+from formulacv.selection.results.notes import forecast_notes
 from formulacv.verbs.fit import Fit, estimate_of
 
 _WORN = (
@@ -197,9 +198,8 @@ class Holdback(Tabular):
         notes = [f"{held - n:,} of the {held:,} rows are incomplete or outside the subset."] * (n < held)
         if not isinstance(errors.fits[0].sample.given[1], str | None):
             notes.append("The fit's subset was a vector, so all of the held-back rows are scored.")
-        notes += forecast_notes(
-            errors.sample, [design.terms for design in errors.fits[0].designs], errors.folds
-        )
+        fit = errors.fits[0]
+        notes += forecast_notes(errors.sample, [Entry("", fit.model, fit.problem)], errors.folds)
         notes += [f"{words}: {count:,}." for words, count in errors.caveats[0].items()]
         found = {key: float(values[0]) for key, values in held_out_columns(errors, "test").items()}
         mse = found.get("test_mse", np.nan)

@@ -28,9 +28,9 @@ from formulacv.selection.comparison.table import (
     in_sample_columns,
     labelled,
 )
-from formulacv.selection.engine.forecasts import ALL_STEPS, forecast_notes
+from formulacv.selection.engine.forecasts import ALL_STEPS
 from formulacv.selection.engine.loop import Entry, about, hold_out, score
-from formulacv.selection.results.notes import setting_notes
+from formulacv.selection.results.notes import forecast_notes, setting_notes
 from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.rows import predictions
 
@@ -138,9 +138,7 @@ def validate(
     caveats = sorted(
         {words for scored in filter(None, [errors, last]) for found in scored.caveats for words in found}
     )
-    forecasts = forecast_notes(
-        sample, [terms for entry in entries for terms in entry.problem.parts], errors.folds
-    )
+    forecasts = forecast_notes(sample, entries, errors.folds)
     notes = (*setting_notes(trained, setting), *forecasts, *(f"{words}." for words in caveats))
     return Validation(
         labelled(entries, columns), test, fit, tuple(entries), setting, judge, tuple(parts), notes
