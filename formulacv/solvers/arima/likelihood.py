@@ -1,6 +1,7 @@
 """Maximum likelihood for a regression with ARIMA errors."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
@@ -20,7 +21,12 @@ _START_TOLERANCE = 1e-4
 _MOST_STEPS = 500
 _MOST_START_STEPS = 100
 _MOST_REFLECTIONS = 4
-_HESSIAN_STEP = 1e-4
+# A reflection that moves no coefficient further than this was of a root on the unit circle.
+_ON_THE_CIRCLE = 1e-3
+# The steps of the Hessian's differences. Near a unit root, the likelihood hardly bends on the transformed
+# scale, so a short step there would measure only rounding error.
+_TRANSFORMED_STEP = 1e-3
+_PLAIN_STEP = 1e-4
 # What is left of a series is rounding error if it is below this share of the series' own size.
 _NOTHING_LEFT = 1e-13
 
@@ -109,7 +115,7 @@ class Differenced:
             found, converged = _searched(criterion, start, _TOLERANCE, _MOST_STEPS)
             # The likelihood flattens as a root nears zero, so the search goes on from its mirror image.
             start = _invertible(criterion, found)
-            if np.allclose(start, found, rtol=0, atol=1e-3):
+            if np.abs(start - found).max(initial=0) < _ON_THE_CIRCLE:
                 break
         return Maximum.at(self, criterion, start, converged)
 
@@ -159,48 +165,56 @@ class Maximum:
 
     def covariance_root(self) -> Floats:
         """A root of the covariance of the free ARMA coefficients and the slopes; NaN if there is none."""
-        information = self._information()
+        criterion = self.criterion
+        # Near a unit root, the likelihood is near a quadratic only on the scale of the search.
+        point = _point_at(criterion, self.arma)
+        steps = np.full(len(self.arma), _PLAIN_STEP)
+        for part in _parts(criterion, steps)[::2] if criterion.transformed else ():
+            part[:] = _TRANSFORMED_STEP
+        information = self._information(point, steps[np.isnan(criterion.fixed)])
         if not np.isfinite(information).all() or np.linalg.eigvalsh(information).min(initial=1) <= 0:
             return np.full(information.shape, np.nan)
         root = np.linalg.inv(np.linalg.cholesky(information)).T
+        free = len(point)
+        at = partial(search.coefficients_at, criterion)
+        slopes = [(at(point + move) - at(point - move)) / (2 * _PLAIN_STEP) for move in _PLAIN_STEP * np.eye(free)]
+        if free:
+            root[:free] = np.transpose(slopes)[np.isnan(criterion.fixed)] @ root[:free]
         triangle = self.series.triangle
-        free = len(root) - len(triangle) + 1
         root[free:] = -np.linalg.solve(triangle[:-1, :-1], root[free:]) * triangle[-1, -1]
         return root
 
-    def _information(self) -> Floats:
-        """Minus the Hessian of the log-likelihood, by the free ARMA coefficients and the `combination`."""
+    @np.errstate(all="ignore")
+    def _information(self, point: Floats, steps: Floats) -> Floats:
+        """Minus the Hessian of the log-likelihood, by the search's `point` and the `combination`."""
         criterion = self.criterion
         nobs = self.series.nobs
         combination = self.combination
 
-        def at(move: Floats) -> Floats:
-            """Minus the log-likelihood, then its slope by each entry of the combination."""
-            products, logs, _ = search.sums(criterion, self.arma + move)
+        def at(move: Floats) -> tuple[float, Floats]:
+            """Minus the log-likelihood, and its slope by each entry of the combination."""
+            products, logs, _ = search.sums(criterion, search.coefficients_at(criterion, point + steps * move))
             image = products @ combination
             rss = combination @ image
-            return np.append((nobs * np.log(rss) + logs) / 2, nobs * image[:-1] / rss)
+            return (nobs * np.log(rss) + logs) / 2, nobs / rss * image[:-1]
 
-        # The likelihood bends ever more sharply near a unit root, so the step shrinks there.
-        spread = max(step_down(np.append(1.0, -part))[0, 0] for part in _parts(criterion, self.arma)[::2])
-        step = _HESSIAN_STEP if criterion.skipped != _EXACT else min(_HESSIAN_STEP, 1e-2 / spread)
-        moves = step * np.eye(len(self.arma))[np.isnan(criterion.fixed)]
-        free = len(moves)
+        free = len(point)
+        moves = np.eye(free)
         products = search.sums(criterion, self.arma)[0]
         information = np.empty((free + len(products) - 1,) * 2)
         information[free:, free:] = nobs * products[:-1, :-1] / (combination @ products @ combination)
-        with np.errstate(all="ignore"):
-            centre = at(np.zeros(len(self.arma)))[0]
-            for j, move in enumerate(moves):
-                above = at(move)
-                below = at(-move)
-                information[j, j] = (above[0] - 2 * centre + below[0]) / step**2
-                information[j, free:] = information[free:, j] = (above[1:] - below[1:]) / (2 * step)
-            for i, j in combinations(range(free), 2):
-                both = moves[i] + moves[j]
-                bend = (at(both)[0] - 2 * centre + at(-both)[0]) / step**2
-                information[i, j] = information[j, i] = (bend - information[i, i] - information[j, j]) / 2
-        return information
+        centre = at(np.zeros(free))[0]
+        for j, move in enumerate(moves):
+            above, slopes_above = at(move)
+            below, slopes_below = at(-move)
+            information[j, j] = above - 2 * centre + below
+            information[j, free:] = information[free:, j] = (slopes_above - slopes_below) / 2
+        for i, j in combinations(range(free), 2):
+            both = moves[i] + moves[j]
+            bend = at(both)[0] - 2 * centre + at(-both)[0]
+            information[i, j] = information[j, i] = (bend - information[i, i] - information[j, j]) / 2
+        units = np.append(steps, np.ones(len(products) - 1))
+        return information / units / units[:, None]
 
 
 def _parts(criterion: Criterion, coefficients: Floats) -> list[Floats]:
@@ -227,12 +241,17 @@ def _invertible(criterion: Criterion, coefficients: Floats) -> Floats:
     return coefficients
 
 
-def _searched(criterion: Criterion, start: Floats, tolerance: float, most: int) -> tuple[Floats, bool]:
-    """The coefficients that the search reaches from these, and whether it converged."""
-    point = start.copy()
+@np.errstate(all="ignore")
+def _point_at(criterion: Criterion, coefficients: Floats) -> Floats:
+    """The point of the search that stands for some coefficients."""
+    point = coefficients.copy()
     for part in _parts(criterion, point)[::2] if criterion.transformed else ():
         if len(part):
-            with np.errstate(all="ignore"):
-                part[:] = np.arctanh(step_down(np.append(1.0, -part)).diagonal()[1:])
-    point, _, converged = search.minimise(criterion, point[np.isnan(criterion.fixed)], tolerance, most)
+            part[:] = np.arctanh(step_down(np.append(1.0, -part)).diagonal()[1:])
+    return point[np.isnan(criterion.fixed)]
+
+
+def _searched(criterion: Criterion, start: Floats, tolerance: float, most: int) -> tuple[Floats, bool]:
+    """The coefficients that the search reaches from these, and whether it converged."""
+    point, _, converged = search.minimise(criterion, _point_at(criterion, start), tolerance, most)
     return search.coefficients_at(criterion, point), converged
