@@ -14,11 +14,12 @@ from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
 from formulacv.inference.nested import Anova
 from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
+from formulacv.r._classical import draws as _draws
 
 _OWN: dict[str, object] = {item.__name__: item for item in (Anova, Box_test, Fstats, adf_test, ur_df)}
 _OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe)
+    for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe, _draws)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }

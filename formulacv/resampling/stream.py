@@ -2,15 +2,25 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from formulacv.errors import ArgumentError, check_choice, check_count
+from formulacv.errors import ArgumentError, check_choice, check_count, checked
+from formulacv.resampling.variates.dependent import ArimaProcess, covariance_root, leading
+from formulacv.resampling.variates.parameters import (
+    MAX_COUNT,
+    Floats,
+    finite_numbers,
+    mean_count,
+    positive,
+    recycled,
+)
 
 # Above this many draws the shuffle is worth loading Numba for.
 _COMPILE_ABOVE = 30_000
@@ -57,18 +67,18 @@ class RRandom:
         twin._twister = _twister(self._twister.state)
         return twin
 
-    def runif(self, n: int, min: ArrayLike = 0.0, max: ArrayLike = 1.0) -> NDArray[np.float64]:
+    def runif(self, n: int, min: ArrayLike = 0.0, max: ArrayLike = 1.0) -> Floats:
         """`n` uniform draws. R: ``runif(n, min, max)``."""
-        low, high = _recycled(n, min=min, max=max)
+        low, high = recycled(n, min=min, max=max)
         if (high < low).any():
             raise ArgumentError("runif needs max to be at least min.")
         moving = high > low
         low[moving] += (high - low)[moving] * self._uniforms(int(moving.sum()))
         return low
 
-    def rnorm(self, n: int, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> NDArray[np.float64]:
+    def rnorm(self, n: int, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> Floats:
         """`n` normal draws. R: ``rnorm(n, mean, sd)``."""
-        centre, spread = _recycled(n, mean=mean, sd=sd)
+        centre, spread = recycled(n, mean=mean, sd=sd)
         if (spread < 0).any():
             raise ArgumentError("rnorm needs sd to be 0 or more.")
         moving = spread > 0
@@ -77,13 +87,120 @@ class RRandom:
         centre[moving] += spread[moving] * np.fromiter(map(NormalDist().inv_cdf, levels.tolist()), float)
         return centre
 
-    def sample(self, x: Any, size: Any = None, replace: bool = False) -> NDArray[Any]:
-        """Draw from the items of `x`, or from 1 to `x` if it is a number. R: ``sample(x, size, replace)``."""
+    def rbinom(self, n: int, size: ArrayLike, prob: ArrayLike) -> NDArray[np.int64]:
+        """`n` counts of the successes in `size` trials. R: ``rbinom(n, size, prob)``."""
+        from formulacv.resampling.variates.counts import binomials
+
+        trials, chances = recycled(n, size=size, prob=prob)
+        if ((trials < 0) | (trials > MAX_COUNT) | (trials != np.floor(trials))).any():
+            raise ArgumentError(f"rbinom needs size to be a whole number from 0 to {MAX_COUNT:g}.")
+        if ((chances < 0) | (chances > 1)).any():
+            raise ArgumentError("rbinom needs prob to be from 0 to 1.")
+        return self._drawn(n, binomials, trials, chances).astype(np.int64)
+
+    def rpois(self, n: int, lambda_: ArrayLike) -> NDArray[np.int64]:
+        """`n` Poisson counts with the mean `lambda_`. R: ``rpois(n, lambda)``."""
+        from formulacv.resampling.variates.counts import poissons
+
+        return self._drawn(n, poissons, mean_count(n, "lambda_", lambda_)).astype(np.int64)
+
+    def rexp(self, n: int, rate: ArrayLike = 1.0) -> Floats:
+        """`n` exponential draws, with the mean 1 / `rate`. R: ``rexp(n, rate)``."""
+        from formulacv.resampling.variates.continuous import exponentials
+
+        return self._drawn(n, exponentials, positive(n, "rate", rate))
+
+    def rgamma(
+        self, n: int, shape: ArrayLike, rate: ArrayLike | None = None, scale: ArrayLike | None = None
+    ) -> Floats:
+        """`n` gamma draws. Give a `rate`, or its inverse, `scale`. R: ``rgamma(n, shape, rate, scale)``."""
+        from formulacv.resampling.variates.continuous import gammas
+
+        if rate is not None and scale is not None:
+            raise ArgumentError("rgamma takes rate or scale, but not both.")
+        if rate is None:
+            scales = positive(n, "scale", 1 if scale is None else scale)
+        else:
+            scales = 1 / positive(n, "rate", rate)
+        return self._drawn(n, gammas, positive(n, "shape", shape, or_zero=True), scales)
+
+    def rchisq(self, n: int, df: ArrayLike, ncp: ArrayLike = 0.0) -> Floats:
+        """`n` chi-squared draws, with the non-centrality `ncp`. R: ``rchisq(n, df, ncp)``."""
+        from formulacv.resampling.variates.counts import noncentral_chi_squares
+
+        dfs = positive(n, "df", df, or_zero=True)
+        return self._drawn(n, noncentral_chi_squares, dfs, mean_count(n, "ncp", ncp))
+
+    def rt(self, n: int, df: ArrayLike, ncp: ArrayLike | None = None) -> Floats:
+        """`n` draws from Student's t. R: ``rt(n, df, ncp)``."""
+        from formulacv.resampling.variates.continuous import t_ratios
+
+        dfs = positive(n, "df", df, or_infinite=ncp is None)
+        if ncp is None:
+            return self._drawn(n, t_ratios, dfs)
+        return self.rnorm(n, ncp) / np.sqrt(self.rchisq(n, df) / dfs)
+
+    def rf(self, n: int, df1: ArrayLike, df2: ArrayLike, ncp: ArrayLike | None = None) -> Floats:
+        """`n` draws from the F distribution. R: ``rf(n, df1, df2, ncp)``."""
+        from formulacv.resampling.variates.continuous import f_ratios
+
+        above = positive(n, "df1", df1, or_infinite=ncp is None)
+        below = positive(n, "df2", df2, or_infinite=ncp is None)
+        if ncp is None:
+            return self._drawn(n, f_ratios, above, below)
+        return self.rchisq(n, df1, ncp) / above / (self.rchisq(n, df2) / below)
+
+    def rmvnorm(
+        self, n: int, mean: ArrayLike | None = None, sigma: ArrayLike | None = None, method: str = "eigen"
+    ) -> Floats:
+        """`n` rows of normals with the covariance `sigma`. R: ``mvtnorm::rmvnorm(n, mean, sigma)``."""
+        if mean is None and sigma is None:
+            raise ArgumentError("rmvnorm needs mean or sigma, to know how many variables to draw.")
+        root = covariance_root(np.eye(np.size(mean)) if sigma is None else sigma, method)  # type: ignore[arg-type]
+        centre = np.zeros(len(root)) if mean is None else finite_numbers("mean", mean).ravel()
+        if len(centre) != len(root):
+            raise ArgumentError(f"mean has {len(centre)} values, but sigma has {len(root)} rows.")
+        return self.rnorm(check_count("n", n, 0) * len(root)).reshape(-1, len(root)) @ root + centre
+
+    def arima_sim(
+        self,
+        model: Mapping[str, ArrayLike],
+        n: int,
+        rand_gen: Callable[..., ArrayLike] | None = None,
+        innov: ArrayLike | None = None,
+        n_start: int | None = None,
+        start_innov: ArrayLike | None = None,
+        **options: object,
+    ) -> pd.Series:
+        """A series from a `model` such as ``{"ar": 0.8, "ma": [0.4, 0.2]}``, indexed by time from 1.
+
+        `rand_gen`, which is `rnorm` by default, gets any other options, such as `sd`. It draws `n_start`
+        innovations to be discarded and then `n` more, unless `start_innov` and `innov` give them.
+
+        R: ``arima.sim(model, n, rand.gen, innov, n.start, start.innov, ...)``
+        """
+        process = ArimaProcess.of(model)
+        usual = process.burn_in()
+        least = len(process.ar) + len(process.ma)
+        n_start = usual if n_start is None else check_count("n_start", n_start, least)
+        draw = partial(checked(rand_gen or self.rnorm), **options)
+        start = leading("start_innov", draw(n_start) if start_innov is None else start_innov, n_start)
+        later = leading("innov", draw(n) if innov is None else innov, check_count("n", n))
+        values = process.series(start, later)
+        return pd.Series(values, pd.RangeIndex(1, len(values) + 1, name="time"))
+
+    def sample(
+        self, x: Any, size: Any = None, replace: bool = False, prob: ArrayLike | None = None
+    ) -> NDArray[Any]:
+        """Draw from the items of `x`, or from 1 to `x` if it is a number, with chances in the ratios `prob`.
+
+        R: ``sample(x, size, replace, prob)``
+        """
         # As in R, sample(n, 0.8 * n) rounds the size down.
         size = int(size) if isinstance(size, float) and 0 <= size < np.inf else size
-        if np.ndim(x) == 0:
-            return self.positions(check_count("x", x), size, replace) + 1
-        return np.asarray(x)[self.positions(len(x), size, replace)]
+        n = check_count("x", x) if np.ndim(x) == 0 else len(x)
+        drawn = self.positions(n, size, replace) if prob is None else self._weighted(n, size, replace, prob)
+        return drawn + 1 if np.ndim(x) == 0 else np.asarray(x)[drawn]
 
     def positions(self, n: int, size: int | None = None, replace: bool = False) -> NDArray[np.int64]:
         """As `sample(n, size, replace)`, but counting from 0."""
@@ -99,6 +216,33 @@ class RRandom:
             return np.array(list(drawn))
         return self._from_pool(n, size)
 
+    def _weighted(self, n: int, size: int | None, replace: bool, prob: ArrayLike) -> NDArray[np.int64]:
+        """As `positions`, with unequal chances."""
+        from formulacv.resampling.variates import weighted
+
+        size = n if size is None else check_count("size", size, 0)
+        chances = weighted.chances_of(prob, n, 1 if replace else size)
+        if replace and weighted.suits_aliases(chances):
+            table = weighted.alias_table(n * chances)
+            fill = partial(weighted.by_aliases, *table, self.sample_kind == "Rounding")
+            return self._drawn(size, fill).astype(np.int64)
+        draw = weighted.with_replacement if replace else weighted.without_replacement
+        return draw(chances, self._uniforms(size))
+
+    def _drawn(self, n: int, fill: Callable[..., tuple[int, int]], *parameters: Floats) -> Floats:
+        """`n` draws by one of the kernels in `variates`. The parameters have an entry for each."""
+        out = np.empty(int(n))
+        done = 0
+        spare = 64
+        while done < len(out):
+            words = self._peek(min(4 * (len(out) - done), 2**15) + spare)
+            count, used = fill(words, out[done:], *(values[done:] for values in parameters))
+            self._skip(used)
+            done += count
+            if not count:
+                spare *= 2
+        return out
+
     def _peek(self, count: int) -> NDArray[np.int64]:
         """The next 32-bit words, left unread: rejection learns only afterwards how many it used."""
         if count > len(self._unread):
@@ -109,12 +253,12 @@ class RRandom:
     def _skip(self, count: int) -> None:
         self._unread = self._unread[count:].copy()
 
-    def _uniforms(self, count: int) -> NDArray[np.float64]:
+    def _uniforms(self, count: int) -> Floats:
         values = np.maximum(self._peek(count) / 2**32, 0.5 / (2**32 - 1))
         self._skip(count)
         return values
 
-    def _fine_uniforms(self, count: int, cells: int) -> NDArray[np.float64]:
+    def _fine_uniforms(self, count: int, cells: int) -> Floats:
         """Uniforms finer than 32 bits: one draw picks among `cells`, and the next a place within that."""
         pairs = self._uniforms(2 * count)
         return (np.floor(cells * pairs[::2]) + pairs[1::2]) / cells
@@ -214,17 +358,3 @@ def _scrambler() -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
     """R fills the state with steps 52 to 675 of v -> 69069 v + 1; each step is linear in the seed."""
     powers = np.cumprod(np.full(675, 69069), dtype=np.uint32)
     return powers[51:], (np.cumsum(powers, dtype=np.uint32) + np.uint32(1))[50:-1]
-
-
-def _recycled(n: int, **parameters: ArrayLike) -> list[NDArray[np.float64]]:
-    """Each parameter repeated to length `n`, as R recycles a short vector."""
-    n = check_count("n", n, 0)
-    arrays = []
-    for name, given in parameters.items():
-        values = np.ravel(given)
-        if values.dtype.kind not in "biuf" or not len(values) or not np.isfinite(values).all():
-            raise ArgumentError(f"{name} must hold finite numbers, with none missing.")
-        arrays.append(
-            np.full(n, values[0], float) if len(values) == 1 else np.resize(values, n).astype(float)
-        )
-    return arrays

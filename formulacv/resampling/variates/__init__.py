@@ -1,0 +1,1 @@
+"""Draws from distributions, made from the stream's uniforms by the published algorithms that R uses."""
