@@ -1,18 +1,32 @@
 """An earlier fit's values inside a formula, as in a RESET or Breusch-Pagan regression."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import pandas as pd
 
 from formulacv.errors import FormulaCVError
 from formulacv.formula.language.syntax import Node
+from formulacv.formula.timeline import Timeline
 
 # R's functions of a fit, and the parts that $ takes from one, as our methods and their arguments.
-_FUNCTIONS = {name: name for name in ["fitted", "residuals", "predict", "hatvalues"]}
+_FUNCTIONS = {name: name for name in ["fitted", "residuals", "predict", "hatvalues", "breakfactor"]}
 _FUNCTIONS |= {"fitted.values": "fitted", "resid": "residuals"}
 _PARTS: dict[Any, tuple[str, ...]] = dict.fromkeys(["fitted", "fitted.values"], ("fitted",))
 _PARTS |= dict.fromkeys(["resid", "residuals"], ("residuals", "working")) | {
     "linear.predictors": ("predict",)
 }
+
+
+class _Table(Protocol):
+    """The data that the formula is for."""
+
+    index: pd.Index
+
+    @property
+    def timeline(self) -> Timeline | None: ...
+
+    def __contains__(self, name: str) -> bool: ...
 
 
 def _is_fit(item: object) -> bool:
@@ -33,13 +47,13 @@ def attribute(scope: Mapping[str, object], name: str) -> Any:
     return _path(scope, name)[-1]
 
 
-def from_fit(node: Node, scope: Mapping[str, object], is_column: Callable[[str], bool]) -> tuple[bool, Any]:
+def from_fit(node: Node, scope: Mapping[str, object], table: _Table) -> tuple[bool, Any]:
     """Whether a node draws on an earlier fit, and its values if they need none of the data's columns."""
     if node.kind in ("member", "index"):
         fit = _object(node.args[0], scope)
         part = _PARTS.get(node.value if node.kind == "member" else node.args[-1].value)
         if part and _is_fit(fit):
-            return True, _called(node, fit, part[0], part[1:], {})
+            return True, _by_time(_called(node, fit, part[0], part[1:], {}), fit, table)
     if node.kind not in ("name", "call"):
         return False, None
     pairs = list(zip(node.labels, node.args))
@@ -62,13 +76,37 @@ def from_fit(node: Node, scope: Mapping[str, object], is_column: Callable[[str],
     others = []
     for label, arg in pairs:
         value = arg.value if arg.kind == "literal" else _object(arg, scope)
-        if arg.kind != "literal" and (value is None or (arg.kind == "name" and is_column(arg.value))):
+        if arg.kind != "literal" and (value is None or (arg.kind == "name" and arg.value in table)):
             return True, None
         if label:
             named[label.replace(".", "_")] = value
         else:
             others.append(value)
-    return True, _called(node, fit, method, others, named)
+    return True, _by_time(_called(node, fit, method, others, named), getattr(fit, "__self__", fit), table)
+
+
+def _by_time(values: object, fit: object, table: _Table) -> object:
+    """A fit's values for its own rows, moved to the table's rows of the same times, as R's dynlm does.
+
+    They stay as they are unless both have times, and share some.
+    """
+    sample = getattr(getattr(fit, "_estimate", None), "sample", None)
+    if not (isinstance(values, pd.Series) and sample is not None and sample.has_rows):
+        return values
+    if sample.table.timeline is None or table.timeline is None or not values.index.equals(sample.index):
+        return values
+    theirs = _places(sample.table.timeline)[sample.rows]
+    ours = _places(table.timeline)
+    if theirs.nlevels != ours.nlevels or not theirs.is_unique or not ours.isin(theirs).any():
+        return values
+    return values.set_axis(theirs).reindex(ours).set_axis(table.index)
+
+
+def _places(timeline: Timeline) -> pd.Index:
+    """Each row's time, with its unit if it has one."""
+    if timeline.units is None:
+        return pd.Index(timeline.times)
+    return pd.MultiIndex.from_arrays([timeline.units, timeline.times])
 
 
 def _object(node: Node, scope: Mapping[str, object]) -> object:

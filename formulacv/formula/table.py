@@ -228,7 +228,7 @@ class Table:
             node = pending.pop()
             if (node.kind == "name" and node.value in self) or node.key in self.outside or node.key in found:
                 continue
-            of_fit, item = from_fit(node, scope, self.__contains__)
+            of_fit, item = from_fit(node, scope, self)
             if of_fit:
                 table.of_fits |= {node.key}
             if item is None and node.kind == "name":

@@ -11,12 +11,25 @@ from formulacv.errors import UnknownAttributeError as _Unknown
 from formulacv.errors import suggest as _suggest
 from formulacv.inference import influence as _influence
 from formulacv.inference.diagnostics.breaks import Fstats
-from formulacv.inference.diagnostics.series import Box_test, adf_test, ur_df
+from formulacv.inference.diagnostics.correlogram import acf, pacf
+from formulacv.inference.diagnostics.dating import breakdates, breakfactor, breakpoints
+from formulacv.inference.diagnostics.fluctuation import boundary, efp, recresid
+from formulacv.inference.diagnostics.granger import grangertest
+from formulacv.inference.diagnostics.series import (
+    Box_test,
+    adf_test,
+    jarque_bera_test,
+    kpss_test,
+    pp_test,
+    ur_df,
+)
 from formulacv.inference.nested import Anova
 from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
 from formulacv.r._classical import draws as _draws
 
-_OWN: dict[str, object] = {item.__name__: item for item in (Anova, Box_test, Fstats, adf_test, ur_df)}
+_OF_SERIES = (acf, pacf, Box_test, adf_test, ur_df, pp_test, kpss_test, jarque_bera_test, grangertest)
+_OF_BREAKS = (Fstats, efp, boundary, recresid, breakpoints, breakdates, breakfactor)
+_OWN: dict[str, object] = {item.__name__: item for item in (Anova, *_OF_SERIES, *_OF_BREAKS)}
 _OWN |= {
     name: item
     for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe, _draws)

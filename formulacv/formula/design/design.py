@@ -222,7 +222,8 @@ def _part(
     if not isinstance(value, Factor | Logical):
         several = isinstance(value, Matrix) and len(value.suffixes) > 1
         suffixes = value.suffixes if isinstance(value, Matrix) and several else ("",)
-        if several and node.function in ("l", "f", "d") and frame.shift(node):
+        shift = frame.shift(node) if several and node.function in ("l", "f", "d") else None
+        if shift and len(shift.lags) > 1:
             # fixest names each column as if it had been asked for alone.
             alone = (f"{node.value}({frame.sources(node)[0]}, {k})" for k in suffixes)
             return Numeric(node, suffixes, tuple(alone))

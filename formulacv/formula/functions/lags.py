@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from formulacv.errors import FormulaError
 from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
 from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import (
+    EVERY_ROW,
     Factor,
     Floats,
     Matrix,
@@ -54,12 +56,20 @@ class Shift:
         at = dict(zip(self.reads, values))
         if len(self.lags) == 1 and not self.order:
             return at[self.lags[0]]
+        if self.order and len(self.lags) == 1 and isinstance(values[0], Matrix):
+            return self._differenced_columns(values[0].suffixes, at)
         if not self.order and isinstance(values[0], Factor | Matrix):
             raise FormulaError("several lags at once need one column of numbers; write a term for each lag.")
         columns = tuple([self._difference(k, at) for k in self.lags] if self.order else map(numbers, values))
         if len(columns) == 1:
             return columns[0]
         return Matrix(tuple([str(self.sign * k) for k in self.lags]), columns, side_by_side)
+
+    def _differenced_columns(self, suffixes: tuple[str, ...], at: dict[int, Any]) -> Matrix:
+        """The difference of each column of a variable such as ``L(x, 1:2)``."""
+        matrices = {k: matrix.at(EVERY_ROW) for k, matrix in at.items()}
+        columns = ({k: matrix[:, j] for k, matrix in matrices.items()} for j in range(len(suffixes)))
+        return Matrix(suffixes, tuple([self._difference(self.lags[0], one) for one in columns]), side_by_side)
 
     def _difference(self, k: int, at: dict[int, Value]) -> Floats:
         terms = ((-1) ** j * comb(self.order, j) * numbers(at[j * k]) for j in range(1, self.order + 1))

@@ -14,18 +14,16 @@ from formulacv.inference.diagnostics.auxiliary import (
     least_squares_fit,
     row_order,
 )
-from formulacv.inference.diagnostics.form import recursive_residuals
-from formulacv.inference.diagnostics.residuals import check_size
+from formulacv.inference.diagnostics.fluctuation import TYPES, Fluctuation, efp
+from formulacv.inference.diagnostics.ordered import OrderedRows
 from formulacv.inference.diagnostics.validity import LEVEL, MANY_LEVELS, MAX_SIZE, f_size, fixed_effects
 from formulacv.inference.results import f_result, result, withheld
 from formulacv.parallel import serial_blas
 from formulacv.resampling.resamples import Integers
-from formulacv.solvers.null_distributions import brownian_crossing, sup_f_tail
+from formulacv.solvers.null_distributions import sup_f_tail
 
 # With a robust covariance, each break is a refit.
 MAX_ROBUST_ROWS = 5000
-# The OLS-based CUSUM test holds its size if the columns explain this share of a constant's sum of squares.
-MIN_CONSTANT_SHARE = 0.75
 # A sandwich can test changes in many fixed effects only if it has this many rows for each.
 MIN_SANDWICH_ROWS = 50
 _THIN_SANDWICH = (
@@ -39,81 +37,79 @@ _THIN_SANDWICH = (
 def sctest(
     fit: object,
     type: str | None = None,
+    h: float | None = None,
     *,
-    point: float = 0.5,
-    from_: float = 0.15,
-    to: float | None = None,
+    functional: str | None = None,
+    point: object = 0.5,
+    from_: object = 0.15,
+    to: object = None,
     order_by: object = None,
     vcov: object = None,
     data: object = None,
 ) -> pd.Series:
-    """Test for a structural change in a fit, or in what `Fstats` gave.
+    """Test for a structural change in a fit, or in what `Fstats` or `efp` gave.
 
-    `type` is "Chow", for a break after row `point`; "supF", for one anywhere between `from_` and `to`; or
-    "Rec-CUSUM" or "OLS-CUSUM". Rows count from 1, and a number below 1 is a share of them. Chow and sup-F
-    use the fit's covariance. Sup-F also gives its `breakpoint`, the last row before the likeliest break.
+    `type` is "Chow", for a break after row `point`; "supF", for one anywhere between `from_` and `to`;
+    "Nyblom-Hansen"; or a type of `efp`, such as "Rec-CUSUM" or "OLS-MOSUM". Rows count from 1, a number below 1
+    is a share of them, and a date is written as ``"1973Q1"`` or ``(1973, 1)``. Chow and sup-F use the fit's
+    covariance. Sup-F also gives its `breakpoint`, the last row before the likeliest break. A process is summed
+    up by its `functional`: "max" by default, "range", "maxL2" or "meanL2". `h` is a moving sum's window.
 
-    R: ``strucchange::sctest(formula, type, from = , to = , point = , data = )``
+    R: ``strucchange::sctest(formula, type, h, functional = , from = , to = , point = , data = )``
 
     >>> from formulacv import lm, load_data, sctest
     >>> fit = lm("invest ~ value", load_data("grunfeld"), subset="firm == 'IBM'")
     >>> sctest(fit, type="Chow", point=10).round(4).tolist()
     [0.9099, 2.0, 16.0, 0.4224]
     """
+    if isinstance(fit, Fluctuation):
+        if h is not None or data is not None or vcov is not None or order_by is not None:
+            raise ArgumentError("the test of a process takes only functional=; give efp the other options.")
+        check_choice("type", type or fit.type, [fit.type])
+        return fit._test(functional or "max")
+    # R's default for a formula is Rec-CUSUM. For a fit it is a test that we lack, so a type must be named.
+    usual = "supF" if isinstance(fit, pd.Series) else "Rec-CUSUM" if isinstance(fit, str) else None
+    types = ["supF"] if isinstance(fit, pd.Series) else ["Chow", "supF", *TYPES, "Nyblom-Hansen"]
+    type = check_choice("type", type or usual, types)
+    if type not in TYPES and (h is not None or functional is not None):
+        raise ArgumentError(
+            f"h and functional are for the types of efp, such as 'OLS-MOSUM', and not {type}."
+        )
     if isinstance(fit, pd.Series):
         if fit.attrs.get("breaks", [None])[0] != len(fit):
             raise ArgumentError(
                 "sctest needs a fit, or the whole of what Fstats gave; narrow it with from_ and to."
             )
-        check_choice("type", type or "supF", ["supF"])
         return _sup_f(fit)
-    # R's default for a formula is Rec-CUSUM. For a fit it is a test that we lack, so a type must be named.
-    types = ["Chow", "supF", "Rec-CUSUM", "OLS-CUSUM"]
-    type = check_choice("type", type or ("Rec-CUSUM" if isinstance(fit, str) else None), types)
     fit = least_squares_fit("sctest", fit, data, vcov)
     if type == "supF":
         return _sup_f(Fstats(fit, from_, to, order_by=order_by))
-    order = row_order(fit, order_by)
     if type == "Chow":
+        order = row_order(fit, order_by)
         n = fit.nobs
         k = int(fit.nobs - fit.df_residual)
-        row = _row("point", point, n)
+        row = OrderedRows(fit, order).row("point", point)
         if not k <= row <= n - k or n <= 2 * k:
-            raise ArgumentError(f"point must leave at least {k} of the {n} rows on each side; got {point!r}.")
+            hint = f" A year is written as '{point}'." if row > n else ""
+            raise ArgumentError(
+                f"point must leave at least {k} of the {n} rows on each side; got {point!r}.{hint}"
+            )
         larger = _broken(fit, _places(fit, order) >= row)
         test = f_result("Chow test", larger.test(), larger.gained, larger.denominator_df)
         return withheld(test, _THIN_SANDWICH) if _has_thin_sandwich(fit, larger.gained) else test
     if fit.covariance:
         raise ArgumentError(f"{type} has no robust form here; use type='supF', or the plain fit.")
-    q, e = in_order(fit, order)
-    if type == "OLS-CUSUM":
-        from scipy.special import kolmogorov
-
-        # It is the residuals times their whole weights that sum to zero, and so make a bridge.
-        weights = fit.problem.weights[fit.weighted_rows][np.argsort(_places(fit, order)[fit.weighted_rows])]
-        roots = np.sqrt(weights)
-        variance = (e @ e - (roots @ e) ** 2 / weights.sum()) / fit.df_residual
-        statistic = np.abs(np.cumsum(roots * e)).max() / np.sqrt(variance * weights.sum())
-        test = result("OLS-based CUSUM test", statistic=statistic, p_value=kolmogorov(statistic))
-        if np.square(roots @ q).sum() < MIN_CONSTANT_SHARE * weights.sum():
-            return withheld(
-                test,
-                "without an intercept the residuals need not sum to zero, so this test rejects "
-                "coefficients that are constant. Add an intercept, or use type='Rec-CUSUM'.",
-            )
-        return test
-    errors = recursive_residuals(q, e)
-    path = np.cumsum(errors) / errors.std(ddof=1) / np.sqrt(len(errors))
-    statistic = np.abs(path / (1 + 2 * np.arange(1, len(path) + 1) / len(path))).max()
-    return result("Recursive CUSUM test", statistic=statistic, p_value=brownian_crossing(statistic))
+    if type == "Nyblom-Hansen":
+        return efp(fit, type="Score-CUSUM", order_by=order_by)._test("meanL2").rename("Nyblom-Hansen test")
+    return efp(fit, type=type, h=h, order_by=order_by)._test(functional or "max")
 
 
 @checked
 @serial_blas()
 def Fstats(
     fit: object,
-    from_: float = 0.15,
-    to: float | None = None,
+    from_: object = 0.15,
+    to: object = None,
     data: object = None,
     vcov: object = None,
     *,
@@ -121,19 +117,22 @@ def Fstats(
 ) -> pd.Series:
     """The Wald statistic (k times Chow's F) of a break after each row from `from_` to `to`, by row label.
 
+    The limits are rows, shares of them or dates, as in `sctest`.
+
     R: ``strucchange::Fstats(formula, from, to, data, vcov.)$Fstats``
     """
     fit = least_squares_fit("Fstats", fit, data, vcov)
     n = fit.nobs
     k = int(fit.nobs - fit.df_residual)
-    first = _row("from_", from_, n)
-    last = n - first if to is None else _row("to", to, n)
+    order = row_order(fit, order_by)
+    ordered = OrderedRows(fit, order)
+    first = ordered.row("from_", from_, is_first=True)
+    last = n - first if to is None else ordered.row("to", to)
     # As in R, the range shrinks until both sides can be fitted.
     first = max(first, k + 1)
     last = min(last, n - k - 1)
     if first > last:
         raise ArgumentError(f"from_ and to leave no break with more than {k} of the {n} rows on each side.")
-    order = row_order(fit, order_by)
     places = _places(fit, order)
     rows = np.arange(first, last + 1)
     if not fit.covariance:
@@ -197,12 +196,6 @@ def _sup_f(statistics: pd.Series) -> pd.Series:
     test = result("supF test", statistic=largest, df=k, p_value=p_value, breakpoint=at)
     fault = statistics.attrs["invalid"]
     return withheld(test, fault) if fault else test
-
-
-def _row(name: str, value: object, n: int) -> int:
-    """A row's number, from that number or from a share of the `n` rows."""
-    size = check_size(name, value)
-    return int(size * n if size < 1 else size)
 
 
 def _places(fit: Parametric, order: Integers | None) -> Floats:
