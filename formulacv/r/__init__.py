@@ -14,7 +14,6 @@ from formulacv.inference.diagnostics.breaks import Fstats
 from formulacv.inference.diagnostics.correlogram import acf, pacf
 from formulacv.inference.diagnostics.dating import breakdates, breakfactor, breakpoints
 from formulacv.inference.diagnostics.fluctuation import boundary, efp, recresid
-from formulacv.inference.diagnostics.granger import grangertest
 from formulacv.inference.diagnostics.series import (
     Box_test,
     adf_test,
@@ -23,13 +22,20 @@ from formulacv.inference.diagnostics.series import (
     pp_test,
     ur_df,
 )
+from formulacv.inference.granger import grangertest
 from formulacv.inference.nested import Anova
 from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
+from formulacv.r._classical import distributions as _distributions
 from formulacv.r._classical import draws as _draws
+from formulacv.r._classical.association import chisq_test, cor_test
+from formulacv.r._classical.means import t_test
+from formulacv.r._classical.samples import model_frame
 
 _OF_SERIES = (acf, pacf, Box_test, adf_test, ur_df, pp_test, kpss_test, jarque_bera_test, grangertest)
 _OF_BREAKS = (Fstats, efp, boundary, recresid, breakpoints, breakdates, breakfactor)
-_OWN: dict[str, object] = {item.__name__: item for item in (Anova, *_OF_SERIES, *_OF_BREAKS)}
+_OF_SAMPLES = (t_test, cor_test, chisq_test, model_frame)
+_OWN: dict[str, object] = {item.__name__: item for item in (Anova, *_OF_SERIES, *_OF_BREAKS, *_OF_SAMPLES)}
+_OWN |= _distributions.FUNCTIONS
 _OWN |= {
     name: item
     for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe, _draws)
@@ -45,7 +51,8 @@ _OWN |= {"lht": _car.linearHypothesis}
 _SPELLINGS = {"reset": "resettest", "pFtest": "pftest"}
 
 globals().update(_OWN)
-__all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN})
+# These would hide a user's data frame, datetime or pyfixest, so they must be imported by name.
+__all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN} - {"df", "dt", "pf"})
 
 
 def __getattr__(name: str) -> object:

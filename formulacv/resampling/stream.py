@@ -183,7 +183,8 @@ class RRandom:
         usual = process.burn_in()
         least = len(process.ar) + len(process.ma)
         n_start = usual if n_start is None else check_count("n_start", n_start, least)
-        draw = partial(checked(rand_gen or self.rnorm), **options)
+        generator: Callable[..., ArrayLike] = rand_gen or self.rnorm
+        draw = partial(checked(generator), **options)
         start = leading("start_innov", draw(n_start) if start_innov is None else start_innov, n_start)
         later = leading("innov", draw(n) if innov is None else innov, check_count("n", n))
         values = process.series(start, later)

@@ -1,4 +1,4 @@
-"""The chances that Brownian bridges, and their moving increments, stray as far as a fluctuation process did."""
+"""How far Brownian bridges, and their moving increments, stray: the limits of fluctuation processes."""
 
 from functools import lru_cache
 

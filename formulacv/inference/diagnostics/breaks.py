@@ -50,10 +50,10 @@ def sctest(
     """Test for a structural change in a fit, or in what `Fstats` or `efp` gave.
 
     `type` is "Chow", for a break after row `point`; "supF", for one anywhere between `from_` and `to`;
-    "Nyblom-Hansen"; or a type of `efp`, such as "Rec-CUSUM" or "OLS-MOSUM". Rows count from 1, a number below 1
-    is a share of them, and a date is written as ``"1973Q1"`` or ``(1973, 1)``. Chow and sup-F use the fit's
-    covariance. Sup-F also gives its `breakpoint`, the last row before the likeliest break. A process is summed
-    up by its `functional`: "max" by default, "range", "maxL2" or "meanL2". `h` is a moving sum's window.
+    "Nyblom-Hansen"; or a type of `efp`, such as "Rec-CUSUM" or "OLS-MOSUM". Rows count from 1, a number below
+    1 is a share of them, and a date is written as ``"1973Q1"`` or ``(1973, 1)``. Chow and sup-F use the fit's
+    covariance. Sup-F also gives its `breakpoint`, the last row before the likeliest break. A process is
+    measured by its `functional`: "max" by default, "range", "maxL2" or "meanL2". `h` is a MOSUM's window.
 
     R: ``strucchange::sctest(formula, type, h, functional = , from = , to = , point = , data = )``
 

@@ -67,8 +67,8 @@ def acf(
 ) -> Correlogram:
     """The "correlation", "covariance" or "partial" correlation of a series with its lags up to `lag_max`.
 
-    As in R, it also draws them unless `plot=False`, and `lag_max` is 10 log10(n) by default. Missing values at
-    the ends are dropped. With `na_action="na.pass"`, each lag uses the pairs that have both values.
+    As in R, it also draws them unless `plot=False`, and `lag_max` is 10 log10(n) by default. Missing values
+    at the ends are dropped. With `na_action="na.pass"`, each lag uses the pairs that have both values.
 
     R: ``acf(x, lag.max, type, plot, na.action, demean)``
 

@@ -266,9 +266,7 @@ def breakpoints(
         )
     most = max(math.ceil(n / least) - 2, 1)
     if breaks is not None and check_count("breaks", breaks) > most:
-        warn(
-            f"segments of {least} rows leave room for {most} breaks, so no more are tried. Lower h for more."
-        )
+        warn(f"segments of {least} rows leave room for {most} breaks, so no more are tried. Lower h.")
     found = best_partitions(q, np.ascontiguousarray(e), least, min(most, int(breaks or most)))
     return breakpoints(Breakpoints(rows, *found, 0))
 

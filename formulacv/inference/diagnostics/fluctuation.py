@@ -191,8 +191,8 @@ def efp(
 ) -> Fluctuation:
     """The empirical fluctuation process of a formula or a fit, which strays far if the coefficients change.
 
-    A "CUSUM" sums from the first row, and a "MOSUM" over a moving share `h` of the rows, 0.15 by default. They
-    sum recursive residuals ("Rec-CUSUM", "Rec-MOSUM"), residuals ("OLS-") or scores ("Score-"). "RE" and "ME"
+    A "CUSUM" sums from the first row, and a "MOSUM" over a moving share `h` of the rows, 0.15 by default.
+    They sum recursive residuals ("Rec-"), residuals ("OLS-") or scores ("Score-"). "RE" and "ME"
     follow recursive and moving estimates, which `rescale` standardises by their own rows' regressors.
 
     R: ``strucchange::efp(formula, data, type, h)``
@@ -304,8 +304,8 @@ def _estimates(rows: OrderedRows, window: float | None, rescale: bool) -> Floats
     values, vectors = np.linalg.eigh(grams)
     if (values[:, 0] < 1e-14 * values[:, -1]).any():
         raise FitError(
-            f"some runs of {counts[0, 0]:.0f} rows cannot estimate all {k} coefficients, as when a dummy does "
-            f"not vary in them. {'Raise h, or use' if window else 'Use'} type='Score-CUSUM' or 'OLS-CUSUM'."
+            f"some runs of {counts[0, 0]:.0f} rows cannot estimate all {k} coefficients, as when a dummy "
+            f"is constant in them. {'Raise h, or use' if window else 'Use'} type='Score-CUSUM' or 'OLS-CUSUM'."
         )
     changes = np.linalg.solve(grams, moments[:, :, None])
     # Any root of the regressors' cross-product is a rotation of the symmetric one, which R uses.

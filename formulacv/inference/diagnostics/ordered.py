@@ -62,7 +62,7 @@ class OrderedRows:
         """What multiplies the orthonormal columns to give the regressors that have `names`."""
         if self.fit.absorbed:
             raise ArgumentError(f"{name} needs every coefficient, so fit the effects as factors in lm.")
-        return np.linalg.inv(self.fit.bread_root[~self.fit.undefined])
+        return np.asarray(np.linalg.inv(self.fit.bread_root[~self.fit.undefined]), float)
 
     @cached_property
     def times(self) -> pd.Index:

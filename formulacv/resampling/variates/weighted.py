@@ -26,7 +26,7 @@ def chances_of(prob: object, n: int, needed: int) -> Floats:
 
 def suits_aliases(chances: Floats) -> bool:
     """Whether R would draw with replacement by Walker's aliases, and not by inversion."""
-    return np.count_nonzero(len(chances) * chances > 0.1) > ALIASES_ABOVE
+    return bool(np.count_nonzero(len(chances) * chances > 0.1) > ALIASES_ABOVE)
 
 
 def with_replacement(chances: Floats, levels: Floats) -> Words:
@@ -90,7 +90,7 @@ def alias_table(shares: Floats) -> tuple[Floats, Words]:
 
 @kernel
 def by_aliases(shares: Floats, aliases: Words, rounding: bool, words: Words, out: Floats) -> tuple[int, int]:
-    """Picks a cell of the `alias_table`, and then one of its two items. It works as `continuous.gammas` does."""
+    """Picks a cell of the `alias_table`, and then one of its two items. It works as `gammas` does."""
     n = len(shares)
     mask = 1
     while mask < n - 1:

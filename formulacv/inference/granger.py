@@ -11,7 +11,7 @@ from formulacv.formula.values import Floats, numbers
 from formulacv.inference.diagnostics.series import as_numbers
 from formulacv.inference.nested import waldtest
 from formulacv.models.lm import lm
-from formulacv.sample.model_frame import evaluated
+from formulacv.sample.model_frame import formula_frame
 
 
 @checked
@@ -63,7 +63,7 @@ def grangertest(
 
 
 def _of_formula(formula: str, data: object, index: object) -> tuple[Table, Floats, Floats]:
-    terms, frame = evaluated(formula, data, index)
+    terms, frame = formula_frame(formula, data, index)
     if terms.response is None or len(terms.variables) != 2 or len(terms.terms) != 1:
         raise ArgumentError("grangertest needs one series on each side, as in 'y ~ x'.")
     effect, cause = (numbers(frame.variable(node)) for node in terms.variables)
@@ -72,7 +72,7 @@ def _of_formula(formula: str, data: object, index: object) -> tuple[Table, Float
 
 def _of_series(x: object, y: object) -> tuple[Table, Floats, Floats]:
     if y is None:
-        if np.ndim(x) != 2 or np.shape(x)[1] != 2:  # type: ignore[arg-type]
+        if np.asarray(x).shape[1:] != (2,):
             raise ArgumentError("grangertest needs a formula, two series, or a table of two columns.")
         both = pd.DataFrame(x)
     elif isinstance(x, pd.Series) and isinstance(y, pd.Series) and own_timeline(x.index) is not None:
