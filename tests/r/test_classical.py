@@ -117,6 +117,11 @@ def test_a_model_frame_is_rs():
     assert frame.equals(model_frame(lm(formula, hitters, subset="Years > 3", weights="AtBat")))
 
 
+def test_a_frame_keeps_the_users_own_i():
+    assert model_frame(lm("mpg ~ I(year^2)", auto)).columns.tolist() == ["mpg", "I(year^2)"]
+    assert model_frame("~ I(year^2)", auto).columns.tolist() == ["I(year^2)"]
+
+
 @pytest.mark.parametrize(
     ("model", "formula"),
     [

@@ -261,8 +261,8 @@ def breakpoints(
         raise DataError(f"{n} rows are too few for a break, which needs more than {k} on each side.")
     if not k < least <= n // 2:
         raise ArgumentError(
-            f"h gives segments of {least} rows, but they need more than the {k} coefficients and at most half "
-            f"of the rows. Pass an h from {k + 1} to {n // 2}."
+            f"h gives segments of {least} rows, but they need more than the {k} coefficients and at most "
+            f"half of the rows. Pass an h from {k + 1} to {n // 2}."
         )
     most = max(math.ceil(n / least) - 2, 1)
     if breaks is not None and check_count("breaks", breaks) > most:

@@ -116,7 +116,7 @@ class Fluctuation(Suggesting):
             "max": lambda: np.abs(self._paths.T / self._shape).max(),
             "range": lambda: np.ptp(self._paths, axis=0).max(),
             "maxL2": squares.max,
-            "meanL2": squares[1:].mean,
+            "meanL2": lambda: np.average(squares[1:], weights=self._clock),
         }
         statistic = measures[functional]()
         test = result(
@@ -154,6 +154,11 @@ class Fluctuation(Suggesting):
     def _shape(self) -> Floats:
         """The boundary, as a multiple of its start. Only Brownian motion needs one that widens."""
         return np.linspace(1, 3 if self.type == "Rec-CUSUM" else 1, len(self._paths))
+
+    @property
+    def _clock(self) -> Floats | None:
+        """How far each row moves the bridge's time, if the rows differ in that."""
+        return self._rows.root_weights**2 if TYPES[self.type].summed == "residuals" else None
 
     @property
     def _fault(self) -> str:
@@ -211,6 +216,8 @@ def efp(
         raise ArgumentError("rescale is only for the types 'RE' and 'ME'.")
     h = 0.15 if h is None else check_fraction("h", h)
     rows = OrderedRows.of("efp", formula, data, order_by)
+    if type == "OLS-MOSUM" and np.ptp(rows.root_weights):
+        raise ArgumentError("with weights, OLS-MOSUM's windows differ in variance; use type='Rec-MOSUM'.")
     window = h if kind.moves else None
     if kind.summed == "estimates":
         return Fluctuation(type, h, _estimates(rows, window, rescale), rows.names, rows)
@@ -305,7 +312,7 @@ def _estimates(rows: OrderedRows, window: float | None, rescale: bool) -> Floats
     if (values[:, 0] < 1e-14 * values[:, -1]).any():
         raise FitError(
             f"some runs of {counts[0, 0]:.0f} rows cannot estimate all {k} coefficients, as when a dummy "
-            f"is constant in them. {'Raise h, or use' if window else 'Use'} type='Score-CUSUM' or 'OLS-CUSUM'."
+            f"is constant in them. {'Raise h, or use' if window else 'Use'} type='Score-CUSUM'."
         )
     changes = np.linalg.solve(grams, moments[:, :, None])
     # Any root of the regressors' cross-product is a rotation of the symmetric one, which R uses.

@@ -39,18 +39,19 @@ def model_frame(
     if isinstance(formula, str):
         terms, sample = complete_sample(formula, data, subset, weights, index)
         parts = [terms]
+        text = " ".join(node.text for node in terms.variables)
     elif any(option is not None for option in (data, subset, weights, index)):
         raise ArgumentError("a fit has its own rows. For others, write model_frame(formula(fit), data).")
     else:
-        problem = estimate_of("model_frame", formula).problem
-        parts = list(problem.parts)
-        sample = problem.sample
+        estimate = estimate_of("model_frame", formula)
+        parts = list(estimate.problem.parts)
+        sample = estimate.sample
+        text = estimate.formula
     if not sample.has_rows:
         raise ArgumentError("model_frame needs the rows in memory, and not in Dask.")
-    claimed = [node for terms in parts for term in terms.claimed for node in term.variables]
-    # A model may wrap a special term's variable in I(), which the user did not write.
-    nodes = [node for terms in parts for node in terms.variables if node not in claimed]
-    nodes += [node.args[0] if node.function == "I" else node for node in claimed]
+    nodes = [node for terms in parts for node in (*terms.variables, *terms.predictors)]
+    # feols wraps a fixed effect in I(), which the user did not write.
+    nodes = [node.args[0] if node.function == "I" and node.text not in text else node for node in nodes]
     variables = {node.key: node for node in nodes}
     frame = columns_of(sample.frame, list(variables.values()), sample.rows)
     return frame if sample.weights is None else frame.assign(**{"(weights)": sample.weights.copy()})

@@ -171,6 +171,7 @@ def test_no_break_and_an_exact_break():
         (lambda: efp("y ~ x", growth, "OLS-MOSUM", 0.001), "less than one"),
         (lambda: efp("y ~ I(time() > 2000)", growth, "RE"), "cannot estimate"),
         (lambda: efp("y ~ I(time() == 2000)", growth, "Score-CUSUM"), "collinear"),
+        (lambda: efp(lm("y ~ x", growth, weights="u"), type="OLS-MOSUM"), "with weights"),
         (lambda: efp("y ~ x", growth, dynamic=True), r"L\(y\)"),
         (lambda: efp(feols("mpg ~ weight | origin", load_data("auto"), vcov="iid"), type="RE"), "as factors"),
         (lambda: efp("y ~ x", growth.assign(y=0.3)), "constant|exactly"),
