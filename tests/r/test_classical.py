@@ -1,5 +1,7 @@
 """Distributions, classical tests and model frames, against tests/recorded/classical.R."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,7 @@ def test_arguments_recycle_and_keep_their_labels():
     found = r.pt(pd.Series({"a": 0, "b": None}, dtype="Float64"), 5)
     assert found["a"] == 0.5
     assert np.isnan(found["b"])
+    assert pickle.loads(pickle.dumps(r.qt)) is r.qt
     assert r.dnorm([]).shape == (0,)
 
 

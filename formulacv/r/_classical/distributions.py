@@ -247,3 +247,7 @@ def _negative_binomial(size: Any, prob: Any = None, mu: Any = None) -> Distribut
 @_family("hyper", "hypergeometric")
 def _hypergeometric(m: Any, n: Any, k: Any) -> Distribution:
     return "hypergeom", {"M": m + n, "n": m, "N": k}
+
+
+# A function is pickled by its name in this module, as when it goes to a worker.
+globals().update(FUNCTIONS)
