@@ -34,11 +34,13 @@ nav:
       - docs/smooths.md
       - docs/mixed-models.md
       - docs/time-series.md
+      - docs/series-tests.md
       - docs/glmnet.md
       - docs/causal.md
       - docs/inference.md
       - docs/test-sizes.md
       - docs/tables.md
+      - docs/distributions.md
   - Choosing:
       - docs/comparing.md
       - docs/sureness.md
