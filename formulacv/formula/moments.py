@@ -15,7 +15,7 @@ Moment: TypeAlias = str | date | pd.Period | np.datetime64 | tuple[int, ...] | l
 
 
 def time_bound(name: str, given: Moment | float, timeline: Timeline, *, last: bool) -> float | str:
-    """The first value of R's `time` that the argument `name` takes in, or the `last`. A date comes as text."""
+    """The first value of R's `time` that an argument takes in, or the `last`. A date comes as text."""
     _, times, frequency = timeline.calendar
     is_dated = times.dtype.kind == "M"
     time = timeline.time_meant(_as_number(given) if not is_dated else given)
@@ -42,10 +42,12 @@ def time_bound(name: str, given: Moment | float, timeline: Timeline, *, last: bo
         ) from None
 
 
-def up_to(name: str, given: Moment | float, timeline: Timeline) -> NDArray[np.bool_]:
-    """Marks the rows up to the end of the time that the argument `name` gives."""
-    edge = time_bound(name, given, timeline, last=True)
-    return timeline.by_row(timeline.calendar.time) <= (np.datetime64(edge) if isinstance(edge, str) else edge)
+def within_bound(name: str, given: Moment | float, timeline: Timeline, *, last: bool) -> NDArray[np.bool_]:
+    """Marks the rows from the time that the argument `name` gives, or up to it if it is the `last`."""
+    edge = time_bound(name, given, timeline, last=last)
+    bound = np.datetime64(edge) if isinstance(edge, str) else edge
+    times = timeline.by_row(timeline.calendar.time)
+    return times <= bound if last else times >= bound
 
 
 def _as_number(given: Moment | float) -> Moment | float:

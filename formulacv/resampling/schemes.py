@@ -18,7 +18,7 @@ from formulacv.errors import (
     check_fraction,
     checked,
 )
-from formulacv.formula.moments import Moment, up_to
+from formulacv.formula.moments import Moment, within_bound
 from formulacv.formula.timeline import Timeline
 from formulacv.memory import check_fits
 from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
@@ -253,7 +253,7 @@ class Rolling(Scheme):
         if self.initial is None or isinstance(self.initial, int):
             return self.initial
         distinct = times.iloc[np.unique(period, return_index=True)[1]]
-        count = int(up_to("initial", self.initial, Timeline(distinct.rename("time"))).sum())
+        count = int(within_bound("initial", self.initial, Timeline(distinct.rename("time")), last=True).sum())
         if not count:
             raise ArgumentError(f"initial={self.initial!r} is before the first of the rows in use.")
         return count

@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, DataError
-from formulacv.formula.frame import Frame
-from formulacv.formula.values import Floats, numbers
+from formulacv.formula.moments import Moment, within_bound
+from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import in_order, least_squares_fit, row_order
 from formulacv.inference.diagnostics.residuals import check_size
-from formulacv.models.dynlm import _bound
 from formulacv.resampling.resamples import Integers
-from formulacv.sample.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,21 +89,14 @@ class OrderedRows:
                 f"{name} must be a share of the rows, or a number of them; got {given!r}. It can be a date "
                 "only if the rows are one series in order of time, with an index of periods or dates."
             )
-        from_then, until_then = (self._count(side, name, given) for side in ("start", "end"))
+        timeline = self.fit.sample.table.timed()
+        marked = (within_bound(name, cast(Moment, given), timeline, last=last) for last in (False, True))
+        from_then, until_then = (int(rows[self._table_rows].sum()) for rows in marked)
         if not from_then or not until_then:
             raise ArgumentError(
                 f"{name} is {given!r}, but the fit's rows run from {self.times[0]} to {self.times[-1]}."
             )
         return n - from_then + 1 if is_first else until_then
-
-    def _count(self, side: str, name: str, date: object) -> int:
-        """How many rows would be left if `date` were dynlm's "start" or "end"."""
-        table = self.fit.sample.table
-        try:
-            condition = _bound(side, date, table.timed())
-        except ArgumentError as error:
-            raise ArgumentError(name + str(error).removeprefix(side)) from None
-        return int(numbers(Sample(Frame(table)).argument(name, condition))[self._table_rows].sum())
 
     @cached_property
     def _table_rows(self) -> Integers:

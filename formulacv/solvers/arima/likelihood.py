@@ -177,7 +177,9 @@ class Maximum:
         root = np.linalg.inv(np.linalg.cholesky(information)).T
         free = len(point)
         at = partial(search.coefficients_at, criterion)
-        slopes = [(at(point + move) - at(point - move)) / (2 * _PLAIN_STEP) for move in _PLAIN_STEP * np.eye(free)]
+        slopes = [
+            (at(point + move) - at(point - move)) / (2 * _PLAIN_STEP) for move in _PLAIN_STEP * np.eye(free)
+        ]
         if free:
             root[:free] = np.transpose(slopes)[np.isnan(criterion.fixed)] @ root[:free]
         triangle = self.series.triangle
@@ -193,7 +195,9 @@ class Maximum:
 
         def at(move: Floats) -> tuple[float, Floats]:
             """Minus the log-likelihood, and its slope by each entry of the combination."""
-            products, logs, _ = search.sums(criterion, search.coefficients_at(criterion, point + steps * move))
+            products, logs, _ = search.sums(
+                criterion, search.coefficients_at(criterion, point + steps * move)
+            )
             image = products @ combination
             rss = combination @ image
             return (nobs * np.log(rss) + logs) / 2, nobs / rss * image[:-1]
