@@ -6,7 +6,7 @@ The solver's parameters are those of each part in turn, and then any *extras*, s
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,9 @@ from formulacv.verbs.parametric_fit import ParametricFit
 OPEN = "Training sets that say nothing of some coefficients take those linear predictors as 0"
 # The step by which predictions are differenced. Every predictor is on a scale of about 1.
 _STEP = 1e-4
+
+# Takes the values of the predictors to one type of prediction.
+Prediction = Callable[[list[Floats]], Floats]
 
 
 def indexes(parts: Sequence[Part], sample: Sample, extras: int = 0) -> list[LinearPredictor]:
@@ -70,6 +73,10 @@ class LikelihoodEstimate(Parametric):
     @abstractmethod
     def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
         """A type of prediction, from the values of each part's predictor and of each extra."""
+
+    def prediction_on(self, type: str, frame: Frame, rows: Rows) -> Prediction:
+        """`from_predictors` for some rows. A model whose predictions need more of a row overrides this."""
+        return partial(self.from_predictors, type)
 
     def measures(self) -> dict[str, float]:
         values = {**self.extra_measures(), "df": self.df, "log_lik": self.log_lik, **self.criteria}
@@ -202,7 +209,7 @@ class LikelihoodEstimate(Parametric):
 
     @np.errstate(all="ignore")
     def predicted(self, type: str, frame: Frame, rows: Rows) -> Floats:
-        return self.from_predictors(type, self.predictors(frame, rows))
+        return self.prediction_on(type, frame, rows)(self.predictors(frame, rows))
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return self.predicted("response", frame, rows)
@@ -210,9 +217,10 @@ class LikelihoodEstimate(Parametric):
     @np.errstate(all="ignore")
     def summed_predictions(self, type: str, frame: Frame, rows: Rows, weights: Floats) -> Floats:
         found, predictors = self._indexed(frame, rows)
-        total = weights @ self.from_predictors(type, predictors)
+        prediction = self.prediction_on(type, frame, rows)
+        total = weights @ prediction(predictors)
         gradient = np.zeros((self.rank, *total.shape))
-        for index, rates in zip(found, self._rates(type, predictors)):
+        for index, rates in zip(found, self._rates(prediction, predictors)):
             gradient[index.at] = (index.columns * weights) @ rates
         return np.array([total, *(self.maximum.root.T @ gradient / np.sqrt(self._weight))])
 
@@ -222,16 +230,16 @@ class LikelihoodEstimate(Parametric):
         root = self.maximum.root / np.sqrt(self._weight)
         whitened = [index.columns.T @ root[index.at] for index in found]
         # By predictor, row, and class if there are several.
-        rates = np.array(list(self._rates(type, predictors)))
+        rates = np.array(list(self._rates(self.prediction_on(type, frame, rows), predictors)))
         by_class = np.moveaxis(np.atleast_3d(rates), -1, 0)
         errors = [self.error_of(np.einsum("pi,pij->ij", own, whitened)) for own in by_class]
         return np.transpose(errors).reshape(rates.shape[1:])
 
-    def _rates(self, type: str, predictors: list[Floats]) -> Iterator[Floats]:
+    def _rates(self, prediction: Prediction, predictors: list[Floats]) -> Iterator[Floats]:
         """The predictions' derivative by each predictor in turn, from central differences."""
         for j, predictor in enumerate(predictors):
             up, down = (
-                self.from_predictors(type, [*predictors[:j], predictor + step, *predictors[j + 1 :]])
+                prediction([*predictors[:j], predictor + step, *predictors[j + 1 :]])
                 for step in (_STEP, -_STEP)
             )
             yield (up - down) / (2 * _STEP)

@@ -1,38 +1,51 @@
 """Regression on a response that is censored below, above or both."""
 
+import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.contract.families import Response
 from formulacv.contract.model import Limits, Model
-from formulacv.errors import ArgumentError, DataError, FitError, check_choice
+from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.frame import Frame
-from formulacv.formula.values import Floats, Rows
-from formulacv.models.outcomes.base import Outcome, Part, written_call
-from formulacv.models.outcomes.likelihood import LikelihoodEstimate, LikelihoodFit, objective_of
+from formulacv.formula.language.parser import Formula, parse_expression
+from formulacv.formula.language.syntax import Node, quoted
+from formulacv.formula.table import Table
+from formulacv.formula.values import Floats, Rows, numbers, take
+from formulacv.models.outcomes.base import Outcome, written_call
+from formulacv.models.outcomes.likelihood import LikelihoodFit, Prediction
+from formulacv.models.outcomes.location_scale import LocationScaleEstimate
 from formulacv.models.regression.separation import takes_limit
-from formulacv.parallel import serial_blas
 from formulacv.report.outcomes import tobit_print, tobit_summary
 from formulacv.report.tables import Printout
+from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
-from formulacv.solvers.likelihood.newton import Density, maximise
+from formulacv.solvers.likelihood.censored import ABOVE, BELOW, EXACT, LOG_ROOT_TWO_PI
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.registry import Example, register
 
-_LOG_ROOT = np.log(2 * np.pi) / 2
+# How the name starts under which a vector of limits is kept with the data.
+_VECTOR = "(limits "
+
+# One number for all rows, or one for each.
+Limit = float | Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Censored(Outcome):
-    left: float = 0
-    right: float = np.inf
+    """A limit is a number, or an expression in the data. `others` then has a formula that names it."""
+
+    left: float | str = 0
+    right: float | str = np.inf
     dist: str = "gaussian"
     # Whether the comparison that it is in censors the response as it does.
     scored_as_seen: bool = field(default=False, kw_only=True)
@@ -41,153 +54,145 @@ class Censored(Outcome):
     transforms_back = False
 
     def __post_init__(self) -> None:
-        check_choice("dist", self.dist, _SHAPES)
-        if not (isinstance(self.left, Real) and isinstance(self.right, Real) and self.left < self.right):
+        check_choice("dist", self.dist, ["gaussian", "logistic"])
+        left = -np.inf if isinstance(self.left, str) else self.left
+        right = np.inf if isinstance(self.right, str) else self.right
+        if not (isinstance(left, Real) and isinstance(right, Real) and left < right):
             raise ArgumentError(
-                f"left and right must be numbers, with left the smaller; got {self.left!r:.40} and "
-                f"{self.right!r:.40}. For no limit, give -np.inf or np.inf."
+                f"left and right must be numbers or columns, with left the smaller; got {self.left!r:.40} "
+                f"and {self.right!r:.40}. For no limit, give -np.inf or np.inf."
             )
+        if self._expressions and not self.others:
+            # As removed variables, the limits drop rows where they are missing, and may be infinite.
+            removed = (parse_expression(f"1 - I({text})") for text in self._expressions)
+            object.__setattr__(self, "others", tuple(Formula(None, side) for side in removed))
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        return self.formula, *(Formula(self.formula.left, other.right) for other in self.others)
+
+    def with_options(self, **options: Any) -> Self:
+        changed = super().with_options(**options)
+        return replace(changed, others=()) if options.keys() & {"left", "right"} else changed
+
+    @property
+    def written_options(self) -> list[str]:
+        written = super().written_options
+        return [f"{text.partition(' ')[0]} = <vector>" if _VECTOR in text else text for text in written]
 
     @property
     def likelihood_kind(self) -> Hashable:
+        if isinstance(self.left, str) or isinstance(self.right, str):
+            return self.left, self.right
         return Limits(self.left, self.right) if np.isfinite([self.left, self.right]).any() else False
 
     def within(self, setting: Any) -> Model:
         return setting.on_target(replace(self, scored_as_seen=setting.limits == self.likelihood_kind))
 
-    def observed(self, y: Floats, unit: float) -> Floats:
-        """Two columns: the response in this unit, and whether it is censored below (1) or above (-1)."""
-        return np.array(
-            [np.clip(y, self.left, self.right) / unit, 1.0 * (y <= self.left) - (y >= self.right)]
-        ).T
+    def limits_on(self, frame: Frame, rows: Rows) -> tuple[Limit, Limit]:
+        """The lower and the upper limit of some rows."""
+        nodes = (other.right.args[1].args[0] for other in self.others)
+        left, right = (
+            _read_limit(next(nodes), frame, rows) if isinstance(limit, str) else limit
+            for limit in (self.left, self.right)
+        )
+        if crossed := np.count_nonzero(left >= right):
+            raise DataError(f"left must be below right, and in {crossed:,} of the rows it is not.")
+        return left, right
 
-    @serial_blas()
+    def observed(self, y: Floats, frame: Frame, rows: Rows) -> Floats:
+        """Two columns: the response within its limits, and the side on which it is censored."""
+        left, right = self.limits_on(frame, rows)
+        return np.array([np.clip(y, left, right), BELOW * (y <= left) + ABOVE * (y >= right)]).T
+
     def estimate(self, problem: Problem) -> "TobitEstimate":
-        node = problem.terms.left
-        weights = problem.weights
-        y, sides = self.observed(problem.y, 1).T
-        if not (seen := weights @ (sides == 0) / weights.sum()):
+        observed = self.observed(problem.y, problem.sample.frame, problem.sample.rows)
+        if not problem.weights @ (observed[:, 1] == EXACT):
+            node = problem.terms.left
             raise node.error(
-                f"every value of {node.text} is censored, at left={self.left:g} or right={self.right:g}. "
-                "Give the limits that the data has.",
+                f"every value of {node.text} is censored, at left={_shown(self.left)} or "
+                f"right={_shown(self.right)}. Give the limits that the data has.",
                 DataError,
             )
-        part = Part.of(problem, y)
-        part = replace(part, unit=np.sqrt(part.linear.solution.rss) / part.size)
-        exact = "If the uncensored rows can be fitted exactly, the scale has no estimate; use fewer terms."
-        if part.unit <= 1e-14 * np.abs(y).max():
-            raise FitError(f"{self.label} has no errors. {exact}")
-        observed = self.observed(problem.y, part.unit)
-        objective = objective_of(partial(_density, dist=self.dist), [part], problem.sample, observed, 1)
-        # Censoring shrinks least squares by about the share that is seen, and pulls it towards the limits.
-        level = objective.indexes[0].columns @ objective.weights
-        growth = 1 / max(seen, 0.2)
-        slopes = part.start - (mean := part.start @ level) * level
-        start = (mean - weights @ sides / weights.sum() * np.sqrt(growth)) * level + growth * slopes
-        found = maximise(objective, np.append(start, np.log(growth) * 0.7))
-        if np.abs(found.flat[-1]).sum() > 1e-6 or found.parameters[-1] < -13:
-            found = replace(found, converged=False)
-        return TobitEstimate(self, problem, [part], objective, found).accepted(exact)
+        return TobitEstimate.of(self, problem, observed, self.dist)
+
+    @property
+    def _expressions(self) -> list[str]:
+        return [limit for limit in (self.left, self.right) if isinstance(limit, str)]
 
 
-def _normal(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
-    """The log density, or at some positions the log of the lower tail, with two derivatives."""
-    from scipy.special import log_ndtr
-
-    value = -0.5 * z * z - _LOG_ROOT
-    slope = -z
-    bend = np.full(len(z), -1.0)
-    own = z[censored]
-    tail = log_ndtr(own)
-    hazard = np.exp(value[censored] - tail)
-    value[censored] = tail
-    slope[censored] = hazard
-    bend[censored] = -hazard * (own + hazard)
-    return value, slope, bend
+def _shown(limit: float | str) -> str:
+    if isinstance(limit, str):
+        return "<vector>" if _VECTOR in limit else limit
+    return f"{limit:.15g}"
 
 
-def _logistic(z: Floats, censored: Any) -> tuple[Floats, Floats, Floats]:
-    below = 1 / (1 + np.exp(-z))
-    above = 1 / (1 + np.exp(z))
-    seen = np.ones(len(z))
-    tail = -np.logaddexp(0, -z)
-    seen[censored] = 0
-    return tail + seen * (tail - z), above - seen * below, -(1 + seen) * below * above
+def _read_limit(node: Node, frame: Frame, rows: Rows) -> Floats:
+    if _VECTOR in node.text and node.key not in frame.table.outside:
+        raise ArgumentError(
+            "the fit's limits were a vector, so other rows have none. Fit again with a column, as in "
+            "left='floor', and give the new data that column."
+        )
+    return numbers(take(frame.variable(node), rows))
 
 
-_SHAPES = {"gaussian": _normal, "logistic": _logistic}
-
-
-def _density(predictors: list[Floats], observed: Floats, dist: str) -> Density:
-    y, sides = observed.T
-    log_scale = predictors[1][:1]
-    # Both distributions are symmetric, so an upper tail is a lower one with the sign changed.
-    rate = (1 - 2.0 * (sides < 0)) * np.exp(-log_scale)
-    seen = sides == 0
-    z = (y - predictors[0]) * rate
-    value, slope, bend = _SHAPES[dist](z, np.flatnonzero(~seen))
-    mixed = bend * z + slope
-    return Density(
-        value - seen * log_scale,
-        [-slope * rate, -slope * z - seen],
-        [bend * np.exp(-2 * log_scale), mixed * rate, mixed * z],
-    )
+def _as_option(side: str, limit: Any, table: Table) -> tuple[Any, Table]:
+    """A limit as the model takes it, and the table that has it if it is a vector."""
+    if isinstance(limit, str):
+        return quoted(limit) if limit in table else limit, table
+    if np.ndim(limit) != 1:
+        return limit, table
+    values = limit if isinstance(limit, pd.Series) else np.asarray(limit)
+    if len(values) != len(table) and not isinstance(limit, pd.Series):
+        raise ArgumentError(
+            f"{side} has {len(values):,} values, but the data has {len(table):,} rows. Give one number, or "
+            "one for each row."
+        )
+    # Named by its contents, so that two fits share their limits only if those are equal.
+    name = f"{_VECTOR}{zlib.crc32(pd.util.hash_array(np.asarray(values)).tobytes()):x})"
+    return quoted(name), table.capturing([Node("name", name)], {name: values})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TobitEstimate(LikelihoodEstimate):
+class TobitEstimate(LocationScaleEstimate):
     model: Censored
 
     # The last three are R's other names for the first.
     prediction_types = ("response", "censored", "prob", "lp", "link", "linear")
 
-    @property
-    def sigma(self) -> float:
-        return float(np.exp(self.values[-1]))
-
     def fitted(self) -> Floats:
         return self.predicted("response", self.sample.frame, self.sample.rows)
 
     def residuals(self, type: str) -> Floats:
-        return self.model.observed(self.problem.y, 1)[:, 0] - self.fitted()
+        return self.model.observed(self.problem.y, self.sample.frame, self.sample.rows)[:, 0] - self.fitted()
 
     def prediction_range(self, type: str) -> tuple[float, float]:
-        ranges = {"censored": (self.model.left, self.model.right), "prob": (0.0, 1.0)}
-        return ranges.get(type, (-np.inf, np.inf))
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [*self.design.names, "Log(scale)"]
-
-    @cached_property
-    def values(self) -> Floats:
-        values = super().values
-        values[-1] += np.log(self.parts[0].unit)
-        return values
-
-    @property
-    def log_lik(self) -> float:
-        """The log-likelihood. A row of weight 2 counts as two rows."""
-        seen = self.objective.weights @ (self.objective.y[:, 1] == 0)
-        return super().log_lik - float(self._weight * seen * np.log(self.parts[0].unit))
+        left = -np.inf if isinstance(self.model.left, str) else self.model.left
+        right = np.inf if isinstance(self.model.right, str) else self.model.right
+        return {"censored": (left, right), "prob": (0.0, 1.0)}.get(type, (-np.inf, np.inf))
 
     def from_predictors(self, type: str, predictors: list[Floats]) -> Floats:
+        return self.location_and_scale(predictors)[0]
+
+    def prediction_on(self, type: str, frame: Frame, rows: Rows) -> Prediction:
+        if type not in ("censored", "prob"):
+            return super().prediction_on(type, frame, rows)
+        return partial(self._between_limits, type, *self.model.limits_on(frame, rows))
+
+    def _between_limits(self, type: str, left: Limit, right: Limit, predictors: list[Floats]) -> Floats:
         from scipy.special import expit, ndtr
 
-        mean = self.parts[0].unit * predictors[0]
-        scale = self.parts[0].unit * np.exp(predictors[1])
-        if type not in ("censored", "prob"):
-            return mean
-        left = self.model.left
-        right = self.model.right
+        mean, scale = self.location_and_scale(predictors)
         normal = self.model.dist == "gaussian"
         if type == "prob":
             return np.subtract(*(ndtr if normal else expit)([(mean - left) / scale, (mean - right) / scale]))
 
-        def overshoot(limit: float) -> Floats:
+        def overshoot(limit: Limit) -> Floats:
             """The mean distance by which an error passes a limit that is this far from the mean."""
             z = np.minimum(np.abs(limit - mean) / scale, 1000)
-            return scale * (np.exp(-z * z / 2 - _LOG_ROOT) - z * ndtr(-z) if normal else np.log1p(np.exp(-z)))
+            if normal:
+                return scale * (np.exp(-z * z / 2 - LOG_ROOT_TWO_PI) - z * ndtr(-z))
+            return scale * np.log1p(np.exp(-z))
 
         return np.clip(mean, left, right) + overshoot(left) - overshoot(right)
 
@@ -197,14 +202,13 @@ class TobitEstimate(LikelihoodEstimate):
     def row_caveats(self, sample: Sample, positions: Rows) -> dict[str, int]:
         """Refuses to be scored on values that the model says cannot be seen."""
         node = self.terms.left
-        left = self.model.left
-        right = self.model.right
+        left, right = self.model.limits_on(sample.frame, sample.rows)
         y = sample.numeric_response(node)
-        below = y.min() < left
-        above = y.max() > right
+        below = (y < left).any()
+        above = (y > right).any()
         if (below or above) and not self.model.scored_as_seen:
-            censored = f"pmax({node.text}, {left:.15g})" if below else node.text
-            censored = f"pmin({censored}, {right:.15g})" if above else censored
+            censored = f"pmax({node.text}, {_shown(self.model.left)})" if below else node.text
+            censored = f"pmin({censored}, {_shown(self.model.right)})" if above else censored
             raise DataError(
                 f"{node.text} has values beyond the limits of tobit, which predicts the censored response. "
                 f"Give every candidate the response {censored}."
@@ -212,11 +216,8 @@ class TobitEstimate(LikelihoodEstimate):
         return super().row_caveats(sample, positions)
 
     def log_density(self, sample: Sample, positions: Rows, response: Response, means: Floats) -> Floats:
-        observed = self.model.observed(response.y, unit := self.parts[0].unit)
-        return self.density_at(sample, positions, observed) - (observed[:, 1] == 0) * np.log(unit)
-
-    def extra_measures(self) -> dict[str, float]:
-        return {"sigma": self.sigma}
+        observed = self.model.observed(response.y, sample.frame, sample.rows_at(positions))
+        return self.density_of(sample, positions, observed)
 
 
 @as_fit.register(TobitEstimate)
@@ -248,7 +249,7 @@ class TobitFit(LikelihoodFit):
         sides = estimate.objective.y[:, 1]
         text = tobit_summary(
             call=written_call(estimate),
-            counts=[len(sides), *(int((sides == side).sum()) for side in (1, 0, -1))],
+            counts=[len(sides), *(int((sides == side).sum()) for side in (BELOW, EXACT, ABOVE))],
             coefficients=self.tidy(),
             notes=self._notes(),
             dist=estimate.model.dist,
@@ -267,8 +268,8 @@ def tobit(
     formula: str,
     data: Any = None,
     *,
-    left: float = 0,
-    right: float = np.inf,
+    left: float | str | ArrayLike = 0,
+    right: float | str | ArrayLike = np.inf,
     dist: str = "gaussian",
     weights: Any = None,
     subset: Any = None,
@@ -278,8 +279,9 @@ def tobit(
 ) -> TobitFit:
     """Fit a linear model whose response is seen only between `left` and `right`, by maximum likelihood.
 
-    A value at or beyond a limit is censored there; use ``left=-np.inf`` for no lower limit. The errors'
-    `dist` is "gaussian" or "logistic", and their scale is the fit's `sigma`.
+    A value at or beyond a limit is censored there; use ``left=-np.inf`` for no lower limit. For a limit
+    in each row, give a column's name, an expression or a vector. The errors' `dist` is "gaussian" or
+    "logistic", and their scale is the fit's `sigma`.
 
     R: ``AER::tobit(formula, left = 0, right = Inf, data = data)``
 
@@ -288,6 +290,8 @@ def tobit(
     >>> fit.coef().round(3).tolist(), round(fit.sigma, 3)
     ([2.038, -0.278], 5.893)
     """
-    model = Censored.of(formula, left=left, right=right, dist=dist, limits=takes_limit(separation))
-    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
+    lower, table = _as_option("left", left, as_table(data))
+    upper, table = _as_option("right", right, table)
+    model = Censored.of(formula, left=lower, right=upper, dist=dist, limits=takes_limit(separation))
+    problem = model.problem(table, weights=weights, subset=subset, contrasts=contrasts, index=index)
     return TobitFit(model.estimate(problem))

@@ -1,0 +1,112 @@
+"""What `tobit` and `survreg` share: a linear location and a scale, estimated from censored values."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from formulacv.errors import FitError
+from formulacv.formula.values import Floats, Rows
+from formulacv.models.outcomes.base import Outcome, Part
+from formulacv.models.outcomes.likelihood import LikelihoodEstimate, objective_of
+from formulacv.parallel import serial_blas
+from formulacv.sample.problem import Problem
+from formulacv.sample.sample import Sample
+from formulacv.solvers.likelihood.censored import ABOVE, BELOW, EXACT, censored_density
+from formulacv.solvers.likelihood.newton import Objective, maximise
+
+_EXACT_FIT = "If the uncensored rows can be fitted exactly, the scale has no estimate; use fewer terms."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocationScaleEstimate(LikelihoodEstimate):
+    """The solver works in the *unit* of its one part, which is about the size of the errors."""
+
+    # The scale, if it was given and not estimated.
+    fixed_scale: float | None = None
+
+    @classmethod
+    @serial_blas()
+    def of(
+        cls, model: Outcome, problem: Problem, observed: Floats, shape: str, scale: float | None = None
+    ) -> Self:
+        """The fit to rows that are `observed` as `censored_density` takes them."""
+        centres = observed[:, ::2].mean(axis=1) if observed.shape[1] > 2 else observed[:, 0]
+        part = Part.of(problem, centres)
+        spread = np.sqrt(part.linear.solution.rss) / part.size
+        if not scale and spread <= 1e-14 * np.abs(centres).max():
+            raise FitError(f"{model.label} has no errors. {_EXACT_FIT}")
+        part = replace(part, unit=scale or spread)
+        density = partial(censored_density, shape=shape, log_scale=0.0 if scale else None)
+        objective = objective_of(density, [part], problem.sample, _in_unit(observed, part.unit), not scale)
+        found = maximise(objective, _start(objective, part.start, shape))
+        if not scale and (np.abs(found.flat[-1]).sum() > 1e-6 or found.parameters[-1] < -13):
+            found = replace(found, converged=False)
+        fit = cls(model, problem, [part], objective, found, scale)
+        return fit.accepted("Try a larger scale, or fewer terms." if scale else _EXACT_FIT)
+
+    @property
+    def sigma(self) -> float:
+        return self.fixed_scale or float(np.exp(self.values[-1]))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*self.design.names, *([] if self.fixed_scale else ["Log(scale)"])]
+
+    @cached_property
+    def values(self) -> Floats:
+        values = super().values
+        if not self.fixed_scale:
+            values[-1] += np.log(self.parts[0].unit)
+        return values
+
+    @property
+    def log_lik(self) -> float:
+        """The log-likelihood. A row of weight 2 counts as two rows."""
+        exact = self.objective.weights @ (self.objective.y[:, 1] == EXACT)
+        return super().log_lik - float(self._weight * exact * np.log(self.parts[0].unit))
+
+    def location_and_scale(self, predictors: list[Floats]) -> tuple[Floats, Floats | float]:
+        """In the data's own units."""
+        unit = self.parts[0].unit
+        return unit * predictors[0], self.fixed_scale or unit * np.exp(predictors[1])
+
+    def density_of(self, sample: Sample, positions: Rows, observed: Floats) -> Floats:
+        """The log-likelihood of each of some rows, from what was `observed` in the data's own units."""
+        unit = self.parts[0].unit
+        in_unit = self.density_at(sample, positions, _in_unit(observed, unit))
+        return in_unit - (observed[:, 1] == EXACT) * np.log(unit)
+
+    def extra_measures(self) -> dict[str, float]:
+        return {"sigma": self.sigma}
+
+
+def _in_unit(observed: Floats, unit: float) -> Floats:
+    return observed / np.array([unit, 1, unit])[: observed.shape[1]]
+
+
+def _start(objective: Objective, least_squares: Floats, shape: str) -> Floats:
+    """Censoring shrinks least squares by about the share that is seen, and pulls it towards the limits."""
+    from scipy.special import logsumexp
+
+    columns, _, offset = objective.indexes[0]
+    weights = objective.weights
+    y, sides = objective.y.T[:2]
+    below = weights @ (sides == BELOW)
+    above = weights @ (sides == ABOVE)
+    growth = 1 / max(1 - below - above, 0.2)
+    has_scale = len(objective.indexes) > 1
+    log_scale = 0.7 * np.log(growth) * has_scale
+    # The parameters that give a constant of 1, or come nearest to it.
+    level = columns @ weights
+    mean = least_squares @ level
+    start = (mean + (above - below) * np.sqrt(growth)) * level + growth * (least_squares - mean * level)
+    if shape == "extreme":
+        # Its upper tail is so thin that one large error would outweigh all the others. So the scale is kept
+        # from being too small, and the level is set to the best for these slopes.
+        errors = y - start @ columns - (0 if offset is None else offset)
+        scale = max(np.exp(log_scale), np.ptp(errors) / 20) if has_scale else 1.0
+        start += scale * (logsumexp(errors / scale, b=weights) - np.log(max(1 - above, 1e-9))) * level
+        log_scale = np.log(scale)
+    return np.append(start, log_scale) if has_scale else start
