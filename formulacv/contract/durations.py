@@ -21,7 +21,7 @@ class Durations(Family):
         """The times are `y`, and the events are `observed`."""
         value = sample.response(node)
         if not (isinstance(value, Matrix) and len(value.suffixes) == 2):
-            raise node.error("a censored time has two columns, as in cbind(time, event).", DataError)
+            raise node.error("a censored time has two columns, as in Surv(time, event).", DataError)
         time, observed = value.at(EVERY_ROW).T
         if (time <= 0).any():
             raise node.error(f"the times must be above 0; {node.text} has {time.min():g}.", DataError)

@@ -28,3 +28,5 @@ COUNT = ResponseKind("a count")
 CLASSES = ResponseKind("classes")
 # A censored row's time is only a lower bound, so its distance from a prediction is no error.
 CENSORED_TIME = ResponseKind("a censored time", "log_score", ("log_score",))
+# A row that was not selected has no outcome, and the errors of the others alone would ignore the selection.
+SELECTED_OUTCOME = ResponseKind("an outcome that only selected rows have", "log_score", ("log_score",))

@@ -1,6 +1,6 @@
 """Which rows a model can use: those complete in every variable, with nothing infinite in them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from formulacv.errors import DataError, listed, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
+from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,
@@ -39,6 +40,24 @@ def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_RO
     if gaps is None or not gaps[rows].any():
         return rows
     return np.flatnonzero(~gaps) if isinstance(rows, slice) else rows[~gaps[rows]]
+
+
+def rows_of_formulas(frame: Frame, formulas: Sequence[Terms], among: Rows = EVERY_ROW) -> Rows:
+    """Those of some rows that every one of the formulas can use."""
+    rows = _usable_for(frame, [terms for terms in formulas if not terms.selected_only], among)
+    for terms in (terms for terms in formulas if terms.selected_only):
+        every = np.arange(len(frame))[rows]
+        selected = every[frame[terms.left].inputs[1][rows] == 1]
+        usable = _usable_for(frame, [terms], selected) if len(selected) else selected
+        if usable is not selected:
+            rows = every[~np.isin(every, np.setdiff1d(selected, np.arange(len(frame))[usable]))]
+    return rows
+
+
+def _usable_for(frame: Frame, formulas: Sequence[Terms], among: Rows) -> Rows:
+    variables = {node.key: node for terms in formulas for node in terms.variables}
+    used = {node.key: node for terms in formulas for node in (terms.response, *terms.predictors) if node}
+    return usable_rows(frame, list(variables.values()), list(used.values()), among)
 
 
 def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Rows = EVERY_ROW) -> Rows:

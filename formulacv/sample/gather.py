@@ -15,7 +15,7 @@ from formulacv.formula.functions.lags import TIMED
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import OFFSET_ARGUMENT, OFFSET_VECTOR, Terms, expand
-from formulacv.formula.rows import complete_rows, usable_rows
+from formulacv.formula.rows import complete_rows, rows_of_formulas
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table, caller_scope
 from formulacv.formula.timeline import Timeline
@@ -134,9 +134,7 @@ def rows_for(
         among = np.arange(len(frame))[chosen][~np.isnan(weights[chosen])]
         if not len(among):
             raise DataError("the weights are missing in every row.")
-    variables = {node.key: node for terms in formulas for node in terms.variables}
-    used = {node.key: node for terms in formulas for node in (terms.response, *terms.predictors) if node}
-    rows = usable_rows(frame, list(variables.values()), list(used.values()), among)
+    rows = rows_of_formulas(frame, formulas, among)
     kept = None if weights is None else weights[rows]
     if kept is not None:
         check_weights(kept)

@@ -17,6 +17,7 @@ from formulacv.formula.functions import (  # noqa: F401
     vectors,
 )
 from formulacv.formula.functions.registry import FUNCTIONS, Frozen, Seen, advice_for, builtin
+from formulacv.formula.functions.responses import durations, selected  # noqa: F401
 
 # Users often give these short names to functions of their own, which are then used instead of ours.
 YIELDING = lags.TIMED | {"i"}

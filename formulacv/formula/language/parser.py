@@ -49,6 +49,8 @@ class Formula:
     left: Node | None
     right: Node
     claims: Claims = field(default=NO_CLAIMS, kw_only=True)
+    # Whether its right side is needed only in the rows that its response, a `Selected()`, marks as seen.
+    selected_only: bool = field(default=False, kw_only=True)
 
     @property
     def text(self) -> str:
@@ -60,7 +62,7 @@ class Formula:
 
     def given(self, values: Mapping[str, object]) -> "Formula":
         """This formula with some names fixed at values, as for one point of a grid."""
-        return Formula(self.left and self.left.given(values), self.right.given(values), claims=self.claims)
+        return replace(self, left=self.left and self.left.given(values), right=self.right.given(values))
 
 
 def parse_formula(text: str) -> Formula:

@@ -64,6 +64,8 @@ class Terms:
     # The model's special terms, which are not among `terms`.
     claimed: tuple[ClaimedTerm, ...] = ()
     claims: Claims = NO_CLAIMS
+    # As in its formula: whether rows that were not selected may lack its variables.
+    selected_only: bool = False
 
     @property
     def left(self) -> Node:
@@ -89,7 +91,7 @@ class Terms:
         right = _joined("+", [*parts, *self.offsets] or [Node("literal", 1.0)])
         if not self.intercept:
             right = Node("chain", ("-",), (right, Node("literal", 1.0)))
-        return Formula(self.response, right, claims=self.claims)
+        return Formula(self.response, right, claims=self.claims, selected_only=self.selected_only)
 
 
 def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
@@ -97,7 +99,7 @@ def expand(formula: Formula, columns: Sequence[str] = ()) -> Terms:
     terms, repeated = _expanded(formula.left, formula.right, tuple(columns), formula.claims)
     if repeated:
         warn(f"the response {formula.left} is also on the right side, where it is dropped, as in R.")
-    return terms
+    return replace(terms, selected_only=True) if formula.selected_only else terms
 
 
 @lru_cache(maxsize=32)

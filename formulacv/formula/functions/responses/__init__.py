@@ -1,0 +1,1 @@
+"""The functions that write a response which is seen only in part."""
