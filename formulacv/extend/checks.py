@@ -27,7 +27,8 @@ def check_model(model: str | Callable[..., Any] | None = None, *, seed: int = 1)
     `grade` (three ordered classes), `censored` (at 0), `positive`, and `duration` with its event `ended`.
     `dose` is endogenous, `z` is its instrument, and `inner_fold` has fold ids for a model that tunes itself.
     `period` makes one series of all the rows. A model that needs ordered rows gives its `index` in its
-    example's options, and is compared on rolling windows.
+    example's options, and is compared on rolling windows. A model whose formula names its parameters writes
+    `{products}` for `{terms}`. That is each term times a parameter, which is added to the option `start`.
 
     R: none. It is like scikit-learn's ``check_estimator``.
 
@@ -70,7 +71,7 @@ def _chosen(model: str | Callable[..., Any] | None) -> dict[str, Registration]:
 
 
 def _valid(example: Example) -> Example:
-    if "{terms}" not in example.formula:
+    if "{terms}" not in example.formula and "{products}" not in example.formula:
         raise ArgumentError(
             f"an example needs {{terms}} in its formula, as in 'y ~ {{terms}}'; got {example.formula!r}."
         )

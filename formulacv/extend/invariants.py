@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import FormulaCVError
 from formulacv.extend.trials import RESPONSES, Trial
@@ -118,7 +119,7 @@ def predict_equals_fitted(trial: Trial) -> None:
     estimate = estimate_of("check_model", trial.fit)
     _needs(estimate.predicts)
     fitted = trial.fit.fitted()
-    type = "probs" if "probs" in estimate.prediction_types else "response"
+    type = _type_of_fitted(estimate)
     _same("predict() and fitted()", trial.fit.predict(type=type), fitted)
     # A lag of new data reaches back into the fit's rows, so the same rows would come twice.
     if not trial.has_lags:
@@ -152,7 +153,10 @@ def covariance_reaches_everything(trial: Trial) -> None:
         _same("se() and tidy()", np.ravel(fit.se()), errors.to_numpy()[: fit.se().size])
         limits = fit.confint(method="wald")
         reach = (limits["conf_high"] - limits["conf_low"]) / 2 / errors[limits.index]
-        _holds(reach.between(1.95, 2.3).all(), "confint() is not about two standard errors wide")
+        reach = reach[errors[limits.index].notna()]
+        _holds(
+            len(reach) and reach.between(1.95, 2.3).all(), "confint() is not about two standard errors wide"
+        )
         first = np.eye(len(table))[0]
         test = linear_hypothesis(fit, first, test="Chisq")
         _same("linear_hypothesis() and tidy()", test["statistic"], table["statistic"].iloc[0] ** 2)
@@ -205,7 +209,7 @@ def prediction_errors(trial: Trial) -> None:
     estimate = estimate_of("check_model", trial.fit)
     _needs(isinstance(estimate, Parametric) and estimate.predicts and not estimate.absorbed)
     assert isinstance(estimate, Parametric)
-    type = "probs" if "probs" in estimate.prediction_types else "response"
+    type = _type_of_fitted(estimate)
     for fit in _under_each_covariance(trial):
         own = estimate_of("check_model", fit)
         assert isinstance(own, Parametric)
@@ -279,6 +283,12 @@ def verbs(trial: Trial) -> None:
         _holds(len(fit.residuals()) == len(fit.fitted()), "residuals() has other rows than fitted()")
     if trial.setting == "plain":
         _holds(_plotted(fit, Figure()) is not None, "plot() gave no axes")
+
+
+def _type_of_fitted(estimate: Estimate) -> str:
+    """The type of prediction that is on the response's scale."""
+    types = estimate.prediction_types
+    return next((type for type in ("probs", "response") if type in types), types[0])
 
 
 def _plotted(fit: Fit, figure: Any) -> object:

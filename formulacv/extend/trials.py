@@ -1,6 +1,7 @@
 """The simulated data that models are checked on, and one call of a model on it."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -78,7 +79,13 @@ class Trial:
 
     @property
     def formula(self) -> str:
-        return self.example.formula.format(terms=" + ".join(self.terms))
+        products = (f"{name} * {_one_column(term)}" for name, term in zip(self._slopes, self.terms))
+        return self.example.formula.format(terms=" + ".join(self.terms), products=" + ".join(products))
+
+    @property
+    def _slopes(self) -> list[str]:
+        """A name for each term's parameter, in a formula that writes its parameters out."""
+        return ["b_" + re.sub(r"\W", "", term) for term in self.terms]
 
     @property
     def has_lags(self) -> bool:
@@ -86,7 +93,14 @@ class Trial:
 
     @cached_property
     def fit(self) -> Fit:
-        return self.function(self.formula, self.data, **{**self.example.options, **self.arguments})
+        options = {**self.example.options, **self.arguments}
+        if "{products}" in self.example.formula:
+            options["start"] = options.get("start", {}) | dict.fromkeys(self._slopes, 0.0)
+        # A function of several equations takes each as an argument.
+        equations = self.formula.split(" | ") if self.formula.count("~") > 1 else []
+        leading = list(inspect.signature(self.function).parameters)[len(equations) :][:1]
+        formulas = equations if equations and leading == ["data"] else [self.formula]
+        return self.function(*formulas, self.data, **options)
 
     @property
     def needs_order(self) -> bool:
@@ -141,6 +155,10 @@ class Trial:
     def used(self) -> pd.DataFrame:
         """The rows that are complete and meet the subset."""
         return self.data.query(self.arguments.get("subset", "year > 0")).dropna()
+
+
+def _one_column(term: str) -> str:
+    return f"{term}[, 1]" if term.startswith("ns(") else term
 
 
 def trials(function: Callable[..., Fit], example: Example, seed: int) -> Iterator[Trial]:
