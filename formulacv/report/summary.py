@@ -182,7 +182,7 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
     by_column = dict(zip(coefficients.columns.tolist(), coefficients.to_numpy(float).T.tolist()))
     aliased = list(map(math.isnan, by_column["estimate"]))
     p_values = by_column["p_value"]
-    estimates, errors = _estimates_and_errors(by_column["estimate"], by_column["std_error"], digits)
+    estimates, errors = estimates_and_errors(by_column["estimate"], by_column["std_error"], digits)
     statistics = format_block([r_round(value, digits - 1) for value in by_column["statistic"]], digits)
     numbers = {
         "Estimate": estimates,
@@ -191,15 +191,17 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
         f"{statistic} value": statistics,
         f"Pr(>|{statistic}|)": format_p_values(p_values, digits - 1),
     }
-    columns = [_column(["", *map(str, coefficients.index.tolist())], right=False)]
+    columns = [aligned_column(["", *map(str, coefficients.index.tolist())], right=False)]
     for name, cells in numbers.items():
         columns.append(
-            _column([name, *("NA" if is_aliased else cell for is_aliased, cell in zip(aliased, cells))])
+            aligned_column(
+                [name, *("NA" if is_aliased else cell for is_aliased, cell in zip(aliased, cells))]
+            )
         )
     starred = any(p < 0.1 for p in p_values)
     if starred:
         stars = [next((mark for level, mark in STARS.items() if p <= level), "") for p in p_values]
-        columns.append(_column(["", *stars], right=False))
+        columns.append(aligned_column(["", *stars], right=False))
 
     title = "Coefficients:"
     if any(aliased):
@@ -207,7 +209,7 @@ def coefficient_lines(coefficients: pd.DataFrame, statistic: str, digits: int = 
     return [title, *map(" ".join, zip(*columns)), *(["---", LEGEND] if starred else [])]
 
 
-def _estimates_and_errors(
+def estimates_and_errors(
     estimates: list[float], errors: list[float], digits: int
 ) -> tuple[list[str], list[str]]:
     """The estimates and standard errors as text, in one format that keeps the smallest one's digits."""
@@ -219,6 +221,6 @@ def _estimates_and_errors(
     return texts[: len(estimates)], texts[len(estimates) :]
 
 
-def _column(texts: list[str], *, right: bool = True) -> list[str]:
+def aligned_column(texts: list[str], *, right: bool = True) -> list[str]:
     width = max(map(text_width, texts))
     return [align(text, width, right=right) for text in texts]

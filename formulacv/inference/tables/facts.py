@@ -30,6 +30,20 @@ class _Absorbs(Protocol):
     def effects(self) -> "Absorbed | None": ...
 
 
+class _NamesResponse(Protocol):
+    """An estimate whose formula's left side is more than the variable that it explains."""
+
+    @property
+    def response_name(self) -> str: ...
+
+
+class _HasMainEquation(Protocol):
+    """An estimate of several equations, of which one is comparable with a plain regression."""
+
+    @property
+    def main_names(self) -> dict[str, str]: ...
+
+
 def fit_in(result: object) -> Fit | None:
     """The fit that a result is, or that it is R's `summary` of; otherwise None."""
     inner = result.fit if isinstance(result, Printout) and hasattr(result, "fit") else result
@@ -67,6 +81,8 @@ def covariance(fit: Fit) -> pd.DataFrame:
 
 def response(fit: Fit) -> str:
     estimate = _inside(fit)
+    if offers(estimate, _NamesResponse):
+        return estimate.response_name
     # A glmnet fit to a matrix has no formula.
     return str(estimate.terms.left) if estimate.problem.parts else ""
 
@@ -78,7 +94,9 @@ def response_values(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
 
 
 def response_residuals(fit: Fit) -> np.ndarray:
-    """The response less its fitted value. A model of several classes has one NaN."""
+    """The response less its fitted value. A model of several classes, or of censored times, has one NaN."""
+    if not _inside(fit).family.kind.has_squared_error:
+        return np.array([np.nan])
     residuals = np.asarray(fit.residuals("response"), float)
     return residuals if residuals.ndim == 1 else np.array([np.nan])
 
@@ -124,6 +142,12 @@ def instrumented_names(fit: Fit) -> dict[str, str]:
         return {}
     estimate = _with_errors(fit)
     return {name: column for name, column in zip(estimate.names, estimate.design.names) if name != column}
+
+
+def plain_names(fit: Fit) -> dict[str, str]:
+    """The coefficients that a plain regression would name otherwise, such as `fit_x`, with those names."""
+    estimate = _inside(fit)
+    return estimate.main_names if offers(estimate, _HasMainEquation) else instrumented_names(fit)
 
 
 def denominator_df(fit: Fit) -> float:

@@ -101,8 +101,8 @@ def with_covariance(caller: str, column: Column, vcov: Any) -> Column:
 
 
 def without_prefix(column: Column) -> Column:
-    """fixest's `fit_x` shares a row with the `x` of other fits."""
-    return column if column.fit is None else column.renamed(facts.instrumented_names(column.fit))
+    """fixest's `fit_x`, and heckit's `outcome_x`, share a row with the `x` of other fits."""
+    return column if column.fit is None else column.renamed(facts.plain_names(column.fit))
 
 
 def _of_fit(caller: str, fit: Fit) -> Column:

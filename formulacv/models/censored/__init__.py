@@ -1,0 +1,1 @@
+"""Models of a response that is seen only in part: censored durations, and selected outcomes."""
