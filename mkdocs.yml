@@ -27,6 +27,9 @@ nav:
       - docs/models.md
       - docs/verbs.md
       - docs/outcomes.md
+      - durations.md
+      - sample-selection.md
+      - nls.md
       - docs/panels.md
       - docs/many-models.md
       - docs/event-studies.md

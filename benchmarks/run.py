@@ -19,6 +19,7 @@ from pathlib import Path
 import floors
 import psutil
 from averaging import AVERAGING_JOBS
+from censored import CENSORED_JOBS
 from costs import COSTS, HEADER
 from flexible import FLEXIBLE_JOBS
 from harness import Row, markdown, measure, report
@@ -31,7 +32,7 @@ from formulacv.parallel import cores
 
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
 PACKAGES += ["DoubleML", "pyfixest", "mixedlm"]
-JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS | FLEXIBLE_JOBS | AVERAGING_JOBS
+JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS | FLEXIBLE_JOBS | AVERAGING_JOBS | CENSORED_JOBS
 # Each table's jobs. A job goes in the first that it matches.
 TOPICS = {
     "Comparisons": "cv-* confint",
@@ -46,7 +47,7 @@ TOPICS = {
 }
 R_VERSIONS = """
 peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER", "MASS", "pscl", "nnet", "quantreg")
-peers <- c(peers, "mgcv", "lme4")
+peers <- c(peers, "mgcv", "lme4", "survival", "maxLik")
 have <- intersect(peers, .packages(all.available = TRUE))
 versions <- sapply(have, function(name) format(packageVersion(name)))
 cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")

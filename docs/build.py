@@ -9,11 +9,14 @@ from typing import Any
 import formulacv
 from formulacv.causal.dml import DmlFit
 from formulacv.causal.double_selection import RlassoEffects
+from formulacv.models.censored.heckit import HeckitFit
+from formulacv.models.censored.survreg import SurvregFit
 from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.gam.gam import GamFit
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.loess import LoessFit
 from formulacv.models.mixed.fit import LmerFit, MixedFit
+from formulacv.models.nls.nls import NlsFit
 from formulacv.models.outcomes.glm_nb import NegbinFit
 from formulacv.models.outcomes.polr import PolrFit
 from formulacv.models.outcomes.rq import RqFit
@@ -64,6 +67,14 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             TobitFit: "sigma",
             PolrFit: "predict zeta levels",
             RqFit: "unique rho summary",
+        },
+    ),
+    "Fit durations, selected samples and curves": (
+        "survreg heckit nls",
+        {
+            SurvregFit: "predict plot scale loglik",
+            HeckitFit: "coef se vcov predict fitted residuals sigma rho",
+            NlsFit: "deviance sigma converged",
         },
     ),
     "Fit smooths and mixed models": (

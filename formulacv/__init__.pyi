@@ -21,6 +21,8 @@ from .inference.panels.dependence import pbgtest, pcdtest, pwartest
 from .inference.panels.effects import pftest, plmtest
 from .inference.panels.hausman import phtest
 from .inference.tables.regression_table import regression_table
+from .models.censored.heckit import heckit
+from .models.censored.survreg import survreg
 from .models.dynlm import dynlm
 from .models.fixest.feglm import feglm
 from .models.fixest.feols import feols
@@ -33,6 +35,7 @@ from .models.ivreg import ivreg
 from .models.lm import lm
 from .models.loess import loess
 from .models.mixed.fit import glmer, lmer
+from .models.nls.nls import nls
 from .models.outcomes.glm_nb import glm_nb
 from .models.outcomes.hurdle import hurdle
 from .models.outcomes.multinom import multinom
@@ -104,6 +107,7 @@ __all__ = [
     "glmnet",
     "gqtest",
     "harvtest",
+    "heckit",
     "holdout",
     "hurdle",
     "ivreg",
@@ -118,6 +122,7 @@ __all__ = [
     "lrtest",
     "model_matrix",
     "multinom",
+    "nls",
     "pbgtest",
     "pcdtest",
     "pcr",
@@ -144,6 +149,7 @@ __all__ = [
     "stack",
     "step",
     "stepwise",
+    "survreg",
     "time",
     "tobit",
     "validate",

@@ -22,6 +22,7 @@ from formulacv.inference.needs import (
 )
 from formulacv.inference.nested import check_same_data, lrtest, waldtest
 from formulacv.inference.results import HypothesisTests
+from formulacv.inference.sequential import HasNullLikelihood, terms_in_turn
 from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.linear import least_squares
 from formulacv.sample.problem import Problem
@@ -50,6 +51,8 @@ def anova(*fits: object, test: str | None = None) -> pd.DataFrame:
     if not fits:
         raise ArgumentError("anova needs at least one fit.")
     estimates = [estimate_of("anova", fit) for fit in fits]
+    if len(estimates) == 1 and offers(estimates[0], HasNullLikelihood):
+        return terms_in_turn(parametric_of("anova", fits[0]), test)
     if len(estimates) > 1 and any(quantile_of(fit) is not None for fit in estimates):
         return _quantile_tests(estimates, test)
     if len(estimates) > 1 and not all(map(_has_comparable_deviance, estimates)):

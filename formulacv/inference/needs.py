@@ -8,11 +8,12 @@ import pandas as pd
 from formulacv.contract.capabilities import capability, offers, require
 from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError
-from formulacv.formula.values import Floats
+from formulacv.formula.values import Floats, Rows
 from formulacv.resampling.resamples import Integers
 from formulacv.verbs.parametric_fit import parametric_of
 
 if TYPE_CHECKING:
+    from formulacv.formula.frame import Frame
     from formulacv.models.plm.estimate import PlmEstimate
     from formulacv.models.plm.panel import Panel
     from formulacv.models.regression.estimate import Regression
@@ -122,12 +123,23 @@ class HasPredictors(Protocol):
     def parts(self) -> "Sequence[SolvedColumns]": ...
 
 
+class IsCurve(Protocol):
+    """An estimate whose formula is arithmetic in named parameters, and so has no terms."""
+
+    def whitened_gradients(self, frame: "Frame", rows: Rows) -> Floats: ...
+
+
 def has_instruments(estimate: Estimate) -> bool:
     return offers(estimate, MayHaveInstruments) and estimate.is_instrumented
 
 
 def check_refittable(verb: str, estimate: Estimate) -> None:
     """Refuse an estimate whose model tunes itself on folds, which only its own call can draw."""
+    if offers(estimate, IsCurve):
+        raise ArgumentError(
+            f"{verb} cannot change the terms of {estimate.title}, whose formula is arithmetic. Fit the other "
+            "model with its own formula, and compare the two fits."
+        )
     if estimate.model.schemes:
         raise ArgumentError(
             f"{verb} cannot change the terms of {estimate.model.label}, which tunes itself by "

@@ -24,7 +24,7 @@ from formulacv.inference.diagnostics.series import (
 )
 from formulacv.inference.granger import grangertest
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
+from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _models, _panels, _sandwich, _stats, _tables
 from formulacv.r._classical import distributions as _distributions
 from formulacv.r._classical import draws as _draws
 from formulacv.r._classical.association import chisq_test, cor_test
@@ -38,7 +38,7 @@ _OWN: dict[str, object] = {item.__name__: item for item in (Anova, *_OF_SERIES, 
 _OWN |= _distributions.FUNCTIONS
 _OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe, _draws)
+    for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe, _draws, _models)
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }

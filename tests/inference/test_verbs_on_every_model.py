@@ -113,7 +113,7 @@ def test_boot_takes_every_fit_with_a_covariance(name):
     found = boot(fit, R=30)
     assert_close(found.original, estimate.estimates, rtol=1e-6)
     ratios = found.se().to_numpy() / estimate.standard_errors
-    assert 0.5 < np.median(ratios) < 2.5
+    assert 0.5 < np.median(ratios[~estimate.undefined]) < 2.5
 
 
 # The models that neither search among their columns nor tune themselves.

@@ -25,7 +25,7 @@ from formulacv.errors import (
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node, number_text
 from formulacv.formula.times import dated, is_time
-from formulacv.formula.values import Factor, Floats, Logical, Rows, Value, numbers, take
+from formulacv.formula.values import Factor, Floats, Logical, Rows, Value, missing, numbers, take
 from formulacv.inference.covariances import parametric
 from formulacv.inference.margins.derivatives import is_indicators
 from formulacv.inference.margins.identification import Identification
@@ -173,8 +173,10 @@ class Averages:
         return as_list(names)
 
     def seen(self, variable: Node) -> Value:
-        """A variable in the rows that were fitted."""
-        return take(self.fit.sample.frame[variable], self.fit.sample.rows)
+        """A variable in the rows that were fitted. In a selection model, only some of them may have it."""
+        value = take(self.fit.sample.frame[variable], self.fit.sample.rows)
+        gaps = ~np.isfinite(value) if isinstance(value, np.ndarray) else missing(value)
+        return take(value, np.flatnonzero(~gaps)) if gaps.any() else value
 
     def levels(self, variable: Node) -> list[tuple[Any, Value]] | None:
         """If a variable is categorical, the label of each level, and the variable with that in every row."""

@@ -37,9 +37,9 @@ def row_weights(fit: Parametric, sample: Sample, wts: object, alone: bool) -> Fl
 
 
 def _trials(fit: Parametric, sample: Sample) -> Floats | float:
-    """A response of several columns, such as ``cbind(successes, failures)``, holds counts."""
+    """A response of several classes, such as ``cbind(successes, failures)``, holds counts."""
     fitted = fit.sample.frame[fit.terms.left]
-    if not isinstance(fitted, Matrix) or len(fitted.suffixes) == 1:
+    if not (fit.family.of_classes and isinstance(fitted, Matrix)) or len(fitted.suffixes) == 1:
         return 1.0
     counts = sample.response(fit.terms.left)
     assert isinstance(counts, Matrix)

@@ -117,6 +117,7 @@ def stargazer(
     star_cutoffs: Any = (0.1, 0.05, 0.01),
     table_placement: str = "!htbp",
     zero_component: bool = False,
+    selection_equation: bool = False,
     summary_logical: bool = True,
     summary_stat: Any = None,
     nobs: bool = True,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, listed
 from formulacv.inference.results import as_list
+from formulacv.inference.tables import facts
 from formulacv.inference.tables.columns import INTERCEPT, LIMITS, Column, applied, for_each, symmetric_limits
 from formulacv.inference.tables.readers import without_prefix
 from formulacv.inference.tables.terms import moved_to_front, picked
@@ -28,6 +29,13 @@ def equations(columns: Sequence[Column], options: SimpleNamespace) -> list[Colum
             found += [replace(_part(column, f"{name}:"), response=str(name)) for name in classes]
         elif column.function in ("zeroinfl", "hurdle"):
             found.append(_part(column, "zero_" if options.zero_component else "count_"))
+        elif column.function == "heckit" and options.selection_equation:
+            found.append(
+                replace(_part(column, "selection_"), response=column.our_fit.formula.split(" ~ ")[0])
+            )
+        elif column.function == "heckit":
+            outcome = list(facts.plain_names(column.our_fit).values())
+            found.append(replace(column, tidy=column.tidy.loc[outcome], prefix="outcome_"))
         else:
             found.append(column)
     return found
@@ -147,7 +155,7 @@ def _own_terms(column: Column, options: SimpleNamespace) -> list[str]:
     terms = list(column.tidy.index)
     if column.function == "polr" and not options.ord_intercepts:
         return [term for term in terms if term in column.our_fit.coef().index]
-    if column.function == "tobit":
+    if column.function in ("tobit", "survreg"):
         return [term for term in terms if term != "Log(scale)"]
     return terms if column.function in ("lm", "glm", "glm_nb", "dynlm") else column.terms
 

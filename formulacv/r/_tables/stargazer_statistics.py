@@ -26,6 +26,9 @@ _STATISTICS = {
     "ser": ("Residual Std. Error", "sigma"),
     "f": ("F Statistic", "statistic"),
     "wald": ("Wald Test", ""),
+    "chi2": ("χ²", "statistic"),
+    "rho": ("ρ", "rho"),
+    "mills": ("Inverse Mills Ratio", "invMillsRatio"),
     "res.dev": ("Residual Deviance", "deviance"),
     "null.dev": ("Null Deviance", "null_deviance"),
 }
@@ -33,13 +36,16 @@ _STYLED = {"qje": {"n": "N"}} | {
     style: {"n": "N", "aic": "AIC"} for style in ("ajps", "apsr", "asr", "jpam", "demography")
 }
 # R's codes for models that are not here. Scripts list them in omit.stat.
-_OTHER_CODES = ["max.rsq", "scale", "ubre", "rho", "mills", "sigma2", "chi2", "lr", "logrank"]
+_OTHER_CODES = ["max.rsq", "scale", "ubre", "sigma2", "lr", "logrank"]
+_WITH_ERRORS = ("theta", "rho", "mills")
 _OF_FUNCTION = {
     "ivreg": "n rsq adj.rsq ser",
     "plm": "n rsq adj.rsq f",
     "glm": "n ll aic res.dev null.dev",
     "glm_nb": "n ll theta aic res.dev null.dev",
     "tobit": "n ll wald",
+    "survreg": "n ll chi2",
+    "heckit": "n rsq adj.rsq ll rho mills",
     "polr": "n",
     "rq": "n",
     "multinom": "aic",
@@ -75,7 +81,7 @@ def statistic_rows(columns: Sequence[Column], options: SimpleNamespace, style: l
             having = [True] * len(columns)
         entries = [_entry(column, code, style) if has else Entry() for column, has in zip(columns, having)]
         label = _STYLED.get(str(options.style).lower(), {}).get(code, _STATISTICS[code][0])
-        rows += _rows(code, label, entries, style, options.df or code == "theta")
+        rows += _rows(code, label, entries, style, options.df or code in _WITH_ERRORS)
     return rows + (layout.first_stage_rows(columns, style.number) if "first.stage.f" in wanted else [])
 
 
@@ -89,6 +95,10 @@ def _usual(column: Column) -> list[str]:
 def _entry(column: Column, code: str, style: layout.Style) -> Entry:
     if code == "wald":
         return _wald(column) if column.function == "tobit" else Entry()
+    if code in ("rho", "mills"):
+        return _error_term(column, _STATISTICS[code][1], style) if column.function == "heckit" else Entry()
+    if code == "chi2" and column.function != "survreg":
+        return Entry()
     value = measure(column, _STATISTICS[code][1])
     if np.isnan(value):
         return Entry()
@@ -96,6 +106,8 @@ def _entry(column: Column, code: str, style: layout.Style) -> Entry:
         error = facts.theta_error(column.our_fit)
         p_value = float(two_sided_p(np.array(value / error), np.inf))
         return Entry(value, p_value, f"({layout.written(error, style.number)})")
+    if code == "chi2":
+        return Entry(value, measure(column, "p_value"), f"(df = {measure(column, 'df') - 1:.0f})")
     if code == "f":
         df = measure(column, "df")
         second = facts.denominator_df(column.our_fit)
@@ -106,6 +118,11 @@ def _entry(column: Column, code: str, style: layout.Style) -> Entry:
         df = measure(column, "df_null" if code == "null.dev" else "df_residual")
         return Entry(value, detail="" if np.isnan(df) else f"(df = {df:.0f})")
     return Entry(value)
+
+
+def _error_term(column: Column, name: str, style: layout.Style) -> Entry:
+    value, error, _, p_value = column.our_fit.tidy().reindex([name]).iloc[0]
+    return Entry(value, p_value, "" if np.isnan(error) else f"({layout.written(error, style.number)})")
 
 
 def _wald(column: Column) -> Entry:
@@ -126,6 +143,6 @@ def _rows(code: str, label: str, entries: Sequence[Entry], style: layout.Style, 
     if not any(cell.text for cell in cells):
         return []
     details = {entry.detail for entry in entries if entry.detail and detailed}
-    if len(details) == 1 and code != "theta":
+    if len(details) == 1 and code not in _WITH_ERRORS:
         return [Row(f"{label} {details.pop()}", cells)]
     return [Row(label, cells), *(layout.word_row("", [entry.detail for entry in entries]) if details else [])]

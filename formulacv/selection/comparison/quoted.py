@@ -78,13 +78,15 @@ class QuotedCall:
 
     def varies_options(self, point: Values) -> bool:
         """Whether some option depends on the grid."""
-        return any(name in point for option in self.node.args[1:] for name in option.names())
+        return any(
+            name in point for option in self.node.args[self._formula_count :] for name in option.names()
+        )
 
     def model(self, point: Values) -> Model:
         """The candidate, with its options as they are at one point of a grid."""
-        if self.node.labels[0] not in (None, "formula", "fml"):
+        if self.node.labels[0] not in (None, "formula", "fml", self._arguments[0]):
             raise self.node.args[0].error(f"the formula comes first, as in {self.name}(y ~ x).")
-        formula = _text_of(self.node.args[0])
+        formula = " | ".join(map(_text_of, self.node.args[: self._formula_count]))
         options = self._options(point)
         if self.model_class is None:
             return self.function(formula, **options)
@@ -95,9 +97,20 @@ class QuotedCall:
             self._refuse_options_of_fits(model, options)
             raise
 
+    @property
+    def _arguments(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)
+
+    @property
+    def _formula_count(self) -> int:
+        """How many equations the call starts with. They are those that its function takes before `data`."""
+        count = self._arguments.index("data") if "data" in self._arguments else 1
+        given = zip(self.node.labels[1:count], self.node.args[1:], self._arguments[1:])
+        return 1 + sum(label in (None, name) and "~" in value.text for label, value, name in given)
+
     def _options(self, point: Values) -> dict[str, object]:
         options: dict[str, object] = {}
-        for label, value in zip(self.node.labels[1:], self.node.args[1:]):
+        for label, value in list(zip(self.node.labels, self.node.args))[self._formula_count :]:
             if not label:
                 defaults = list(self.model_class.defaults().items()) if self.model_class else []
                 example = "".join(f", {option} = {default!r}" for option, default in defaults[:1])
