@@ -7,15 +7,19 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from formulacv.other_arguments import other_argument
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Our code, and the decorators that come between our functions.
 _OURS = (os.path.dirname(__file__) + os.sep, contextlib.__file__, functools.__file__)
+
+_OF_CONTROL = ("maxit", "epsilon", "trace", "reltol", "method", "EM", "separate", "hessian", "start")
 
 
 class FormulaCVError(Exception):
@@ -92,8 +96,33 @@ def suggest(name: object, known: Iterable[object]) -> str:
     return f" Did you mean {by_lower[near[0]]!r}?" if near else ""
 
 
+def check_harmless(function: str, name: str, value: object, known: Collection[str] = ()) -> None:
+    """Refuse an option that a function lacks, unless it is one of R's and this value changes nothing."""
+    other = other_argument(function, name)
+    if other is None:
+        hint = suggest(name, known) or (f" It takes {listed(known, 30)}." if known else "")
+        raise UnknownOptionError(f"{function} has no option {name!r}.{hint}")
+    if not other.is_harmless(value):
+        shown = f"{value!r:.30}" if isinstance(value, str | Real) else ""
+        raise UnknownOptionError(f"{function} does not take {name}={shown}. {other.advice}")
+
+
+def check_control(function: str, control: object) -> None:
+    """R's `control` tunes an iteration. Ours always converge, so it may not ask for an unfinished fit."""
+    if not isinstance(control, Mapping | None):
+        raise ArgumentError(f"control must be a dict, such as dict(maxit=50); got {control!r:.60}.")
+    for key, value in (control or {}).items():
+        if key not in _OF_CONTROL:
+            hint = suggest(key, _OF_CONTROL) or f" It takes {listed(_OF_CONTROL, 30)}."
+            raise UnknownOptionError(f"control has no entry {key!r}.{hint}")
+        check_harmless(function, key, value)
+
+
 def checked(function: Function) -> Function:
-    """Makes a public function answer a misspelt option with the nearest one that it has."""
+    """Makes a public function answer a misspelt option with the nearest one that it has.
+
+    An option that only R's function has gets the advice in `other_arguments.py`.
+    """
     parameters = (signature := inspect.signature(function)).parameters
     title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -101,11 +130,8 @@ def checked(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
-        for name in options:
-            if name not in parameters:
-                known = [name for name in parameters if name != "self"]
-                hint = suggest(name, known) or (f" It takes {listed(known, 30)}." if known else "")
-                raise UnknownOptionError(f"{title} has no option {name!r}.{hint}")
+        for name in [name for name in options if name not in parameters] if options else ():
+            check_harmless(title, name, options.pop(name), [name for name in parameters if name != "self"])
         try:
             return function(*args, **options)
         except TypeError:
@@ -140,8 +166,7 @@ _ELSEWHERE = {
 def check_methods(cls: type) -> None:
     """Makes each of a class's own public methods answer a misspelt option."""
     for name, item in vars(cls).items():
-        has_options = isinstance(item, FunctionType) and (item.__defaults__ or item.__kwdefaults__)
-        if has_options and not name.startswith("_"):
+        if isinstance(item, FunctionType) and not name.startswith("_"):
             setattr(cls, name, checked(item))
 
 

@@ -25,12 +25,13 @@ FEW_CLUSTERS = 30
 
 
 def clustered(
-    fit: Parametric, cluster: object, type: str, cadjust: bool = True, own: bool = True
+    fit: Parametric, cluster: object, type: str, cadjust: bool = True, own: bool = True, multi0: bool = False
 ) -> Covariance:
     """The covariance of a fit whose errors may be correlated within the groups of `cluster`.
 
     Without `cadjust`, each grouping's part is smaller by (G - 1) / G. Without `own`, the rules for several
-    groupings are the sandwich package's, whatever the fit.
+    groupings are the sandwich package's, whatever the fit. With `multi0`, the term for the crossing of all
+    the groupings is the rows' own, with no small-sample factor.
     """
     ways = groupings(cluster, fit.sample)
     df_of = None
@@ -47,7 +48,9 @@ def clustered(
         ids = [told_apart(groups, fit.sample, fit.weighted_rows) for groups in ids]
     meat = np.zeros((fit.bread_root.shape[1],) * 2)
     counts = [int(groups.max()) + 1 for groups in ids]
-    for sign, groups, count in _crossings(ids):
+    crossings = list(_crossings(ids))
+    last_sign = crossings.pop()[0] if multi0 and len(ids) > 1 else 0
+    for sign, groups, count in crossings:
         if type in ("HC0", "HC1"):
             count = min(counts) if as_fixest else count
             sums = sums_by(groups, scores) * np.sqrt(count / (count - 1))
@@ -56,6 +59,8 @@ def clustered(
         meat = meat + sign * (1 if cadjust else 1 - 1 / count) * (sums.T @ sums)
     if type == "HC1":
         meat *= (fit.nobs - 1) / fit.df_within(ids)
+    if last_sign:
+        meat += last_sign * np.sum(fit.over_scores(lambda scores, _: scores.T @ scores), axis=0)
     if len(ids) > 1 and as_fixest:
         meat = _positive(meat, fit.bread_root[~fit.undefined])
     elif len(ids) > 1 and (np.einsum("ij,ij->i", fit.bread_root @ meat, fit.bread_root) < 0).any():

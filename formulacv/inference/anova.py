@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ import pandas as pd
 from formulacv.contract.capabilities import offers, require
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
-from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.errors import ArgumentError, check_choice, check_flag, checked
 from formulacv.formula.values import Floats
+from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import (
     GeneralisedLinear,
     HasDeviance,
@@ -21,7 +23,9 @@ from formulacv.inference.needs import (
     regression_of,
 )
 from formulacv.inference.nested import check_same_data, lrtest, waldtest
+from formulacv.inference.quantiles import equal_slopes
 from formulacv.inference.results import HypothesisTests
+from formulacv.models.outcomes.rq import RqFits
 from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.linear import least_squares
 from formulacv.sample.problem import Problem
@@ -31,12 +35,16 @@ from formulacv.verbs.parametric_fit import parametric_of
 
 
 @checked
-def anova(*fits: object, test: str | None = None) -> pd.DataFrame:
+def anova(*fits: object, test: str | None = None, vcov: object = None, joint: bool = True) -> pd.DataFrame:
     """R's table: for one fit, its terms added in turn; for several nested fits, each against the one before.
 
     For `glm` fits, `test` is "Chisq" or "F"; the default is F if the dispersion is estimated. Several fits
     from `glm_nb`, `polr` or another likelihood model get likelihood-ratio tests, and those with
-    instruments get Wald's. As in R, each `rq` fit gets Wald's test against the largest.
+    instruments get Wald's. As in R, each `rq` fit gets Wald's test against the largest. With `vcov`, as in
+    `waldtest`, any nested fits get Wald's tests under that covariance.
+
+    `rq` fits of one formula at several quantiles get a test that their slopes are equal: of all the slopes
+    together, or with ``joint=False`` of each.
 
     R: ``anova(fit)``, ``anova(small, large)``
 
@@ -49,12 +57,33 @@ def anova(*fits: object, test: str | None = None) -> pd.DataFrame:
     """
     if not fits:
         raise ArgumentError("anova needs at least one fit.")
-    estimates = [estimate_of("anova", fit) for fit in fits]
+    members = [member for fit in fits for member in (fit if isinstance(fit, RqFits) else [fit])]
+    estimates = [estimate_of("anova", fit) for fit in members]
+    quantiles = {quantile_of(fit) for fit in estimates}
+    if len(quantiles) > 1 and None not in quantiles:
+        check_choice("test", test or "Wald", ["Wald", "F"])
+        return equal_slopes([parametric("anova", fit, vcov) for fit in estimates], check_flag("joint", joint))
+    if joint is not True:
+        raise ArgumentError("joint= is for rq fits at several quantiles; leave it out.")
+    if vcov is not None:
+        return _wald_tests([parametric_of("anova", fit) for fit in estimates], test or "F", vcov)
     if len(estimates) > 1 and any(quantile_of(fit) is not None for fit in estimates):
         return _quantile_tests(estimates, test)
     if len(estimates) > 1 and not all(map(_has_comparable_deviance, estimates)):
         return _likelihood_ratios(estimates, test)
     return _deviances([parametric_of("anova", fit) for fit in estimates], test)
+
+
+def _wald_tests(fits: Sequence[Parametric], test: str, vcov: object) -> pd.DataFrame:
+    """AER's table, of each fit against the one before under a covariance of the larger."""
+    if len(fits) == 1:
+        raise ArgumentError("vcov= needs nested fits. For each term of one, write Anova(fit, vcov=).")
+    tests = pd.DataFrame([waldtest(*pair, vcov=vcov, test=test) for pair in pairwise(fits)])
+    df = np.array([fit.df_residual for fit in fits])
+    columns = {"Res.Df": df, "Df": -np.diff(df, prepend=np.nan)}
+    columns[test] = np.append(np.nan, tests["statistic"])
+    columns[f"Pr(>{test})"] = np.append(np.nan, tests["p_value"])
+    return HypothesisTests(columns, [fit.formula for fit in fits])
 
 
 def _deviances(fits: Sequence[Parametric], test: str | None) -> pd.DataFrame:

@@ -7,7 +7,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from formulacv.contract.parametric import Parametric
-from formulacv.errors import ArgumentError, FitError, FormulaError, check_choice, checked, listed, suggest
+from formulacv.errors import (
+    ArgumentError,
+    FitError,
+    FormulaError,
+    check_choice,
+    check_flag,
+    checked,
+    listed,
+    suggest,
+)
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node
@@ -43,6 +52,15 @@ def linear_hypothesis(
     fit = parametric("linear_hypothesis", fit, vcov)
     usual = "F" if fit.sums_periods else fit.conventions.joint_test
     return wald_test(fit, *restrictions(fit, hypotheses, rhs), test or usual)
+
+
+def check_singular(fit: Parametric, singular_ok: bool) -> None:
+    """Refuse a fit with collinear columns, unless those are allowed."""
+    if not check_flag("singular_ok", singular_ok) and fit.undefined.any():
+        raise FitError(
+            f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made. Drop it, or "
+            "pass singular_ok=True."
+        )
 
 
 def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) -> pd.Series:
@@ -87,6 +105,9 @@ def restrictions(fit: Parametric, hypotheses: object, rhs: ArrayLike | None = No
             rows = np.atleast_2d(np.asarray(hypotheses, float))
         except (TypeError, ValueError):
             rows = np.empty((0, 0))
+        if rows.shape[1:] == (np.count_nonzero(~fit.undefined),):
+            # As in R, the matrix may leave out the coefficients that have no estimate.
+            rows = rows @ np.eye(len(names))[~fit.undefined]
         if rows.shape[1:] != (len(names),) or not len(rows) or not np.isfinite(rows).all():
             raise ArgumentError(
                 "hypotheses must be one or more equations as text, such as ['a = b', 'c = 0'], or a matrix "
@@ -114,7 +135,7 @@ def delta_method(fit: Parametric, expression: str, names: list[str], level: floa
     steps = 1e-4 * np.sqrt(fit.dispersion) * fit.bread_root.T
     points = pd.DataFrame(fit.estimates + np.vstack([0 * steps[:1], steps, -steps]))
     try:
-        values = numbers(Frame(Table(points)).variable(parse_expression(_marked(expression, names))))
+        values = numbers(Frame(Table(points)).variable(parse_expression(with_places(expression, names))))
     except FormulaError:
         raise ArgumentError(
             f"cannot read {expression!r} as an expression in the coefficients. They are {listed(names)}."
@@ -126,7 +147,7 @@ def delta_method(fit: Parametric, expression: str, names: list[str], level: floa
     return result(expression, estimate=estimate, std_error=error, conf_low=low, conf_high=high)
 
 
-def _marked(text: str, names: list[str]) -> str:
+def with_places(text: str, names: list[str]) -> str:
     """The text with each coefficient's place for its name."""
     # Names are not R expressions (`poly(x, 2)1`), so they are put in backticks before parsing.
     squeezed = ["".join(name.split()) for name in names]
@@ -146,7 +167,7 @@ def _marked(text: str, names: list[str]) -> str:
 
 def _restriction(equation: str, names: list[str]) -> Floats:
     """The weights on the coefficients, then the constant, of "left - right = 0"."""
-    marked = _marked(equation, names)
+    marked = with_places(equation, names)
     sides = re.split("==?", re.sub(r"(?<=[\d.])\s+`", " * `", marked))
     try:
         if len(sides) > 2:

@@ -1,14 +1,20 @@
 """What would change if each row were left out. For a glm, these are the usual one-step approximations."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import check_choice, checked
+from formulacv.errors import Function, check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import weighted
 from formulacv.inference.needs import regression_of
 from formulacv.inference.results import HypothesisTests, in_full
 from formulacv.solvers.distributions import two_sided_p
+from formulacv.verbs.fit import Fit, estimate_of
+from formulacv.verbs.rows import padded
 
 
 class _Rows:
@@ -27,7 +33,26 @@ class _Rows:
         return pd.Series(values, self.table.index, name=name)
 
 
-@checked
+def _lined_up(fill: float) -> Callable[[Function], Function]:
+    """Makes a measure of a fit with na.exclude have `fill` for each row that was dropped, as in R."""
+
+    def decorate(measure: Function) -> Function:
+        @wraps(measure)
+        def public(model: object, *args: object, **options: object) -> pd.Series | pd.DataFrame:
+            values = measure(model, *args, **options)
+            # The measures call each other with the estimate, and need its own rows.
+            return (
+                padded(estimate_of(measure.__name__, model), values, fill)
+                if isinstance(model, Fit)
+                else values
+            )
+
+        return checked(cast(Function, public))
+
+    return decorate
+
+
+@_lined_up(np.nan)
 def rstandard(model: object, type: str = "deviance") -> pd.Series:
     """The residuals over their SEs. The `type` "predictive" gives the leave-one-out errors."""
     model = regression_of("rstandard", model)
@@ -40,6 +65,7 @@ def rstandard(model: object, type: str = "deviance") -> pd.Series:
     return rows.series(residuals / np.sqrt(model.dispersion * rows.room), "rstandard")
 
 
+@_lined_up(np.nan)
 def rstudent(model: object) -> pd.Series:
     """The residuals over their SEs, each estimated without its own row."""
     model = regression_of("rstudent", model)
@@ -50,6 +76,7 @@ def rstudent(model: object) -> pd.Series:
     return rows.series(np.sign(rows.deviance) * size / scale, "rstudent")
 
 
+@_lined_up(0.0)
 def dfbeta(model: object) -> pd.DataFrame:
     """How much each row adds to each coefficient."""
     model = regression_of("dfbeta", model)
@@ -63,6 +90,7 @@ def dfbeta(model: object) -> pd.DataFrame:
     return pd.DataFrame(moves, rows.table.index, pd.Index(model.names)[known])
 
 
+@_lined_up(0.0)
 def dfbetas(model: object) -> pd.DataFrame:
     """How many SEs each row adds to each coefficient."""
     model = regression_of("dfbetas", model)
@@ -70,12 +98,14 @@ def dfbetas(model: object) -> pd.DataFrame:
     return dfbeta(model) / np.outer(sigma, np.linalg.norm(model.bread_root[~model.undefined], axis=1))
 
 
+@_lined_up(np.nan)
 def dffits(model: object) -> pd.Series:
     """How many SEs each row adds to its own fitted value."""
     rows = _Rows("dffits", model)
     return rows.series(rows.deviance * np.sqrt(rows.hat) / (rows.sigma * rows.room), "dffit")
 
 
+@_lined_up(np.nan)
 def covratio(model: object) -> pd.Series:
     """The factor by which leaving each row out changes the determinant of the covariance."""
     model = regression_of("covratio", model)
@@ -85,11 +115,13 @@ def covratio(model: object) -> pd.Series:
     return rows.series(1 / (rows.room * ((df - 1 + squares) / df) ** model.rank), "cov_r")
 
 
+@_lined_up(np.nan)
 def cooks_distance(model: object) -> pd.Series:
     """Cook's distance."""
     return _Rows("cooks_distance", model).table["cooksd"].rename("cook_d")
 
 
+@checked
 def influence_measures(model: object) -> pd.DataFrame:
     """All of these measures, and a column `influential` for the rows that R would star."""
     model = regression_of("influence_measures", model)

@@ -19,7 +19,7 @@ from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Factor, Matrix, numbers
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size, fixed_effects
-from formulacv.inference.hypothesis import wald_statistic, wald_test
+from formulacv.inference.hypothesis import check_singular, wald_statistic, wald_test
 from formulacv.inference.needs import check_refittable, misfit_of, quantile_of
 from formulacv.inference.results import HypothesisTests, as_list, chisq_result, mended, table_of, withheld
 from formulacv.models.lm import lm
@@ -278,11 +278,13 @@ def Anova(
     test_statistic: str | None = None,
     white_adjust: bool | str = False,
     vcov: object = None,
+    singular_ok: bool | None = None,
 ) -> pd.DataFrame:
     """A test of each term, after all the others (`type` 3) or all that do not contain it (`type` 2).
 
     `test_statistic` is "F", "LR" or "Wald". The default is F for `lm` and for clustered least squares, and
     the likelihood ratio for a plain fit of one formula by maximum likelihood. Otherwise it is Wald's test.
+    `singular_ok` allows collinear columns, and is the default for type 2.
 
     R: ``car::Anova(fit, type = , test.statistic = , white.adjust = , vcov. = )``
     """
@@ -304,7 +306,8 @@ def Anova(
     squares = fit.conventions.joint_test == "F" and not fit.covariance
     # Wald's statistic equals the fall in a sum of squares, unless some columns are collinear.
     refitting = refits and (fit.undefined.any() if squares else test in ("F", "LR"))
-    if fit.undefined.any() and (type == "III" or not refitting):
+    check_singular(fit, type == "II" if singular_ok is None else singular_ok)
+    if fit.undefined.any() and not refitting:
         raise FitError(f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made.")
     owners = fit.coefficient_terms
     variables = term_variables(fit)

@@ -1,6 +1,6 @@
 """Generalised linear models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import pandas as pd
 from formulacv.contract.families import Family, Response
 from formulacv.contract.model import Model, written_out
 from formulacv.contract.shortcuts import Shortcut
-from formulacv.errors import ArgumentError, FitError, listed
+from formulacv.errors import ArgumentError, FitError, check_control, listed
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.storage import is_dask
@@ -163,6 +163,8 @@ def glm(
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    na_action: str = "na.omit",
+    control: Mapping[str, object] | None = None,
 ) -> GlmFit:
     """Fit a generalised linear model, to full convergence.
 
@@ -170,7 +172,8 @@ def glm(
     "quasipoisson", "quasi" or "negative.binomial(1.5)", and may be spelt as in R:
     ``"binomial(link = 'probit')"``. A binomial response is 0/1, a logical, a factor of two levels, a share
     (with trials as `weights`) or ``cbind(successes, failures)``. `start` has a first guess for each
-    coefficient, which is seldom needed.
+    coefficient, which is seldom needed. R's `control`, such as ``dict(maxit=50)``, is taken unless it asks
+    to stop before convergence. `na_action` is as in `lm`.
 
     If some rows can be predicted perfectly, some estimates are infinite. That is an error, unless
     ``separation="limit"`` asks for the limiting fit, whose finite coefficients come from the other rows.
@@ -186,6 +189,7 @@ def glm(
     """
     if start is not None and is_dask(data):
         raise ArgumentError("start= is not taken with a Dask DataFrame; leave it out.")
+    check_control("glm", control)
     model = Generalised.of(formula, family=family, link=link, separation=separation)
     problem = model.problem(
         data,
@@ -194,5 +198,6 @@ def glm(
         offset=offset,
         contrasts=contrasts,
         index=index,
+        na_action=na_action,
     )
     return GlmFit(_estimate(model, problem, start))

@@ -1,10 +1,14 @@
 """Two-stage least squares, with the formula of R's AER package."""
 
-from typing import Any
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 
+from formulacv.contract.call import Call
 from formulacv.contract.conventions import Conventions
+from formulacv.errors import ArgumentError
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.models.transformed.estimate import Transformed
 from formulacv.models.transformed.fit import TransformedFit
@@ -31,31 +35,54 @@ class TwoStage(TwoParts):
         return in_stable_basis(fit_with, problem, self.instruments(problem), absorbing=False)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class IvEstimate(Transformed):
+    # Whether the tests are the large-sample ones, z and chi-squared.
+    is_asymptotic: bool = field(default=False, kw_only=True)
+
     @property
     def conventions(self) -> Conventions:
-        return Conventions("t", "F", sandwich="HC3", confint_is_normal=True, model_matrix="projected")
+        usual = Conventions("t", "F", sandwich="HC3", confint_is_normal=True, model_matrix="projected")
+        return replace(usual, statistic="z") if self.is_asymptotic else usual
 
 
 @as_fit.register(IvEstimate)
+@dataclass(frozen=True, eq=False, repr=False)
 class IvFit(TransformedFit):
     """What `ivreg` returns."""
+
+    _estimate: IvEstimate
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit, diagnostics = TRUE)``."""
         estimate = self._estimate
         text = ivreg_summary(
             call=self._call_text(),
-            residuals=self.residuals("pearson"),
+            residuals=self._unpadded().residuals("pearson"),
             weighted=bool(np.ptp(estimate.problem.weights)),
             coefficients=self.tidy(),
             tests=self._instrument_tests(),
             whole=self.glance(),
-            wald_df=estimate.denominator_df,
+            wald_df=estimate.test_df,
             dropped=estimate.sample.dropped,
             notes=self._notes(),
         )
         return Printout(text)
+
+    def _made_by(self, call: Call) -> Self:
+        # An update edits both parts of the formula, however the instruments were given.
+        if call.arguments.get("instruments") is not None:
+            call = call.having(formula=self._estimate.model.text, instruments=None)
+        return replace(self, _call=call)
+
+    def _with_df(self, df: object) -> Self:
+        """R's ``summary(fit, df = Inf)``."""
+        if not isinstance(df, Real) or df not in (0, np.inf):
+            raise ArgumentError(
+                f"df must be np.inf, for z tests; got {df!r}. R ignores any other number here. For t tests "
+                "on other df, write coeftest(fit, df=)."
+            )
+        return replace(self, _estimate=replace(self._estimate, is_asymptotic=True))
 
 
 @register(TwoStage, Example("y ~ dose + {terms} | z + {terms}"))
@@ -63,17 +90,20 @@ def ivreg(
     formula: str,
     data: Any = None,
     *,
+    instruments: str | None = None,
     weights: Any = None,
     subset: Any = None,
     offset: Any = None,
     contrasts: dict[str, Any] | None = None,
     index: Any = None,
+    na_action: str = "na.omit",
 ) -> IvFit:
     """Fit a linear model by two-stage least squares. The options are those of `lm`.
 
     In ``y ~ x + w | z + w``, the regressors come before the bar and all the instruments after it, so an
     exogenous regressor such as `w` is on both sides. After the bar, a dot stands for the regressors, as in
-    ``y ~ x + w | . - x + z``. The form ``y ~ w | x | z`` means the same.
+    ``y ~ x + w | . - x + z``. The form ``y ~ w | x | z`` means the same, and so does
+    ``"y ~ x + w"`` with ``instruments="~ z + w"``.
 
     R: ``AER::ivreg(formula, data = data)``
 
@@ -86,7 +116,19 @@ def ivreg(
     Sargan            1.0    NaN       5.78     0.02
     """
     model = TwoStage.of(formula)
+    if instruments is not None:
+        if model.others or not isinstance(instruments, str):
+            raise ArgumentError(
+                "give the instruments once: after a bar, or as text in instruments='~ z + w'."
+            )
+        model = TwoStage.of(f"{formula} | {instruments.strip().removeprefix('~')}")
     problem = model.problem(
-        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+        data,
+        weights=weights,
+        subset=subset,
+        offset=offset,
+        contrasts=contrasts,
+        index=index,
+        na_action=na_action,
     )
     return IvFit(model.estimate(problem))

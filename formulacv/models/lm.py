@@ -197,7 +197,7 @@ class LinearFit(RegressionFit):
         text = lm_summary(
             call=self._call_text(),
             coefficients=self.tidy(),
-            residuals=self.residuals("pearson") if has_rows else None,
+            residuals=self._unpadded().residuals("pearson") if has_rows else None,
             weighted=has_rows and bool(np.ptp(estimate.problem.weights)),
             sigma=overall["sigma"],
             df_residual=int(self.df_residual),
@@ -223,6 +223,7 @@ def lm(
     offset: Any = None,
     contrasts: dict[str, Any] | None = None,
     index: Any = None,
+    na_action: str = "na.omit",
 ) -> LinearFit:
     """Fit a linear model by least squares.
 
@@ -231,10 +232,13 @@ def lm(
     counted. `contrasts` codes some factors another way, as in ``{"region": "contr.sum"}``. `data` may be a
     Dask DataFrame, whose rows then stay on the workers.
 
+    With ``na_action="na.exclude"``, the residuals, fitted values and predictions have NaN for each dropped
+    row, so that they line up with the data. With "na.fail", a missing value is an error.
+
     `index` names the time's column, or the unit's and the time's, for lags such as ``L(x, 1:4)``. By default
     it is the frame's own index, if that holds periods or dates or has two levels.
 
-    R: ``lm(formula, data, subset, weights, offset, contrasts)``
+    R: ``lm(formula, data, subset, weights, na.action, offset, contrasts)``
 
     >>> from formulacv import lm, load_data
     >>> fit = lm("mpg ~ horsepower", load_data("auto"))
@@ -245,6 +249,12 @@ def lm(
     """
     model = LeastSquares.of(formula)
     problem = model.problem(
-        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+        data,
+        weights=weights,
+        subset=subset,
+        offset=offset,
+        contrasts=contrasts,
+        index=index,
+        na_action=na_action,
     )
     return LinearFit(model.estimate(problem))

@@ -1,5 +1,6 @@
 """The plug-in lasso and post-lasso of R's hdm package."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
-from formulacv.errors import ArgumentError, check_flag, check_fraction
+from formulacv.errors import ArgumentError, check_flag, check_fraction, check_harmless
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
@@ -33,12 +34,15 @@ def rlasso(
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
+    intercept: bool = True,
+    penalty: Mapping[str, object] | None = None,
 ) -> "RlassoFit | Model":
     """A lasso whose penalty comes from theory: a fit, or without `data` a candidate for `compare` or `dml`.
 
     The penalty is just high enough to keep out columns of pure noise, and allows for heteroskedasticity.
     With `post`, the selected columns are refitted by least squares. `c` multiplies the penalty (1.1, or 0.5
-    without `post`), and `gamma` bounds the chance of letting noise in (0.1 / log n).
+    without `post`), and `gamma` bounds the chance of letting noise in (0.1 / log n). They may also come in
+    R's `penalty`, as in ``dict(c=1.2)``. Without `intercept`, the formula has none.
 
     It gives no standard errors, which selection would make wrong. For those, use `rlasso_effects`.
 
@@ -48,11 +52,28 @@ def rlasso(
     >>> rlasso("Salary ~ .", load_data("hitters")).selected
     ['Hits', 'RBI', 'Walks', 'CHits', 'CRuns', 'CRBI', 'DivisionW']
     """
-    model = PluginLasso(parse_formula(formula), penalty=checked_penalty(post, c, gamma))
+    given = _penalty_entries(penalty, c=c, gamma=gamma)
+    parsed = parse_formula(formula if check_flag("intercept", intercept) else f"{formula} - 1")
+    model = PluginLasso(parsed, penalty=checked_penalty(post, given["c"], given["gamma"]))
     rows = {"weights": weights, "subset": subset, "index": index}
     if data is None:
         return model.without_data(rows)
     return RlassoFit(model.estimate(model.problem(data, **rows)))
+
+
+def _penalty_entries(penalty: object, **own: object) -> dict[str, object]:
+    """`c` and `gamma`, from the function's `own` arguments or from R's list."""
+    if not isinstance(penalty, Mapping | None):
+        raise ArgumentError(f"penalty must be a dict, such as dict(c=1.1); got {penalty!r:.60}.")
+    for key, value in (penalty or {}).items():
+        name = str(key).replace(".", "_")
+        if name not in own:
+            check_harmless("penalty", name, value, list(own))
+        elif own[name] is not None:
+            raise ArgumentError(f"{name} was given twice: by itself, and in penalty=.")
+        else:
+            own[name] = value
+    return own
 
 
 def checked_penalty(post: Any, c: Any, gamma: Any) -> Penalty:

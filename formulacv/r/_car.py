@@ -11,7 +11,7 @@ from formulacv.errors import ArgumentError, check_fraction, checked
 from formulacv.inference.covariances import estimated, parametric
 from formulacv.inference.diagnostics.auxiliary import least_squares_fit
 from formulacv.inference.diagnostics.residuals import breusch_pagan, variance_columns
-from formulacv.inference.hypothesis import delta_method, linear_hypothesis
+from formulacv.inference.hypothesis import check_singular, delta_method, linear_hypothesis
 
 
 @checked
@@ -24,13 +24,19 @@ def linearHypothesis(
     vcov: object = None,
     vcov_: object = None,
     white_adjust: bool | str = False,
+    singular_ok: bool = True,
 ) -> pd.Series:
-    """`linear_hypothesis`, in which `white_adjust` is True for HC3, or a type such as "hc1"."""
+    """`linear_hypothesis`, in which `white_adjust` is True for HC3, or a type such as "hc1".
+
+    Without `singular_ok`, a fit with collinear columns is refused even if the test does not involve them.
+    """
     adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
     fit = parametric("linearHypothesis", model, adjusted or (vcov if vcov_ is None else vcov_))
+    check_singular(fit, singular_ok)
     return linear_hypothesis(fit, hypothesis_matrix, rhs, test=test or ("F" if fit.tests_as_lm else "Chisq"))
 
 
+@checked
 def matchCoefs(model: object, pattern: str) -> list[str]:
     """The names of the coefficients in which a regular expression is found."""
     try:

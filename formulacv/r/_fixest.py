@@ -26,8 +26,9 @@ def summary(
 ) -> Any:
     """A fit's printout, with R's fields. Of a test, the test; of other data, its description.
 
-    `diagnostics` says whether to print the tests of any instruments. As in fixest, `agg` averages the
-    effects of `sunab`, and ``stage=1`` gives the first stage.
+    `diagnostics` says whether to print the tests of any instruments, and `correlation` the coefficients'
+    correlations. A `glm` fit takes a known `dispersion`, and an `ivreg` fit takes ``df=np.inf`` for z tests.
+    As in fixest, `agg` averages the effects of `sunab`, and ``stage=1`` gives the first stage.
     """
     if stage not in (1, 2):
         raise ArgumentError(f"stage must be 1 or 2; got {stage!r}. For both, make two calls.")
@@ -45,13 +46,28 @@ def coef(object: Any, *args: Any, agg: str | bool | None = None, **options: Any)
 
 
 def coeftable(
-    object: Any, vcov: Any = None, *, agg: str | bool | None = None, **options: Any
+    object: Any,
+    vcov: Any = None,
+    *,
+    agg: str | bool | None = None,
+    keep: Any = None,
+    drop: Any = None,
+    order: Any = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """The table of coefficients. `vcov` is a name such as "hetero", or give `cluster`."""
+    """The table of coefficients. `vcov` is a name such as "hetero", or give `cluster`.
+
+    `keep`, `drop` and `order` are regular expressions for the names to keep, to drop and to put first.
+    """
+
+    def table_of(fit: object) -> pd.DataFrame:
+        table = _panels.coeftable(fit, vcov, **options)
+        return table.iloc[_places(list(table.index), keep, drop, order)]
+
     object = _aggregated(object, agg)
     if not isinstance(object, Fits):
-        return _panels.coeftable(object, vcov, **options)
-    tables = [_panels.coeftable(fit, vcov, **options) for fit in object]
+        return table_of(object)
+    tables = [table_of(fit) for fit in object]
     return pd.concat(tables, keys=list(object.index), names=[*object.index.names, "term"])
 
 
@@ -59,7 +75,9 @@ def se(object: Any, vcov: Any = None, **options: Any) -> pd.Series | pd.DataFram
     """The standard errors of `coeftable`; for several fits, with a row for each."""
     if not isinstance(object, Fits):
         return coeftable(object, vcov, **options)["Std. Error"]
-    return (summary(object, vcov, **options) if vcov is not None or options else object).se()
+    choices = [options.pop(name, None) for name in ("keep", "drop", "order")]
+    table = (summary(object, vcov, **options) if vcov is not None or options else object).se()
+    return table.iloc[:, _places(list(table.columns), *choices)]
 
 
 def pvalue(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
@@ -75,11 +93,7 @@ def tstat(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
 def wald(x: Any, keep: Any = None, drop: Any = None, vcov: Any = None, **options: Any) -> pd.Series:
     """The F test that the coefficients whose names match `keep`, and not `drop`, are all zero."""
     fit = parametric("wald", _stats._unwrapped(x), vcov, **options)
-    chosen = ~fit.undefined
-    if keep is not None:
-        chosen &= _matching(keep, fit.names)
-    if drop is not None:
-        chosen &= ~_matching(drop, fit.names)
+    chosen = ~fit.undefined & _kept(fit.names, keep, drop)
     if not chosen.any():
         raise ArgumentError(f"keep and drop leave no coefficient to test. They are {listed(fit.names)}.")
     count = int(chosen.sum())
@@ -121,6 +135,19 @@ def _aggregated(object: Any, agg: str | bool | None) -> Any:
     if isinstance(object, Fits):
         return object._changed(partial(_aggregated, agg=agg))
     return _stats._call("aggregate", _stats._unwrapped(object), agg)
+
+
+def _kept(names: list[str], keep: Any, drop: Any) -> np.ndarray:
+    """Which names match `keep`, if it is given, and do not match `drop`."""
+    return (True if keep is None else _matching(keep, names)) & ~_matching(drop, names)
+
+
+def _places(names: list[str], keep: Any, drop: Any, order: Any) -> np.ndarray:
+    """The places of the names that are kept. Those that match each pattern of `order` in turn come first."""
+    places = np.flatnonzero(_kept(names, keep, drop))
+    for pattern in as_list(order)[::-1]:
+        places = places[np.argsort(~_matching(pattern, names)[places], kind="stable")]
+    return places
 
 
 def _matching(patterns: Any, names: list[str]) -> np.ndarray:

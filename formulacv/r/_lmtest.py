@@ -12,7 +12,8 @@ from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import PanelRegression
 from formulacv.inference.results import HypothesisTests
-from formulacv.r._stats import _chosen, _r_table
+from formulacv.r._stats import _chosen
+from formulacv.r._summary import _r_table
 from formulacv.report.summary import coeftest_print
 from formulacv.report.tables import Printout
 from formulacv.verbs.coefficients import wald_intervals

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from formulacv.contract.capabilities import offers
-from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.errors import ArgumentError, check_choice, check_flag, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import PanelRegression, absorbed_effects, panel_of
-from formulacv.r._stats import _call, _r_table, _unwrapped
+from formulacv.r._stats import _call, _unwrapped
+from formulacv.r._summary import _r_table
 from formulacv.verbs.fit import estimate_of
 
 
@@ -48,17 +49,44 @@ def se(object: object, vcov: object = None, **options: Any) -> pd.Series:
     return coeftable(object, vcov, **options)["Std. Error"]
 
 
+@checked
 def ercomp(object: object) -> pd.DataFrame:
     """The variance components of a random-effects fit."""
     return _call("ercomp", object)
 
 
 @checked
-def pdata_frame(x: object, index: object = None) -> pd.DataFrame:
-    """The frame with its unit and time as its index, where `plm` and lags find them."""
+def pdata_frame(x: object, index: object = None, drop_index: bool = True) -> pd.DataFrame:
+    """The frame with its unit and time as its index, where `plm`, lags and formulas find them.
+
+    With ``drop_index=False`` they also stay as columns, as they do by default in R.
+    """
     table = Table(x)
     table = table.with_index(table.columns[:2] if index is None else index)
     if len(table.indexed_by) != 2:
         raise ArgumentError("index must name the unit and the time, as in index=['firm', 'year'].")
     table.timed()
-    return table.whole().set_index(list(table.indexed_by))
+    return table.whole().set_index(list(table.indexed_by), drop=check_flag("drop_index", drop_index))
+
+
+@checked
+def Between(x: pd.Series, effect: str = "individual", *, na_rm: bool = False) -> pd.Series:
+    """For each row of a column of `pdata_frame`, the mean of its unit, or with `effect` "time" its period."""
+    means = between(x, effect, na_rm=na_rm)
+    return means.reindex(x.index.get_level_values(int(effect == "time"))).set_axis(x.index)
+
+
+@checked
+def between(x: pd.Series, effect: str = "individual", *, na_rm: bool = False) -> pd.Series:
+    """The same means, with one for each unit or period."""
+    if not (isinstance(x, pd.Series) and x.index.nlevels == 2 and x.dtype.kind in "iufb"):
+        raise ArgumentError("this needs a numeric column of a panel, such as pdata_frame(data)['x'].")
+    level = int(check_choice("effect", effect, ["individual", "time"]) == "time")
+    groups = x.groupby(level=level, observed=True)
+    return groups.mean().where((groups.count() == groups.size()) | check_flag("na_rm", na_rm))
+
+
+@checked
+def Within(x: pd.Series, effect: str = "individual", *, na_rm: bool = False) -> pd.Series:
+    """Each value less its `Between`."""
+    return x - Between(x, effect, na_rm=na_rm).to_numpy()

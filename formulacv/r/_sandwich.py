@@ -1,7 +1,5 @@
-"""The covariances of sandwich and plm, as bare matrices, and estimatr's `lm_robust`."""
+"""The covariances of sandwich and plm, as bare matrices, and estimatr's `lm_robust` and `iv_robust`."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +7,13 @@ import pandas as pd
 
 import formulacv
 from formulacv.contract.capabilities import offers
-from formulacv.contract.covariance import Covariance
+from formulacv.contract.covariance import inverse_root
 from formulacv.contract.parametric import Parametric
 from formulacv.covariance.clusters import cluster_ids, clustered, groupings
 from formulacv.covariance.sandwich import robust
 from formulacv.errors import ArgumentError, check_choice, checked, listed
+from formulacv.formula.frame import Frame
+from formulacv.formula.table import Table
 from formulacv.inference import covariances
 from formulacv.inference.covariances import (
     by_coefficient,
@@ -24,8 +24,9 @@ from formulacv.inference.covariances import (
     score_dispersion,
 )
 from formulacv.inference.needs import PanelRegression, panel_of
-from formulacv.verbs.fit import Fit, as_fit
-from formulacv.verbs.parametric_fit import ParametricFit
+from formulacv.r._estimatr import absorbed, as_fixest_formula, with_se_type
+from formulacv.sample.sample import Sample
+from formulacv.verbs.fit import Fit
 from formulacv.verbs.registry import remembering_its_call
 
 
@@ -33,10 +34,14 @@ def _robust(name: str, fit: object, type: str | None, **options: Any) -> pd.Data
     return estimated(robust(parametric(name, fit), type, **options))
 
 
-def _serial(name: str, x: object, order_by: object, **options: Any) -> pd.DataFrame:
+def _serial(name: str, x: object, order_by: object, data: object, **options: Any) -> pd.DataFrame:
     """sandwich knows nothing of an index, so it takes a panel's rows as one series. It has no plm method."""
     x = parametric(name, x)
     table = x.sample.table
+    if data is not None and isinstance(order_by, str):
+        order_by = (
+            Sample(Frame(Table(data))).capturing("order_by", order_by).vector("order_by", order_by).to_numpy()
+        )
     if order_by is None and len(table.indexed_by) == 2 and not offers(x, PanelRegression):
         order_by = np.arange(len(table))
     return _robust(name, x, "HAC", order_by=order_by, **options)
@@ -73,7 +78,11 @@ def vcovHC(
 @checked
 def vcovSCC(x: object, type: str = "HC0", cluster: str = "time", maxlag: int | None = None) -> pd.DataFrame:
     """Driscoll and Kraay's covariance, for a fit with `index=`. It sums the scores by "time"."""
-    check_choice("cluster", cluster, ["time"])
+    if check_choice("cluster", cluster, ["time", "group"]) == "group":
+        raise ArgumentError(
+            "with cluster='group', R takes lags across the units, whose order means nothing. To cluster by "
+            "unit, write vcovHC(fit, cluster='group'); for lags within units, vcovNW(fit)."
+        )
     fit = robust(parametric("vcovSCC", x), "DK", lag=maxlag)
     return plm_factor(fit, type, fit.denominator_df + 1) * estimated(fit)
 
@@ -129,23 +138,38 @@ def vcovPL(
 
 @checked
 def vcovCL(
-    x: object, cluster: object = None, type: str | None = None, *, cadjust: bool = True, fix: bool = False
+    x: object,
+    cluster: object = None,
+    type: str | None = None,
+    *,
+    cadjust: bool = True,
+    fix: bool = False,
+    multi0: bool = False,
 ) -> pd.DataFrame:
-    """Clustered in one way or several. `fix` makes a multi-way one positive semi-definite."""
+    """Clustered in one way or several. `fix` makes a multi-way one positive semi-definite.
+
+    With `multi0`, the term for the crossing of all the groupings is White's HC0.
+    """
     fit = parametric("vcovCL", x)
     usual = fit.conventions.vcov_cl_type or fit.conventions.cluster_sandwich
     type = check_choice("type", "HC0" if type == "HC" else type or usual, ["HC0", "HC1", "HC2", "HC3"])
     ids = np.arange(len(fit.sample.table)) if cluster is None else cluster
-    matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust, own=False).matrix)
+    matrix = by_coefficient(fit, clustered(fit, ids, type, cadjust, own=False, multi0=multi0).matrix)
     return covariances.positive_part(matrix) if fix else matrix
 
 
 @checked
 def NeweyWest(
-    x: object, lag: int | None = None, order_by: object = None, prewhite: int = True, adjust: bool = False
+    x: object,
+    lag: int | None = None,
+    order_by: object = None,
+    prewhite: int = True,
+    adjust: bool = False,
+    *,
+    data: object = None,
 ) -> pd.DataFrame:
-    """With an automatic lag, and prewhitened."""
-    return _serial("NeweyWest", x, order_by, lag=lag, prewhite=prewhite, adjust=adjust)
+    """With an automatic lag, and prewhitened. `order_by` is looked up in `data`, or else in the fit's."""
+    return _serial("NeweyWest", x, order_by, data, lag=lag, prewhite=prewhite, adjust=adjust)
 
 
 @checked
@@ -157,18 +181,19 @@ def kernHAC(
     kernel: str = "Quadratic Spectral",
     *,
     adjust: bool = True,
+    data: object = None,
 ) -> pd.DataFrame:
     """Andrews' estimator, prewhitened. `bw` is a number, "bwAndrews" or "bwNeweyWest"."""
     bw = bw.removeprefix("bw") if isinstance(bw, str) else bw
-    return _serial("kernHAC", x, order_by, prewhite=prewhite, bw=bw, kernel=kernel, adjust=adjust)
+    return _serial("kernHAC", x, order_by, data, prewhite=prewhite, bw=bw, kernel=kernel, adjust=adjust)
 
 
 @checked
 def vcovHAC(
-    x: object, order_by: object = None, prewhite: int = False, *, adjust: bool = True
+    x: object, order_by: object = None, prewhite: int = False, *, adjust: bool = True, data: object = None
 ) -> pd.DataFrame:
     """Andrews' estimator, not prewhitened."""
-    return kernHAC(x, order_by, prewhite, adjust=adjust)
+    return kernHAC(x, order_by, prewhite, adjust=adjust, data=data)
 
 
 @checked
@@ -184,12 +209,14 @@ def vcovOPG(x: object, adjust: bool = False) -> pd.DataFrame:
     return by_coefficient(fit, covariances.outer_product(fit) * (fit.nobs / fit.df_residual if adjust else 1))
 
 
+@checked
 def estfun(x: object) -> pd.DataFrame:
     """Each row's scores."""
     x = parametric("estfun", x)
     return covariances.coefficient_scores(x) / _scale(x)
 
 
+@checked
 def bread(x: object) -> pd.DataFrame:
     """The inverse of the average row's information."""
     x = parametric("bread", x)
@@ -202,6 +229,18 @@ def meat(x: object, adjust: bool = False) -> pd.DataFrame:
     fit = parametric("meat", x)
     scores = estfun(fit)
     return scores.T @ scores / (fit.df_residual if adjust else fit.nobs)
+
+
+@checked
+def meatCL(
+    x: object, cluster: object = None, type: str | None = None, cadjust: bool = True, multi0: bool = False
+) -> pd.DataFrame:
+    """The meat of `vcovCL`: what gives that covariance between two slices of `bread`."""
+    fit = parametric("meatCL", x)
+    covariance = vcovCL(fit, cluster, type, cadjust=cadjust, multi0=multi0)
+    inverse = inverse_root(fit.bread_root[~fit.undefined])
+    information = inverse.T @ inverse / _scale(fit)
+    return pd.DataFrame(information @ covariance.to_numpy() @ information / fit.nobs, *covariance.axes)
 
 
 def _scale(fit: Parametric) -> float:
@@ -220,31 +259,27 @@ def lm_robust(
     se_type: str | None = None,
 ) -> Fit:
     """A linear fit with HC2 standard errors, or with `clusters` CR2. `se_type` "stata" is HC1."""
-    options: dict[str, Any] = {"weights": weights, "subset": subset}
     if fixed_effects is None:
-        return _estimatr(formulacv.lm(formula, data, **options), clusters, se_type)
-    # estimatr counts the rows that are alone in a level, but HC2 and HC3 cannot weigh them.
-    options["fixef_rm"] = "perfect_fit" if clusters is None and se_type in (None, "HC2", "HC3") else "none"
-    fit = formulacv.feols(f"{formula} | {fixed_effects.strip('~ ')}", data, **options)
-    return _estimatr(fit, clusters, se_type)
+        return with_se_type(formulacv.lm(formula, data, weights=weights, subset=subset), clusters, se_type)
+    absorbing = f"{formula} | {fixed_effects.strip('~ ')}"
+    return absorbed(absorbing, data, clusters, se_type, weights=weights, subset=subset)
 
 
-def _estimatr(fit: ParametricFit, clusters: object, se_type: str | None) -> Fit:
-    """The fit with the covariance that estimatr calls `se_type`."""
-    if clusters is None:
-        type = check_choice("se_type", se_type or "HC2", ["HC0", "HC1", "stata", "HC2", "HC3", "classical"])
-        return fit if type == "classical" else fit.robust(type.replace("stata", "HC1"))
-    if check_choice("se_type", se_type or "CR2", ["CR0", "CR2", "stata"]) == "CR2":
-        return fit.robust("CR2", cluster=clusters)
-    own = (
-        partial(clustered, cluster=clusters, type="HC0", cadjust=False)
-        if se_type == "CR0"
-        else partial(_stata, clusters)
-    )
-    return as_fit(parametric("lm_robust", fit).with_covariance(own))
+@remembering_its_call
+def iv_robust(
+    formula: str,
+    data: object = None,
+    weights: object = None,
+    subset: object = None,
+    clusters: object = None,
+    fixed_effects: str | None = None,
+    se_type: str | None = None,
+) -> Fit:
+    """An `ivreg` fit with the standard errors of `lm_robust`. Its leverages are the second stage's.
 
-
-def _stata(clusters: object, fit: Parametric) -> Covariance:
-    """Unlike fixest, estimatr counts the effects that lie within the clusters."""
-    found = clustered(fit, clusters, "HC0")
-    return replace(found, matrix=found.matrix * (fit.nobs - 1) / fit.df_residual)
+    With `fixed_effects` it is a `feols` fit, in which an endogenous `x` comes first and is named `fit_x`.
+    """
+    if fixed_effects is None:
+        return with_se_type(formulacv.ivreg(formula, data, weights=weights, subset=subset), clusters, se_type)
+    absorbing = as_fixest_formula(formula, fixed_effects.strip("~ "), data)
+    return absorbed(absorbing, data, clusters, se_type, weights=weights, subset=subset)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,16 +11,31 @@ import pandas as pd
 from formulacv.contract.capabilities import offers, require
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
-from formulacv.errors import ArgumentError, UnknownAttributeError, check_flag, checked, listed, suggest
+from formulacv.errors import (
+    ArgumentError,
+    check_choice,
+    check_flag,
+    checked,
+    listed,
+    suggest,
+)
 from formulacv.formula import api
-from formulacv.formula.values import Floats
-from formulacv.inference.covariances import by_coefficient, parametric
-from formulacv.inference.margins.averages import Margins
-from formulacv.inference.needs import OfQuantile, TransformsColumns
+from formulacv.formula.design.design import Design
+from formulacv.inference.covariances import estimated, parametric
+from formulacv.inference.margins.table import Margins
+from formulacv.inference.needs import OfQuantile, TransformsColumns, has_instruments
 from formulacv.inference.results import HypothesisTest, HypothesisTests, as_list, in_full
+from formulacv.r._augment import beside, with_predictions
+from formulacv.r._summary import (
+    OWN_OPTIONS,
+    Summary,
+    root_weighted,
+    with_correlations,
+    with_own_option,
+    without_diagnostics,
+)
 from formulacv.report.tables import Printout
-from formulacv.solvers.distributions import two_sided_p
-from formulacv.verbs.coefficients import coefficient_table, wald_intervals
+from formulacv.verbs.coefficients import exponentiated, wald_intervals
 from formulacv.verbs.fit import Fit, as_fit, estimate_of
 from formulacv.verbs.parametric_fit import ParametricFit
 
@@ -41,17 +56,6 @@ def _call(name: str, fit: object, *args: Any, **options: Any) -> Any:
     return found(*args, **options)
 
 
-def _r_table(fit: Parametric, df: float | Floats | None = None) -> pd.DataFrame:
-    """The coefficients that have estimates, under R's headings. `df` replaces that of the fit's own tests."""
-    table = coefficient_table(fit)
-    df = fit.coefficient_df if df is None else df
-    # A p-value that the fit withholds is no more valid on other df.
-    table["p_value"] = np.where(fit.withheld, np.nan, two_sided_p(table["statistic"].to_numpy(), df))
-    letter = "t" if np.isfinite(fit.test_df if np.isnan(df).all() else df).any() else "z"
-    headings = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
-    return table[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
-
-
 class _ShowsSigma(Protocol):
     @property
     def sigma(self) -> float: ...
@@ -64,51 +68,18 @@ class _ShowsDispersion(Protocol):
     def dispersion(self) -> float: ...
 
 
-class _TestsInstruments(Protocol):
-    """A fit that has tests of its instruments."""
-
-    def diagnostics(self) -> pd.DataFrame: ...
-
-
-@dataclass(frozen=True, repr=False)
-class Summary(Printout):
-    """A fit's printout with R's fields, such as `coefficients`, `r_squared`, `sigma` and `fstatistic`."""
-
-    fit: Fit
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "fit":
-            raise AttributeError(name)
-        fit = self.fit
-        estimate = estimate_of("summary", fit)
-        values = {str(key).replace("r2", "r_squared"): value for key, value in fit.glance().items()}
-        fields: dict[str, Callable[[], object]] = {
-            "coefficients": lambda: _r_table(parametric("coefficients", fit)),
-            "coef": lambda: self.coefficients,
-            "residuals": lambda: weighted_residuals(fit),
-            "deviance_resid": lambda: fit.residuals(),
-            "aliased": lambda: fit.tidy()["estimate"].isna(),
-        }
-        if isinstance(estimate, Parametric):
-            fields["df"] = lambda: [estimate.rank, estimate.df_residual, len(estimate.names)]
-            fields["cov_unscaled"] = lambda: by_coefficient(estimate, np.eye(estimate.rank))
-            fields["cov_scaled"] = lambda: by_coefficient(estimate, estimate.whitened_covariance)
-            if "statistic" in values:
-                test = [values["statistic"], values["df"], estimate.denominator_df]
-                fields["fstatistic"] = lambda: pd.Series(test, ["value", "numdf", "dendf"])
-        if offers(fit, _TestsInstruments):
-            fields["diagnostics"] = fit.diagnostics
-        known = [*fields, *values]
-        if name not in known:
-            hint = suggest(name, known) or f" It has {listed(dict.fromkeys(known), 30)}."
-            raise UnknownAttributeError(f"this summary has no {name!r}.{hint}")
-        return fields[name]() if name in fields else values[name]
-
-
-def summary(object: object, vcov: object = None, *, diagnostics: bool = True, **options: Any) -> Any:
+def summary(
+    object: object,
+    vcov: object = None,
+    *,
+    diagnostics: bool = True,
+    correlation: bool = False,
+    **options: Any,
+) -> Any:
     """A fit's printout, with R's fields. Of a test, the test; of other data, its description.
 
-    `diagnostics` says whether to print the tests of any instruments.
+    `diagnostics` says whether to print the tests of any instruments, and `correlation` the coefficients'
+    correlations. A `glm` fit takes a known `dispersion`, and an `ivreg` fit takes ``df=np.inf`` for z tests.
     """
     if isinstance(object, pd.DataFrame | pd.Series) and (vcov is not None or options):
         raise ArgumentError("the summary of a test, or of data, takes no options.")
@@ -118,30 +89,19 @@ def summary(object: object, vcov: object = None, *, diagnostics: bool = True, **
         return object.describe(include="all")
     if "se" in options and hasattr(object, "_with_se"):
         object = object._with_se(options.pop("se"))
+    own = {name: options.pop(name) for name in OWN_OPTIONS if name in options}
     object = _given("summary", object, vcov, options)
+    for name, value in own.items():
+        object = object if value is None else with_own_option(object, name, value)
     if not isinstance(object, Fit):
         return _call("summary", object) if hasattr(object, "summary") else object
     shown = object.summary()
     if not isinstance(shown, Printout):
         return shown
+    text = shown.text if check_flag("diagnostics", diagnostics) else without_diagnostics(shown.text, object)
     return Summary(
-        shown.text if check_flag("diagnostics", diagnostics) else _without_diagnostics(shown.text, object),
-        object,
+        with_correlations(text, object) if check_flag("correlation", correlation) else text, object
     )
-
-
-def _without_diagnostics(text: str, fit: Fit) -> str:
-    """A printout less its table of the instruments' tests, if it has one."""
-    lines = text.split("\n")
-    if "Diagnostic tests:" in lines:
-        title = lines.index("Diagnostic tests:")
-        # A blank line comes before the title, and the headings after it.
-        end = title + 2 + len(_call("diagnostics", fit))
-        if lines[end : end + 1] == ["---"] and not (fit.tidy()["p_value"] < 0.1).any():
-            # Only those tests had stars for the legend to explain.
-            end += 2
-        del lines[title - 1 : end]
-    return "\n".join(lines)
 
 
 def coef(object: object, *args: Any, **options: Any) -> Any:
@@ -149,21 +109,20 @@ def coef(object: object, *args: Any, **options: Any) -> Any:
     return _call("coef", object, *args, **options)
 
 
+@checked
 def residuals(object: object, type: str | None = None) -> Any:
     """The residuals, of a `type` if the fit has several."""
     types = [in_full(type, ["response", "deviance", "pearson", "working"])] if type else []
     return _call("residuals", object, *types)
 
 
+@checked
 def weighted_residuals(object: object) -> Any:
     """The residuals times the root of their weights; for a glm, the deviance residuals."""
-    found = residuals(object)
-    estimate = parametric("weighted_residuals", object)
-    if estimate.conventions.joint_test != "F" or estimate.sample.weights is None:
-        return found
-    return found * np.sqrt(estimate.sample.weights)
+    return root_weighted(as_fit(parametric("weighted_residuals", object)))
 
 
+@checked
 def fitted(object: object) -> Any:
     """The fitted means."""
     return _call("fitted", object)
@@ -188,9 +147,10 @@ def _given(name: str, fit: object, vcov: object, options: dict[str, Any]) -> obj
     return replace(fit, _estimate=estimate) if isinstance(fit, Fit) else as_fit(estimate)
 
 
-def vcov(object: object, vcov: object = None, **options: Any) -> pd.DataFrame:
-    """The coefficients' covariance."""
-    return _call("vcov", _given("vcov", _unwrapped(object), vcov, options))
+def vcov(object: object, vcov: object = None, *, complete: bool = True, **options: Any) -> pd.DataFrame:
+    """The coefficients' covariance. Unless it is `complete`, those that have no estimate are left out."""
+    fit = _given("vcov", _unwrapped(object), vcov, options)
+    return _call("vcov", fit) if check_flag("complete", complete) else estimated(parametric("vcov", fit))
 
 
 def _unwrapped(object: object) -> object:
@@ -230,6 +190,7 @@ def _chosen(table: pd.DataFrame, parm: object) -> pd.DataFrame:
     ]
 
 
+@checked
 def logLik(object: object) -> float:
     """The log-likelihood."""
     return _call("log_lik", object)
@@ -242,6 +203,7 @@ def AIC(*fits: object, k: float = 2) -> float | pd.DataFrame:
     return _criterion("AIC", fits, lambda fit: np.log(fit.nobs) if k <= 0 and offers(fit, OfQuantile) else k)
 
 
+@checked
 def BIC(*fits: object) -> float | pd.DataFrame:
     """As `AIC`, with a penalty of the log of the number of rows."""
     return _criterion("BIC", fits, lambda fit: np.log(fit.nobs))
@@ -257,21 +219,25 @@ def _criterion(
     return values[0] if len(fits) == 1 else pd.DataFrame(columns, [fit.formula for fit in fits])
 
 
+@checked
 def nobs(object: object) -> int:
     """The number of rows used."""
     return _call("nobs", object)
 
 
+@checked
 def deviance(object: object) -> float:
     """The deviance, which for `lm` is the residual sum of squares."""
     return _call("deviance", object)
 
 
+@checked
 def df_residual(object: object) -> int:
     """The residual df."""
     return _call("df_residual", object)
 
 
+@checked
 def sigma(object: object) -> float:
     """The root of a glm's dispersion, and otherwise that of the deviance over its df."""
     if offers(object, _ShowsSigma):
@@ -281,13 +247,19 @@ def sigma(object: object) -> float:
     return float(np.sqrt(deviance(object) / df_residual(object)))
 
 
+@checked
 def formula(object: object) -> str:
     """The formula, as text."""
     return _call("formula", object)
 
 
-def model_matrix(object: object, *args: Any, **options: Any) -> pd.DataFrame:
-    """The design matrix of a fit, or of a formula and its data."""
+def model_matrix(object: object, *args: Any, component: str | None = None, **options: Any) -> pd.DataFrame:
+    """The design matrix of a fit, or of a formula and its data.
+
+    For an `ivreg` fit, `component` is "projected" (the default), "regressors" or "instruments".
+    """
+    if component is not None:
+        return _component(object, component, has_options=bool(args or options))
     if not isinstance(object, Fit) or args or options:
         text = object if isinstance(object, str) else formula(object)
         return api.model_matrix(text, *args, **options)
@@ -295,8 +267,28 @@ def model_matrix(object: object, *args: Any, **options: Any) -> pd.DataFrame:
     kind = estimate.conventions.model_matrix if isinstance(estimate, Parametric) else "design"
     if kind != "design":
         return require("model_matrix", estimate, TransformsColumns).model_columns(kind == "projected")
-    matrix = estimate.design.matrix(estimate.sample.frame, estimate.sample.rows)
-    return pd.DataFrame(matrix, estimate.sample.index, estimate.design.names)
+    return _columns(estimate, estimate.design)
+
+
+def _columns(estimate: Estimate, design: Design) -> pd.DataFrame:
+    sample = estimate.sample
+    return pd.DataFrame(design.matrix(sample.frame, sample.rows), sample.index, design.names)
+
+
+def _component(fit: object, component: str, has_options: bool) -> pd.DataFrame:
+    """One of the three matrices of two-stage least squares."""
+    estimate = parametric("component=", fit)
+    if estimate.conventions.model_matrix != "projected" or has_options:
+        raise ArgumentError("component= is for an ivreg fit, on its own rows; leave it out.")
+    choices = ["projected", "regressors", "instruments"]
+    component = check_choice("component", in_full(component, choices), choices)
+    if component == "projected":
+        return model_matrix(fit)
+    if component == "regressors":
+        return _columns(estimate, estimate.design)
+    if not has_instruments(estimate):
+        raise ArgumentError(f"{estimate.formula} has no instruments; they follow a bar.")
+    return _columns(estimate, estimate.sample.design(estimate.problem.parts[1]))
 
 
 def update(object: object, formula: str = ". ~ .", **options: Any) -> Any:
@@ -309,21 +301,69 @@ def plot(x: object, *args: Any, **options: Any) -> Any:
     return _call("plot", x, *args, **options)
 
 
-def tidy(x: object, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
-    """A row for each coefficient."""
-    return _call("tidy", _unwrapped(x), **({"conf_int": True, "level": conf_level} if conf_int else {}))
+@checked
+def tidy(
+    x: object, conf_int: bool = False, conf_level: float = 0.95, exponentiate: bool = False
+) -> pd.DataFrame:
+    """A row for each coefficient. `exponentiate` turns the estimates and limits into ratios."""
+    table = _call("tidy", _unwrapped(x), **({"conf_int": True, "level": conf_level} if conf_int else {}))
+    return exponentiated(table) if check_flag("exponentiate", exponentiate) else table
 
 
+@checked
 def glance(x: object) -> pd.Series:
     """The fit in one row."""
     return _call("glance", x)
 
 
-def augment(x: object, *, newdata: object = None) -> pd.DataFrame:
-    """The rows used, or `newdata`, with their fitted values and residuals."""
-    return _call("augment", x, newdata)
+@checked
+def augment(
+    x: object,
+    data: object = None,
+    newdata: object = None,
+    *,
+    se_fit: bool = False,
+    interval: str = "none",
+    conf_level: float = 0.95,
+    type_predict: str | None = None,
+) -> pd.DataFrame:
+    """The rows used, or `newdata`, with their fitted values and residuals.
+
+    `data` is the fit's data with other columns. `se_fit` adds `.se_fit`, and `interval` adds `.lower` and
+    `.upper`. `type_predict` is the `type` of `predict`, for `.fitted`.
+    """
+    table = _call("augment", x, newdata)
+    asked: dict[str, Any] = {"type": type_predict} if type_predict else {}
+    if check_flag("se_fit", se_fit) or interval != "none":
+        parametric("augment's se_fit= or interval=", x)
+        asked |= {"se_fit": se_fit, "interval": interval, "level": conf_level}
+    # As in broom, newdata comes before data.
+    has_data = data is not None and newdata is None
+    if not (asked or has_data):
+        return table
+    fit = as_fit(estimate_of("augment with these options", x))
+    if asked:
+        table = with_predictions(table, predict(fit._unpadded(), newdata, **asked))
+    return beside(data, table, fit) if has_data else table
 
 
+@checked
+def glm_control(epsilon: float = 1e-8, maxit: int = 25, trace: bool = False) -> dict[str, object]:
+    """The `control` of `glm` and `glm_nb`."""
+    return {"epsilon": epsilon, "maxit": maxit, "trace": trace}
+
+
+def hurdle_control(**options: object) -> dict[str, object]:
+    """The `control` of `hurdle`."""
+    return options
+
+
+def zeroinfl_control(**options: object) -> dict[str, object]:
+    """The `control` of `zeroinfl`."""
+    return options
+
+
+@checked
 def hatvalues(model: object) -> pd.Series:
     """Each row's leverage."""
     return _call("hatvalues", model)

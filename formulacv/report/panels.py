@@ -69,7 +69,9 @@ def ivreg_summary(
     """R's `print(summary(fit))` for `ivreg`."""
     df_residual = int(whole["df_residual"])
     lines = ["", "Call:", call, "", "Weighted " * weighted + "Residuals:"]
-    lines += [*residual_lines(residuals, df_residual), "", *_tables(coefficients, "t", tests), *notes, ""]
+    is_normal = wald_df == float("inf")
+    lines += [*residual_lines(residuals, df_residual), ""]
+    lines += [*_tables(coefficients, "z" if is_normal else "t", tests), *notes, ""]
     lines += [f"Residual standard error: {_significant(whole['sigma'])} on {df_residual} degrees of freedom"]
     lines += dropped_lines(dropped)
     lines += [
@@ -78,6 +80,8 @@ def ivreg_summary(
     ]
     if whole["df"]:
         test = f"{_significant(whole['statistic'])} on {whole['df']:.0f} and {wald_df:.0f} DF"
+        if is_normal:
+            test = f"{_significant(whole['statistic'] * whole['df'])} on {whole['df']:.0f} DF"
         lines += [f"Wald test: {test},  p-value: {_p_value_text(whole['p_value'])}"]
     return "\n".join([*lines, ""])
 

@@ -11,6 +11,7 @@ from formulacv.errors import ArgumentError, DataError, FormulaError, LimitError
 from formulacv.formula.design.design import Design
 from formulacv.formula.forecasts import fill_with_forecasts
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.groups import PANEL_MEANS, with_panel_groups
 from formulacv.formula.functions.lags import TIMED
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
@@ -23,6 +24,7 @@ from formulacv.formula.values import EVERY_ROW, Factor, Floats, Rows, Value
 from formulacv.resampling.given import GivenIds
 from formulacv.resampling.schemes import INDEX_TIME, Rolling, Scheme
 from formulacv.sample.arguments import as_series, as_weights, check_weights, expression, subset_rows
+from formulacv.sample.missing import with_na_action
 from formulacv.sample.partitioned.passes import PartitionedTable
 from formulacv.sample.partitioned.sample import partitioned_sample
 from formulacv.sample.sample import Sample
@@ -51,6 +53,7 @@ def gather(
     within: Sample | None = None,
     subset_first: bool = False,
     needs_time: bool = False,
+    na_action: str = "na.omit",
 ) -> tuple[list[Terms], Sample]:
     """Expand the formulas and find the rows that are complete for all of them.
 
@@ -62,6 +65,7 @@ def gather(
     """
     table = as_table(data).with_index(index)
     parsed = [_with_offset(_with_response(formula), offset, table) for formula in formulas]
+    parsed = [knowing_panel(formula, table) for formula in parsed]
     arguments = [("weights", weights), ("subset", subset)]
     arguments += [("folds", column) for scheme in schemes for column in scheme.columns]
     options = [expression(*argument, table) for argument in arguments]
@@ -80,7 +84,8 @@ def gather(
     if isinstance(table, PartitionedTable):
         for node in timed:
             raise node.error(f"{node.function}() cannot cross Dask's partitions. Make the column first.")
-        return expanded, partitioned_sample(table, expanded, [*arguments, ("offset", offset)], ids, relearn)
+        partitioned = partitioned_sample(table, expanded, [*arguments, ("offset", offset)], ids, relearn)
+        return expanded, with_na_action(partitioned, na_action, subset)
 
     if table.indexed_by:
         table.timed()
@@ -88,6 +93,7 @@ def gather(
         table = _timed_by(schemes[0], table)
     among = EVERY_ROW if within is None else within.rows
     sample = rows_for(Frame(table), expanded, weights, subset, among, subset_first)
+    sample = with_na_action(sample, na_action, subset)
     for formula, terms in zip(parsed, expanded):
         _refuse_ids(formula, terms, sample)
         if timed:
@@ -215,6 +221,17 @@ def _with_offset(formula: Formula, offset: object, table: Table) -> Formula:
     )
     right = replace(formula.right, kind="chain", value=("+",), args=(formula.right, term), labels=())
     return replace(formula, right=right)
+
+
+def knowing_panel(formula: Formula, table: Table) -> Formula:
+    """The formula, in which plm's `Between` and `Within` know the panel's unit and time."""
+    if not any(PANEL_MEANS & side.mentions.functions for side in formula.sides):
+        return formula
+    index = table.indexed_by or tuple(table.index.names)
+    if len(index) != 2 or None in index:
+        return formula
+    left = formula.left and with_panel_groups(formula.left, index)
+    return replace(formula, left=left, right=with_panel_groups(formula.right, index))
 
 
 def _knowing_columns(formula: Formula, table: Table) -> Formula:

@@ -52,6 +52,8 @@ class Sample:
     pinned: bool = False
     # The rows whose levels the design has, if they are others than ours.
     coded_on: Rows | None = None
+    # Under R's na.exclude, the rows that a fit's values are padded to: ours, and those that were dropped.
+    padded_to: NDArray[np.intp] | None = None
 
     has_rows: ClassVar[bool] = True
 
@@ -156,7 +158,7 @@ class Sample:
 
     def resampled(self, positions: NDArray[np.intp]) -> "Sample":
         """These positions, with the terms and levels of the whole, so that every column keeps its meaning."""
-        return replace(self.at(positions), pinned=True, coded_on=self.rows)
+        return replace(self.at(positions), pinned=True, coded_on=self.rows, padded_to=None)
 
     def draw(self, scheme: Scheme, stream: RRandom, response: Callable[["Sample"], Any]) -> Folds:
         """Folds for these rows. `response` reads it, for the schemes that need it."""

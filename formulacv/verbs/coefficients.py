@@ -24,6 +24,12 @@ def coefficient_table(estimate: Parametric) -> pd.DataFrame:
     return pd.DataFrame(values, labels(estimate.names), labels(_TIDY), copy=False)
 
 
+def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    """A tidy table with the exponentials of its estimates and limits. As in broom, the SEs stay."""
+    names = table.columns.intersection(["estimate", "conf_low", "conf_high"])
+    return table.assign(**{name: np.exp(table[name]) for name in names})
+
+
 def covariance_matrix(estimate: Parametric) -> pd.DataFrame:
     """The matrix of `vcov`."""
     matrix = estimate.covariance_of(estimate.bread_root)

@@ -26,7 +26,7 @@ from formulacv.report.tables import Printout, Table, Tabular
 from formulacv.sample.partitioned.passes import lazily
 from formulacv.sample.sample import Sample
 from formulacv.verbs.refits import UNCHANGED, call_again, refit_with
-from formulacv.verbs.rows import on_own_rows, predictions, without_rows
+from formulacv.verbs.rows import on_own_rows, padded, predictions, without_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,10 +35,15 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def by_partition(predict: Method) -> Method:
-    """Makes a fit's `predict` lazy for a Dask DataFrame. The fit goes to the workers without its own rows."""
+    """Makes a fit's `predict` lazy for a Dask DataFrame. The fit goes to the workers without its own rows.
+
+    With no new data, the predictions are padded as `na_action` asks.
+    """
 
     @wraps(predict)
     def method(self: Fit, newdata: object = None, *args: Any, **options: Any) -> Any:
+        if newdata is None:
+            return padded(self._estimate, predict(self, None, *args, **options))
         if not is_dask(newdata):
             return predict(self, newdata, *args, **options)
         for name in {"weights", "newoffset"} & options.keys():
@@ -100,7 +105,7 @@ class Fit:
     def fitted(self) -> pd.Series | pd.DataFrame:
         """The fitted values, under the data's row labels. R: ``fitted(fit)``."""
         estimate = self._predicting("fitted")
-        return on_own_rows(estimate, estimate.fitted(), "fitted")
+        return padded(estimate, on_own_rows(estimate, estimate.fitted(), "fitted"))
 
     def residuals(self, type: str | None = None) -> pd.Series | pd.DataFrame:
         """The residuals, under the data's row labels. R: ``resid(fit, type)``.
@@ -111,9 +116,8 @@ class Fit:
         """
         estimate = self._predicting("residuals")
         types = estimate.residual_types
-        return on_own_rows(
-            estimate, estimate.residuals(check_choice("type", type or types[0], types)), "residual"
-        )
+        values = estimate.residuals(check_choice("type", type or types[0], types))
+        return padded(estimate, on_own_rows(estimate, values, "residual"))
 
     def tidy(self) -> pd.DataFrame:
         """A row for each coefficient. R: ``broom::tidy(fit)``."""
@@ -138,7 +142,7 @@ class Fit:
         estimate = self._predicting("augment")
         if newdata is None:
             rows = estimate.sample.table.whole().iloc[estimate.sample.rows].iloc[estimate.residual_rows]
-            added = self._own_columns()
+            added = self._unpadded()._own_columns()
         else:
             rows = DataTable(newdata).whole()
             added = self._new_columns(newdata)
@@ -207,6 +211,14 @@ class Fit:
 
     def _made_by(self, call: Call) -> Self:
         return replace(self, _call=call)
+
+    def _unpadded(self) -> Self:
+        """This fit with values for the rows used alone, whatever its `na_action`."""
+        estimate = self._estimate
+        if estimate.sample.padded_to is None:
+            return self
+        problem = replace(estimate.problem, sample=replace(estimate.sample, padded_to=None))
+        return replace(self, _estimate=replace(estimate, problem=problem))
 
     def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
         if self._call:

@@ -17,6 +17,7 @@ from formulacv.verbs.coefficients import (
     coefficient_table,
     covariance_matrix,
     covariance_notes,
+    exponentiated,
     statistic_letter,
     wald_intervals,
 )
@@ -91,10 +92,17 @@ class ParametricFit(Fit):
         limits = profiled.profile_limits(check_fraction("level", level))
         return pd.DataFrame(limits, table.index, table.columns)
 
-    def tidy(self, *, conf_int: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """A row a coefficient: `estimate std_error statistic p_value`. R: ``broom::tidy(fit)``."""
+    def tidy(
+        self, *, conf_int: bool = False, level: float = 0.95, exponentiate: bool = False
+    ) -> pd.DataFrame:
+        """A row a coefficient: `estimate std_error statistic p_value`. R: ``broom::tidy(fit)``.
+
+        `exponentiate` turns the estimates and limits into odds ratios or rate ratios, but not the SEs.
+        """
         table = coefficient_table(self._estimate)
-        return pd.concat([table, self.confint(level=level)], axis=1) if conf_int else table
+        if conf_int:
+            table = pd.concat([table, self.confint(level=level)], axis=1)
+        return exponentiated(table) if check_flag("exponentiate", exponentiate) else table
 
     @by_partition
     def predict(

@@ -16,7 +16,7 @@ from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula, parse_expression
 from formulacv.formula.language.terms import OFFSET_ARGUMENT, Terms
 from formulacv.formula.table import Table
-from formulacv.sample.gather import OFFSET_VECTOR
+from formulacv.sample.gather import OFFSET_VECTOR, knowing_panel
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 
@@ -41,7 +41,7 @@ def call_again(estimate: Estimate, call: Call, formula: str, changes: Mapping[st
 
 def updated_text(estimate: Estimate, call: Call, formula: str) -> str:
     """The call's formula after the update `formula`."""
-    edits = split_formula(formula)
+    edits = _edits(formula, estimate.sample)
     # The call passes its `offset` again.
     parts = [_without_offset_argument(terms) for terms in estimate.problem.parts]
     model = estimate.model.updated(parts, edits)
@@ -54,7 +54,7 @@ def updated_text(estimate: Estimate, call: Call, formula: str) -> str:
 def refit_with(estimate: SomeEstimate, formula: str = UNCHANGED, **changes: Any) -> SomeEstimate:
     """`update` for an estimate that no call of the user's made. It keeps to rows that were chosen for it."""
     old = estimate.sample
-    edits = split_formula(formula)
+    edits = _edits(formula, old)
     parts = estimate.problem.parts
     if "offset" in changes:
         parts = tuple(map(_without_offset_argument, parts))
@@ -73,6 +73,11 @@ def refit_to(estimate: SomeEstimate, sample: Sample) -> SomeEstimate:
     """The same model and terms on other rows, such as a resample."""
     refit = estimate.resampled_model.estimate(Problem(sample, estimate.problem.parts))
     return cast(SomeEstimate, _unambiguous(refit))
+
+
+def _edits(formula: str, sample: Sample) -> list[Formula]:
+    """The parts of an update, written as the fit's own terms are, so that a minus finds them."""
+    return [knowing_panel(edit, sample.table) for edit in split_formula(formula)]
 
 
 def _unambiguous(estimate: Estimate) -> Estimate:

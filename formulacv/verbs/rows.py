@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from formulacv.formula.values import Floats, Rows
 from formulacv.sample.gather import new_rows
 from formulacv.sample.partitioned.passes import lazily
 from formulacv.sample.partitioned.rowless import Rowless
+
+ByRow = TypeVar("ByRow", bound=pd.Series | pd.DataFrame)
 
 
 def over_rows(
@@ -41,6 +44,17 @@ def on_own_rows(estimate: Estimate, values: Floats, name: str) -> pd.Series | pd
     """A copy of values for the sample's rows, under the data's labels, less any that have no residual."""
     rows = estimate.residual_rows
     return labelled(estimate, values[rows].copy(), estimate.sample.index[rows], name)
+
+
+def padded(estimate: Estimate, values: ByRow, fill: float = np.nan) -> ByRow:
+    """Values for a fit's own rows. Under na.exclude, they get `fill` for each row that was dropped."""
+    sample = estimate.sample
+    if sample.padded_to is None or len(values) != len(sample):
+        return values
+    places = np.flatnonzero(np.isin(sample.padded_to, np.arange(len(sample.frame))[sample.rows]))
+    labels = sample.table.index[sample.padded_to]
+    # Positions do the matching, since labels may repeat.
+    return values.set_axis(places).reindex(range(len(labels)), fill_value=fill).set_axis(labels)
 
 
 def without_rows(estimate: Estimate) -> Estimate:

@@ -1,7 +1,7 @@
-"""`ave` and `reorder`, which learn a summary of each group."""
+"""`ave`, `reorder` and plm's `Between` and `Within`, which learn a summary of each group."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,14 @@ from formulacv.errors import FormulaError
 from formulacv.formula.functions.factors import interaction, recoded
 from formulacv.formula.functions.registry import Frozen, Seen, define, finite, scalar
 from formulacv.formula.functions.summaries import means
+from formulacv.formula.language.syntax import Node
 from formulacv.formula.times import dated
 from formulacv.formula.values import Factor, Floats, Value, categories, numbers, take
 
 # R's names for the summaries that pandas takes by group.
 SUMMARIES = {name: name for name in ["mean", "median", "sum", "min", "max", "var"]}
 SUMMARIES |= {"sd": "std", "length": "size"}
+PANEL_MEANS = frozenset(["Between", "Within"])
 
 
 @dataclass(frozen=True)
@@ -99,3 +101,57 @@ def reorder(
     order = np.argsort(-scores if scalar("decreasing", decreasing) else scores, kind="stable")
     levels = tuple(found.levels[at] for at in order)
     return Frozen(partial(recoded, levels, levels, found.ordered, False), x)
+
+
+@define("Between")
+def between(
+    x: Value,
+    effect: Value | str = "individual",
+    *,
+    na_rm: Value | bool = False,
+    group: Value | None = None,
+    seen: Seen,
+) -> Frozen:
+    """plm's: the mean of each row's unit, or of its period. `with_panel_groups` supplies the `group`."""
+    if group is None or len(group) != len(x):
+        raise FormulaError(
+            "this takes a column of a panel. Pass index=['firm', 'year'], or write ave(x, firm)."
+        )
+    cells = _cells([seen(group)], True)
+    found = _MEAN.by_group(numbers(seen(x)), cells, bool(scalar("na.rm", na_rm)))
+    # As in `ave`, a group that was not seen gets the average over the seen rows.
+    usual = means(finite(np.append(found, np.nan)[cells.codes]))
+    return Frozen(partial(_looked_up, cells.levels, np.concatenate([found, usual, [np.nan]]), 1), group)
+
+
+@define("Within")
+def within(
+    x: Value,
+    effect: Value | str = "individual",
+    *,
+    na_rm: Value | bool = False,
+    group: Value | None = None,
+    seen: Seen,
+) -> Frozen:
+    """plm's: each value less its `Between`."""
+    group_means = between(x, effect, na_rm=na_rm, group=group, seen=seen)
+    return Frozen(partial(_less_means, group_means.transform), x, *group_means.inputs)
+
+
+def _less_means(group_means: Callable[[Value], Value], x: Value, group: Value) -> Value:
+    return numbers(x) - numbers(group_means(group))
+
+
+def with_panel_groups(node: Node, index: Sequence[str]) -> Node:
+    """The expression with a column of the index in each `Between` and `Within`. It prints as before."""
+    if not PANEL_MEANS & node.mentions.functions:
+        return node
+    args = tuple(with_panel_groups(arg, index) for arg in node.args)
+    if node.function not in PANEL_MEANS or "group" in node.labels:
+        return replace(node, args=args)
+    effects = [arg for at, arg in enumerate(args) if (node.labels[at] or at) in ("effect", 1)]
+    effect = effects[0].value if effects else "individual"
+    if effect not in ("individual", "time"):
+        raise node.error("effect must be 'individual' or 'time'. For both, use plm's effect='twoways'.")
+    group = replace(node, kind="name", value=index[effect == "time"], args=(), labels=())
+    return replace(node, args=(*args, group), labels=(*node.labels, "group"), spelling=node.text)

@@ -1,9 +1,9 @@
 """The rows that a margin averages over, their predictions at other values, and the table of results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,32 +17,31 @@ from formulacv.errors import (
     DataError,
     FitError,
     check_choice,
-    check_fraction,
     listed,
     suggest,
     warn,
 )
 from formulacv.formula.frame import Frame
+from formulacv.formula.functions.groups import PANEL_MEANS
 from formulacv.formula.language.syntax import Node, number_text
 from formulacv.formula.times import dated, is_time
 from formulacv.formula.values import Factor, Floats, Logical, Rows, Value, numbers, take
 from formulacv.inference.covariances import parametric
 from formulacv.inference.margins.derivatives import is_indicators
+from formulacv.inference.margins.hypotheses import Quantities
 from formulacv.inference.margins.identification import Identification
+from formulacv.inference.margins.table import Margins, Report
 from formulacv.inference.margins.weights import row_weights
 from formulacv.inference.results import as_list
-from formulacv.report.tables import Table
 from formulacv.resampling.ids import codes
 from formulacv.sample.gather import new_rows
 from formulacv.sample.sample import Sample
-from formulacv.solvers.distributions import critical_value, two_sided_p
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Variables = TypeVar("Variables")
 # The columns that name a row of the table, such as its term and its group, with their values.
 Labels = Mapping[str, object]
+# What R sorts a row of the table by, given its labels and the places of its class and its group.
+Rank = Callable[[Labels, int, int], tuple[Any, ...]]
 
 _CATEGORIES = {"factor", "as.factor", "ordered", "as.ordered", "as.character", "C"}
 # The names that marginaleffects has for sandwich's functions, as arguments of `robust`.
@@ -55,23 +54,6 @@ _COVARIANCES: dict[str, dict[str, Any]] = {
     "robust": {"type": "HC3"},
     "stata": {"type": "HC2"},
 }
-
-
-class Margins(pd.DataFrame):
-    """A frame of estimates with their intervals, which `plot` draws."""
-
-    @property
-    def _constructor(self) -> type["Margins"]:
-        return Margins
-
-    def __repr__(self) -> str:
-        return Table(self, index=False).to_text(120) if len(self) else super().__repr__()
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The estimates with their intervals; returns the axes."""
-        from formulacv.report.plots.margins import margins_plot
-
-        return margins_plot(self, ax)
 
 
 def with_covariance(name: str, fit: object, vcov: object) -> Parametric:
@@ -98,6 +80,10 @@ def in_r_order(variables: Variables, newdata: object) -> tuple[Variables | None,
     if newdata is not None:
         raise ArgumentError("a frame as the second argument is newdata, as in R, so leave out newdata=.")
     return None, variables
+
+
+def _by_term(labels: Labels, outcome: int, group: int) -> tuple[Any, ...]:
+    return labels["term"], outcome, group, labels["contrast"]
 
 
 class Scenario(NamedTuple):
@@ -150,7 +136,7 @@ class Averages:
         variables = {
             name_of(leaf): leaf
             for node in nodes
-            for leaf in _leaves(node, sample.frame)
+            for leaf in leaves(node, sample.frame)
             if len(fit.sample.frame[leaf]) == len(fit.sample.frame) > 1 and name_of(leaf) not in absorbed
         }
         members = _members(sample, as_list(by))
@@ -264,12 +250,19 @@ class Averages:
                 ]
             )
 
-    def table(self, found: Sequence[tuple[Labels, Average]], level: float, differences: bool) -> Margins:
+    def table(
+        self,
+        found: Sequence[tuple[Labels, Average]],
+        report: Report,
+        differences: bool,
+        rank: Rank = _by_term,
+    ) -> Margins:
         if not found:
             raise ArgumentError("variables gives no values to average at.")
         fit = self.fit
-        labels = []
+        labels: list[Labels] = []
         rows = []
+        ranks = []
         # A fit that predicts several classes has a column for each.
         classes = (
             [{"group": name} for name in fit.response_on(fit.sample).levels]
@@ -285,7 +278,8 @@ class Averages:
                 )
             if not identified.all():
                 unidentified.append(what)
-            for (group, *_), total, is_known in zip(self.groups, totals, identified):
+            for place, ((group, *_), total, is_known) in enumerate(zip(self.groups, totals, identified)):
+                ranks += [rank(label, outcome, place) for outcome in range(len(classes))]
                 labels += [{**outcome, **label, **group} for outcome in classes]
                 rows += list(np.where(is_known, total, np.nan).reshape(len(total), -1).T)
         estimates = np.array(rows)[:, 0]
@@ -299,20 +293,9 @@ class Averages:
         if fit.undefined.any() and np.isnan(fit.estimates).any() and not self.identification.collinearities:
             warn("some coefficients have no estimate. Margins take them as 0, so read them with care.")
             estimates[~gradients.any(axis=1) & (estimates == 0)] = np.nan
-        errors = np.where(np.isnan(estimates), np.nan, fit.error_of(gradients))
-        if fit.absorbed and not (differences and fit.family.is_linear):
-            # The covariance leaves out the absorbed effects, which cancel only in a linear model's slopes.
-            errors = np.full(len(errors), np.nan)
-        # As in R, the tests are z tests. Clusters, and Driscoll and Kraay's periods, bring their own df.
-        has_own_df = fit.sums_periods or (fit.covariance and fit.covariance.clusters)
-        df = fit.df_of(gradients) if has_own_df or fit.conventions.margins_have_df else np.inf
-        reach = critical_value(check_fraction("conf_level", level), df) * errors
-        with np.errstate(all="ignore"):
-            statistics = estimates / np.where(errors > 0, errors, np.nan)
-        columns = {"estimate": estimates, "std_error": errors, "statistic": statistics}
-        columns |= {"p_value": two_sided_p(statistics, df)}
-        columns |= {"conf_low": estimates - reach, "conf_high": estimates + reach}
-        return Margins(pd.concat([pd.DataFrame(labels), pd.DataFrame(columns)], axis=1))
+        # The covariance leaves out the absorbed effects, which cancel only in a linear model's slopes.
+        has_errors = not fit.absorbed or (differences and fit.family.is_linear)
+        return report.table(fit, Quantities(labels, estimates, gradients, ranks), has_errors)
 
 
 def _members(sample: Sample, by: list[str]) -> list[tuple[Labels, Rows]]:
@@ -327,7 +310,7 @@ def _members(sample: Sample, by: list[str]) -> list[tuple[Labels, Rows]]:
     return [({name: column.iloc[at].iloc[0] for name, column in columns.items()}, at) for at in members]
 
 
-def _leaves(node: Node, frame: Frame) -> Iterator[Node]:
+def leaves(node: Node, frame: Frame) -> Iterator[Node]:
     """The variables in an expression."""
     if (
         node.kind == "member"
@@ -336,8 +319,10 @@ def _leaves(node: Node, frame: Frame) -> Iterator[Node]:
     ):
         yield node
     else:
-        read = (arg for at, arg in enumerate(node.args) if not frame.table.ignores(node, at))
-        yield from (leaf for arg in read for leaf in _leaves(arg, frame))
+        # The panel's groups in `Between` are no variable that the user wrote.
+        args = node.args[:1] if node.function in PANEL_MEANS else node.args
+        read = (arg for at, arg in enumerate(args) if not frame.table.ignores(node, at))
+        yield from (leaf for arg in read for leaf in leaves(arg, frame))
 
 
 def name_of(variable: Node) -> str:

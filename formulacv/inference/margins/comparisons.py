@@ -13,13 +13,13 @@ from formulacv.formula.values import Floats, Value, numbers
 from formulacv.inference.margins.averages import (
     Average,
     Averages,
-    Margins,
     Scenario,
     in_r_order,
     label_text,
     like,
     with_covariance,
 )
+from formulacv.inference.margins.table import Margins, Report, Transform
 from formulacv.inference.results import as_list
 from formulacv.parallel import serial_blas
 
@@ -49,6 +49,9 @@ def avg_comparisons(
     vcov: object = None,
     conf_level: float = 0.95,
     type: str | None = None,
+    hypothesis: object = None,
+    df: float | str | None = None,
+    transform: Transform = None,
 ) -> Margins:
     """How the average predicted mean changes when a variable does.
 
@@ -59,7 +62,8 @@ def avg_comparisons(
     - For a category: a pair of levels, "reference", "sequential" or "pairwise".
 
     `comparison` is the "difference" of the two averages, their "ratio", or its log, "lnratio". As in R, each
-    is tested against 0, so test a ratio by its log. The other options are those of `avg_slopes`.
+    is tested against 0, so test a ratio by its log, or pass ``hypothesis=1``. With ``transform="exp"``, a log
+    ratio and its interval become the ratio's. The other options are those of `avg_slopes`.
 
     R: ``marginaleffects::avg_comparisons(fit, variables = , comparison = , by = , newdata = , wts = )``
 
@@ -87,8 +91,11 @@ def avg_comparisons(
             found.append(({"term": name, "contrast": contrast}, change))
     if not found:
         raise ArgumentError(f"{fit.formula} has no variable to change.")
-    table = over.table(found, conf_level, differences=comparison == "difference")
-    table.attrs["comparison"] = comparison
+    table = over.table(
+        found, Report(conf_level, hypothesis, df, transform), differences=comparison == "difference"
+    )
+    is_ratio = comparison == "lnratio" and transform in ("exp", np.exp)
+    table.attrs["comparison"] = "ratio" if is_ratio else comparison
     return table
 
 

@@ -1,19 +1,19 @@
 """Average predictions and marginal effects on the response's scale, with delta-method standard errors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from formulacv.errors import (
-    ArgumentError,
-    checked,
-)
+import numpy as np
+
+from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.values import Factor, Logical, numbers
+from formulacv.formula.values import Factor, Floats, Logical, numbers
 from formulacv.inference.margins.averages import (
     Average,
     Averages,
-    Margins,
+    Labels,
+    Scenario,
     in_r_order,
     label_text,
     like,
@@ -21,8 +21,12 @@ from formulacv.inference.margins.averages import (
     with_covariance,
 )
 from formulacv.inference.margins.derivatives import jumps_in, step_sizes
+from formulacv.inference.margins.table import Margins, Report, Transform
 from formulacv.inference.results import as_list
 from formulacv.parallel import serial_blas
+
+# R's names for the kinds of slope, and its labels.
+_SLOPES = {"dydx": "dY/dX", "eyex": "eY/eX", "eydx": "eY/dX", "dyex": "dY/eX"}
 
 
 @checked
@@ -37,6 +41,10 @@ def avg_slopes(
     vcov: object = None,
     conf_level: float = 0.95,
     type: str | None = None,
+    hypothesis: object = None,
+    df: float | str | None = None,
+    transform: Transform = None,
+    slope: str = "dydx",
 ) -> Margins:
     """Each variable's average marginal effect on the mean, through every term that it is in.
 
@@ -48,6 +56,14 @@ def avg_slopes(
     For `tobit`, `zeroinfl` and `hurdle`, `type` may name another of `predict`'s types. `plot()` draws the
     result. As in R, a frame in second place is `newdata`.
 
+    - `slope` is "dydx", the elasticity "eyex", or a semi-elasticity: "eydx" is the slope over the prediction,
+      and "dyex" is the slope times the variable. A category keeps its change.
+    - `hypothesis` tests the table's rows against a number, or against each other. It may be an equation such
+      as ``"b1 = b2"``, a weight for each row, or a comparison such as ``"~ pairwise"``, ``"~ sequential"``
+      or ``"ratio ~ reference | term"``. Rows count in R's order, with a warning if the table's differs.
+    - `df` gives t tests: a number, or "residual".
+    - `transform` is a function, "exp" or "ln", for the estimates and their limits.
+
     R: ``marginaleffects::avg_slopes(fit, variables = , by = , newdata = , wts = , vcov = )``
 
     >>> from formulacv import avg_slopes, glm, load_data
@@ -57,15 +73,20 @@ def avg_slopes(
     age       dY/dX                           -0.0059     0.0007
     jobclass  2. Information - 1. Industrial  -0.1218     0.0164
     """
+    check_choice("slope", slope, _SLOPES)
     variables, newdata = in_r_order(variables, newdata)
     fit = with_covariance("avg_slopes", fit, vcov)
     over = Averages.of(fit, newdata, by, type, wts)
     names = sorted(over.variables) if variables is None else over.chosen(variables)
     if not names:
         raise ArgumentError(f"{fit.formula} has no variable to take a slope in.")
-    effects = {label: effect for name in names for label, effect in _effects(over, over.variables[name])}
+    effects = {
+        label: effect for name in names for label, effect in _effects(over, over.variables[name], slope)
+    }
     found = [({"term": term, "contrast": contrast}, effect) for (term, contrast), effect in effects.items()]
-    return over.table(found, conf_level, differences=True)
+    return over.table(
+        found, Report(conf_level, hypothesis, df, transform), differences=not slope.startswith("ey")
+    )
 
 
 @checked
@@ -80,6 +101,9 @@ def avg_predictions(
     vcov: object = None,
     conf_level: float = 0.95,
     type: str | None = None,
+    hypothesis: object = None,
+    df: float | str | None = None,
+    transform: Transform = None,
 ) -> Margins:
     """The average predicted mean: over all the rows, or within each group of `by`.
 
@@ -107,10 +131,20 @@ def avg_predictions(
     for setting in product(*settings):
         scenario = over.scenario({over.variables[name]: value for name, (_, value) in zip(names, setting)})
         found.append(({name: label for name, (label, _) in zip(names, setting)}, over.level(scenario)))
-    return over.table(found, conf_level, differences=False)
+    # R sorts the numbers, keeps a factor's levels in their order, and takes the columns of `by` in theirs.
+    levels = {name: [label for label, _ in over.levels(over.variables[name]) or []] for name in names}
+    are_groups_first = bool(as_list(by)) and as_list(by)[0] not in names
+
+    def rank(labels: Labels, outcome: int, group: int) -> tuple[Any, ...]:
+        values = [
+            levels[name].index(label) if isinstance(label, str) else label for name, label in labels.items()
+        ]
+        return (outcome, group, values) if are_groups_first else (outcome, values, group)
+
+    return over.table(found, Report(conf_level, hypothesis, df, transform), differences=False, rank=rank)
 
 
-def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], Average]]:
+def _effects(over: Averages, variable: Node, slope: str) -> Iterator[tuple[tuple[str, str], Average]]:
     """Each of a variable's marginal effects, under its term and its contrast."""
     name = name_of(variable)
     frame = over.sample.frame
@@ -127,7 +161,7 @@ def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], 
     if variable.key not in parts:
         # It enters only through jumps, whose derivative says nothing.
         if all(isinstance(frame[part], Factor | Logical) for part in held):
-            yield from (effect for part in held for effect in _effects(over, part))
+            yield from (effect for part in held for effect in _effects(over, part, slope))
         else:
             yield (name, "+1"), over.change(over.scenario({}), over.scenario({variable: like(value, x + 1)}))
         return
@@ -135,5 +169,37 @@ def _effects(over: Averages, variable: Node) -> Iterator[tuple[tuple[str, str], 
     steps = step_sizes(frame, over.nodes, variable, held, spread=seen.std() or abs(seen[0]) or 1)
     ends = [x - steps, x + steps]
     scale = 1 / (ends[1] - ends[0])[over.sample.rows]
-    below, above = (over.scenario({variable: like(value, end)}, held, scale) for end in ends)
-    yield (name, "dY/dX"), over.change(below, above, scale)
+    if slope.endswith("ex"):
+        scale = scale * x[over.sample.rows]
+
+    def at_ends(scale: Floats) -> tuple[Scenario, Scenario]:
+        below, above = (over.scenario({variable: like(value, end)}, held, scale) for end in ends)
+        return below, above
+
+    effect = (
+        _relative(over, at_ends, scale) if slope.startswith("ey") else over.change(*at_ends(scale), scale)
+    )
+    yield (name, _SLOPES[slope]), effect
+
+
+def _relative(
+    over: Averages, at_ends: Callable[[Floats], tuple[Scenario, Scenario]], scale: Floats
+) -> Average:
+    """The average of each row's slope over its prediction. Both of those move with the coefficients."""
+    rows = over.sample.rows
+    frames = [over.sample.frame, *(end.frame for end in at_ends(scale))]
+    means, low, high = (over.fit.predicted(over.type, frame, rows) for frame in frames)
+    if (means == 0).any():
+        raise FitError("some rows' predictions are 0, so they have no elasticity; use slope='dydx'.")
+    by_class = []
+    # A fit that predicts several classes has a column for each, with elasticities of its own.
+    for at in np.ndindex(means.shape[1:]):
+        column = (..., *at)
+        relative = scale / means[column]
+        change = over.change(*at_ends(relative), relative)
+        level = over.scenario({}, scale=(high - low)[column] * relative / means[column])
+        totals = change.totals[column]
+        totals[:, 1:] -= level.totals[column][:, 1:]
+        by_class.append(totals)
+    totals = np.stack(by_class, axis=-1).reshape(change.totals.shape)
+    return Average(totals, change.identified & over.level(level).identified)

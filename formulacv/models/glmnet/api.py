@@ -36,6 +36,7 @@ def glmnet(
     relax: bool = False,
     gamma: Any = None,
     engine: str = "native",
+    exclude: Any = None,
 ) -> GlmnetFit:
     """Fit a lasso (`alpha` = 1), a ridge (0) or an elastic net (between) at each of many lambdas.
 
@@ -50,6 +51,7 @@ def glmnet(
       column out to `lambda_min_ratio` of that (0.0001; 0.01 if columns outnumber rows), and may stop early.
     - `penalty_factor` (0 leaves a column unpenalised; infinity leaves it out), `lower_limits` and
       `upper_limits` are each a number, a vector, or a dict by column or term.
+    - `exclude` leaves columns out. It names columns or terms, or numbers the columns from 1 as R does.
     - `standardize` penalises each coefficient in units of its column's SD. Results keep the data's units.
     - `intercept` is True unless the formula removes it.
     - `thresh` is how small a change ends the iteration, and `maxit` limits the sweeps of the whole path.
@@ -82,6 +84,7 @@ def glmnet(
         relax=relax,
         gamma=gamma,
         engine=engine,
+        exclude=exclude,
     )
     problem = read_problem(
         x, y, formula, data, family, weights=weights, offset=offset, subset=subset, index=index

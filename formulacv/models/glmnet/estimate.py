@@ -46,9 +46,13 @@ class PathEstimate(Estimate):
             "nobs": self.nobs,
         }
 
-    def means(self, frame: Frame, rows: Rows) -> Floats:
+    def predictors(self, frame: Frame, rows: Rows) -> Floats:
+        """The linear predictors, by row and by point of the path."""
         x, offset = self.problem.columns(frame, rows)
-        eta = predictor(x, offset, *self.coefficients_at(self._scored_points))
+        return predictor(x, offset, *self.coefficients_at(self._scored_points))
+
+    def means(self, frame: Frame, rows: Rows) -> Floats:
+        eta = self.predictors(frame, rows)
         return mean_of(self.family.name, eta[:, 0] if eta.shape[1] == 1 else eta)
 
     def response_on(self, sample: Sample) -> Response:

@@ -27,6 +27,7 @@ from formulacv.models.glmnet.problem import Arrays, moments_path, predictor, sui
 from formulacv.models.glmnet.response import response_fault
 from formulacv.parallel import in_threads
 from formulacv.resampling.folds import Blocks, Folds
+from formulacv.resampling.resamples import Integers
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers import moments
@@ -91,6 +92,19 @@ class ElasticNet(Model):
         if folds.are_partitions and most <= _MOST_MERGED and self._by_moments(problem, settings, most):
             return _FromMoments(self, problem, settings, folds)
         return _FromRows(self, problem, settings, folds)
+
+    def held_out(self, problem: FormulaInput, train: Integers, test: Integers) -> Floats:
+        """The linear predictors of the `test` rows at each point of `at`, from a fit to the `train` rows."""
+        assert self.at is not None
+        if problem.parts and problem.leaks(False):
+            training = problem.sample.part(train)
+            return self.estimate(problem.on(training)).predictors(
+                training.frame, problem.sample.rows_at(test)
+            )
+        arrays = problem.arrays()
+        path = arrays.path(self.settings(problem), self.options.engine, train)
+        offset = None if arrays.offset is None else arrays.offset[test]
+        return predictor(arrays.x_at(test), offset, path.columns, *path.at(*self.at))
 
     def input(self, problem: Problem) -> FormulaInput:
         """A comparison's problem has glm's coding of the response."""

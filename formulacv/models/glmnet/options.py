@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, check_choice, check_count, check_fraction, listed, suggest
+from formulacv.errors import (
+    ArgumentError,
+    check_choice,
+    check_count,
+    check_fraction,
+    check_harmless,
+    listed,
+    suggest,
+)
+from formulacv.other_arguments import other_argument
 from formulacv.solvers.elnet.path import FAMILIES, Settings
 from formulacv.solvers.elnet.state import Floats
 
@@ -37,16 +46,19 @@ class Options:
     relax: bool = False
     gamma: Any = None
     engine: str = "native"
+    exclude: Any = None
 
     @classmethod
     def named(cls, options: Mapping[str, Any], others: Sequence[str] = ()) -> "Options":
         """From keywords that may be misspelt; `others` are the caller's own, for the suggestion."""
         known = [option.name for option in fields(cls)]
-        for name in options:
-            if name not in known:
+        for name, value in options.items():
+            if name not in known and other_argument("cv_glmnet", name):
+                check_harmless("cv_glmnet", name, value)
+            elif name not in known:
                 hint = suggest(f"{name}_", [*known, *others]) or f" They are {listed([*others, *known], 30)}."
                 raise ArgumentError(f"there is no option {name!r}.{hint}")
-        return cls(**options)
+        return cls(**{name: value for name, value in options.items() if name in known})
 
     def __post_init__(self) -> None:
         check_choice("family", self.family, FAMILIES)
@@ -94,19 +106,27 @@ class Options:
     @property
     def by_column(self) -> list[str]:
         """The options that were given a value for each column."""
-        return [name for name in _DEFAULTS if not isinstance(getattr(self, name), Real | None)]
+        given = [name for name in _DEFAULTS if not isinstance(getattr(self, name), Real | None)]
+        return given if self.exclude is None else list(dict.fromkeys([*given, "penalty_factor"]))
+
+    def _values(self, name: str, names: Sequence[str], terms: Sequence[str]) -> Floats:
+        """An option's value for each column. To exclude a column is to give it an infinite penalty."""
+        values = _by_column(name, getattr(self, name), names, terms)
+        if name != "penalty_factor" or self.exclude is None:
+            return values
+        return np.where(_excluded(self.exclude, names, terms), np.inf, values)
 
     def for_columns(self, names: Sequence[str], terms: Sequence[str], kept: Sequence[str]) -> "Options":
         """Options given for the columns `names`, for a fit that has only `kept`."""
         places = {name: at for at, name in enumerate(names)}
         # As many columns are the same ones, although the labels of learned bins may differ.
         at = range(len(names)) if len(kept) == len(names) else [places[name] for name in kept]
-        given = {name: _by_column(name, getattr(self, name), names, terms)[at] for name in self.by_column}
-        return replace(self, **given)  # type: ignore[arg-type]
+        given = {name: self._values(name, names, terms)[at] for name in self.by_column}
+        return replace(self, exclude=None, **given)  # type: ignore[arg-type]
 
     def settings(self, names: Sequence[str], terms: Sequence[str] = (), intercept: bool = True) -> Settings:
         """The solver's settings for columns called `names`, from `terms`; `intercept` is the default."""
-        factor, lower, upper = (_by_column(name, getattr(self, name), names, terms) for name in _DEFAULTS)
+        factor, lower, upper = (self._values(name, names, terms) for name in _DEFAULTS)
         for name, values, side, rule in [
             ("penalty_factor", factor, 1, "0 or more"),
             ("lower_limits", lower, -1, "0 or less, since the path starts at 0"),
@@ -168,9 +188,25 @@ def _numbers(name: str, value: Any) -> Floats:
     return values
 
 
+def _excluded(exclude: Any, names: Sequence[str], terms: Sequence[str]) -> Floats:
+    """1 for each column that `exclude` names, or numbers from 1, and 0 for the others."""
+    chosen = []
+    for item in exclude if pd.api.types.is_list_like(exclude) else [exclude]:
+        is_number = isinstance(item, Real) and not isinstance(item, bool) and item in range(1, len(names) + 1)
+        if not (is_number or isinstance(item, str)):
+            raise ArgumentError(
+                f"exclude takes names of columns or terms, or their numbers from 1 to {len(names)} as in R; "
+                f"got {item!r:.60}."
+            )
+        chosen.append(item)
+    flags = _by_column("exclude", {item: 1 for item in chosen if isinstance(item, str)} or 0, names, terms)
+    flags[[int(item) - 1 for item in chosen if not isinstance(item, str)]] = 1
+    return flags
+
+
 def _by_column(name: str, value: Any, names: Sequence[str], terms: Sequence[str]) -> Floats:
     """A value for each column, from one number, a vector, or a dict by column or term."""
-    default = _DEFAULTS[name]
+    default = _DEFAULTS.get(name, 0.0)
     if isinstance(value, pd.Series) and not pd.api.types.is_numeric_dtype(value.index):
         value = value.to_dict()
     if not isinstance(value, Mapping):

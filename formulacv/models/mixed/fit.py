@@ -134,8 +134,10 @@ class LmerFit(MixedFit):
         """
         return self._estimate.own_log_lik
 
-    def tidy(self, *, conf_int: bool = False, level: float = 0.95) -> pd.DataFrame:
-        table = super().tidy(conf_int=conf_int, level=level)
+    def tidy(
+        self, *, conf_int: bool = False, level: float = 0.95, exponentiate: bool = False
+    ) -> pd.DataFrame:
+        table = super().tidy(conf_int=conf_int, level=level, exponentiate=exponentiate)
         table.insert(3, "df", self._estimate.coefficient_df)
         return table
 

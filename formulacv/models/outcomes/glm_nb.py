@@ -1,5 +1,6 @@
 """The negative binomial glm, with its theta estimated."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from formulacv.contract.families import Family, NegativeBinomial, make_family
 from formulacv.contract.model import Model
-from formulacv.errors import FitError, check_choice, warn
+from formulacv.errors import ArgumentError, FitError, check_choice, check_control, warn
 from formulacv.formula.values import Floats
 from formulacv.models.glm import Generalised, GlmFit, scored
 from formulacv.models.outcomes.base import Outcome, Part
@@ -159,11 +160,15 @@ def glm_nb(
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    na_action: str = "na.omit",
+    control: Mapping[str, object] | None = None,
+    init_theta: float | None = None,
 ) -> NegbinFit:
     """Fit a negative binomial model, whose variance is ``mean + mean^2 / theta``, by maximum likelihood.
 
     The result is a `glm` fit that also has `theta` and `se_theta`. If the counts are not overdispersed, theta
-    is infinite and the fit is the Poisson's, with a warning. The other options are those of `glm`.
+    is infinite and the fit is the Poisson's, with a warning. The other options are those of `glm`. R's
+    `init_theta` is only where a search starts, and this one finds its own start.
 
     R: ``MASS::glm.nb(formula, data, weights, subset, link = log)``
 
@@ -172,8 +177,17 @@ def glm_nb(
     >>> fit.coef().round(3).tolist(), round(fit.theta, 3)
     ([1.146, -0.057], 0.687)
     """
+    if init_theta is not None and not (isinstance(init_theta, int | float) and init_theta > 0):
+        raise ArgumentError(f"init_theta must be a number above 0; got {init_theta!r}.")
+    check_control("glm_nb", control)
     model = Negbin.of(formula, link=link, limits=takes_limit(separation))
     problem = model.problem(
-        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+        data,
+        weights=weights,
+        subset=subset,
+        offset=offset,
+        contrasts=contrasts,
+        index=index,
+        na_action=na_action,
     )
     return NegbinFit(model.estimate(problem))

@@ -124,6 +124,7 @@ def multinom(
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    na_action: str = "na.omit",
     trace: bool = False,
 ) -> MultinomFit:
     """Fit the log odds of each class against the first, by maximum likelihood.
@@ -141,5 +142,7 @@ def multinom(
     3       -6.791  0.226
     """
     model = Multinomial.of(formula, limits=takes_limit(separation))
-    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
+    problem = model.problem(
+        data, weights=weights, subset=subset, contrasts=contrasts, index=index, na_action=na_action
+    )
     return MultinomFit(model.estimate(problem))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import DataError, check_choice, listed, warn
+from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
 from formulacv.formula.values import Factor, Floats
 from formulacv.models.outcomes.base import Part, written_call
 from formulacv.models.outcomes.classes import ClassesEstimate, ClassesFit, OfClasses
@@ -176,13 +176,16 @@ def polr(
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    na_action: str = "na.omit",
+    start: Any = None,
     Hess: bool = True,
 ) -> PolrFit:
     """Fit ``P(y <= k) = F(zeta[k] - x b)`` to ordered classes, by maximum likelihood.
 
     The response is a factor, whose levels give the order, or whole numbers. `method` names F: "logistic",
     "probit", "loglog", "cloglog" or "cauchit". The thresholds are the fit's `zeta`, and take the place of an
-    intercept. `Hess` does nothing, since the standard errors are always there.
+    intercept. `Hess` does nothing, since the standard errors are always there. Nor does `start` change the
+    result, since the likelihood has one maximum.
 
     R: ``MASS::polr(formula, data, weights, method = , Hess = TRUE)``
 
@@ -192,5 +195,19 @@ def polr(
     ([2.727, 0.899], [10.362, 12.667, 13.772, 15.336])
     """
     model = Ordered.of(formula, method=method, limits=takes_limit(separation))
-    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
-    return PolrFit(model.estimate(problem))
+    problem = model.problem(
+        data, weights=weights, subset=subset, contrasts=contrasts, index=index, na_action=na_action
+    )
+    estimate = model.estimate(problem)
+    if start is not None:
+        _check_start(start, estimate)
+    return PolrFit(estimate)
+
+
+def _check_start(start: Any, estimate: PolrEstimate) -> None:
+    """The other methods' likelihoods are concave, so no start can change their maximum."""
+    if estimate.model.method == "cauchit":
+        raise ArgumentError("the cauchit fit always climbs from a start of its own; leave out start=.")
+    count = len(estimate.names)
+    if np.shape(start) != (count,) or np.asarray(start).dtype.kind not in "iuf":
+        raise ArgumentError(f"start needs {count} numbers, for {listed(estimate.names)}; or leave it out.")

@@ -148,6 +148,7 @@ def rq(
     subset: Any = None,
     contrasts: dict[str, Any] | None = None,
     index: Any = None,
+    na_action: str = "na.omit",
     method: str = "br",
 ) -> RqFit | RqFits:
     """Fit the `tau` quantile of the response, exactly. Several values of `tau` give a sequence of fits.
@@ -171,7 +172,9 @@ def rq(
         raise ArgumentError("tau needs at least one quantile, such as 0.5.")
     model = Quantile.of(formula, tau=taus[0], se=se, limits=False)
     first = model.estimate(
-        model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
+        model.problem(
+            data, weights=weights, subset=subset, contrasts=contrasts, index=index, na_action=na_action
+        )
     )
     others = (replace(model, tau=other).solved(first.problem, first.part, first.solver) for other in taus[1:])
     return RqFits(tuple(map(RqFit, (first, *others)))) if several else RqFit(first)

@@ -1,10 +1,11 @@
 """Zero-inflated counts: a mixture of a count distribution and certain zeros."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from formulacv.errors import listed
+from formulacv.errors import check_control, listed
 from formulacv.formula.values import Floats
 from formulacv.models.outcomes.counts import first_guess
 from formulacv.models.outcomes.zeros import Zeros, ZerosEstimate
@@ -95,6 +96,8 @@ def zeroinfl(
     offset: Any = None,
     contrasts: dict[str, Any] | None = None,
     index: Any = None,
+    na_action: str = "na.omit",
+    control: Mapping[str, object] | None = None,
 ) -> ZerosFit:
     """Fit a count model in which some rows are certain to be zero, by maximum likelihood.
 
@@ -115,8 +118,15 @@ def zeroinfl(
     zero_idp             0.392
     Name: estimate, dtype: float64
     """
+    check_control("zeroinfl", control)
     model = Inflated.of(formula, dist=dist, link=link, limits=False)
     problem = model.problem(
-        data, weights=weights, subset=subset, offset=offset, contrasts=contrasts, index=index
+        data,
+        weights=weights,
+        subset=subset,
+        offset=offset,
+        contrasts=contrasts,
+        index=index,
+        na_action=na_action,
     )
     return ZerosFit(model.estimate(problem))

@@ -67,6 +67,11 @@ class Zeros(Outcome):
         has_bar = bool(zero_change or self.others)
         return replace(self, formula=formula, others=(Formula(formula.left, zero.formula().right),) * has_bar)
 
+    @property
+    def zero_extras(self) -> int:
+        """How many parameters the zero part has besides its coefficients. They come before log theta."""
+        return 0
+
     @abstractmethod
     def density(self, predictors: list[Floats], y: Any, theta: float | None) -> Density:
         """The predictors are the count part's, the zero part's and, unless `theta` is given, its log."""
@@ -88,7 +93,9 @@ class Zeros(Outcome):
         same = not self.others and len(terms.offsets) == len(problem.terms.offsets)
         parts = [count, count if same else Part.of(Problem(sample, (terms,)), y)]
         theta = THETAS[self.dist]
-        full = objective_of(partial(self.density, theta=theta), parts, sample, y, theta is None)
+        full = objective_of(
+            partial(self.density, theta=theta), parts, sample, y, self.zero_extras + (theta is None)
+        )
         objective, found = self.search(full, count.start)
         fit = self.result(self, problem, parts, objective, found).accepted()
         if objective is not full and not self.takes_limits(sample):
@@ -105,6 +112,7 @@ class Zeros(Outcome):
         """From a start for the count part, and values for the zero part's predictor."""
         columns, _, offset = full.indexes[1]
         start = np.append(slopes, columns @ ((zero - (0 if offset is None else offset)) * full.weights))
+        start = np.append(start, np.zeros(self.zero_extras))
         if THETAS[self.dist]:
             return full, maximise(full, start)
         return with_theta(full, np.append(start, log_theta))
@@ -184,6 +192,11 @@ class ZerosEstimate(LikelihoodEstimate):
         """The count part's variance is ``mean + mean^2 / theta``. It is infinite for the Poisson."""
         return float(np.exp(self.values[-1])) if self.estimates_theta else self._theta
 
+    @property
+    def zero_theta(self) -> float:
+        """The theta of a negative binomial zero part; NaN for any other."""
+        return float(np.exp(self.values[self.n_coefficients])) if self.model.zero_extras else np.nan
+
     @cached_property
     def names(self) -> list[str]:
         return [
@@ -194,7 +207,7 @@ class ZerosEstimate(LikelihoodEstimate):
 
     @property
     def parameters(self) -> float:
-        return self.df + (self.model.dist == "negbin")
+        return self.df + self.model.zero_extras + (self.model.dist == "negbin")
 
     @property
     def _theta(self) -> float:
@@ -215,10 +228,11 @@ class ZerosEstimate(LikelihoodEstimate):
     @property
     def estimates_theta(self) -> bool:
         """False for a negative binomial too, if its limit is the Poisson."""
-        return self.rank > self.df
+        return self.rank > self.df + self.model.zero_extras
 
     def extra_measures(self) -> dict[str, float]:
-        return {"theta": self.theta} if self.model.dist == "negbin" else {}
+        thetas = {"theta": self.theta} if self.model.dist == "negbin" else {}
+        return thetas | ({"zero_theta": self.zero_theta} if self.model.zero_extras else {})
 
     @property
     def zero_title(self) -> str:

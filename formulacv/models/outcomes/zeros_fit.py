@@ -31,6 +31,11 @@ class ZerosFit(LikelihoodFit):
         """The count part's variance is ``mean + mean^2 / theta``. It is infinite for the Poisson."""
         return self._estimate.theta
 
+    @property
+    def zero_theta(self) -> float:
+        """That of a hurdle with ``zero_dist="negbin"``; otherwise NaN. R: ``fit$theta["zero"]``."""
+        return self._estimate.zero_theta
+
     def coef(self, model: str = "full") -> pd.Series:
         """The coefficients of both parts, or of the "count" or "zero" `model`. R: ``coef(fit, model)``."""
         if check_choice("model", model, ["full", "count", "zero"]) == "full":
@@ -65,14 +70,16 @@ class ZerosFit(LikelihoodFit):
         """R's printout of ``summary(fit)``."""
         estimate = self._estimate
         count, zero = (_of_part(self.tidy(), part) for part in ("count", "zero"))
+        notes = self._notes()
         if estimate.estimates_theta:
-            value = estimate.values[-1]
-            error = estimate.error_of(estimate.whole_root[-1:])[0]
-            count.loc["Log(theta)"] = [value, error, value / error, two_sided_p(value / error, np.inf)]
+            count.loc["Log(theta)"] = self._test_of(-1)
+        if estimate.model.zero_extras:
+            zero.loc["Log(theta)"] = self._test_of(estimate.n_coefficients)
+            notes.append(f"The zero part's theta is {self.zero_theta:.4f}.")
         text = zeros_summary(
             [count, zero],
-            self.residuals().iloc[estimate.weighted_rows],
-            self._notes(),
+            self._unpadded().residuals().iloc[estimate.weighted_rows],
+            notes,
             log_lik=self.log_lik,
             df=estimate.parameters,
             steps=estimate.maximum.steps,
@@ -82,6 +89,13 @@ class ZerosFit(LikelihoodFit):
 
     def __repr__(self) -> str:
         return zeros_print([self.coef("count"), self.coef("zero")], **self._printed())
+
+    def _test_of(self, at: int) -> list[float]:
+        """A row of the summary, for a parameter that is not among the coefficients."""
+        estimate = self._estimate
+        value = estimate.values[at]
+        error = estimate.error_of(estimate.whole_root[[at]])[0]
+        return [value, error, value / error, float(two_sided_p(value / error, np.inf))]
 
     def _printed(self) -> dict[str, Any]:
         """What both printouts show."""

@@ -31,11 +31,12 @@ if TYPE_CHECKING:
 WAYS = {"individual": (0,), "time": (1,), "twoways": (0, 1)}
 TITLES = {
     "within": "Within Model",
-    "random": "Random Effect Model\n   (Swamy-Arora's transformation)",
+    "random": "Random Effect Model",
     "fd": "First-Difference Model",
     "between": "Between Model",
     "pooling": "Pooling Model",
 }
+_AUTHORS = {"swar": "Swamy-Arora", "walhus": "Wallace-Hussain", "amemiya": "Amemiya", "nerlove": "Nerlove"}
 _NAMES = {
     "within": "Within",
     "random": "Random effects",
@@ -192,11 +193,12 @@ class PlmFit(TransformedFit):
         kind = estimate.model.kind
         effect = estimate.model.effect
         lead = "Twoways effects " if effect == "twoways" else f"Oneway ({effect}) effect "
+        method = f"\n   ({_AUTHORS[estimate.model.random_method]}'s transformation)" * (kind == "random")
         theta = None
         if estimate.variances and effect != "twoways":
             theta = estimate.panel.groups[WAYS[effect][0]].theta(estimate.variances, WAYS[effect][0])
         text = plm_summary(
-            title=lead * (kind != "pooling") + TITLES[kind],
+            title=lead * (kind != "pooling") + TITLES[kind] + method,
             call=self._call_text(),
             sizes=estimate.panel.groups[0].sizes,
             periods=len(estimate.panel.groups[1].sizes),
@@ -216,4 +218,5 @@ class PlmFit(TransformedFit):
     def _call_text(self, *options: str) -> str:
         model = self._estimate.model
         effect = [f'effect = "{model.effect}"'] * (model.effect != "individual")
-        return super()._call_text(*effect, f'model = "{model.kind}"')
+        method = [f'random.method = "{model.random_method}"'] * (model.random_method != "swar")
+        return super()._call_text(*effect, f'model = "{model.kind}"', *method)

@@ -13,9 +13,10 @@ from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
+from formulacv.models.plm.components import ESTIMATORS
 from formulacv.models.plm.estimate import TITLES, WAYS, PlmEstimate, PlmFit
 from formulacv.models.plm.panel import Panel
-from formulacv.models.plm.random import Variances, quasi_demeaned, swamy_arora
+from formulacv.models.plm.random import Variances, quasi_demeaned
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.models.transformed.two_parts import TwoParts
 from formulacv.parallel import serial_blas
@@ -84,6 +85,7 @@ class PanelModel(TwoParts):
 
     model: str = "within"
     effect: str = "individual"
+    random_method: str = "swar"
     # Variances of random effects to hold fixed, in place of estimates.
     variances: Variances | None = field(default=None, kw_only=True)
     # Whether the means add the predicted random effects of known units and periods, as in a comparison.
@@ -97,6 +99,7 @@ class PanelModel(TwoParts):
             raise ArgumentError(
                 f"model={self.kind!r} has no effect={self.effect!r}; use 'individual', or model='within'."
             )
+        check_choice("random_method", self.random_method, ESTIMATORS)
         if self.kind == "random" and self.others:
             raise ArgumentError("random effects with instruments are not supported; use model='within'.")
 
@@ -113,7 +116,9 @@ class PanelModel(TwoParts):
 
     @property
     def label(self) -> str:
-        return f"plm({self.text}, {self.kind}{f', {self.effect}' * (self.effect != 'individual')})"
+        effect = [self.effect] * (self.effect != "individual")
+        method = [self.random_method] * (self.kind == "random" and self.random_method != "swar")
+        return f"plm({', '.join([self.text, self.kind, *effect, *method])})"
 
     def within(self, setting: Any) -> Model:
         if self.kind == "fd":
@@ -141,7 +146,7 @@ class PanelModel(TwoParts):
         before = lengths(matrix)
         ways = WAYS[self.effect]
         if self.kind == "random":
-            variances = self.variances or swamy_arora(equation, matrix, panel, ways)
+            variances = self.variances or ESTIMATORS[self.random_method](equation, matrix, panel, ways)
             quasi_demeaned(matrix, panel, variances)
         elif self.kind == "between":
             # Each group's means stand in its first row, and the other rows have no weight.
@@ -187,18 +192,21 @@ def plm(
     effect: str = "individual",
     subset: Any = None,
     weights: Any = None,
+    random_method: str | None = None,
 ) -> PlmFit:
     """Fit a linear model to a panel.
 
     - `index` names the unit and the time. By default it is the frame's own index if that has two levels, and
       otherwise the first two columns. If it names only the unit, each unit's rows are in order of time.
-    - `model` is "within" (fixed effects), "random" (with Swamy and Arora's variances), "fd" (first
+    - `model` is "within" (fixed effects), "random", "fd" (first
       differences), "between" or "pooling". The first and the last take `weights`, which act as in `lm`.
     - `effect` is "individual", "time" or "twoways".
+    - `random_method` estimates the variances of random effects: "swar" (Swamy and Arora's, the default),
+      "walhus" (Wallace and Hussain's), "amemiya" or "nerlove". As in R, other models have no use for it.
 
-    The formula may have ``lag(x, 1)`` and ``diff(x)``, and instruments after a bar as in `ivreg`. As in R,
-    the unit and the time are factors there, and `fitted`, `residuals` and R2 are those of the transformed
-    regression.
+    The formula may have ``lag(x, 1)``, ``diff(x)``, ``Between(x)`` and ``Within(x)``, and instruments after a
+    bar as in `ivreg`. As in R, the unit and the time are factors there, and `fitted`, `residuals` and R2
+    are those of the transformed regression.
 
     R: ``plm::plm(formula, data, index = c("firm", "year"), model = "within")``
 
@@ -208,5 +216,5 @@ def plm(
     capital    0.3100
     Name: estimate, dtype: float64
     """
-    chosen = PanelModel.of(formula, model=model, effect=effect)
+    chosen = PanelModel.of(formula, model=model, effect=effect, random_method=random_method or "swar")
     return PlmFit(chosen.estimate(chosen.problem(_indexed(data, index), weights=weights, subset=subset)))

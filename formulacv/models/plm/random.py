@@ -1,6 +1,7 @@
 """Random effects: Swamy and Arora's variances, for unbalanced panels too, and the transformation for GLS."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,31 +9,62 @@ from formulacv.errors import FitError
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
 from formulacv.models.plm.panel import Panel
-from formulacv.models.transformed.columns import Columns, Equation
+from formulacv.models.transformed.columns import Columns, Equation, Solved
 from formulacv.solvers.least_squares.lstsq import lengths
+
+if TYPE_CHECKING:
+    from formulacv.solvers.absorb.equations import Equations
 
 # The errors' variance under None, and each effect's under its place in the index.
 Variances = dict[Any, float]
 
 
+@dataclass(frozen=True, eq=False)
+class WithinFit:
+    """The regression with the effects swept out, from which every estimator of the variances starts."""
+
+    equations: "Equations"
+    columns: Columns
+    solved: Solved
+    effects_rank: int
+
+    @classmethod
+    def of(cls, equation: Equation, matrix: Floats, panel: Panel, ways: tuple[int, ...]) -> "WithinFit":
+        from formulacv.solvers.absorb.effects import Effects
+        from formulacv.solvers.absorb.equations import Equations
+        from formulacv.solvers.absorb.rank import Freedom
+
+        groups = [panel.groups[way] for way in ways]
+        swept = matrix.copy("F")
+        equations = Equations(
+            Effects.of([grouping.codes for grouping in groups], [len(grouping.sizes) for grouping in groups])
+        )
+        before = equations.sweep(swept)[1]
+        columns = Columns(swept, None, before)
+        fit = cls(equations, columns, equation.solve(columns), Freedom(equations).rank)
+        if fit.df_residual <= 0 or not fit.solved.solution.rss > 1e-24 * before[-1] ** 2:
+            raise FitError(
+                "the within model fits exactly, so the variances of random effects have no estimate."
+            )
+        return fit
+
+    @property
+    def df_residual(self) -> int:
+        return len(self.columns.matrix) - self.solved.solution.rank - self.effects_rank
+
+    def swept(self, columns: Floats) -> Floats:
+        """Other columns, less the effects."""
+        columns = np.array(columns, order="F")
+        self.equations.sweep(columns)
+        return columns
+
+
 def swamy_arora(equation: Equation, matrix: Floats, panel: Panel, ways: tuple[int, ...]) -> Variances:
     """Set the within and between sums of squares equal to their expectations. A negative variance is 0."""
-    from formulacv.solvers.absorb.effects import Effects
-    from formulacv.solvers.absorb.equations import Equations
-    from formulacv.solvers.absorb.rank import Freedom
-
     n = len(matrix)
     groups = [panel.groups[way] for way in ways]
-    swept = matrix.copy("F")
-    equations = Equations(
-        Effects.of([grouping.codes for grouping in groups], [len(grouping.sizes) for grouping in groups])
-    )
-    before = equations.sweep(swept)[1]
-    within = equation.solve(Columns(swept, None, before)).solution
-    df = n - within.rank - Freedom(equations).rank
-    if df <= 0 or not within.rss > 1e-24 * before[-1] ** 2:
-        raise FitError("the within model fits exactly, so the variances of random effects have no estimate.")
-    error = within.rss / df
+    within = WithinFit.of(equation, matrix, panel, ways)
+    error = within.solved.solution.rss / within.df_residual
     expected = []
     observed = []
     for way, own in zip(ways, groups):

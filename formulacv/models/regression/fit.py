@@ -11,7 +11,7 @@ from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.exports import linear_result
 from formulacv.verbs.coefficients import call_text
 from formulacv.verbs.parametric_fit import ParametricFit
-from formulacv.verbs.rows import on_own_rows
+from formulacv.verbs.rows import on_own_rows, padded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,7 +36,9 @@ class RegressionFit(ParametricFit):
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage. R: ``hatvalues(fit)``."""
-        return on_own_rows(self._estimate, self._estimate.working.leverage, "hat")
+        leverages = on_own_rows(self._estimate, self._estimate.working.leverage, "hat")
+        # As in R, a row that na.exclude left out has no leverage.
+        return padded(self._estimate, leverages, fill=0.0)
 
     def plot(self, axes: Any = None) -> np.ndarray:
         """The four diagnostic panels; returns their axes. R: ``plot(fit)``."""

@@ -1,13 +1,15 @@
 """The estimate of a generalised linear model, and the fit that users get."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from formulacv.contract.conventions import Conventions
 from formulacv.contract.families import Response
+from formulacv.errors import ArgumentError
 from formulacv.formula.values import Floats
 from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.exports import generalised_result
@@ -34,6 +36,8 @@ _WITHOUT_DISPERSION = replace(_WITH_DISPERSION, statistic="z")
 class GlmEstimate(Regression):
     response: Response
     scoring: Scoring
+    # A dispersion to use in place of the family's own, or of an estimate.
+    known_dispersion: float | None = field(default=None, kw_only=True)
 
     prediction_types = ("link", "response")
     residual_types = ("deviance", "pearson", "working", "response")
@@ -44,7 +48,8 @@ class GlmEstimate(Regression):
 
     @property
     def conventions(self) -> Conventions:
-        return _WITH_DISPERSION if self.family.has_dispersion else _WITHOUT_DISPERSION
+        is_estimated = self.family.has_dispersion and self.known_dispersion is None
+        return _WITH_DISPERSION if is_estimated else _WITHOUT_DISPERSION
 
     @cached_property
     def working_problem(self) -> ScoringWorking:
@@ -119,9 +124,15 @@ class GlmEstimate(Regression):
 
     @cached_property
     def dispersion(self) -> float:
+        if self.known_dispersion is not None:
+            return self.known_dispersion
         if not self.family.has_dispersion:
             return 1.0
         return self.pearson_statistic / self.df_residual if self.df_residual else np.nan
+
+    @property
+    def parameters(self) -> float:
+        return self.df + self.family.scale_parameters
 
     @cached_property
     def log_lik(self) -> float:
@@ -200,6 +211,14 @@ class GlmFit(RegressionFit):
 
     def __repr__(self) -> str:
         return glm_print(coefficients=self.coef(), **self._printed()).removesuffix("\n")
+
+    def _with_dispersion(self, dispersion: object) -> Self:
+        """R's ``summary(fit, dispersion = )``."""
+        if not isinstance(dispersion, Real) or not 0 < float(dispersion) < np.inf:
+            raise ArgumentError(f"dispersion must be a number above 0; got {dispersion!r}.")
+        if self._estimate.covariance:
+            raise ArgumentError("a robust covariance does not use the dispersion; leave out one of them.")
+        return replace(self, _estimate=replace(self._estimate, known_dispersion=float(dispersion)))
 
     def _separation_notes(self) -> list[str]:
         if not self.separated:

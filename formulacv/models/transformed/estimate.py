@@ -38,6 +38,8 @@ class Transformed(Parametric):
     effects: "Absorbed | None" = field(default=None)
     # Whether every column in a collinearity lacks an estimate, and not just the last.
     strict: bool = field(default=False, kw_only=True)
+    # Whether the hat matrix of two stages is taken to be the second stage's, as in estimatr.
+    has_second_stage_hat: bool = field(default=False, kw_only=True)
 
     prediction_types = ("response", "link")
     residual_types = ("response", "pearson", "deviance")
@@ -66,7 +68,12 @@ class Transformed(Parametric):
     @cached_property
     def working_problem(self) -> TransformedWorking:
         return TransformedWorking(
-            self.columns, self.solved, self.effects, self.is_instrumented, self.is_ordinary
+            self.columns,
+            self.solved,
+            self.effects,
+            self.is_instrumented,
+            self.is_ordinary,
+            self.has_second_stage_hat,
         )
 
     @property

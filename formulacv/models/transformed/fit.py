@@ -11,7 +11,7 @@ from formulacv.models.transformed.instruments import instrument_tests
 from formulacv.report.summary import lm_print
 from formulacv.verbs.coefficients import call_text, covariance_notes
 from formulacv.verbs.parametric_fit import ParametricFit
-from formulacv.verbs.rows import on_own_rows
+from formulacv.verbs.rows import on_own_rows, padded
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,9 @@ class TransformedFit(ParametricFit):
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage, with any fixed effects counted as their dummies. R: ``hatvalues(fit)``."""
-        return on_own_rows(self._estimate, self._estimate.working.leverage, "hat")
+        leverages = on_own_rows(self._estimate, self._estimate.working.leverage, "hat")
+        # As in R, a row that na.exclude left out has no leverage.
+        return padded(self._estimate, leverages, fill=0.0)
 
     def fixef(self) -> dict[str, pd.Series]:
         """The fixed effects, as a Series for each.

@@ -26,6 +26,7 @@ class TransformedWorking(WorkingProblem):
     effects: "Absorbed | None"
     is_instrumented: bool
     is_plain: bool
+    has_second_stage_hat: bool = False
 
     @property
     def is_least_squares(self) -> bool:
@@ -51,7 +52,7 @@ class TransformedWorking(WorkingProblem):
         return self.data.values(self.solved.regressors @ solution.spread(np.eye(solution.rank)))
 
     def columns(self, clusters: Integers | None = None) -> Floats:
-        if self.is_instrumented:
+        if self.is_instrumented and not self.has_second_stage_hat:
             raise ArgumentError(
                 "two-stage least squares has no hat matrix, which this needs; use HC0 or HC1."
             )
@@ -62,5 +63,6 @@ class TransformedWorking(WorkingProblem):
 
     @cached_property
     def leverage(self) -> Floats:
-        hat = self.times_weights(np.einsum("ij,ij->i", self.observed_regressors(), self.regressors()))
+        observed = self.regressors() if self.has_second_stage_hat else self.observed_regressors()
+        hat = self.times_weights(np.einsum("ij,ij->i", observed, self.regressors()))
         return hat + (self.effects.leverage(self.weights) if self.effects else 0)

@@ -44,11 +44,13 @@ def pcr(
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
+    validation: str | None = None,
 ) -> Any:
     """Principal components regression: a fit, or without `data` a candidate for `compare`.
 
     It regresses on the first `ncomp` principal components of the formula's columns, which ``scale=True``
     standardises first. If `ncomp` is not given, the number with the least error on `folds` is used.
+    R's `validation`, "CV" or "LOO", gives `table` the errors even if `ncomp` is given.
 
     R: ``pls::pcr(Salary ~ ., data = hitters, scale = TRUE, validation = "CV")``
 
@@ -58,7 +60,17 @@ def pcr(
     [0.0, 0.3831, 0.6016]
     """
     return _components(
-        "pcr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset, index=index
+        "pcr",
+        formula,
+        data,
+        ncomp,
+        scale,
+        folds,
+        validation,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
     )
 
 
@@ -74,6 +86,7 @@ def plsr(
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
+    validation: str | None = None,
 ) -> Any:
     """Partial least squares, with the options of `pcr`.
 
@@ -86,14 +99,41 @@ def plsr(
     11
     """
     return _components(
-        "plsr", formula, data, ncomp, scale, folds, seed=seed, weights=weights, subset=subset, index=index
+        "plsr",
+        formula,
+        data,
+        ncomp,
+        scale,
+        folds,
+        validation,
+        seed=seed,
+        weights=weights,
+        subset=subset,
+        index=index,
     )
 
 
-def _components(name: str, formula: str, data: Any, ncomp: Any, scale: Any, folds: Any, **rows: Any) -> Any:
+def _components(
+    name: str,
+    formula: str,
+    data: Any,
+    ncomp: Any,
+    scale: Any,
+    folds: Any,
+    validation: str | None,
+    **rows: Any,
+) -> Any:
     ncomp = None if ncomp is None else check_count("ncomp", ncomp, 0)
+    if validation is not None and check_choice("validation", validation, ["none", "CV", "LOO"]) == "LOO":
+        if not (isinstance(folds, int) and folds == 10):
+            raise ArgumentError("validation='LOO' and folds= both set the folds; give only one of them.")
+        folds = "loo"
+    if validation == "none" and ncomp is None:
+        raise ArgumentError("without validation nothing chooses the number of components; give ncomp=.")
+    is_validated = validation in ("CV", "LOO")
+    scale = check_flag("scale", scale)
     model = Components(
-        parse_formula(formula), name, ncomp, check_flag("scale", scale), check_inner_folds(folds)
+        parse_formula(formula), name, ncomp, scale, check_inner_folds(folds), is_validated=is_validated
     )
     if data is None:
         return model.without_data(rows)
@@ -113,6 +153,8 @@ class Components(Model):
     setting: Setting | None = None
     # Whether it predicts with every number of components up to `ncomp`, as it does while tuning.
     every: bool = False
+    # Whether the errors are cross-validated even though `ncomp` is given.
+    is_validated: bool = False
 
     @property
     def label(self) -> str:
@@ -120,7 +162,7 @@ class Components(Model):
 
     @property
     def schemes(self) -> list[Scheme | int]:
-        return [self.folds] * (self.ncomp is None)
+        return [self.folds] * (self.ncomp is None or self.is_validated)
 
     def within(self, setting: Setting) -> Model:
         return setting.on_target(replace(self, setting=setting.tuning(self.folds)))
@@ -143,12 +185,14 @@ class Components(Model):
             raise ArgumentError(f"ncomp={self.ncomp} is too many: these columns have only {most} components.")
         coefficients = np.vstack([shares @ y - (origin + shift) @ slopes, slopes])
         fit = ComponentsEstimate(self, problem, path._replace(slopes=coefficients), most)
-        return fit if self.ncomp is not None else self._tuned(fit)
+        if self.ncomp is None:
+            return self._tuned(fit)
+        return replace(self._tuned(fit), ncomp=most) if self.is_validated else fit
 
     def _tuned(self, fit: "ComponentsEstimate") -> "ComponentsEstimate":
         assert self.setting
         loss = self.setting.loss
-        path = replace(self, ncomp=fit.ncomp, every=True)
+        path = replace(self, ncomp=fit.ncomp, every=True, is_validated=False)
         # It tunes on its own response, by the squared error unless the measure needs only predictions.
         loss = LOSSES["mse"] if loss.needs or self.setting.target.key != fit.terms.left.key else loss
         folds = self.setting.inner_folds(fit.sample)
@@ -157,7 +201,9 @@ class Components(Model):
         error, se, _ = estimate(loss, errors.rounds())
         best = least(-error if loss.larger_is_better else error) or 0
         columns = {f"cv_{loss.name}": error, "cv_se": se}
-        return replace(fit, ncomp=best, errors=columns, notes=(f"Cross-validation: {folds.description}.",))
+        return replace(
+            fit, ncomp=best, picked=best, errors=columns, notes=(f"Cross-validation: {folds.description}.",)
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,6 +214,8 @@ class ComponentsEstimate(Estimate):
     ncomp: int
     errors: dict[str, Floats] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    # The number of components with the least error, if there are `errors`.
+    picked: int = 0
 
     @property
     def estimator_name(self) -> str:
@@ -244,10 +292,12 @@ class ComponentsFit(Tabular, Fit):
             raise ArgumentError("this fit was not cross-validated; leave out ncomp= to have it tuned.")
         (name, error), (_, se) = self._estimate.errors.items()
         labels = {"xlabel": "Components", "ylabel": heading(name).removeprefix("CV ")}
-        return error_curve(self.table.index, np.nan * error, error, se, {"CV": self.ncomp}, **labels, ax=ax)
+        return error_curve(
+            self.table.index, np.nan * error, error, se, {"CV": self._estimate.picked}, **labels, ax=ax
+        )
 
     def _table(self) -> Table:
-        picks = {(self.ncomp, name) for name in list(self._estimate.errors)[:1]}
+        picks = {(self._estimate.picked, name) for name in list(self._estimate.errors)[:1]}
         notes = [
             f"{self._estimate.model.label}: {self.nobs:,} rows, {self.ncomp} components in use.",
             *self._estimate.notes,

@@ -68,6 +68,14 @@ class CVGlmnet(Tabular, Fit):
         """The fold in which each row was tested, from 1; under repeats, a column for each."""
         return None if self._estimate.folds is None else self._estimate.folds.foldid
 
+    @cached_property
+    def fit_preval(self) -> np.ndarray:
+        """Each row's linear predictor from the fit that left its fold out, with a column for each lambda.
+
+        It is worked out when first asked for. R: ``cv.glmnet(x, y, keep = TRUE)$fit.preval``
+        """
+        return self._estimate.held_out_predictors()[:, :: self._n_gammas]
+
     @property
     def index(self) -> dict[str, int]:
         """The rows of `table` that "lambda.min" and "lambda.1se" stand for."""

@@ -50,6 +50,7 @@ def cv_glmnet(
     foldid: Any = None,
     grouped: bool = True,
     seed: Any = 1,
+    keep: bool = False,
     **options: Any,
 ) -> CVGlmnet:
     """Fit a ridge, lasso or elastic net, and cross-validate it along its path of lambdas.
@@ -60,7 +61,8 @@ def cv_glmnet(
 
     `type_measure` is "mse" (the gaussian default), "deviance" (that of the other families) or "mae", and
     for classes also "class", or "auc" if there are two. It may also be "rmse" or your own function.
-    ``grouped=False`` takes the SE from rows instead of folds.
+    ``grouped=False`` takes the SE from rows instead of folds. R's `keep` is not needed, since the result
+    always has `foldid` and `fit_preval`.
 
     `alpha` may be a list, whose members share the folds; the result is that of the best. With ``relax=True``,
     lambda and gamma are picked together.
@@ -74,6 +76,7 @@ def cv_glmnet(
     >>> round(cv.lambda_min, 4), round(cv.lambda_1se, 4)
     (1.8433, 69.4007)
     """
+    check_flag("keep", keep)
     own = list(inspect.signature(cv_glmnet).parameters)[2:-1]
     checked = _for_each_alpha(options.pop("alpha", 1.0), options, own)
     asked = {"folds": folds, "nfolds": nfolds, "foldid": foldid}

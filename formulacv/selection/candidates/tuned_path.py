@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.families import Response
-from formulacv.errors import check_choice
+from formulacv.errors import ArgumentError, check_choice
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.glmnet.criteria import BY_CRITERIA
 from formulacv.models.glmnet.estimate import PathEstimate
+from formulacv.models.glmnet.model import ElasticNet
 from formulacv.resampling.folds import Folds
 from formulacv.sample.sample import Sample
 from formulacv.selection.engine.losses import Loss
@@ -67,6 +68,19 @@ class TunedPath(Estimate):
 
     def means(self, frame: Frame, rows: Rows) -> Floats:
         return self._chosen.means(frame, rows)
+
+    def held_out_predictors(self) -> Floats:
+        """The linear predictors of each split's test rows, by row and by point; NaN if never tested."""
+        sample = self.path.sample
+        if self.folds is None or not sample.has_rows or len(self.folds.rounds) > 1 or self.folds.ordered:
+            raise ArgumentError("fit_preval needs the rows in memory, and one round of ordinary folds.")
+        (round,) = self.folds.rounds
+        model = cast(ElasticNet, self.path.model.for_splits(self.path))
+        splits = [round[split] for split in range(len(round))]
+        values = np.concatenate([model.held_out(self.path.problem, *split) for split in splits])
+        found = np.full((len(sample), *values.shape[1:]), np.nan)
+        found[np.concatenate([test for _, test in splits])] = values
+        return found
 
     def response_on(self, sample: Sample) -> Response:
         return self.path.response_on(sample)

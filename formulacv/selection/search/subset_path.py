@@ -1,6 +1,7 @@
 """The best subset of a design's columns at each size, as one model whose predictions have a column a size."""
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -39,6 +40,8 @@ class Subsets(Model):
     n_jobs: int | None = None
     # In a split, how many sizes the search on all rows has.
     sizes: int | None = None
+    # How many subsets of each size to keep.
+    nbest: int = 1
 
     def estimate(self, problem: Problem) -> "SubsetPath":
         basis = _basis(problem)
@@ -49,7 +52,10 @@ class Subsets(Model):
         search = _Search.of(problem, basis, self)
         # A subset has its own columns, which the collinearities of the rest do not touch.
         full = Linear(problem.design, basis, solve(triangle, basis_tolerance(basis)), alone=False)
-        return SubsetPath(self, problem, full, search, tuple(_padded(search(triangle), self.sizes)))
+        subsets = search(triangle)
+        if self.nbest > 1:
+            subsets = [subset for best in subsets for subset in search.runners_up(triangle, best, self.nbest)]
+        return SubsetPath(self, problem, full, search, tuple(_padded(subsets, self.sizes)))
 
     def for_splits(self, estimate: Estimate) -> Model:
         return replace(self, sizes=len(cast("SubsetPath", estimate).subsets))
@@ -203,7 +209,8 @@ class _Search:
         if self.written is not None:
             triangle = np.c_[triangle[:, :-1] @ self.written, triangle[:, -1]]
         order = [*self.forced, *self.free]
-        ordered = triangle if order == sorted(order) else small_triangle(triangle[:, [*order, -1]])
+        is_in_order = order == list(range(len(self.shift)))
+        ordered = triangle if is_in_order else small_triangle(triangle[:, [*order, -1]])
         which = best_subsets(ordered, len(self.forced), self.sizes, self.method)
         if not len(which):
             raise FitError(
@@ -212,6 +219,30 @@ class _Search:
         lost = solve(ordered[: len(self.forced) + 1, [*range(len(self.forced)), -1]]).aliased
         chains = np.split(which, np.flatnonzero((which[:-1] > which[1:]).any(axis=1)) + 1)
         return [model for chain in chains for model in self._models(triangle, chain, lost)]
+
+    def runners_up(self, triangle: Floats, best: Subset, count: int) -> Iterator[Subset]:
+        """The best subset of a size, and then the next best, up to `count` in all. This is Lawler's method.
+
+        Any other subset lacks some first column of the best. So the rest fall into one class for each of
+        its columns, and an ordinary search finds the best of each class.
+        """
+        size = len(best.columns)
+        classes = [(best, self)]
+        for found in range(1, count + 1):
+            if not classes:
+                return
+            subset, search = classes.pop(int(np.argmin([leader.rss for leader, _ in classes])))
+            order = np.lexsort([subset.columns, ~np.isin(subset.columns, self.forced)])
+            yield subset._replace(columns=subset.columns[order], coefficients=subset.coefficients[order])
+            chosen = subset.columns[len(search.forced) :].tolist() if found < count else []
+            for at in range(len(chosen)):
+                forced = [*search.forced, *chosen[:at]]
+                free = [column for column in search.free if column not in chosen[: at + 1]]
+                narrower = replace(search, forced=forced, free=free, sizes=size - len(forced))
+                # Too few columns may be left, or only collinear ones.
+                with suppress(FitError):
+                    leaders = narrower(triangle) if len(free) >= narrower.sizes else []
+                    classes += [(leader, narrower) for leader in leaders if len(leader.columns) == size]
 
     def _models(
         self, triangle: Floats, chain: NDArray[np.bool_], lost: NDArray[np.bool_]

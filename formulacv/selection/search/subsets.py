@@ -52,12 +52,15 @@ def regsubsets(
     folds: object = None,
     seed: int | RRandom = 1,
     n_jobs: int | None = None,
+    nbest: int = 1,
 ) -> "BestSubsets":
     """Find the columns with the least RSS at each size up to `nvmax` (None for all).
 
     - `method` is "exhaustive", "forward" or "backward". A factor's dummies are separate columns.
     - `force_in` names columns or terms that every model keeps. They count towards its size.
     - `folds`, as in `cv_lm`, adds the CV error of each size, with the search redone inside each fold.
+    - `nbest` keeps that many models of each size. The table's rows are then numbered from 1, and as in R that
+      number takes the place of the size in `best`, `coef` and `predict`.
 
     R: ``summary(leaps::regsubsets(formula, data, nvmax = 8, method = "exhaustive"))``
 
@@ -71,8 +74,11 @@ def regsubsets(
     check_choice("method", method, METHODS)
     if (check_jobs(n_jobs) is not None or seed != 1) and folds is None:
         raise ArgumentError("seed= and n_jobs= are for cross-validation; pass folds= too, or leave them out.")
+    nbest = check_count("nbest", nbest)
+    if nbest > 1 and (method != "exhaustive" or folds is not None):
+        raise ArgumentError("nbest ranks all the subsets of these rows; leave out method= and folds=.")
     scheme = None if folds is None else as_scheme(folds)
-    path = Subsets(parse_formula(formula), nvmax, method, force_in, n_jobs)
+    path = Subsets(parse_formula(formula), nvmax, method, force_in, n_jobs, nbest=nbest)
     problem = path.problem(
         data, weights=weights, subset=subset, index=index, schemes=[scheme] if scheme else []
     )
@@ -121,7 +127,7 @@ class BestSubset(Model):
         sizes = pd.Index(
             [len(subset.columns) - problem.terms.intercept for subset in path.subsets], name="size"
         )
-        if len(sizes) < path.searcher.sizes and largest.rank < min(whole.rank, path.nobs):
+        if sizes.nunique() < path.searcher.sizes and largest.rank < min(whole.rank, path.nobs):
             warn(
                 f"the sizes stop at {sizes[-1]}, since larger subsets of these columns are too nearly "
                 "collinear to rank. Centre the variables before taking their powers."
@@ -130,6 +136,8 @@ class BestSubset(Model):
         lead = {"df": path.df, "rss": path.rss, "r2": columns["r2"], "adj_r2": columns["adj_r2"]}
         lead["cp"] = path.rss / variance - path.nobs + 2 * path.df
         table = pd.DataFrame(lead | columns, sizes)
+        if model.nbest > 1:
+            table = table.reset_index().set_axis(pd.RangeIndex(1, len(table) + 1, name="model"))
         return SubsetsEstimate(
             self, path.problem, table, path, Judge.of(errors), errors.folds if folds else None
         )
@@ -170,21 +178,25 @@ class SubsetsEstimate(Estimate):
         return self.family_log_lik()
 
     def at_point(self, size: Any = None, **others: Any) -> tuple[Self, str]:
-        size = len(self._subset(size).columns) - self.terms.intercept
-        return replace(self, size=size), f"{super().at_point(**others)[1]}, size {size}"
+        size = self._row(size)
+        return replace(self, size=size), f"{super().at_point(**others)[1]}, {self.table.index.name} {size}"
 
     def on(self, share: Sample) -> Self:
         return replace(super().on(share), path=self.path.on(share), folds=None)
 
     def _subset(self, size: int | str | None) -> Subset:
+        return self.path.subsets[self._row(size) - self.table.index[0]]
+
+    def _row(self, size: int | str | None) -> int:
+        """The label in `table` of a size, or of a criterion's pick."""
         sizes = self.table.index
         size = self.size if size is None else size
         size = self.best(size) if size is None or isinstance(size, str) else check_count("size", size)
         if size not in sizes:
             raise ArgumentError(
-                f"size must be from {sizes[0]} to {sizes[-1]}, the sizes searched; got {size}."
+                f"size must be from {sizes[0]} to {sizes[-1]}, the {sizes.name}s searched; got {size}."
             )
-        return self.path.subsets[size - sizes[0]]
+        return size
 
 
 @as_fit.register(SubsetsEstimate)
@@ -247,7 +259,8 @@ class BestSubsets(Tabular, Fit):
 
         names = ["rss" if self._estimate.folds is None else "cv_mse", "adj_r2", "cp", "bic"]
         picks = {name: at for name, at in self._picks().items() if name in names}
-        return criteria_panels(self.table.index, self.table[names], picks, xlabel="Size", axes=axes)
+        xlabel = self.table.index.name.capitalize()
+        return criteria_panels(self.table.index, self.table[names], picks, xlabel=xlabel, axes=axes)
 
     def plot_which(self, ax: "Axes | None" = None) -> "Axes":
         """Which columns are in the model at each size; returns the axes. R: ``plot(fit)``."""
@@ -266,6 +279,7 @@ class BestSubsets(Tabular, Fit):
         design = self._estimate.design
         picks = self._picks()
         shown = [
+            *["size"] * ("size" in self.table),
             "rss",
             "adj_r2",
             "cp",
