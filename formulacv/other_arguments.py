@@ -80,11 +80,6 @@ _TABLE: dict[str, dict[str, Other]] = {
         "split_keep split_drop": Other("Choose the groups with subset=."),
     },
     "plm": {
-        "inst_method": Other(
-            "Instruments are transformed as the regressors are, which is 'bvk'. The other methods are for "
-            "random effects with instruments, which are not supported; use model='within'.",
-            _one_of("bvk"),
-        ),
         "random_models random_dfcor": Other("Choose the variances' estimator with random_method=."),
         "restrict_matrix restrict_rhs": Other("Write the restriction into the terms, as in I(x + w)."),
     },

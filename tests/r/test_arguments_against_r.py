@@ -153,6 +153,20 @@ def test_mundlaks_regression(name):
     same(name, fit.ercomp()["var"], fit.coef(), fit.se())
 
 
+@pytest.mark.parametrize("name", [name for name in RECORDED if name.startswith("instruments ")])
+def test_random_effects_with_instruments(name):
+    _, method, way, shape = name.split()
+    options = {"index": INDEX, "model": "random", "random_method": method, "inst_method": way}
+    fit = r.plm("invest ~ value + capital | z + z2 + capital", PANELS[shape], **options)
+    same(name, fit.ercomp()["var"], fit.coef(), fit.se())
+    if way == "bvk":
+        same(f"sandwich {method} {shape}", r.vcovHC(fit))
+    else:
+        usual = fit.update(inst_method="bvk")
+        np.testing.assert_allclose(fit.robust().se(), usual.robust().se(), rtol=0.2)
+        np.testing.assert_allclose(fit.diagnostics(), usual.diagnostics())
+
+
 @pytest.mark.parametrize("shape", PANELS)
 def test_within_and_between_by_time(shape):
     formula = "invest ~ Within(log(value)) + Between(value, 'time') + Within(capital, effect = 'time')"

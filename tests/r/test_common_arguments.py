@@ -89,7 +89,7 @@ polr("o ~ weight", auto, start=[0]) -> needs 3 numbers
 polr("o ~ weight", auto, start=[0, -1, 1], method="cauchit") -> leave out start=
 ivreg("mpg ~ weight | year", auto, instruments="~ horsepower") -> once
 plm(P, panel, index=ix, na_action="na.exclude") -> reindex(data.index)
-plm(P, panel, index=ix, inst_method="baltagi") -> model='within'
+plm(P, panel, index=ix, inst_method="am") -> inst_method='baltagi'
 plm(P, panel, index=ix, model="random", random_method="ht") -> 'walhus'
 plm("invest ~ Within(value, 'twoways')", panel, index=ix) -> effect='twoways'
 lm("invest ~ Between(value)", panel) -> ave(x, firm)

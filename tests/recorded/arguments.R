@@ -87,6 +87,13 @@ for (shape in names(panels)) {
     m <- plm(invest ~ value + Between(value) + capital, panels[[shape]], index = index, model = "random", random.method = method)
     keep(paste("Mundlak", method, shape), ercomp(m)$sigma2, coef(m), sqrt(diag(vcov(m))))
   }
+  for (method in c("swar", "walhus", "amemiya", "nerlove")) for (way in c("bvk", "baltagi")) {
+    m <- plm(invest ~ value + capital | z + z2 + capital, panels[[shape]], index = index, model = "random",
+             random.method = method, inst.method = way)
+    keep(paste("instruments", method, way, shape), ercomp(m)$sigma2, coef(m), sqrt(diag(vcov(m))))
+    # Under baltagi, plm's vcovHC gives standard errors that are about 50 times too small.
+    if (way == "bvk") keep(paste("sandwich", method, shape), vcovHC(m))
+  }
   keep(paste("Within", shape), coef(plm(invest ~ Within(log(value)) + Between(value, "time") + Within(capital, effect = "time"),
                                         panels[[shape]], index = index, model = "pooling")))
 }

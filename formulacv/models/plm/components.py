@@ -18,7 +18,7 @@ def wallace_hussain(equation: Equation, matrix: Floats, panel: Panel, ways: tupl
     """From the residuals of pooled least squares."""
     pooled = Columns(matrix, None)
     solved = equation.solve(pooled)
-    basis = pooled.values(solved.orthonormal)
+    basis = pooled.values(equation.plain_basis(pooled, solved))
     within = WithinFit.of(equation, matrix, panel, ways)
     return _by_squares(pooled.values(solved.residual), basis, basis, within, panel, ways)
 
@@ -27,10 +27,11 @@ def amemiya(equation: Equation, matrix: Floats, panel: Panel, ways: tuple[int, .
     """From the residuals at the within model's slopes, which keep the effects."""
     within = WithinFit.of(equation, matrix, panel, ways)
     residuals = matrix @ within.solved.residual
-    regressors = matrix @ within.solved.orthonormal
+    basis = equation.plain_basis(within.columns, within.solved)
+    regressors = matrix @ basis
     constant = np.full(len(matrix), len(matrix) ** -0.5)
     moved = np.column_stack([constant, regressors - regressors.mean(axis=0)])
-    read = np.column_stack([constant, within.columns.values(within.solved.orthonormal)])
+    read = np.column_stack([constant, within.columns.values(basis)])
     return _by_squares(residuals - residuals.mean(), moved, read, within, panel, ways)
 
 

@@ -219,4 +219,5 @@ class PlmFit(TransformedFit):
         model = self._estimate.model
         effect = [f'effect = "{model.effect}"'] * (model.effect != "individual")
         method = [f'random.method = "{model.random_method}"'] * (model.random_method != "swar")
+        method += [f'inst.method = "{model.inst_method}"'] * (model.inst_method != "bvk")
         return super()._call_text(*effect, f'model = "{model.kind}"', *method)

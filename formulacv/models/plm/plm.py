@@ -16,7 +16,7 @@ from formulacv.formula.language.terms import Terms
 from formulacv.models.plm.components import ESTIMATORS
 from formulacv.models.plm.estimate import TITLES, WAYS, PlmEstimate, PlmFit
 from formulacv.models.plm.panel import Panel
-from formulacv.models.plm.random import Variances, quasi_demeaned
+from formulacv.models.plm.random import Variances, quasi_demeaned, with_both_components
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.models.transformed.two_parts import TwoParts
 from formulacv.parallel import serial_blas
@@ -86,6 +86,7 @@ class PanelModel(TwoParts):
     model: str = "within"
     effect: str = "individual"
     random_method: str = "swar"
+    inst_method: str = "bvk"
     # Variances of random effects to hold fixed, in place of estimates.
     variances: Variances | None = field(default=None, kw_only=True)
     # Whether the means add the predicted random effects of known units and periods, as in a comparison.
@@ -100,8 +101,11 @@ class PanelModel(TwoParts):
                 f"model={self.kind!r} has no effect={self.effect!r}; use 'individual', or model='within'."
             )
         check_choice("random_method", self.random_method, ESTIMATORS)
-        if self.kind == "random" and self.others:
-            raise ArgumentError("random effects with instruments are not supported; use model='within'.")
+        if self.inst_method in ("am", "bms"):
+            raise ArgumentError("Hausman and Taylor's models are not supported; use inst_method='baltagi'.")
+        check_choice("inst_method", self.inst_method, ["bvk", "baltagi"])
+        if choice == ("random", "twoways") and self.others:
+            raise ArgumentError("two-way random effects take no instruments; use model='within'.")
 
     @property
     def kind(self) -> str:
@@ -117,8 +121,8 @@ class PanelModel(TwoParts):
     @property
     def label(self) -> str:
         effect = [self.effect] * (self.effect != "individual")
-        method = [self.random_method] * (self.kind == "random" and self.random_method != "swar")
-        return f"plm({', '.join([self.text, self.kind, *effect, *method])})"
+        methods = [name for name in (self.random_method, self.inst_method) if name not in ("swar", "bvk")]
+        return f"plm({', '.join([self.text, self.kind, *effect, *methods])})"
 
     def within(self, setting: Any) -> Model:
         if self.kind == "fd":
@@ -147,7 +151,11 @@ class PanelModel(TwoParts):
         ways = WAYS[self.effect]
         if self.kind == "random":
             variances = self.variances or ESTIMATORS[self.random_method](equation, matrix, panel, ways)
+            instruments = matrix[:, equation.places]
             quasi_demeaned(matrix, panel, variances)
+            if self.others and self.inst_method == "baltagi":
+                matrix, before = with_both_components(matrix, instruments, panel.groups[ways[0]])
+                equation = replace(equation, substitutes=2 * len(equation.places))
         elif self.kind == "between":
             # Each group's means stand in its first row, and the other rows have no weight.
             groups = panel.groups[ways[0]]
@@ -164,7 +172,8 @@ class PanelModel(TwoParts):
             if equation.basis.to_design is not None and problem.terms.intercept:
                 # The differences have lost whatever constant the basis took off a column.
                 equation.basis.to_design[0, 1:] = 0
-        columns = Columns(matrix, weights, before if self.kind in ("between", "fd") else None)
+        may_vanish = self.kind in ("between", "fd") or equation.substitutes
+        columns = Columns(matrix, weights, before if may_vanish else None)
         return PlmEstimate(
             self, problem, equation, columns, equation.solve(columns), panel=panel, variances=variances
         )
@@ -193,6 +202,7 @@ def plm(
     subset: Any = None,
     weights: Any = None,
     random_method: str | None = None,
+    inst_method: str = "bvk",
 ) -> PlmFit:
     """Fit a linear model to a panel.
 
@@ -203,6 +213,8 @@ def plm(
     - `effect` is "individual", "time" or "twoways".
     - `random_method` estimates the variances of random effects: "swar" (Swamy and Arora's, the default),
       "walhus" (Wallace and Hussain's), "amemiya" or "nerlove". As in R, other models have no use for it.
+    - `inst_method` is for random effects with instruments. "bvk" transforms those as it does the regressors
+      (G2SLS), and "baltagi" uses their variation within and between the units separately (EC2SLS).
 
     The formula may have ``lag(x, 1)``, ``diff(x)``, ``Between(x)`` and ``Within(x)``, and instruments after a
     bar as in `ivreg`. As in R, the unit and the time are factors there, and `fitted`, `residuals` and R2
@@ -216,5 +228,7 @@ def plm(
     capital    0.3100
     Name: estimate, dtype: float64
     """
-    chosen = PanelModel.of(formula, model=model, effect=effect, random_method=random_method or "swar")
+    chosen = PanelModel.of(
+        formula, model=model, effect=effect, random_method=random_method or "swar", inst_method=inst_method
+    )
     return PlmFit(chosen.estimate(chosen.problem(_indexed(data, index), weights=weights, subset=subset)))

@@ -8,7 +8,7 @@ import numpy as np
 from formulacv.errors import FitError
 from formulacv.formula.values import Floats
 from formulacv.memory import check_fits
-from formulacv.models.plm.panel import Panel
+from formulacv.models.plm.panel import Groups, Panel
 from formulacv.models.transformed.columns import Columns, Equation, Solved
 from formulacv.solvers.least_squares.lstsq import lengths
 
@@ -75,7 +75,7 @@ def swamy_arora(equation: Equation, matrix: Floats, panel: Panel, ways: tuple[in
                 f"random effects need more values of {panel.names[way]} than coefficients that vary between "
                 f"them, and there are {len(own.sizes)}. Use fewer terms, or model='within'."
             )
-        q = between.values(solved.orthonormal)
+        q = between.values(equation.plain_basis(between, solved))
         # What each effect's dummies add to the expected sum of squares, for each unit of its variance.
         expected.append(
             [
@@ -114,6 +114,17 @@ def quasi_demeaned(matrix: Floats, panel: Panel, variances: Variances) -> None:
     root = np.sqrt(1 + ratio * np.maximum(sizes, 0))
     taken = (axes * (ratio / (root * (1 + root)))) @ axes.T @ few.sums(by_many(matrix))
     matrix -= by_many(taken[few.codes])
+
+
+def with_both_components(matrix: Floats, instruments: Floats, groups: Groups) -> tuple[Floats, Floats]:
+    """The matrix with Baltagi's instruments, which are the others both within and between the groups.
+
+    They go before the response. The second result has the length that each column is judged beside.
+    """
+    means = groups.means(instruments)[groups.codes]
+    wider = np.asfortranarray(np.hstack([matrix[:, :-1], instruments - means, means, matrix[:, -1:]]))
+    sizes = lengths(matrix)
+    return wider, np.concatenate([sizes[:-1], np.tile(lengths(instruments), 2), sizes[-1:]])
 
 
 def predicted_effects(residuals: Floats, codes: list[Any], ratios: list[float]) -> list[Floats]:

@@ -112,6 +112,8 @@ class Equation:
     shift: Floats | float = 0.0
     # It spans the instruments.
     first_stage: Basis | None = None
+    # If above 0, this many columns come before the response, and are the instruments in place of those.
+    substitutes: int = 0
 
     @classmethod
     def of(
@@ -169,7 +171,10 @@ class Equation:
         """The instruments as combinations of the columns, less any that are collinear."""
         assert self.first_stage
         every = columns.each[:, self.places]
-        tolerance = basis_tolerance(self.first_stage)
+        tolerance: Floats | float = basis_tolerance(self.first_stage)
+        if self.substitutes:
+            every = columns.each[:, -1 - self.substitutes : -1]
+            tolerance = LM_TOLERANCE
         return every[:, columns.regress(columns.each[-1], every, tolerance=tolerance).solution.kept]
 
     def solve(self, columns: Columns) -> Solved:
@@ -190,6 +195,12 @@ class Equation:
                 "effects do not explain. In ivreg and plm, exogenous regressors go on both sides of the bar."
             )
         return staged
+
+    def plain_basis(self, columns: Columns, solved: Solved) -> Floats:
+        """Orthonormal combinations that span the regressors themselves, and not their first stages' fits."""
+        if not self.instruments:
+            return solved.orthonormal
+        return replace(self, instruments=None).solve(columns).orthonormal
 
     def check_range(self, sizes: Floats) -> None:
         check_range(np.append(sizes[: self.design.width], sizes[-1])[None], self.design)

@@ -88,6 +88,14 @@ class Transformed(Parametric):
     def without_ambiguous(self) -> Self:
         return replace(self, strict=True)
 
+    def with_own_instruments(self) -> Self:
+        """The fit on the formula's instruments themselves, and not on any substitutes, for testing those."""
+        if not self.equation.substitutes:
+            return self
+        equation = replace(self.equation, substitutes=0)
+        fit = replace(self, equation=equation, solved=equation.solve(self.columns), covariance=None)
+        return fit.with_covariance_like(self)
+
     # Its columns and rows.
 
     @property

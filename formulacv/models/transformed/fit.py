@@ -46,7 +46,7 @@ class TransformedFit(ParametricFit):
             != "anderson-rubin"
         ):
             return super().confint(level=level, method=method)
-        return anderson_rubin(self._estimate, check_fraction("level", level))
+        return anderson_rubin(self._estimate.with_own_instruments(), check_fraction("level", level))
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage, with any fixed effects counted as their dummies. R: ``hatvalues(fit)``."""
@@ -74,7 +74,7 @@ class TransformedFit(ParametricFit):
         """
         if not self._estimate.is_instrumented:
             raise ArgumentError(f"{self.formula} has no instruments to test.")
-        return instrument_tests(self._estimate)
+        return instrument_tests(self._estimate.with_own_instruments())
 
     def __repr__(self) -> str:
         return lm_print(call=self._call_text(), coefficients=self.coef()).removesuffix("\n")
