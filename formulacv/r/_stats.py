@@ -353,14 +353,25 @@ def glm_control(epsilon: float = 1e-8, maxit: int = 25, trace: bool = False) -> 
     return {"epsilon": epsilon, "maxit": maxit, "trace": trace}
 
 
-def hurdle_control(**options: object) -> dict[str, object]:
+@checked
+def hurdle_control(
+    method: str = "BFGS",
+    maxit: int = 10_000,
+    trace: bool = False,
+    separate: bool = True,
+    *,
+    reltol: float = 1e-10,
+) -> dict[str, object]:
     """The `control` of `hurdle`."""
-    return options
+    return {"method": method, "maxit": maxit, "trace": trace, "separate": separate, "reltol": reltol}
 
 
-def zeroinfl_control(**options: object) -> dict[str, object]:
+@checked
+def zeroinfl_control(
+    method: str = "BFGS", maxit: int = 10_000, trace: bool = False, EM: bool = False, *, reltol: float = 1e-10
+) -> dict[str, object]:
     """The `control` of `zeroinfl`."""
-    return options
+    return {"method": method, "maxit": maxit, "trace": trace, "EM": EM, "reltol": reltol}
 
 
 @checked

@@ -149,7 +149,7 @@ def test_refusals(call, words):
 def test_anova_of_quantile_regressions_is_r_s_wald_test():
     fits = [fitted("rq", terms) for terms in ("Years", "Years + Walks", "Years + Walks + League + Hits")]
     assert_close(anova(*fits), R["wald"], rtol=1e-6)
-    with pytest.raises(FormulaCVError, match="same limits or quantile"):
+    with pytest.raises(FormulaCVError, match="terms or in their quantile"):
         anova(fits[0], fits[1].update(tau=0.6))
 
 
