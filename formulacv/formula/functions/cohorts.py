@@ -8,7 +8,7 @@ import numpy as np
 
 from formulacv.errors import DataError, FormulaError, listed, warn
 from formulacv.formula.functions.indicators import JOINT, Bins, Selection, binned, read_bins
-from formulacv.formula.functions.registry import Frozen, Seen, alike, define, scalar
+from formulacv.formula.functions.registry import Frozen, Seen, define, scalar
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Factor, Floats, Value, categories, numbers
 
@@ -64,7 +64,8 @@ def sunab(
 ) -> Frozen:
     if any(given is not None for given in (bin, bin_c, bin_p)):
         raise FormulaError("only bin.rel is supported. To pool cohorts or periods, recode their columns.")
-    alike(cohort, period)
+    if len(cohort) != len(period):
+        raise FormulaError("sunab() takes two columns: each row's cohort, and then its period.")
     cohorts = numbers(seen(cohort))
     periods = numbers(seen(period))
     complete = ~np.isnan(cohorts) & np.isfinite(periods)
