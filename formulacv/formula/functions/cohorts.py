@@ -65,7 +65,7 @@ def sunab(
     if any(given is not None for given in (bin, bin_c, bin_p)):
         raise FormulaError("only bin.rel is supported. To pool cohorts or periods, recode their columns.")
     if len(cohort) != len(period):
-        raise FormulaError("the cohort and the period must each be a column.")
+        raise FormulaError("sunab() takes two columns: each row's cohort, and then its period.")
     cohorts = numbers(seen(cohort))
     periods = numbers(seen(period))
     complete = ~np.isnan(cohorts) & np.isfinite(periods)

@@ -38,6 +38,8 @@ class Transformed(Parametric):
     effects: "Absorbed | None" = field(default=None)
     # Whether every column in a collinearity lacks an estimate, and not just the last.
     strict: bool = field(default=False, kw_only=True)
+    # Whether the hat matrix of two stages is taken to be the second stage's, as in estimatr.
+    has_second_stage_hat: bool = field(default=False, kw_only=True)
 
     prediction_types = ("response", "link")
     residual_types = ("response", "pearson", "deviance")
@@ -66,7 +68,12 @@ class Transformed(Parametric):
     @cached_property
     def working_problem(self) -> TransformedWorking:
         return TransformedWorking(
-            self.columns, self.solved, self.effects, self.is_instrumented, self.is_ordinary
+            self.columns,
+            self.solved,
+            self.effects,
+            self.is_instrumented,
+            self.is_ordinary,
+            self.has_second_stage_hat,
         )
 
     @property
@@ -80,6 +87,14 @@ class Transformed(Parametric):
 
     def without_ambiguous(self) -> Self:
         return replace(self, strict=True)
+
+    def with_own_instruments(self) -> Self:
+        """The fit on the formula's instruments themselves, and not on any substitutes, for testing those."""
+        if not self.equation.substitutes:
+            return self
+        equation = replace(self.equation, substitutes=0)
+        fit = replace(self, equation=equation, solved=equation.solve(self.columns), covariance=None)
+        return fit.with_covariance_like(self)
 
     # Its columns and rows.
 
