@@ -42,7 +42,7 @@ class Column:
     def our_fit(self) -> Fit:
         """The fit, for a column that is known to have one."""
         assert self.fit is not None
-        return self.fit
+        return self.fit._unpadded()
 
     @property
     def terms(self) -> list[str]:

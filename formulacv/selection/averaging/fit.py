@@ -89,11 +89,13 @@ class AverageFit(StackFit, ParametricFit):
         self._check_errors()
         return super().vcov()
 
-    def tidy(self, *, conf_int: bool = False, level: float = 0.95) -> pd.DataFrame:
+    def tidy(
+        self, *, conf_int: bool = False, level: float = 0.95, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """A row for each coefficient; or if those cannot be averaged, for each member, with its `weight`."""
-        if self._estimate.mismatch and not conf_int:
+        if self._estimate.mismatch and not (conf_int or exponentiate):
             return super().tidy()
-        return ParametricFit.tidy(self, conf_int=conf_int, level=level)
+        return ParametricFit.tidy(self, conf_int=conf_int, level=level, exponentiate=exponentiate)
 
     def summary(self) -> Printout:
         lines = [super().summary().text]
