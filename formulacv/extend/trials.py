@@ -12,6 +12,7 @@ import pandas as pd
 
 from formulacv.errors import FormulaCVError
 from formulacv.resampling.schemes import Scheme, rolling
+from formulacv.selection.engine.forecasts import uses_lags
 from formulacv.verbs.fit import Fit, estimate_of
 from formulacv.verbs.registry import Example
 
@@ -89,7 +90,9 @@ class Trial:
 
     @property
     def has_lags(self) -> bool:
-        return any(term.startswith("L(") for term in self.terms)
+        """Whether the terms, or the model itself, read earlier rows."""
+        problem = estimate_of("check_model", self.fit).problem
+        return uses_lags(problem.sample, problem.parts)
 
     @cached_property
     def fit(self) -> Fit:

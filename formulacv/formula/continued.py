@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import DataError
+from formulacv.formula.calendar.timeline import Timeline, own_timeline
 from formulacv.formula.functions.lags import moved
 from formulacv.formula.storage import to_python, to_value
 from formulacv.formula.table import Table
-from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.formula.values import Factor, Value, missing
 
 

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import pandas as pd
 
 from formulacv.errors import FormulaCVError
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.timeline import Timeline
 
 # R's functions of a fit, and the parts that $ takes from one, as our methods and their arguments.
 _FUNCTIONS = {name: name for name in ["fitted", "residuals", "predict", "hatvalues", "breakfactor"]}

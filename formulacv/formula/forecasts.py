@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions.lags import blanked
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.rows import complete_rows
-from formulacv.formula.timeline import Integers
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Logical, Matrix, Rows, Value, numbers, take
 
 # Predicts some rows of a frame, given the path that each of them is on.

@@ -15,6 +15,7 @@ import pandas as pd
 
 from formulacv.contrasts import Contrast
 from formulacv.errors import ArgumentError, DataError, FormulaCVError, listed, our_frames, suggest
+from formulacv.formula.calendar.timeline import Timeline, own_timeline
 from formulacv.formula.external.codings import given_contrast, is_coder
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.fits import attribute, from_fit
@@ -23,7 +24,6 @@ from formulacv.formula.functions.lags import CLOCKS, TIMED
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
-from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, check_count, checked
+from formulacv.formula.calendar.timeline import Timeline, own_timeline
 from formulacv.formula.functions.lags import moved
 from formulacv.formula.table import Table
-from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.formula.values import Floats, numbers
 from formulacv.inference.diagnostics.series import as_numbers
 from formulacv.inference.nested import waldtest

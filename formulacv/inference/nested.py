@@ -130,8 +130,8 @@ def check_same_data(small: Estimate, large: Estimate) -> None:
     if small.model.likelihood_kind != large.model.likelihood_kind or quantile_of(small) != quantile_of(large):
         raise ArgumentError(
             f"the likelihoods of {small.model.label} and {large.model.label} are of different data, so "
-            "neither is nested in the other. Give both fits the same limits or quantile, and do not set a "
-            "density against a probability."
+            "neither is nested in the other. Give both the same limits, quantile or differences, and do not "
+            "set a density against a probability."
         )
     if small.sample.has_rows:
         ours, theirs = (_observed(fit) for fit in (small, large))

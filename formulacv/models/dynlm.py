@@ -9,14 +9,14 @@ import pandas as pd
 
 from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError, DataError, warn
+from formulacv.formula.calendar.moments import Moment, time_bound
+from formulacv.formula.calendar.timeline import Timeline, own_timeline
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.bars import split_formula
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
-from formulacv.formula.moments import Moment, time_bound
 from formulacv.formula.table import caller_scope
-from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.models.ivreg import IvEstimate, IvFit, TwoStage
 from formulacv.models.lm import LeastSquares, LinearEstimate, LinearFit
 from formulacv.report.tables import Printout
@@ -24,8 +24,8 @@ from formulacv.resampling.schemes import INDEX_TIME
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
+from formulacv.verbs import forecasts
 from formulacv.verbs.fit import as_fit
-from formulacv.verbs.forecasts import forecast_method
 from formulacv.verbs.refits import SomeEstimate
 from formulacv.verbs.registry import Example, register
 
@@ -141,7 +141,7 @@ class DynamicIvEstimate(IvEstimate):
 class DynamicFit(LinearFit):
     """What `dynlm` returns. It has all the methods of an `lm` fit, and `forecast`."""
 
-    forecast = forecast_method
+    forecast = forecasts.forecast
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
@@ -153,9 +153,9 @@ class DynamicFit(LinearFit):
 
 @as_fit.register(DynamicIvEstimate)
 class DynamicIvFit(IvFit):
-    """What `dynlm` returns if there are instruments. It has all the methods of an `ivreg` fit, and `forecast`."""
+    """What `dynlm` returns with instruments. It has all the methods of an `ivreg` fit, and `forecast`."""
 
-    forecast = forecast_method
+    forecast = forecasts.forecast
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""

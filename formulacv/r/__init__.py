@@ -38,7 +38,19 @@ _OWN: dict[str, object] = {item.__name__: item for item in (Anova, *_OF_SERIES, 
 _OWN |= _distributions.FUNCTIONS
 _OWN |= {
     name: item
-    for module in (_stats, _sandwich, _lmtest, _car, _mixed, _panels, _influence, _fixest, _lfe, _draws, _models)
+    for module in (
+        _stats,
+        _sandwich,
+        _lmtest,
+        _car,
+        _mixed,
+        _panels,
+        _influence,
+        _fixest,
+        _lfe,
+        _draws,
+        _models,
+    )
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")
 }

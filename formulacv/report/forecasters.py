@@ -97,9 +97,8 @@ def equation_summary(series: str, coefficients: pd.DataFrame, whole: pd.Series, 
         "",
         f"Residual standard error: {format_number(whole['sigma'], 4)} on {df} degrees of freedom",
     ]
-    lines += [
-        f"Multiple R-Squared: {format_c(whole['r2'], 4)},\tAdjusted R-squared: {format_c(whole['adj_r2'], 4)} "
-    ]
+    r2, adjusted = (format_c(whole[name], 4) for name in ("r2", "adj_r2"))
+    lines += [f"Multiple R-Squared: {r2},\tAdjusted R-squared: {adjusted} "]
     if "statistic" in whole:
         test = f"{format_c(whole['statistic'], 4)} on {whole['df']:.0f} and {df} DF"
         lines += [f"F-statistic: {test},  p-value: {format_p_values([whole['p_value']], 4)[0]} "]
@@ -126,4 +125,4 @@ def var_summary(
 
 
 def _heading(title: str) -> list[str]:
-    return [title, "=" * text_width(title) + " "]
+    return [title, "=" * text_width(title.rstrip()) + " "]

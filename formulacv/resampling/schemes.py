@@ -18,8 +18,8 @@ from formulacv.errors import (
     check_fraction,
     checked,
 )
-from formulacv.formula.moments import Moment, within_bound
-from formulacv.formula.timeline import Timeline
+from formulacv.formula.calendar.moments import Moment, within_bound
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.memory import check_fits
 from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
 from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows

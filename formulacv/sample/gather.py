@@ -8,6 +8,7 @@ import pandas as pd
 
 from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError, DataError, FormulaError, LimitError
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.design.design import Design
 from formulacv.formula.forecasts import fill_with_forecasts
 from formulacv.formula.frame import Frame
@@ -19,7 +20,6 @@ from formulacv.formula.language.terms import OFFSET_ARGUMENT, OFFSET_VECTOR, Ter
 from formulacv.formula.rows import complete_rows, rows_of_formulas
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table, caller_scope
-from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Rows, Value
 from formulacv.resampling.given import GivenIds
 from formulacv.resampling.schemes import INDEX_TIME, Rolling, Scheme

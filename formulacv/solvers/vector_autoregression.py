@@ -39,8 +39,9 @@ def responses(lags: Floats, impacts: Floats, steps: int) -> Floats:
 
 def variances_by_shock(lags: Floats, covariance: Floats, steps: int) -> Floats:
     """By step from 1, series and orthogonal shock: that shock's part of the forecast error's variance."""
+    impacts = np.asarray(np.linalg.cholesky(covariance))
     with np.errstate(over="ignore"):
-        return (responses(lags, np.linalg.cholesky(covariance), steps) ** 2).cumsum(axis=0)
+        return (responses(lags, impacts, steps) ** 2).cumsum(axis=0)
 
 
 def root_moduli(lags: Floats) -> Floats:

@@ -1,8 +1,8 @@
-"""`forecast`, which is written here once for every model of one series."""
+"""The method `forecast`, which the fits of series share, and what it works out."""
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,22 @@ from formulacv.errors import (
     LimitError,
     check_count,
     check_fraction,
-    checked,
     listed,
 )
+from formulacv.formula.calendar.later_times import following
+from formulacv.formula.calendar.timeline import Timeline, own_timeline
 from formulacv.formula.forecasts import given_columns, longest_lag
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
-from formulacv.formula.later_times import following
 from formulacv.formula.table import Table
-from formulacv.formula.timeline import Timeline, own_timeline
 from formulacv.formula.values import EVERY_ROW, Floats, Rows, missing, numbers
 from formulacv.report.drawn import DrawnFrame
 from formulacv.sample.gather import new_rows
 from formulacv.solvers.distributions import critical_value
 from formulacv.verbs.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_AHEAD = 100_000
 _USUAL_AHEAD = 10
@@ -43,8 +45,7 @@ class Forecasting(Protocol):
         """The SD of the error of the `means` for some later periods, with the estimates taken as known."""
 
 
-@checked
-def forecast_method(
+def forecast(
     self: Fit, h: int | None = None, newdata: object = None, *, level: float | Iterable[float] = 0.95
 ) -> pd.DataFrame:
     """Forecasts of the `h` periods after the last that was fitted: `fit se_fit lwr upr`, by period.
@@ -55,13 +56,10 @@ def forecast_method(
 
     R: ``forecast::forecast(fit, h = , xreg = , level = )``
     """
-    return forecast(self._estimate, h, newdata, level)
+    return forecast_table(self._estimate, h, newdata, level)
 
 
-forecast_method.__name__ = forecast_method.__qualname__ = "forecast"
-
-
-def forecast(
+def forecast_table(
     estimate: Estimate, h: int | None, newdata: object, level: float | Iterable[float], skipped: int = 0
 ) -> pd.DataFrame:
     """The table of `fit.forecast`. The first `skipped` periods are passed over."""
@@ -200,7 +198,7 @@ def _slopes_by_lag(estimate: Parametric, frame: Frame, means: Floats) -> Floats:
     return slopes
 
 
-def _fan_chart(past: pd.Series, levels: list[float], table: pd.DataFrame, ax: object = None) -> object:
+def _fan_chart(past: pd.Series, levels: list[float], table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     from formulacv.report.plots.forecasts import fan_chart
 
     return fan_chart(past, table, levels, ax)

@@ -8,8 +8,8 @@ from conftest import assert_close
 from formulacv import RRandom, lm, memory, model_matrix, read_data
 from formulacv.errors import DataError, LimitError
 from formulacv.formula import rows
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.design import design
-from formulacv.formula.timeline import Timeline
 from formulacv.resampling import resamples, stream
 from formulacv.resampling.ids import codes
 

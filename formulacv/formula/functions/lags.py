@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.errors import FormulaError
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.functions.registry import Frozen, Seen, define, scalar, whole
-from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import (
     EVERY_ROW,
     Factor,

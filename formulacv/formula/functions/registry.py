@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from formulacv.errors import DataError, FormulaError, listed, suggest
-from formulacv.formula.timeline import Timeline
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.values import Factor, Floats, Rows, Value, numbers, take
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])

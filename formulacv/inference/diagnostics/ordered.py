@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, DataError
-from formulacv.formula.moments import Moment, within_bound
+from formulacv.formula.calendar.moments import Moment, within_bound
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import in_order, least_squares_fit, row_order
 from formulacv.inference.diagnostics.residuals import check_size

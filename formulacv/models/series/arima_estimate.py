@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from formulacv.contract.families import Response
 from formulacv.contract.parametric import Parametric
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
-from formulacv.formula.rows import complete_rows
-from formulacv.formula.timeline import Integers
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.models.series.span import Placed, Span
 from formulacv.sample.problem import Problem
@@ -88,7 +87,7 @@ class ArimaEstimate(Parametric):
         return int(self.is_free.sum())
 
     @cached_property
-    def bread_root(self) -> Floats:  # type: ignore[override]
+    def bread_root(self) -> Floats:
         root = np.zeros((len(self.values), self.rank))
         root[self.is_free] = self.maximum.covariance_root()
         return root
@@ -229,10 +228,6 @@ class ArimaEstimate(Parametric):
         periods = np.arange(self.span.length, stop)
         found = np.full(len(periods), np.nan)
         if len(periods):
-            rows = placed.rows_in(periods)
-            complete = complete_rows(
-                placed.history, [self.terms.left, *self.terms.predictors], rows[rows >= 0]
-            )
-            known = np.isin(rows, complete)
-            found[known] = self._disturbances_at(placed.history, rows[known], periods[known])
+            known, rows = placed.complete_in(periods, [self.terms.left, *self.terms.predictors])
+            found[known] = self._disturbances_at(placed.history, rows, periods[known])
         return found

@@ -12,9 +12,9 @@ from formulacv.models.series.series_fit import forecast_as_r, steps_asked
 from formulacv.report.forecasters import arima_print, chosen_arima_print
 from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import f_tail
+from formulacv.verbs import forecasts
 from formulacv.verbs.coefficients import call_text, covariance_notes
 from formulacv.verbs.fit import as_fit
-from formulacv.verbs.forecasts import forecast_method
 from formulacv.verbs.parametric_fit import ParametricFit
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class ArimaFit(ParametricFit):
 
     _estimate: ArimaEstimate
 
-    forecast = forecast_method
+    forecast = forecasts.forecast
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -89,7 +89,7 @@ class ArimaFit(ParametricFit):
         tested = np.arange(min(usual if lags is None else check_count("lags", lags), n - 1)) + 1
         correlations = np.array([centred[lag:] @ centred[:-lag] for lag in tested]) / (centred @ centred)
         statistics = (n * (n + 2) * correlations**2 / (n - tested)).cumsum()[fitted:]
-        df = tested[fitted:] - fitted
+        df = tested[fitted:] - float(fitted)
         p_values = pd.Series(f_tail(statistics / df, df, np.inf), tested[fitted:])
         times = pd.Index(estimate.sample.table.timed().times.iloc[estimate.sample.rows])
         return series_diagnostics(pd.Series(shocks, times).iloc[rows], correlations, p_values, axes)

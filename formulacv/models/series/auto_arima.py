@@ -276,13 +276,13 @@ def auto_arima(
     """Choose an ARIMA model's orders and fit it. It takes a formula and data, or a series, as `arima` does.
 
     Unless you give them, `D` comes from the strength of the seasons, and then `d` from KPSS tests. The other
-    orders, and a mean or a drift, are chosen by `ic`: "aicc", "aic" or "bic". The `stepwise` search moves from
-    the `start_` orders to better neighbours, for at most `nmodels` fits. Without it, every model with at most
-    `max_order` ARMA coefficients is tried. A model with a root near the unit circle is passed over.
+    orders, and a mean or a drift, are chosen by `ic`: "aicc", "aic" or "bic". The `stepwise` search moves
+    from the `start_` orders to better neighbours, for at most `nmodels` fits. Without it, every model with at
+    most `max_order` ARMA coefficients is tried. A model with a root near the unit circle is passed over.
 
     With `approximation`, the search goes by the conditional sum of squares. As in R, that is the default for
-    more than 150 periods. `fit.order` has the choice, and `fit.path` the models that were tried, which `trace`
-    prints. In a comparison, the whole search is made again in each window.
+    more than 150 periods. `fit.order` has the choice, and `fit.path` the models that were tried, which
+    `trace` prints. In a comparison, the whole search is made again in each window.
 
     R: ``forecast::auto.arima(y, xreg = )``
 

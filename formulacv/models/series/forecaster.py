@@ -12,16 +12,16 @@ from formulacv.contract.estimate import Estimate
 from formulacv.contract.families import Response
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FitError, FormulaCVError, checked
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
-from formulacv.formula.timeline import Timeline
 from formulacv.formula.values import Floats, Rows, numbers
 from formulacv.models.series.span import Placed, Span
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
+from formulacv.verbs import forecasts
 from formulacv.verbs.fit import Fit, as_fit
-from formulacv.verbs.forecasts import forecast_method
 
 _PERIODS_IN_YEAR = {4: "Q", 12: "M"}
 
@@ -136,7 +136,7 @@ class ForecasterFit(Fit):
 
     _estimate: ForecasterEstimate
 
-    forecast = forecast_method
+    forecast = forecasts.forecast
 
     @property
     def estimator(self) -> Trained:
@@ -170,7 +170,7 @@ def _forecasts(model: Trained, steps: int) -> Floats:
 
 
 def _blaming(function: Callable[..., object], argument: object) -> object:
-    """Call the user's code. Its error becomes ours, so that a comparison can say which window it came from."""
+    """Call the user's code. Its error becomes ours, so that a comparison can name the window."""
     try:
         return function(argument)
     except FormulaCVError:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError
+from formulacv.formula.calendar.timeline import own_timeline
 from formulacv.formula.language.syntax import quoted
 from formulacv.formula.table import Table
-from formulacv.formula.timeline import own_timeline
 
 
 def series_and_regressors(series: object, xreg: object) -> tuple[str, pd.DataFrame]:

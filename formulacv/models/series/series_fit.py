@@ -9,7 +9,7 @@ from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError
 from formulacv.formula.forecasts import given_columns
 from formulacv.models.series.r_calls import new_regressors
-from formulacv.verbs.forecasts import MOST_AHEAD, forecast
+from formulacv.verbs.forecasts import MOST_AHEAD, forecast_table
 
 
 def steps_asked(newdata: object, n_ahead: int | None, future: object, others: Iterable[object]) -> bool:
@@ -33,4 +33,4 @@ def forecast_as_r(
     names = given_columns(estimate.sample.frame, predictors, estimate.terms.left, MOST_AHEAD)
     if future is not None and not names:
         raise ArgumentError(f"this fit has no regressors, so leave out {argument}.")
-    return forecast(estimate, n_ahead, new_regressors(argument, future, names), level, skipped)  # type: ignore[arg-type]
+    return forecast_table(estimate, n_ahead, new_regressors(argument, future, names), level, skipped)  # type: ignore[arg-type]

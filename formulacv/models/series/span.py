@@ -1,15 +1,19 @@
 """The run of periods that a model of a series was fitted to, and where other rows lie from there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from formulacv.errors import ArgumentError, DataError, LimitError
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.frame import Frame
-from formulacv.formula.timeline import Integers
+from formulacv.formula.language.syntax import Node
+from formulacv.formula.rows import complete_rows
 from formulacv.formula.values import Floats, Rows
 from formulacv.sample.problem import Problem
+from formulacv.solvers.arrays import Mask
 
 # A series may have this many periods for each that was observed, or `_FEW_PERIODS` in all.
 _SPARSEST = 100
@@ -31,6 +35,14 @@ class Placed(NamedTuple):
         """The row of `history` in each of these periods; -1 if there is none."""
         return self.history.table.timed().rows_in(periods + self.zero)
 
+    def complete_in(self, periods: Integers, variables: Sequence[Node]) -> tuple[Mask, Integers]:
+        """Which of these periods have a row with all the variables, and those rows."""
+        rows = self.rows_in(periods)
+        complete = np.zeros(len(self.history), bool)
+        complete[complete_rows(self.history, variables)] = True
+        known = (rows >= 0) & complete[rows]
+        return known, rows[known]
+
 
 @dataclass(frozen=True, eq=False)
 class Span:
@@ -49,8 +61,8 @@ class Span:
             raise ArgumentError(f"{function} cannot weigh the periods of a series; leave out weights=.")
         if timeline.units is not None and np.ptp(timeline.unit[sample.rows]):
             raise DataError(
-                f"{function} is for one series, but the index makes these rows a panel. Take one unit's rows, "
-                "and give only its time as index=. For all the units, use lags in lm or feols."
+                f"{function} is for one series, but the index makes these rows a panel. Take one unit's "
+                "rows, and give only its time as index=. For all the units, use lags in lm or feols."
             )
         if timeline.units is not None:
             raise ArgumentError(f"{function} is for one series, so give only the time as index=.")
@@ -58,8 +70,8 @@ class Span:
         length = periods[-1] - periods[0] + 1
         if length > max(_SPARSEST * len(periods), _FEW_PERIODS):
             raise LimitError(
-                f"the {len(periods):,} rows are spread over {length:,} periods, so nearly all are missing. If "
-                "the times are uneven, number the rows in a column and pass that as index=."
+                f"the {len(periods):,} rows are spread over {length:,} periods, so nearly all are missing. "
+                "If the times are uneven, number the rows in a column and pass that as index=."
             )
         return cls(int(timeline.rows_in(periods[:1])[0]), periods - periods[0])
 
@@ -68,13 +80,13 @@ class Span:
         return int(self.periods[-1]) + 1
 
     def spread(self, values: Floats) -> Floats:
-        """From values for the sample's rows, along the last axis, those for every period, with NaN in gaps."""
+        """Values for the sample's rows, along the last axis, set out by period with NaN in the gaps."""
         every = np.full((*values.shape[:-1], self.length), np.nan)
         every[..., self.periods] = values
         return every
 
     def place(self, frame: Frame, rows: Rows) -> Placed:
-        """Where some rows of any frame lie. Unless the frame says otherwise, the span is all that is known."""
+        """Where some rows of any frame lie. Unless the frame says otherwise, only the span is known."""
         history, at = frame.in_time(rows)
         timeline = history.table.timed()
         own = timeline.period[at]

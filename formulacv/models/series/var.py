@@ -137,6 +137,7 @@ class LagOrders(Tabular):
 
 
 _WHOLE_SYSTEM = "Its likelihood is the whole system's. In a comparison it is the first equation's."
+_OF_ALL_SERIES = "Every series is a response, so its units change the system's likelihood."
 
 
 @register(
@@ -144,7 +145,7 @@ _WHOLE_SYSTEM = "Its likelihood is the whole system's. In a comparison it is the
     Example(
         options={"index": "period", "p": 2},
         terms=("x", "w"),
-        exempt={"log_score_matches_likelihood": _WHOLE_SYSTEM},
+        exempt={"log_score_matches_likelihood": _WHOLE_SYSTEM, "units": _OF_ALL_SERIES},
     ),
 )
 def VAR(

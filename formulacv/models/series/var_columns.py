@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from formulacv.errors import DataError, listed
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.design.design import Design
 from formulacv.formula.forecasts import uses
 from formulacv.formula.frame import Frame
-from formulacv.formula.rows import complete_rows
-from formulacv.formula.timeline import Integers
 from formulacv.formula.values import Factor, Floats, Rows
 from formulacv.models.series.span import Placed, Span
 from formulacv.sample.problem import Problem
@@ -84,11 +83,8 @@ class System:
         """The regressors other than the lags in any periods, with NaN where they are not known."""
         outside = np.full((len(periods), self.outside.width - 1), np.nan)
         if outside.size:
-            rows = placed.rows_in(periods)
-            known = np.isin(
-                rows, complete_rows(placed.history, self.outside.terms.predictors, rows[rows >= 0])
-            )
-            outside[known] = self.outside.matrix(placed.history, rows[known])[:, 1:]
+            known, rows = placed.complete_in(periods, self.outside.terms.predictors)
+            outside[known] = self.outside.matrix(placed.history, rows)[:, 1:]
         return np.hstack([self._deterministic(periods), outside])
 
     def solved(self) -> Solved:
@@ -98,8 +94,9 @@ class System:
         width = len(names)
         if len(sample) < width + len(self.names):
             raise DataError(
-                f"the series are too short: with {self.order} lags, each of the {len(self.names)} equations has "
-                f"{width} coefficients, and only {len(sample)} periods are left. Use fewer lags or series."
+                f"the series are too short: with {self.order} lags, each of the {len(self.names)} "
+                f"equations has {width} coefficients, and only {len(sample)} periods are left. Use fewer "
+                "lags or series."
             )
         values = self.values(sample.frame, sample.rows)
         for name in compress(self.names, np.ptp(values, axis=0) == 0):
@@ -113,7 +110,7 @@ class System:
         ):
             raise DataError(f"the lags and the other series explain {name} exactly. Leave it out.")
         own = triangle[:width, :width]
-        return Solved(np.linalg.solve(own, triangle[:width, width:]), own, left.T @ left)
+        return Solved(np.asarray(np.linalg.solve(own, triangle[:width, width:])), own, left.T @ left)
 
     def _deterministic(self, periods: Integers) -> Floats:
         counts = periods + self.reach

@@ -23,7 +23,8 @@ from formulacv.solvers.vector_autoregression import (
 
 def response_array(lags: Floats, covariance: Floats, steps: int, ortho: bool, cumulative: bool) -> Floats:
     """By shock, series and step from 0."""
-    found = responses(lags, np.linalg.cholesky(covariance) if ortho else np.eye(len(covariance)), steps + 1).T
+    impacts = np.asarray(np.linalg.cholesky(covariance)) if ortho else np.eye(len(covariance))
+    found = responses(lags, impacts, steps + 1).T
     return found.cumsum(axis=2) if cumulative else found
 
 
@@ -42,7 +43,7 @@ def resampled_systems(estimate: VarEstimate, runs: int, stream: RRandom) -> list
     found = []
     for path in paths:
         triangle = small_triangle(np.hstack([lagged(path, order), unlagged, path[order:]]))
-        coefficients = np.linalg.solve(triangle[:width, :width], triangle[:width, width:])
+        coefficients = np.asarray(np.linalg.solve(triangle[:width, :width], triangle[:width, width:]))
         left = triangle[width:, width:]
         found.append((lag_matrices(coefficients, order), left.T @ left / estimate.df_residual))
     return found
@@ -59,7 +60,7 @@ def response_table(
         {name: array[np.ix_(impulses, series)].ravel() for name, array in columns.items()}, index
     )
     is_one_pair = len(impulses) == len(series) == 1
-    draw = partial(_draw_responses, list(product(*chosen)))
+    draw = partial(_draw_responses, list(product(chosen[0], chosen[1])))
     return DrawnFrame.of(table.droplevel([0, 1]) if is_one_pair else table, draw)
 
 

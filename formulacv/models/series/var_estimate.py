@@ -10,9 +10,9 @@ import pandas as pd
 from formulacv.contract.conventions import Conventions
 from formulacv.contract.families import Response
 from formulacv.contract.parametric import Parametric
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
-from formulacv.formula.timeline import Integers
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.models.series.span import Placed
 from formulacv.models.series.var_columns import Solved, System
@@ -68,7 +68,7 @@ class VarEstimate(Parametric):
         return values - self.system.regressors() @ self.solved.coefficients
 
     @cached_property
-    def bread_root(self) -> Floats:  # type: ignore[override]
+    def bread_root(self) -> Floats:
         return np.kron(np.linalg.cholesky(self.shock_covariance), np.linalg.inv(self.solved.triangle))
 
     def scores(self) -> Floats:

@@ -26,7 +26,7 @@ from formulacv.solvers.distributions import f_tail
 from formulacv.solvers.vector_autoregression import root_moduli
 from formulacv.verbs.coefficients import call_text, covariance_notes
 from formulacv.verbs.fit import as_fit
-from formulacv.verbs.forecasts import MOST_AHEAD, forecast
+from formulacv.verbs.forecasts import MOST_AHEAD, forecast_table
 from formulacv.verbs.parametric_fit import ParametricFit
 
 Names = str | Sequence[str] | None
@@ -55,7 +55,7 @@ class _Equation(LinearEstimate):
 @as_fit.register(VarEstimate)
 @dataclass(frozen=True, eq=False, repr=False)
 class VarFit(ParametricFit):
-    """What `VAR` returns. `coef` has a row for each equation; `fitted` and `residuals` are the first one's."""
+    """What `VAR` returns. `coef` has a row for each equation. `fitted` and `residuals` are the first's."""
 
     _estimate: VarEstimate
 
@@ -84,7 +84,7 @@ class VarFit(ParametricFit):
         return equations
 
     def roots(self) -> np.ndarray:
-        """The moduli of the companion matrix's eigenvalues, all below 1 if it is stable. R: ``roots(fit)``."""
+        """The companion matrix's eigenvalues' moduli, all below 1 if it is stable. R: ``roots(fit)``."""
         return root_moduli(self._estimate.lags)
 
     def forecast(
@@ -100,7 +100,7 @@ class VarFit(ParametricFit):
         R: ``predict(fit, n.ahead = )$fcst$y``
         """
         target = self._places("response", response)[0]
-        return forecast(replace(self._estimate, target=target), h, newdata, level)
+        return forecast_table(replace(self._estimate, target=target), h, newdata, level)
 
     def predict(  # type: ignore[override]
         self,

@@ -5,8 +5,9 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
 from formulacv.report.plots.axes import (
@@ -31,6 +32,8 @@ _INNER_LEVELS = (0.5, 0.8)
 # A fan chart shows at least this many past periods, and so many for each that is forecast.
 _LEAST_PAST = 40
 _PAST_PER_STEP = 5
+# The share of blue in the innermost band.
+_DARKEST = 0.55
 
 
 def fan_chart(past: pd.Series, table: pd.DataFrame, levels: Sequence[float], ax: Axes | None) -> Axes:
@@ -42,14 +45,18 @@ def fan_chart(past: pd.Series, table: pd.DataFrame, levels: Sequence[float], ax:
     ahead = np.concatenate([before[-1:], _drawable(table.index)])
     centre = np.append(past.iloc[-1], table["fit"])
     spread = np.append(0, table["se_fit"])
-    handles = [*ax.plot(before, past, color=INK, linewidth=1.2), *ax.plot(ahead, centre, color=BLUE)]
+    handles: list[Artist] = [
+        *ax.plot(before, past, color=INK, linewidth=1.2),
+        *ax.plot(ahead, centre, color=BLUE),
+    ]
     names = ["Observed", "Forecast"]
     inner = [level for level in _INNER_LEVELS if level < levels[0]] if len(levels) == 1 else []
     shown = sorted([*inner, *levels], reverse=True) if table["se_fit"].notna().all() else []
     for number, level in enumerate(shown):
         reach = NormalDist().inv_cdf((1 + level) / 2) * spread
-        shade = to_rgba_array(["white", BLUE]).T @ [1 - (tint := 0.55 * (number + 1) / len(shown)), tint]
-        band = ax.fill_between(ahead, centre - reach, centre + reach, color=shade.clip(0, 1), linewidth=0)
+        tint = _DARKEST * (number + 1) / len(shown)
+        shade = tuple(1 - tint * (1 - channel) for channel in to_rgb(BLUE))
+        band = ax.fill_between(ahead, centre - reach, centre + reach, color=shade, linewidth=0)
         if len(shown) <= 4 or number in (0, len(shown) - 1):
             handles.append(band)
             names.append(f"{100 * level:g}% interval")
@@ -118,7 +125,7 @@ def impulse_responses(
 
 
 def variance_shares(table: pd.DataFrame, axes: Panels = None) -> np.ndarray:
-    """A panel of stacked bars for each series. `table` is by series and step, with a column for each shock."""
+    """A panel of stacked bars for each series. `table` is by series and step, with a column a shock."""
     groups = list(table.groupby(level=0, sort=False))
     panels = many_axes(axes, len(groups), columns=min(len(groups), 3))
     for ax, (name, rows) in zip(panels, groups):

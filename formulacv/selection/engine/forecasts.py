@@ -9,11 +9,11 @@ import numpy as np
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.errors import ArgumentError
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.forecasts import Means, Paths, is_numeric, shortest_lag, uses
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
-from formulacv.formula.timeline import Integers
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
 from formulacv.resampling.folds import Folds
 from formulacv.sample.sample import Sample, chunks

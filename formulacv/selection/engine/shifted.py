@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import DataError
+from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.forecasts import uses
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
-from formulacv.formula.timeline import Integers
 from formulacv.formula.values import Floats, Logical, numbers, take
 from formulacv.resampling.folds import Folds
 from formulacv.sample.sample import Sample

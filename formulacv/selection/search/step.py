@@ -156,6 +156,10 @@ class Stepwise(Model):
         return self.plain.likelihood_kind
 
     @property
+    def needs_order(self) -> bool:
+        return self.plain.needs_order
+
+    @property
     def transforms_back(self) -> bool:  # type: ignore[override]
         return self.plain.transforms_back
 

@@ -5,8 +5,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from formulacv.errors import DataError
-from formulacv.formula.time_codes import coded_dates, coded_seasons, coded_weeks
-from formulacv.formula.timeline import Calendar, Integers, Timeline, read_as_times
+from formulacv.formula.calendar.time_codes import coded_dates, coded_seasons, coded_weeks
+from formulacv.formula.calendar.timeline import Calendar, Integers, Timeline, read_as_times
 
 
 def following(timeline: Timeline, row: int, count: int) -> pd.Index:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from formulacv.errors import DataError
-from formulacv.formula.time_codes import coded_dates, coded_seasons, coded_weeks
+from formulacv.formula.calendar.time_codes import coded_dates, coded_seasons, coded_weeks
 
 Integers = NDArray[np.intp]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulacv.errors import ArgumentError
-from formulacv.formula.timeline import Timeline
+from formulacv.formula.calendar.timeline import Timeline
 
 Moment: TypeAlias = str | date | pd.Period | np.datetime64 | tuple[int, ...] | list[int]
 
