@@ -22,6 +22,7 @@ from averaging import AVERAGING_JOBS
 from censored import CENSORED_JOBS
 from costs import COSTS, HEADER
 from flexible import FLEXIBLE_JOBS
+from forecasters import FORECASTER_JOBS
 from harness import Row, markdown, measure, report
 from jobs import JOBS
 from outcomes import OUTCOME_JOBS
@@ -33,13 +34,14 @@ from formulacv.parallel import cores
 PACKAGES = ["formulacv", "numpy", "scipy", "pandas", "numba", "scikit-learn", "statsmodels", "glmstar"]
 PACKAGES += ["DoubleML", "pyfixest", "mixedlm"]
 JOBS |= TREATMENT_JOBS | PANEL_JOBS | OUTCOME_JOBS | FLEXIBLE_JOBS | AVERAGING_JOBS | CENSORED_JOBS
+JOBS |= FORECASTER_JOBS
 # Each table's jobs. A job goes in the first that it matches.
 TOPICS = {
     "Comparisons": "cv-* confint",
     "Linear and generalised linear fits": "lm-* glm-* predict robust-*",
     "Penalised regression": "glmnet-* nested-glmnet dml*",
     "Searches and the bootstrap": "regsubsets* step* nested-* boot",
-    "Time series": "lags-*",
+    "Time series": "lags-* arima-* var-*",
     "Panels and instruments": "fe* plm-* ivreg",
     "Other outcomes": "outcome-*",
     "Smooths and mixed models": "gam-* lmer-*",
@@ -47,7 +49,7 @@ TOPICS = {
 }
 R_VERSIONS = """
 peers <- c("glmnet", "boot", "leaps", "sandwich", "fixest", "plm", "AER", "MASS", "pscl", "nnet", "quantreg")
-peers <- c(peers, "mgcv", "lme4", "survival", "maxLik")
+peers <- c(peers, "mgcv", "lme4", "survival", "maxLik", "forecast", "vars")
 have <- intersect(peers, .packages(all.available = TRUE))
 versions <- sapply(have, function(name) format(packageVersion(name)))
 cat(paste("R", getRversion()), paste(have, versions), basename(extSoftVersion()["BLAS"]), sep = ", ")

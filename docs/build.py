@@ -26,6 +26,8 @@ from formulacv.models.plm.estimate import PlmFit
 from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.generalised import GlmFit
 from formulacv.models.rlasso import RlassoFit
+from formulacv.models.series.arima_fit import ArimaFit
+from formulacv.models.series.var_fit import VarFit
 from formulacv.models.several.fits import Fits
 from formulacv.models.transformed.fit import TransformedFit
 from formulacv.report.paper.result import RegressionTable
@@ -58,7 +60,13 @@ SECTIONS: dict[str, tuple[str, dict[type, str | None]]] = {
             PlmFit: "ercomp",
         },
     ),
-    "Work with time series": ("dynlm time cycle", {}),
+    "Work with time series": (
+        "dynlm arima auto_arima VAR VARselect forecaster time cycle",
+        {
+            ArimaFit: "forecast predict plot order sigma2",
+            VarFit: "forecast predict irf fevd causality roots varresult p",
+        },
+    ),
     "Fit counts, censoring, classes and quantiles": (
         "glm_nb zeroinfl hurdle tobit polr multinom rq",
         {

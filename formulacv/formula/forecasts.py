@@ -5,12 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from formulacv.errors import listed, warn
 from formulacv.formula.calendar.timeline import Integers
 from formulacv.formula.frame import Frame
 from formulacv.formula.functions.lags import blanked
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.rows import complete_rows
-from formulacv.formula.values import EVERY_ROW, Factor, Floats, Logical, Matrix, Rows, Value, numbers, take
+from formulacv.formula.values import (
+    EVERY_ROW,
+    Factor,
+    Floats,
+    Logical,
+    Matrix,
+    Rows,
+    Value,
+    missing,
+    numbers,
+    take,
+)
 
 # Predicts some rows of a frame, given the path that each of them is on.
 Means = Callable[[Frame, Rows, Integers], Floats]
@@ -191,6 +203,7 @@ def fill_with_forecasts(
     new: Frame, response: Node, predictors: Sequence[Node], means: Callable[[Frame, Rows], Floats]
 ) -> None:
     """In a frame of new data, let lags of the response use the model's forecasts where it is not given."""
+    _warn_of_unknown_future(new, response, predictors)
     if not new.reaches_back or shortest_lag(new, predictors, response) in (0, np.inf):
         return
     whole = new.in_time(EVERY_ROW)[0]
@@ -209,3 +222,15 @@ def fill_with_forecasts(
     before = len(np.arange(len(new))[complete_rows(new, predictors)])
     new.assume(response.bare, values)
     new.forecasts_lags = len(np.arange(len(new))[complete_rows(new, predictors)]) > before
+
+
+def _warn_of_unknown_future(new: Frame, response: Node, predictors: Sequence[Node]) -> None:
+    """New data may lack a column that is only lagged, but then only its first periods can be predicted."""
+    for node in predictors if new.reaches_back else ():
+        names = given_columns(new.in_time(EVERY_ROW)[0], [node], response, len(new))
+        absent = [name for name in names if name not in new.table]
+        if absent and shortest_lag(new, [node], response) == np.inf and missing(new.variable(node)).any():
+            warn(
+                f"some predictions are NaN, because {node.text} needs the future of {listed(absent)}. Give "
+                "it in newdata, or forecast all the series together with VAR."
+            )

@@ -24,7 +24,19 @@ from formulacv.inference.diagnostics.series import (
 )
 from formulacv.inference.granger import grangertest
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _models, _panels, _sandwich, _stats, _tables
+from formulacv.r import (
+    _car,
+    _fixest,
+    _forecasts,
+    _lfe,
+    _lmtest,
+    _mixed,
+    _models,
+    _panels,
+    _sandwich,
+    _stats,
+    _tables,
+)
 from formulacv.r._classical import distributions as _distributions
 from formulacv.r._classical import draws as _draws
 from formulacv.r._classical.association import chisq_test, cor_test
@@ -50,6 +62,7 @@ _OWN |= {
         _lfe,
         _draws,
         _models,
+        _forecasts,
     )
     for name, item in vars(module).items()
     if isinstance(item, _Function) and item.__module__ == module.__name__ and not name.startswith("_")

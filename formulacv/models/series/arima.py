@@ -58,6 +58,7 @@ class Arima(Model):
     init: Coefficients = None
     method: str = "CSS-ML"
     n_cond: int | None = None
+    unbiased: bool = False
 
     function = "arima"
     needs_order = True
@@ -82,7 +83,7 @@ class Arima(Model):
             "n_cond": None if self.n_cond is None else check_count("n_cond", self.n_cond, 0),
         }
         vars(self).update(checked)
-        for name in ("include_mean", "include_drift", "transform_pars"):
+        for name in ("include_mean", "include_drift", "transform_pars", "unbiased"):
             check_flag(name, getattr(self, name))
         if self.include_drift and self.order[1] + self.seasonal[1] > 1:
             raise ArgumentError("two differences remove a drift; leave out include_drift, or a difference.")
@@ -171,7 +172,7 @@ def differenced_series(
     matrix = regressors.matrix(sample.frame, sample.rows, span.periods)
     slopes = fixed[len(orders.names) :]
     is_free = np.isnan(slopes)
-    y = problem.y_less_offset - matrix @ np.nan_to_num(slopes)
+    y = problem.y_less_offset - matrix[:, ~is_free] @ slopes[~is_free]
     series = Differenced.of(span.spread(np.vstack([matrix.T[is_free], y])), orders.difference_lags)
     estimated = int(np.isnan(fixed).sum())
     after = " after differencing" * bool(orders.difference_lags)
@@ -252,6 +253,7 @@ def arima(
     init: Coefficients = None,
     method: str = "CSS-ML",
     n_cond: int | None = None,
+    unbiased: bool = False,
     index: str | None = None,
     subset: object = None,
 ) -> ArimaFit:
@@ -267,12 +269,17 @@ def arima(
       by name, or a vector with None for the rest.
     - `method` is "CSS-ML", which starts from the conditional sum of squares, "ML" or "CSS". `n_cond` is
       the least number of periods that the sum is conditional on.
+    - `unbiased` divides the shocks' variance by the residual df, as the forecast package does. That widens
+      the intervals of forecasts.
 
     R: ``arima(y, order, seasonal, xreg)``
 
     >>> from formulacv import arima, load_data
     >>> fit = arima("unemp ~ 1", load_data("macro"), order=(2, 0, 1))
     >>> fit.forecast(2).round(2)
+             fit  se_fit   lwr    upr
+    2009Q4  9.67    0.25  9.18  10.16
+    2010Q1  9.56    0.50  8.59  10.53
     """
     arguments = dict(locals())
     options = {name: arguments[name] for name in Arima.defaults()}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from formulacv.sample.sample import Sample
 from formulacv.solvers.arima.orders import Orders
 
 if TYPE_CHECKING:
+    from formulacv.models.series.arima import Arima
     from formulacv.solvers.arima.likelihood import Maximum
     from formulacv.solvers.arima.process import Process
 
@@ -58,6 +60,7 @@ class Regressors:
 class ArimaEstimate(Parametric):
     """The response is a regression plus a *disturbance*, which follows the ARIMA process."""
 
+    model: "Arima"
     span: Span
     regressors: Regressors
     orders: Orders
@@ -65,8 +68,6 @@ class ArimaEstimate(Parametric):
     # The ARMA coefficients and then the slopes; and which of those were estimated.
     values: Floats
     is_free: NDArray[np.bool_]
-    # Whether the shocks' variance is divided by the residual df, as the forecast package's is.
-    unbiased: bool = False
 
     # The coefficients and the likelihood.
 
@@ -124,7 +125,7 @@ class ArimaEstimate(Parametric):
     @property
     def sigma2(self) -> float:
         """The variance of the shocks."""
-        return self.maximum.variance * (self.nobs / self.df_residual if self.unbiased else 1)
+        return self.maximum.variance * (self.nobs / self.df_residual if self.model.unbiased else 1)
 
     @property
     def rss(self) -> float:
@@ -207,20 +208,20 @@ class ArimaEstimate(Parametric):
         length = self.span.length
         periods = placed.periods
         # Nothing comes before the span, so there its first period's prediction holds.
-        within = periods.clip(0, length - 1)
+        within = np.minimum(np.maximum(periods, 0), length - 1)
         predicted = one_ahead[within]
         variances = own_variances[within]
-        later = np.flatnonzero(periods >= length)
-        later = later[np.argsort(placed.first_unknown[later], kind="stable")]
-        firsts, starts = np.unique(placed.first_unknown[later], return_index=True)
-        seen = self._later_disturbances(placed, firsts.max(initial=length))
-        for previous, first, group in zip([length, *firsts], firsts, np.split(later, starts[1:])):
+        is_later = periods >= length
+        firsts = sorted(set(placed.first_unknown[is_later].tolist()))
+        seen = self._later_disturbances(placed, max(firsts, default=length))
+        for previous, first in pairwise([length, *firsts]):
             if first > previous:
                 process = process.through(seen[previous - length : first - length])[2]
-            steps = periods[group] - first
+            own = placed.first_unknown == first
+            steps = periods[own] - first
             path, path_variances, _ = process.through(np.full(steps.max() + 1, np.nan))
-            predicted[group] = path[steps]
-            variances[group] = path_variances[steps]
+            predicted[own] = path[steps]
+            variances[own] = path_variances[steps]
         return np.where(np.isinf(variances), np.nan, predicted), variances
 
     def _later_disturbances(self, placed: Placed, stop: int) -> Floats:

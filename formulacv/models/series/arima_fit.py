@@ -89,7 +89,7 @@ class ArimaFit(ParametricFit):
         tested = np.arange(min(usual if lags is None else check_count("lags", lags), n - 1)) + 1
         correlations = np.array([centred[lag:] @ centred[:-lag] for lag in tested]) / (centred @ centred)
         statistics = (n * (n + 2) * correlations**2 / (n - tested)).cumsum()[fitted:]
-        df = tested[fitted:] - float(fitted)
+        df = np.arange(1.0, len(statistics) + 1, dtype=np.float64)
         p_values = pd.Series(f_tail(statistics / df, df, np.inf), tested[fitted:])
         times = pd.Index(estimate.sample.table.timed().times.iloc[estimate.sample.rows])
         return series_diagnostics(pd.Series(shocks, times).iloc[rows], correlations, p_values, axes)
@@ -101,7 +101,7 @@ class ArimaFit(ParametricFit):
         table = pd.DataFrame([estimate.estimates, errors], ["", "s.e."], estimate.names)
         notes = covariance_notes(estimate) + [_NO_MAXIMUM] * bool(np.isnan(errors).any())
         notes += [f"{caveat}." for caveat in estimate.caveats]
-        if estimate.unbiased:
+        if estimate.model.unbiased:
             shown = chosen_arima_print(estimate.terms.left.text, self._title(), table, self.glance(), notes)
             return Printout(shown)
         call = call_text("arima", self.formula, estimate.sample, *estimate.model.written_options)

@@ -110,7 +110,7 @@ class AutoArima(Model):
                 f"no ARIMA model of {problem.terms.left.text} has a finite {self.ic}. It needs more periods."
             )
         path = TriedOrders(tried, self.ic, approximates, best)
-        return replace(exact.fits[best], unbiased=True, search=Search(self, path))
+        return replace(exact.fits[best], search=Search(self, path))
 
     def winner(self, estimate: Estimate) -> tuple[Model, Problem]:
         return estimate.model, estimate.problem
@@ -214,6 +214,7 @@ class _Fitter:
             orders.period if is_seasonal and orders.period != seasons_of(self.problem) else None,
             include_mean=regressors.has_mean or bool(orders.difference_lags),
             include_drift=regressors.has_drift,
+            unbiased=True,
         )
         maximum = series.fit(orders, Settings(self.method))
         self.fits[choice] = model.estimate_at(self.problem, self.span, regressors, orders, maximum, fixed)
@@ -288,6 +289,7 @@ def auto_arima(
 
     >>> from formulacv import auto_arima, load_data
     >>> auto_arima("unemp ~ 1", load_data("macro"), seasonal=False).order
+    (2, 1, 0)
     """
     arguments = dict(locals())
     options = {name: arguments[name] for name in AutoArima.defaults()}

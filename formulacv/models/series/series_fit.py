@@ -26,7 +26,12 @@ def steps_asked(newdata: object, n_ahead: int | None, future: object, others: It
 
 
 def forecast_as_r(
-    estimate: Estimate, n_ahead: object, argument: str, future: object, level: float, skipped: int = 0
+    estimate: Estimate,
+    n_ahead: object,
+    argument: str,
+    future: object,
+    level: float | Iterable[float],
+    skipped: int = 0,
 ) -> pd.DataFrame:
     """A forecast whose regressors are given as R's `argument`, such as `newxreg`."""
     predictors = estimate.design.terms.predictors

@@ -176,6 +176,9 @@ def VAR(
     >>> from formulacv import VAR, load_data
     >>> fit = VAR("unemp ~ tbilrate", load_data("macro"), p=2)
     >>> fit.coef().round(2)
+              unemp.l1  tbilrate.l1  unemp.l2  tbilrate.l2  const
+    unemp         1.60        -0.02     -0.66         0.04   0.21
+    tbilrate     -0.43         0.96      0.44        -0.01   0.16
     """
     options = {"type": type, "season": season, "lag_max": lag_max, "ic": ic}
     if not isinstance(formula, str):
@@ -217,6 +220,7 @@ def VARselect(
 
     >>> from formulacv import VARselect, load_data
     >>> VARselect("unemp ~ tbilrate", load_data("macro"), lag_max=4).selection.to_dict()
+    {'AIC(n)': 4, 'HQ(n)': 2, 'SC(n)': 2, 'FPE(n)': 4}
     """
     if not isinstance(formula, str):
         formula, lag_max = _as_r_takes(formula, y, data, lag_max, "lag_max")

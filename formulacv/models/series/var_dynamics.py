@@ -1,5 +1,6 @@
 """Impulse responses and variance decompositions of a fitted VAR, as tables that plot themselves."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
@@ -55,7 +56,7 @@ def response_table(
     """Arrays by shock, series and step as one table, for some of the shocks and some of the series."""
     steps = range(next(iter(columns.values())).shape[2])
     chosen = [[names[at] for at in places] for places in (impulses, series)]
-    index = pd.MultiIndex.from_product([*chosen, steps], names=["impulse", "response", "step"])
+    index = _crossed(impulse=chosen[0], response=chosen[1], step=steps)
     table = pd.DataFrame(
         {name: array[np.ix_(impulses, series)].ravel() for name, array in columns.items()}, index
     )
@@ -69,8 +70,14 @@ def variance_table(estimate: VarEstimate, steps: int) -> pd.DataFrame:
     names = estimate.system.names
     parts = variances_by_shock(estimate.lags, estimate.shock_covariance, steps).swapaxes(0, 1)
     shares = (parts / parts.sum(axis=2, keepdims=True)).reshape(-1, len(names))
-    index = pd.MultiIndex.from_product([names, range(1, steps + 1)], names=["response", "step"])
+    index = _crossed(response=names, step=range(1, steps + 1))
     return DrawnFrame.of(pd.DataFrame(shares, index, names), _draw_shares)
+
+
+def _crossed(**levels: Sequence[object]) -> pd.MultiIndex:
+    """Every combination. The levels keep their order, where `from_product` would sort them, and then warn."""
+    codes = np.indices([len(level) for level in levels.values()]).reshape(len(levels), -1)
+    return pd.MultiIndex(list(levels.values()), list(codes), names=list(levels))
 
 
 def _draw_responses(

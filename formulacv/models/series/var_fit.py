@@ -155,6 +155,11 @@ class VarFit(ParametricFit):
 
         >>> from formulacv import VAR, load_data
         >>> VAR("unemp ~ tbilrate", load_data("macro"), p=2).irf("tbilrate", "unemp", 2).round(3)
+              estimate  conf_low  conf_high
+        step
+        0        0.000     0.000      0.000
+        1       -0.015    -0.047      0.029
+        2       -0.007    -0.060      0.060
         """
         estimate = self._estimate
         impulses = self._places("impulse", impulse)

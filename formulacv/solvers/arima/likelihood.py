@@ -67,6 +67,8 @@ class Differenced:
         if has_gaps:
             # Across a gap only the filter can take differences.
             differences = difference_polynomial(lags)
+            # A level that the differences remove would only cost the filter digits.
+            columns = columns - columns[:, :1] if lags else columns
             white_noise = Criterion(columns, differences, Orders().edges, 1, np.empty(0), False, _EXACT)
             errors, variances = search.innovations(white_noise, np.empty(0))
             stationary = (errors / np.sqrt(variances))[:, np.isfinite(variances)]
@@ -79,7 +81,7 @@ class Differenced:
         triangle = small_triangle(stationary.T)
         is_explained = not abs(triangle[-1, -1]) > _NOTHING_LEFT * size * np.sqrt(nobs)
         if triangle.diagonal().all():
-            columns = np.linalg.inv(triangle.T) @ np.nan_to_num(columns) + 0 * columns[-1]
+            columns = np.linalg.inv(triangle.T) @ columns
         return cls(differences, columns, triangle, nobs, has_gaps, is_explained)
 
     @property
@@ -91,8 +93,8 @@ class Differenced:
         """The estimates. As in R, the exact likelihood is searched from the conditional one's maximum."""
         count = sum(orders.counts)
         fixed = np.full(count, np.nan) if settings.fixed is None else settings.fixed
-        start = np.zeros(count) if settings.start is None else np.nan_to_num(settings.start)
-        start = np.where(np.isnan(fixed), start, fixed)
+        start = np.where(np.isnan(fixed), 0.0 if settings.start is None else settings.start, fixed)
+        start[np.isnan(start)] = 0
         skipped = max(settings.skipped, orders.p + orders.P * orders.period)
         criterion = Criterion(
             self.columns, self.differences, orders.edges, orders.period, fixed, False, skipped

@@ -1,6 +1,7 @@
 """The orders of a seasonal ARIMA model, and what follows from them alone."""
 
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Orders(NamedTuple):
     @property
     def edges(self) -> Integers:
         """Where each of those kinds starts among the coefficients, and where the last ends."""
-        return np.cumsum([0, *self.counts], dtype=np.int64)
+        return np.array([0, *accumulate(self.counts)], np.int64)
 
     @property
     def names(self) -> list[str]:
