@@ -37,6 +37,8 @@ nav:
       - docs/smooths.md
       - docs/mixed-models.md
       - docs/time-series.md
+      - docs/arima.md
+      - docs/var.md
       - docs/series-tests.md
       - docs/glmnet.md
       - docs/causal.md
@@ -46,6 +48,7 @@ nav:
       - docs/distributions.md
   - Choosing:
       - docs/comparing.md
+      - docs/forecasting.md
       - docs/sureness.md
       - docs/averaging.md
       - docs/search.md

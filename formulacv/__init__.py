@@ -4,7 +4,7 @@ import lazy_loader
 
 from formulacv.errors import UnknownAttributeError, suggest
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The public names are in __init__.pyi. Each is imported on first use, so scripts start quickly.
 _imported, __dir__, _PUBLIC = lazy_loader.attach_stub(__name__, __file__)

@@ -100,8 +100,8 @@ def zero_weight(trial: Trial) -> None:
 
 @invariant
 def rows_left_out(trial: Trial) -> None:
-    """A row that is incomplete, or outside the subset, is a deleted row."""
-    _needs(len(trial.used) < len(trial.data))
+    """A row that is incomplete, or outside the subset, is a deleted row, unless a lag can still read it."""
+    _needs(len(trial.used) < len(trial.data) and not trial.has_lags)
     _same_fit(trial.fit, trial.on(trial.used).given(subset=None).fit)
 
 

@@ -7,6 +7,7 @@ import sys
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import formulacv
@@ -47,7 +48,7 @@ def test_the_commands_run():
 
 
 def test_the_phrase_book_runs():
-    page, scope = ROOT / "docs/phrasebook.md", {"np": np}
+    page, scope = ROOT / "docs/phrasebook.md", {"np": np, "pd": pd}
     exec(blocks(page, "python")[0], scope)
     text = page.read_text("utf-8")
     assert all(

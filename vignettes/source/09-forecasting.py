@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Forecasting
 #
-# How many lags does a forecast of US unemployment need, and how far ahead is it any good? The data has one
-# row for each quarter, and its index says which. Lags go by that index.
+# Which model forecasts US unemployment best, and how far ahead is it any good? The data has one row for each
+# quarter, and its index says which. Lags go by that index.
 #
 # ## An autoregression
 
@@ -10,7 +10,7 @@
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from formulacv import FormulaCVError, cv_lm, dynlm, load_data, rolling
+from formulacv import FormulaCVError, arima, compare, cv_lm, dynlm, load_data, rolling
 
 macro = load_data("macro")
 fit = dynlm("unemp ~ L(unemp, 1:2)", macro)
@@ -97,6 +97,43 @@ plt.show()
 # The last model looks better still, but nobody could have made its forecasts. Only lags of the response are
 # forecast, so it was told the future growth of GDP.
 #
+# ## ARIMA, a VAR and a random walk
+#
+# A VAR forecasts the other series too, so it needs no help. An ARIMA model adds a moving average, or takes
+# differences. All of them can stand in one table. Each is fitted up to 1984, forecasts a year, and moves on.
+
+# %%
+rivals = {
+    "random walk": "unemp ~ 0 + offset(L(unemp))",
+    "AR(2)": "unemp ~ L(unemp, 1:2)",
+    "ARIMA(1,1,1)": "arima(unemp ~ 1, order = c(1, 1, 1))",
+    "VAR(2)": "VAR(unemp ~ d(log(realgdp)) + tbilrate, p = 2)",
+}
+cv = compare(rivals, macro, folds=rolling(initial="1984Q4", horizon=4))
+print(cv)
+
+# %% [markdown]
+# The ARIMA model's row in R. It starts in the fourth quarter, because the VAR's lags of growth use up three.
+# R's own search stops a little short of the maximum, so it is asked to go further.
+#
+# ```r
+# exact <- \(y, order) arima(y, order, optim.control = list(reltol = 1e-12))
+# errors <- lapply(seq(104, length(unemp) - 1, by = 4), function(last) {
+#   ahead <- (last + 1):min(last + 4, length(unemp))
+#   unemp[ahead] - predict(exact(unemp[4:last], c(1, 1, 1)), length(ahead))$pred
+# })
+# round(mean(unlist(errors)^2), 3)
+# #> [1] 0.255
+# ```
+#
+# The ARIMA model's likelihood is of the changes and not the levels, so AIC picks no winner here. The
+# forecasts favour the two lags, although 25 years are too few to rule out any rival. Here are the errors by
+# how far ahead they reach:
+
+# %%
+print(cv.by_horizon.round(2))
+
+# %% [markdown]
 # ## A lag made by hand
 #
 # It is tempting to make the lag as a column. The test rows would then carry the real unemployment of the
@@ -112,18 +149,23 @@ except FormulaCVError as error:
 # %% [markdown]
 # ## The forecast itself
 #
-# `predict` needs only the new quarters. Their lags come from the end of the data, and then from the
-# forecasts before them.
+# `forecast` starts after the last quarter that was fitted. Its intervals widen as the errors build up.
 
-# %%
-future = pd.DataFrame(index=pd.period_range("2009Q4", periods=6, freq="Q"))
-print(fit.predict(future).round(2).to_frame("unemp"))
+# %% figure="fan" alt="Unemployment is forecast to turn down in 2010, within a band that soon spans several points"
+ahead = arima("unemp ~ 1", macro, order=(2, 0, 0)).forecast(12)
+print(ahead.head(4).round(2))
+
+ahead.plot()
+plt.show()
 
 # %% [markdown]
 # ```r
-# fit <- ar.ols(unemp, aic = FALSE, order.max = 2, demean = FALSE, intercept = TRUE)
-# round(as.numeric(predict(fit, n.ahead = 6)$pred), 2)
-# #> [1] 9.73 9.68 9.49 9.23 8.93 8.61
+# round(sapply(predict(exact(unemp, c(2, 0, 0)), n.ahead = 4), c), 2)
+# #>      pred   se
+# #> [1,] 9.73 0.25
+# #> [2,] 9.66 0.49
+# #> [3,] 9.45 0.70
+# #> [4,] 9.17 0.89
 # ```
 #
 # ## What to conclude

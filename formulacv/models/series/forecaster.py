@@ -43,10 +43,11 @@ def forecaster(formula: str, function: Callable[[pd.Series], Trained]) -> Model:
 
     R: ``forecast::tsCV(y, function(y, h) forecast(ets(y), h = h))``
 
-    >>> from statsmodels.tsa.holtwinters import SimpleExpSmoothing
+    >>> from statsmodels.tsa.exponential_smoothing.ets import ETSModel
     >>> from formulacv import compare, forecaster, load_data, rolling
-    >>> smoothed = forecaster("infl ~ 1", lambda y: SimpleExpSmoothing(y).fit())
+    >>> smoothed = forecaster("infl ~ 1", lambda y: ETSModel(y).fit(disp=False))
     >>> compare(smoothed, load_data("macro"), folds=rolling(horizon=20)).table["cv_mse"].round(1).tolist()
+    [5.7]
     """
     parsed = parse_formula(formula)
     if parsed.right.text != "1":
@@ -80,7 +81,7 @@ class Forecaster(Model):
         if not callable(getattr(model, "forecast", None)):
             raise ArgumentError(
                 f"the function returned a {type(model).__name__}, which has no forecast(steps). Return the "
-                "fitted model, as in lambda y: ETSModel(y).fit()."
+                "fitted model, as in lambda y: ETSModel(y).fit(disp=False)."
             )
         return model  # type: ignore[return-value]
 

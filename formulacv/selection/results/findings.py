@@ -90,6 +90,8 @@ class Findings:
         >>> from formulacv import cv_lm, load_data, rolling
         >>> cv = cv_lm("unemp ~ L(unemp, 1:2)", load_data("macro"), folds=rolling(horizon=3))
         >>> cv.by_horizon.round(2)
+        ahead                     1     2     3
+        unemp ~ L(unemp, 1:2)  0.04  0.12  0.31
         """
         if not self.folds.steps:
             raise ArgumentError("by_horizon is for forecasts; compare with folds=rolling(horizon=).")
