@@ -24,7 +24,7 @@ from formulacv.inference.diagnostics.series import (
 )
 from formulacv.inference.granger import grangertest
 from formulacv.inference.nested import Anova
-from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _panels, _sandwich, _stats, _tables
+from formulacv.r import _car, _fixest, _lfe, _lmtest, _mixed, _panels, _recipes, _sandwich, _stats, _tables
 from formulacv.r._classical import distributions as _distributions
 from formulacv.r._classical import draws as _draws
 from formulacv.r._classical.association import chisq_test, cor_test
@@ -50,9 +50,12 @@ _OWN |= {"lht": _car.linearHypothesis}
 # Other spellings of the package's own names, which are imported on first use.
 _SPELLINGS = {"reset": "resettest", "pFtest": "pftest"}
 
+_OWN |= _recipes.POINTERS
+
 globals().update(_OWN)
-# These would hide a user's data frame, datetime or pyfixest, so they must be imported by name.
-__all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN} - {"df", "dt", "pf"})
+# These would hide a user's data frame, datetime, pyfixest or rdrobust, so they must be imported by name.
+_BY_NAME_ONLY = {"df", "dt", "pf", *_recipes.SAME_IN_PYTHON}
+__all__ = sorted({*_package.__all__, *_SPELLINGS, *_OWN} - _BY_NAME_ONLY)
 
 
 def __getattr__(name: str) -> object:

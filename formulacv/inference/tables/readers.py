@@ -29,7 +29,8 @@ _HEADINGS = {
     "conf_low": "conflow",
     "conf_high": "confhigh",
 }
-_STATSMODELS_STATISTICS = {
+# The entries of `glance` that a table's foot takes from elsewhere, with other libraries' names for them.
+_STATISTICS = {
     "nobs": "nobs",
     "r2": "rsquared",
     "adj_r2": "rsquared_adj",
@@ -151,7 +152,7 @@ def _of_frame(caller: str, frame: pd.DataFrame) -> Column:
         raise ArgumentError(f"{caller} needs one estimate for each name, but this frame repeats a name.")
     if (numbers["std_error"] < 0).any():
         raise ArgumentError("a standard error cannot be negative.")
-    column = Column(numbers.reindex(columns=TIDY))
+    column = Column(numbers.reindex(columns=TIDY), _statistics_of_frame(frame))
     column = column.retested(statistic="statistic" not in found, p_value="p_value" not in found)
     if isinstance(frame, Margins) or found.get("p_value") == "Pr(>|t|)":
         limits = partial(symmetric_limits, column.tidy, df=_df_of_tests(column.tidy))
@@ -159,6 +160,13 @@ def _of_frame(caller: str, frame: pd.DataFrame) -> Column:
     if set(LIMITS) <= found.keys():
         return replace(column, limits=partial(_given_limits, numbers[LIMITS].to_numpy()))
     return column
+
+
+def _statistics_of_frame(frame: pd.DataFrame) -> dict[str, float]:
+    """Columns such as `nobs` that hold one number throughout, and so describe the whole fit."""
+    numbers = frame.select_dtypes("number")
+    names = [name for name in (*_STATISTICS, "bic") if name in numbers]
+    return {name: float(numbers[name].iloc[0]) for name in names if numbers[name].nunique(dropna=False) == 1}
 
 
 def has_estimates(result: pd.DataFrame | pd.Series) -> bool:
@@ -225,20 +233,26 @@ def _of_statsmodels(caller: str, result: Any) -> Column:
     """linearmodels' results have nearly the same fields."""
     if np.ndim(result.params) != 1:
         raise ArgumentError(f"{caller} needs one estimate for each name; pass a frame for each equation.")
-    model = result.model
-    names = result.params.index if isinstance(result.params, pd.Series) else model.data.param_names
+    if not hasattr(result, "bse") and not hasattr(result, "std_errors"):
+        raise ArgumentError(
+            f"{caller} finds no standard errors in this {type(result).__name__}. "
+            "Pass a frame with the columns estimate and std_error."
+        )
+    # One equation of a system has no model of its own.
+    model = getattr(result, "model", None)
+    names = result.params.index if isinstance(result.params, pd.Series) else result.model.data.param_names
     errors = result.bse if hasattr(result, "bse") else result.std_errors
     values = np.column_stack([result.params, errors, result.params / errors, result.pvalues])
     tidy = pd.DataFrame(values, [_INTERCEPTS.get(name, plain(name)) for name in names], TIDY)
     glance = {}
-    for name, theirs in _STATSMODELS_STATISTICS.items():
+    for name, theirs in _STATISTICS.items():
         try:
             glance[name] = float(getattr(result, theirs))
         except (AttributeError, NotImplementedError):
             continue
-    estimator = type(model).__name__
+    estimator = "" if model is None else type(model).__name__
     if estimator == "GLM":
-        family = model.family
+        family = result.model.family
         estimator = glm_name(type(family).__name__.lower(), type(family.link).__name__.lower())
     covariance = str(getattr(result, "cov_type", "")).replace("nonrobust", "IID")
 
