@@ -22,6 +22,15 @@ nav:
       - docs/phrasebook.md
       - docs/differences.md
       - docs/files.md
+  - Recipes:
+      - docs/recipes.md
+      - docs/recipe-did.md
+      - docs/recipe-discontinuity.md
+      - docs/recipe-garch.md
+      - docs/recipe-systems.md
+      - docs/recipe-cox.md
+      - docs/recipe-cointegration.md
+      - docs/recipe-stl.md
   - Fitting:
       - docs/formulas.md
       - docs/models.md

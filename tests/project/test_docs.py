@@ -23,9 +23,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
-)
+# test_recipes.py runs the recipes, which need other libraries.
+EXAMPLES = [page for page in PAGES if blocks(page, "python") and not page.name.startswith("recipe-")]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
     # A real module, since check_model pickles the classes that the guide defines.
