@@ -196,14 +196,6 @@ class Frame:
             )
         return value
 
-    def read_together(self, nodes: Sequence[Node]) -> None:
-        """Read in one step the plain columns among `nodes`, which would otherwise be read one by one."""
-        if self.parent or self._replaying:
-            return
-        unread = {node.value: node for node in nodes if node.kind == "name" and node.key not in self._values}
-        for name, value in self.table.read_together(unread).items():
-            self._values[unread[name].key] = self._typed(unread[name], value)
-
     def __getitem__(self, node: Node) -> Any:
         if node.key not in self._values:
             if self.parent and not self.parent.learns(node):

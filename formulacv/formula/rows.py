@@ -25,9 +25,6 @@ from formulacv.parallel import in_threads
 
 # From this many rows on, checking a column takes longer than handing it to a thread.
 _TALL = 100_000
-# pandas takes about a millisecond to hand over this many columns singly. Copying short ones is quicker.
-_MANY_VARIABLES = 100
-_SHORT = 10_000
 
 
 def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_ROW) -> Rows:
@@ -66,8 +63,6 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
         for node in variables:
             frame[node]
         raise DataError("the data has no rows.")
-    if len(variables) >= _MANY_VARIABLES and len(frame) <= _SHORT:
-        frame.read_together(variables)
     values = [frame.variable(node) for node in variables]
     finite = (in_threads if len(frame) > _TALL else map)(_all_finite, values)
     not_finite = {node.key: node for sound, node in zip(finite, variables) if not sound}

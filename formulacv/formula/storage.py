@@ -97,6 +97,20 @@ def as_frame(data: object) -> pd.DataFrame:
     return pd.DataFrame({column.name: from_narwhals(column) for column in frame.iter_columns()})
 
 
+def stored_numbers(frame: pd.DataFrame, place: int) -> np.ndarray | None:
+    """A read-only view of a column that NumPy stores as numbers, or else None.
+
+    Making a Series takes twenty times as long. The method is pandas' own, so it may be absent.
+    """
+    read = getattr(frame, "_get_column_array", None)
+    stored = read(place) if read else None
+    if type(stored) is not np.ndarray or stored.dtype.kind not in "iuf":
+        return None
+    view = stored.view()
+    view.flags.writeable = False
+    return view
+
+
 def from_narwhals(column: Any) -> pd.Series:
     """Another library's column, in pandas.
 

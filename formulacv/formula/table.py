@@ -1,7 +1,7 @@
 """Where a formula's names come from: the data's columns, then the caller's variables."""
 
 import re
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import cached_property
@@ -23,7 +23,7 @@ from formulacv.formula.functions import YIELDING, builtin
 from formulacv.formula.functions.lags import CLOCKS, TIMED
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
-from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, to_value
+from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, stored_numbers, to_value
 from formulacv.formula.values import Value
 
 Scope = Mapping[str, Any]
@@ -121,24 +121,10 @@ class Table:
 
     def value(self, name: str) -> Value:
         """A column as a value."""
-        return to_value(self.series(name))
-
-    def read_together(self, names: Iterable[str]) -> dict[str, Value]:
-        """Those of the named columns that NumPy stores as numbers, copied from pandas a type at a time."""
-        if self._has_duplicate_names or not self._in_pandas:
-            return {}
-        dtypes = self._source.dtypes.tolist()
-        names_by_type = defaultdict(list)
-        for name in names:
-            dtype = dtypes[self._places[name]] if name in self._places else None
-            # pandas 2 cannot pick out columns that are in another machine's byte order.
-            if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative:
-                names_by_type[dtype].append(name)
-        values: dict[str, Value] = {}
-        for alike in names_by_type.values():
-            block = self._source.iloc[:, [self._places[name] for name in alike]].to_numpy()
-            values.update(zip(alike, map(to_value, np.ascontiguousarray(block.T))))
-        return values
+        stored = None
+        if self._in_pandas and name in self._places and not self._has_duplicate_names:
+            stored = stored_numbers(self._source, self._places[name])
+        return to_value(self.series(name) if stored is None else stored)
 
     def unknown(self, name: str) -> str:
         """The message for a name that is not a column, with a guess at what was meant."""

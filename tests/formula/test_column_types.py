@@ -264,26 +264,24 @@ def test_random_frames_raise_only_our_errors(data, right, weights, family):
 
 @pytest.mark.parametrize("other", [1, np.float32(0.1), True, "text", pd.NA])
 @pytest.mark.parametrize("width", [4, 12])
-def test_columns_read_together_give_what_they_give_one_by_one(other, width, monkeypatch):
+def test_columns_read_as_arrays_give_what_they_give_as_series(other, width, monkeypatch):
     values = np.random.default_rng(width).normal(size=(N, width + 1))
     values[3, 1] = np.nan
     data = pd.DataFrame(values).add_prefix("x").assign(count=np.arange(N) % 3 * 10**5, other=other)
     formula = "x0 ~ count + factor(count) + x1:count + " + " + ".join(data.columns[1:-2])
-    monkeypatch.setattr("formulacv.formula.rows._MANY_VARIABLES", 1)
-    together = lm(formula, data)
-    expected = together.coef(), together.predict(data)
+    fit = lm(formula, data)
+    expected = fit.coef(), fit.predict(data)
     data.iloc[:, 2] *= 2
-    assert together.update(". ~ .").coef().equals(expected[0])
+    assert fit.update(". ~ .").coef().equals(expected[0])
     data.iloc[:, 2] /= 2
     with pytest.raises(FormulaCVError, match="x2 is infinite in 1 of the rows"):
         lm(formula, data.assign(x2=data["x2"].mask(data.index == 5, np.inf)))
-    monkeypatch.undo()
-    alone = lm(formula, data)
-    assert alone.coef().equals(expected[0]) and alone.predict(data).equals(expected[1])
+    monkeypatch.setattr("formulacv.formula.table.stored_numbers", lambda frame, place: None)
+    plain = lm(formula, data)
+    assert plain.coef().equals(expected[0]) and plain.predict(data).equals(expected[1])
 
 
-def test_long_ids_stay_apart_among_columns_that_are_read_together(monkeypatch):
-    monkeypatch.setattr("formulacv.formula.rows._MANY_VARIABLES", 1)
+def test_long_ids_stay_apart_among_other_columns():
     data = pd.DataFrame(rng.normal(size=(N, 4)), columns=list("yabc")).assign(id=2**60 + np.arange(N) % 2)
     assert inner(lm("y ~ a + b + c + id + factor(id)", data)).names[-1] == f"factor(id){2**60 + 1}"
 

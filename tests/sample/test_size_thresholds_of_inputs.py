@@ -24,15 +24,11 @@ def mixed_columns(n=40):
     return data
 
 
-@pytest.mark.parametrize(
-    "limits", [{"_MANY_VARIABLES": 1}, {"_MANY_VARIABLES": 1, "_SHORT": 5}, {"_TALL": 5}]
-)
-def test_columns_read_together_or_checked_in_threads_give_the_same_design(limits, monkeypatch):
+def test_columns_checked_in_threads_give_the_same_design(monkeypatch):
     data = mixed_columns()
     formula = "~ . + factor(id)"
     expected = model_matrix(formula, data)
-    for name, value in limits.items():
-        monkeypatch.setattr(rows, name, value)
+    monkeypatch.setattr(rows, "_TALL", 5)
     pd.testing.assert_frame_equal(model_matrix(formula, data), expected, check_exact=True)
     fit = lm("gappy ~ float32 + uint8", data)
     assert_close(fit.predict(data.astype({"uint8": str})).loc[expected.index], fit.fitted())
