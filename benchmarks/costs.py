@@ -1,5 +1,6 @@
 """Start-up, memory and scaling, each measured in a fresh process against a limit instead of a peer."""
 
+import compileall
 import os
 import re
 import subprocess
@@ -42,7 +43,9 @@ def uncached(*arguments: str) -> None:
 
 
 def startup() -> list[list[str]]:
-    """Nothing is compiled beforehand, so a wait for the compiler would show."""
+    """No kernel is compiled beforehand, so a wait for Numba would show."""
+    # pip writes the bytecode when it installs a package, as it did for pandas. A checkout may have none.
+    compileall.compile_dir(Path(fcv.__file__).parent, quiet=2)
     pandas = best_time(lambda: python("-c", "import pandas"), 5).seconds
     rows = []
     for title, arguments, limit in [

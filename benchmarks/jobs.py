@@ -49,12 +49,19 @@ def lm_job(title: str, data: Any, formula: str) -> Job:
     )
 
 
-def glm_job(family: str) -> Job:
+def glm_job(family: str, rows: int = 200_000, columns: int = 20, glance: bool = False) -> Job:
     """Only coefficients are compared: R's SEs come from its last step but one; scikit-learn has none."""
+
+    def ours(frame: pd.DataFrame) -> Any:
+        fit = fcv.glm("y ~ .", frame, family=family)
+        if glance:
+            fit.glance()
+        return fit.coef()
+
     return Job(
-        f"`glm` {family}, 200,000 x 20",
-        partial(regression, 200_000, 20, family),
-        lambda d: fcv.glm("y ~ .", d, family=family).coef(),
+        f"`glm` {family}{' with `glance`' * glance}, {rows:,} x {columns}",
+        partial(regression, rows, columns, family),
+        ours,
         [R(f"coef(glm(y ~ ., {family}, d))"), peers.sklearn_glm(family), peers.statsmodels_glm(family)],
     )
 
@@ -202,6 +209,9 @@ JOBS = {
     "glmnet-poisson": glmnet_job(
         "poisson, 20,000 x 100", partial(regression, 20_000, 100, "poisson"), {"R": 6}, "poisson"
     ),
+    "glmnet-poisson-110": glmnet_job(
+        "poisson, 16,000 x 110", partial(regression, 16_000, 110, "poisson"), {"R": 6}, "poisson"
+    ),
     "glmnet-correlated": glmnet_job(
         "2,000 x 200, correlated 0.7", partial(regression, 2000, 200, correlation=0.7), 2
     ),
@@ -330,6 +340,7 @@ JOBS = {
     ),
     "lm-levels": lm_job("`lm`, 20,000 rows, a 500-level factor", partial(panel, 20_000, 500), "y ~ x + g"),
     "glm-binomial": glm_job("binomial"),
+    "glm-glance": glm_job("binomial", 170_000, 24, glance=True),
     "glm-poisson": glm_job("poisson"),
     "predict": Job(
         "`lm` on 2,000 rows, then `predict` with intervals on 500,000",

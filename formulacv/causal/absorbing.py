@@ -7,6 +7,7 @@ So a nested factor is absorbed, as if it had been written after the bar.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +20,14 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Factor, Floats, Logical
 from formulacv.inference.margins.derivatives import coding_of
-from formulacv.models.transformed.levels import Levels
 from formulacv.resampling.ids import codes
 from formulacv.sample.copies import told_apart
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.solvers.absorb.equations import Equations
-from formulacv.solvers.absorb.rank import Freedom
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE
+
+if TYPE_CHECKING:
+    from formulacv.models.transformed.levels import Levels
 
 Ids = NDArray[np.intp]
 Term = tuple[Node, ...]
@@ -40,7 +41,7 @@ class FixedEffects:
     """The effects to absorb, of which there may be none."""
 
     sample: Sample
-    levels: Levels | None
+    levels: "Levels | None"
     # The terms of the controls that are absorbed because they are nested in the clusters.
     nested: tuple[Term, ...]
 
@@ -54,7 +55,7 @@ class FixedEffects:
             count_of(clusters[problem.weights > 0])
         nested = [] if clusters is None else _nested_terms(controls, sample, clusters)
         variables = [*(terms.terms[0] for terms in written), *nested]
-        effects = cls(sample, Levels.of(variables, sample) if variables else None, tuple(nested))
+        effects = cls(sample, _levels(variables, sample) if variables else None, tuple(nested))
         if clusters is not None:
             effects._check_dummies(*columns_of(problem, effects.taken_out(controls), "control"), clusters)
         return effects
@@ -79,6 +80,8 @@ class FixedEffects:
         """A vector or columns less their fit on the effects. A column that those explain is exactly 0."""
         if self.levels is None or not values.size:
             return values
+        from formulacv.solvers.absorb.equations import Equations
+
         equations = Equations(self.levels.effects, self.sample.weights)
         columns = np.array(values.reshape(len(values), -1), float, order="F")
         # Without its mean, a column far from zero is judged by its spread.
@@ -101,6 +104,9 @@ class FixedEffects:
         """The df that the effects use up, besides the intercept's. Those within `clusters` are free."""
         if self.levels is None:
             return 0
+        from formulacv.solvers.absorb.equations import Equations
+        from formulacv.solvers.absorb.rank import Freedom
+
         effects = self.levels.effects
         weights = self.sample.weights
         free = [
@@ -128,6 +134,13 @@ class FixedEffects:
             )
 
 
+def _levels(terms: Sequence[Term], sample: Sample) -> "Levels":
+    # This imports Numba, which takes a while.
+    from formulacv.models.transformed.levels import Levels
+
+    return Levels.of(terms, sample)
+
+
 def _nested_terms(controls: Terms, sample: Sample, clusters: Ids) -> list[Term]:
     """The terms that are nested factors, or nested crossings of factors."""
     found = []
@@ -135,7 +148,7 @@ def _nested_terms(controls: Terms, sample: Sample, clusters: Ids) -> list[Term]:
         factors = tuple(node for node in term if isinstance(sample.frame[node], Factor | Logical))
         if not factors:
             continue
-        levels = Levels.of([factors], sample).effects.codes[0]
+        levels = _levels([factors], sample).effects.codes[0]
         # A level of one row is no more use without clusters than with them.
         nested = _in_one_cluster(levels, clusters) & (np.bincount(levels)[levels] > 1)
         if nested.mean() <= NESTED_SHARE:

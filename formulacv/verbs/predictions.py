@@ -32,12 +32,14 @@ def with_uncertainty(
         reach = critical_value(check_fraction("level", level), estimate.test_df) * spread
         bounds = (-np.inf, np.inf) if through_link else estimate.prediction_range(type)
         limits = [back(_moved(values, side * reach, *bounds)) for side in (-1, 1)]
-        columns["lwr"], columns["upr"] = np.sort(limits, axis=0)
+        # A link may be decreasing. If only one limit is undefined, it is the upper.
+        columns["lwr"] = np.fmin(*limits)
+        columns["upr"] = np.maximum(*limits)
     if se_fit:
         is_curved = through_link and not estimate.family.is_linear
         columns["se_fit"] = errors * np.abs(estimate.family.slope(values)) if is_curved else errors
     if values.ndim == 1:
-        return pd.DataFrame(columns, index)
+        return pd.DataFrame(columns, index, copy=False)
     return pd.concat({name: labelled(estimate, part, index, name) for name, part in columns.items()}, axis=1)
 
 
@@ -51,7 +53,7 @@ def _values_and_errors(estimate: Parametric, type: str, newdata: object) -> tupl
         values = estimate.predicted(type, frame, rows)
         # A row that a limiting fit predicts perfectly, or cannot predict at all, has no standard error.
         errors = np.where(np.isfinite(values), estimate.prediction_errors(type, frame, rows), np.nan)
-        return np.stack([values, errors], axis=-1)
+        return np.moveaxis(np.stack([values, errors]), 0, -1)
 
     found, index = over_rows(estimate, both, newdata)
     return found[..., 0], found[..., 1], index

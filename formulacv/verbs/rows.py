@@ -28,7 +28,7 @@ def over_rows(
         return function(sample.frame, sample.rows), sample.index
     frame, rows = new_rows(estimate.designs, sample.frame, newdata, estimate.means)
     found = function(frame, rows)
-    values = np.full((len(frame), *found.shape[1:]), np.nan)
+    values = np.full_like(found, np.nan, float, shape=(len(frame), *found.shape[1:]))
     values[rows] = found
     return values, frame.table.index
 

@@ -309,7 +309,11 @@ def _members(sample: Sample, by: list[str]) -> list[tuple[Labels, Rows]]:
     if columns:
         keys = pd.DataFrame({name: codes("by", column) for name, column in columns.items()})
         members = [at for _, at in sorted(keys.groupby(list(keys), observed=True).indices.items())]
-    return [({name: column.iloc[at].iloc[0] for name, column in columns.items()}, at) for at in members]
+    firsts = [0 if isinstance(at, slice) else at[0] for at in members]
+    return [
+        ({name: column.iloc[first] for name, column in columns.items()}, at)
+        for first, at in zip(firsts, members)
+    ]
 
 
 def leaves(node: Node, frame: Frame) -> Iterator[Node]:

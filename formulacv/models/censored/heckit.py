@@ -1,9 +1,9 @@
 """Heckman's model of an outcome that is seen only in the rows that select themselves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,6 @@ from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.refits import UNCHANGED
 from formulacv.verbs.registry import Example, register, remembering_its_call
 from formulacv.verbs.rows import on_own_rows
-
-ByCoefficient = TypeVar("ByCoefficient", pd.Series, pd.DataFrame)
 
 # R's names for the selection's types of prediction, and the estimate's own.
 _SELECTION_TYPES = {"response": "prob", "link": "index", "prob": "prob", "index": "index"}
@@ -52,11 +50,11 @@ class HeckitFit(ParametricFit):
 
     def coef(self, part: str = "full") -> pd.Series:
         """All the estimates, or those of the "selection" or the "outcome". R: ``coef(fit, part)``."""
-        return _of_part(super().coef(), part)
+        return self._series(self._estimate.estimates, "estimate", part)
 
     def se(self, part: str = "full") -> pd.Series:
         """The standard errors, laid out as `coef` is. R: ``sqrt(diag(vcov(fit, part)))``."""
-        return _of_part(super().se(), part)
+        return self._series(self._estimate.standard_errors, "std_error", part)
 
     def vcov(self, part: str = "full") -> pd.DataFrame:
         """The covariance of the estimates that `coef` gives. R: ``vcov(fit, part)``."""
@@ -135,6 +133,10 @@ class HeckitFit(ParametricFit):
         short = self.coef().rename(lambda name: re.sub("^selection_", "S:", re.sub("^outcome_", "O:", name)))
         return selection_print(call, short)
 
+    def _series(self, values: np.ndarray, name: str, part: str) -> pd.Series:
+        places, names = _rows_of_part(self._estimate.names, part)
+        return pd.Series(values[places], names, name=name, copy=False)
+
     def _doubts(self) -> list[str]:
         outcome, selection = (
             {name for node in terms.predictors for name in node.names()}
@@ -171,18 +173,18 @@ class HeckitFit(ParametricFit):
         return {".fitted": self.predict(newdata)}
 
 
-def _of_part(table: ByCoefficient, part: str) -> ByCoefficient:
-    """The rows of one equation, under their columns' own names. As in R, the ratio is the outcome's."""
-    if check_choice("part", part, ["full", *PREFIXES]) == "full":
-        return table
-    names = table.index.tolist()
-    prefix = PREFIXES[part]
-    kept = [
+def _of_part(table: pd.DataFrame, part: str) -> pd.DataFrame:
+    places, names = _rows_of_part(table.index.tolist(), part)
+    return table.take(places).set_axis(names)
+
+
+def _rows_of_part(names: Sequence[str], part: str) -> tuple[list[int], pd.Index]:
+    """The places of one equation's coefficients, and their own names. As in R, the ratio is the outcome's."""
+    prefix = PREFIXES.get(check_choice("part", part, ["full", *PREFIXES]), "")
+    places = [
         at for at, name in enumerate(names) if name.startswith(prefix) or (name, part) == (RATIO, "outcome")
     ]
-    own = table.take(kept)
-    own.index = labels(names[at].removeprefix(prefix) for at in kept)
-    return own
+    return places, labels(names[at].removeprefix(prefix) for at in places)
 
 
 def _equation(name: str, formula: object) -> str:

@@ -59,9 +59,7 @@ class NlsEstimate(Parametric):
 
     @cached_property
     def bread_root(self) -> Floats:
-        from scipy.linalg import solve_triangular
-
-        return solve_triangular(self.minimum.triangle, np.eye(len(self.estimates)))
+        return np.asarray(np.linalg.inv(self.minimum.triangle))
 
     @property
     def working_problem(self) -> WorkingProblem:

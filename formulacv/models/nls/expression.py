@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ _SUMMARIES = {
 }
 # The step of a central difference, as a share of the parameter, at which its two errors balance.
 _STEP = np.finfo(float).eps ** (1 / 3)
+_ZERO = np.zeros(1)
+_ONE = np.ones(1)
 # Each function's derivative, from its argument and its value.
 _SLOPES: dict[str, Callable[[Floats, Floats], Floats]] = {
     "exp": lambda x, value: value,
@@ -94,20 +97,34 @@ class Expression:
 
     def gradients(self, parameters: Floats) -> Floats:
         """The derivatives, with a row for each parameter."""
-        slopes = self._whole(parameters, True).slopes
-        return np.array([self._on_rows(slopes.get(name, np.zeros(1))) for name in self.names])
+        return self._stacked(self._whole(parameters, True))
+
+    def for_search(self) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+        """`values` and `gradients`, which share one evaluation, since a search wants both at most points."""
+
+        @lru_cache(maxsize=1)
+        def whole_at(parameters: bytes) -> Dual:
+            return self._whole(np.frombuffer(parameters), True)
+
+        return (
+            lambda parameters: self._on_rows(whole_at(parameters.tobytes()).value),
+            lambda parameters: self._stacked(whole_at(parameters.tobytes())),
+        )
+
+    def _stacked(self, whole: Dual) -> Floats:
+        return np.array([self._on_rows(whole.slopes.get(name, _ZERO)) for name in self.names])
 
     def _on_rows(self, value: Value) -> Floats:
         count = len(self.frame) if isinstance(self.rows, slice) else len(self.rows)
         found = numbers(value)
         if found.shape not in ((1,), (count,)):
             raise self.node.error(f"the model gives {found.size:,} values for {count:,} rows.")
-        return found if len(found) == count else np.full(count, found[0])
+        return found if len(found) == count else found.repeat(count)
 
     @np.errstate(all="ignore")
     def _whole(self, parameters: Floats, with_slopes: bool) -> Dual:
         known = {
-            name: Dual(np.array([value]), {name: np.ones(1)} if with_slopes else {})
+            name: Dual(np.array([value]), {name: _ONE} if with_slopes else {})
             for name, value in zip(self.names, parameters)
         }
         return self._evaluated(self.node, known)
@@ -122,7 +139,7 @@ class Expression:
                 "a parameter cannot be a vector. Give each level a parameter of its own, as in "
                 "b1 * (g == 'a') + b2 * (g == 'b')."
             )
-        first, *others = (self._evaluated(arg, parameters) for arg in node.args)
+        first, *others = [self._evaluated(arg, parameters) for arg in node.args]
         if node.bare is not node:
             return first
         if node.kind != "chain":
@@ -130,7 +147,7 @@ class Expression:
             return self._applied(node, name, [first, *others], parameters)
         for sign, other in zip(node.value, others):
             if sign in ("+", "-", "*", "/", "^"):
-                first = _arithmetic(sign, *(_numeric(node, side) for side in (first, other)))
+                first = _arithmetic(sign, _numeric(node, first), _numeric(node, other))
             else:
                 first = self._applied(node, sign, [first, other], parameters)
         return first
@@ -218,9 +235,10 @@ def _arithmetic(
     y, y_slopes = right
     rates: list[Callable[[], Floats]]
     match sign:
-        case "+" | "-":
-            value = x + y if sign == "+" else x - y
-            rates = [lambda: np.ones(1), lambda: np.array([1.0 if sign == "+" else -1.0])]
+        case "+":
+            return Dual(x + y, _added(x_slopes, y_slopes))
+        case "-":
+            return Dual(x - y, _added(x_slopes, {name: -slope for name, slope in y_slopes.items()}))
         case "*":
             value = x * y
             rates = [lambda: y, lambda: x]
@@ -230,7 +248,13 @@ def _arithmetic(
         case _:
             value = x**y
             rates = [lambda: y * x ** (y - 1), lambda: np.where(value == 0, 0, value * np.log(x))]
-    slopes = _chained(x_slopes, rates[0]()) if x_slopes else {}
-    for name, slope in (_chained(y_slopes, rates[1]()) if y_slopes else {}).items():
+    through_x = _chained(x_slopes, rates[0]()) if x_slopes else {}
+    through_y = _chained(y_slopes, rates[1]()) if y_slopes else {}
+    return Dual(value, _added(through_x, through_y))
+
+
+def _added(first: Mapping[str, Floats], second: Mapping[str, Floats]) -> dict[str, Floats]:
+    slopes = dict(first)
+    for name, slope in second.items():
         slopes[name] = slopes[name] + slope if name in slopes else slope
-    return Dual(value, slopes)
+    return slopes

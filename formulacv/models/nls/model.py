@@ -205,16 +205,16 @@ class Nonlinear(Model):
         """The weighted sum of squares, over the rows whose weight is above zero."""
         sample = problem.sample
         if sample.weights is None:
-            curve = self.on_rows(sample.frame, sample.rows)
+            means, gradients = self.on_rows(sample.frame, sample.rows).for_search()
             y = problem.y
-            return Squares(lambda values: y - curve.values(values), curve.gradients, float(np.linalg.norm(y)))
+            return Squares(lambda values: y - means(values), gradients, float(np.linalg.norm(y)))
         kept = np.flatnonzero(sample.weights)
-        curve = self.on_rows(sample.frame, sample.rows_at(kept))
+        means, gradients = self.on_rows(sample.frame, sample.rows_at(kept)).for_search()
         roots = np.sqrt(sample.weights[kept])
         y = problem.y[kept]
         return Squares(
-            lambda values: roots * (y - curve.values(values)),
-            lambda values: roots * curve.gradients(values),
+            lambda values: roots * (y - means(values)),
+            lambda values: roots * gradients(values),
             float(np.linalg.norm(roots * y)),
         )
 

@@ -17,6 +17,7 @@ from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.profile import profile_limits
 from formulacv.models.regression.separation import SEPARATED
 from formulacv.models.regression.working import ScoringWorking
+from formulacv.parallel import serial_blas
 from formulacv.report.labels import glm_name
 from formulacv.report.summary import glm_print, glm_summary
 from formulacv.report.tables import Printout
@@ -106,11 +107,20 @@ class GlmEstimate(Regression):
         return self.nobs - self.terms.intercept
 
     @cached_property
+    @serial_blas()
     def null_deviance(self) -> float:
         """That of the intercept, if there is one, and the offset alone."""
         weights = self.response.weights
         if not self.terms.intercept:
             return self.deviance_at(np.zeros(len(weights)) + self.offset)
+        if self.problem.offset is None:
+            # Under any link, the best constant is the response's mean, if the link can reach it.
+            mean = np.array([weights @ self.y / weights.sum()])
+            with np.errstate(all="ignore"):
+                eta = self.family.statsmodels.link(mean)
+                is_reached = np.abs(self.family.mean(eta) - mean) < 1e-14 * np.abs(mean)
+            if is_reached.all():
+                return self.deviance_at(eta)
         constant = np.full((len(weights), 1), weights.sum() ** -0.5)
         found = score(constant, self.y, weights, self.offset, self.family)
         if found.outcome == "separated":
@@ -135,8 +145,13 @@ class GlmEstimate(Regression):
         return self.df + self.family.scale_parameters
 
     @cached_property
+    @serial_blas()
     def log_lik(self) -> float:
-        return self.family.log_lik(self.response, self.fitted(), self.deviance)
+        response = self.response
+        if self.family.name == "binomial" and _are_whole(response.y) and _are_whole(response.weights):
+            # A saturated fit to zeros and ones has a likelihood of 1.
+            return 0 - self.deviance / 2
+        return self.family.log_lik(response, self.fitted(), self.deviance)
 
     def measures(self) -> dict[str, float]:
         return {
@@ -168,6 +183,10 @@ class GlmEstimate(Regression):
         with np.errstate(all="ignore"):
             each = np.maximum(self.family.unit_deviance(self.y, self.inverse_link(eta)), 0)
         return weights * np.where(weights > 0, each, 0)
+
+
+def _are_whole(values: Floats) -> bool:
+    return np.array_equal(values, np.rint(values))
 
 
 @as_fit.register(GlmEstimate)

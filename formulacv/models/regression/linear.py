@@ -159,9 +159,11 @@ class Linear:
         offset = self.design.offset(frame, rows)
 
         def of_chunk(z: Floats, at: slice) -> Floats:
-            eta = self.combined(z) + (0 if offset is None else offset[at])
-            slopes = np.where(np.isinf(eta), 0, weights[at] * slope(eta))
-            return np.append(weights[at] @ mean(eta), slopes @ z @ self.whitener)
+            eta = self.combined(z) if offset is None else self.combined(z) + offset[at]
+            slopes = weights[at] * slope(eta)
+            slopes[np.isinf(eta)] = 0
+            # `@` keeps the GIL if its result is small, however long the sums. `dot` lets other threads run.
+            return np.append(weights[at].dot(mean(eta)), slopes.dot(z) @ self.whitener)
 
         return np.sum(self.over_rows(of_chunk, frame, rows), axis=0)
 

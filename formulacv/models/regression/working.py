@@ -53,7 +53,9 @@ class DesignWorking(WorkingProblem):
         factors = self.times_weights(self.residuals)[:, None]
 
         def of_chunk(columns: Floats, positions: slice) -> Result:
-            return function(self.linear.whitened(columns) * factors[positions], positions)
+            scores = self.linear.whitened(columns)
+            scores *= factors[positions]
+            return function(scores, positions)
 
         return self.linear.over_rows(of_chunk, self.problem.sample.frame, self.problem.sample.rows)
 

@@ -17,10 +17,6 @@ from formulacv.formula.language.claims import BARS, claimable_name
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.table import caller_scope
-from formulacv.models.fixest.feols import Within
-from formulacv.models.fixest.fepois import PoissonWithin
-from formulacv.models.fixest.formula import Absorbing
-from formulacv.models.fixest.generalised import GeneralisedWithin
 from formulacv.models.glm import Generalised
 from formulacv.models.lm import LeastSquares
 from formulacv.sample.problem import Problem
@@ -33,22 +29,6 @@ class Bare(LeastSquares):
 
     def within(self, setting: Setting) -> Model:
         return setting.on_target(plain_model(self.formula, setting.family))
-
-
-class BareAbsorbing(Within):
-    """A formula with a bar, given alone. It becomes `feols`, or `feglm` if the comparison has a family."""
-
-    def within(self, setting: Setting) -> Model:
-        family = setting.family
-        if family == MULTINOMIAL:
-            raise ArgumentError(
-                f"{self.label} absorbs effects, which a multinomial model cannot. Write each effect as a "
-                "term, as in factor(firm)."
-            )
-        model_class: type[Absorbing] = Within if family.is_linear else GeneralisedWithin
-        if (family.name, family.link) == ("poisson", "log"):
-            model_class = PoissonWithin
-        return setting.on_target(replace(model_class(**vars(self)), family=family))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +77,8 @@ class BareClaimed(Model):
 def model_of_formula(text: str) -> Model:
     """The candidate that a bare formula stands for."""
     if len(split_formula(text)) > 1:
+        from formulacv.selection.comparison.bare_absorbing import BareAbsorbing
+
         return BareAbsorbing.of(text)
     formula = parse_formula(text)
     unknown = {claimable_name(term) for term in _summands(formula.right) if _is_unknown(term)}

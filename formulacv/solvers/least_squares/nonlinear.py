@@ -92,8 +92,6 @@ def minimise(squares: Squares, start: Floats, control: Control, lower: Floats, u
 
 def _gauss_newton(squares: Squares, parameters: Floats, control: Control) -> Minimum:
     """Each step is halved until it lowers the sum, and the next starts from twice that length."""
-    from scipy.linalg import solve_triangular
-
     residuals = squares.residuals(parameters)
     factor = 1.0
     steps = 0
@@ -102,7 +100,7 @@ def _gauss_newton(squares: Squares, parameters: Floats, control: Control) -> Min
         found, explained = _assessed(squares, parameters, residuals, control, steps)
         if found.ending != UNFINISHED or steps >= control.maxiter:
             return found
-        step = solve_triangular(found.triangle, explained)
+        step = np.linalg.solve(found.triangle, explained)
         while factor >= control.minFactor:
             residuals = squares.residuals(parameters + factor * step)
             if residuals @ residuals <= found.rss:
@@ -140,7 +138,7 @@ def _assessed(
 
 
 def _collinear(triangle: Floats) -> Mask:
-    return ~(np.abs(np.diag(triangle)) > _COLLINEAR * np.linalg.norm(triangle, axis=0))
+    return ~(np.abs(triangle.diagonal()) > _COLLINEAR * np.sqrt(np.square(triangle).sum(axis=0)))
 
 
 def _trust_region(squares: Squares, start: Floats, control: Control, lower: Floats, upper: Floats) -> Minimum:

@@ -89,7 +89,7 @@ class _Point(NamedTuple):
     information: Floats
     gradient: Floats
     rounding: float
-    # The most that the step to here moved any row's linear predictor.
+    # The most that the step to here moved any row's linear predictor; infinite if it was not measured.
     largest_move: float
 
     def merged(self, other: "_Point") -> "_Point":
@@ -157,8 +157,10 @@ def score_blocks(rows: Blocks, width: int, family: Likelihood, start: Floats | N
             # Near the edge of the family's range, every step needs about as many halvings as the last did.
             shrinkage = min(0.5, 4 * step_share) if iteration > _SCORING_STEPS else 0.5
             step_share = 1.0
+            # How far the rows move matters only near the end, and measuring it reads them again.
+            is_late = r_stopped_at or iteration > 10 or gain < 1e-6 * (abs(current.deviance) + 0.1)
             while step_share > 2**-60:
-                trial = evaluate(coefficients + step, step)
+                trial = evaluate(coefficients + step, step if is_late else None)
                 if trial.deviance < allowed:
                     break
                 if from_family_start and not coefficients.any():
@@ -260,7 +262,7 @@ def _point(
         scaled_eta = root * eta
         rounding = 1e-27 * float(scaled_residuals @ scaled_residuals + scaled_eta @ scaled_eta)
         deviance = family.deviance_at(chunk_y, eta, mu, chunk_weights)
-        move = 0.0 if step is None else np.abs(q[rows].dot(step)).max(initial=0)
+        move = np.inf if step is None else np.abs(q[rows] @ step).max(initial=0)
         # `@` keeps the GIL if its result is small, however long the sums. `dot` lets other threads run.
         return _Point(deviance, scaled.dot(scaled.T), scaled.dot(scaled_residuals), rounding, move)
 

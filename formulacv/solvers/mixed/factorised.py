@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
-from scipy.sparse.linalg import splu
 
 from formulacv.solvers.arrays import Floats
 from formulacv.solvers.mixed.structure import Products, Structure
@@ -67,6 +66,8 @@ class Factorised:
             return cls(first, np.empty((0, 0)), np.asarray, first.log_determinant)
         root = _side_by_side(roots[1:], [grouping.levels for grouping in structure.groupings[1:]])
         if sparse.issparse(first.left):
+            from scipy.sparse.linalg import splu
+
             matrix = sparse.csc_array(root.T @ first.left @ root + sparse.eye_array(root.shape[0]))
             factor = splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
             return cls(first, root, factor.solve, first.log_determinant + np.log(factor.U.diagonal()).sum())

@@ -1,12 +1,14 @@
 """Bases of splines, each with the penalty that measures how much a combination of its columns wiggles."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
-from scipy.interpolate import BSpline, CubicSpline, PPoly
 
 from formulacv.solvers.arrays import Floats
+
+if TYPE_CHECKING:
+    from scipy.interpolate import PPoly
 
 
 class Functions(Protocol):
@@ -23,18 +25,22 @@ class Functions(Protocol):
 class Cubics:
     """Piecewise cubic functions of one variable."""
 
-    pieces: PPoly
+    pieces: "PPoly"
 
     def at(self, x: Floats) -> Floats:
         return self.pieces(x[:, 0])
 
     def combined(self, weights: Floats) -> "Cubics":
+        from scipy.interpolate import PPoly
+
         pieces = self.pieces
         return Cubics(PPoly.construct_fast(pieces.c @ weights, pieces.x, pieces.extrapolate))
 
     @classmethod
-    def with_straight_ends(cls, inside: PPoly) -> "Cubics":
+    def with_straight_ends(cls, inside: "PPoly") -> "Cubics":
         """These pieces, continued as straight lines beyond their first and last break."""
+        from scipy.interpolate import PPoly
+
         low, high = inside.x[[0, -1]]
         reach = high - low
         values = inside([low, high])
@@ -99,12 +105,16 @@ def even_quantiles(distinct: Floats, count: int) -> Floats:
 
 def natural_cubic(knots: Floats) -> Basis:
     """Natural cubic splines, whose coefficients are their values at the knots."""
+    from scipy.interpolate import CubicSpline
+
     pieces = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     return Basis(Cubics.with_straight_ends(pieces), _curvature(pieces), 2, np.ones(len(knots)))
 
 
 def cyclic_cubic(knots: Floats) -> Basis:
     """Cubic splines that repeat, so that the last knot is the first again."""
+    from scipy.interpolate import CubicSpline
+
     values = np.eye(len(knots) - 1)
     pieces = CubicSpline(knots, np.vstack([values, values[:1]]), bc_type="periodic")
     return Basis(Cubics(pieces), _curvature(pieces), 1, np.ones(len(values)))
@@ -112,6 +122,8 @@ def cyclic_cubic(knots: Floats) -> Basis:
 
 def p_spline(low: float, high: float, count: int) -> Basis:
     """Eilers and Marx's cubic B-splines on even knots, with a penalty on their second differences."""
+    from scipy.interpolate import BSpline, PPoly
+
     margin = (high - low) / 1000
     breaks = np.linspace(low - margin, high + margin, count - 2)
     knots = breaks[0] + (breaks[1] - breaks[0]) * np.arange(-3, count + 1)
@@ -123,7 +135,7 @@ def p_spline(low: float, high: float, count: int) -> Basis:
     return Basis(Cubics.with_straight_ends(pieces), differences.T @ differences, 2, np.ones(count))
 
 
-def _curvature(pieces: PPoly) -> Floats:
+def _curvature(pieces: "PPoly") -> Floats:
     """The integrals of the products of the second derivatives, each of which is linear on a piece."""
     widths = np.diff(pieces.x)[:, None]
     rises = 6 * pieces.c[0] * widths

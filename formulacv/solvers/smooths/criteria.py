@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln
 
 from formulacv.solvers.arrays import Floats
 from formulacv.solvers.smooths.penalised import Penalised, Solved
@@ -85,6 +84,8 @@ class RestrictedLikelihood:
     gamma_weights: Floats | None = None
 
     def value(self, fit: Summaries) -> Floats | float:
+        from scipy.special import gammaln
+
         misfit = fit.deviance + fit.roughness
         if self.knows_dispersion:
             return misfit + fit.log_ratio
@@ -112,6 +113,8 @@ class RestrictedLikelihood:
 
     def _dispersion(self, misfit: float) -> float:
         """The dispersion at which the criterion is least."""
+        from scipy.special import digamma
+
         if self.knows_dispersion:
             return 1.0
         dispersion = misfit / (self.rows - self.free)

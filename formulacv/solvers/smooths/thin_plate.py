@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.interpolate import PPoly
-from scipy.sparse.linalg import LinearOperator, eigsh
-from scipy.spatial.distance import cdist
 
 from formulacv.solvers.arrays import Floats
 from formulacv.solvers.smooths.bases import Basis, Cubics, Functions, complement
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
 
 # Up to this many knots for each eigenvector that is wanted, finding them all is the quicker way.
 _DENSE_RATIO = 8
@@ -74,6 +75,8 @@ class _Surfaces:
 
 def _radial(x: Floats, knots: Floats) -> Floats:
     """The radial function of each point's distance from each knot, up to a positive factor."""
+    from scipy.spatial.distance import cdist
+
     variables = x.shape[1]
     power = 2 * order(variables) - variables
     squares = cdist(x, knots, "sqeuclidean")
@@ -93,8 +96,10 @@ def _polynomials(x: Floats) -> Floats:
     return np.column_stack([x[:, which].prod(axis=1) for which in products])
 
 
-def _leading_eigenvectors(kernel: Floats | LinearOperator, count: int) -> tuple[Floats, Floats]:
+def _leading_eigenvectors(kernel: "Floats | LinearOperator", count: int) -> tuple[Floats, Floats]:
     """The eigenvalues of largest magnitude, and their vectors."""
+    from scipy.sparse.linalg import eigsh
+
     size = kernel.shape[0]
     if size > _DENSE_RATIO * count:
         # Any start will do that has no symmetry. A fixed one makes the result repeatable.
@@ -110,8 +115,10 @@ def _signed_moments(x: Floats, weights: Floats) -> Floats:
     return 2 * sums - sums[:, -1:]
 
 
-def _cubed_distances(x: Floats) -> LinearOperator:
+def _cubed_distances(x: Floats) -> "LinearOperator":
     """The matrix of |x_i - x_j|^3 for sorted points. Running sums multiply by it in linear time."""
+    from scipy.sparse.linalg import LinearOperator
+
     powers = np.vander(x, 4, increasing=True).T.copy()
     binomial = np.array([[1], [-3], [3], [-1]]) * powers[::-1]
 
@@ -127,6 +134,8 @@ def _cubed_distances(x: Floats) -> LinearOperator:
 
 def _curves(knots: Floats, x: Floats, unit: float, weights: Floats) -> Cubics:
     """1, x and each sum of `weights * |x - x_j|^3`, as cubics. `x` is the knots in this `unit`."""
+    from scipy.interpolate import PPoly
+
     m0, m1, m2, m3 = _signed_moments(x, weights)[:, :-1]
     at = x[:-1, None]
     taylor = np.zeros((4, len(at), weights.shape[1] + 2))
