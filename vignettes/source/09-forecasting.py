@@ -151,7 +151,7 @@ except FormulaCVError as error:
 #
 # `forecast` starts after the last quarter that was fitted. Its intervals widen as the errors build up.
 
-# %% figure="fan" alt="Unemployment is forecast to turn down in 2010, within a band that soon spans several points"
+# %% figure="fan" alt="Unemployment is forecast to turn down in 2010, within a band several points wide"
 ahead = arima("unemp ~ 1", macro, order=(2, 0, 0)).forecast(12)
 print(ahead.head(4).round(2))
 
