@@ -24,6 +24,14 @@ def _between(low: float, high: float) -> Callable[[object], bool]:
     return lambda given: isinstance(given, Real) and low <= float(given) <= high
 
 
+def _asks_to_converge(control: object) -> bool:
+    """Whether the `control` of R's `optim` asks only for a search at least as long as its default."""
+    harmless = {"maxit": _between(100, float("inf")), "reltol": _between(0, 1.5e-8), "trace": _one_of(0)}
+    return isinstance(control, dict) and all(
+        name in harmless and harmless[name](value) for name, value in control.items()
+    )
+
+
 _FLAG = _one_of(True, False)
 _ANY_COUNT = _between(0, float("inf"))
 _MODELS = "lm glm glm_nb ivreg plm dynlm hurdle zeroinfl polr multinom rq tobit pcr plsr rlasso"
@@ -159,6 +167,57 @@ _TABLE: dict[str, dict[str, Other]] = {
     "pdata_frame": {
         "row_names": Other("The unit and the time always label the rows, so leave it out.", _FLAG),
     },
+    # Forecasting.
+    "arima Arima auto_arima": {
+        "optim_control": Other(_CONVERGES, _asks_to_converge),
+        "optim_method": Other(_CONVERGES, _one_of("BFGS", "L-BFGS-B", "Nelder-Mead", "CG")),
+        "kappa": Other("The start is exactly diffuse, so leave it out.", _between(1e6, float("inf"))),
+        "SSinit": Other("The start is exact, so leave it out.", _one_of("Gardner1980", "Rossignol2011")),
+    },
+    "Arima auto_arima forecast": {
+        "lambda lambda_": Other(
+            "Transform the series yourself. For lambda = 0, fit np.log(y), and take np.exp of the forecasts "
+            "and their limits. For another lambda, use boxcox and inv_boxcox from scipy.special.",
+            _one_of(None),
+        ),
+        "biasadj": Other("From logs, the mean is np.exp(ahead.fit + ahead.se_fit**2 / 2).", _one_of(False)),
+    },
+    "Arima": {
+        "model": Other("To keep a fit's coefficients, give its orders and fixed=fit.coef().", _one_of(None)),
+    },
+    "Arima auto_arima": {"x": Other("Pass the series first, or as y=.")},
+    "auto_arima": {
+        "test": Other("The test is KPSS. To use another, such as adf_test, give d=.", _one_of("kpss")),
+        "seasonal_test": Other("The seasons' strength decides. To overrule it, give D=.", _one_of("seas")),
+        "test_args seasonal_test_args": Other("The tests have no options, so give d= or D=.", _one_of(None)),
+        "method": Other("Refit the chosen orders with arima(..., method=).", _one_of(None, "CSS-ML")),
+        "truncate": Other("To search on fewer periods, pass only those.", _one_of(None)),
+        "parallel num_cores": Other("The search uses one core, so leave it out.", _ANY_COUNT),
+    },
+    "forecast": {
+        "simulate bootstrap": Other("The limits are always normal, so leave it out.", _one_of(False)),
+        "npaths": Other("No paths are simulated, so leave it out.", _ANY_COUNT),
+        "innov": Other("No paths are simulated, so leave it out.", _one_of(None)),
+        "ts": Other("The forecasts have the data's times if it has any, so leave it out.", _FLAG),
+        "xreg": Other("Name each regressor in newdata=, as in {'x': [1, 2]}, or use formulacv.r.forecast."),
+        "n_ahead": Other("Write h=."),
+    },
+    "ndiffs": {
+        "test": Other("The test is KPSS. For others, use adf_test or pp_test.", _one_of("kpss")),
+        "type": Other("For a trend, use kpss_test(x, 'Trend').", _one_of("level")),
+        "alpha": Other("For another level, read the p-value of kpss_test(x).", _one_of(0.05)),
+    },
+    "nsdiffs": {
+        "test": Other("The seasons' strength always decides, so leave it out.", _one_of("seas")),
+        "alpha": Other("The seasons' strength has no level, so leave it out.", _between(0, 1)),
+    },
+    "checkresiduals": {"test": Other("For Breusch and Godfrey's test, use bgtest.", _one_of("LB"))},
+    "causality": {
+        "vcov vcov_": Other("Choose the covariance on the fit: causality(fit.robust('HC1')).", _one_of(None)),
+        "boot": Other("For errors of unequal variance, use causality(fit.robust('HC1')).", _one_of(False)),
+        "boot_runs": Other("There is no bootstrap, so leave it out.", _ANY_COUNT),
+    },
+    "roots": {"modulus": Other("Only the moduli are given, so leave it out.", _one_of(True))},
 }
 
 

@@ -188,8 +188,8 @@ class Table:
         if self.timeline is None:
             raise DataError(
                 "this needs to know each row's time. Pass index='year', or index=['firm', 'year'] for a "
-                "panel, or give the frame an index of periods or dates. To go by the order of the rows, make "
-                "the column first, as in data['x'].shift(1)."
+                "panel, or give the frame an index of periods or dates. If the row labels count the periods, "
+                "pass data.rename_axis('time')."
             )
         return self.timeline.checked()
 

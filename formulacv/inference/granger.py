@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, check_count, checked
-from formulacv.formula.calendar.timeline import Timeline, own_timeline
+from formulacv.formula.calendar.row_labels import label_timeline
+from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.functions.lags import moved
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, numbers
@@ -75,7 +76,7 @@ def _of_series(x: object, y: object) -> tuple[Table, Floats, Floats]:
         if np.asarray(x).shape[1:] != (2,):
             raise ArgumentError("grangertest needs a formula, two series, or a table of two columns.")
         both = pd.DataFrame(x)
-    elif isinstance(x, pd.Series) and isinstance(y, pd.Series) and own_timeline(x.index) is not None:
+    elif isinstance(x, pd.Series) and isinstance(y, pd.Series) and label_timeline(x.index) is not None:
         if x.index.dtype != y.index.dtype or not (x.index.is_unique and y.index.is_unique):
             raise DataError("x and y must have one kind of index, with each time once, to be matched by it.")
         both = pd.concat([x, y], axis=1, sort=True)
@@ -83,4 +84,6 @@ def _of_series(x: object, y: object) -> tuple[Table, Floats, Floats]:
         raise DataError("x and y differ in length. Give them an index of times, or one length.")
     else:
         both = pd.DataFrame({"x": as_numbers(x), "y": as_numbers(y)})
+    if both.index.nlevels == 1 and label_timeline(both.index) is not None:
+        both = both.rename_axis("time")
     return Table(both, kept=False), as_numbers(both.iloc[:, 0]), as_numbers(both.iloc[:, 1])

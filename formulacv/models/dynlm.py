@@ -139,9 +139,7 @@ class DynamicIvEstimate(IvEstimate):
 
 @as_fit.register(DynamicEstimate)
 class DynamicFit(LinearFit):
-    """What `dynlm` returns. It has all the methods of an `lm` fit, and `forecast`."""
-
-    forecast = forecasts.forecast
+    """What `dynlm` returns. It has all the methods of an `lm` fit."""
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""

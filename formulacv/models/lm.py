@@ -25,6 +25,7 @@ from formulacv.resampling.resamples import Integers
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import f_tail
+from formulacv.verbs import forecasts
 from formulacv.verbs.coefficients import covariance_notes
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.registry import register
@@ -187,6 +188,8 @@ class LinearFit(RegressionFit):
     """What `lm` returns."""
 
     _estimate: LinearEstimate
+
+    forecast = forecasts.forecast
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""

@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 import formulacv
+from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError, check_count, check_flag, checked
+from formulacv.formula.calendar.row_labels import label_timeline
+from formulacv.formula.forecasts import shortest_lag
+from formulacv.inference.diagnostics.series import Box_test, in_time_order
 from formulacv.r._stats import _call
 from formulacv.resampling.stream import RRandom
 from formulacv.verbs.fit import Fit, estimate_of
+from formulacv.verbs.forecasts import Forecasting, forecast_table
 
 # The levels of R's fan chart, in percent.
 _FAN = range(51, 100, 3)
@@ -28,7 +33,8 @@ def forecast(
 ) -> pd.DataFrame:
     """Forecasts with their limits. `level` may be in percent, and `xreg` has the regressors' future.
 
-    For an `lm` fit that has no time, the second argument is `newdata`, and the limits are `predict`'s.
+    For an `lm` fit, the second argument may be `newdata`. Unless the fit has lags of its response, the limits
+    are `predict`'s, as in R. An ARIMA fit's forecasts start after any missing values that end its series.
     """
     from formulacv.models.series.series_fit import forecast_as_r
 
@@ -42,9 +48,17 @@ def forecast(
         raise ArgumentError("give the regressors' future once, as xreg or as newdata.")
     if estimate.sample.table.timeline is None and h is None and newdata is not None and len(levels) == 1:
         return _call("predict", object, newdata, interval="prediction", level=levels[0])
+    if not hasattr(object, "forecast"):
+        raise ArgumentError("forecast takes a fit of lm, dynlm, arima or VAR. For this one, use predict.")
+    skipped = object._missing_at_end() if hasattr(object, "_missing_at_end") else 0
+    if offers(estimate, Forecasting) and newdata is None:
+        return forecast_as_r(estimate, h, "xreg", xreg, levels, skipped)
     if xreg is not None:
-        return forecast_as_r(estimate, h, "xreg", xreg, levels)
-    return _call("forecast", object, h, newdata, level=levels)
+        raise ArgumentError("xreg is for an ARIMA fit. Give this fit's regressors in newdata=.")
+    terms = estimate.terms
+    has_lags = shortest_lag(estimate.sample.frame, terms.predictors, terms.left) < np.inf
+    is_static = not (has_lags or offers(estimate, Forecasting))
+    return forecast_table(estimate, h, newdata, levels, skipped=skipped, as_predicted=is_static)
 
 
 @checked
@@ -60,6 +74,9 @@ def Arima(
     method: str = "CSS-ML",
     fixed: Any = None,
     period: int | None = None,
+    transform_pars: bool = True,
+    init: Any = None,
+    n_cond: int | None = None,
 ) -> Fit:
     """`arima` as the forecast package has it, where the shocks' variance is divided by the residual df.
 
@@ -69,10 +86,21 @@ def Arima(
         seasonal_order = seasonal.get("order") if isinstance(seasonal, dict) else seasonal
         differences = sum(np.ravel(orders)[1:2].sum() for orders in (order, seasonal_order or ()))
         include_mean = check_flag("include_constant", include_constant)
-        include_drift = include_mean and bool(differences)
-    constants: dict[str, Any] = {"include_mean": include_mean, "include_drift": include_drift}
+        include_drift = include_mean and bool(differences == 1)
     return formulacv.arima(
-        y, order, seasonal, xreg, method=method, fixed=fixed, period=period, unbiased=True, **constants
+        y,
+        order=order,
+        seasonal=seasonal,
+        xreg=xreg,
+        period=period,
+        include_mean=include_mean,
+        include_drift=include_drift,
+        transform_pars=transform_pars,
+        fixed=fixed,
+        init=init,
+        method=method,
+        n_cond=n_cond,
+        unbiased=True,
     )
 
 
@@ -88,7 +116,45 @@ def ndiffs(x: object, *, max_d: int = 2) -> int:
     """The fewest differences after which the KPSS test at 5% finds a series stationary."""
     from formulacv.solvers.arima.differencing import ordinary_differences
 
-    return ordinary_differences(np.asarray(x, float).ravel(), check_count("max_d", max_d, 0))
+    return ordinary_differences(in_time_order(x), check_count("max_d", max_d, 0))
+
+
+@checked
+def nsdiffs(x: object, *, m: int | None = None, max_D: int = 1) -> int:
+    """The fewest seasonal differences that leave the seasons weak. `m` is the number of periods in a year."""
+    from formulacv.solvers.arima.differencing import seasonal_differences
+
+    period = _seasons(x) if m is None else check_count("m", m)
+    if period < 2:
+        raise ArgumentError("nsdiffs needs seasons, and the times are not quarters or months. Pass m=.")
+    return seasonal_differences(in_time_order(x), period, check_count("max_D", max_D, 0))
+
+
+def _seasons(series: object) -> int:
+    timeline = label_timeline(series.index) if isinstance(series, pd.Series | pd.DataFrame) else None
+    return 1 if timeline is None else timeline.calendar.seasons
+
+
+@checked
+def checkresiduals(object: Fit, lag: int | None = None, *, plot: bool = True) -> pd.Series:
+    """Ljung and Box's test of an ARIMA fit's residuals, less a df for each ARMA coefficient, and `tsdiag`.
+
+    `lag` is by default 10, or two years of seasonal data, but at most a fifth of the periods.
+    """
+    order = _call("order", object)
+    fitted = sum(order[0:3:2]) + sum(order[3:6:2])
+    residuals = object.residuals()
+    if lag is None:
+        period = (
+            order[6]
+            if len(order) > 3
+            else estimate_of("checkresiduals", object).sample.table.timed().calendar.seasons
+        )
+        lag = max(min(2 * period if period > 1 else 10, round(len(residuals) / 5)), fitted + 3)
+    test = Box_test(residuals, lag, "Ljung-Box", fitted)
+    if check_flag("plot", plot):
+        tsdiag(object, lag)
+    return test
 
 
 @checked

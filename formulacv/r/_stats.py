@@ -128,15 +128,20 @@ def fitted(object: object) -> Any:
     return _call("fitted", object)
 
 
-def predict(object: object, newdata: object = None, **options: Any) -> Any:
-    """Predictions. As in R, `interval` and `type` may be shortened."""
+def predict(object: object, newdata: object = None, *newxreg: object, **options: Any) -> Any:
+    """Predictions. As in R, `interval` and `type` may be shortened, and `arima` and `VAR` fits forecast."""
+    usual_n_ahead = getattr(object, "_usual_n_ahead", None)
+    if newxreg and usual_n_ahead is None:
+        raise ArgumentError("predict takes the fit and newdata by position, and its options by name.")
+    if usual_n_ahead and newdata is None and not newxreg and options.keys() <= {"ci", "se_fit"}:
+        options["n_ahead"] = usual_n_ahead
     types = ["link", "response", "probs", "class"]
     own = estimate_of("predict", object).prediction_types if isinstance(object, Fit) else ()
     if len(own) > 2:
         types = list(dict.fromkeys([*own, "prob"]))
     choices = {"interval": ["none", "confidence", "prediction"], "type": types}
     options = {key: in_full(value, choices.get(key, [])) for key, value in options.items()}
-    return _call("predict", object, newdata, **options)
+    return _call("predict", object, newdata, *newxreg, **options)
 
 
 def _given(name: str, fit: object, vcov: object, options: dict[str, Any]) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ from formulacv.errors import (
     check_count,
     check_fraction,
     listed,
+    warn,
 )
 from formulacv.formula.calendar.later_times import following
 from formulacv.formula.calendar.timeline import Timeline, own_timeline
@@ -60,24 +62,40 @@ def forecast(
 
 
 def forecast_table(
-    estimate: Estimate, h: int | None, newdata: object, level: float | Iterable[float], skipped: int = 0
+    estimate: Estimate,
+    h: object,
+    newdata: object,
+    level: float | Iterable[float],
+    *,
+    skipped: int = 0,
+    argument: str = "newdata",
+    as_predicted: bool = False,
 ) -> pd.DataFrame:
-    """The table of `fit.forecast`. The first `skipped` periods are passed over."""
+    """The table of `fit.forecast`.
+
+    The first `skipped` periods are passed over. `argument` is what the user's call names `newdata`. With
+    `as_predicted`, the limits are a regression's prediction limits, which allow for the estimates' errors.
+    """
     levels = [check_fraction("level", each) for each in (level if isinstance(level, Iterable) else [level])]
-    future = _future(estimate, h, newdata, skipped)
+    future = _future(estimate, h, newdata, skipped, argument)
     frame, rows = new_rows(estimate.designs, estimate.sample.frame, future, estimate.means)
     means = np.full(len(future), np.nan)
     means[rows] = estimate.means(frame, rows)
     if np.isnan(means).any():
-        raise _unknown(estimate, frame, future.index, int(np.isnan(means).argmax()))
+        raise _unknown(estimate, frame, future.index, int(np.isnan(means).argmax()), argument)
     if offers(estimate, Forecasting):
         errors = estimate.forecast_errors(frame, EVERY_ROW)
     else:
         errors = _errors_through_lags(estimate, frame, means)
+    df = np.inf
+    if as_predicted:
+        assert isinstance(estimate, Parametric)
+        errors = np.hypot(errors, estimate.prediction_errors("response", frame, EVERY_ROW))
+        df = estimate.df_residual
     columns = {"fit": means, "se_fit": errors}
     for each in levels:
         ending = f"_{100 * each:g}" if len(levels) > 1 else ""
-        reach = critical_value(each, np.inf) * errors
+        reach = critical_value(each, df) * errors
         columns |= {f"lwr{ending}": means - reach, f"upr{ending}": means + reach}
     timeline = estimate.sample.table.timed()
     times = pd.Index(timeline.times.iloc[estimate.sample.rows])
@@ -86,13 +104,17 @@ def forecast_table(
     return DrawnFrame.of(pd.DataFrame(columns, future.index), draw)
 
 
-def _future(estimate: Estimate, h: int | None, newdata: object, skipped: int) -> pd.DataFrame:
+def _future(estimate: Estimate, h: object, newdata: object, skipped: int, argument: str) -> pd.DataFrame:
     """A row for each coming period, with the regressors that `newdata` gives, and without the response."""
     sample = estimate.sample
     timeline = sample.table.timed()
     if timeline.units is not None:
         raise ArgumentError(
             "forecast is for one series. For a panel, give predict the units' coming periods."
+        )
+    if isinstance(newdata, list | tuple | np.ndarray | Real) or isinstance(h, pd.DataFrame | dict):
+        raise ArgumentError(
+            "h counts the periods, and newdata names each regressor: forecast(2, {'x': [1, 2]})."
         )
     given = pd.DataFrame() if newdata is None else Table(newdata).whole()
     frequency = timeline.calendar.frequency
@@ -101,7 +123,9 @@ def _future(estimate: Estimate, h: int | None, newdata: object, skipped: int) ->
     if h > MOST_AHEAD:
         raise LimitError(f"h={h:,} is past the limit of {MOST_AHEAD:,} periods.")
     if len(given) > h:
-        raise ArgumentError(f"newdata has {len(given)} rows, but h={h}. Leave out h, or the later rows.")
+        raise ArgumentError(
+            f"{argument} has {len(given)} rows, but h={h}. Forecast as many periods, or drop the later rows."
+        )
     rows = np.arange(len(timeline))[sample.rows]
     times = following(timeline, rows[timeline.period[rows].argmax()], skipped + h)[skipped:]
     _check_times(given, times, timeline)
@@ -110,7 +134,7 @@ def _future(estimate: Estimate, h: int | None, newdata: object, skipped: int) ->
     if newdata is not None and not given_columns(sample.frame, _predictors(estimate), response, MOST_AHEAD):
         raise ArgumentError("this fit has no regressors to be given, so leave out newdata, and pass h.")
     if lacking := [name for name in needed if name not in given]:
-        raise _needs_future(lacking)
+        raise _needs_future(estimate, lacking, argument)
     return given.reset_index(drop=True).reindex(range(h))[needed].set_axis(times)
 
 
@@ -135,18 +159,24 @@ def _predictors(estimate: Estimate) -> list[Node]:
     return [node for design in estimate.designs for node in design.terms.predictors]
 
 
-def _needs_future(names: list[str], when: str = "") -> DataError:
-    return DataError(
-        f"the forecast needs the future of {listed(names)}{when}. Give it in newdata=, or forecast all the "
-        "series together with VAR."
-    )
+def _needs_future(estimate: Estimate, names: list[str], argument: str, when: str = "") -> DataError:
+    response = estimate.terms.left
+    advice = f"Give it in {argument}=, or forecast all the series together with VAR."
+    if set(names) <= set(response.names()):
+        advice = (
+            f"Forecasts stand in only for lags of the response as it is written, such as L({response.text}). "
+            "Write the lags that way, or forecast one period."
+        )
+    return DataError(f"the forecast needs the future of {listed(names)}{when}. {advice}")
 
 
-def _unknown(estimate: Estimate, frame: Frame, times: pd.Index, row: int) -> DataError:
+def _unknown(estimate: Estimate, frame: Frame, times: pd.Index, row: int, argument: str) -> DataError:
     """Why the forecast in a row cannot be made."""
     absent = [node for node in _predictors(estimate) if missing(frame.variable(node))[row]]
     if names := given_columns(estimate.sample.frame, absent, estimate.terms.left, row + 1):
-        return _needs_future(names, f", which is missing for the forecast of {times[row]}")
+        return _needs_future(
+            estimate, names, argument, f", which is missing for the forecast of {times[row]}"
+        )
     cause = (
         f"{absent[0].text} is missing there" if absent else "the data says nothing of that period's season"
     )
@@ -159,6 +189,11 @@ def _errors_through_lags(estimate: Estimate, frame: Frame, means: Floats) -> Flo
     A model that is not linear in its lags is taken to be linear near its forecasts.
     """
     assert isinstance(estimate, Parametric)
+    if estimate.sample.weights is not None and np.any(estimate.problem.weights != 1):
+        warn(
+            "the forecasts have no SEs or limits, because those depend on the weights of the coming periods."
+        )
+        return np.full(len(means), np.nan)
     slopes = _slopes_by_lag(estimate, frame, means)
     # The covariance of the latest errors, the newest first.
     latest = np.zeros((slopes.shape[1],) * 2)

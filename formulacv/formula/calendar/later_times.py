@@ -8,6 +8,14 @@ from formulacv.errors import DataError
 from formulacv.formula.calendar.time_codes import coded_dates, coded_seasons, coded_weeks
 from formulacv.formula.calendar.timeline import Calendar, Integers, Timeline, read_as_times
 
+# The days that monthly dates may keep to, in order of preference.
+_DAYS_OF_MONTH = (
+    pd.offsets.MonthEnd(),
+    pd.offsets.MonthBegin(),
+    pd.offsets.BMonthEnd(),
+    pd.offsets.BMonthBegin(),
+)
+
 
 def following(timeline: Timeline, row: int, count: int) -> pd.Index:
     """The `count` times after that of a row. The data's own are used as far as they go."""
@@ -44,9 +52,10 @@ def _later_dates(times: pd.DatetimeIndex, latest: Integers, steps: Integers, cal
     are_days = not clock.normalize().has_duplicates
     if calendar.time.dtype.kind != "M":
         months = steps * round(12 / calendar.frequency)
-        to_end = pd.offsets.MonthEnd(0) if clock.is_month_end.all() else pd.Timedelta(0)
+        anchor = next((day for day in _DAYS_OF_MONTH if all(map(day.is_on_offset, clock))), None)
         moved = [
-            date + pd.DateOffset(months=int(count)) + to_end for date, count in zip(clock[latest], months)
+            date + (pd.DateOffset(months=int(count)) if anchor is None else int(count) * anchor)
+            for date, count in zip(clock[latest], months)
         ]
     elif (
         are_days

@@ -18,7 +18,7 @@ Integers = NDArray[np.intp]
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 # Text that names a year, a quarter, a month or a day, such as 2020Q1, 2020 Q1, 2020-03 or Mar 2020.
 _PERIOD_TEXT = {"Q": r"\d{4}[ -]?[Qq][1-4]", "M": r"\d{4}[-/Mm]\d\d?|[A-Za-z]{3,9} \d{4}"}
-_TIME_NAMES = {"year", "yr", "quarter", "qtr", "month", "week", "day", "date", "time", "period", "wave", "t"}
+TIME_NAMES = {"year", "yr", "quarter", "qtr", "month", "week", "day", "date", "time", "period", "wave", "t"}
 _DATE_TEXT = r"\d{4}-\d\d-\d\d.*"
 # Up to this many weekdays in a row that no row has are holidays, and not missing periods.
 _LONGEST_HOLIDAY = 4
@@ -33,6 +33,11 @@ class Calendar(NamedTuple):
     time: NDArray[Any]
     # Periods in a year, or in one unit of a numeric time. It is 1 for days, weeks and hours.
     frequency: float = 1.0
+
+    @property
+    def seasons(self) -> int:
+        """The number of periods in a year, or 1 if the times do not say."""
+        return int(self.frequency) if self.frequency >= 2 and not self.frequency % 1 else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,7 +233,7 @@ def own_timeline(index: pd.Index) -> Timeline | None:
     dated = [isinstance(level.dtype, pd.PeriodDtype) or level.dtype.kind == "M" for level in levels]
     if len(levels) == 2:
         # The unit usually comes first. A year beside a quarter is one series, and no panel.
-        timelike = dated if any(dated) else [str(name).lower() in _TIME_NAMES for name in index.names]
+        timelike = dated if any(dated) else [str(name).lower() in TIME_NAMES for name in index.names]
         return None if all(timelike) else Timeline(*levels) if timelike[0] else Timeline(*levels[::-1])
     return Timeline(*levels) if len(levels) == 1 and (dated[0] or index.name == "time") else None
 

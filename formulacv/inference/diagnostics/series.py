@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, DataError, check_choice, check_count, check_flag, checked, warn
+from formulacv.formula.calendar.row_labels import label_timeline
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import regress
 from formulacv.inference.results import chisq_result, in_full, result
 from formulacv.parallel import serial_blas
 
+_PORTMANTEAUS = ["Box-Pierce", "Ljung-Box"]
 # Fuller's (1976) quantiles of the Dickey-Fuller t statistic, with a row for each sample size.
 _SIZES = [25, 50, 100, 250, 500, 100_000]
 _LEVELS = [0.01, 0.025, 0.05, 0.1, 0.9, 0.95, 0.975, 0.99]
@@ -59,7 +61,7 @@ def Box_test(x: object, lag: int = 1, type: str = "Box-Pierce", fitdf: int = 0) 
 
     R: ``Box.test(x, lag, type, fitdf)``
     """
-    type = check_choice("type", "Ljung-Box" if type == "Ljung" else type, ["Box-Pierce", "Ljung-Box"])
+    type = check_choice("type", in_full(type, _PORTMANTEAUS), _PORTMANTEAUS)
     x = one_series(x)
     x = x - x.mean()
     n = len(x)
@@ -201,7 +203,7 @@ def jarque_bera_test(x: object) -> pd.Series:
     """
     from scipy.stats import jarque_bera
 
-    values = one_series(x, least=3)
+    values = one_series(as_numbers(x), least=3)
     return chisq_result("Jarque-Bera test", jarque_bera(values - values.mean()).statistic, 2)
 
 
@@ -266,9 +268,25 @@ def as_numbers(x: object) -> Floats:
     return values.ravel()
 
 
-def one_series(x: object, *, least: int = 2, with_gaps: bool = False, advice: str = "") -> Floats:
-    """The values, less any that are missing at the ends, as a lag or a difference leaves them."""
+def in_time_order(x: object) -> Floats:
+    """One series of numbers, sorted by its labels if those are times. A panel's rows stay as they are."""
     values = as_numbers(x)
+    if not (isinstance(x, pd.Series | pd.DataFrame) and len(x) == len(values) > 1 and x.index.is_unique):
+        return values
+    timeline = label_timeline(x.index)
+    if timeline is None or timeline.units is not None or not timeline.placed.all():
+        return values
+    if skipped := int(timeline.period.max()) + 1 - len(values):
+        warn(
+            f"the times skip {skipped:,} periods, and the values on either side of a gap are taken to be "
+            "neighbours. Give each period a row, or pass .to_numpy() to go by the rows."
+        )
+    return values[timeline.order]
+
+
+def one_series(x: object, *, least: int = 2, with_gaps: bool = False, advice: str = "") -> Floats:
+    """The values in order of time, less any that are missing at the ends, as a lag leaves them."""
+    values = in_time_order(x)
     present = np.flatnonzero(~np.isnan(values))
     if len(present) < least:
         raise DataError(f"the series is too short: it has {len(present)} values, and this needs {least}.")

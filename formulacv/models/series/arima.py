@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from formulacv.formula.forecasts import shortest_lag
 from formulacv.formula.values import Floats
 from formulacv.models.series.arima_estimate import ArimaEstimate, Regressors
 from formulacv.models.series.arima_fit import ArimaFit
-from formulacv.models.series.r_calls import refuse_xreg, series_and_regressors
+from formulacv.models.series.r_calls import first_argument, refuse_xreg, series_and_regressors
 from formulacv.models.series.span import Span
 from formulacv.sample.problem import Problem
 from formulacv.solvers.arima.orders import Orders
@@ -155,8 +155,7 @@ class Arima(Model):
 
 def seasons_of(problem: Problem) -> int:
     """The number of periods in a year, or 1 if the times do not say."""
-    frequency = problem.sample.table.timed().calendar.frequency
-    return int(frequency) if frequency >= 2 and not frequency % 1 else 1
+    return problem.sample.table.timed().calendar.seasons
 
 
 def differenced_series(
@@ -178,8 +177,8 @@ def differenced_series(
     after = " after differencing" * bool(orders.difference_lags)
     if series.nobs <= estimated + 1:
         raise DataError(
-            f"the series is too short: {orders.text} estimates {estimated} coefficients and a variance, from "
-            f"{series.nobs} periods{after}. Use lower orders, or more periods."
+            f"the series is too short: {orders.text} needs {estimated + 2} periods{after}, and it has "
+            f"{series.nobs}. Use lower orders, or more periods."
         )
     if collinear := list(compress(compress(regressors.names, is_free), series.aliased)):
         raise CollinearError(
@@ -226,6 +225,17 @@ def _by_coefficient(name: str, given: Coefficients, names: list[str]) -> Floats:
     return np.array(given, float)
 
 
+def _with_positions(options: dict[str, Any], *given: object) -> dict[str, Any]:
+    """The options, with those that R's call gives by position after the series."""
+    names = ("order", "seasonal", "xreg")
+    placed = {name: value for name, value in zip(names, given) if value is not None}
+    if len(given) > len(names) or any(options[name] is not None for name in placed):
+        raise ArgumentError(
+            "after a series come the order, seasonal and xreg. Give each once, and other options by name."
+        )
+    return options | placed
+
+
 def checked_fit(estimate: ArimaEstimate) -> ArimaFit:
     """The fit for the user, with a warning of anything that a comparison would note."""
     for caveat in estimate.caveats:
@@ -239,12 +249,13 @@ def checked_fit(estimate: ArimaEstimate) -> ArimaFit:
     Example(options={"index": "period", "order": (1, 1, 0), "seasonal": (1, 0, 0), "period": 4}),
 )
 def arima(
-    formula: object,
+    formula: object = None,
     data: object = None,
+    *seasonal_and_xreg: object,
+    x: object = None,
+    order: Sequence[int] | None = None,
     seasonal: Sequence[int] | Mapping[str, object] | None = None,
     xreg: object = None,
-    *,
-    order: Sequence[int] | None = None,
     period: int | None = None,
     include_mean: bool = True,
     include_drift: bool = False,
@@ -283,11 +294,13 @@ def arima(
     """
     arguments = dict(locals())
     options = {name: arguments[name] for name in Arima.defaults()}
+    formula = first_argument(formula, x, "x")
     if not isinstance(formula, str):
-        if data is not None and order is not None:
-            raise ArgumentError("after a series, the second argument is the order; give it only once.")
-        options["order"] = data if order is None else order
-        return arima(*series_and_regressors(formula, xreg), index=index, subset=subset, **options)
+        options = _with_positions(options | {"xreg": xreg}, data, *seasonal_and_xreg)
+        text, frame = series_and_regressors(formula, options.pop("xreg"), index)
+        return arima(text, frame, subset=subset, **options)
+    if seasonal_and_xreg or isinstance(data, tuple):
+        raise ArgumentError("after a formula and its data, give the orders by name, as in order=(1, 0, 1).")
     refuse_xreg(xreg)
     model = Arima.of(formula, **options)
     return checked_fit(model.estimate(model.problem(data, index=index, subset=subset)))

@@ -1,12 +1,12 @@
 """The fit that `arima` and `auto_arima` return."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import check_count
+from formulacv.errors import check_count, check_flag
 from formulacv.models.series.arima_estimate import ArimaEstimate
 from formulacv.models.series.series_fit import forecast_as_r, steps_asked
 from formulacv.report.forecasters import arima_print, chosen_arima_print
@@ -32,6 +32,9 @@ class ArimaFit(ParametricFit):
 
     _estimate: ArimaEstimate
 
+    # How far R's `predict` forecasts when it is given only the fit.
+    _usual_n_ahead: ClassVar[int] = 1
+
     forecast = forecasts.forecast
 
     @property
@@ -54,20 +57,22 @@ class ArimaFit(ParametricFit):
         type: str | None = None,
         interval: str | None = None,
         level: float = 0.95,
-        se_fit: bool = False,
+        se_fit: bool | None = None,
     ) -> pd.Series | pd.DataFrame:
         """The predictions for the periods of `newdata`, which after the fit's last are forecasts from there.
 
         As in R, `n_ahead` (or a number in place of `newdata`) gives the columns `pred` and `se` for that many
-        periods after the end of the data, with any regressors in `newxreg`.
+        periods after the end of the data, with any regressors in `newxreg`. With `se_fit=False` it is `pred`
+        alone.
 
         R: ``predict(fit, n.ahead = , newxreg = )``
         """
-        if not steps_asked(newdata, n_ahead, newxreg, [type, interval, se_fit, level != 0.95]):
-            return super().predict(newdata, type=type, interval=interval, level=level, se_fit=se_fit)
+        if not steps_asked(newdata, n_ahead, newxreg, [type, interval, level != 0.95]):
+            return super().predict(newdata, type=type, interval=interval, level=level, se_fit=se_fit or False)
         steps = newdata if n_ahead is None else n_ahead
         table = forecast_as_r(self._estimate, steps, "newxreg", newxreg, level, self._missing_at_end())
-        return pd.DataFrame({"pred": table["fit"], "se": table["se_fit"]})
+        found = pd.DataFrame({"pred": table["fit"], "se": table["se_fit"]})
+        return found if se_fit is None or check_flag("se_fit", se_fit) else found["pred"]
 
     def plot(self, axes: "Panels" = None, *, lags: int | None = None) -> np.ndarray:
         """The residuals, their autocorrelations at some `lags`, and Ljung and Box's tests; returns the axes.

@@ -22,7 +22,7 @@ from formulacv.models.series.arima import (
 )
 from formulacv.models.series.arima_estimate import ArimaEstimate, Regressors
 from formulacv.models.series.arima_fit import ArimaFit
-from formulacv.models.series.r_calls import refuse_xreg, series_and_regressors
+from formulacv.models.series.r_calls import first_argument, refuse_xreg, series_and_regressors
 from formulacv.models.series.span import Span
 from formulacv.report.tables import Table, Tabular
 from formulacv.sample.problem import Problem
@@ -244,9 +244,10 @@ class TriedOrders(Tabular):
 
 @register(AutoArima, Example(options={"index": "period", "max_p": 1, "max_q": 1}))
 def auto_arima(
-    formula: object,
+    formula: object = None,
     data: object = None,
     *,
+    y: object = None,
     xreg: object = None,
     d: int | None = None,
     D: int | None = None,
@@ -293,11 +294,12 @@ def auto_arima(
     """
     arguments = dict(locals())
     options = {name: arguments[name] for name in AutoArima.defaults()}
+    formula = first_argument(formula, y, "y")
     if not isinstance(formula, str):
         if data is not None:
             raise ArgumentError("after a series, give auto_arima's options by name, as in d=1.")
-        text, frame = series_and_regressors(formula, xreg)
-        return auto_arima(text, frame, trace=trace, index=index, subset=subset, **options)
+        text, frame = series_and_regressors(formula, xreg, index)
+        return auto_arima(text, frame, trace=trace, subset=subset, **options)
     refuse_xreg(xreg)
     model = AutoArima.of(formula, **options)
     fit = checked_fit(model.estimate(model.problem(data, index=index, subset=subset)))

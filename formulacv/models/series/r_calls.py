@@ -2,21 +2,32 @@
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from formulacv.errors import ArgumentError, DataError
+from formulacv.formula.calendar.row_labels import label_timeline
+from formulacv.formula.calendar.time_codes import coded_seasons
 from formulacv.formula.calendar.timeline import own_timeline
 from formulacv.formula.language.syntax import quoted
 from formulacv.formula.table import Table
 
 
-def series_and_regressors(series: object, xreg: object) -> tuple[str, pd.DataFrame]:
-    """The formula and the data for one series, with any regressors."""
-    response = as_columns("the series", series, "x")
+def first_argument(formula: object, series: object, name: str) -> object:
+    """The formula or the series, which R's call may give under this name."""
+    if (formula is None) == (series is None):
+        raise ArgumentError(f"pass a formula and its data, or else one series, either first or as {name}=.")
+    return series if formula is None else formula
+
+
+def series_and_regressors(series: object, xreg: object, index: str | None) -> tuple[str, pd.DataFrame]:
+    """The formula and the data for one series, with any regressors. The data's index has the times."""
+    given = as_columns("the series", series, "x")
+    response = timed(given, index)
     if response.shape[1] != 1:
         raise ArgumentError(
             f"this model is for one series, but got {response.shape[1]}. For several, use VAR."
         )
-    data = beside(timed(response), response, "xreg", xreg)
+    data = beside(response, given, "xreg", xreg)
     name, *others = map(quoted, data.columns)
     return f"{name} ~ {' + '.join(others) or 1}", data
 
@@ -27,10 +38,13 @@ def refuse_xreg(xreg: object) -> None:
         raise ArgumentError("with a formula, the regressors go on its right side, and not in xreg=.")
 
 
-def system_and_regressors(series: object, exogen: object) -> tuple[str, pd.DataFrame, str | None]:
+def system_and_regressors(
+    series: object, exogen: object, index: str | None
+) -> tuple[str, pd.DataFrame, str | None]:
     """The formula and the data for a system of series, and the formula of any other regressors."""
-    system = as_columns("the series", series, "y")
-    data = beside(timed(system), system, "exogen", exogen)
+    given = as_columns("the series", series, "y")
+    system = timed(given, index)
+    data = beside(system, given, "exogen", exogen)
     first, *others = map(quoted, data.columns[: system.shape[1]])
     outside = " + ".join(map(quoted, data.columns[system.shape[1] :]))
     return f"{first} ~ {' + '.join(others) or 1}", data, outside or None
@@ -49,18 +63,43 @@ def as_columns(what: str, values: object, stem: str) -> pd.DataFrame:
                 f"{what} must be a vector, a matrix or a frame of numbers; got {values!r:.60}."
             )
         frame = pd.DataFrame(array).infer_objects()
+        # A Polars series has a name too.
+        frame = frame.rename(columns={0: getattr(values, "name", None) or 0})
     numbered = [stem] if frame.shape[1] == 1 else [f"{stem}{at + 1}" for at in range(frame.shape[1])]
     return frame.set_axis([own if isinstance(own, str) else new for own, new in zip(frame, numbered)], axis=1)
 
 
-def timed(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with an index of times. Without one of its own, its rows are taken to be in order."""
-    index = frame.index
-    if own_timeline(index) is not None:
+def timed(frame: pd.DataFrame, index: str | None) -> pd.DataFrame:
+    """The series, labelled by their times. A column that `index` names has the times, and is no series.
+
+    Without that, or labels that are times, the rows are taken to be in order.
+    """
+    if index is not None:
+        timeline = Table(frame).with_index(index).timed()
+        if timeline.units is not None:
+            raise ArgumentError("this model is not for a panel, so give only the time as index=.")
+        times = pd.Index(timeline.times, name="time")
+        frame = frame.drop(columns=timeline.times.name, errors="ignore").set_axis(times)
+    if not frame.shape[1]:
+        raise DataError("there is no series to fit: the frame has no column of values.")
+    for name, column in frame.items():
+        if infer_dtype(column).startswith(("date", "period")):
+            raise DataError(f"{name} holds times, so it cannot be one of the series. Pass index={name!r}.")
+    labels = frame.index
+    if own_timeline(labels) is not None:
         return frame
-    steps = np.diff(index) if index.dtype.kind in "iuf" else np.zeros(1)
-    is_even = len(steps) and steps.min() > 0 and np.allclose(steps, steps[0], rtol=1e-3)
-    return frame.set_axis((index if is_even else pd.RangeIndex(1, len(frame) + 1)).rename("time"))
+    are_times = label_timeline(labels) is not None or _counts_periods(labels)
+    return frame.set_axis((labels if are_times else pd.RangeIndex(1, len(frame) + 1)).rename("time"))
+
+
+def _counts_periods(index: pd.Index) -> bool:
+    """Whether row labels are numbers that rise evenly, or rising codes such as 202012."""
+    if index.dtype.kind not in "iuf" or len(index) < 2:
+        return False
+    numbers = index.to_numpy(float)
+    steps = np.diff(numbers)
+    is_even = np.allclose(steps, steps[0], rtol=1e-3)
+    return bool(steps.min() > 0 and (is_even or coded_seasons(numbers) is not None))
 
 
 def beside(data: pd.DataFrame, original: pd.DataFrame, argument: str, values: object) -> pd.DataFrame:
@@ -70,17 +109,14 @@ def beside(data: pd.DataFrame, original: pd.DataFrame, argument: str, values: ob
     columns = as_columns(argument, values, argument)
     if len(columns) != len(data):
         raise DataError(f"{argument} has {len(columns)} rows, but the series has {len(data)}.")
-    both_timed = all(own_timeline(frame.index) is not None for frame in (columns, original))
-    if both_timed and not columns.index.equals(original.index):
+    both_timed = all(label_timeline(frame.index) is not None for frame in (columns, original))
+    if both_timed and not columns.index.isin(original.index).all():
         raise DataError(
             f"{argument} and the series have different times. Align them, or to pair their rows by position "
             f"pass {argument}.to_numpy()."
         )
-    columns = (
-        Table(original).aligned(argument, columns)
-        if isinstance(values, pd.Series | pd.DataFrame)
-        else columns
-    )
+    if isinstance(values, pd.Series | pd.DataFrame):
+        columns = Table(original).aligned(argument, columns)
     names = [f"{argument}.{name}" if name in data else name for name in columns]
     return pd.concat([data, columns.set_axis(names, axis=1).set_axis(data.index)], axis=1)
 

@@ -1,4 +1,4 @@
-"""What the fits of `arima` and `VAR` share: `forecast`, and R's way of asking `predict` for one."""
+"""What the fits of `arima` and `VAR` share: R's ways of asking for a forecast."""
 
 from collections.abc import Iterable
 from numbers import Real
@@ -38,4 +38,5 @@ def forecast_as_r(
     names = given_columns(estimate.sample.frame, predictors, estimate.terms.left, MOST_AHEAD)
     if future is not None and not names:
         raise ArgumentError(f"this fit has no regressors, so leave out {argument}.")
-    return forecast_table(estimate, n_ahead, new_regressors(argument, future, names), level, skipped)  # type: ignore[arg-type]
+    newdata = new_regressors(argument, future, names)
+    return forecast_table(estimate, n_ahead, newdata, level, skipped=skipped, argument=argument)

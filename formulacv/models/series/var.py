@@ -9,7 +9,7 @@ import pandas as pd
 
 from formulacv.contract.estimate import Estimate, Search
 from formulacv.contract.model import Model
-from formulacv.errors import ArgumentError, LimitError, check_choice, check_count, checked
+from formulacv.errors import ArgumentError, DataError, LimitError, check_choice, check_count, checked
 from formulacv.formula.lag_terms import lag_of, summed
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.terms import Terms, expand
@@ -183,14 +183,19 @@ def VAR(
     options = {"type": type, "season": season, "lag_max": lag_max, "ic": ic}
     if not isinstance(formula, str):
         series, p = _as_r_takes(formula, y, data, p, "p")
-        text, frame, outside = system_and_regressors(series, exogen)
-        return VAR(text, frame, p=p, exogen=outside, index=index, subset=subset, **options)  # type: ignore[arg-type]
+        text, frame, outside = system_and_regressors(series, exogen, index)
+        return VAR(text, frame, p=p, exogen=outside, subset=subset, **options)  # type: ignore[arg-type]
     if y is not None:
         raise ArgumentError("with a formula, the series are in data=, and not in y=.")
     table = as_table(data).with_index(index)
     model = VectorAutoregression.of(
         _without_dot(formula, table.columns, table.indexed_by), p=p, exogen=exogen, **options
     )
+    # Checked here, or the error would be about lags that the user never wrote.
+    if len(table.timed()) <= model.longest_lag:
+        raise DataError(
+            f"the series are too short: {model.longest_lag} lags use up all {len(table)} periods."
+        )
     estimate = model.estimate(model.problem(table, subset=subset))
     if estimate.search:
         # As in R, the order that was chosen is fitted to all the periods that it can use.

@@ -82,7 +82,11 @@ class VarEstimate(Parametric):
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions("t", "F")
+        return Conventions("t", "F", model_matrix="transformed")
+
+    def model_columns(self, projected: bool = True) -> pd.DataFrame:
+        """The regressors that every equation shares."""
+        return pd.DataFrame(self.system.regressors(), self.sample.index, self.system.regressor_names)
 
     @property
     def rank(self) -> int:

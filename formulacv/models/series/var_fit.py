@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,9 @@ class VarFit(ParametricFit):
     """What `VAR` returns. `coef` has a row for each equation. `fitted` and `residuals` are the first's."""
 
     _estimate: VarEstimate
+
+    # How far R's `predict` forecasts when it is given only the fit.
+    _usual_n_ahead: ClassVar[int] = 10
 
     @property
     def p(self) -> int:

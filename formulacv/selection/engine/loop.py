@@ -256,11 +256,20 @@ class _Refit:
         split, at = job
         entry = self.entries[at]
         sample = entry.problem.sample
-        with about(entry, f"trained without fold {split + 1}"):
+        with about(entry, self._training(sample, split)):
             part = self.latest.get(split) or sample.training(*self.folds.find(split))
             self.latest = {split: part}
             fit = entry.model.estimate(entry.model.arranged(entry.problem.on(part)))
             return _scored(fit, sample, self.folds, split, self.scoring, entry.recursion)()
+
+    def _training(self, sample: Sample, split: int) -> str:
+        """How an error names a split's training rows: by their last period, if they are a rolling window."""
+        timeline = sample.table.timeline if self.folds.steps else None
+        if timeline is None:
+            return f"trained without fold {split + 1}"
+        round, number = self.folds.find(split)
+        rows = np.arange(len(timeline))[sample.rows_at(round[number][0])]
+        return f"trained up to {timeline.times.iloc[rows[timeline.period[rows].argmax()]]}"
 
 
 def _scored(
