@@ -1,7 +1,6 @@
 """The functions of the forecast and vars packages, and R's `tsdiag`."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,8 @@ from formulacv.verbs.forecasts import Forecasting, forecast_table
 
 # The levels of R's fan chart, in percent.
 _FAN = range(51, 100, 3)
+
+_Coefficients = Sequence[float | None] | Mapping[str, float] | None
 
 
 @checked
@@ -65,17 +66,17 @@ def forecast(
 def Arima(
     y: object,
     order: Sequence[int] = (0, 0, 0),
-    seasonal: Any = None,
+    seasonal: Sequence[int] | Mapping[str, object] | None = None,
     xreg: object = None,
     include_mean: bool = True,
     include_drift: bool = False,
     include_constant: bool | None = None,
     *,
     method: str = "CSS-ML",
-    fixed: Any = None,
+    fixed: _Coefficients = None,
     period: int | None = None,
     transform_pars: bool = True,
-    init: Any = None,
+    init: _Coefficients = None,
     n_cond: int | None = None,
 ) -> Fit:
     """`arima` as the forecast package has it, where the shocks' variance is divided by the residual df.
@@ -83,8 +84,8 @@ def Arima(
     `include_constant` gives an undifferenced model a mean, and one with a single difference a drift.
     """
     if include_constant is not None:
-        seasonal_order = seasonal.get("order") if isinstance(seasonal, dict) else seasonal
-        differences = sum(np.ravel(orders)[1:2].sum() for orders in (order, seasonal_order or ()))
+        seasonal_order = seasonal.get("order", ()) if isinstance(seasonal, Mapping) else seasonal
+        differences = sum(np.ravel(np.asarray(orders))[1:2].sum() for orders in (order, seasonal_order))
         include_mean = check_flag("include_constant", include_constant)
         include_drift = include_mean and bool(differences == 1)
     return formulacv.arima(
@@ -141,15 +142,13 @@ def checkresiduals(object: Fit, lag: int | None = None, *, plot: bool = True) ->
 
     `lag` is by default 10, or two years of seasonal data, but at most a fifth of the periods.
     """
-    order = _call("order", object)
-    fitted = sum(order[0:3:2]) + sum(order[3:6:2])
+    if not hasattr(object, "order"):
+        raise ArgumentError("checkresiduals is for an ARIMA fit. For another, use bgtest or Box_test.")
+    order = arimaorder(object)
+    fitted = int(order.filter(["p", "q", "P", "Q"]).sum())
     residuals = object.residuals()
     if lag is None:
-        period = (
-            order[6]
-            if len(order) > 3
-            else estimate_of("checkresiduals", object).sample.table.timed().calendar.seasons
-        )
+        period = order.get("Frequency", _seasons(residuals))
         lag = max(min(2 * period if period > 1 else 10, round(len(residuals) / 5)), fitted + 3)
     test = Box_test(residuals, lag, "Ljung-Box", fitted)
     if check_flag("plot", plot):

@@ -70,11 +70,13 @@ def forecast_table(
     skipped: int = 0,
     argument: str = "newdata",
     as_predicted: bool = False,
+    series: str | None = None,
 ) -> pd.DataFrame:
     """The table of `fit.forecast`.
 
     The first `skipped` periods are passed over. `argument` is what the user's call names `newdata`. With
     `as_predicted`, the limits are a regression's prediction limits, which allow for the estimates' errors.
+    `series` names what is forecast, if that is not the formula's response.
     """
     levels = [check_fraction("level", each) for each in (level if isinstance(level, Iterable) else [level])]
     future = _future(estimate, h, newdata, skipped, argument)
@@ -99,7 +101,7 @@ def forecast_table(
         columns |= {f"lwr{ending}": means - reach, f"upr{ending}": means + reach}
     timeline = estimate.sample.table.timed()
     times = pd.Index(timeline.times.iloc[estimate.sample.rows])
-    past = pd.Series(estimate.response_on(estimate.sample).y, times, name=estimate.terms.left.text)
+    past = pd.Series(estimate.response_on(estimate.sample).y, times, name=series or estimate.terms.left.text)
     draw = partial(_fan_chart, past.iloc[np.argsort(timeline.period[estimate.sample.rows])], levels)
     return DrawnFrame.of(pd.DataFrame(columns, future.index), draw)
 

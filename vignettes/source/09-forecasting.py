@@ -153,19 +153,19 @@ except FormulaCVError as error:
 
 # %% figure="fan" alt="Unemployment is forecast to turn down in 2010, within a band several points wide"
 ahead = arima("unemp ~ 1", macro, order=(2, 0, 0)).forecast(12)
-print(ahead.head(4).round(2))
+print(ahead.head(4).round(3))
 
 ahead.plot()
 plt.show()
 
 # %% [markdown]
 # ```r
-# round(sapply(predict(exact(unemp, c(2, 0, 0)), n.ahead = 4), c), 2)
-# #>      pred   se
-# #> [1,] 9.73 0.25
-# #> [2,] 9.66 0.49
-# #> [3,] 9.45 0.70
-# #> [4,] 9.17 0.89
+# round(sapply(predict(exact(unemp, c(2, 0, 0)), n.ahead = 4), c), 3)
+# #>       pred    se
+# #> [1,] 9.725 0.252
+# #> [2,] 9.655 0.485
+# #> [3,] 9.454 0.704
+# #> [4,] 9.172 0.895
 # ```
 #
 # ## What to conclude

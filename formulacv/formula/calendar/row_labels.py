@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from formulacv.errors import DataError
 from formulacv.formula.calendar.timeline import TIME_NAMES, Timeline, own_timeline, read_as_times
 
 
@@ -10,10 +11,18 @@ def label_timeline(index: pd.Index) -> Timeline | None:
 
     Other numbers are only row labels, which sorting a frame by its dates leaves in any order.
     """
-    own = own_timeline(index)
-    if own is not None or index.nlevels > 1 or not index.is_unique or index.hasnans or not len(index):
-        return own
-    times = read_as_times(index)
-    if times is None or (times.dtype.kind in "iuf" and str(index.name).lower() not in TIME_NAMES):
+    timeline = own_timeline(index)
+    if timeline is None and _names_times(index):
+        timeline = Timeline(index.to_series())
+    try:
+        return timeline if timeline is not None and timeline.calendar else None
+    except DataError:
+        # Times that are not evenly spaced have no periods.
         return None
-    return Timeline(index.to_series())
+
+
+def _names_times(index: pd.Index) -> bool:
+    if index.nlevels > 1 or not index.is_unique or index.hasnans or not len(index):
+        return False
+    times = read_as_times(index)
+    return times is not None and (times.dtype.kind not in "iuf" or str(index.name).lower() in TIME_NAMES)

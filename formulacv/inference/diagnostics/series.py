@@ -276,9 +276,9 @@ def in_time_order(x: object) -> Floats:
     timeline = label_timeline(x.index)
     if timeline is None or timeline.units is not None or not timeline.placed.all():
         return values
-    if skipped := int(timeline.period.max()) + 1 - len(values):
+    if timeline.period.max() >= len(values):
         warn(
-            f"the times skip {skipped:,} periods, and the values on either side of a gap are taken to be "
+            "the times skip some periods, and the values on either side of a gap are taken to be "
             "neighbours. Give each period a row, or pass .to_numpy() to go by the rows."
         )
     return values[timeline.order]

@@ -32,6 +32,7 @@ def forecast_as_r(
     future: object,
     level: float | Iterable[float],
     skipped: int = 0,
+    series: str | None = None,
 ) -> pd.DataFrame:
     """A forecast whose regressors are given as R's `argument`, such as `newxreg`."""
     predictors = estimate.design.terms.predictors
@@ -39,4 +40,6 @@ def forecast_as_r(
     if future is not None and not names:
         raise ArgumentError(f"this fit has no regressors, so leave out {argument}.")
     newdata = new_regressors(argument, future, names)
-    return forecast_table(estimate, n_ahead, newdata, level, skipped=skipped, argument=argument)
+    return forecast_table(
+        estimate, n_ahead, newdata, level, skipped=skipped, argument=argument, series=series
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -30,16 +30,35 @@ from formulacv.verbs.fit import as_fit
 from formulacv.verbs.forecasts import MOST_AHEAD, forecast_table
 from formulacv.verbs.parametric_fit import ParametricFit
 
+if TYPE_CHECKING:
+    from formulacv.report.plots.forecasts import Panels
+
 Names = str | Sequence[str] | None
 
 
 class Forecasts(dict[str, pd.DataFrame]):
-    """Each series' forecasts, by its name."""
+    """Each series' forecasts under R's names for the columns, by the name of the series."""
+
+    def __init__(self, tables: dict[str, pd.DataFrame]) -> None:
+        """`tables` has what `forecast` gives for each series."""
+        self._tables = tables
+        for name, table in tables.items():
+            limits = table[["fit", "lwr", "upr"]].set_axis(["fcst", "lower", "upper"], axis=1)
+            self[name] = limits.assign(CI=table["upr"] - table["fit"])
 
     @property
     def fcst(self) -> "Forecasts":
         """R's name for them."""
         return self
+
+    def plot(self, axes: "Panels" = None) -> np.ndarray:
+        """A fan chart for each series; returns the axes."""
+        from formulacv.report.plots.forecasts import fan_charts
+
+        return fan_charts([table.plot for table in self._tables.values()], axes)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{name}\n{table}" for name, table in self.items())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +123,7 @@ class VarFit(ParametricFit):
         R: ``predict(fit, n.ahead = )$fcst$y``
         """
         target = self._places("response", response)[0]
-        return forecast_table(replace(self._estimate, target=target), h, newdata, level)
+        return forecast_table(replace(self._estimate, target=target), h, newdata, level, series=response)
 
     def predict(  # type: ignore[override]
         self,
@@ -129,12 +148,13 @@ class VarFit(ParametricFit):
                 raise ArgumentError("ci goes with n_ahead. Give that too, or use level=.")
             return super().predict(newdata, type=type, interval=interval, level=level, se_fit=se_fit)
         steps = newdata if n_ahead is None else n_ahead
-        found = Forecasts()
-        for target, name in enumerate(self._estimate.system.names):
-            table = forecast_as_r(replace(self._estimate, target=target), steps, "dumvar", dumvar, ci)
-            limits = table[["fit", "lwr", "upr"]].set_axis(["fcst", "lower", "upper"], axis=1)
-            found[name] = limits.assign(CI=table["upr"] - table["fit"])
-        return found
+        tables = {
+            name: forecast_as_r(
+                replace(self._estimate, target=target), steps, "dumvar", dumvar, ci, series=name
+            )
+            for target, name in enumerate(self._estimate.system.names)
+        }
+        return Forecasts(tables)
 
     def irf(
         self,

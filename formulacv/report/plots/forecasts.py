@@ -1,6 +1,6 @@
 """Plots of forecasts, of their errors, and of the dynamics of a system of series."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -37,7 +37,7 @@ _DARKEST = 0.55
 
 
 def fan_chart(past: pd.Series, table: pd.DataFrame, levels: Sequence[float], ax: Axes | None) -> Axes:
-    """The end of a series, and its forecasts `fit` within normal bands of SD `se_fit`."""
+    """The end of a series, and its forecasts `fit` within their limits. Any inner bands are normal."""
     ax = one_axes(ax)
     past = past.iloc[-max(_LEAST_PAST, _PAST_PER_STEP * len(table)) :]
     before = _drawable(past.index)
@@ -54,6 +54,9 @@ def fan_chart(past: pd.Series, table: pd.DataFrame, levels: Sequence[float], ax:
     shown = sorted([*inner, *levels], reverse=True) if table["se_fit"].notna().all() else []
     for number, level in enumerate(shown):
         reach = NormalDist().inv_cdf((1 + level) / 2) * spread
+        if level in levels:
+            upper = f"upr_{100 * level:g}" if len(levels) > 1 else "upr"
+            reach = np.append(0, table[upper] - table["fit"])
         tint = _DARKEST * (number + 1) / len(shown)
         shade = tuple(1 - tint * (1 - channel) for channel in to_rgb(BLUE))
         band = ax.fill_between(ahead, centre - reach, centre + reach, color=shade, linewidth=0)
@@ -63,6 +66,14 @@ def fan_chart(past: pd.Series, table: pd.DataFrame, levels: Sequence[float], ax:
     add_legend(ax, handles, names, loc="best")
     label_axes(ax, past.index.name or "", past.name)
     return ax
+
+
+def fan_charts(draws: Sequence[Callable[[Axes], object]], axes: Panels = None) -> np.ndarray:
+    """A panel for each series of a system, on which its function draws its fan chart."""
+    panels = many_axes(axes, len(draws), columns=1)
+    for ax, draw in zip(panels, draws):
+        draw(ax)
+    return panels
 
 
 def _drawable(times: pd.Index) -> np.ndarray:

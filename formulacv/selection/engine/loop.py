@@ -256,7 +256,7 @@ class _Refit:
         split, at = job
         entry = self.entries[at]
         sample = entry.problem.sample
-        with about(entry, self._training(sample, split)):
+        with about(entry, lambda: self._training(sample, split)):
             part = self.latest.get(split) or sample.training(*self.folds.find(split))
             self.latest = {split: part}
             fit = entry.model.estimate(entry.model.arranged(entry.problem.on(part)))
@@ -283,12 +283,12 @@ def _scored(
 
 
 @contextmanager
-def about(entry: Entry, *place: str) -> Iterator[None]:
-    """Says which candidate an error comes from."""
+def about(entry: Entry, *place: str | Callable[[], str]) -> Iterator[None]:
+    """Says which candidate an error comes from. A `place` that takes work to name may be a function."""
     try:
         yield
     except FormulaCVError as error:
-        words = [*filter(None, [str(entry.label)]), *place]
+        words = [*filter(None, [str(entry.label)]), *(part() if callable(part) else part for part in place)]
         if not words:
             raise
         raise type(error)(f"{', '.join(words)}: {error}") from error.__cause__

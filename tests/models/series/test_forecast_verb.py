@@ -24,6 +24,8 @@ TIMES = {
     "month starts": MONTHS.to_timestamp(),
     "month ends": pd.date_range("2019-08-31", periods=COUNT, freq="ME"),
     "mid quarters": pd.date_range("2000-02-01", periods=COUNT, freq="3MS") + pd.Timedelta("14D"),
+    "last weekdays of months": pd.date_range("2019-08-01", periods=COUNT, freq="BME"),
+    "first weekdays of months": pd.date_range("2019-08-01", periods=COUNT, freq="BMS"),
     "weeks": pd.date_range("2020-01-06", periods=COUNT, freq="7D"),
     "weekdays": pd.bdate_range("2020-01-06", periods=COUNT),
     "days across a change of the clocks": pd.date_range("2020-03-02", periods=COUNT, tz="Europe/London"),
