@@ -189,7 +189,7 @@ class Table:
             raise DataError(
                 "this needs to know each row's time. Pass index='year', or index=['firm', 'year'] for a "
                 "panel, or give the frame an index of periods or dates. If the row labels count the periods, "
-                "pass data.rename_axis('time')."
+                "pass data.rename_axis('time'). A lag can also be made first, as in data['x'].shift(1)."
             )
         return self.timeline.checked()
 

@@ -70,7 +70,7 @@ def fan_chart(past: pd.Series, table: pd.DataFrame, levels: Sequence[float], ax:
 
 def fan_charts(draws: Sequence[Callable[[Axes], object]], axes: Panels = None) -> np.ndarray:
     """A panel for each series of a system, on which its function draws its fan chart."""
-    panels = many_axes(axes, len(draws), columns=1)
+    panels = many_axes(axes, len(draws), columns=1, size=(6.4, 2.4))
     for ax, draw in zip(panels, draws):
         draw(ax)
     return panels

@@ -247,7 +247,7 @@ def test_a_failure_in_one_window_is_named():
 
     with pytest.raises(FormulaCVError, match="trained up to 2001Q2: the forecaster raised"):
         compare(forecaster("unemp ~ 1", fragile), MACRO, folds=FOLDS)
-    with pytest.raises(FormulaCVError, match="fold 1: the series is too short"):
+    with pytest.raises(FormulaCVError, match="trained up to 1960Q1: the series is too short"):
         compare("arima(unemp ~ 1, order = c(3, 0, 3))", MACRO, folds=rolling(initial=5))
     with pytest.raises(FormulaCVError, match="no forecast"):
         compare(forecaster("unemp ~ 1", np.mean), MACRO, folds=FOLDS)
