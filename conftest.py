@@ -7,6 +7,8 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+from formulacv.resampling.seeds import no_shared_stream
+
 matplotlib.use("Agg")
 
 # Numba does not lock its cache, so each of pytest-xdist's workers gets its own.
@@ -19,3 +21,9 @@ def close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True)
+def forget_set_seed():
+    with no_shared_stream():
+        yield

@@ -40,7 +40,8 @@ from formulacv.resampling.folds import Folds, Partition
 from formulacv.resampling.given import as_scheme
 from formulacv.resampling.ids import codes
 from formulacv.resampling.schemes import KFold, Scheme, check_repeats
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
+from formulacv.resampling.stream import RRandom
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.candidates.penalised import lasso
@@ -63,7 +64,7 @@ def dml(
     instrument: object = None,
     folds: object = 5,
     repeats: int = 1,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     cluster: object = None,
     trim: float = 0.01,
     weights: object = None,

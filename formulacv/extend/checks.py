@@ -9,6 +9,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, CheckError, FormulaCVWarning, check_choice, check_count, checked
 from formulacv.extend.invariants import INVARIANTS, Broken, NotApplicable
 from formulacv.extend.trials import Trial, trials
+from formulacv.resampling.seeds import no_shared_stream
 from formulacv.verbs.registry import Example, Registration, registered
 
 _COLUMNS = ["model", "example", "setting", "invariant", "result", "detail"]
@@ -37,7 +38,8 @@ def check_model(model: str | Callable[..., Any] | None = None, *, seed: int = 1)
     True
     """
     seed = check_count("seed", seed, 0)
-    with warnings.catch_warnings(action="ignore", category=FormulaCVWarning):
+    # The invariants compare separate calls, which must draw the same folds.
+    with warnings.catch_warnings(action="ignore", category=FormulaCVWarning), no_shared_stream():
         rows = [
             (name, trial.example.formula, trial.setting, *outcome)
             for name, registration in _chosen(model).items()

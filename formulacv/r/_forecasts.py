@@ -9,7 +9,7 @@ import pandas as pd
 import formulacv
 from formulacv.errors import ArgumentError, check_count, check_flag, checked
 from formulacv.r._stats import _call
-from formulacv.resampling.stream import RRandom
+from formulacv.resampling.seeds import Seed
 from formulacv.verbs.fit import Fit, estimate_of
 
 # The levels of R's fan chart, in percent.
@@ -109,7 +109,7 @@ def irf(
     boot: bool = True,
     ci: float = 0.95,
     runs: int = 100,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
 ) -> pd.DataFrame:
     """A VAR's impulse responses."""
     options = {"ortho": ortho, "cumulative": cumulative, "boot": boot, "ci": ci, "runs": runs, "seed": seed}

@@ -24,7 +24,8 @@ from formulacv.memory import check_fits
 from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
 from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows
 from formulacv.resampling.ids import periods_of, strata_of, units_of
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import as_stream
+from formulacv.resampling.stream import RRandom
 
 MAX_REPEATS = 100_000
 # Stands for the response where a scheme looks up a column.

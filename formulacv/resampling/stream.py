@@ -305,16 +305,6 @@ class RRandom:
         return np.asarray(pool[n - size :])[::-1]
 
 
-def as_stream(seed: "int | RRandom") -> RRandom:
-    """What `seed=` means: a fresh stream for a number, or the caller's own stream."""
-    return seed if isinstance(seed, RRandom) else RRandom(seed)
-
-
-def copy_of(seed: "int | RRandom") -> RRandom:
-    """A stream that starts where `seed` does, and leaves the caller's own alone."""
-    return seed.copy() if isinstance(seed, RRandom) else RRandom(seed)
-
-
 def _twister(state: Mapping[str, object]) -> np.random.MT19937:
     twister = np.random.MT19937(0)
     twister.state = state  # type: ignore[assignment]

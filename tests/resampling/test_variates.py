@@ -66,12 +66,13 @@ def test_a_run_of_draws_is_rs_and_leaves_the_stream_where_r_does(name):
 
 
 def test_the_functions_of_formulacv_r_share_the_stream_that_set_seed_starts():
-    rng = r.set_seed(11)
+    r.set_seed(11)
+    twin = RRandom(11)
+    RUNS["heavy"](twin)
     assert_close(RUNS["heavy"](r)[:5], R["heavy"]["first"])
-    twin = rng.copy()
     assert r.rnorm(2, sd=3).tolist() == twin.rnorm(2, sd=3).tolist()
     assert r.sample(9, prob=range(1, 10)).tolist() == twin.sample(9, prob=range(1, 10)).tolist()
-    assert rng.runif(1) == twin.runif(1)
+    assert r.runif(1) == twin.runif(1)
     with pytest.raises(FormulaCVError, match="Did you mean 'lambda_'"):
         r.rpois(3, lambd=2)
 

@@ -38,7 +38,8 @@ from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.resampling.schemes import Lookup
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
+from formulacv.resampling.stream import RRandom
 from formulacv.sample.copies import is_within
 from formulacv.sample.tables import as_rows
 from formulacv.solvers.distributions import critical_value
@@ -60,7 +61,7 @@ def boot(
     statistic: Callable[..., object] | None = None,
     R: int = 999,
     *,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     strata: object = None,
     cluster: object = None,
     n_jobs: int | None = None,

@@ -18,7 +18,8 @@ from formulacv.inference.hypothesis import restrictions
 from formulacv.inference.results import result
 from formulacv.memory import check_fits
 from formulacv.parallel import serial_blas
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
+from formulacv.resampling.stream import RRandom
 
 # Draws whose statistic is this close to the sample's tie with it.
 _TIE = 1e-9
@@ -33,7 +34,7 @@ def wild_bootstrap(
     *,
     cluster: object = None,
     R: int = 9999,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     level: float = 0.95,
 ) -> pd.Series:
     """Test one linear restriction when there are few clusters, and invert the test for an interval.

@@ -21,7 +21,7 @@ from formulacv.models.series.var_estimate import VarEstimate
 from formulacv.report.forecasters import equation_summary, var_print, var_summary
 from formulacv.report.rformat import format_number, r_round
 from formulacv.report.tables import Printout
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.solvers.distributions import f_tail
 from formulacv.solvers.vector_autoregression import root_moduli
 from formulacv.verbs.coefficients import call_text, covariance_notes
@@ -143,7 +143,7 @@ class VarFit(ParametricFit):
         boot: bool = True,
         ci: float = 0.95,
         runs: int = 100,
-        seed: int | RRandom = 1,
+        seed: Seed = None,
     ) -> pd.DataFrame:
         """The responses to shocks, from step 0: `estimate conf_low conf_high`. The result has `plot()`.
 

@@ -6,29 +6,30 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from formulacv.errors import checked
+from formulacv.errors import ArgumentError, checked
+from formulacv.resampling.seeds import share, shared_stream
 from formulacv.resampling.stream import RRandom
 
 # As in R, draws differ from run to run until a seed is set.
-_stream = RRandom(secrets.randbelow(2**31))
+_UNSEEDED = RRandom(secrets.randbelow(2**31))
 
 
 @checked
-def set_seed(seed: float, *, sample_kind: str = "Rejection") -> RRandom:
-    """Start the stream that `rnorm`, `sample` and the other draws share, and return it.
+def set_seed(seed: float | None, *, sample_kind: str = "Rejection") -> None:
+    """Start the stream that `rnorm`, `sample` and the other draws share. `None` undoes this.
 
-    Folds and resamples have their own `seed=`. Pass them this stream to draw them from it, as R does.
+    From then on, folds and resamples are drawn from it too, unless their call has its own `seed=`.
 
     R: ``set.seed(seed, sample.kind = )``
 
     >>> from formulacv.r import rpois, set_seed
-    >>> stream = set_seed(1)
+    >>> set_seed(1)
     >>> rpois(4, 20)
     array([17, 25, 25, 21])
     """
-    global _stream
-    _stream = RRandom(seed, sample_kind=sample_kind)
-    return _stream
+    if seed is None and sample_kind != "Rejection":
+        raise ArgumentError("sample_kind= belongs to a seeded stream; give a seed with it.")
+    share(None if seed is None else RRandom(seed, sample_kind=sample_kind))
 
 
 def _on_shared_stream(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,9 +37,9 @@ def _on_shared_stream(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def draw(*args: Any, **options: Any) -> Any:
-        return method(_stream, *args, **options)
+        return method(shared_stream() or _UNSEEDED, *args, **options)
 
-    draw.__signature__ = inspect.signature(getattr(_stream, method.__name__))  # type: ignore[attr-defined]
+    draw.__signature__ = inspect.signature(getattr(_UNSEEDED, method.__name__))  # type: ignore[attr-defined]
     draw.__module__ = __name__
     draw.__qualname__ = method.__name__
     return checked(draw)

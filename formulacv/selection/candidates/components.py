@@ -15,6 +15,7 @@ from formulacv.formula.values import Floats, Rows
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.schemes import KFold, Scheme
+from formulacv.resampling.seeds import Seed
 from formulacv.sample.problem import Problem
 from formulacv.selection.comparison.entries import set_up
 from formulacv.selection.comparison.setting import Setting, check_inner_folds
@@ -40,7 +41,7 @@ def pcr(
     ncomp: int | None = None,
     scale: bool = False,
     folds: Any = 10,
-    seed: Any = None,
+    seed: Seed = None,
     weights: Any = None,
     subset: Any = None,
     index: Any = None,
@@ -82,7 +83,7 @@ def plsr(
     ncomp: int | None = None,
     scale: bool = False,
     folds: Any = 10,
-    seed: Any = None,
+    seed: Seed = None,
     weights: Any = None,
     subset: Any = None,
     index: Any = None,

@@ -20,7 +20,7 @@ from formulacv.models.glmnet.options import Options, penalties, shares
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.given import GivenIds, as_scheme
 from formulacv.resampling.schemes import Scheme
-from formulacv.resampling.stream import as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.problem import Problem
 from formulacv.selection.candidates.path import CVGlmnet
 from formulacv.selection.candidates.tuned_path import PICKS, TunedPath
@@ -49,7 +49,7 @@ def cv_glmnet(
     nfolds: int | None = None,
     foldid: Any = None,
     grouped: bool = True,
-    seed: Any = 1,
+    seed: Seed = None,
     keep: bool = False,
     **options: Any,
 ) -> CVGlmnet:

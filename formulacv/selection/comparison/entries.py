@@ -12,7 +12,7 @@ from formulacv.contract.families import Family, Response
 from formulacv.contract.model import Limits, Model
 from formulacv.formula.language.syntax import Node
 from formulacv.resampling.schemes import Scheme
-from formulacv.resampling.stream import RRandom, copy_of
+from formulacv.resampling.seeds import Seed, copy_of
 from formulacv.sample.gather import as_table, gather
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -36,7 +36,7 @@ def set_up(
     scheme: Scheme,
     *,
     grid: object = None,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     weights: object = None,
     subset: object = None,
     index: object = None,

@@ -7,7 +7,7 @@ import numpy as np
 from formulacv.errors import checked
 from formulacv.parallel import check_jobs
 from formulacv.resampling.given import as_scheme
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.selection.comparison.entries import set_up
 from formulacv.selection.comparison.table import cv_columns, labelled
 from formulacv.selection.engine.loop import Entry, cross_validate
@@ -21,7 +21,7 @@ def compare(
     *,
     grid: Mapping[str, object] | None = None,
     folds: object = 10,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     weights: object = None,
     subset: object = None,
     index: object = None,
@@ -86,7 +86,7 @@ def cv_lm(
     *,
     grid: Mapping[str, object] | None = None,
     folds: object = 10,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     weights: object = None,
     subset: object = None,
     index: object = None,
@@ -137,7 +137,7 @@ def cv_glm(
     link: str | None = None,
     grid: Mapping[str, object] | None = None,
     folds: object = 10,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     weights: object = None,
     subset: object = None,
     index: object = None,

@@ -20,7 +20,7 @@ from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.given import as_scheme
 from formulacv.resampling.schemes import Scheme
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.setting import Setting, as_inner_folds
@@ -50,7 +50,7 @@ def regsubsets(
     subset: object = None,
     index: object = None,
     folds: object = None,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     n_jobs: int | None = None,
     nbest: int = 1,
 ) -> "BestSubsets":
@@ -72,7 +72,7 @@ def regsubsets(
     {'(Intercept)': -47.96, 'Hits': 3.3, 'CRBI': 0.69}
     """
     check_choice("method", method, METHODS)
-    if (check_jobs(n_jobs) is not None or seed != 1) and folds is None:
+    if (check_jobs(n_jobs) is not None or seed not in (None, 1)) and folds is None:
         raise ArgumentError("seed= and n_jobs= are for cross-validation; pass folds= too, or leave them out.")
     nbest = check_count("nbest", nbest)
     if nbest > 1 and (method != "exhaustive" or folds is not None):

@@ -16,7 +16,7 @@ from formulacv.formula.values import Factor, Rows, numbers
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
 from formulacv.resampling.schemes import KFold, Rolling, Scheme, parts_of
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.gather import new_sample
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, rows_at
@@ -89,7 +89,7 @@ class Holdback(Tabular):
         data: object,
         fraction: float = 0.25,
         *,
-        seed: int | RRandom = 1,
+        seed: Seed = None,
         group: object = None,
         time: object = None,
         index: object = None,

@@ -19,7 +19,7 @@ from formulacv.formula.values import Floats
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.schemes import KFold
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.entries import set_up
 from formulacv.selection.comparison.grids import list_candidates, name_candidates
@@ -45,7 +45,7 @@ def bias_variance(
     grid: dict[str, Any] | None = None,
     test: object = None,
     R: int = 200,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     n_jobs: int | None = None,
 ) -> "BiasVariance":
     """Simulate `R` training sets from a known model, and split each candidate's test MSE into three parts.

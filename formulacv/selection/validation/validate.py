@@ -15,7 +15,7 @@ from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Rows
 from formulacv.resampling.schemes import KFold, Rolling, parts_of
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, check_fractions, rows_at
 from formulacv.selection.comparison.entries import set_up
@@ -45,7 +45,7 @@ def split(
     data: object,
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
     *,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     group: object = None,
     time: object = None,
 ) -> tuple[Any, ...]:
@@ -74,7 +74,7 @@ def validate(
     *,
     grid: dict[str, Any] | None = None,
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
-    seed: int | RRandom = 1,
+    seed: Seed = None,
     group: object = None,
     time: object = None,
     weights: object = None,
