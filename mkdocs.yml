@@ -36,9 +36,9 @@ nav:
       - docs/models.md
       - docs/verbs.md
       - docs/outcomes.md
-      - durations.md
-      - sample-selection.md
-      - nls.md
+      - docs/durations.md
+      - docs/sample-selection.md
+      - docs/nls.md
       - docs/panels.md
       - docs/many-models.md
       - docs/event-studies.md
