@@ -48,6 +48,7 @@ ARGUMENTS = {
     "lrtest": lambda fit, small: [(), (small,), ("w",)],
     "waldtest": lambda fit, small: [(), (small,), ("w",)],
     "sctest": lambda fit, small: [("Chow",), ("supF",), ("OLS-CUSUM",)],
+    "arima_sim": lambda fit, small: [(10,)],
     "matchCoefs": lambda fit, small: [("x",)],
     "vcovCL": lambda fit, small: [(), ("firm",)],
 }
@@ -108,6 +109,10 @@ def test_boot_takes_every_fit_with_a_covariance(name):
     estimate = inner(fit)
     if not isinstance(estimate, Parametric):
         with pytest.raises(FormulaCVError, match="standard errors"):
+            boot(fit, R=5)
+        return
+    if estimate.model.needs_order:
+        with pytest.raises(FormulaCVError, match="in order of time"):
             boot(fit, R=5)
         return
     found = boot(fit, R=30)
