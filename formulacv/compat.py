@@ -19,7 +19,7 @@ def copies_on_write() -> bool:
     return _VERSION >= (3, 0) or pd.options.mode.copy_on_write is True
 
 
-def snapshot(data: Any) -> Any:
+def snapshot(data: object) -> Any:
     """A frame or vector that shares no later edit with `data`. This is free if pandas copies on write."""
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.copy(deep=not copies_on_write())

@@ -196,7 +196,7 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     """Return `value` if it is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(
@@ -205,14 +205,14 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
+def check_count(name: str, value: object, least: int = 1) -> int:
     """Return `value` as an int if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Real) or float(value) % 1 != 0 or value < least:
         raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
     return int(float(value))
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     """Return `value` as a bool if it is Python's or NumPy's True or False."""
     import numpy as np  # Not at the top, so that the command's help needs no NumPy.
 
@@ -221,7 +221,7 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def check_fraction(name: str, value: Any) -> float:
+def check_fraction(name: str, value: object) -> float:
     """Return `value` if it lies strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ArgumentError(f"{name} must be a number between 0 and 1; got {value!r}.")

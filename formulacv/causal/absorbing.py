@@ -20,6 +20,7 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Factor, Floats, Logical
 from formulacv.inference.margins.derivatives import coding_of
+from formulacv.inputs import Column
 from formulacv.resampling.ids import codes
 from formulacv.sample.copies import told_apart
 from formulacv.sample.problem import Problem
@@ -175,7 +176,7 @@ def _in_one_cluster(levels: NDArray[np.integer], clusters: Ids) -> NDArray[np.bo
     return strays[levels] == 0
 
 
-def on_captured_clusters(problem: Problem, cluster: object) -> Problem:
+def on_captured_clusters(problem: Problem, cluster: Column | None) -> Problem:
     """The problem, on a sample that can read `cluster` and any fold ids for its own rows."""
     sample = problem.sample.capturing("cluster", cluster)
     if sample.coded_on is not None:
@@ -184,7 +185,7 @@ def on_captured_clusters(problem: Problem, cluster: object) -> Problem:
     return replace(problem, sample=sample)
 
 
-def cluster_ids(sample: Sample, cluster: object) -> Ids:
+def cluster_ids(sample: Sample, cluster: Column | None) -> Ids:
     """A number for each row's cluster."""
     column = sample.capturing("cluster", cluster).vector("cluster", cluster, ids=True)
     # A row of no weight needs no cluster.

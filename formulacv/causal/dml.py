@@ -33,11 +33,12 @@ from formulacv.errors import (
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.lm import lm
 from formulacv.parallel import check_jobs, serial_blas
 from formulacv.report.tables import Table
 from formulacv.resampling.folds import Folds, Partition
-from formulacv.resampling.given import as_scheme
+from formulacv.resampling.given import FoldRule, as_scheme
 from formulacv.resampling.ids import codes
 from formulacv.resampling.schemes import KFold, Scheme, check_repeats
 from formulacv.resampling.seeds import Seed, as_stream
@@ -56,20 +57,20 @@ _MUCH_TRIMMED = 0.1
 @register(None, Example("y ~ {terms}", {"controls": "z + dose", "learner": lm, "folds": "inner_fold"}))
 def dml(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     controls: object,
     learner: object = lasso,
     model: str = "plr",
     instrument: object = None,
-    folds: object = 5,
+    folds: FoldRule = 5,
     repeats: int = 1,
     seed: Seed = None,
-    cluster: object = None,
+    cluster: Column | None = None,
     trim: float = 0.01,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     n_jobs: int | None = None,
 ) -> "DmlFit":
     """The effect of a treatment by double machine learning, in which any model may allow for the controls.
@@ -123,7 +124,7 @@ def dml(
     return DmlFit(method.estimate(method.problem(table, schemes=schemes, relearn=True, **rows), stream))
 
 
-def _scheme(folds: object, repeats: int, cluster: object) -> Scheme:
+def _scheme(folds: object, repeats: int, cluster: Column | None) -> Scheme:
     """The folds for cross-fitting, which keep any clusters whole."""
     scheme = as_scheme(folds)
     if repeats > 1 and not isinstance(folds, Real):
@@ -143,7 +144,7 @@ class DoubleML(Model):
     learners: tuple[Learner, ...]
     scheme: Scheme
     stream: RRandom
-    cluster: object
+    cluster: Column | None
     trim: float
     n_jobs: int | None
     n_effects: int
@@ -221,7 +222,7 @@ class DoubleML(Model):
             )
         return fit.with_errors(self.cluster)
 
-    def _fixed_effects(self, problem: Problem, groups: object) -> FixedEffects:
+    def _fixed_effects(self, problem: Problem, groups: Column | None) -> FixedEffects:
         controls = problem.parts[1]
         written = problem.parts[2 + self.instrumented :][: self.n_effects]
         clusters = None if groups is None else cluster_ids(problem.sample, groups)
@@ -264,7 +265,7 @@ class DoubleML(Model):
         check_linear(within, fixed.swept(matrix), weights)
         return found
 
-    def _tuning_scheme(self, sample: Sample, groups: object) -> Scheme:
+    def _tuning_scheme(self, sample: Sample, groups: Column | None) -> Scheme:
         """What the learners' own folds take after. In a resample, they keep the copies of a row together."""
         if (
             sample.coded_on is None

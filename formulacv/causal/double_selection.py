@@ -22,6 +22,7 @@ from formulacv.causal.roles import (
 from formulacv.contract.model import Model
 from formulacv.errors import FitError, check_choice
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.rlasso import checked_penalty
 from formulacv.parallel import serial_blas
 from formulacv.report.tables import Table
@@ -36,17 +37,17 @@ METHODS = ("double selection", "partialling out")
 @register(None, Example(options={"controls": "z + dose"}))
 def rlasso_effects(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     controls: object,
     method: str = "double selection",
-    cluster: object = None,
+    cluster: Column | None = None,
     post: bool = True,
     c: float | None = None,
     gamma: float | None = None,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
 ) -> "RlassoEffects":
     """The effect of a treatment, with a valid standard error, after `rlasso` has chosen the controls.
 
@@ -81,7 +82,7 @@ class DoubleSelection(Model):
 
     method: str
     penalty: Penalty
-    cluster: object
+    cluster: Column | None
 
     @property
     def label(self) -> str:

@@ -16,6 +16,7 @@ from formulacv.covariance.clusters import clustered
 from formulacv.covariance.sandwich import sandwich
 from formulacv.errors import ArgumentError, check_flag, check_fraction
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column
 from formulacv.models.transformed.levels import Levels
 from formulacv.report.summary import coefficient_lines, dropped_lines
 from formulacv.report.tables import Printout
@@ -61,7 +62,7 @@ class Effects(Parametric):
     def conventions(self) -> Conventions:
         return Conventions("z unless clustered")
 
-    def with_errors(self, cluster: object) -> Self:
+    def with_errors(self, cluster: Column | None) -> Self:
         """With the default covariance."""
         if cluster is None:
             return self.with_covariance(sandwich)

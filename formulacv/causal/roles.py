@@ -13,13 +13,14 @@ from formulacv.formula.language.terms import Terms, expand
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats
+from formulacv.inputs import Data
 from formulacv.sample.arguments import expression
 from formulacv.sample.gather import as_table
 from formulacv.sample.problem import Problem
 from formulacv.selection.comparison.grids import bare_model
 
 
-def in_memory(name: str, data: object) -> Table:
+def in_memory(name: str, data: Data | None) -> Table:
     """The user's data as a table, unless it is Dask's."""
     if is_dask(data):
         raise ArgumentError(f"{name} needs the rows in memory; pass data.compute().")

@@ -36,7 +36,9 @@ class Classes(Family):
     def deviance(self, y: Floats, mu: Floats, weights: Floats) -> float:
         return float(weights @ np.where(weights > 0, self.unit_deviance(y, mu).sum(axis=1), 0))
 
-    def log_density(self, y: Floats, mu: Floats, dispersion: Any, trials: Floats | None = None) -> Floats:
+    def log_density(
+        self, y: Floats, mu: Floats, dispersion: float | Floats, trials: Floats | None = None
+    ) -> Floats:
         """As in nnet, counts are so many separate rows, so there is no multinomial coefficient."""
         with np.errstate(divide="ignore"):
             return (y * np.log(np.where(y > 0, mu, 1))).sum(axis=1) * (1 if trials is None else trials)
@@ -49,7 +51,7 @@ class Classes(Family):
 MULTINOMIAL = Classes("multinomial", "logit", "multinomial")
 
 
-def any_family(family: Any, link: str | None = None) -> Family:
+def any_family(family: object, link: str | None = None) -> Family:
     """One of `glm`'s families, or the multinomial."""
     if family != "multinomial":
         return make_family(family, link)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column
 from formulacv.resampling.resamples import Integers
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ class Covariance:
     matrix: Floats
     label: str
     df: float
-    clusters: tuple[object, ...] = ()
+    clusters: tuple[Column, ...] = ()
     lag: int | None = None
     # Gives the same kind of covariance for another fit to the same rows, such as a first stage.
     of: "Callable[[Parametric], Covariance] | None" = None

@@ -316,7 +316,9 @@ class NegativeBinomial(Family):
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * (_y_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
 
-    def log_density(self, y: Floats, mu: Floats, dispersion: Any, trials: Floats | None = None) -> Floats:
+    def log_density(
+        self, y: Floats, mu: Floats, dispersion: float | Floats, trials: Floats | None = None
+    ) -> Floats:
         with np.errstate(all="ignore"):
             found = count_density([np.log(mu)], y, self.theta).value
         return np.where(mu == 0, np.where(y == 0, 0, -np.inf), found)
@@ -356,7 +358,7 @@ def _whole(values: Floats) -> Any:
     return np.abs(values - np.round(values)) < 1e-3
 
 
-def make_family(family: Any, link: str | None = None) -> Family:
+def make_family(family: object, link: str | None = None) -> Family:
     """From R's spellings: "binomial", "binomial(link = 'probit')", "quasi(link = log, variance = mu)"."""
     if not isinstance(family, str):
         raise ArgumentError(f"family must be a name as text, one of {listed(_NAMES)}; got {family!r}.")

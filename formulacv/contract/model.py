@@ -15,6 +15,7 @@ from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.syntax import Node, literal_text
 from formulacv.formula.language.terms import Terms, updated
 from formulacv.formula.values import Floats
+from formulacv.inputs import Data
 from formulacv.resampling.folds import Folds
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.gather import as_table, gather
@@ -69,7 +70,9 @@ class Model(ABC):
     def estimate(self, problem: Problem) -> Estimate:
         """Fit to all of the problem's rows. Its terms are this model's formulas, expanded."""
 
-    def problem(self, data: object, *, contrasts: Mapping[str, Any] | None = None, **rows: Any) -> Problem:
+    def problem(
+        self, data: Data | None, *, contrasts: Mapping[str, Any] | None = None, **rows: Any
+    ) -> Problem:
         """This model's formulas on the user's data. `rows` are options of `gather`, such as `weights`."""
         table = as_table(data).with_contrasts(contrasts)
         parts, sample = gather(self.formulas, table, subset_first=self.subset_first, **rows)

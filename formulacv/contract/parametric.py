@@ -20,6 +20,7 @@ from formulacv.contract.working import WorkingProblem
 from formulacv.errors import ArgumentError
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column
 from formulacv.report.labels import labels
 from formulacv.resampling.resamples import Integers
 from formulacv.solvers.group_sums import sums_by
@@ -145,7 +146,7 @@ class Parametric(Estimate):
     def check_clusters(self, groupings: Sequence[object]) -> None:
         """Refuse any of these groupings that the fit's rows cannot be clustered by."""
 
-    def clusters_for(self, type: str | None, cluster: object) -> object:
+    def clusters_for(self, type: str | None, cluster: Column | None) -> Column | None:
         """The clusters that a call of `robust` with these arguments means."""
         return cluster
 

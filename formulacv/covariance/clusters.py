@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from formulacv.contract.parametric import Parametric
 from formulacv.covariance.bias_reduced import bias_reduced
 from formulacv.errors import ArgumentError, DataError, warn
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column
 from formulacv.resampling.ids import codes
 from formulacv.sample.arguments import expression
 from formulacv.sample.copies import told_apart
@@ -25,7 +27,12 @@ FEW_CLUSTERS = 30
 
 
 def clustered(
-    fit: Parametric, cluster: object, type: str, cadjust: bool = True, own: bool = True, multi0: bool = False
+    fit: Parametric,
+    cluster: Column | None,
+    type: str,
+    cadjust: bool = True,
+    own: bool = True,
+    multi0: bool = False,
 ) -> Covariance:
     """The covariance of a fit whose errors may be correlated within the groups of `cluster`.
 
@@ -130,9 +137,9 @@ def _crossings(ids: list[Integers]) -> Iterator[tuple[int, Integers, int]]:
             yield -((-1) ** size), first, count_of(first)
 
 
-def groupings(cluster: object, sample: Sample) -> list[object]:
+def groupings(cluster: Column | None, sample: Sample) -> list[Column]:
     """The groupings in a column, a vector, a list or frame of them, or "~ firm + year"."""
-    ways = [cluster]
+    ways: list[Any] = [cluster]
     if isinstance(cluster, pd.DataFrame):
         ways = [column for _, column in cluster.items()]
     elif isinstance(cluster, list | tuple) and len(cluster) != len(sample.table):

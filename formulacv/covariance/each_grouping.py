@@ -6,9 +6,10 @@ from formulacv.contract.covariance import Covariance
 from formulacv.contract.parametric import Parametric
 from formulacv.covariance.clusters import _crossings, _positive
 from formulacv.covariance.sandwich import sandwich
+from formulacv.inputs import Column
 
 
-def with_own_factors(fit: Parametric, cluster: object) -> Covariance:
+def with_own_factors(fit: Parametric, cluster: Column | None) -> Covariance:
     """fixest's "conventional" covariance: each crossing of the groupings is scaled by its own G / (G - 1)."""
     found = sandwich(fit, "HC0", cluster)
     meat = 0 * found.matrix

@@ -16,6 +16,7 @@ from formulacv.covariance.clusters import clustered
 from formulacv.covariance.hac import driscoll_kraay, hac
 from formulacv.errors import ArgumentError, FitError, UnknownOptionError, check_choice, listed, suggest
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column
 from formulacv.parallel import serial_blas
 from formulacv.sample.sample import Sample
 
@@ -33,7 +34,7 @@ class NamesCovariances(Protocol):
 
 
 def robust(
-    fit: SomeParametric, type: str | None = None, cluster: object = None, **serial: Any
+    fit: SomeParametric, type: str | None = None, cluster: Column | None = None, **serial: Any
 ) -> SomeParametric:
     """The fit with a sandwich covariance. The options are those of the verb `robust`."""
     return fit.with_covariance(
@@ -51,7 +52,9 @@ def with_named(fit: SomeParametric, vcov: str, **options: Any) -> SomeParametric
 
 
 @serial_blas()
-def sandwich(fit: Parametric, type: str | None = None, cluster: object = None, **serial: Any) -> Covariance:
+def sandwich(
+    fit: Parametric, type: str | None = None, cluster: Column | None = None, **serial: Any
+) -> Covariance:
     """`serial` has the options of "HAC" and "DK"."""
     if type == "CR2" and cluster is None:
         raise ArgumentError("CR2 needs cluster=. Without clusters, it is robust('HC2').")

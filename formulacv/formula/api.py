@@ -17,6 +17,7 @@ from formulacv.formula.rows import usable_rows
 from formulacv.formula.storage import to_python
 from formulacv.formula.table import Table
 from formulacv.formula.values import Matrix
+from formulacv.inputs import Data, TimeIndex
 
 
 def constant(expression: str | Node) -> list[Any]:
@@ -29,7 +30,7 @@ def constant(expression: str | Node) -> list[Any]:
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
-def time(data: object) -> pd.Series:
+def time(data: Data) -> pd.Series:
     """The time of each row of a frame or Series that is indexed by time. A year's second quarter adds 0.25.
 
     R: ``time(series)``
@@ -41,7 +42,7 @@ def time(data: object) -> pd.Series:
     return _on_index("time", data)
 
 
-def cycle(data: object) -> pd.Series:
+def cycle(data: Data) -> pd.Series:
     """The quarter or month of each row of a frame or Series that is indexed by time, from 1.
 
     R: ``cycle(series)``
@@ -53,7 +54,7 @@ def cycle(data: object) -> pd.Series:
     return _on_index("cycle", data)
 
 
-def _on_index(function: str, data: object) -> pd.Series:
+def _on_index(function: str, data: Data) -> pd.Series:
     table = Table(data.to_frame() if isinstance(data, pd.Series) else data)
     if table.timeline is None:
         raise DataError(f"{function}() needs a frame or Series whose index holds periods or dates.")
@@ -65,7 +66,11 @@ def _on_index(function: str, data: object) -> pd.Series:
 
 @checked
 def model_matrix(
-    formula: str, data: object = None, *, contrasts: Mapping[str, object] | None = None, index: object = None
+    formula: str,
+    data: Data | None = None,
+    *,
+    contrasts: Mapping[str, object] | None = None,
+    index: TimeIndex | None = None,
 ) -> pd.DataFrame:
     """A formula's design matrix: R's columns, in R's order, under R's names.
 

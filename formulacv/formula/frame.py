@@ -30,6 +30,7 @@ from formulacv.formula.values import (
     Value,
     take,
 )
+from formulacv.inputs import Data
 
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "np.inf": math.inf, "np.nan": math.nan}
 
@@ -104,7 +105,7 @@ class Frame:
         frame._length = len(table)
         return frame
 
-    def applied_to(self, data: object) -> "Frame":
+    def applied_to(self, data: Data | None) -> "Frame":
         """New data, evaluated with all that was learned here frozen."""
         frame = Frame(data.bare() if isinstance(data, Table) else Table(data, kept=False))
         frame._learned = self.frozen()

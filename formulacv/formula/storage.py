@@ -34,6 +34,7 @@ from formulacv.formula.values import (
     text,
     ticks_per_day,
 )
+from formulacv.inputs import Data
 
 _NUMERIC = {"integer", "floating", "decimal", "empty"}
 
@@ -62,7 +63,7 @@ def refuse_dask(item: object) -> None:
         )
 
 
-def opened(data: Any, kept: bool = True) -> Any:
+def opened(data: object, kept: bool = True) -> Any:
     """A pandas frame, or narwhals' view of another library's, whose columns are converted when asked for.
 
     A frame that is `kept` beyond the user's call must not see their later edits.
@@ -89,7 +90,7 @@ def opened(data: Any, kept: bool = True) -> Any:
     raise DataError(f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{advice}")
 
 
-def as_frame(data: object) -> pd.DataFrame:
+def as_frame(data: Data | None) -> pd.DataFrame:
     """A pandas frame from any library's, a dict of columns or a record array."""
     frame = opened(data)
     if isinstance(frame, pd.DataFrame):

@@ -25,6 +25,7 @@ from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, stored_numbers, to_value
 from formulacv.formula.values import Value
+from formulacv.inputs import Data, TimeIndex
 
 Scope = Mapping[str, Any]
 
@@ -64,7 +65,7 @@ def _is_our_frame(frame: FrameType) -> bool:
 class Table:
     """The data, and the caller's variables that the formulas name, copied when they were named."""
 
-    def __init__(self, data: object = None, kept: bool = True) -> None:
+    def __init__(self, data: Data | None = None, kept: bool = True) -> None:
         """A table that is not `kept` is used at once, or holds our own data, and so needs no copy."""
         source: Any = None if data is None else opened(data, kept)
         self._source = source
@@ -154,7 +155,7 @@ class Table:
                 raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
         return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))
 
-    def with_index(self, index: object) -> "Table":
+    def with_index(self, index: TimeIndex | None) -> "Table":
         """This table with `index=`: the name of the time's column, or those of the unit's and the time's."""
         if index is None or (isinstance(index, tuple) and not index):
             return self
@@ -264,7 +265,7 @@ class Table:
         """Whether an argument is never read, as the series in ``trend(series)`` is not."""
         return call.function in CLOCKS and self.is_timed(call) and (call.labels[at] or at) in ("x", 0)
 
-    def renewed(self, data: object, names: Iterable[str]) -> "Table":
+    def renewed(self, data: Data | None, names: Iterable[str]) -> "Table":
         """A table for a refit, on `data` if given. It keeps the captured variables other than `names`."""
         table = Table(self._source, kept=False) if data is None else Table(data)
         table.index = self.index if data is None else table.index
@@ -280,7 +281,7 @@ class Table:
         table.contrasts = self.contrasts
         return table
 
-    def aligned(self, name: str, vector: Any) -> Any:
+    def aligned(self, name: str, vector: object) -> Any:
         """A Series that has the data's labels in another order, put in the data's order."""
         index = self.index
         if not isinstance(vector, pd.Series | pd.DataFrame) or len(vector) != len(index):

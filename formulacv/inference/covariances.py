@@ -45,7 +45,7 @@ def parametric(name: str, fit: object, vcov: object = None, **options: Any) -> P
     return fit.with_covariance(partial(_given, vcov=vcov, options=options))
 
 
-def _given(fit: Parametric, vcov: Any, options: dict[str, Any]) -> Covariance:
+def _given(fit: Parametric, vcov: object, options: dict[str, Any]) -> Covariance:
     """The user's matrix, or what their function gives, as a covariance of the whitened coefficients."""
     matrix: pd.DataFrame | Floats = vcov(as_fit(fit), **options) if callable(vcov) else vcov
     known = ~fit.undefined

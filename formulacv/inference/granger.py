@@ -1,5 +1,7 @@
 """Granger's test of whether one series' past helps to predict another."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,7 @@ from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, numbers
 from formulacv.inference.diagnostics.series import as_numbers
 from formulacv.inference.nested import waldtest
+from formulacv.inputs import Data, TimeIndex
 from formulacv.models.lm import lm
 from formulacv.sample.model_frame import formula_frame
 
@@ -20,10 +23,10 @@ def grangertest(
     y: object = None,
     order: int = 1,
     *,
-    data: object = None,
+    data: Data | None = None,
     vcov: object = None,
     test: str = "F",
-    index: object = None,
+    index: TimeIndex | None = None,
 ) -> pd.Series:
     """The Wald test that `order` lags of `x` add nothing to those of `y` in predicting `y`.
 
@@ -40,7 +43,7 @@ def grangertest(
     if isinstance(x, str):
         if y is not None and data is not None:
             raise ArgumentError("with a formula, give the data once, and the lags as order=.")
-        table, cause, effect = _of_formula(x, data if y is None else y, index)
+        table, cause, effect = _of_formula(x, data if y is None else cast(Data, y), index)
     elif data is not None or index is not None:
         raise ArgumentError("data and index go with a formula, as in grangertest('y ~ x', data).")
     else:
@@ -62,7 +65,7 @@ def grangertest(
     return found.rename("Granger causality test")
 
 
-def _of_formula(formula: str, data: object, index: object) -> tuple[Table, Floats, Floats]:
+def _of_formula(formula: str, data: Data | None, index: TimeIndex | None) -> tuple[Table, Floats, Floats]:
     terms, frame = formula_frame(formula, data, index)
     if terms.response is None or len(terms.variables) != 2 or len(terms.terms) != 1:
         raise ArgumentError("grangertest needs one series on each side, as in 'y ~ x'.")

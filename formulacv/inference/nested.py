@@ -22,6 +22,7 @@ from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size
 from formulacv.inference.hypothesis import check_singular, wald_statistic, wald_test
 from formulacv.inference.needs import check_refittable, misfit_of, quantile_of
 from formulacv.inference.results import HypothesisTests, as_list, chisq_result, mended, table_of, withheld
+from formulacv.inputs import Data
 from formulacv.models.lm import lm
 from formulacv.solvers.distributions import f_tail
 from formulacv.verbs.fit import Fit, estimate_of
@@ -30,7 +31,7 @@ from formulacv.verbs.refits import refit_with
 
 @checked
 def waldtest(
-    fit: object, *others: object, vcov: object = None, test: str | None = None, data: object = None
+    fit: object, *others: object, vcov: object = None, test: str | None = None, data: Data | None = None
 ) -> pd.Series | pd.DataFrame:
     """The Wald test between two nested fits, with the larger one's covariance. `test` is "F" or "Chisq".
 
@@ -81,7 +82,7 @@ def waldtest(
 
 
 @checked
-def lrtest(fit: object, *others: object, data: object = None) -> pd.Series | pd.DataFrame:
+def lrtest(fit: object, *others: object, data: Data | None = None) -> pd.Series | pd.DataFrame:
     """The likelihood-ratio test between two nested fits. They are given as in `waldtest`.
 
     R: ``lmtest::lrtest(small, large)``
@@ -195,7 +196,7 @@ def _in_turn(
     compared: Callable[..., pd.Series],
     first: object,
     others: tuple[object, ...],
-    data: object,
+    data: Data | None,
     intercept: bool = False,
 ) -> pd.Series | pd.DataFrame:
     """The test `compared` of each fit against the one before; with no `others`, against no slopes."""

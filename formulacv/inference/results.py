@@ -94,7 +94,7 @@ def sided(alternative: str, greater: float, less: float) -> float:
     return sides[check_choice("alternative", alternative, sides)]
 
 
-def in_full(value: Any, choices: Iterable[str]) -> Any:
+def in_full(value: object, choices: Iterable[str]) -> Any:
     """R lets an option be any start of its name that fits no other."""
     found = [choice for choice in choices if isinstance(value, str) and choice.startswith(value)]
     return found[0] if len(found) == 1 else value

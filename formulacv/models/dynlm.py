@@ -17,6 +17,7 @@ from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.table import caller_scope
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.ivreg import IvEstimate, IvFit, TwoStage
 from formulacv.models.lm import LeastSquares, LinearEstimate, LinearFit
 from formulacv.report.tables import Printout
@@ -63,14 +64,14 @@ class DynamicTwoStage(TwoStage):
 @register(Dynamic, Example(options={"index": ["firm", "year"]}))
 def dynlm(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
-    start: Any = None,
-    end: Any = None,
-    index: Any = None,
-    weights: Any = None,
+    start: object = None,
+    end: object = None,
+    index: TimeIndex | None = None,
+    weights: Column | None = None,
     subset: str | None = None,
-    offset: Any = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
 ) -> "DynamicFit | DynamicIvFit":
     """Fit a linear model to a time series, with `L(x, k)`, `d(x, k)`, `trend()` and `season()`.
@@ -184,7 +185,7 @@ def _dated(estimate: Estimate, printout: str) -> str:
     return heading + printout.replace(INDEX_TIME, "time()")
 
 
-def _with_series(data: Any, formulas: Sequence[Formula]) -> Any:
+def _with_series(data: object, formulas: Sequence[Formula]) -> Any:
     """The data, joined by time with the caller's own series that the formula names, as in R."""
     frame = data.to_frame() if isinstance(data, pd.Series) else data
     scope = caller_scope()

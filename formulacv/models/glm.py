@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.contract.families import Family, Response
 from formulacv.contract.model import Model, written_out
@@ -15,6 +16,7 @@ from formulacv.formula.design.design import Design
 from formulacv.formula.language.terms import Terms
 from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.regression.fisher import (
     GLM_TOLERANCE,
     at_convergence,
@@ -81,7 +83,7 @@ class Generalised(Model):
 
 
 @serial_blas()
-def _estimate(model: Generalised, given: Problem, start: Any) -> GlmEstimate:
+def _estimate(model: Generalised, given: Problem, start: object) -> GlmEstimate:
     sample = given.sample
     design = given.design
     family = model.family
@@ -127,7 +129,7 @@ def scored(
 
 
 def _starting_predictor(
-    start: Any, design: Design, sample: Sample, response: Response, family: Family
+    start: object, design: Design, sample: Sample, response: Response, family: Family
 ) -> Floats:
     """The linear predictor, less any offset, at the user's coefficients. NaN marks an aliased one."""
     if isinstance(start, pd.Series) and set(start.index) == set(design.names) and start.index.is_unique:
@@ -152,17 +154,17 @@ def _starting_predictor(
 @register(Generalised)
 def glm(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     family: str = "gaussian",
     link: str | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    start: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
+    start: ArrayLike | None = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
     control: Mapping[str, object] | None = None,
 ) -> GlmFit:

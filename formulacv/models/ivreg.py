@@ -9,6 +9,7 @@ import numpy as np
 from formulacv.contract.call import Call
 from formulacv.contract.conventions import Conventions
 from formulacv.errors import ArgumentError
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.transformed.columns import Columns, Equation, in_stable_basis
 from formulacv.models.transformed.estimate import Transformed
 from formulacv.models.transformed.fit import TransformedFit
@@ -88,14 +89,14 @@ class IvFit(TransformedFit):
 @register(TwoStage, Example("y ~ dose + {terms} | z + {terms}"))
 def ivreg(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     instruments: str | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
 ) -> IvFit:
     """Fit a linear model by two-stage least squares. The options are those of `lm`.

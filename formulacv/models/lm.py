@@ -13,6 +13,7 @@ from formulacv.contract.model import Model
 from formulacv.contract.shortcuts import Predictor, Shortcut, SplitFit
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import EVERY_ROW, Floats, Rows
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.fit import RegressionFit
 from formulacv.models.regression.linear import least_squares
@@ -216,13 +217,13 @@ class LinearFit(RegressionFit):
 @register(LeastSquares)
 def lm(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
 ) -> LinearFit:
     """Fit a linear model by least squares.

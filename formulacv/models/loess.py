@@ -22,6 +22,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.report.summary import dropped_lines
 from formulacv.report.tables import Printout
 from formulacv.sample.problem import Problem
@@ -252,15 +253,15 @@ class LoessFit(Fit):
 @register(Local, Example(options={"degree": 1}, terms=("x", "w")))
 def loess(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     span: float = 0.75,
     degree: int = 2,
     family: str = "gaussian",
     normalize: bool = True,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
 ) -> LoessFit:
     """Fit a local regression on one to four numeric predictors. It needs the `loess` extra.
 

@@ -14,6 +14,7 @@ from formulacv.errors import ArgumentError, check_flag, check_fraction, check_ha
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.parallel import serial_blas
 from formulacv.report.summary import dropped_lines
 from formulacv.report.tables import Printout, Table
@@ -26,14 +27,14 @@ from formulacv.verbs.registry import register
 @register()
 def rlasso(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     post: bool = True,
     c: float | None = None,
     gamma: float | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     intercept: bool = True,
     penalty: Mapping[str, object] | None = None,
 ) -> "RlassoFit | Model":
@@ -55,7 +56,7 @@ def rlasso(
     given = _penalty_entries(penalty, c=c, gamma=gamma)
     parsed = parse_formula(formula if check_flag("intercept", intercept) else f"{formula} - 1")
     model = PluginLasso(parsed, penalty=checked_penalty(post, given["c"], given["gamma"]))
-    rows = {"weights": weights, "subset": subset, "index": index}
+    rows: dict[str, Any] = {"weights": weights, "subset": subset, "index": index}
     if data is None:
         return model.without_data(rows)
     return RlassoFit(model.estimate(model.problem(data, **rows)))
@@ -76,7 +77,7 @@ def _penalty_entries(penalty: object, **own: object) -> dict[str, object]:
     return own
 
 
-def checked_penalty(post: Any, c: Any, gamma: Any) -> Penalty:
+def checked_penalty(post: object, c: object, gamma: object) -> Penalty:
     if c is not None and not (isinstance(c, Real) and 0 < float(c) < np.inf):
         raise ArgumentError(f"c must be a number above 0; got {c!r}.")
     gamma = None if gamma is None else check_fraction("gamma", gamma)

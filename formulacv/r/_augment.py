@@ -5,6 +5,7 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError
 from formulacv.formula.table import Table
+from formulacv.inputs import Data
 from formulacv.verbs.fit import Fit, estimate_of
 from formulacv.verbs.rows import padded
 
@@ -21,7 +22,7 @@ def with_predictions(table: pd.DataFrame, predictions: pd.Series | pd.DataFrame)
     return pd.concat([table.iloc[:, :place], added, table.iloc[:, place + 1 :]], axis=1)
 
 
-def beside(data: object, table: pd.DataFrame, fit: Fit) -> pd.DataFrame:
+def beside(data: Data | None, table: pd.DataFrame, fit: Fit) -> pd.DataFrame:
     """The columns that `augment` added, beside other `data` for the rows used, or for all the fit's data."""
     estimate = estimate_of("augment", fit)
     sample = estimate.sample

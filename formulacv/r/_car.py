@@ -12,6 +12,7 @@ from formulacv.inference.covariances import estimated, parametric
 from formulacv.inference.diagnostics.auxiliary import least_squares_fit
 from formulacv.inference.diagnostics.residuals import breusch_pagan, variance_columns
 from formulacv.inference.hypothesis import check_singular, delta_method, linear_hypothesis
+from formulacv.inputs import Data
 
 
 @checked
@@ -52,7 +53,7 @@ def hccm(model: object, type: str = "hc3") -> pd.DataFrame:
 
 
 @checked
-def ncvTest(model: object, var_formula: str | None = None, *, data: object = None) -> pd.Series:
+def ncvTest(model: object, var_formula: str | None = None, *, data: Data | None = None) -> pd.Series:
     """The score test that the variance does not change with the fitted values, or with `var_formula`."""
     fit = least_squares_fit("ncvTest", model)
     fitted = fit.problem.y - fit.working.residuals

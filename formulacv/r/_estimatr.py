@@ -12,13 +12,14 @@ from formulacv.covariance.sandwich import sandwich
 from formulacv.errors import ArgumentError, check_choice
 from formulacv.formula.language.terms import Terms, expand
 from formulacv.inference.covariances import parametric
+from formulacv.inputs import Column, Data
 from formulacv.models.ivreg import TwoStage
 from formulacv.models.transformed.estimate import Transformed
 from formulacv.sample.gather import as_table
 from formulacv.verbs.fit import Fit, as_fit
 
 
-def with_se_type(fit: Fit, clusters: object, se_type: str | None) -> Fit:
+def with_se_type(fit: Fit, clusters: Column | None, se_type: str | None) -> Fit:
     """The fit with the covariance that estimatr calls `se_type`."""
     unclustered = ["HC2", "HC0", "HC1", "stata", "HC3", "classical"]
     choices = unclustered if clusters is None else ["CR2", "CR0", "stata"]
@@ -28,14 +29,16 @@ def with_se_type(fit: Fit, clusters: object, se_type: str | None) -> Fit:
     return as_fit(parametric("se_type", fit).with_covariance(partial(_covariance, clusters, type)))
 
 
-def absorbed(formula: str, data: object, clusters: object, se_type: str | None, **rows: Any) -> Fit:
+def absorbed(
+    formula: str, data: Data | None, clusters: Column | None, se_type: str | None, **rows: Any
+) -> Fit:
     """The same for a formula of fixest's."""
     # estimatr counts the rows that are alone in a level, but HC2 and HC3 cannot weigh them.
     removed = "perfect_fit" if clusters is None and se_type in (None, "HC2", "HC3") else "none"
     return with_se_type(formulacv.feols(formula, data, fixef_rm=removed, **rows), clusters, se_type)
 
 
-def as_fixest_formula(formula: str, effects: str, data: object) -> str:
+def as_fixest_formula(formula: str, effects: str, data: Data | None) -> str:
     """``y ~ x + w | z + w`` as fixest writes it with fixed effects, ``y ~ w | effects | x ~ z``."""
     model = TwoStage.of(formula)
     if not model.others:
@@ -53,7 +56,7 @@ def as_fixest_formula(formula: str, effects: str, data: object) -> str:
     return f"{regressors.left.text} ~ {side(regressors, True)} | {effects} | {first_stage}"
 
 
-def _covariance(clusters: object, type: str, fit: Parametric) -> Covariance:
+def _covariance(clusters: Column | None, type: str, fit: Parametric) -> Covariance:
     if isinstance(fit, Transformed) and fit.is_instrumented:
         fit = replace(fit, has_second_stage_hat=True)
     if clusters is None or type == "CR2":

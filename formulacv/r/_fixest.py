@@ -22,7 +22,7 @@ _R2 = ["cor2", "r2", "ar2", "pr2", "apr2", "wr2", "war2"]
 
 
 def summary(
-    object: Any, vcov: Any = None, *, agg: str | bool | None = None, stage: int = 2, **options: Any
+    object: object, vcov: object = None, *, agg: str | bool | None = None, stage: int = 2, **options: Any
 ) -> Any:
     """A fit's printout, with R's fields. Of a test, the test; of other data, its description.
 
@@ -40,7 +40,7 @@ def summary(
     return _stats.summary(object, vcov, **options)
 
 
-def coef(object: Any, *args: Any, agg: str | bool | None = None, **options: Any) -> Any:
+def coef(object: object, *args: Any, agg: str | bool | None = None, **options: Any) -> Any:
     """The coefficients; of a summary, their table. `agg` is as in `summary`."""
     return _stats.coef(_aggregated(object, agg), *args, **options)
 
@@ -50,9 +50,9 @@ def coeftable(
     vcov: Any = None,
     *,
     agg: str | bool | None = None,
-    keep: Any = None,
-    drop: Any = None,
-    order: Any = None,
+    keep: str | int | Sequence[str | int] | None = None,
+    drop: str | int | Sequence[str | int] | None = None,
+    order: str | int | Sequence[str | int] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """The table of coefficients. `vcov` is a name such as "hetero", or give `cluster`.
@@ -71,7 +71,7 @@ def coeftable(
     return pd.concat(tables, keys=list(object.index), names=[*object.index.names, "term"])
 
 
-def se(object: Any, vcov: Any = None, **options: Any) -> pd.Series | pd.DataFrame:
+def se(object: object, vcov: object = None, **options: Any) -> pd.Series | pd.DataFrame:
     """The standard errors of `coeftable`; for several fits, with a row for each."""
     if not isinstance(object, Fits):
         return coeftable(object, vcov, **options)["Std. Error"]
@@ -80,17 +80,23 @@ def se(object: Any, vcov: Any = None, **options: Any) -> pd.Series | pd.DataFram
     return table.iloc[:, _places(list(table.columns), *choices)]
 
 
-def pvalue(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
+def pvalue(object: object, vcov: object = None, **options: Any) -> pd.Series:
     """The p-values of `coeftable`."""
     return coeftable(object, vcov, **options).iloc[:, 3]
 
 
-def tstat(object: Any, vcov: Any = None, **options: Any) -> pd.Series:
+def tstat(object: object, vcov: object = None, **options: Any) -> pd.Series:
     """The t or z statistics of `coeftable`."""
     return coeftable(object, vcov, **options).iloc[:, 2]
 
 
-def wald(x: Any, keep: Any = None, drop: Any = None, vcov: Any = None, **options: Any) -> pd.Series:
+def wald(
+    x: Any,
+    keep: str | int | Sequence[str | int] | None = None,
+    drop: str | int | Sequence[str | int] | None = None,
+    vcov: object = None,
+    **options: Any,
+) -> pd.Series:
     """The F test that the coefficients whose names match `keep`, and not `drop`, are all zero."""
     fit = parametric("wald", _stats._unwrapped(x), vcov, **options)
     chosen = ~fit.undefined & _kept(fit.names, keep, drop)
@@ -129,7 +135,7 @@ def fitstat(x: Any, type: str | Sequence[str]) -> pd.Series:
     return pd.Series(values, dtype=float)
 
 
-def _aggregated(object: Any, agg: str | bool | None) -> Any:
+def _aggregated(object: object, agg: str | bool | None) -> Any:
     if agg is None:
         return object
     if isinstance(object, Fits):
@@ -137,12 +143,12 @@ def _aggregated(object: Any, agg: str | bool | None) -> Any:
     return _stats._call("aggregate", _stats._unwrapped(object), agg)
 
 
-def _kept(names: list[str], keep: Any, drop: Any) -> np.ndarray:
+def _kept(names: list[str], keep: object, drop: object) -> np.ndarray:
     """Which names match `keep`, if it is given, and do not match `drop`."""
     return (True if keep is None else _matching(keep, names)) & ~_matching(drop, names)
 
 
-def _places(names: list[str], keep: Any, drop: Any, order: Any) -> np.ndarray:
+def _places(names: list[str], keep: object, drop: object, order: object) -> np.ndarray:
     """The places of the names that are kept. Those that match each pattern of `order` in turn come first."""
     places = np.flatnonzero(_kept(names, keep, drop))
     for pattern in as_list(order)[::-1]:
@@ -150,7 +156,7 @@ def _places(names: list[str], keep: Any, drop: Any, order: Any) -> np.ndarray:
     return places
 
 
-def _matching(patterns: Any, names: list[str]) -> np.ndarray:
+def _matching(patterns: object, names: list[str]) -> np.ndarray:
     """Which names match any of the regular expressions. One that starts with ! matches the others."""
     found = np.zeros(len(names), bool)
     for pattern in as_list(patterns):

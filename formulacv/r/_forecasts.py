@@ -8,6 +8,7 @@ import pandas as pd
 
 import formulacv
 from formulacv.errors import ArgumentError, check_count, check_flag, checked
+from formulacv.inputs import Data
 from formulacv.r._stats import _call
 from formulacv.resampling.seeds import Seed
 from formulacv.verbs.fit import Fit, estimate_of
@@ -24,7 +25,7 @@ def forecast(
     fan: bool = False,
     xreg: object = None,
     *,
-    newdata: object = None,
+    newdata: Data | None = None,
 ) -> pd.DataFrame:
     """Forecasts with their limits. `level` may be in percent, and `xreg` has the regressors' future.
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from formulacv.contract.covariance import Covariance
 from formulacv.contract.parametric import Parametric
@@ -12,10 +11,14 @@ from formulacv.formula.language.bars import joined_text, split_formula
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import expand
+from formulacv.inputs import Column, Data
+from formulacv.verbs.fit import Fit
 
 
 @checked
-def felm(formula: str, data: Any = None, *, weights: Any = None, subset: Any = None) -> Any:
+def felm(
+    formula: str, data: Data | None = None, *, weights: Column | None = None, subset: Column | None = None
+) -> Fit:
     """`feols`, for lfe's formula ``y ~ x | effects | (endogenous ~ instruments) | clusters``.
 
     A part that is not needed is 0. As in lfe, rows that are alone in a level are kept, and clustered

@@ -27,7 +27,7 @@ class Coeftest(HypothesisTests):
     # The fit that was tested, with its covariance, and the df of the tests.
     _metadata: ClassVar[list[str]] = ["_fit", "_df"]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return super().__getitem__(
             self.columns[_TIDY.index(key)] if isinstance(key, str) and key in _TIDY else key
         )

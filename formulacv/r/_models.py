@@ -4,18 +4,19 @@ from typing import Any
 
 import formulacv
 from formulacv.errors import checked
+from formulacv.inputs import Column, Data, TimeIndex
 
 
 @checked
 def selection(
     selection: str,
     outcome: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     method: str = "ml",
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
 ) -> Any:
     """`heckit`, by maximum likelihood unless the `method` is "2step"."""
     return formulacv.heckit(selection, outcome, data, method, weights=weights, subset=subset, index=index)

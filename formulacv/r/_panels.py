@@ -10,6 +10,7 @@ from formulacv.errors import ArgumentError, check_choice, check_flag, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import PanelRegression, absorbed_effects, panel_of
+from formulacv.inputs import Data, TimeIndex
 from formulacv.r._stats import _call, _unwrapped
 from formulacv.r._summary import _r_table
 from formulacv.verbs.fit import estimate_of
@@ -56,7 +57,7 @@ def ercomp(object: object) -> pd.DataFrame:
 
 
 @checked
-def pdata_frame(x: object, index: object = None, drop_index: bool = True) -> pd.DataFrame:
+def pdata_frame(x: Data, index: TimeIndex | None = None, drop_index: bool = True) -> pd.DataFrame:
     """The frame with its unit and time as its index, where `plm`, lags and formulas find them.
 
     With ``drop_index=False`` they also stay as columns, as they do by default in R.

@@ -24,6 +24,7 @@ from formulacv.inference.covariances import (
     score_dispersion,
 )
 from formulacv.inference.needs import PanelRegression, panel_of
+from formulacv.inputs import Column, Data
 from formulacv.r._estimatr import absorbed, as_fixest_formula, with_se_type
 from formulacv.sample.sample import Sample
 from formulacv.verbs.fit import Fit
@@ -34,7 +35,7 @@ def _robust(name: str, fit: object, type: str | None, **options: Any) -> pd.Data
     return estimated(robust(parametric(name, fit), type, **options))
 
 
-def _serial(name: str, x: object, order_by: object, data: object, **options: Any) -> pd.DataFrame:
+def _serial(name: str, x: object, order_by: object, data: Data | None, **options: Any) -> pd.DataFrame:
     """sandwich knows nothing of an index, so it takes a panel's rows as one series. It has no plm method."""
     x = parametric(name, x)
     table = x.sample.table
@@ -109,7 +110,7 @@ def vcovBK(x: object, type: str = "HC0", cluster: str = "group", diagonal: bool 
 @checked
 def vcovPL(
     x: object,
-    cluster: object = None,
+    cluster: Column | None = None,
     order_by: object = None,
     kernel: str | None = None,
     *,
@@ -139,7 +140,7 @@ def vcovPL(
 @checked
 def vcovCL(
     x: object,
-    cluster: object = None,
+    cluster: Column | None = None,
     type: str | None = None,
     *,
     cadjust: bool = True,
@@ -166,7 +167,7 @@ def NeweyWest(
     prewhite: int = True,
     adjust: bool = False,
     *,
-    data: object = None,
+    data: Data | None = None,
 ) -> pd.DataFrame:
     """With an automatic lag, and prewhitened. `order_by` is looked up in `data`, or else in the fit's."""
     return _serial("NeweyWest", x, order_by, data, lag=lag, prewhite=prewhite, adjust=adjust)
@@ -181,7 +182,7 @@ def kernHAC(
     kernel: str = "Quadratic Spectral",
     *,
     adjust: bool = True,
-    data: object = None,
+    data: Data | None = None,
 ) -> pd.DataFrame:
     """Andrews' estimator, prewhitened. `bw` is a number, "bwAndrews" or "bwNeweyWest"."""
     bw = bw.removeprefix("bw") if isinstance(bw, str) else bw
@@ -190,7 +191,12 @@ def kernHAC(
 
 @checked
 def vcovHAC(
-    x: object, order_by: object = None, prewhite: int = False, *, adjust: bool = True, data: object = None
+    x: object,
+    order_by: object = None,
+    prewhite: int = False,
+    *,
+    adjust: bool = True,
+    data: Data | None = None,
 ) -> pd.DataFrame:
     """Andrews' estimator, not prewhitened."""
     return kernHAC(x, order_by, prewhite, adjust=adjust, data=data)
@@ -233,7 +239,11 @@ def meat(x: object, adjust: bool = False) -> pd.DataFrame:
 
 @checked
 def meatCL(
-    x: object, cluster: object = None, type: str | None = None, cadjust: bool = True, multi0: bool = False
+    x: object,
+    cluster: Column | None = None,
+    type: str | None = None,
+    cadjust: bool = True,
+    multi0: bool = False,
 ) -> pd.DataFrame:
     """The meat of `vcovCL`: what gives that covariance between two slices of `bread`."""
     fit = parametric("meatCL", x)
@@ -251,10 +261,10 @@ def _scale(fit: Parametric) -> float:
 @remembering_its_call
 def lm_robust(
     formula: str,
-    data: object = None,
-    weights: object = None,
-    subset: object = None,
-    clusters: object = None,
+    data: Data | None = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    clusters: Column | None = None,
     fixed_effects: str | None = None,
     se_type: str | None = None,
 ) -> Fit:
@@ -268,10 +278,10 @@ def lm_robust(
 @remembering_its_call
 def iv_robust(
     formula: str,
-    data: object = None,
-    weights: object = None,
-    subset: object = None,
-    clusters: object = None,
+    data: Data | None = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    clusters: Column | None = None,
     fixed_effects: str | None = None,
     se_type: str | None = None,
 ) -> Fit:

@@ -25,6 +25,7 @@ from formulacv.inference.covariances import estimated, parametric
 from formulacv.inference.margins.table import Margins
 from formulacv.inference.needs import OfQuantile, TransformsColumns, has_instruments
 from formulacv.inference.results import HypothesisTest, HypothesisTests, as_list, in_full
+from formulacv.inputs import Data
 from formulacv.r._augment import beside, with_predictions
 from formulacv.r._summary import (
     OWN_OPTIONS,
@@ -128,7 +129,7 @@ def fitted(object: object) -> Any:
     return _call("fitted", object)
 
 
-def predict(object: object, newdata: object = None, **options: Any) -> Any:
+def predict(object: object, newdata: Data | None = None, **options: Any) -> Any:
     """Predictions. As in R, `interval` and `type` may be shortened."""
     types = ["link", "response", "probs", "class"]
     own = estimate_of("predict", object).prediction_types if isinstance(object, Fit) else ()
@@ -319,8 +320,8 @@ def glance(x: object) -> pd.Series:
 @checked
 def augment(
     x: object,
-    data: object = None,
-    newdata: object = None,
+    data: Data | None = None,
+    newdata: Data | None = None,
     *,
     se_fit: bool = False,
     interval: str = "none",

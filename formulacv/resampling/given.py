@@ -3,21 +3,32 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from formulacv.compat import snapshot
 from formulacv.errors import ArgumentError
+from formulacv.inputs import Column
 from formulacv.resampling.folds import Folds, Listed, Partition, Round, Split
 from formulacv.resampling.ids import units_of
 from formulacv.resampling.schemes import RESPONSE, Lookup, Scheme, WholeGroups, kfold
 from formulacv.resampling.stream import RRandom
 
 
+class Splits(Protocol):
+    """A splitter of scikit-learn's, such as its `KFold`."""
+
+    def get_n_splits(self) -> int: ...
+
+
+# What `folds=` takes: a count, "loo", a scheme, a splitter, a column, fold ids or (train, test) pairs.
+FoldRule: TypeAlias = int | str | Scheme | Splits | ArrayLike | Sequence[tuple[ArrayLike, ArrayLike]]
+
+
 def as_scheme(folds: object) -> Scheme:
-    """From a count, "loo", a scheme, a splitter, a column, fold ids or (train, test) pairs."""
+    """The scheme that a `FoldRule` stands for."""
     if isinstance(folds, Real):
         return kfold(folds)  # type: ignore[arg-type]
     if isinstance(folds, Scheme):
@@ -54,11 +65,11 @@ class LeaveOneOut(Scheme):
 class GivenIds(Scheme):
     """A fold for each distinct value of a column or vector, in sorted order. `name` is for messages."""
 
-    ids: object
+    ids: Column
     name: str = "folds"
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         return [self.ids]
 
     def inner(self, k: int) -> Scheme:

@@ -20,6 +20,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.calendar.moments import Moment, within_bound
 from formulacv.formula.calendar.timeline import Timeline
+from formulacv.inputs import Column
 from formulacv.memory import check_fits
 from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
 from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows
@@ -52,7 +53,7 @@ class Scheme(ABC):
         """Make the folds for `n` rows."""
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         """The columns, expressions or vectors that dealing looks up."""
         return []
 
@@ -131,12 +132,12 @@ class KFold(Scheme):
 
     k: int
     repeats: int = 1
-    group: object = None
-    strata: object = None
+    group: Column | None = None
+    strata: Column | None = None
     draw: str = "cv.glmnet"
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         return [self.group, self.strata]
 
     def inner(self, k: int) -> Scheme:
@@ -176,7 +177,7 @@ class WholeGroups(Scheme):
     """Inner folds: `k` of whole groups, or one for each if there are fewer. One group is dealt by rows."""
 
     k: int
-    group: object
+    group: Column | None
     ids: bool = True
 
     def inner(self, k: int) -> Scheme:
@@ -212,7 +213,7 @@ class Holdout(Scheme):
 class Rolling(Scheme):
     """Splits that train on earlier periods and test on later ones. `rolling` describes the fields."""
 
-    time: object
+    time: Column | None
     # A count of periods, or the last period's time.
     initial: int | Moment | None = None
     horizon: int = 1
@@ -220,7 +221,7 @@ class Rolling(Scheme):
     window: int | None = None
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         return [self.time]
 
     def inner(self, k: int) -> Scheme:
@@ -262,7 +263,12 @@ class Rolling(Scheme):
 
 @checked
 def kfold(
-    k: int = 10, *, repeats: int = 1, group: object = None, strata: object = None, draw: str = "cv.glmnet"
+    k: int = 10,
+    *,
+    repeats: int = 1,
+    group: Column | None = None,
+    strata: Column | None = None,
+    draw: str = "cv.glmnet",
 ) -> KFold:
     """Deal the rows at random into `k` folds.
 
@@ -308,7 +314,7 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
 
 @checked
 def rolling(
-    time: object = None,
+    time: Column | None = None,
     *,
     initial: int | Moment | None = None,
     horizon: int = 1,
@@ -348,7 +354,12 @@ def share_of(n: int, fraction: float) -> int:
 
 
 def parts_of(
-    n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: object, time: object = None
+    n: int,
+    fractions: list[float],
+    stream: RRandom,
+    lookup: Lookup,
+    group: Column | None,
+    time: Column | None = None,
 ) -> list[Rows]:
     """Deal `n` rows or whole groups into parts, or cut periods in order. The last part takes what is left."""
     if group is not None and time is not None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from formulacv.formula.values import Factor, Floats, Logical, Matrix, Rows, Valu
 from formulacv.resampling.ids import codes
 
 
-def expression(name: str, given: Any, table: Table) -> Node | None:
+def expression(name: str, given: object, table: Table) -> Node | None:
     """The argument as a tree, if it is text: a column's name, or else an R expression."""
     if not isinstance(given, str):
         return None
@@ -57,7 +56,7 @@ def crossed(name: str, columns: list[pd.Series]) -> pd.Series:
     return pd.Series(ids)
 
 
-def evaluated(name: str, given: Any, frame: Frame, any_length: bool = False) -> Value:
+def evaluated(name: str, given: object, frame: Frame, any_length: bool = False) -> Value:
     """A value for each row of the frame, from a tree or a vector."""
     with _about(name):
         if isinstance(given, Node):
@@ -76,7 +75,7 @@ def evaluated(name: str, given: Any, frame: Frame, any_length: bool = False) -> 
     return value
 
 
-def as_series(value: Value, given: Any = None) -> pd.Series:
+def as_series(value: Value, given: object = None) -> pd.Series:
     """Ids or times for pandas. Text comes as a categorical, so that it sorts as in R."""
     if isinstance(value, np.ndarray):
         return pd.Series(value)
@@ -103,7 +102,7 @@ def check_weights(weights: Floats) -> None:
         raise DataError("the weights are all zero; at least one must be above zero.")
 
 
-def subset_rows(value: Value, given: Any, n: int) -> tuple[Rows, int]:
+def subset_rows(value: Value, given: object, n: int) -> tuple[Rows, int]:
     """The chosen rows, and how many more the condition is missing for."""
     if isinstance(value, Logical):
         if not (value.values == 1).any():

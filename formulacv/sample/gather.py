@@ -21,6 +21,7 @@ from formulacv.formula.rows import complete_rows, rows_of_formulas
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table, caller_scope
 from formulacv.formula.values import EVERY_ROW, Factor, Floats, Rows, Value
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.resampling.given import GivenIds
 from formulacv.resampling.schemes import INDEX_TIME, Rolling, Scheme
 from formulacv.sample.arguments import as_series, as_weights, check_weights, expression, subset_rows
@@ -33,7 +34,7 @@ from formulacv.sample.sample import Sample
 _FEW_LEVELS = 500
 
 
-def as_table(data: object) -> Table:
+def as_table(data: Data | None) -> Table:
     """The user's data, in memory or in Dask's partitions, as a table."""
     if isinstance(data, Table):
         return data
@@ -42,12 +43,12 @@ def as_table(data: object) -> Table:
 
 def gather(
     formulas: Sequence[str | Formula],
-    data: object,
+    data: Data | None,
     *,
-    weights: object = None,
-    subset: object = None,
-    offset: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
+    index: TimeIndex | None = None,
     schemes: Sequence[Scheme] = (),
     relearn: bool = False,
     within: Sample | None = None,
@@ -118,7 +119,7 @@ def rows_for(
     frame: Frame,
     formulas: Sequence[Terms],
     weigh_by: object,
-    subset: object,
+    subset: Column | None,
     within: Rows = EVERY_ROW,
     subset_first: bool = False,
 ) -> Sample:
@@ -149,7 +150,11 @@ def rows_for(
 
 
 def new_sample(
-    old: Sample, formulas: Sequence[Terms], data: object, weights: object = None, within: Rows = EVERY_ROW
+    old: Sample,
+    formulas: Sequence[Terms],
+    data: Data | None,
+    weights: Column | None = None,
+    within: Rows = EVERY_ROW,
 ) -> Sample:
     """Rows of other data to score models on, read with all that the terms learned on `old` frozen.
 
@@ -172,7 +177,7 @@ def new_sample(
 def new_rows(
     designs: Sequence[Design],
     frame: Frame,
-    newdata: object,
+    newdata: Data | None,
     means: Callable[[Frame, Rows], Floats] | None = None,
 ) -> tuple[Frame, Rows]:
     """New data as a frame with everything learned frozen, and the rows that can be predicted.
@@ -207,7 +212,7 @@ def _with_response(formula: str | Formula) -> Formula:
     return parsed
 
 
-def _with_offset(formula: Formula, offset: object, table: Table) -> Formula:
+def _with_offset(formula: Formula, offset: Column | None, table: Table) -> Formula:
     """As a term, an offset is checked like any other, and `predict` reads it from the new data."""
     if offset is None:
         return formula

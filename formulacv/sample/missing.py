@@ -6,12 +6,13 @@ import numpy as np
 
 from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.values import Logical
+from formulacv.inputs import Column
 from formulacv.resampling.resamples import Integers
 from formulacv.sample.arguments import subset_rows
 from formulacv.sample.sample import Sample
 
 
-def with_na_action(sample: Sample, na_action: str, subset: object) -> Sample:
+def with_na_action(sample: Sample, na_action: str, subset: Column | None) -> Sample:
     """A sample whose incomplete rows were dropped, as "na.omit", "na.exclude" or "na.fail" would have it."""
     action = na_action.replace("_", ".") if isinstance(na_action, str) else na_action
     if check_choice("na_action", action, ["na.omit", "na.exclude", "na.fail"]) == "na.omit":
@@ -28,7 +29,7 @@ def with_na_action(sample: Sample, na_action: str, subset: object) -> Sample:
     return replace(sample, padded_to=_before_dropping(sample, subset))
 
 
-def _before_dropping(sample: Sample, subset: object) -> Integers:
+def _before_dropping(sample: Sample, subset: Column | None) -> Integers:
     """The rows of the subset. As in R, one whose condition is missing counts as an incomplete row."""
     every = np.arange(len(sample.frame))
     if subset is None:

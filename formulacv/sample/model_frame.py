@@ -9,13 +9,16 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms, expand
 from formulacv.formula.storage import to_python
 from formulacv.formula.values import EVERY_ROW, Rows, take
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.sample.arguments import expression
 from formulacv.sample.gather import as_table, rows_for
 from formulacv.sample.partitioned.sample import PartitionedTable
 from formulacv.sample.sample import Sample
 
 
-def formula_frame(formula: str, data: object, index: object = None, **options: object) -> tuple[Terms, Frame]:
+def formula_frame(
+    formula: str, data: Data | None, index: TimeIndex | None = None, **options: object
+) -> tuple[Terms, Frame]:
     """A formula's terms, and a frame that can give their values, and those of the `options`, on every row."""
     parsed = parse_formula(formula)
     table = as_table(data).with_index(index)
@@ -26,7 +29,11 @@ def formula_frame(formula: str, data: object, index: object = None, **options: o
 
 
 def complete_sample(
-    formula: str, data: object, subset: object = None, weights: object = None, index: object = None
+    formula: str,
+    data: Data | None,
+    subset: Column | None = None,
+    weights: Column | None = None,
+    index: TimeIndex | None = None,
 ) -> tuple[Terms, Sample]:
     """A formula's terms, and its complete rows. Unlike a model's formula, it need not have a response."""
     terms, frame = formula_frame(formula, data, index, subset=subset, weights=weights)

@@ -163,7 +163,7 @@ class Sample:
     def draw(self, scheme: Scheme, stream: RRandom, response: Callable[["Sample"], Any]) -> Folds:
         """Folds for these rows. `response` reads it, for the schemes that need it."""
 
-        def lookup(name: str, given: Any, ids: bool = False) -> Any:
+        def lookup(name: str, given: object, ids: bool = False) -> Any:
             return response(self) if given is RESPONSE else self.vector(name, given, ids)
 
         return scheme.deal(len(self), stream, lookup)
@@ -223,7 +223,7 @@ class Sample:
         nodes = [node for argument in arguments if (node := expression(name, argument, table))]
         return replace(self, frame=self.frame.on(table.capturing(nodes))) if nodes else self
 
-    def vector(self, name: str, given: Any, ids: bool = False) -> pd.Series:
+    def vector(self, name: str, given: object, ids: bool = False) -> pd.Series:
         """An argument such as `cluster=` on the sample's rows. With `ids`, `a^b` and `a:b` are crossings."""
         if node := expression(name, given, self.frame.table):
             return crossed(
@@ -238,17 +238,17 @@ class Sample:
         place[used.rows] = np.arange(len(used))
         return as_series(take(value, place[self.rows]) if self.in_fold else value)
 
-    def argument(self, name: str, given: Any) -> Value:
+    def argument(self, name: str, given: object) -> Value:
         """An argument such as `weights=`, for every row of the frame."""
         node = expression(name, given, self.table)
         return evaluated(name, node or given, self.frame.parent or self.frame, name == "subset")
 
-    def weights_from(self, given: Any) -> Floats:
+    def weights_from(self, given: object) -> Floats:
         weights = as_weights(self.argument("weights", given))
         check_weights(weights[self.rows])
         return weights[self.rows]
 
-    def _column(self, name: str, given: Any) -> pd.Series:
+    def _column(self, name: str, given: object) -> pd.Series:
         return as_series(take(evaluated(name, given, self.frame.parent or self.frame), self.rows), given)
 
 

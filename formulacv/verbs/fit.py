@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch, wraps
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table as DataTable
+from formulacv.inputs import Data
 from formulacv.report.tables import Printout, Table, Tabular
 from formulacv.sample.partitioned.passes import lazily
 from formulacv.sample.sample import Sample
@@ -41,7 +42,7 @@ def by_partition(predict: Method) -> Method:
     """
 
     @wraps(predict)
-    def method(self: Fit, newdata: object = None, *args: Any, **options: Any) -> Any:
+    def method(self: Fit, newdata: Data | None = None, *args: Any, **options: Any) -> Any:
         if newdata is None:
             return padded(self._estimate, predict(self, None, *args, **options))
         if not is_dask(newdata):
@@ -55,7 +56,7 @@ def by_partition(predict: Method) -> Method:
     return method  # type: ignore[return-value]
 
 
-def _predict_partition(fit: Fit, args: tuple[Any, ...], options: dict[str, Any], data: object) -> Any:
+def _predict_partition(fit: Fit, args: tuple[Any, ...], options: dict[str, Any], data: Data | None) -> Any:
     return fit.predict(data, *args, **options)
 
 
@@ -95,7 +96,7 @@ class Fit:
         return coefficients
 
     @by_partition
-    def predict(self, newdata: object = None, *, type: str | None = None) -> pd.Series | pd.DataFrame:
+    def predict(self, newdata: Data | None = None, *, type: str | None = None) -> pd.Series | pd.DataFrame:
         """Predictions, NaN for an incomplete row. R: ``predict(fit, newdata)``."""
         estimate = self._predicting("predict")
         types = estimate.prediction_types
@@ -127,7 +128,7 @@ class Fit:
         """The fit in one row, such as its R2, likelihood and criteria. R: ``broom::glance(fit)``."""
         return pd.Series(self._estimate.measures(), dtype=float)
 
-    def augment(self, newdata: object = None) -> pd.DataFrame:
+    def augment(self, newdata: Data | None = None) -> pd.DataFrame:
         """The rows used, with `.fitted` and `.resid`; or `newdata`, with `.fitted`.
 
         New data gets `.resid` too if it has the response, and that is on the scale of `.fitted`.
@@ -166,7 +167,7 @@ class Fit:
         >>> lm("mpg ~ weight * year", load_data("auto")).update("log(.) ~ . - weight:year").formula
         'log(mpg) ~ weight + year'
         """
-        return self._updated(formula, changes)
+        return cast(Self, self._updated(formula, changes))
 
     def plot(self, axes: Any = None) -> np.ndarray | Axes:
         """The residuals and the response against the fitted values; returns the axes. R: ``plot(fit)``.
@@ -220,7 +221,7 @@ class Fit:
         problem = replace(estimate.problem, sample=replace(estimate.sample, padded_to=None))
         return replace(self, _estimate=replace(estimate, problem=problem))
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         if self._call:
             return call_again(self._estimate, self._call, formula, changes)
         return as_fit(refit_with(self._estimate, formula, **changes))
@@ -241,7 +242,7 @@ class Fit:
         """What `augment` adds to the rows used."""
         return {".fitted": self.fitted(), ".resid": self.residuals()}
 
-    def _new_columns(self, newdata: object) -> Mapping[str, Any]:
+    def _new_columns(self, newdata: Data | None) -> Mapping[str, Any]:
         """What `augment` adds to new rows."""
         fitted = self.predict(newdata)
         if self._estimate.prediction_types[0] != "response":
@@ -252,7 +253,7 @@ class Fit:
 check_methods(Fit)
 
 
-def with_residuals(estimate: Estimate, fitted: pd.Series, newdata: object) -> dict[str, pd.Series]:
+def with_residuals(estimate: Estimate, fitted: pd.Series, newdata: Data | None) -> dict[str, pd.Series]:
     """`.fitted` for new rows, on the response's scale, and `.resid` if they have a numeric response."""
     is_number = estimate.family.kind.has_squared_error and not estimate.family.of_classes
     if fitted.ndim > 1 or not is_number or not estimate.problem.parts:

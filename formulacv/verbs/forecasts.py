@@ -25,6 +25,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.table import Table
 from formulacv.formula.values import EVERY_ROW, Floats, Rows, missing, numbers
+from formulacv.inputs import Data
 from formulacv.report.drawn import DrawnFrame
 from formulacv.sample.gather import new_rows
 from formulacv.solvers.distributions import critical_value
@@ -46,7 +47,7 @@ class Forecasting(Protocol):
 
 
 def forecast(
-    self: Fit, h: int | None = None, newdata: object = None, *, level: float | Iterable[float] = 0.95
+    self: Fit, h: int | None = None, newdata: Data | None = None, *, level: float | Iterable[float] = 0.95
 ) -> pd.DataFrame:
     """Forecasts of the `h` periods after the last that was fitted: `fit se_fit lwr upr`, by period.
 
@@ -60,7 +61,7 @@ def forecast(
 
 
 def forecast_table(
-    estimate: Estimate, h: int | None, newdata: object, level: float | Iterable[float], skipped: int = 0
+    estimate: Estimate, h: int | None, newdata: Data | None, level: float | Iterable[float], skipped: int = 0
 ) -> pd.DataFrame:
     """The table of `fit.forecast`. The first `skipped` periods are passed over."""
     levels = [check_fraction("level", each) for each in (level if isinstance(level, Iterable) else [level])]
@@ -86,7 +87,7 @@ def forecast_table(
     return DrawnFrame.of(pd.DataFrame(columns, future.index), draw)
 
 
-def _future(estimate: Estimate, h: int | None, newdata: object, skipped: int) -> pd.DataFrame:
+def _future(estimate: Estimate, h: int | None, newdata: Data | None, skipped: int) -> pd.DataFrame:
     """A row for each coming period, with the regressors that `newdata` gives, and without the response."""
     sample = estimate.sample
     timeline = sample.table.timed()

@@ -1,7 +1,7 @@
 """The verbs of a fit that has standard errors."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from formulacv.contract.parametric import Parametric
 from formulacv.covariance.sandwich import robust
 from formulacv.errors import ArgumentError, check_choice, check_flag, check_fraction
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data
 from formulacv.report.summary import coefficient_lines, dropped_lines
 from formulacv.report.tables import Printout
 from formulacv.verbs.coefficients import (
@@ -107,13 +108,13 @@ class ParametricFit(Fit):
     @by_partition
     def predict(
         self,
-        newdata: object = None,
+        newdata: Data | None = None,
         *,
         type: str | None = None,
         interval: str | None = None,
         level: float = 0.95,
         se_fit: bool = False,
-        weights: Any = None,
+        weights: Column | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Predictions, NaN for an incomplete row. Terms keep what they learned in the fit.
 
@@ -148,13 +149,13 @@ class ParametricFit(Fit):
         self,
         type: str | None = None,
         *,
-        cluster: Any = None,
+        cluster: Column | None = None,
         lag: int | None = None,
         prewhite: bool | int = False,
         kernel: str | None = None,
         bw: float | str | None = None,
         adjust: bool = False,
-        order_by: Any = None,
+        order_by: Column | None = None,
     ) -> Self:
         """The same fit with a sandwich covariance, which its tests and intervals then use.
 
@@ -193,8 +194,8 @@ class ParametricFit(Fit):
         ]
         return Printout("\n".join(lines))
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
-        refit = super()._updated(formula, changes)
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
+        refit = cast(Self, super()._updated(formula, changes))
         if not self._estimate.covariance or changes.keys() & _OF_COVARIANCE:
             return refit
         return refit._with_covariance_like(self._estimate)

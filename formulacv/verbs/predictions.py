@@ -1,7 +1,5 @@
 """Predictions with their standard errors and intervals, for every model that has a covariance."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -10,13 +8,20 @@ from formulacv.errors import ArgumentError, check_fraction
 from formulacv.formula.frame import Frame
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column, Data
 from formulacv.sample.sample import Sample
 from formulacv.solvers.distributions import critical_value
 from formulacv.verbs.rows import labelled, over_rows
 
 
 def with_uncertainty(
-    estimate: Parametric, newdata: object, type: str, interval: str, level: float, se_fit: bool, weights: Any
+    estimate: Parametric,
+    newdata: Data | None,
+    type: str,
+    interval: str,
+    level: float,
+    se_fit: bool,
+    weights: Column | None,
 ) -> pd.DataFrame:
     """The column `fit`, then `lwr upr` unless `interval` is "none", and `se_fit` if asked.
 
@@ -43,7 +48,9 @@ def with_uncertainty(
     return pd.concat({name: labelled(estimate, part, index, name) for name, part in columns.items()}, axis=1)
 
 
-def _values_and_errors(estimate: Parametric, type: str, newdata: object) -> tuple[Floats, Floats, pd.Index]:
+def _values_and_errors(
+    estimate: Parametric, type: str, newdata: Data | None
+) -> tuple[Floats, Floats, pd.Index]:
     def both(frame: Frame, rows: Rows) -> Floats:
         if frame.forecasts_lags:
             raise ArgumentError(
@@ -59,7 +66,7 @@ def _values_and_errors(estimate: Parametric, type: str, newdata: object) -> tupl
     return found[..., 0], found[..., 1], index
 
 
-def _with_noise(estimate: Parametric, errors: Floats, newdata: object, weights: Any) -> Floats:
+def _with_noise(estimate: Parametric, errors: Floats, newdata: Data | None, weights: Column | None) -> Floats:
     """The SD of a new response about its prediction."""
     if not estimate.is_least_squares:
         raise ArgumentError(

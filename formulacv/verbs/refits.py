@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from formulacv.sample.gather import OFFSET_VECTOR, knowing_panel
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 
+if TYPE_CHECKING:
+    from formulacv.verbs.fit import Fit
+
 SomeEstimate = TypeVar("SomeEstimate", bound=Estimate)
 
 UNCHANGED = ". ~ ."
@@ -27,7 +30,7 @@ UNCHANGED = ". ~ ."
 _OF_ROWS = ("weights", "subset", "offset", "index", "contrasts")
 
 
-def call_again(estimate: Estimate, call: Call, formula: str, changes: Mapping[str, Any]) -> Any:
+def call_again(estimate: Estimate, call: Call, formula: str, changes: Mapping[str, Any]) -> "Fit":
     """What the public function that made a fit returns with some changes, on the data as it was then."""
     arguments = call.arguments | dict(changes)
     edits = split_formula(formula)

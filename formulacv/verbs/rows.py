@@ -12,6 +12,7 @@ from formulacv.contract.shortcuts import Predictor
 from formulacv.formula.frame import Frame
 from formulacv.formula.storage import is_dask
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Data
 from formulacv.sample.gather import new_rows
 from formulacv.sample.partitioned.passes import lazily
 from formulacv.sample.partitioned.rowless import Rowless
@@ -20,7 +21,7 @@ ByRow = TypeVar("ByRow", bound=pd.Series | pd.DataFrame)
 
 
 def over_rows(
-    estimate: Estimate, function: Callable[[Frame, Rows], Floats], newdata: object
+    estimate: Estimate, function: Callable[[Frame, Rows], Floats], newdata: Data | None
 ) -> tuple[Floats, pd.Index]:
     """`function` of the fit's own rows, or of the new data's complete rows with NaN for the others."""
     sample = estimate.sample
@@ -63,7 +64,7 @@ def without_rows(estimate: Estimate) -> Estimate:
 
 
 def predictions(
-    estimate: Estimate, newdata: object = None, type: str | None = None
+    estimate: Estimate, newdata: Data | None = None, type: str | None = None
 ) -> pd.Series | pd.DataFrame:
     """Predictions of a `type`. With none, they are the means that a comparison scores."""
     if is_dask(newdata):

@@ -109,7 +109,7 @@ class Timeline:
         ranks = self.sorted_periods.searchsorted(periods).clip(max=len(self) - 1)
         return np.where((self.sorted_periods[ranks] == periods) & (periods >= 0), self.order[ranks], -1)
 
-    def time_meant(self, given: Any) -> Any:
+    def time_meant(self, given: object) -> Any:
         """The calendar's time for a number that is coded as the index is, such as 202012. Others stay."""
         distinct = self._distinct[1]
         if not isinstance(given, Real):

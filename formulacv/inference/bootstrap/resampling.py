@@ -32,6 +32,7 @@ from formulacv.inference.bootstrap.intervals import (
 from formulacv.inference.bootstrap.replicates import FAULTS, Coefficients
 from formulacv.inference.bootstrap.statistics import OfData, SeveralFits, Statistic, estimator_for
 from formulacv.inference.needs import PanelRegression, absorbed_levels, panel_of
+from formulacv.inputs import Column, Data
 from formulacv.memory import check_fits
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
@@ -57,13 +58,13 @@ _MOST_PANELS = 12
 
 @checked
 def boot(
-    data: object,
+    data: Data | Fit,
     statistic: Callable[..., object] | None = None,
     R: int = 999,
     *,
     seed: Seed = None,
-    strata: object = None,
-    cluster: object = None,
+    strata: Column | None = None,
+    cluster: Column | None = None,
     n_jobs: int | None = None,
 ) -> "Bootstrap":
     """Resample the rows `R` times, as R's `boot` does, and recompute a fit's coefficients or a statistic.
@@ -121,7 +122,7 @@ def boot(
     return result
 
 
-def _estimates_in(data: object) -> list[Parametric]:
+def _estimates_in(data: Data | Fit) -> list[Parametric]:
     """The estimate of a fit, or of each of several; none if `data` is not a fit."""
     if isinstance(data, Fit | Parametric):
         return [parametric_of("boot", data)]
@@ -132,13 +133,13 @@ def _estimates_in(data: object) -> list[Parametric]:
     return estimates
 
 
-def _several(data: object) -> SeveralFits | None:
+def _several(data: Data | Fit) -> SeveralFits | None:
     """The result, if it is several fits side by side. An average has `fits` too, but is itself one."""
     return data if offers(data, SeveralFits) and not isinstance(data, Fit) else None
 
 
 def _resamples_for(
-    fit: Parametric, count: int, strata: object, cluster: object, stream: RRandom
+    fit: Parametric, count: int, strata: Column | None, cluster: Column | None, stream: RRandom
 ) -> Resamples:
     """Resamples of a fit's rows. Without a `cluster`, its covariance or its panel says what to draw."""
     if fit.model.needs_order:
@@ -170,7 +171,7 @@ def _resamples_for(
     return _resamples(count, len(fit.sample), lookup, strata, unit, block, stream)
 
 
-def _clusters(lookup: Lookup, cluster: object) -> Integers | None:
+def _clusters(lookup: Lookup, cluster: Column | None) -> Integers | None:
     """Each row's cluster, numbered in order of appearance."""
     return None if cluster is None else codes("cluster", lookup("cluster", cluster, True), sort=False)
 
@@ -212,7 +213,13 @@ def _check_whole_units(fit: "PlmEstimate", cluster: Integers | None) -> None:
 
 
 def _resamples(
-    count: int, n: int, lookup: Lookup, strata: object, unit: Integers | None, block: int, stream: RRandom
+    count: int,
+    n: int,
+    lookup: Lookup,
+    strata: Column | None,
+    unit: Integers | None,
+    block: int,
+    stream: RRandom,
 ) -> Resamples:
     """`count` resamples of `n` rows, drawn by `unit` or in blocks, within any strata."""
     if block > 1 and strata is not None:

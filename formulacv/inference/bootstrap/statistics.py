@@ -24,6 +24,7 @@ from formulacv.inference.bootstrap.replicates import (
     GlmCoefficients,
 )
 from formulacv.inference.needs import GeneralisedLinear, quantile_of, regression_of
+from formulacv.inputs import Data
 from formulacv.parallel import run_all
 from formulacv.resampling.resamples import Integers, Resamples
 from formulacv.sample.copies import resample
@@ -106,7 +107,7 @@ class Statistic(ABC):
 class OfData(Statistic):
     """The caller's function of the resampled data, or of the data and the row numbers."""
 
-    def __init__(self, data: object, function: Callable[..., object], resamples: Resamples) -> None:
+    def __init__(self, data: Data | None, function: Callable[..., object], resamples: Resamples) -> None:
         self.data = data
         self.function = Pickled(function)
         self.takes_rows = _required_arguments(function) == 2

@@ -16,6 +16,7 @@ from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
 from formulacv.inference.hypothesis import restrictions
 from formulacv.inference.results import result
+from formulacv.inputs import Column
 from formulacv.memory import check_fits
 from formulacv.parallel import serial_blas
 from formulacv.resampling.seeds import Seed, as_stream
@@ -32,7 +33,7 @@ def wild_bootstrap(
     fit: object,
     hypothesis: str,
     *,
-    cluster: object = None,
+    cluster: Column | None = None,
     R: int = 9999,
     seed: Seed = None,
     level: float = 0.95,

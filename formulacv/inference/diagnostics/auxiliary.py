@@ -16,6 +16,7 @@ from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import absorbed_effects
+from formulacv.inputs import Data
 from formulacv.models.lm import lm
 from formulacv.resampling.resamples import Integers
 from formulacv.solvers.least_squares.lstsq import Solution, solve
@@ -25,7 +26,7 @@ from formulacv.solvers.least_squares.triangles import block_triangles
 WorkingRows = tuple[Floats | None, Floats, Floats]
 
 
-def least_squares_fit(name: str, fit: object, data: object = None, vcov: object = None) -> Parametric:
+def least_squares_fit(name: str, fit: object, data: Data | None = None, vcov: object = None) -> Parametric:
     """The fit that a test is of. As in R, a formula and its data stand for their `lm`."""
     fit = parametric(name, lm(fit, data) if isinstance(fit, str) else fit, vcov)
     if not fit.is_least_squares:

@@ -18,6 +18,7 @@ from formulacv.inference.diagnostics.fluctuation import TYPES, Fluctuation, efp
 from formulacv.inference.diagnostics.ordered import OrderedRows
 from formulacv.inference.diagnostics.validity import LEVEL, MANY_LEVELS, MAX_SIZE, f_size, fixed_effects
 from formulacv.inference.results import f_result, result, withheld
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 from formulacv.resampling.resamples import Integers
 from formulacv.solvers.null_distributions import sup_f_tail
@@ -45,7 +46,7 @@ def sctest(
     to: object = None,
     order_by: object = None,
     vcov: object = None,
-    data: object = None,
+    data: Data | None = None,
 ) -> pd.Series:
     """Test for a structural change in a fit, or in what `Fstats` or `efp` gave.
 
@@ -110,7 +111,7 @@ def Fstats(
     fit: object,
     from_: object = 0.15,
     to: object = None,
-    data: object = None,
+    data: Data | None = None,
     vcov: object = None,
     *,
     order_by: object = None,

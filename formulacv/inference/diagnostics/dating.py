@@ -27,6 +27,7 @@ from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import refit_on
 from formulacv.inference.diagnostics.ordered import OrderedRows
 from formulacv.inference.diagnostics.residuals import check_size
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 from formulacv.report.plots.series import choice_of_breaks
 from formulacv.report.tables import Printout
@@ -220,7 +221,7 @@ class Breakpoints(Suggesting):
 @serial_blas()
 def breakpoints(
     obj: object,
-    data: object = None,
+    data: Data | None = None,
     *,
     h: float | None = None,
     breaks: int | None = None,

@@ -22,6 +22,7 @@ from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.form import recursive_residuals
 from formulacv.inference.diagnostics.ordered import OrderedRows
 from formulacv.inference.results import noted, result, withheld
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 from formulacv.report.plots.series import fluctuations
 from formulacv.solvers import bridges
@@ -186,7 +187,7 @@ class Fluctuation(Suggesting):
 @serial_blas()
 def efp(
     formula: object,
-    data: object = None,
+    data: Data | None = None,
     type: str = "Rec-CUSUM",
     h: float | None = None,
     dynamic: bool = False,
@@ -229,7 +230,7 @@ def efp(
 
 @checked
 @serial_blas()
-def recresid(x: object, data: object = None, *, order_by: object = None) -> pd.Series:
+def recresid(x: object, data: Data | None = None, *, order_by: object = None) -> pd.Series:
     """Each row's standardised error as predicted from the rows before it, for a formula or a fit.
 
     R: ``strucchange::recresid(formula, data)``

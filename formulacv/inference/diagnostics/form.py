@@ -22,6 +22,7 @@ from formulacv.inference.diagnostics.auxiliary import (
 from formulacv.inference.diagnostics.residuals import check_size
 from formulacv.inference.diagnostics.validity import MAX_SIZE, chisq_size, fixed_effects, misses_its_level
 from formulacv.inference.results import f_result, mended, result, table_of, withheld
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 from formulacv.solvers.distributions import f_tail, two_sided_p
 from formulacv.verbs.coefficients import coefficient_table
@@ -33,7 +34,7 @@ def resettest(
     fit: object,
     power: int | Sequence[int] = (2, 3),
     type: str = "fitted",
-    data: object = None,
+    data: Data | None = None,
     vcov: object = None,
 ) -> pd.Series:
     """Ramsey's RESET: the F test of adding powers of the fitted values, with the fit's covariance.
@@ -87,7 +88,7 @@ def _f_test(name: str, larger: Augmented) -> pd.Series:
 @checked
 @serial_blas()
 def raintest(
-    fit: object, fraction: float = 0.5, order_by: object = None, center: float = 0.5, data: object = None
+    fit: object, fraction: float = 0.5, order_by: object = None, center: float = 0.5, data: Data | None = None
 ) -> pd.Series:
     """Utts's rainbow test of linearity: whether a `fraction` of the rows, around `center`, fits better.
 
@@ -126,7 +127,7 @@ def raintest(
 
 @checked
 @serial_blas()
-def harvtest(fit: object, order_by: object = None, data: object = None) -> pd.Series:
+def harvtest(fit: object, order_by: object = None, data: Data | None = None) -> pd.Series:
     """Harvey and Collier's test of linearity: the t test that the recursive residuals have mean zero.
 
     R: ``lmtest::harvtest(fit, order.by)``
@@ -154,7 +155,7 @@ def recursive_residuals(q: Floats, e: Floats) -> Floats:
 
 @checked
 @serial_blas()
-def jtest(first: object, second: object, data: object = None, vcov: object = None) -> pd.DataFrame:
+def jtest(first: object, second: object, data: Data | None = None, vcov: object = None) -> pd.DataFrame:
     """Davidson and MacKinnon's J test: a row for each model, with the other's fitted values added to it.
 
     R: ``lmtest::jtest(first, second, vcov. = )``
@@ -175,7 +176,7 @@ def jtest(first: object, second: object, data: object = None, vcov: object = Non
 
 @checked
 @serial_blas()
-def encomptest(first: object, second: object, data: object = None, vcov: object = None) -> pd.DataFrame:
+def encomptest(first: object, second: object, data: Data | None = None, vcov: object = None) -> pd.DataFrame:
     """The encompassing test: a row for each model, with the F test of adding the other's columns to it.
 
     R: ``lmtest::encomptest(first, second, vcov. = )``
@@ -201,7 +202,7 @@ def encomptest(first: object, second: object, data: object = None, vcov: object 
 
 @checked
 @serial_blas()
-def coxtest(first: object, second: object, data: object = None) -> pd.DataFrame:
+def coxtest(first: object, second: object, data: Data | None = None) -> pd.DataFrame:
     """Cox's test: a row for each model, of whether the other fits as badly as it would if this one held.
 
     R: ``lmtest::coxtest(first, second)``
@@ -265,7 +266,7 @@ def _not_nested(larger: Augmented) -> Augmented:
 
 
 def _rivals(
-    name: str, first: object, second: object, data: object, vcov: object
+    name: str, first: object, second: object, data: Data | None, vcov: object
 ) -> list[tuple[Parametric, Parametric]]:
     """Each of two models of one response, paired with the other."""
     first, second = (least_squares_fit(name, fit, data, vcov) for fit in (first, second))

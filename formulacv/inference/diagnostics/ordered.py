@@ -14,6 +14,7 @@ from formulacv.formula.calendar.moments import Moment, within_bound
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.auxiliary import in_order, least_squares_fit, row_order
 from formulacv.inference.diagnostics.residuals import check_size
+from formulacv.inputs import Data
 from formulacv.resampling.resamples import Integers
 
 
@@ -25,7 +26,7 @@ class OrderedRows:
     order: Integers | None
 
     @classmethod
-    def of(cls, name: str, fit: object, data: object, order_by: object) -> "OrderedRows":
+    def of(cls, name: str, fit: object, data: Data | None, order_by: object) -> "OrderedRows":
         """For the function `name`, which has no robust form. A formula and its data stand for their `lm`."""
         estimate = least_squares_fit(name, fit, data)
         if estimate.covariance:

@@ -39,6 +39,7 @@ from formulacv.inference.diagnostics.validity import (
     serial_size,
 )
 from formulacv.inference.results import chisq_result, f_result, mended, result, sided, withheld
+from formulacv.inputs import Data
 from formulacv.models.regression.linear import least_squares
 from formulacv.parallel import serial_blas
 from formulacv.sample.gather import gather
@@ -53,7 +54,7 @@ MAX_EXACT_ROWS = 3000
 @checked
 @serial_blas()
 def bptest(
-    fit: object, varformula: str | None = None, studentize: bool = True, data: object = None
+    fit: object, varformula: str | None = None, studentize: bool = True, data: Data | None = None
 ) -> pd.Series:
     """Breusch and Pagan's test that the errors' variance does not depend on the regressors.
 
@@ -130,7 +131,7 @@ def _breusch_pagan_size(
     return f_size(critical / (n - critical) * left / (df * inflation), df, n - 1 - df, noncentrality)
 
 
-def variance_columns(fit: Parametric, varformula: str, data: object = None) -> Floats:
+def variance_columns(fit: Parametric, varformula: str, data: Data | None = None) -> Floats:
     """Columns that span a one-sided formula on the fit's rows."""
     if not isinstance(varformula, str):
         raise ArgumentError(
@@ -170,7 +171,7 @@ def gqtest(
     fraction: float = 0,
     alternative: str = "greater",
     order_by: object = None,
-    data: object = None,
+    data: Data | None = None,
 ) -> pd.Series:
     """Goldfeld and Quandt's test that the errors' variance is the same before and after a `point`.
 
@@ -232,7 +233,7 @@ def bgtest(
     order: int = 1,
     order_by: object = None,
     type: str = "Chisq",
-    data: object = None,
+    data: Data | None = None,
     fill: float | None = 0,
 ) -> pd.Series:
     """Breusch and Godfrey's test that the errors are uncorrelated, up to lag `order`.
@@ -293,7 +294,7 @@ def dwtest(
     alternative: str = "greater",
     *,
     exact: bool | None = None,
-    data: object = None,
+    data: Data | None = None,
 ) -> pd.Series:
     """Durbin and Watson's test that the errors' first autocorrelation is zero, against its being "greater".
 

@@ -33,6 +33,7 @@ from formulacv.inference.margins.identification import Identification
 from formulacv.inference.margins.table import Margins, Report
 from formulacv.inference.margins.weights import row_weights
 from formulacv.inference.results import as_list
+from formulacv.inputs import Data
 from formulacv.resampling.ids import codes
 from formulacv.sample.gather import new_rows
 from formulacv.sample.sample import Sample
@@ -73,7 +74,7 @@ class _DataFrame(Protocol):
     def columns(self) -> object: ...
 
 
-def in_r_order(variables: Variables, newdata: object) -> tuple[Variables | None, object]:
+def in_r_order(variables: Variables, newdata: Data | None) -> tuple[Variables | None, Data | None]:
     """`variables` and `newdata`. A frame in second place is `newdata`, as in R."""
     if not offers(variables, _DataFrame):
         return variables, newdata
@@ -116,7 +117,9 @@ class Averages:
     type: str
 
     @classmethod
-    def of(cls, fit: Parametric, newdata: object, by: object, type: str | None, wts: object) -> "Averages":
+    def of(
+        cls, fit: Parametric, newdata: Data | None, by: object, type: str | None, wts: object
+    ) -> "Averages":
         types = fit.prediction_types
         type = check_choice("type", type or ("response" if "response" in types else types[0]), types)
         sample = fit.sample

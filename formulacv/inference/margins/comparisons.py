@@ -21,6 +21,7 @@ from formulacv.inference.margins.averages import (
 )
 from formulacv.inference.margins.table import Margins, Report, Transform
 from formulacv.inference.results import as_list
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 
 # R's labels for a change from one value to another, and for a step that has a name.
@@ -44,7 +45,7 @@ def avg_comparisons(
     *,
     comparison: str = "difference",
     by: str | Sequence[str] | None = None,
-    newdata: object = None,
+    newdata: Data | None = None,
     wts: object = None,
     vcov: object = None,
     conf_level: float = 0.95,

@@ -23,6 +23,7 @@ from formulacv.inference.margins.averages import (
 from formulacv.inference.margins.derivatives import jumps_in, step_sizes
 from formulacv.inference.margins.table import Margins, Report, Transform
 from formulacv.inference.results import as_list
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 
 # R's names for the kinds of slope, and its labels.
@@ -36,7 +37,7 @@ def avg_slopes(
     variables: str | Sequence[str] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: object = None,
+    newdata: Data | None = None,
     wts: object = None,
     vcov: object = None,
     conf_level: float = 0.95,
@@ -96,7 +97,7 @@ def avg_predictions(
     variables: str | Sequence[str] | Mapping[str, Any] | None = None,
     *,
     by: str | Sequence[str] | None = None,
-    newdata: object = None,
+    newdata: Data | None = None,
     wts: object = None,
     vcov: object = None,
     conf_level: float = 0.95,

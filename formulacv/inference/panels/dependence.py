@@ -17,6 +17,7 @@ from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, f_size, fi
 from formulacv.inference.needs import panel_of
 from formulacv.inference.panels.effects import by_position, check_unused, fit_each
 from formulacv.inference.results import chisq_result, f_result, mended, noted, result, withheld
+from formulacv.inputs import Data, TimeIndex
 from formulacv.memory import check_fits
 from formulacv.models.plm.estimate import PlmEstimate
 from formulacv.models.plm.plm import plm
@@ -29,10 +30,10 @@ def pbgtest(
     fit: object,
     order: int | None = None,
     type: str = "Chisq",
-    data: object = None,
+    data: Data | None = None,
     model: str | None = None,
     *,
-    index: object = None,
+    index: TimeIndex | None = None,
     effect: str | None = None,
 ) -> pd.Series:
     """`bgtest` of a panel model's transformed regression, with its rows in order of unit and time.
@@ -89,7 +90,12 @@ def _by_unit_and_time(fit: PlmEstimate) -> NDArray[np.intp]:
 
 @checked
 def pwartest(
-    fit: object, data: object = None, *, index: object = None, effect: str | None = None, type: str = "HC0"
+    fit: object,
+    data: Data | None = None,
+    *,
+    index: TimeIndex | None = None,
+    effect: str | None = None,
+    type: str = "HC0",
 ) -> pd.Series:
     """Wooldridge's test that the errors of a within model are uncorrelated over time.
 
@@ -167,8 +173,8 @@ def _successive_residuals(fit: PlmEstimate) -> pd.DataFrame:
 def pcdtest(
     fit: object,
     *args: Any,
-    data: object = None,
-    index: object = None,
+    data: Data | None = None,
+    index: TimeIndex | None = None,
     model: str | None = None,
     test: str | None = None,
     effect: str | None = None,

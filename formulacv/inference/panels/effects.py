@@ -1,7 +1,7 @@
 """The tests that choose among pooling, random effects and fixed effects."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, check_choice, checked, listed
 from formulacv.inference.needs import panel_of
 from formulacv.inference.results import chisq_result, f_result, in_full, result
+from formulacv.inputs import Data, TimeIndex
 from formulacv.models.plm.estimate import WAYS, PlmEstimate
 from formulacv.models.plm.plm import plm
 from formulacv.solvers.distributions import f_tail, two_sided_p
@@ -19,8 +20,8 @@ def pftest(
     within: object,
     pooling: object = None,
     *,
-    data: object = None,
-    index: object = None,
+    data: Data | None = None,
+    index: TimeIndex | None = None,
     effect: str | None = None,
 ) -> pd.Series:
     """The F test that a within model's effects add nothing to a pooled model, or to fewer effects.
@@ -37,7 +38,7 @@ def pftest(
     """
     if isinstance(within, str):
         within, pooling = fit_each(
-            within, pooling if data is None else data, index, effect, "within", "pooling"
+            within, cast(Data | None, pooling) if data is None else data, index, effect, "within", "pooling"
         )
     else:
         check_unused("pftest", data=data, index=index, effect=effect)
@@ -58,8 +59,8 @@ def pftest(
 def plmtest(
     fit: object,
     *args: Any,
-    data: object = None,
-    index: object = None,
+    data: Data | None = None,
+    index: TimeIndex | None = None,
     effect: str | None = None,
     type: str | None = None,
 ) -> pd.Series:
@@ -118,7 +119,7 @@ def plmtest(
 
 
 def fit_each(
-    formula: str, data: object, index: object, effect: str | None, *models: str
+    formula: str, data: Data | None, index: TimeIndex | None, effect: str | None, *models: str
 ) -> list[PlmEstimate]:
     """The estimate of a formula by each of some kinds of panel model."""
     effect = "individual" if effect is None else effect

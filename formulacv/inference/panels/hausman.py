@@ -13,6 +13,7 @@ from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size
 from formulacv.inference.hypothesis import wald_test
 from formulacv.inference.panels.effects import by_position, check_unused, fit_each, panel_pair
 from formulacv.inference.results import as_list, chisq_result, mended, withheld
+from formulacv.inputs import Data, TimeIndex
 from formulacv.models.plm.estimate import WAYS, PlmEstimate
 from formulacv.models.plm.plm import plm
 from formulacv.solvers.distributions import f_tail
@@ -27,11 +28,11 @@ def phtest(
     fit: object,
     *args: Any,
     other: object = None,
-    data: object = None,
+    data: Data | None = None,
     model: object = None,
     effect: str | None = None,
     method: str | None = None,
-    index: object = None,
+    index: TimeIndex | None = None,
     vcov: object = None,
 ) -> pd.Series:
     """Hausman's test that two fits, usually within and random, estimate the same slopes.

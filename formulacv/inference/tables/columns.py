@@ -94,7 +94,7 @@ class Column:
             tidy[LIMITS] = np.sort([applied(option, function, tidy[side]) for side in LIMITS], axis=0).T
         return replace(self, tidy=tidy)
 
-    def aligned(self, option: str, values: Any) -> pd.Series:
+    def aligned(self, option: str, values: object) -> pd.Series:
         """The caller's numbers for the coefficients: by name if they have names, and otherwise in order."""
         try:
             numbers = pd.Series(values, dtype=float)
@@ -134,7 +134,7 @@ def applied(option: str, function: Callable[[Any], Any], values: pd.Series) -> p
     return pd.Series(found, values.index, dtype=float)
 
 
-def for_each(option: str, given: Any, count: int) -> list[Any]:
+def for_each(option: str, given: object, count: int) -> list[Any]:
     """An option that has a vector or None for each column. A bare vector is the first column's."""
     is_vector = isinstance(given, pd.Series | pd.DataFrame | np.ndarray | Mapping)
     items = [given] if is_vector else as_list(given)

@@ -1,7 +1,6 @@
 """Descriptive tables: each variable's statistics, and their balance between groups."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, LimitError
 from formulacv.formula.table import Table
 from formulacv.inference.tables import layout
+from formulacv.inputs import Data
 from formulacv.report.cells import plain
 from formulacv.report.paper.model import Cell, Row
 from formulacv.solvers.distributions import two_sided_p
@@ -38,7 +38,7 @@ STATISTICS: dict[str, Callable[[np.ndarray], float]] = {
 }
 
 
-def as_frame(data: Any) -> pd.DataFrame:
+def as_frame(data: Data) -> pd.DataFrame:
     """Any table of data as a pandas frame whose columns have distinct names, as text."""
     frame = data if isinstance(data, pd.DataFrame) else Table(data).whole()
     frame = frame.set_axis([plain(name) for name in frame.columns], axis=1)

@@ -62,7 +62,7 @@ class Style:
         return min(earned, key=self.stars.__getitem__, default="")
 
 
-def star_marks(option: str, cutoffs: Any) -> dict[str, float]:
+def star_marks(option: str, cutoffs: object) -> dict[str, float]:
     """One star for the highest cutoff, two for the next, and so on. A dict gives each mark's own cutoff."""
     if isinstance(cutoffs, Mapping):
         return {plain(mark): check_fraction(option, cutoff) for mark, cutoff in cutoffs.items()}
@@ -142,7 +142,7 @@ def number_row(label: str, values: Iterable[float], number: Format | None) -> li
     return [Row(label, cells)] if any(cell.text for cell in cells) else []
 
 
-def own_row(label: Any, values: Any, count: int, number: Format | None, escape: bool) -> Row:
+def own_row(label: object, values: object, count: int, number: Format | None, escape: bool) -> Row:
     """A row of the caller's own words and numbers."""
     values = as_list(values)
     if len(values) > count:

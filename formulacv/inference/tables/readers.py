@@ -42,7 +42,7 @@ _STATISTICS = {
 _INTERCEPTS = {"Intercept": INTERCEPT, "const": INTERCEPT}
 
 
-def read_columns(caller: str, results: Any, escape: bool = True) -> list[Column]:
+def read_columns(caller: str, results: object, escape: bool = True) -> list[Column]:
     """A column for each result in any nesting of lists. A dict's keys are the headings."""
     columns = [
         replace(read_column(caller, result), name="" if name is None else own_text(name, escape))
@@ -53,7 +53,7 @@ def read_columns(caller: str, results: Any, escape: bool = True) -> list[Column]
     return columns
 
 
-def _flattened(results: Any, name: Any) -> Iterator[tuple[Any, Any]]:
+def _flattened(results: object, name: object) -> Iterator[tuple[Any, Any]]:
     if isinstance(results, Mapping):
         for key, item in results.items():
             yield from _flattened(item, key)
@@ -92,7 +92,7 @@ def read_column(caller: str, result: Any) -> Column:
     )
 
 
-def with_covariance(caller: str, column: Column, vcov: Any) -> Column:
+def with_covariance(caller: str, column: Column, vcov: object) -> Column:
     """The column of the same fit under another covariance."""
     if vcov is None:
         return column
@@ -188,7 +188,7 @@ def _recognised(frame: pd.DataFrame) -> dict[str, Any]:
     return found
 
 
-def _row_names(frame: pd.DataFrame, estimate: Any) -> pd.Index:
+def _row_names(frame: pd.DataFrame, estimate: object) -> pd.Index:
     """The index if it has names. Otherwise the columns before the estimates, such as `term`."""
     keys = list(frame.columns[: list(frame.columns).index(estimate)])
     if "term" in frame.columns:

@@ -188,7 +188,7 @@ def _compared(comparison: Any) -> tuple[list[Column], list[str]]:
     return columns, [first, "cv_se", *others]
 
 
-def _with_given(columns: Sequence[Column], coef: Any, se: Any, p: Any) -> list[Column]:
+def _with_given(columns: Sequence[Column], coef: object, se: object, p: object) -> list[Column]:
     """New estimates or standard errors get z tests, unless p-values come with them."""
     given = (for_each(name, items, len(columns)) for name, items in [("coef", coef), ("se", se), ("p", p)])
     changed = []
@@ -200,7 +200,7 @@ def _with_given(columns: Sequence[Column], coef: Any, se: Any, p: Any) -> list[C
     return changed
 
 
-def _lines(statistic: Any, conf_int: bool, single_row: bool) -> list[str]:
+def _lines(statistic: object, conf_int: bool, single_row: bool) -> list[str]:
     names = [check_choice("statistic", name, layout.BELOW) for name in as_list(statistic)]
     if check_flag("conf_int", conf_int) and "conf_int" not in names:
         names = ["conf_int"] if statistic == "std_error" else [*names, "conf_int"]
@@ -208,7 +208,7 @@ def _lines(statistic: Any, conf_int: bool, single_row: bool) -> list[str]:
     return [" ".join(lines)] if check_flag("single_row", single_row) else lines
 
 
-def _dict(option: str, given: Any) -> Mapping[Any, Any]:
+def _dict(option: str, given: object) -> Mapping[Any, Any]:
     examples = {"rows": "['No', 'Yes']", "groups": "['age', 'educ']", "headers": "2"}
     if not isinstance(given, Mapping | None):
         raise ArgumentError(f"{option} must be a dict such as {{'Controls': {examples[option]}}}.")
@@ -235,7 +235,7 @@ def _chosen(terms: Sequence[str], keep: Patterns, omit: Patterns, order: Pattern
     return [term for term in ordered if term in kept]
 
 
-def _labeller(labels: Any, terms: Sequence[str], escape: bool) -> Callable[[str], str]:
+def _labeller(labels: object, terms: Sequence[str], escape: bool) -> Callable[[str], str]:
     if not isinstance(labels, Mapping):
         labels = as_list(labels)
         if len(labels) > len(terms):
@@ -247,7 +247,7 @@ def _labeller(labels: Any, terms: Sequence[str], escape: bool) -> Callable[[str]
     return lambda name: own.get(name, plain(name))
 
 
-def _headers(headers: Any, count: int, escape: bool) -> list[Row]:
+def _headers(headers: object, count: int, escape: bool) -> list[Row]:
     rows = []
     for spans in [headers] if isinstance(headers, Mapping) else as_list(headers):
         headings = [(own_text(text, escape), span) for text, span in _dict("headers", spans).items()]
@@ -256,7 +256,7 @@ def _headers(headers: Any, count: int, escape: bool) -> list[Row]:
 
 
 def _statistics(
-    columns: Sequence[Column], stats: Any, number: layout.Format | None, label: Callable[[str], str]
+    columns: Sequence[Column], stats: object, number: layout.Format | None, label: Callable[[str], str]
 ) -> list[Row]:
     """By default, R² where a fit has one, and otherwise its likelihood."""
     own = [key for column in columns for key in column.glance]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from formulacv.errors import ArgumentError, check_count
 from formulacv.inference.tables.columns import Column
@@ -13,7 +12,7 @@ def in_order_of_appearance(columns: Sequence[Column]) -> list[str]:
     return list(dict.fromkeys(term for column in columns for term in column.terms))
 
 
-def contains(pattern: Any, name: str) -> bool:
+def contains(pattern: object, name: str) -> bool:
     """Whether the pattern is a part of the name, such as "log(x)", or a regular expression that finds it."""
     with suppress(re.error):
         if re.search(str(pattern), name):
@@ -21,7 +20,7 @@ def contains(pattern: Any, name: str) -> bool:
     return str(pattern) in name
 
 
-def finds(option: str, pattern: Any, name: str) -> bool:
+def finds(option: str, pattern: object, name: str) -> bool:
     """R's `grepl`, which takes only regular expressions, and POSIX's classes in them."""
     if not isinstance(pattern, str):
         raise ArgumentError(f"{option} takes regular expressions; got {pattern!r}.")
@@ -36,7 +35,7 @@ def finds(option: str, pattern: Any, name: str) -> bool:
         ) from None
 
 
-def picked(option: str, item: Any, terms: Sequence[str], name: Callable[[str], str] = str) -> list[str]:
+def picked(option: str, item: object, terms: Sequence[str], name: Callable[[str], str] = str) -> list[str]:
     """The terms whose `name` a regular expression finds, or the term at a position counted from 1.
 
     An expression that finds none, such as "factor(year)", is tried as a part of the names.

@@ -11,13 +11,14 @@ import pandas as pd
 from formulacv.contract.call import Call
 from formulacv.errors import ArgumentError, FormulaError, check_choice
 from formulacv.formula.language.parser import parse_formula
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.censored.selected import PREFIXES, RATIO, HeckitEstimate, Heckman
 from formulacv.report.censored import selection_print, selection_summary
 from formulacv.report.labels import labels
 from formulacv.report.summary import dropped_lines
 from formulacv.report.tables import Printout
 from formulacv.verbs.coefficients import call_text, covariance_notes
-from formulacv.verbs.fit import as_fit, by_partition
+from formulacv.verbs.fit import Fit, as_fit, by_partition
 from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.refits import UNCHANGED
 from formulacv.verbs.registry import Example, register, remembering_its_call
@@ -62,7 +63,7 @@ class HeckitFit(ParametricFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, part: str | None = None, type: str | None = None, **errors: Any
+        self, newdata: Data | None = None, *, part: str | None = None, type: str | None = None, **errors: Any
     ) -> pd.Series | pd.DataFrame:
         """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata, part, type)``.
 
@@ -159,7 +160,7 @@ class HeckitFit(ParametricFit):
         options = {name: value for name, value in call.arguments.items() if name not in PREFIXES}
         return super()._made_by(Call.of(_of_one_text, options | {"formula": self._estimate.model.text}))
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         others = {name: value for name, value in changes.items() if name not in PREFIXES}
         if len(others) < len(changes):
             if formula != UNCHANGED:
@@ -169,7 +170,7 @@ class HeckitFit(ParametricFit):
             formula = formula if formula == UNCHANGED else f"{UNCHANGED} | {_equation('outcome', formula)}"
         return super()._updated(formula, others)
 
-    def _new_columns(self, newdata: object) -> Mapping[str, Any]:
+    def _new_columns(self, newdata: Data | None) -> Mapping[str, Any]:
         return {".fitted": self.predict(newdata)}
 
 
@@ -198,7 +199,7 @@ def _equation(name: str, formula: object) -> str:
 
 
 @remembering_its_call
-def _of_one_text(formula: str, data: Any = None, **options: Any) -> HeckitFit:
+def _of_one_text(formula: str, data: Data | None = None, **options: Any) -> HeckitFit:
     selection, outcome = Heckman.of(formula).equations
     return heckit(selection.text, outcome.text, data, **options)
 
@@ -211,13 +212,13 @@ def _of_one_text(formula: str, data: Any = None, **options: Any) -> HeckitFit:
 def heckit(
     selection: str,
     outcome: str,
-    data: Any = None,
+    data: Data | None = None,
     method: str = "2step",
     *,
-    weights: Any = None,
-    subset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     contrasts: Mapping[str, Any] | None = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
 ) -> HeckitFit:
     """Fit a regression whose `outcome` is seen only in the rows that a probit, the `selection`, picks.
 

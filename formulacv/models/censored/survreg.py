@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from formulacv.covariance.clusters import clustered
 from formulacv.covariance.sandwich import sandwich
 from formulacv.errors import ArgumentError, check_flag, check_fraction
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.censored.durations import DISTRIBUTIONS, Survival, SurvregEstimate
 from formulacv.models.outcomes.base import written_call
 from formulacv.models.outcomes.likelihood import LikelihoodFit
 from formulacv.models.regression.separation import takes_limit
 from formulacv.report.censored import survreg_print, survreg_summary
 from formulacv.report.tables import Printout
-from formulacv.verbs.fit import as_fit, by_partition
+from formulacv.verbs.fit import Fit, as_fit, by_partition
 from formulacv.verbs.registry import Example, register
 
 
@@ -45,7 +46,12 @@ class SurvregFit(LikelihoodFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, type: str | None = None, p: ArrayLike | None = None, **errors: Any
+        self,
+        newdata: Data | None = None,
+        *,
+        type: str | None = None,
+        p: ArrayLike | None = None,
+        **errors: Any,
     ) -> pd.Series | pd.DataFrame:
         """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata, type, p = )``.
 
@@ -104,7 +110,7 @@ class SurvregFit(LikelihoodFit):
             "rows": (self.nobs, estimate.sample.dropped),
         }
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         if "robust" not in changes:
             return super()._updated(formula, changes)
         plain = replace(self, _estimate=replace(self._estimate, covariance=None))
@@ -121,17 +127,17 @@ class SurvregFit(LikelihoodFit):
 )
 def survreg(
     formula: str,
-    data: Any = None,
-    weights: Any = None,
-    subset: Any = None,
+    data: Data | None = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     *,
     dist: str = "weibull",
     scale: float = 0,
     robust: bool | None = None,
-    cluster: Any = None,
+    cluster: Column | None = None,
     contrasts: Mapping[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
 ) -> SurvregFit:
     """Fit a model of durations, some of which are censored, by maximum likelihood.
 

@@ -12,6 +12,7 @@ from formulacv.contract.conventions import Conventions
 from formulacv.contract.criteria import r_squared
 from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, TimeIndex
 from formulacv.models.fixest.averages import Averages, averages_of
 from formulacv.models.fixest.covariances import Requested
 from formulacv.models.fixest.formula import Absorbing
@@ -35,7 +36,11 @@ FIXEST = Conventions(
 
 
 def options_of(
-    cluster: object, vcov: str | None, fixef_rm: str, se: str | None = None, ssc: SmallSample | None = None
+    cluster: Column | None,
+    vcov: str | None,
+    fixef_rm: str,
+    se: str | None = None,
+    ssc: SmallSample | None = None,
 ) -> dict[str, Any]:
     """The model's fields for these arguments of the call."""
     dropping = check_choice("fixef_rm", fixef_rm, ["perfect_fit", "none"]) != "none"
@@ -43,7 +48,7 @@ def options_of(
     return {"dropping": dropping, "sandwich": None if request.is_plain else request}
 
 
-def index_of(index: object, panel_id: object) -> object:
+def index_of(index: TimeIndex | None, panel_id: TimeIndex | None) -> TimeIndex | None:
     """The index, under either of its names."""
     if index is not None and panel_id is not None:
         raise ArgumentError("panel_id= is fixest's name of index=; give only one of them.")

@@ -1,11 +1,11 @@
 """Generalised linear models with absorbed fixed effects."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from formulacv.contract.families import make_family
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.fixest.estimate import index_of, options_of
 from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.fixest.formula import with_effects
@@ -56,19 +56,19 @@ class FeglmFit(FeolsFit):
 @several_models
 def feglm(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     family: str = "gaussian",
     *,
     link: str | None = None,
-    cluster: Any = None,
+    cluster: Column | None = None,
     vcov: str | None = None,
     se: str | None = None,
     ssc: SmallSample | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    index: Any = None,
-    panel_id: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
+    index: TimeIndex | None = None,
+    panel_id: TimeIndex | None = None,
     fixef: str | list[str] | None = None,
     fixef_rm: str = "perfect_fit",
     separation: str = "error",

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from formulacv.contract.shortcuts import Shortcut
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.fixest.estimate import FixestEstimate, index_of, options_of, rows_to_fit
 from formulacv.models.fixest.fit import FeolsFit
 from formulacv.models.fixest.formula import Absorbing, with_effects
@@ -57,17 +57,17 @@ class Within(Absorbing):
 @several_models
 def feols(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
-    cluster: Any = None,
+    cluster: Column | None = None,
     vcov: str | None = None,
     se: str | None = None,
     ssc: SmallSample | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    index: Any = None,
-    panel_id: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
+    index: TimeIndex | None = None,
+    panel_id: TimeIndex | None = None,
     fixef: str | list[str] | None = None,
     fixef_rm: str = "perfect_fit",
 ) -> FeolsFit:

@@ -1,9 +1,9 @@
 """Poisson regression with absorbed fixed effects."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from formulacv.contract.families import Family, make_family
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.fixest.estimate import index_of, options_of
 from formulacv.models.fixest.feglm import FeglmFit
 from formulacv.models.fixest.formula import with_effects
@@ -27,17 +27,17 @@ class PoissonWithin(GeneralisedWithin):
 @several_models
 def fepois(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
-    cluster: Any = None,
+    cluster: Column | None = None,
     vcov: str | None = None,
     se: str | None = None,
     ssc: SmallSample | None = None,
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
-    index: Any = None,
-    panel_id: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
+    index: TimeIndex | None = None,
+    panel_id: TimeIndex | None = None,
     fixef: str | list[str] | None = None,
     fixef_rm: str = "perfect_fit",
     separation: str = "error",

@@ -1,7 +1,7 @@
 """The fits of `feols`, `fepois` and `feglm`, with fixest's printout and event-study plot."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from formulacv.models.transformed.fit import TransformedFit
 from formulacv.models.transformed.slope_terms import covariate_of
 from formulacv.report.panels import fixest_summary
 from formulacv.report.tables import Printout
-from formulacv.verbs.fit import as_fit
+from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.indicators import indicator_term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @as_fit.register(FixestEstimate)
@@ -86,13 +89,14 @@ class FeolsFit(TransformedFit):
         has_macros = ".[" in call.arguments.get("formula", "")
         return super()._made_by(call.having(formula=self._estimate.model.label) if has_macros else call)
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         refit = super()._updated(formula, changes)
         agg = self._estimate.model.agg
-        has_cohorts = isinstance(refit, FeolsFit) and cohort_term(refit._estimate.design)
-        return refit.aggregate(agg) if agg is not None and has_cohorts else refit
+        if agg is not None and isinstance(refit, FeolsFit) and cohort_term(refit._estimate.design):
+            return refit.aggregate(agg)
+        return refit
 
-    def iplot(self, ax: Any = None, *, level: float = 0.95) -> Any:
+    def iplot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
         """The coefficients of the first `i()` term with their intervals, as in an event study.
 
         The reference levels are drawn at zero. Returns the axes.

@@ -6,6 +6,7 @@ from typing import Any
 from formulacv.errors import ArgumentError, check_choice
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node
+from formulacv.inputs import Column
 from formulacv.models.fixest.small_sample import SmallSample
 
 # How many effects each name clusters by.
@@ -30,7 +31,7 @@ class Request:
     variables: tuple[str, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     # The groups of `cluster=`, which may be vectors.
-    cluster: object = None
+    cluster: Column | None = None
     factors: SmallSample = field(default_factory=SmallSample)
 
     @property
@@ -40,7 +41,7 @@ class Request:
     def changed(
         self,
         vcov: object = None,
-        cluster: object = None,
+        cluster: Column | None = None,
         se: object = None,
         ssc: object = None,
         **options: Any,

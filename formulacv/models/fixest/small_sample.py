@@ -64,7 +64,7 @@ def ssc(
     )
 
 
-def _either(name: str, value: Any, old_name: str, old_value: Any, default: Any) -> Any:
+def _either(name: str, value: object, old_name: str, old_value: object, default: object) -> Any:
     """The value of an option that has two names."""
     if value is not None and old_value is not None:
         raise ArgumentError(f"{old_name}= is an older name of {name}=; give only one of them.")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, check_flag, check_fraction
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.gam.effects import panels, term_labels, term_values
 from formulacv.models.gam.estimate import GamEstimate
 from formulacv.models.gam.model import Additive
@@ -57,7 +58,7 @@ class GamFit(ParametricFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, type: str | None = None, se_fit: bool = False, **intervals: Any
+        self, newdata: Data | None = None, *, type: str | None = None, se_fit: bool = False, **intervals: Any
     ) -> pd.Series | pd.DataFrame:
         """As for any fit with standard errors. The `type` is "link", "response" or "terms".
 
@@ -124,17 +125,17 @@ _BAYESIAN = "The covariance allows for the bias of smoothing, and the bootstrap 
 )
 def gam(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     family: str = "gaussian",
     link: str | None = None,
     method: str = "GCV.Cp",
     knots: Mapping[str, Sequence[float]] | None = None,
-    weights: object = None,
-    subset: object = None,
-    offset: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: object = None,
+    index: TimeIndex | None = None,
 ) -> GamFit:
     """Fit a generalised additive model: a `glm` with smooth terms, whose smoothness the data chooses.
 

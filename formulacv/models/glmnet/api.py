@@ -1,7 +1,11 @@
 """Ridge, lasso and elastic-net regression along a path of penalties."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from numpy.typing import ArrayLike
+
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.glmnet.fit import GlmnetFit
 from formulacv.models.glmnet.inputs import read_problem
 from formulacv.models.glmnet.model import ElasticNet
@@ -15,28 +19,28 @@ def glmnet(
     y: Any = None,
     *,
     formula: str | None = None,
-    data: Any = None,
+    data: Data | None = None,
     family: str = "gaussian",
     alpha: float = 1.0,
-    weights: Any = None,
-    offset: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    lambda_: Any = None,
+    weights: Column | None = None,
+    offset: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
+    lambda_: ArrayLike | None = None,
     nlambda: int | None = None,
     lambda_min_ratio: float | None = None,
-    penalty_factor: Any = None,
-    lower_limits: Any = None,
-    upper_limits: Any = None,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    lower_limits: ArrayLike | Mapping[str, float] | None = None,
+    upper_limits: ArrayLike | Mapping[str, float] | None = None,
     standardize: bool = True,
     intercept: bool | None = None,
     thresh: float = 1e-7,
     maxit: int = 100_000,
     dfmax: int | None = None,
     relax: bool = False,
-    gamma: Any = None,
+    gamma: ArrayLike | None = None,
     engine: str = "native",
-    exclude: Any = None,
+    exclude: object = None,
 ) -> GlmnetFit:
     """Fit a lasso (`alpha` = 1), a ridge (0) or an elastic net (between) at each of many lambdas.
 

@@ -71,7 +71,7 @@ class PathEstimate(Estimate):
     def caveats(self) -> list[str]:
         return [] if self.scored.path.converged else [CUT_SHORT]
 
-    def at_point(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Estimate, str]:
+    def at_point(self, s: object = None, gamma: object = None, **others: Any) -> tuple[Estimate, str]:
         text = super().at_point(**others)[1]
         points = self.scored.find(s, gamma, self.at)
         if points.shape[1] > 1:

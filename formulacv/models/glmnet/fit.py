@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.contract.call import Call
 from formulacv.errors import ArgumentError, check_choice
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Rows
+from formulacv.inputs import Column, Data
 from formulacv.models.glmnet.estimate import PathEstimate, cut_short
 from formulacv.models.glmnet.inputs import MatrixInput, vector
 from formulacv.models.glmnet.problem import predictor
@@ -102,11 +104,11 @@ class GlmnetFit(Tabular, Fit):
     @by_partition
     def predict(
         self,
-        newdata: Any = None,
+        newdata: Data | None = None,
         s: Any = None,
         *,
         type: str | None = "link",
-        newoffset: Any = None,
+        newoffset: Column | None = None,
         gamma: Any = None,
         exact: bool = False,
     ) -> pd.Series | pd.DataFrame:
@@ -159,17 +161,21 @@ class GlmnetFit(Tabular, Fit):
             values = labels[np.where(unknown, -1, codes)]
         return self._by_point(values, index, points, s)
 
-    def fitted(self, s: Any = None, *, gamma: Any = None) -> pd.Series | pd.DataFrame:
+    def fitted(
+        self, s: str | ArrayLike | None = None, *, gamma: ArrayLike | None = None
+    ) -> pd.Series | pd.DataFrame:
         """The fitted means, at `s` as in `predict`. R: ``predict(fit, x, s, type = "response")``."""
         return self.predict(None, s, type="response", gamma=gamma)
 
-    def residuals(self, s: Any = None, *, gamma: Any = None) -> pd.Series | pd.DataFrame:
+    def residuals(
+        self, s: str | ArrayLike | None = None, *, gamma: ArrayLike | None = None
+    ) -> pd.Series | pd.DataFrame:
         """The response less the fitted means, at `s` as in `predict`."""
         fitted = self.fitted(s, gamma=gamma)
         y = self._estimate.response_on(self._estimate.sample).y
         return fitted.rsub(y, axis=0) if y.ndim == 1 else np.tile(y, fitted.shape[1] // y.shape[1]) - fitted
 
-    def tidy(self, s: Any = None, *, gamma: Any = None) -> pd.DataFrame:
+    def tidy(self, s: object = None, *, gamma: object = None) -> pd.DataFrame:
         """A row for each coefficient, lambda and any class: `lambda estimate`. R: ``broom::tidy(fit)``."""
         lambdas, gammas = self._estimate.scored.find(s, gamma, self._estimate.at)
         wide = self.coef(list(lambdas), gamma=gammas if self._estimate.scored.path.relaxed else None)
@@ -224,15 +230,15 @@ class GlmnetFit(Tabular, Fit):
             notes.append(f"Unless s is given, lambda is {self._estimate.at[0, 0]:.6g}{gamma}.")
         return notes
 
-    def _new_columns(self, newdata: object) -> Mapping[str, Any]:
+    def _new_columns(self, newdata: Data | None) -> Mapping[str, Any]:
         return with_residuals(self._estimate, self.predict(newdata, type="response"), newdata)
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         if self._estimate.problem.parts:
             return super()._updated(formula, changes)
         return matrix_again(self._estimate.problem, self._call, formula, changes)
 
-    def _by_point(self, values: Any, index: Any, points: Floats, s: Any) -> Any:
+    def _by_point(self, values: Any, index: pd.Index | None, points: Floats, s: str | ArrayLike) -> Any:
         """No axis for the lambdas if there is one and `s` is no list, and labels if the rows have them."""
         lambdas = pd.Index(points[0], name="lambda")
         alone = points.shape[1] == 1 and np.ndim(s) == 0
@@ -252,7 +258,7 @@ class GlmnetFit(Tabular, Fit):
         return Table(self.table, notes=self.notes())
 
 
-def matrix_again(problem: Problem, call: Call | None, formula: str, changes: dict[str, Any]) -> Any:
+def matrix_again(problem: Problem, call: Call | None, formula: str, changes: dict[str, Any]) -> Fit:
     """`update` of a fit to a matrix."""
     if formula != UNCHANGED or "data" in changes or call is None:
         raise ArgumentError("this fit is to a matrix, so update takes x= and y=, and no formula or data.")

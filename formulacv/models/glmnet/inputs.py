@@ -242,7 +242,7 @@ def read_problem(
     )
 
 
-def vector(name: str, given: Any, n: int, index: Any, complete: bool = True) -> Floats:
+def vector(name: str, given: object, n: int, index: pd.Index | None, complete: bool = True) -> Floats:
     """A number for each of `n` rows, matched by label if it has those of `index` in another order."""
     return finite_numbers(name, _value(name, given, n, index), complete)
 
@@ -289,14 +289,14 @@ def _column(name: str, column: pd.Series) -> Any:
     return value if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" else numbers(value)
 
 
-def _gathered(columns: list[Any], rows: Any) -> Floats:
+def _gathered(columns: list[Any], rows: Rows) -> Floats:
     block = np.empty((len(columns), len(columns[0][rows])))
     for row, column in zip(block, columns):
         row[:] = column[rows]
     return block.T
 
 
-def _value(name: str, given: Any, n: int, index: Any) -> Value:
+def _value(name: str, given: Any, n: int, index: pd.Index | None) -> Value:
     if isinstance(given, str):
         raise ArgumentError(f"{name} must be a vector when there is no formula; got {given!r}.")
     refuse_dask(given)

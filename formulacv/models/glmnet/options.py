@@ -158,7 +158,7 @@ class Options:
         )
 
 
-def penalties(name: str, value: Any) -> Floats:
+def penalties(name: str, value: object) -> Floats:
     """One or several lambdas as a vector."""
     values = _numbers(name, value)
     if not 0 < len(values) <= MOST_LAMBDAS:
@@ -168,7 +168,7 @@ def penalties(name: str, value: Any) -> Floats:
     return values
 
 
-def shares(name: str, value: Any) -> Floats:
+def shares(name: str, value: object) -> Floats:
     """One or several gammas or alphas as a vector."""
     values = _numbers(name, value)
     if not 0 < len(values) <= MOST_SHARES or not ((values >= 0) & (values <= 1)).all():
@@ -178,7 +178,7 @@ def shares(name: str, value: Any) -> Floats:
     return values
 
 
-def _numbers(name: str, value: Any) -> Floats:
+def _numbers(name: str, value: object) -> Floats:
     try:
         values = np.array(value, float, ndmin=1)
     except (TypeError, ValueError):
@@ -204,7 +204,7 @@ def _excluded(exclude: Any, names: Sequence[str], terms: Sequence[str]) -> Float
     return flags
 
 
-def _by_column(name: str, value: Any, names: Sequence[str], terms: Sequence[str]) -> Floats:
+def _by_column(name: str, value: object, names: Sequence[str], terms: Sequence[str]) -> Floats:
     """A value for each column, from one number, a vector, or a dict by column or term."""
     default = _DEFAULTS.get(name, 0.0)
     if isinstance(value, pd.Series) and not pd.api.types.is_numeric_dtype(value.index):

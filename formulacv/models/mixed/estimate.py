@@ -16,6 +16,7 @@ from formulacv.errors import ArgumentError, DataError
 from formulacv.formula.design.design import Design
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column
 from formulacv.models.mixed.groups import Group
 from formulacv.models.regression.linear import Linear
 from formulacv.sample.copies import is_within
@@ -171,7 +172,7 @@ class MixedEstimate(Parametric):
         scores[self.weighted_rows] = (mixed.fixed * (mixed.weights * residuals)[:, None]) @ self.solved_root
         return scores
 
-    def clusters_for(self, type: str | None, cluster: object) -> object:
+    def clusters_for(self, type: str | None, cluster: Column | None) -> Column | None:
         """Without clusters of the user's, they are the outermost groups."""
         return self.independent_units if cluster is None else cluster
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulacv.contract.criteria import information_criteria
 from formulacv.errors import ArgumentError, check_flag
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.mixed.estimate import MixedEstimate
 from formulacv.models.mixed.linear import LmerEstimate
 from formulacv.models.mixed.model import GeneralisedMixedModel, LinearMixedModel
@@ -58,7 +59,7 @@ class MixedFit(ParametricFit):
     @by_partition
     def predict(
         self,
-        newdata: object = None,
+        newdata: Data | None = None,
         *,
         re_form: str | None = None,
         allow_new_levels: bool = False,
@@ -172,14 +173,14 @@ _EXEMPT = {
 )
 def lmer(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     REML: bool = True,
-    weights: object = None,
-    subset: object = None,
-    offset: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: object = None,
+    index: TimeIndex | None = None,
 ) -> LmerFit:
     """Fit a linear mixed model, in which some coefficients differ at random between groups.
 
@@ -205,15 +206,15 @@ def lmer(
 @register(GeneralisedMixedModel, Example("count ~ {terms} + (1 | firm)", {"family": "poisson"}, _EXEMPT))
 def glmer(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     family: str,
     link: str | None = None,
-    weights: object = None,
-    subset: object = None,
-    offset: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: object = None,
+    index: TimeIndex | None = None,
 ) -> MixedFit:
     """Fit a mixed model of the binomial or poisson `family`, by Laplace's approximation to its likelihood.
 

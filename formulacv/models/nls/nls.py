@@ -9,13 +9,14 @@ import numpy as np
 
 from formulacv.errors import listed
 from formulacv.formula.language.bars import split_formula
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.nls.estimate import NlsEstimate
 from formulacv.models.nls.model import Bounds, Nonlinear
 from formulacv.report.nonlinear import nls_print, nls_summary
 from formulacv.report.tables import Printout
 from formulacv.solvers.least_squares.nonlinear import CONVERGED
 from formulacv.verbs.coefficients import covariance_notes, statistic_letter
-from formulacv.verbs.fit import as_fit
+from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.parametric_fit import ParametricFit
 from formulacv.verbs.registry import Example, register
 
@@ -76,7 +77,7 @@ class NlsFit(ParametricFit):
         minimum = self._estimate.minimum
         return self.converged, minimum.steps, minimum.offset
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         estimate = self._estimate
         # The call's own start may have parameters that the new formula lacks.
         start = estimate.model.updated(estimate.problem.parts, split_formula(formula)).start
@@ -86,16 +87,16 @@ class NlsFit(ParametricFit):
 @register(Nonlinear, Example("y ~ exp(a + {products})", {"start": {"a": 0}}, terms=("x", "w", "z")))
 def nls(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     start: Mapping[str, float] | None = None,
     control: Mapping[str, Any] | None = None,
     algorithm: str = "default",
     *,
-    subset: Any = None,
-    weights: Any = None,
+    subset: Column | None = None,
+    weights: Column | None = None,
     lower: Bounds = None,
     upper: Bounds = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
 ) -> NlsFit:
     """Fit a curve by least squares. The right side is arithmetic, and `start` names its parameters.
 

@@ -13,6 +13,7 @@ from formulacv.contract.families import Family, Response
 from formulacv.errors import ArgumentError, DataError, check_choice, listed
 from formulacv.formula.frame import Frame
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Data
 from formulacv.models.outcomes.base import Outcome
 from formulacv.models.outcomes.likelihood import LikelihoodEstimate, LikelihoodFit
 from formulacv.sample.problem import Problem
@@ -96,7 +97,7 @@ class ClassesFit(LikelihoodFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, type: str | None = None, **uncertainty: Any
+        self, newdata: Data | None = None, *, type: str | None = None, **uncertainty: Any
     ) -> pd.Series | pd.DataFrame:
         """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``.
 

@@ -11,6 +11,7 @@ from formulacv.contract.families import Family, NegativeBinomial, make_family
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FitError, check_choice, check_control, warn
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.glm import Generalised, GlmFit, scored
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.counts import POISSON_LIMIT, Counts, as_counts, first_guess, with_theta
@@ -151,15 +152,15 @@ class NegbinFit(GlmFit):
 @register(Negbin, Example("count ~ {terms}"))
 def glm_nb(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     link: str = "log",
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
     control: Mapping[str, object] | None = None,
     init_theta: float | None = None,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulacv.errors import FitError, check_choice, check_control
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.outcomes.zeros import Zeros, ZerosEstimate
 from formulacv.models.outcomes.zeros_fit import ZerosFit
 from formulacv.models.regression.separation import takes_limit
@@ -166,17 +167,17 @@ def _censored(predictors: list[Floats], positive: Any) -> Density:
 @register(Hurdle, Example("count ~ {terms} | x", {"dist": "negbin"}))
 def hurdle(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     dist: str = "poisson",
     zero_dist: str = "binomial",
     link: str = "logit",
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
     control: Mapping[str, object] | None = None,
 ) -> ZerosFit:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.memory import check_fits
 from formulacv.models.outcomes.base import Part, written_call
 from formulacv.models.outcomes.classes import ClassesEstimate, ClassesFit, OfClasses
@@ -97,7 +98,7 @@ class MultinomFit(ClassesFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, type: str | None = None, **uncertainty: Any
+        self, newdata: Data | None = None, *, type: str | None = None, **uncertainty: Any
     ) -> pd.Series | pd.DataFrame:
         """The likeliest "class", or a column of "probs" for each. R: ``predict(fit, newdata, type)``."""
         found = super().predict(newdata, type=type, **uncertainty)
@@ -117,13 +118,13 @@ class MultinomFit(ClassesFit):
 @register(Multinomial, Example("grade ~ {terms}"))
 def multinom(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
-    weights: Any = None,
-    subset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
     trace: bool = False,
 ) -> MultinomFit:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, DataError, check_choice, listed, warn
 from formulacv.formula.values import Factor, Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.outcomes.base import Part, written_call
 from formulacv.models.outcomes.classes import ClassesEstimate, ClassesFit, OfClasses
 from formulacv.models.outcomes.likelihood import objective_of
@@ -168,16 +170,16 @@ class PolrFit(ClassesFit):
 @register(Ordered, Example("grade ~ {terms}"))
 def polr(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     method: str = "logistic",
-    weights: Any = None,
-    subset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
-    start: Any = None,
+    start: ArrayLike | None = None,
     Hess: bool = True,
 ) -> PolrFit:
     """Fit ``P(y <= k) = F(zeta[k] - x b)`` to ordered classes, by maximum likelihood.

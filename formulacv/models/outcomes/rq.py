@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulacv.contract.call import Call
 from formulacv.errors import ArgumentError, Suggesting, check_choice, check_fraction
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.outcomes.base import written_call
 from formulacv.models.outcomes.quantile import Quantile, RqEstimate
 from formulacv.report.outcomes import rq_print, rq_summary
@@ -72,7 +73,7 @@ class RqFits(Suggesting, Sequence[RqFit]):
         """The standard errors, with a column for each quantile."""
         return self._beside(fit.se() for fit in self)
 
-    def predict(self, newdata: Any = None) -> pd.DataFrame:
+    def predict(self, newdata: Data | None = None) -> pd.DataFrame:
         """The predictions, with a column for each quantile. R: ``predict(fit, newdata)``."""
         return self._beside(fit.predict(newdata) for fit in self)
 
@@ -96,7 +97,7 @@ class RqFits(Suggesting, Sequence[RqFit]):
         """Each fit's summary in turn. R: ``summary(fit, se = "nid")``."""
         return Printout("\n".join(fit.summary(se=se).text for fit in self))
 
-    def augment(self, newdata: object = None) -> pd.DataFrame:
+    def augment(self, newdata: Data | None = None) -> pd.DataFrame:
         """Each fit's `augment` in turn, with its `.tau`. R: ``broom::augment(fit, newdata = )``."""
         return pd.concat([fit.augment(newdata).assign(**{".tau": fit.tau}) for fit in self])
 
@@ -140,14 +141,14 @@ class RqFits(Suggesting, Sequence[RqFit]):
 @register(Quantile, Example(options={"tau": 0.3719}))
 def rq(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     tau: float | Sequence[float] = 0.5,
     se: str = "nid",
-    weights: Any = None,
-    subset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
     method: str = "br",
 ) -> RqFit | RqFits:

@@ -19,6 +19,7 @@ from formulacv.formula.language.parser import Formula, parse_expression
 from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, Rows, numbers, take
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.outcomes.base import Outcome, written_call
 from formulacv.models.outcomes.likelihood import LikelihoodFit, Prediction
 from formulacv.models.outcomes.location_scale import LocationScaleEstimate
@@ -266,16 +267,16 @@ class TobitFit(LikelihoodFit):
 @register(Censored, Example("censored ~ {terms}"))
 def tobit(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     left: float | str | ArrayLike = 0,
     right: float | str | ArrayLike = np.inf,
     dist: str = "gaussian",
-    weights: Any = None,
-    subset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
 ) -> TobitFit:
     """Fit a linear model whose response is seen only between `left` and `right`, by maximum likelihood.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from formulacv.errors import check_control, listed
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.outcomes.counts import first_guess
 from formulacv.models.outcomes.zeros import Zeros, ZerosEstimate
 from formulacv.models.outcomes.zeros_fit import ZerosFit
@@ -87,15 +88,15 @@ class Inflated(Zeros):
 @register(Inflated, Example("count ~ {terms} | 1"))
 def zeroinfl(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     dist: str = "poisson",
     link: str = "logit",
-    weights: Any = None,
-    subset: Any = None,
-    offset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    offset: Column | None = None,
     contrasts: dict[str, Any] | None = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
     control: Mapping[str, object] | None = None,
 ) -> ZerosFit:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, check_choice
+from formulacv.inputs import Data
 from formulacv.memory import check_fits
 from formulacv.models.outcomes.base import written_call
 from formulacv.models.outcomes.likelihood import LikelihoodFit
@@ -44,7 +46,12 @@ class ZerosFit(LikelihoodFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, type: str | None = None, at: Any = None, **uncertainty: Any
+        self,
+        newdata: Data | None = None,
+        *,
+        type: str | None = None,
+        at: ArrayLike | None = None,
+        **uncertainty: Any,
     ) -> pd.Series | pd.DataFrame:
         """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata, type, at)``.
 

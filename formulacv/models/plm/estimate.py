@@ -15,6 +15,7 @@ from formulacv.errors import ArgumentError, FitError
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column
 from formulacv.models.plm.panel import Panel
 from formulacv.models.plm.random import Variances, predicted_effects
 from formulacv.models.transformed.estimate import Transformed, total_squares
@@ -73,7 +74,7 @@ class PlmEstimate(Transformed):
     def fitted(self) -> Floats:
         return self.columns.matrix[:, -1] - self.working.residuals
 
-    def clusters_for(self, type: str | None, cluster: object) -> object:
+    def clusters_for(self, type: str | None, cluster: Column | None) -> Column | None:
         if type in ("HAC", "DK"):
             self.check_groups(self.panel.groups[1].codes)
         if type is not None or cluster is not None:

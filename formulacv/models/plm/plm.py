@@ -13,6 +13,7 @@ from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.language.parser import Formula
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.language.terms import Terms
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.plm.components import ESTIMATORS
 from formulacv.models.plm.estimate import TITLES, WAYS, PlmEstimate, PlmFit
 from formulacv.models.plm.panel import Panel
@@ -46,7 +47,7 @@ _EXAMPLES = [
 ]
 
 
-def _indexed(data: Any, index: Any) -> Any:
+def _indexed(data: Data, index: Any) -> Any:
     """The table with a unit and a time, by plm's rules."""
     table = as_table(data)
     if index is None and (table.indexed_by or table.index.nlevels == 2):
@@ -196,11 +197,11 @@ def plm(
     formula: str,
     data: Any,
     *,
-    index: Any = None,
+    index: TimeIndex | None = None,
     model: str = "within",
     effect: str = "individual",
-    subset: Any = None,
-    weights: Any = None,
+    subset: Column | None = None,
+    weights: Column | None = None,
     random_method: str | None = None,
     inst_method: str = "bvk",
 ) -> PlmFit:

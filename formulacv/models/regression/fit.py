@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulacv.inputs import Panels
 from formulacv.models.regression.estimate import Regression
 from formulacv.models.regression.exports import linear_result
 from formulacv.verbs.coefficients import call_text
@@ -40,7 +41,7 @@ class RegressionFit(ParametricFit):
         # As in R, a row that na.exclude left out has no leverage.
         return padded(self._estimate, leverages, fill=0.0)
 
-    def plot(self, axes: Any = None) -> np.ndarray:
+    def plot(self, axes: "Panels | None" = None) -> np.ndarray:
         """The four diagnostic panels; returns their axes. R: ``plot(fit)``."""
         from formulacv.report.plots.residuals import diagnostics
 

@@ -21,6 +21,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.forecasts import shortest_lag
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data
 from formulacv.models.series.arima_estimate import ArimaEstimate, Regressors
 from formulacv.models.series.arima_fit import ArimaFit
 from formulacv.models.series.r_calls import refuse_xreg, series_and_regressors
@@ -240,7 +241,7 @@ def checked_fit(estimate: ArimaEstimate) -> ArimaFit:
 )
 def arima(
     formula: object,
-    data: object = None,
+    data: Data | Sequence[int] | None = None,
     seasonal: Sequence[int] | Mapping[str, object] | None = None,
     xreg: object = None,
     *,
@@ -255,7 +256,7 @@ def arima(
     n_cond: int | None = None,
     unbiased: bool = False,
     index: str | None = None,
-    subset: object = None,
+    subset: Column | None = None,
 ) -> ArimaFit:
     """Fit an ARIMA model, or a regression with ARIMA errors, by exact maximum likelihood.
 
@@ -290,4 +291,4 @@ def arima(
         return arima(*series_and_regressors(formula, xreg), index=index, subset=subset, **options)
     refuse_xreg(xreg)
     model = Arima.of(formula, **options)
-    return checked_fit(model.estimate(model.problem(data, index=index, subset=subset)))
+    return checked_fit(model.estimate(model.problem(cast(Data | None, data), index=index, subset=subset)))

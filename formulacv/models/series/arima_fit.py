@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import check_count
+from formulacv.inputs import Data
 from formulacv.models.series.arima_estimate import ArimaEstimate
 from formulacv.models.series.series_fit import forecast_as_r, steps_asked
 from formulacv.report.forecasters import arima_print, chosen_arima_print
@@ -47,7 +48,7 @@ class ArimaFit(ParametricFit):
 
     def predict(  # type: ignore[override]
         self,
-        newdata: object = None,
+        newdata: Data | None = None,
         newxreg: object = None,
         *,
         n_ahead: int | None = None,

@@ -12,6 +12,7 @@ from formulacv.contract.estimate import Estimate, Search
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, check_flag
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data
 from formulacv.models.series.arima import (
     LONGEST_LAG,
     Arima,
@@ -245,7 +246,7 @@ class TriedOrders(Tabular):
 @register(AutoArima, Example(options={"index": "period", "max_p": 1, "max_q": 1}))
 def auto_arima(
     formula: object,
-    data: object = None,
+    data: Data | None = None,
     *,
     xreg: object = None,
     d: int | None = None,
@@ -272,7 +273,7 @@ def auto_arima(
     period: int | None = None,
     trace: bool = False,
     index: str | None = None,
-    subset: object = None,
+    subset: Column | None = None,
 ) -> ArimaFit:
     """Choose an ARIMA model's orders and fit it. It takes a formula and data, or a series, as `arima` does.
 

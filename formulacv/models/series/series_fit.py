@@ -8,11 +8,12 @@ import pandas as pd
 from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError
 from formulacv.formula.forecasts import given_columns
+from formulacv.inputs import Data
 from formulacv.models.series.r_calls import new_regressors
 from formulacv.verbs.forecasts import MOST_AHEAD, forecast_table
 
 
-def steps_asked(newdata: object, n_ahead: int | None, future: object, others: Iterable[object]) -> bool:
+def steps_asked(newdata: Data | None, n_ahead: int | None, future: object, others: Iterable[object]) -> bool:
     """Whether `predict` was called as R calls it, with a number of periods or the future regressors."""
     is_count = isinstance(newdata, Real)
     if not is_count and n_ahead is None and future is None:

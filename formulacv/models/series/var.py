@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from formulacv.errors import ArgumentError, LimitError, check_choice, check_coun
 from formulacv.formula.lag_terms import lag_of, summed
 from formulacv.formula.language.parser import Formula, parse_formula
 from formulacv.formula.language.terms import Terms, expand
+from formulacv.inputs import Column, Data
 from formulacv.models.series.r_calls import system_and_regressors
 from formulacv.models.series.var_columns import TRENDS, System
 from formulacv.models.series.var_estimate import VarEstimate
@@ -150,7 +151,7 @@ _OF_ALL_SERIES = "Every series is a response, so its units change the system's l
 )
 def VAR(
     formula: object = None,
-    data: object = None,
+    data: Data | int | None = None,
     type: str = "const",
     season: int | None = None,
     exogen: object = None,
@@ -160,7 +161,7 @@ def VAR(
     p: int | None = None,
     y: object = None,
     index: str | None = None,
-    subset: object = None,
+    subset: Column | None = None,
 ) -> VarFit:
     """Fit a vector autoregression: each series on `p` lags of them all, by least squares.
 
@@ -187,7 +188,7 @@ def VAR(
         return VAR(text, frame, p=p, exogen=outside, index=index, subset=subset, **options)  # type: ignore[arg-type]
     if y is not None:
         raise ArgumentError("with a formula, the series are in data=, and not in y=.")
-    table = as_table(data).with_index(index)
+    table = as_table(cast(Data | None, data)).with_index(index)
     model = VectorAutoregression.of(
         _without_dot(formula, table.columns, table.indexed_by), p=p, exogen=exogen, **options
     )
@@ -202,7 +203,7 @@ def VAR(
 @checked
 def VARselect(
     formula: object = None,
-    data: object = None,
+    data: Data | int | None = None,
     type: str = "const",
     season: int | None = None,
     exogen: object = None,
@@ -210,7 +211,7 @@ def VARselect(
     lag_max: int | None = None,
     y: object = None,
     index: str | None = None,
-    subset: object = None,
+    subset: Column | None = None,
 ) -> LagOrders:
     """Four criteria for each number of lags up to `lag_max`, which is 10 by default, all on the same periods.
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, LimitError, check_choice, check_count, check_flag, check_fraction
 from formulacv.formula.language.syntax import quoted
+from formulacv.inputs import Data
 from formulacv.models.lm import LinearEstimate, LinearFit, lm
 from formulacv.models.series.series_fit import forecast_as_r, steps_asked
 from formulacv.models.series.var_dynamics import (
@@ -90,7 +91,7 @@ class VarFit(ParametricFit):
     def forecast(
         self,
         h: int | None = None,
-        newdata: object = None,
+        newdata: Data | None = None,
         *,
         level: float | Iterable[float] = 0.95,
         response: str | None = None,
@@ -104,7 +105,7 @@ class VarFit(ParametricFit):
 
     def predict(  # type: ignore[override]
         self,
-        newdata: object = None,
+        newdata: Data | None = None,
         *,
         n_ahead: int | None = None,
         ci: float = 0.95,

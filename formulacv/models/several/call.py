@@ -8,6 +8,7 @@ from typing import Any
 from formulacv.errors import ArgumentError
 from formulacv.formula.language.stepwise import each_formula, has_several_responses, is_stepwise, with_macros
 from formulacv.formula.table import caller_scope
+from formulacv.inputs import Column, Data
 from formulacv.models.several.fits import Fits, Made, Member
 from formulacv.models.several.sharing import sharing_work
 from formulacv.models.several.splits import Split
@@ -19,7 +20,12 @@ def several_models(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(
-        formula: str, data: Any = None, *more: Any, split: Any = None, fsplit: Any = None, **options: Any
+        formula: str,
+        data: Data | None = None,
+        *more: Any,
+        split: Column | None = None,
+        fsplit: Column | None = None,
+        **options: Any,
     ) -> Any:
         if more:
             # This names any further argument that came by position, such as feglm's family.

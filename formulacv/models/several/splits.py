@@ -17,6 +17,7 @@ from formulacv.formula.language.syntax import Node
 from formulacv.formula.storage import to_value
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, categories
+from formulacv.inputs import Column
 from formulacv.models.several.fits import Coefficients, Made, Member
 from formulacv.parallel import serial_blas
 from formulacv.sample.arguments import subset_rows
@@ -44,7 +45,7 @@ class Split:
     table: Table
 
     @classmethod
-    def of(cls, by: object, table: Table, subset: object) -> "Split":
+    def of(cls, by: object, table: Table, subset: Column | None) -> "Split":
         """The parts that the argument `split` makes of the rows that meet `subset`."""
         if isinstance(table, PartitionedTable) or not table.has_data:
             raise ArgumentError("split= needs data= as a frame in memory.")

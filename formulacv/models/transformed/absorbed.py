@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formulacv.contract.estimate import UNSEEN
-from formulacv.formula.values import Floats
+from formulacv.formula.values import Floats, Rows
 from formulacv.memory import check_fits
 from formulacv.models.transformed.columns import Columns, Equation, Solved
 from formulacv.models.transformed.levels import Levels
@@ -83,7 +83,7 @@ class Absorbed:
             if any(kernels.is_nested(codes, ids, np.full(effects.levels, -1, ids.dtype)) for ids in clusters)
         ]
 
-    def nested_rank(self, clusters: Sequence[NDArray[Any]], counted: Any) -> int:
+    def nested_rank(self, clusters: Sequence[NDArray[Any]], counted: object) -> int:
         """The intercepts that lie within clusters, and so cost a clustered covariance nothing.
 
         As in fixest, slopes always count.
@@ -97,7 +97,7 @@ class Absorbed:
             return self.rank if intercepts else 0
         return Freedom(Equations(self.levels.effects.only(intercepts), self.levels.sample.weights)).rank
 
-    def sweep(self, columns: Floats, weights: Floats | None, rows: Any = slice(None)) -> int:
+    def sweep(self, columns: Floats, weights: Floats | None, rows: Rows = slice(None)) -> int:
         """Sweep the effects out of other columns on some `rows`, in place. Gives the effects' rank there."""
         equations = Equations(self.levels.effects.at(rows), weights)
         before = equations.sweep(columns)[1]

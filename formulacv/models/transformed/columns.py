@@ -8,14 +8,14 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from formulacv.errors import FitError, listed
 from formulacv.formula.design.design import Design, Layout, crossed, product_key
 from formulacv.formula.design.stable import Basis, stable_basis
-from formulacv.formula.values import Floats
+from formulacv.formula.values import Floats, Rows
 from formulacv.models.regression.linear import basis_tolerance, check_range
 from formulacv.sample.problem import Problem
 from formulacv.solvers.least_squares.lstsq import LM_TOLERANCE, Solution, lengths, solve
@@ -51,7 +51,7 @@ class Columns:
 
     @cached_property
     def triangle(self) -> Floats:
-        def weighted(rows: Any) -> Floats:
+        def weighted(rows: Rows) -> Floats:
             root = 1.0 if self.weights is None else np.sqrt(self.weights[rows])[:, None]
             return np.multiply(self.matrix[rows], root, order="F")
 

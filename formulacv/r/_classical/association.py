@@ -5,10 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, DataError, LimitError, check_choice, check_flag, checked, warn
 from formulacv.formula.values import Floats
 from formulacv.inference.results import HypothesisTest, chisq_result, in_full, result, sided
+from formulacv.inputs import Column, Data
 from formulacv.r._classical.samples import check_paired, complete_pairs, data_of, limits, model_frame, side_of
 
 _METHODS = ["pearson", "kendall", "spearman"]
@@ -30,8 +32,8 @@ def cor_test(
     conf_level: float = 0.95,
     continuity: bool = False,
     *,
-    data: object = None,
-    subset: object = None,
+    data: Data | None = None,
+    subset: Column | None = None,
 ) -> pd.Series:
     """The test that two vectors, or the two of a formula "~ x + y", have no correlation.
 
@@ -177,7 +179,7 @@ class CountsTest(HypothesisTest):
 
 @checked
 def chisq_test(
-    x: Any, y: Any = None, correct: bool = True, p: Any = None, rescale_p: bool = False
+    x: Any, y: Any = None, correct: bool = True, p: ArrayLike | None = None, rescale_p: bool = False
 ) -> CountsTest:
     """Pearson's test that a table's rows and columns are independent, or that counts have the chances `p`.
 
@@ -241,7 +243,7 @@ def _counts(x: Any) -> pd.Series | pd.DataFrame:
     return counts
 
 
-def _chances(p: Any, classes: int, rescale: bool) -> Floats:
+def _chances(p: object, classes: int, rescale: bool) -> Floats:
     chances = np.full(classes, 1 / classes) if p is None else np.asarray(p)
     if chances.shape != (classes,) or chances.dtype.kind not in "iuf" or not (chances > 0).all():
         raise ArgumentError(f"p must have a chance above 0 for each of the {classes} classes.")

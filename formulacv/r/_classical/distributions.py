@@ -108,14 +108,16 @@ def _evaluated(name: str, family: Family, arrays: dict[str, Floats], switches: d
     return found
 
 
-def _density(distribution: Any, x: Floats, options: dict[str, Any], log: bool) -> Floats:
+def _density(distribution: object, x: Floats, options: dict[str, Any], log: bool) -> Floats:
     method = "pmf" if hasattr(distribution, "pmf") else "pdf"
     finite = np.isfinite(x)
     found = getattr(distribution, "log" * log + method)(np.where(finite, x, 0), **options)
     return np.where(finite, found, -np.inf if log else 0)
 
 
-def _chance(distribution: Any, q: Floats, options: dict[str, Any], lower_tail: bool, log_p: bool) -> Floats:
+def _chance(
+    distribution: object, q: Floats, options: dict[str, Any], lower_tail: bool, log_p: bool
+) -> Floats:
     if hasattr(distribution, "pmf"):
         # A count that was worked out may fall just short of its whole number.
         q = np.floor(q + 1e-7)
@@ -146,7 +148,7 @@ def _like(values: Floats, given: list[object]) -> Any:
 
 
 @_family("norm", "normal")
-def _normal(mean: Any = 0, sd: Any = 1) -> Distribution:
+def _normal(mean: ArrayLike = 0, sd: ArrayLike = 1) -> Distribution:
     return "norm", {"loc": mean, "scale": sd}
 
 
@@ -200,37 +202,37 @@ def _beta(shape1: Any, shape2: Any, ncp: Any = 0) -> Distribution:
 
 
 @_family("logis", "logistic")
-def _logistic(location: Any = 0, scale: Any = 1) -> Distribution:
+def _logistic(location: ArrayLike = 0, scale: ArrayLike = 1) -> Distribution:
     return "logistic", {"loc": location, "scale": scale}
 
 
 @_family("cauchy", "Cauchy")
-def _cauchy(location: Any = 0, scale: Any = 1) -> Distribution:
+def _cauchy(location: ArrayLike = 0, scale: ArrayLike = 1) -> Distribution:
     return "cauchy", {"loc": location, "scale": scale}
 
 
 @_family("lnorm", "log-normal")
-def _log_normal(meanlog: Any = 0, sdlog: Any = 1) -> Distribution:
+def _log_normal(meanlog: ArrayLike = 0, sdlog: ArrayLike = 1) -> Distribution:
     return "lognorm", {"s": sdlog, "scale": np.exp(meanlog)}
 
 
 @_family("weibull", "Weibull")
-def _weibull(shape: Any, scale: Any = 1) -> Distribution:
+def _weibull(shape: ArrayLike, scale: ArrayLike = 1) -> Distribution:
     return "weibull_min", {"c": shape, "scale": scale}
 
 
 @_family("binom", "binomial")
-def _binomial(size: Any, prob: Any) -> Distribution:
+def _binomial(size: ArrayLike, prob: ArrayLike) -> Distribution:
     return "binom", {"n": size, "p": prob}
 
 
 @_family("pois", "Poisson")
-def _poisson(lambda_: Any) -> Distribution:
+def _poisson(lambda_: ArrayLike) -> Distribution:
     return "poisson", {"mu": lambda_}
 
 
 @_family("geom", "geometric")
-def _geometric(prob: Any) -> Distribution:
+def _geometric(prob: ArrayLike) -> Distribution:
     # R counts the failures, and SciPy the trials.
     return "geom", {"p": prob, "loc": -1}
 

@@ -6,6 +6,7 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, check_flag, checked, listed
 from formulacv.formula.values import Floats, categories, numbers, take
 from formulacv.inference.results import noted, result, sided
+from formulacv.inputs import Column, Data
 from formulacv.r._classical.samples import complete_pairs, data_of, limits, observed, side_of
 from formulacv.sample.model_frame import complete_sample
 
@@ -20,8 +21,8 @@ def t_test(
     var_equal: bool = False,
     conf_level: float = 0.95,
     *,
-    data: object = None,
-    subset: object = None,
+    data: Data | None = None,
+    subset: Column | None = None,
 ) -> pd.Series:
     """The t test that the mean of `x`, less that of any `y`, is `mu`. Missing values are left out.
 
@@ -74,7 +75,7 @@ def t_test(
     )
 
 
-def _groups(formula: str, data: object, subset: object) -> tuple[list[Floats], list[str]]:
+def _groups(formula: str, data: Data | None, subset: Column | None) -> tuple[list[Floats], list[str]]:
     """The response in each of the two groups, and their names; or all of it, for "y ~ 1"."""
     terms, sample = complete_sample(formula, data, subset)
     if terms.response is None or len(terms.variables) != 1 + len(terms.terms) or len(terms.terms) > 1:

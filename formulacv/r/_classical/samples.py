@@ -1,6 +1,7 @@
 """What a classical test is given: one or two vectors, or a formula and its data."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from formulacv.errors import ArgumentError, DataError, check_choice, check_fract
 from formulacv.formula.values import Floats
 from formulacv.inference.diagnostics.series import as_numbers
 from formulacv.inference.results import in_full
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.sample.model_frame import columns_of, complete_sample
 from formulacv.verbs.fit import estimate_of
 
@@ -18,11 +20,11 @@ _ALTERNATIVES = ["two.sided", "less", "greater"]
 @checked
 def model_frame(
     formula: object,
-    data: object = None,
-    subset: object = None,
+    data: Data | None = None,
+    subset: Column | None = None,
     *,
-    weights: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    index: TimeIndex | None = None,
 ) -> pd.DataFrame:
     """The variables of a fit, or of a formula and its data, in the rows that are complete.
 
@@ -71,13 +73,13 @@ def limits(
     return -np.inf if side == "less" else estimate - reach, np.inf if side == "greater" else estimate + reach
 
 
-def data_of(x: object, y: object, data: object, subset: object) -> object:
+def data_of(x: object, y: object, data: Data | None, subset: Column | None) -> Data | None:
     """A formula's data, which may come second. Vectors have none."""
     if not isinstance(x, str) and (data is not None or subset is not None):
         raise ArgumentError("data and subset go with a formula, and not with vectors.")
     if y is not None and data is not None:
         raise ArgumentError("with a formula, give the data once, and the other options by name.")
-    return data if y is None else y
+    return data if y is None else cast(Data, y)
 
 
 def observed(x: object) -> Floats:

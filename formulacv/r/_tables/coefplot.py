@@ -9,6 +9,7 @@ from formulacv.errors import ArgumentError, check_flag, check_fraction, checked
 from formulacv.inference.tables.plots import coefficient_plot, event_plot
 from formulacv.inference.tables.readers import read_columns, without_prefix
 from formulacv.inference.tables.terms import in_order_of_appearance
+from formulacv.inputs import Column
 from formulacv.r._tables import fixest_names
 from formulacv.report.plots.axes import literal
 
@@ -20,12 +21,12 @@ if TYPE_CHECKING:
 def iplot(
     *fits: Any,
     i_select: int = 1,
-    vcov: Any = None,
-    cluster: Any = None,
+    vcov: object = None,
+    cluster: Column | None = None,
     dict: Mapping[str, str] | None = None,
-    keep: Any = None,
-    drop: Any = None,
-    order: Any = None,
+    keep: object = None,
+    drop: object = None,
+    order: object = None,
     ci_level: float | None = None,
     level: float | None = None,
     pt_join: bool = False,
@@ -70,13 +71,13 @@ def iplot(
 @checked
 def coefplot(
     *fits: Any,
-    vcov: Any = None,
-    cluster: Any = None,
+    vcov: object = None,
+    cluster: Column | None = None,
     horiz: bool = False,
     dict: Mapping[str, str] | None = None,
-    keep: Any = None,
-    drop: Any = None,
-    order: Any = None,
+    keep: object = None,
+    drop: object = None,
+    order: object = None,
     ci_level: float | None = None,
     level: float | None = None,
     main: str | None = None,

@@ -9,18 +9,19 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, check_choice, check_flag, checked, listed, suggest
 from formulacv.inference.tables import descriptive, layout
+from formulacv.inputs import Data
 from formulacv.r._tables.modelsummary import added_rows, delivered, marks_of, number_format, p_format
 from formulacv.report.paper.model import Cell, Paper, Row
 
 
 @checked
 def datasummary_skim(
-    data: Any,
+    data: Data,
     output: str | PathLike = "default",
     type: str = "all",
-    fmt: Any = 1,
+    fmt: object = 1,
     title: str | None = None,
-    notes: Any = None,
+    notes: object = None,
     *,
     escape: bool = True,
 ) -> Any:
@@ -57,11 +58,11 @@ def datasummary_skim(
 @checked
 def datasummary_balance(
     formula: str,
-    data: Any,
+    data: Data,
     output: str | PathLike = "default",
-    fmt: Any = 1,
+    fmt: object = 1,
     title: str | None = None,
-    notes: Any = None,
+    notes: object = None,
     *,
     stars: bool | Mapping[str, float] = False,
     add_rows: pd.DataFrame | None = None,

@@ -36,38 +36,38 @@ _SECTIONS = {"^": 0, "-": 1, "_": 2}
 @checked
 def etable(
     *fits: Any,
-    vcov: Any = None,
+    vcov: object = None,
     agg: str | Mapping[str, str] | None = None,
     se: str | None = None,
-    cluster: Any = None,
+    cluster: object = None,
     digits: int | str = 4,
     digits_stats: int | str = 5,
     tex: bool | None = None,
-    fitstat: Any = ".",
+    fitstat: object = ".",
     caption: str | None = None,
     title: str | None = None,
     coefstat: str = "se",
     ci: float = 0.95,
     se_row: bool = True,
     se_below: bool | None = None,
-    keep: Any = None,
-    drop: Any = None,
-    order: Any = None,
+    keep: object = None,
+    drop: object = None,
+    order: object = None,
     dict: Mapping[str, str] | None = None,
     file: str | PathLike | None = None,
     replace: bool = False,
-    signif_code: Any = "auto",
+    signif_code: object = "auto",
     label: str | None = None,
     float: bool | None = None,
-    headers: Any = None,
+    headers: object = None,
     family: bool = True,
     interaction_combine: str | None = None,
     depvar: bool = True,
-    notes: Any = None,
+    notes: object = None,
     group: Mapping[str, Any] | None = None,
     extralines: Mapping[str, Any] | None = None,
     placement: str | None = None,
-    drop_section: Any = None,
+    drop_section: object = None,
     adjustbox: bool | None = None,
     fontsize: str | None = None,
     escape: bool = True,
@@ -160,7 +160,7 @@ def etable(
     return table
 
 
-def _dict(option: str, given: Any) -> list[tuple[str, Any]]:
+def _dict(option: str, given: object) -> list[tuple[str, Any]]:
     if not isinstance(given, Mapping | None):
         raise ArgumentError(f"{option} must be a dict whose keys label the rows.")
     return [(str(label), values) for label, values in (given or {}).items()]
@@ -196,7 +196,7 @@ def _number_format(option: str, digits: Any) -> layout.Format:
     return number
 
 
-def _stars(codes: Any, tex: bool) -> dict[str, float]:
+def _stars(codes: object, tex: bool) -> dict[str, float]:
     if isinstance(codes, str) and codes == "auto":
         return _LATEX_STARS if tex else _TEXT_STARS
     if isinstance(codes, str) and codes == "letters":
@@ -229,7 +229,7 @@ def _is_spans(headers: Mapping[Any, Any]) -> bool:
     return all(is_number(item) for span in headers.values() for item in as_list(span))
 
 
-def _header(entries: Any, count: int, escape: bool) -> Row:
+def _header(entries: object, count: int, escape: bool) -> Row:
     """A heading for each column, or a dict of each heading's span, or of its columns' positions."""
     if not isinstance(entries, Mapping):
         texts = [own_text(text, escape) for text in as_list(entries)]

@@ -16,7 +16,7 @@ from formulacv.inference.tables.readers import read_column
 from formulacv.solvers.distributions import two_sided_p
 
 
-def aggregated(columns: list[Column], agg: Any) -> list[Column]:
+def aggregated(columns: list[Column], agg: object) -> list[Column]:
     """Coefficients whose names give the same captures are averaged, each weighted by its share of rows.
 
     `agg` is a regular expression with groups, or a dict of one name and the expression that it stands for.

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -109,7 +108,7 @@ _FIRST_STAGES: dict[str, tuple[str, Callable[[Column], dict[str, float]]]] = {
 
 
 def statistic_rows(
-    columns: Sequence[Column], fitstat: Any, number: layout.Format, label: Callable[[str], str]
+    columns: Sequence[Column], fitstat: object, number: layout.Format, label: Callable[[str], str]
 ) -> list[Row]:
     # An aggregate has fewer rows than the fit has coefficients, which some statistics count.
     columns = [
@@ -128,7 +127,7 @@ def statistic_rows(
     return rows
 
 
-def _codes(columns: Sequence[Column], fitstat: Any) -> list[str]:
+def _codes(columns: Sequence[Column], fitstat: object) -> list[str]:
     """From a list or a formula, in which a dot stands for the usual ones."""
     if any(column.glance and "r2" not in column.glance for column in columns):
         usual = ["n", "cor2", "pr2", "bic", "first.stage.f"]

@@ -18,7 +18,7 @@ _CROSS = re.compile(r"(?<!:):(?!:)(?![^(]*\))")
 class Dictionary:
     """Labels for variables, which also apply inside interactions and `i()` terms."""
 
-    def __init__(self, labels: Any, escape: bool, times: str = " × ") -> None:
+    def __init__(self, labels: object, escape: bool, times: str = " × ") -> None:
         if not isinstance(labels, Mapping | None):
             raise ArgumentError("dict must be a dict such as {'educ': 'Education'}.")
         self.labels = {INTERCEPT: "Constant"}
@@ -36,7 +36,7 @@ class Dictionary:
         return Joined.of(self(variable), " = ", self.labels.get(level, level)) if marker else name
 
 
-def _bare(name: Any) -> str:
+def _bare(name: object) -> str:
     """fixest writes names without spaces, so a script's keys may lack them."""
     return str(name).replace(" ", "")
 

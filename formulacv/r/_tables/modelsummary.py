@@ -38,23 +38,23 @@ _COVARIANCES = {"robust": "HC3", "stata": "HC1", "classical": "iid", "constant":
 
 @checked
 def modelsummary(
-    models: Any,
+    models: object,
     output: str | PathLike = "default",
-    fmt: Any = 3,
+    fmt: object = 3,
     estimate: str = "estimate",
     statistic: str | Sequence[str] | None = "std.error",
-    vcov: Any = None,
+    vcov: object = None,
     conf_level: float = 0.95,
     exponentiate: bool | Sequence[bool] = False,
     stars: bool | Mapping[str, float] | Sequence[float] = False,
     *,
     coef_map: Mapping[str, str] | Sequence[str] | None = None,
-    coef_omit: Any = None,
-    coef_rename: Any = None,
-    gof_map: Any = "all",
+    coef_omit: object = None,
+    coef_rename: object = None,
+    gof_map: object = "all",
     gof_omit: str | None = None,
     add_rows: pd.DataFrame | None = None,
-    notes: Any = None,
+    notes: object = None,
     title: str | None = None,
     scale: bool | float = False,
     escape: bool = True,
@@ -151,13 +151,13 @@ def p_format(number: layout.Format) -> layout.Format:
     return lambda value: f"<{least}" if value < float(least) else number(value)
 
 
-def marks_of(stars: Any) -> dict[str, float]:
+def marks_of(stars: object) -> dict[str, float]:
     if isinstance(stars, bool | np.bool_):
         return _STARS if stars else {}
     return layout.star_marks("stars", stars)
 
 
-def _template(text: Any, *, first: bool = False) -> str:
+def _template(text: object, *, first: bool = False) -> str:
     """A row's template, from one of R's names or its own templates."""
     if not isinstance(text, str):
         raise ArgumentError(f"estimate and statistic take names or templates, as text; got {text!r}.")
@@ -177,7 +177,7 @@ def _recycled(option: str, items: list[Any], count: int) -> list[Any]:
     return items * (count // len(items))
 
 
-def _with_covariances(columns: list[Column], vcov: Any) -> list[Column]:
+def _with_covariances(columns: list[Column], vcov: object) -> list[Column]:
     """One model with several covariances has a column for each."""
     items = (
         list(vcov.values())
@@ -207,7 +207,7 @@ def _with_covariance(column: Column, vcov: Any) -> Column:
 
 
 def _chosen(
-    columns: Sequence[Column], coef_map: Any, coef_omit: Any, coef_rename: Any, escape: bool
+    columns: Sequence[Column], coef_map: object, coef_omit: object, coef_rename: object, escape: bool
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns, in which terms that get one label share a name, and each row's label."""
     if coef_map is not None and coef_rename not in (None, False):
@@ -227,7 +227,7 @@ def _chosen(
     return merged_by_label(columns, labels)
 
 
-def _not_omitted(terms: list[str], coef_omit: Any) -> list[str]:
+def _not_omitted(terms: list[str], coef_omit: object) -> list[str]:
     """Negative positions are the only ones to keep."""
     items = as_list(coef_omit)
     if items and all(not isinstance(item, str) and item < 0 for item in items):
@@ -241,7 +241,7 @@ def _level_shown(term: str) -> str:
     return term.replace("::", " = ")
 
 
-def _renamed(terms: list[str], rename: Any, escape: bool) -> list[str]:
+def _renamed(terms: list[str], rename: object, escape: bool) -> list[str]:
     if rename is None or rename is False:
         return [_level_shown(term).replace(":", " × ") for term in terms]
     if callable(rename):
@@ -262,7 +262,7 @@ def _renamed(terms: list[str], rename: Any, escape: bool) -> list[str]:
 
 
 def added_rows(
-    blocks: Sequence[Sequence[Row]], frame: Any, count: int, number: Callable[[float], str], escape: bool
+    blocks: Sequence[Sequence[Row]], frame: object, count: int, number: Callable[[float], str], escape: bool
 ) -> list[list[Row]]:
     """The rows of `add_rows` go last, or at the positions from 1 in its ``attrs["position"]``."""
     found = [list(block) for block in blocks]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ _PSEUDO = {"r.squared": "pseudo_r2", "adj.r.squared": "adj_pseudo_r2"}
 
 
 def statistic_rows(
-    columns: Sequence[Column], gof_map: Any, gof_omit: str | None, escape: bool
+    columns: Sequence[Column], gof_map: object, gof_omit: str | None, escape: bool
 ) -> tuple[list[Row], list[Row]]:
     """The rows that describe the fits, and the statistics. Those of a `gof_map` are all in one block."""
     effects = [
@@ -65,7 +65,7 @@ def statistic_rows(
     return about, foot
 
 
-def _mapped(gof_map: Any, known: Mapping[str, Statistic], escape: bool) -> dict[str, Statistic]:
+def _mapped(gof_map: object, known: Mapping[str, Statistic], escape: bool) -> dict[str, Statistic]:
     """From names, or from records of `raw`, `clean` and `fmt`. NA or "none" gives no rows."""
     if is_missing(gof_map) or (isinstance(gof_map, str) and gof_map in ("none", "")):
         return {}

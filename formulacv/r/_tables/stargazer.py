@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, check_choice, check_count, check_flag, check_fraction, checked
 from formulacv.inference.results import as_list
@@ -55,24 +56,24 @@ def stargazer(
     style: str = "default",
     summary: bool | None = None,
     out: str | PathLike | Sequence[str | PathLike] | None = None,
-    column_labels: Any = None,
-    column_separate: Any = None,
-    covariate_labels: Any = None,
+    column_labels: str | Sequence[str | None] | None = None,
+    column_separate: ArrayLike | None = None,
+    covariate_labels: str | Sequence[str | None] | None = None,
     dep_var_caption: str | None = None,
-    dep_var_labels: Any = None,
+    dep_var_labels: str | Sequence[str | None] | None = None,
     dep_var_labels_include: bool = True,
     align: bool = False,
-    coef: Any = None,
-    se: Any = None,
-    t: Any = None,
-    p: Any = None,
+    coef: object = None,
+    se: object = None,
+    t: object = None,
+    p: object = None,
     t_auto: bool = True,
     p_auto: bool = True,
     ci: bool | Sequence[bool] = False,
-    ci_custom: Any = None,
+    ci_custom: object = None,
     ci_level: float = 0.95,
     ci_separator: str = ", ",
-    add_lines: Any = None,
+    add_lines: object = None,
     apply_coef: Callable | None = None,
     apply_se: Callable | None = None,
     apply_t: Callable | None = None,
@@ -91,35 +92,35 @@ def stargazer(
     initial_zero: bool | None = None,
     intercept_bottom: bool = True,
     intercept_top: bool = False,
-    keep: Any = None,
-    keep_stat: Any = None,
+    keep: str | int | Sequence[str | int] | None = None,
+    keep_stat: str | Sequence[str | None] | None = None,
     label: str | None = None,
     model_names: bool | None = None,
     model_numbers: bool | None = None,
     multicolumn: bool = True,
     no_space: bool | None = None,
-    notes: Any = None,
+    notes: str | Sequence[str | None] | None = None,
     notes_align: str = "l",
     notes_append: bool = True,
     notes_label: str = "",
-    omit: Any = None,
-    omit_labels: Any = None,
-    omit_stat: Any = None,
-    omit_summary_stat: Any = None,
+    omit: str | int | Sequence[str | int] | None = None,
+    omit_labels: str | Sequence[str | None] | None = None,
+    omit_stat: str | Sequence[str | None] | None = None,
+    omit_summary_stat: str | Sequence[str | None] | None = None,
     omit_table_layout: str = "",
     omit_yes_no: Sequence[str] = ("Yes", "No"),
-    order: Any = None,
+    order: str | int | Sequence[str | int] | None = None,
     ord_intercepts: bool = False,
     report: str | None = None,
     rownames: bool = True,
     single_row: bool = False,
-    star_char: Any = None,
-    star_cutoffs: Any = (0.1, 0.05, 0.01),
+    star_char: str | Sequence[str | None] | None = None,
+    star_cutoffs: ArrayLike = (0.1, 0.05, 0.01),
     table_placement: str = "!htbp",
     zero_component: bool = False,
     selection_equation: bool = False,
     summary_logical: bool = True,
-    summary_stat: Any = None,
+    summary_stat: str | Sequence[str | None] | None = None,
     nobs: bool = True,
     mean_sd: bool = True,
     min_max: bool = True,
@@ -185,7 +186,7 @@ def stargazer(
     return table
 
 
-def _is_default(value: Any, default: Any) -> bool:
+def _is_default(value: object, default: object) -> bool:
     return value is default or (isinstance(value, str | float) and value == default)
 
 
@@ -246,7 +247,7 @@ def _regression_paper(options: SimpleNamespace, number: Callable[..., str]) -> P
     return Paper(_head(columns, titles, options), blocks, [*notes, *remarks])
 
 
-def _lines_of(add_lines: Any) -> list[list[Any]]:
+def _lines_of(add_lines: object) -> list[list[Any]]:
     lines = as_list(add_lines)
     if lines and isinstance(lines[0], str):
         lines = [lines]

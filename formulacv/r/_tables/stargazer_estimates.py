@@ -57,7 +57,14 @@ def with_given(
 
 
 def _changed(
-    column: Column, options: SimpleNamespace, intervals: bool, coef: Any, se: Any, t: Any, p: Any, limits: Any
+    column: Column,
+    options: SimpleNamespace,
+    intervals: bool,
+    coef: object,
+    se: object,
+    t: object,
+    p: object,
+    limits: object,
 ) -> tuple[Column, bool]:
     """One column, and whether its estimates were transformed in a way that its SEs were not.
 

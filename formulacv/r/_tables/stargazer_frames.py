@@ -12,6 +12,7 @@ from formulacv.inference.results import as_list
 from formulacv.inference.tables import layout
 from formulacv.inference.tables.descriptive import STATISTICS, as_frame, is_numeric, values_of
 from formulacv.inference.tables.readers import has_estimates
+from formulacv.inputs import Data
 from formulacv.r._tables.stargazer_estimates import chosen
 from formulacv.report.cells import is_missing, is_number, plain
 from formulacv.report.markup import own_text
@@ -38,14 +39,14 @@ _HEADINGS = {
 }
 
 
-def is_data(result: Any, summary: bool | None) -> bool:
+def is_data(result: object, summary: bool | None) -> bool:
     """Whether this is a frame or matrix of data, and not of estimates."""
     if isinstance(result, pd.DataFrame | pd.Series):
         return summary is not None or not has_estimates(result)
     return isinstance(result, np.ndarray) or hasattr(type(result), "to_pandas")
 
 
-def frame_paper(data: Any, options: SimpleNamespace, number: Callable[..., str], changed: set[str]) -> Paper:
+def frame_paper(data: Data, options: SimpleNamespace, number: Callable[..., str], changed: set[str]) -> Paper:
     """As in R, a matrix is shown as it is. A frame with the same labels on both sides counts as one."""
     if isinstance(data, np.ndarray):
         frame = pd.DataFrame(np.atleast_2d(data)).rename(index=lambda at: at + 1, columns=lambda at: at + 1)

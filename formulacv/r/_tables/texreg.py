@@ -29,23 +29,23 @@ _PARTS = {"count_": "Count model: ", "zero_": "Zero model: "}
 
 def _table(
     format: str,
-    l: Any,  # noqa: E741
+    l: object,  # noqa: E741
     file: str | PathLike | None = None,
     single_row: bool = False,
     stars: Sequence[float] | float | None = (0.001, 0.01, 0.05),
     *,
     custom_header: Mapping[str, Any] | None = None,
-    custom_model_names: Any = None,
-    custom_coef_names: Any = None,
+    custom_model_names: object = None,
+    custom_coef_names: object = None,
     custom_coef_map: Mapping[str, str | None] | None = None,
-    custom_gof_names: Any = None,
+    custom_gof_names: object = None,
     custom_gof_rows: Mapping[str, Any] | None = None,
     custom_note: str | None = None,
     digits: int = 2,
     symbol: str | None = None,
-    override_coef: Any = None,
-    override_se: Any = None,
-    override_pvalues: Any = None,
+    override_coef: object = None,
+    override_se: object = None,
+    override_pvalues: object = None,
     omit_coef: str | None = None,
     reorder_coef: Sequence[int] | None = None,
     reorder_gof: Sequence[int] | None = None,
@@ -140,7 +140,7 @@ def _lines(below: str, single_row: bool) -> list[str]:
     return [f"{{estimate}} {below}{{stars}}"]
 
 
-def _marks(stars: Any, symbol: str) -> dict[str, float]:
+def _marks(stars: object, symbol: str) -> dict[str, float]:
     """Of four cutoffs, the highest gets the symbol. 0 or None gives no stars."""
     cutoffs = sorted(
         (check_fraction("stars", cutoff) for cutoff in as_list(stars) if cutoff != 0), reverse=True
@@ -171,7 +171,7 @@ def _overridden(columns: list[Column], coef: Any, se: Any, p_values: Any) -> lis
     return found
 
 
-def _is_nested(items: Any) -> bool:
+def _is_nested(items: object) -> bool:
     return isinstance(items, list | tuple) and any(np.ndim(item) for item in items)
 
 
@@ -185,7 +185,7 @@ def _starred_by_interval(column: Column, level: float, normal: bool, marks: Mapp
 
 
 def _labels(
-    columns: Sequence[Column], by_name: Any, in_order: Any, omit: Any, escape: bool
+    columns: Sequence[Column], by_name: object, in_order: object, omit: object, escape: bool
 ) -> dict[str, str]:
     everything = in_order_of_appearance(columns)
     labels = {term: term for term in everything}
@@ -224,7 +224,7 @@ def _shown(column: Column, term: str) -> str:
     return term.replace(":", ": ", 1) if has_classes else term
 
 
-def _reordered(option: str, items: list[Any], positions: Any) -> list[Any]:
+def _reordered(option: str, items: list[Any], positions: object) -> list[Any]:
     if positions is None:
         return items
     order = [check_count(f"a position in {option}", position) for position in as_list(positions)]
@@ -233,7 +233,7 @@ def _reordered(option: str, items: list[Any], positions: Any) -> list[Any]:
     return [items[position - 1] for position in order]
 
 
-def _relabelled(rows: list[Row], names: Any, escape: bool) -> list[Row]:
+def _relabelled(rows: list[Row], names: object, escape: bool) -> list[Row]:
     if names is None:
         return rows
     if len(as_list(names)) != len(rows):
@@ -246,7 +246,7 @@ def _relabelled(rows: list[Row], names: Any, escape: bool) -> list[Row]:
     ]
 
 
-def _titles(columns: Sequence[Column], names: Any, escape: bool) -> list[str]:
+def _titles(columns: Sequence[Column], names: object, escape: bool) -> list[str]:
     titles = layout.numbered(columns, "Model {}")
     if names is None:
         return titles
@@ -258,7 +258,7 @@ def _titles(columns: Sequence[Column], names: Any, escape: bool) -> list[str]:
 
 
 def _notes(
-    columns: Sequence[Column], titles: Sequence[str], style: layout.Style, note: Any, escape: bool
+    columns: Sequence[Column], titles: Sequence[str], style: layout.Style, note: object, escape: bool
 ) -> list[str]:
     """A custom note replaces the usual ones, and %stars in it stands for the legend."""
     by_interval = (

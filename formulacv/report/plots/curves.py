@@ -174,7 +174,7 @@ class _Candidates:
         self.label_width = 0.07 * max(len(line) for label in lines for line in label)
         self.height = 1.1 + len(lines) * (0.12 + 0.14 * max(map(len, lines)))
 
-    def point(self, place: Any, value: Any) -> tuple[Any, Any]:
+    def point(self, place: object, value: object) -> tuple[Any, Any]:
         """The x and y at which a candidate's value is drawn."""
         return (place, value) if self.numeric else (value, place)
 

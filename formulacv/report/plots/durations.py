@@ -1,17 +1,16 @@
 """The check of a fit to censored times. Plain residuals would show the censoring, and not the fit."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from formulacv.inputs import Panels
 from formulacv.report.plots.axes import RED, label_axes, many_axes
 from formulacv.report.plots.residuals import GUIDE
 
 _BINS = 10
 
 
-def duration_panels(rows: pd.DataFrame, axes: Any = None) -> np.ndarray:
+def duration_panels(rows: pd.DataFrame, axes: "Panels | None" = None) -> np.ndarray:
     """Each row has its `predictor`, `score` and `weight`. Its time lies between the model's quantiles `low`
     and `high`, which are equal if it was not censored. Returns the two axes.
     """

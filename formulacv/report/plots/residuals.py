@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulacv.inputs import Panels
 from formulacv.report.cells import plain
 from formulacv.report.plots.axes import GREY, INK, RED, add_legend, label_axes, literal, many_axes, scatter
 
@@ -19,7 +20,7 @@ SMOOTHED = 5000  # The smooth line is fitted to at most this many rows, spread e
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
 
 
-def diagnostics(frame: pd.DataFrame, *, rank: int, axes: Any = None) -> np.ndarray:
+def diagnostics(frame: pd.DataFrame, *, rank: int, axes: Panels | None = None) -> np.ndarray:
     """R's `plot(fit)`, from the columns fitted, resid, std_resid, hat and cooksd. Returns the four axes."""
     panels = many_axes(axes, 4, columns=2, size=(4.2, 3.4))
     names = ["fitted", "resid", "std_resid", "hat", "cooksd"]
@@ -43,7 +44,7 @@ def diagnostics(frame: pd.DataFrame, *, rank: int, axes: Any = None) -> np.ndarr
     return panels
 
 
-def fit_panels(frame: pd.DataFrame, *, response: str, axes: Any = None) -> np.ndarray:
+def fit_panels(frame: pd.DataFrame, *, response: str, axes: Panels | None = None) -> np.ndarray:
     """The columns `resid` and `observed`, each against `fitted`. Returns the two axes."""
     panels = many_axes(axes, 2, columns=2, size=(4.2, 3.4))
     points = pd.DataFrame({"x": frame["fitted"], "size": frame["resid"].abs()})

@@ -11,6 +11,7 @@ import pandas as pd
 from formulacv.errors import DataError, FormulaCVError
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
+from formulacv.inputs import Data
 from formulacv.parallel import serial_blas
 
 Result = TypeVar("Result")
@@ -143,7 +144,7 @@ class _Sealed:
         return self.name
 
 
-def _no_rows(data: Any) -> pd.DataFrame:
+def _no_rows(data: Data) -> pd.DataFrame:
     from dask.dataframe.utils import make_meta
 
     return make_meta(data)

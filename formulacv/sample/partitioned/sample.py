@@ -178,7 +178,7 @@ class PartitionedSample(Rowless):
         ids = Sample(self.frame.applied_to(sums.index.to_frame(index=False)))
         return sums.to_numpy(), [ids.vector(name, grouping, ids=True) for grouping in groupings]
 
-    def vector(self, name: str, given: Any, ids: bool = False) -> pd.Series:
+    def vector(self, name: str, given: object, ids: bool = False) -> pd.Series:
         check_fits(3 * len(self), f"the {name} of {len(self):,} rows", "Use a column of fold ids as folds=.")
         sample, names = self._reading(name, [given])
         columns = sample.reduce(partial(_columns, names), lambda *pair: stacked(pair))
@@ -297,7 +297,7 @@ def _added_by_label(*parts: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts).groupby(level=parts[0].index.names, sort=False, dropna=False, observed=True).sum()
 
 
-def _named(name: str, given: Any, table: PartitionedTable) -> Node | None:
+def _named(name: str, given: object, table: PartitionedTable) -> Node | None:
     """An argument such as `weights=`, which on partitions can only be a column or an expression."""
     if not isinstance(given, str | None):
         raise ArgumentError(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self, cast
 
 import pandas as pd
 
@@ -107,8 +107,8 @@ class AverageFit(StackFit, ParametricFit):
             lines += ["", Table(self.coef().to_frame(), notes=["For standard errors, use boot."]).to_text()]
         return Printout("\n".join(lines))
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
-        refit = Fit._updated(self, formula, changes)
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
+        refit = cast(Self, Fit._updated(self, formula, changes))
         return refit._with_covariance_like(self._estimate)
 
     def _check_errors(self) -> None:

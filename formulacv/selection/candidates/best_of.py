@@ -6,6 +6,7 @@ from typing import Any
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, check_choice, checked
+from formulacv.resampling.given import FoldRule
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
 from formulacv.selection.candidates.several import Several
@@ -16,7 +17,9 @@ from formulacv.selection.engine.losses import LOSSES
 
 
 @checked
-def best_of(formulas: Any, *, by: str = "cv", grid: dict[str, Any] | None = None, folds: Any = None) -> Model:
+def best_of(
+    formulas: object, *, by: str = "cv", grid: dict[str, Any] | None = None, folds: FoldRule | None = None
+) -> Model:
     """The best of several models, as one candidate for `compare`, chosen again in each training fold.
 
     `formulas` and `grid` are as in `compare`. `by` is "cv", "1se", "aic", "aicc", "bic" or "adj_r2". The

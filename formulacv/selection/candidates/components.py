@@ -1,7 +1,7 @@
 """Principal components regression and partial least squares, with the number of components tuned."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from formulacv.errors import ArgumentError, check_choice, check_count, check_fla
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
+from formulacv.resampling.given import FoldRule
 from formulacv.resampling.schemes import KFold, Scheme
 from formulacv.resampling.seeds import Seed
 from formulacv.sample.problem import Problem
@@ -29,6 +31,9 @@ from formulacv.verbs.fit import Fit, as_fit
 from formulacv.verbs.registry import Example, register
 from formulacv.verbs.rows import predictions
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _KINDS = {"pcr": principal, "plsr": partial}
 _IN_UNITS = {"units": "As in R, the components depend on the columns' units unless scale=True."}
 
@@ -36,17 +41,17 @@ _IN_UNITS = {"units": "As in R, the components depend on the columns' units unle
 @register(None, Example(options={"folds": "inner_fold"}, exempt=_IN_UNITS))
 def pcr(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     ncomp: int | None = None,
     scale: bool = False,
-    folds: Any = 10,
+    folds: FoldRule = 10,
     seed: Seed = None,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     validation: str | None = None,
-) -> Any:
+) -> "ComponentsFit | Model":
     """Principal components regression: a fit, or without `data` a candidate for `compare`.
 
     It regresses on the first `ncomp` principal components of the formula's columns, which ``scale=True``
@@ -78,17 +83,17 @@ def pcr(
 @register(None, Example(options={"folds": "inner_fold"}, exempt=_IN_UNITS))
 def plsr(
     formula: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     ncomp: int | None = None,
     scale: bool = False,
-    folds: Any = 10,
+    folds: FoldRule = 10,
     seed: Seed = None,
-    weights: Any = None,
-    subset: Any = None,
-    index: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     validation: str | None = None,
-) -> Any:
+) -> "ComponentsFit | Model":
     """Partial least squares, with the options of `pcr`.
 
     Its components are chosen with the help of the response, so it has no simple df, and no AIC.
@@ -123,7 +128,7 @@ def _components(
     folds: Any,
     validation: str | None,
     **rows: Any,
-) -> Any:
+) -> "ComponentsFit | Model":
     ncomp = None if ncomp is None else check_count("ncomp", ncomp, 0)
     if validation is not None and check_choice("validation", validation, ["none", "CV", "LOO"]) == "LOO":
         if not (isinstance(folds, int) and folds == 10):
@@ -140,7 +145,7 @@ def _components(
         return model.without_data(rows)
     given = {option: value for option, value in rows.items() if value is not None}
     (entry,), _ = set_up(model, data, KFold(10), **given)
-    return as_fit(entry.estimate())
+    return ComponentsFit(cast(ComponentsEstimate, entry.estimate()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -276,7 +281,9 @@ class ComponentsFit(Tabular, Fit):
         """The coefficients, in the columns' own units. With ``scale = TRUE``, R's are per SD instead."""
         return self._estimate.with_components(ncomp).coefficients()
 
-    def predict(self, newdata: object = None, ncomp: int | None = None, *, type: str | None = None) -> Any:
+    def predict(
+        self, newdata: Data | None = None, ncomp: int | None = None, *, type: str | None = None
+    ) -> Any:
         """Predictions, by default with the fit's own `ncomp`. R: ``predict(fit, newdata, ncomp = 5)``."""
         check_choice("type", type or "response", ["response"])
         return predictions(self._estimate.with_components(ncomp), newdata)
@@ -285,7 +292,7 @@ class ComponentsFit(Tabular, Fit):
         """The same as `table`."""
         return self.table.copy()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The CV error by number of components; returns the axes. R: ``validationplot(fit)``."""
         from formulacv.report.plots.curves import error_curve
 

@@ -94,7 +94,7 @@ class Estimator(Model):
             self._check_measures(fresh)
         return fit
 
-    def _check_measures(self, classifier: Any) -> None:
+    def _check_measures(self, classifier: object) -> None:
         """Refuse a measure that a classifier without probabilities cannot be scored by."""
         ranks = "auc" in self.measures
         usable = {"class", "auc"} if hasattr(classifier, "decision_function") else {"class"}

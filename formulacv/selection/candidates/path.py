@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulacv.errors import FitError
+from formulacv.inputs import Column, Data
 from formulacv.models.glmnet.criteria import BY_CRITERIA
 from formulacv.models.glmnet.fit import GlmnetFit, matrix_again
 from formulacv.report.markup import heading
@@ -143,11 +145,11 @@ class CVGlmnet(Tabular, Fit):
     @by_partition
     def predict(
         self,
-        newdata: Any = None,
+        newdata: Data | None = None,
         s: Any = None,
         *,
         type: str | None = "link",
-        newoffset: Any = None,
+        newoffset: Column | None = None,
         gamma: Any = None,
         exact: bool = False,
     ) -> pd.Series | pd.DataFrame:
@@ -240,10 +242,10 @@ class CVGlmnet(Tabular, Fit):
             )
         return notes
 
-    def _new_columns(self, newdata: object) -> Mapping[str, Any]:
+    def _new_columns(self, newdata: Data | None) -> Mapping[str, Any]:
         return with_residuals(self._estimate, self.predict(newdata, type="response"), newdata)
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         if self._estimate.problem.parts:
             return super()._updated(formula, changes)
         return matrix_again(self._estimate.problem, self._call, formula, changes)
@@ -252,7 +254,7 @@ class CVGlmnet(Tabular, Fit):
     def _rivals(self) -> list[CVGlmnet]:
         return [CVGlmnet(rival) for rival in self._estimate.rivals]
 
-    def _at(self, function: Any, s: Any, gamma: Any, named: bool = True) -> Any:
+    def _at(self, function: Any, s: str | ArrayLike, gamma: ArrayLike, named: bool = True) -> Any:
         """`function` of the points that `s` stands for, labelled by the picks' names where it gave those."""
         lambdas, gammas = self._estimate.points(s, gamma)
         s = self._estimate.s if s is None else s

@@ -7,18 +7,20 @@ from operator import mul
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FitError, check_choice, check_count, check_flag, listed, warn
 from formulacv.formula.language.parser import parse_formula
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.glmnet.criteria import BY_CRITERIA
 from formulacv.models.glmnet.estimate import CUT_SHORT
 from formulacv.models.glmnet.inputs import FormulaInput, read_problem
 from formulacv.models.glmnet.model import ElasticNet
 from formulacv.models.glmnet.options import Options, penalties, shares
 from formulacv.resampling.folds import Folds
-from formulacv.resampling.given import GivenIds, as_scheme
+from formulacv.resampling.given import FoldRule, GivenIds, as_scheme
 from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.problem import Problem
@@ -39,15 +41,15 @@ def cv_glmnet(
     y: Any = None,
     *,
     formula: str | None = None,
-    data: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    subset: Any = None,
-    index: Any = None,
-    type_measure: Any = "default",
-    folds: Any = None,
+    data: Data | None = None,
+    weights: Column | None = None,
+    offset: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
+    type_measure: str = "default",
+    folds: FoldRule | None = None,
     nfolds: int | None = None,
-    foldid: Any = None,
+    foldid: Column | None = None,
     grouped: bool = True,
     seed: Seed = None,
     keep: bool = False,
@@ -99,7 +101,7 @@ def cv_glmnet(
     return CVGlmnet(model.search(nets, problem, drawn, check_flag("grouped", grouped)))
 
 
-def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
+def lasso(formula: str, *, s: str | ArrayLike = "lambda.min", folds: FoldRule = 10, **options: Any) -> Model:
     """A lasso for `compare`, whose lambda is chosen by `cv_glmnet` inside each training fold.
 
     `s` is "lambda.min" or "lambda.1se". `folds` are the inner folds: a scheme, or a number of them, which
@@ -115,7 +117,7 @@ def lasso(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: An
     return _penalised("lasso", formula, 1.0, s, folds, options)
 
 
-def ridge(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: Any) -> Model:
+def ridge(formula: str, *, s: str | ArrayLike = "lambda.min", folds: FoldRule = 10, **options: Any) -> Model:
     """A ridge regression for `compare`. The options are those of `lasso`.
 
     R: ``cv.glmnet(x[train, ], y[train], alpha = 0)`` in each fold.
@@ -128,7 +130,12 @@ def ridge(formula: str, *, s: Any = "lambda.min", folds: Any = 10, **options: An
 
 
 def elastic_net(
-    formula: str, *, alpha: Any = 0.5, s: Any = "lambda.min", folds: Any = 10, **options: Any
+    formula: str,
+    *,
+    alpha: ArrayLike = 0.5,
+    s: str | ArrayLike = "lambda.min",
+    folds: FoldRule = 10,
+    **options: Any,
 ) -> Model:
     """An elastic net for `compare`. Of a list of alphas, the best by inner CV or by `s` is used.
 
@@ -144,12 +151,14 @@ def elastic_net(
     return _penalised("elastic_net", formula, alpha, s, folds, options)
 
 
-def _for_each_alpha(alpha: Any, options: dict[str, Any], own: list[str]) -> tuple[Options, ...]:
+def _for_each_alpha(alpha: object, options: dict[str, Any], own: list[str]) -> tuple[Options, ...]:
     alphas = dict.fromkeys(shares("alpha", alpha).tolist()) if np.iterable(alpha) else [alpha]
     return tuple(Options.named({**options, "alpha": mix}, own) for mix in alphas)
 
 
-def _penalised(name: str, formula: str, alpha: Any, s: Any, folds: Any, options: dict[str, Any]) -> Model:
+def _penalised(
+    name: str, formula: str, alpha: object, s: str | ArrayLike, folds: object, options: dict[str, Any]
+) -> Model:
     if taken := [
         option for option in ("alpha", "family", "weights", "subset", "index", "seed") if option in options
     ]:

@@ -34,7 +34,7 @@ class Several(Model):
     members: tuple[Listed, ...] = field(default=(), kw_only=True)
 
     @classmethod
-    def among(cls, candidates: Any, grid: Any, folds: Any, **fields: Any) -> Self:
+    def among(cls, candidates: object, grid: object, folds: object, **fields: Any) -> Self:
         rows = tuple(list_candidates(named := name_candidates(candidates), grid))
         first, *others = (formula for _, model, _ in rows for formula in model.formulas)
         family = reading_family(model.family for _, model, _ in rows)

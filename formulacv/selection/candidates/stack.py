@@ -9,6 +9,7 @@ import pandas as pd
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, check_choice, checked
 from formulacv.formula.language.terms import Terms
+from formulacv.resampling.given import FoldRule
 from formulacv.resampling.schemes import Scheme
 from formulacv.sample.problem import Problem
 from formulacv.selection.averaging import fit  # noqa: F401  (it registers the fits of the estimates)
@@ -22,7 +23,7 @@ from formulacv.selection.engine.loop import Entry, cross_validate, in_sample
 
 @checked
 def stack(
-    candidates: object, *, by: str = "cv", grid: dict[str, Any] | None = None, folds: object = None
+    candidates: object, *, by: str = "cv", grid: dict[str, Any] | None = None, folds: FoldRule | None = None
 ) -> Model:
     """A weighted average of several models' predictions, as one candidate for `compare`.
 

@@ -48,7 +48,7 @@ class TunedPath(Estimate):
         within = int(np.argmax(loss <= loss[best] + np.nan_to_num(self.error_se[best])))
         return dict(zip(PICKS, [best, within]))
 
-    def points(self, s: Any = None, gamma: Any = None) -> Floats:
+    def points(self, s: object = None, gamma: object = None) -> Floats:
         """A row of the lambdas and a row of the gammas that `s` and `gamma` stand for."""
         scored = self.path.scored
         s = self.s if s is None else s
@@ -100,7 +100,7 @@ class TunedPath(Estimate):
     def caveats(self) -> list[str]:
         return self.path.caveats
 
-    def at_point(self, s: Any = None, gamma: Any = None, **others: Any) -> tuple[Estimate, str]:
+    def at_point(self, s: object = None, gamma: object = None, **others: Any) -> tuple[Estimate, str]:
         lambdas, gammas = self.points(s, gamma)
         chosen, _ = self.path.at_point(lambdas, gammas if self.path.scored.path.relaxed else None, **others)
         return chosen, f"glmnet({self.terms.text}, s = {self.s if s is None else s})"

@@ -11,6 +11,7 @@ from formulacv.contract.classes import MULTINOMIAL, any_family
 from formulacv.contract.families import Family, Response
 from formulacv.contract.model import Limits, Model
 from formulacv.formula.language.syntax import Node
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.seeds import Seed, copy_of
 from formulacv.sample.gather import as_table, gather
@@ -32,17 +33,17 @@ from formulacv.selection.engine.losses import read_losses
 
 def set_up(
     candidates: object,
-    data: object,
+    data: Data | None,
     scheme: Scheme,
     *,
     grid: object = None,
     seed: Seed = None,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: object = None,
+    type_measure: str | None = None,
 ) -> tuple[list[Entry], Setting]:
     """The rows of a comparison, on the one sample that they share, and their setting."""
     default_family = any_family(family, link)

@@ -1,7 +1,7 @@
 """Lets fits stand in a comparison, on the data, weights and variables that they were made with."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from formulacv.errors import ArgumentError
 from formulacv.formula.storage import to_python
 from formulacv.formula.table import Table
 from formulacv.formula.values import Value
+from formulacv.inputs import Column, Data
 from formulacv.sample.gather import as_table
 from formulacv.sample.sample import Sample
 
@@ -20,8 +21,8 @@ class SharedRows(NamedTuple):
     """The data of a comparison, and which of its rows to use, with what weights."""
 
     table: Table
-    weights: object
-    subset: object
+    weights: Column | None
+    subset: Column | None
     # A sample whose rows are the only ones to use, as when the fits are to a training part.
     within: Sample | None = None
 
@@ -37,7 +38,9 @@ def as_candidate(fit: Estimate) -> Model:
     return fit.candidate().given(constants)
 
 
-def shared_rows(fits: Sequence[Estimate], data: object, weights: object, subset: object) -> SharedRows:
+def shared_rows(
+    fits: Sequence[Estimate], data: Data | None, weights: Column | None, subset: Column | None
+) -> SharedRows:
     """The rows on which to compare these fits. The last three arguments are the comparison's own, or None."""
     samples = [fit.sample for fit in fits]
     table = _shared_table(fits, data)
@@ -49,7 +52,9 @@ def shared_rows(fits: Sequence[Estimate], data: object, weights: object, subset:
     return SharedRows(table, weights, subset, pinned[0] if pinned else None)
 
 
-def _shared_argument(name: str, given: object, samples: Sequence[Sample], on_own_data: bool) -> object:
+def _shared_argument(
+    name: str, given: Column | None, samples: Sequence[Sample], on_own_data: bool
+) -> Column | None:
     """The "weights" or "subset" that the fits share. If they have none, it is the comparison's own."""
     written = [sample.given[("weights", "subset").index(name)] for sample in samples]
     first, *others = (_resolved(sample, name, own) for sample, own in zip(samples, written))
@@ -71,7 +76,7 @@ def _is_captured(sample: Sample, given: object) -> bool:
     return isinstance(given, str) and any(key in given for key in sample.table.outside)
 
 
-def _resolved(sample: Sample, name: str, given: object) -> object:
+def _resolved(sample: Sample, name: str, given: Column | None) -> Any:
     """An argument as a vector for the whole table, so that a column's name equals the column."""
     if given is None or not sample.has_rows:
         return given
@@ -85,7 +90,7 @@ def _same(first: object, second: object) -> bool:
     return first is second or to_python(cast(Value, first)).equals(to_python(cast(Value, second)))
 
 
-def _shared_table(fits: Sequence[Estimate], data: object) -> Table:
+def _shared_table(fits: Sequence[Estimate], data: Data | None) -> Table:
     """The data with every column and every vector of the caller's that any of the fits uses."""
     if data is None and not all(fit.sample.has_rows for fit in fits):
         raise ArgumentError("a fit does not keep its Dask DataFrame for a comparison; pass it as data.")

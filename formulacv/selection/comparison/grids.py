@@ -18,6 +18,7 @@ from formulacv.formula.language.stepwise import (
     with_macros,
 )
 from formulacv.formula.table import Table, caller_scope
+from formulacv.inputs import TimeIndex
 from formulacv.selection.comparison.bare import model_of_formula
 from formulacv.selection.comparison.fits import as_candidate
 from formulacv.selection.comparison.quoted import QuotedCall
@@ -69,7 +70,9 @@ def bare_model(text: str) -> Model:
     return call.model({}) if call else model_of_formula(text)
 
 
-def with_shared_index(named: Sequence[Named], index: object) -> tuple[list[Named], object]:
+def with_shared_index(
+    named: Sequence[Named], index: TimeIndex | None
+) -> tuple[list[Named], TimeIndex | None]:
     """The candidates without any `index` in their calls; and the one index of those and of the comparison."""
     stripped: list[Named] = []
     for name, candidate in named:
@@ -124,7 +127,7 @@ def check_grid(rows: Sequence[Listed], table: Table) -> None:
         )
 
 
-def _columns(index: object) -> list[object]:
+def _columns(index: TimeIndex | None) -> list[object]:
     return list(index) if isinstance(index, list | tuple) else [index]
 
 

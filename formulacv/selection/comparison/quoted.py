@@ -5,12 +5,14 @@ import inspect
 import keyword
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, FormulaCVError, UnknownOptionError
 from formulacv.formula.api import constant
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.language.syntax import Node
+from formulacv.inputs import TimeIndex
 from formulacv.verbs.registry import registration
 
 # The functions that give a candidate, and not a fit, when they have no data.
@@ -65,7 +67,7 @@ class QuotedCall:
         """The variables that the formula and the options mention."""
         return set(self.node.names())
 
-    def apart_from_index(self) -> tuple["QuotedCall", object]:
+    def apart_from_index(self) -> tuple["QuotedCall", TimeIndex | None]:
         """This call without its `index`, which is for the whole comparison; and that index, or None."""
         if "index" not in self.node.labels[1:]:
             return self, None
@@ -74,7 +76,9 @@ class QuotedCall:
         at = labels.index("index", 1)
         del labels[at]
         index = _value_of(arguments.pop(at), {})
-        return replace(self, node=replace(self.node, args=tuple(arguments), labels=tuple(labels))), index
+        return replace(self, node=replace(self.node, args=tuple(arguments), labels=tuple(labels))), cast(
+            TimeIndex | None, index
+        )
 
     def varies_options(self, point: Values) -> bool:
         """Whether some option depends on the grid."""

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from formulacv.errors import checked
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.parallel import check_jobs
-from formulacv.resampling.given import as_scheme
+from formulacv.resampling.given import FoldRule, as_scheme
 from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.selection.comparison.entries import set_up
 from formulacv.selection.comparison.table import cv_columns, labelled
@@ -17,17 +18,17 @@ from formulacv.selection.results.result import Comparison
 @checked
 def compare(
     candidates: object,
-    data: object = None,
+    data: Data | None = None,
     *,
     grid: Mapping[str, object] | None = None,
-    folds: object = 10,
+    folds: FoldRule = 10,
     seed: Seed = None,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: object = None,
+    type_measure: str | None = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Compare any models on one sample and one set of folds, with their criteria beside their CV error.
@@ -82,15 +83,15 @@ def compare(
 @checked
 def cv_lm(
     formulas: object,
-    data: object = None,
+    data: Data | None = None,
     *,
     grid: Mapping[str, object] | None = None,
-    folds: object = 10,
+    folds: FoldRule = 10,
     seed: Seed = None,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
-    type_measure: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
+    type_measure: str | None = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate linear models, and set adjusted R2, AIC, AICc and BIC beside the CV error.
@@ -131,17 +132,17 @@ def cv_lm(
 @checked
 def cv_glm(
     formulas: object,
-    data: object = None,
+    data: Data | None = None,
     *,
     family: str = "gaussian",
     link: str | None = None,
     grid: Mapping[str, object] | None = None,
-    folds: object = 10,
+    folds: FoldRule = 10,
     seed: Seed = None,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
-    type_measure: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
+    type_measure: str | None = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Cross-validate generalised linear models. The options are those of `cv_lm` and `glm`.

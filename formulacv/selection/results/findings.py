@@ -10,6 +10,7 @@ import pandas as pd
 from formulacv.contract.criteria import r_squared
 from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError, check_choice, listed, suggest, warn
+from formulacv.inputs import Column, Data
 from formulacv.resampling.folds import Folds
 from formulacv.sample.gather import new_sample
 from formulacv.selection.comparison.setting import Setting
@@ -129,7 +130,7 @@ class Findings:
         """
         return as_fit(self._fit(self._place(label)).unwrapped)
 
-    def predict(self, newdata: object = None, label: Hashable = None) -> pd.Series | pd.DataFrame:
+    def predict(self, newdata: Data | None = None, label: Hashable = None) -> pd.Series | pd.DataFrame:
         """A candidate's predictions, by default the best one's, of just the kind that were scored.
 
         They are means on the table's scale: probabilities from a logit, and levels from a model of ``log(y)``
@@ -144,7 +145,7 @@ class Findings:
         """
         return predictions(self._fit(self._place(label)), newdata)
 
-    def test(self, newdata: object, *, weights: object = None) -> pd.DataFrame:
+    def test(self, newdata: Data | None, *, weights: Column | None = None) -> pd.DataFrame:
         """Every candidate's error on new rows: `n`, the rows that are complete for all, and `test_<measure>`.
 
         The comparison's `weights` and `subset` carry over if they were given by name.

@@ -15,10 +15,11 @@ from formulacv.errors import ArgumentError, check_choice, check_count, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.parallel import check_jobs
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Folds
-from formulacv.resampling.given import as_scheme
+from formulacv.resampling.given import FoldRule, as_scheme
 from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.problem import Problem
@@ -41,15 +42,15 @@ if TYPE_CHECKING:
 @register()
 def regsubsets(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     nvmax: int | None = 8,
     method: str = "exhaustive",
     force_in: str | Sequence[str] = (),
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
-    folds: object = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
+    folds: FoldRule | None = None,
     seed: Seed = None,
     n_jobs: int | None = None,
     nbest: int = 1,
@@ -240,7 +241,7 @@ class BestSubsets(Tabular, Fit):
         return self._estimate.at_point(size=size)[0].coefficients()
 
     def predict(
-        self, newdata: object = None, size: int | str | None = None, *, type: str | None = None
+        self, newdata: Data | None = None, size: int | str | None = None, *, type: str | None = None
     ) -> pd.Series:
         """Predictions of the model at `size`, as in `coef`; NaN for a row that is incomplete for the formula.
 
@@ -253,7 +254,7 @@ class BestSubsets(Tabular, Fit):
         """The same as `table`. R: ``summary(fit)``."""
         return self.table.copy()
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, axes: "Sequence[Axes] | np.ndarray | None" = None) -> np.ndarray:
         """Each criterion against size in its own panel, with its pick marked; returns the axes."""
         from formulacv.report.plots.curves import criteria_panels
 

@@ -13,6 +13,7 @@ from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, DataError, check_fraction, checked, warn
 from formulacv.formula.table import Table as Columns
 from formulacv.formula.values import Factor, Rows, numbers
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
 from formulacv.resampling.schemes import KFold, Rolling, Scheme, parts_of
@@ -86,13 +87,13 @@ class Holdback(Tabular):
     @checked
     def __init__(
         self,
-        data: object,
+        data: Data | None,
         fraction: float = 0.25,
         *,
         seed: Seed = None,
-        group: object = None,
-        time: object = None,
-        index: object = None,
+        group: Column | None = None,
+        time: Column | None = None,
+        index: TimeIndex | None = None,
     ) -> None:
         self._columns = Columns(data).with_index(index)
         self._hashes: dict[str, np.ndarray] = {}
@@ -125,8 +126,8 @@ class Holdback(Tabular):
         self,
         model: object,
         *,
-        type_measure: object = None,
-        weights: object = None,
+        type_measure: str | None = None,
+        weights: Column | None = None,
         family: str | None = None,
         link: str | None = None,
         s: float | str | None = None,
@@ -179,7 +180,7 @@ class Holdback(Tabular):
         test = np.flatnonzero(held)
         return str(entry.label), hold_out([entry], setting.scoring, train, test, steps=self._steps)[1]
 
-    def _as_fitted(self, fit: Estimate, label: str, measure: object, weights: object) -> FoldErrors:
+    def _as_fitted(self, fit: Estimate, label: str, measure: object, weights: Column | None) -> FoldErrors:
         scoring = scoring_for(fit.response_on, read_losses(measure, fit.family), fit.family.kind)
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):

@@ -16,6 +16,7 @@ from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.table import Table as Columns
 from formulacv.formula.values import Floats
+from formulacv.inputs import Data
 from formulacv.parallel import check_jobs, run_all
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.schemes import KFold
@@ -38,12 +39,12 @@ _BATCH = 2**21
 @checked
 def bias_variance(
     candidates: object,
-    data: object,
+    data: Data | None,
     *,
     truth: object,
     sd: object = 1.0,
     grid: dict[str, Any] | None = None,
-    test: object = None,
+    test: Data | None = None,
     R: int = 200,
     seed: Seed = None,
     n_jobs: int | None = None,
@@ -152,7 +153,7 @@ class _World(NamedTuple):
     truth: object
     sd: object
 
-    def at(self, data: object) -> _Points:
+    def at(self, data: Data | None) -> _Points:
         table = Columns(data)
         if not len(table):
             raise DataError("the predictors have no rows; pass a data frame or a dict of columns.")

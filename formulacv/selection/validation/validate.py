@@ -9,6 +9,7 @@ import pandas as pd
 
 from formulacv.contract.estimate import Estimate
 from formulacv.errors import ArgumentError, DataError, FitError, check_choice, checked
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.parallel import check_jobs
 from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
@@ -42,12 +43,12 @@ _PARTS = ("training", "validation", "test")
 
 @checked
 def split(
-    data: object,
+    data: Data | None,
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
     *,
     seed: Seed = None,
-    group: object = None,
-    time: object = None,
+    group: Column | None = None,
+    time: Column | None = None,
 ) -> tuple[Any, ...]:
     """Deal the rows at random into parts, each of the same type as `data`, with its order and labels.
 
@@ -70,19 +71,19 @@ def split(
 @checked
 def validate(
     candidates: object,
-    data: object = None,
+    data: Data | None = None,
     *,
     grid: dict[str, Any] | None = None,
     fractions: float | Sequence[float] = (0.5, 0.25, 0.25),
     seed: Seed = None,
-    group: object = None,
-    time: object = None,
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
+    group: Column | None = None,
+    time: Column | None = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
     family: str = "gaussian",
     link: str | None = None,
-    type_measure: object = None,
+    type_measure: str | None = None,
     n_jobs: int | None = None,
 ) -> "Validation":
     """Fit on a training part, choose on a validation part, refit the winner on both, and test it once.
@@ -184,7 +185,7 @@ class Validation(Tabular):
         """The winner, refitted on the training and validation parts."""
         return as_fit(self.result.unwrapped)
 
-    def predict(self, newdata: object = None) -> Any:
+    def predict(self, newdata: Data | None = None) -> Any:
         """The winner's predictions, on the scale on which it was scored."""
         return predictions(self.result, newdata)
 
