@@ -18,18 +18,21 @@ cell is empty, the model lacks what the verb needs, such as standard errors or a
 error or a note that says so.
 
 The table is made by trying each verb on each model with its usual options. A few options take a verb away:
-for example, `glm` with a quasi family has no likelihood."""
+for example, `glm` with a quasi family has no likelihood.
 
-# Each is given a fit, and the same model with a term fewer.
-VERBS: dict[str, Callable[[Fit, Fit], object]] = {
+`arima`, `auto_arima` and `VAR` need their rows in order of time. So they are compared only on
+[rolling windows](forecasting.md), and `boot` refuses them. Like `dynlm` and `lm`, they have `forecast`."""
+
+# Each is given a fit, and the trial that made it.
+VERBS: dict[str, Callable[[Fit, Trial], object]] = {
     "`predict`, `augment`": lambda fit, _: (fit.predict(), fit.augment()),
-    "`compare`": lambda fit, _: formulacv.compare([fit], folds="fold"),
+    "`compare`": lambda fit, trial: formulacv.compare([fit], folds=trial.folds),
     "`se`, `confint`": lambda fit, _: (fit.se(), fit.confint()),
     "`robust`": lambda fit, _: fit.robust(cluster="firm"),
     "`se_fit`": lambda fit, _: fit.predict(type=_continuous(fit), se_fit=True),
     "`avg_slopes`": lambda fit, _: formulacv.avg_slopes(fit),
     "`boot`": lambda fit, _: formulacv.boot(fit, R=20),
-    "`anova` of two": lambda fit, smaller: _p_value(formulacv.anova(smaller, fit)),
+    "`anova` of two": lambda fit, trial: _p_value(formulacv.anova(trial.having(*trial.terms[:-1]).fit, fit)),
     "`step`": lambda fit, _: formulacv.step(fit),
     "`regression_table`": lambda fit, _: formulacv.regression_table([fit]),
 }
@@ -46,18 +49,17 @@ def _rows() -> Iterator[list[str]]:
         if name in formulacv.__all__:
             example = entry.examples[0]
             trial = Trial(entry.function, example, simulated(1), example.terms)
-            yield [f"[`{name}`](api.md#{name})", *_marks(trial)]
+            yield [f"[`{name}`](api.md#{name.lower()})", *_marks(trial)]
 
 
 def _marks(trial: Trial) -> list[str]:
     with warnings.catch_warnings(action="ignore", category=formulacv.FormulaCVWarning):
-        smaller = trial.having(*trial.terms[:-1]).fit
-        return ["yes" if _works(verb, trial.fit, smaller) else "" for verb in VERBS.values()]
+        return ["yes" if _works(verb, trial) else "" for verb in VERBS.values()]
 
 
-def _works(verb: Callable[[Fit, Fit], object], fit: Fit, smaller: Fit) -> bool:
+def _works(verb: Callable[[Fit, Trial], object], trial: Trial) -> bool:
     try:
-        verb(fit, smaller)
+        verb(trial.fit, trial)
     except formulacv.FormulaCVError:
         return False
     return True

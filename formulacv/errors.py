@@ -196,11 +196,17 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
+def quoted(value: object) -> str:
+    """A value as a message shows it: itself if it is short, and otherwise its type."""
+    text = repr(value)
+    return text if len(text) <= 60 and "\n" not in text else f"an object of type {type(value).__name__}"
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     """Return `value` if it is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(
-            f"{name} must be one of {listed(choices, 20)}; got {value!r}.{suggest(value, choices)}"
+            f"{name} must be one of {listed(choices, 20)}; got {quoted(value)}.{suggest(value, choices)}"
         )
     return value
 
@@ -208,7 +214,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
 def check_count(name: str, value: object, least: int = 1) -> int:
     """Return `value` as an int if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Real) or float(value) % 1 != 0 or value < least:
-        raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+        raise ArgumentError(f"{name} must be a whole number of at least {least}; got {quoted(value)}.")
     return int(float(value))
 
 
@@ -217,12 +223,12 @@ def check_flag(name: str, value: object) -> bool:
     import numpy as np  # Not at the top, so that the command's help needs no NumPy.
 
     if not isinstance(value, bool | np.bool_):
-        raise ArgumentError(f"{name} must be True or False; got {value!r}.")
+        raise ArgumentError(f"{name} must be True or False; got {quoted(value)}.")
     return bool(value)
 
 
 def check_fraction(name: str, value: object) -> float:
     """Return `value` if it lies strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ArgumentError(f"{name} must be a number between 0 and 1; got {value!r}.")
+        raise ArgumentError(f"{name} must be a number between 0 and 1; got {quoted(value)}.")
     return float(value)

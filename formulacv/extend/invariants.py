@@ -215,9 +215,11 @@ def prediction_errors(trial: Trial) -> None:
         assert isinstance(own, Parametric)
         found = fit.predict(type=type, se_fit=True, interval="confidence")
         _holds(((found["lwr"] <= found["fit"]) & (found["fit"] <= found["upr"])).all(axis=None), "lwr > upr")
-        row = own.sample.rows_at(np.arange(1))
+        # The last row is taken because a model of a series may know its first without error.
+        row = own.sample.rows_at(np.array([len(own.sample) - 1]))
         gradient = own.summed_predictions(type, own.sample.frame, row, np.ones(1))[1:]
-        _same("the two SEs", np.ravel(found["se_fit"].iloc[0]), own.error_of(np.atleast_2d(gradient.T)), 1e-4)
+        expected = own.error_of(np.atleast_2d(gradient.T))
+        _same("the two SEs", np.ravel(found["se_fit"].iloc[-1]), expected, 1e-4)
 
 
 @invariant

@@ -75,10 +75,8 @@ class QuotedCall:
         arguments = list(self.node.args)
         at = labels.index("index", 1)
         del labels[at]
-        index = _value_of(arguments.pop(at), {})
-        return replace(self, node=replace(self.node, args=tuple(arguments), labels=tuple(labels))), cast(
-            TimeIndex | None, index
-        )
+        index = cast(TimeIndex | None, _value_of(arguments.pop(at), {}))
+        return replace(self, node=replace(self.node, args=tuple(arguments), labels=tuple(labels))), index
 
     def varies_options(self, point: Values) -> bool:
         """Whether some option depends on the grid."""

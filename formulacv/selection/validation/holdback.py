@@ -16,7 +16,8 @@ from formulacv.formula.values import Factor, Rows, numbers
 from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
-from formulacv.resampling.schemes import KFold, Rolling, Scheme, parts_of
+from formulacv.resampling.parts import parts_of
+from formulacv.resampling.schemes import KFold, Rolling, Scheme
 from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.gather import new_sample
 from formulacv.sample.sample import Sample

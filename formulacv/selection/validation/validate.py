@@ -15,7 +15,8 @@ from formulacv.report.cells import format_numbers
 from formulacv.report.markup import heading
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Rows
-from formulacv.resampling.schemes import KFold, Rolling, parts_of
+from formulacv.resampling.parts import parts_of
+from formulacv.resampling.schemes import KFold, Rolling
 from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, check_fractions, rows_at
