@@ -11,8 +11,9 @@ from formulacv.errors import ArgumentError, check_count, check_flag, checked
 from formulacv.formula.calendar.row_labels import label_timeline
 from formulacv.formula.forecasts import shortest_lag
 from formulacv.inference.diagnostics.series import Box_test, in_time_order
+from formulacv.inputs import Data
 from formulacv.r._stats import _call
-from formulacv.resampling.stream import RRandom
+from formulacv.resampling.seeds import Seed
 from formulacv.verbs.fit import Fit, estimate_of
 from formulacv.verbs.forecasts import Forecasting, forecast_table
 
@@ -30,7 +31,7 @@ def forecast(
     fan: bool = False,
     xreg: object = None,
     *,
-    newdata: object = None,
+    newdata: Data | None = None,
 ) -> pd.DataFrame:
     """Forecasts with their limits. `level` may be in percent, and `xreg` has the regressors' future.
 
@@ -174,7 +175,7 @@ def irf(
     boot: bool = True,
     ci: float = 0.95,
     runs: int = 100,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
 ) -> pd.DataFrame:
     """A VAR's impulse responses."""
     options = {"ortho": ortho, "cumulative": cumulative, "boot": boot, "ci": ci, "runs": runs, "seed": seed}

@@ -21,6 +21,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.forecasts import shortest_lag
 from formulacv.formula.values import Floats
+from formulacv.inputs import Column, Data
 from formulacv.models.series.arima_estimate import ArimaEstimate, Regressors
 from formulacv.models.series.arima_fit import ArimaFit
 from formulacv.models.series.r_calls import first_argument, refuse_xreg, series_and_regressors
@@ -250,7 +251,7 @@ def checked_fit(estimate: ArimaEstimate) -> ArimaFit:
 )
 def arima(
     formula: object = None,
-    data: object = None,
+    data: Data | Sequence[int] | None = None,
     *seasonal_and_xreg: object,
     x: object = None,
     order: Sequence[int] | None = None,
@@ -266,7 +267,7 @@ def arima(
     n_cond: int | None = None,
     unbiased: bool = False,
     index: str | None = None,
-    subset: object = None,
+    subset: Column | None = None,
 ) -> ArimaFit:
     """Fit an ARIMA model, or a regression with ARIMA errors, by exact maximum likelihood.
 
@@ -303,4 +304,4 @@ def arima(
         raise ArgumentError("after a formula and its data, give the orders by name, as in order=(1, 0, 1).")
     refuse_xreg(xreg)
     model = Arima.of(formula, **options)
-    return checked_fit(model.estimate(model.problem(data, index=index, subset=subset)))
+    return checked_fit(model.estimate(model.problem(cast(Data | None, data), index=index, subset=subset)))

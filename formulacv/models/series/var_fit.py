@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulacv.errors import ArgumentError, LimitError, check_choice, check_count, check_flag, check_fraction
 from formulacv.formula.language.syntax import quoted
+from formulacv.inputs import Data
 from formulacv.models.lm import LinearEstimate, LinearFit, lm
 from formulacv.models.series.series_fit import forecast_as_r, steps_asked
 from formulacv.models.series.var_dynamics import (
@@ -22,7 +23,7 @@ from formulacv.models.series.var_estimate import VarEstimate
 from formulacv.report.forecasters import equation_summary, var_print, var_summary
 from formulacv.report.rformat import format_number, r_round
 from formulacv.report.tables import Printout
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.solvers.distributions import f_tail
 from formulacv.solvers.vector_autoregression import root_moduli
 from formulacv.verbs.coefficients import call_text, covariance_notes
@@ -113,7 +114,7 @@ class VarFit(ParametricFit):
     def forecast(
         self,
         h: int | None = None,
-        newdata: object = None,
+        newdata: Data | None = None,
         *,
         level: float | Iterable[float] = 0.95,
         response: str | None = None,
@@ -127,7 +128,7 @@ class VarFit(ParametricFit):
 
     def predict(  # type: ignore[override]
         self,
-        newdata: object = None,
+        newdata: Data | None = None,
         *,
         n_ahead: int | None = None,
         ci: float = 0.95,
@@ -167,7 +168,7 @@ class VarFit(ParametricFit):
         boot: bool = True,
         ci: float = 0.95,
         runs: int = 100,
-        seed: int | RRandom = 1,
+        seed: Seed = None,
     ) -> pd.DataFrame:
         """The responses to shocks, from step 0: `estimate conf_low conf_high`. The result has `plot()`.
 
