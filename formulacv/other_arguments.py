@@ -4,7 +4,7 @@
 any result, such as R's own default, is let through. Any other is refused with the advice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import NamedTuple
 
@@ -26,13 +26,31 @@ def _between(low: float, high: float) -> Callable[[object], bool]:
 
 _FLAG = _one_of(True, False)
 _ANY_COUNT = _between(0, float("inf"))
-_MODELS = "lm glm glm_nb ivreg plm dynlm hurdle zeroinfl polr multinom rq tobit pcr plsr rlasso"
+_MODELS = (
+    "lm glm glm_nb ivreg plm dynlm hurdle zeroinfl polr multinom rq tobit survreg heckit selection nls "
+    "pcr plsr rlasso"
+)
 _FIXEST = "feols fepois feglm"
 _ITERATED = "glm glm_nb hurdle zeroinfl multinom polr"
 _INFLUENCE = "cooks_distance covratio dfbeta dfbetas dffits hatvalues influence_measures rstandard rstudent"
 _MARGINS = "avg_slopes avg_comparisons avg_predictions"
 _SANDWICHES = "NeweyWest kernHAC vcovHAC vcovHC vcovCL vcovPL"
 _CONVERGES = "The fit always runs until it has converged, so leave it out."
+# R's defaults are about 25 steps and a tolerance of 1e-8. Much less than those asks for an unfinished fit.
+_STEPS = Other(_CONVERGES, _between(10, float("inf")))
+_TOLERANCE = Other(_CONVERGES, _between(0, 1e-4))
+_OWN_START = Other("Leave it out: the fit finds its own start.")
+_SILENT = Other("No steps are printed, so leave it out.", _one_of(False))
+
+
+def _is_harmless_control(given: object) -> bool:
+    """Whether the survival package's `control` lets a fit converge."""
+    known = {"maxiter": _STEPS, "iter_max": _STEPS, "rel_tolerance": _TOLERANCE}
+    if not isinstance(given, Mapping):
+        return given is None
+    settings = {str(name).replace(".", "_"): value for name, value in given.items()}
+    return all(name in known and known[name].is_harmless(value) for name, value in settings.items())
+
 
 # By the functions' names, and then by the arguments'.
 _TABLE: dict[str, dict[str, Other]] = {
@@ -53,18 +71,47 @@ _TABLE: dict[str, dict[str, Other]] = {
         "method": Other("The fit is always by Fisher scoring, so leave it out.", _one_of("glm.fit")),
         "etastart mustart": Other("Leave it out: the fit finds its own start, and glm also takes start=."),
     },
-    "glm_nb": {"start": Other("Leave it out: the fit finds its own start.")},
-    _ITERATED: {
-        # R's defaults are 25 steps and a tolerance of 1e-8. Much less than those asks for an unfinished fit.
-        "maxit": Other(_CONVERGES, _between(10, float("inf"))),
-        "epsilon reltol": Other(_CONVERGES, _between(0, 1e-4)),
-        "trace": Other("No steps are printed, so leave it out.", _one_of(False)),
+    "glm_nb": {"start": _OWN_START},
+    _ITERATED: {"maxit": _STEPS, "epsilon reltol": _TOLERANCE, "trace": _SILENT},
+    "survreg tobit": {
+        "control": Other(_CONVERGES, _is_harmless_control),
+        "maxiter iter_max": _STEPS,
+        "rel_tolerance": _TOLERANCE,
+        "init": _OWN_START,
+        "score": Other("For each row's scores, use estfun(fit).", _FLAG),
+    },
+    "tobit": {"scale": Other("To hold the scale fixed, use survreg with dist='gaussian'.", _one_of(0))},
+    "heckit selection": {
+        "iterlim": _STEPS,
+        "tol reltol gradtol": _TOLERANCE,
+        "print_level printLevel": _SILENT,
+        "start": _OWN_START,
+        "maxMethod": Other("The fit is by Newton's method, so leave it out.", _one_of("NR", "BFGS")),
+        "ys xs yo xo mfs mfo": Other("A fit always keeps its data: see model_frame(fit).", _FLAG),
+        "inst": Other(
+            "The outcome's equation takes no instruments. Fit the probit with glm, and give ivreg its "
+            "inverse Mills ratio as a regressor and an instrument.",
+            _one_of(None),
+        ),
+    },
+    "nls": {"trace": _SILENT},
+    "t_test cor_test model_frame": {
+        "na_action": Other("Incomplete rows are always left out.", _one_of("na.omit", "na_omit")),
+    },
+    "cor_test": {
+        "use": Other("Incomplete pairs are left out.", _one_of("complete.obs", "pairwise.complete.obs"))
+    },
+    "chisq_test": {
+        "simulate_p_value B": Other(
+            "The p-value is always chi-squared. For small counts, use SciPy's stats.fisher_exact.",
+            _one_of(False),
+        ),
     },
     "hurdle zeroinfl": {
         "EM separate": Other("It takes True or False, and the maximum is the same with either.", _FLAG),
         "method": Other("The fit is by Newton's method, so leave it out.", _one_of("BFGS", "Nelder-Mead")),
         "hessian": Other("The fit always has standard errors, so leave it out.", _one_of(True)),
-        "start": Other("Leave it out: the fit finds its own start."),
+        "start": _OWN_START,
     },
     "multinom": {
         "Hess": Other("The fit always has standard errors, so leave it out.", _FLAG),

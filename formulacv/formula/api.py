@@ -29,6 +29,7 @@ def constant(expression: str | Node) -> list[Any]:
     return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
 
 
+@checked
 def time(data: object) -> pd.Series:
     """The time of each row of a frame or Series that is indexed by time. A year's second quarter adds 0.25.
 
@@ -41,6 +42,7 @@ def time(data: object) -> pd.Series:
     return _on_index("time", data)
 
 
+@checked
 def cycle(data: object) -> pd.Series:
     """The quarter or month of each row of a frame or Series that is indexed by time, from 1.
 
@@ -54,7 +56,8 @@ def cycle(data: object) -> pd.Series:
 
 
 def _on_index(function: str, data: object) -> pd.Series:
-    table = Table(data.to_frame() if isinstance(data, pd.Series) else data)
+    is_table = isinstance(data, pd.Series | pd.DataFrame)
+    table = Table(pd.DataFrame(data) if is_table else None)
     if table.timeline is None:
         raise DataError(f"{function}() needs a frame or Series whose index holds periods or dates.")
     values = pd.Series(

@@ -41,6 +41,9 @@ def complete_rows(frame: Frame, variables: Iterable[Node], rows: Rows = EVERY_RO
 
 def rows_of_formulas(frame: Frame, formulas: Sequence[Terms], among: Rows = EVERY_ROW) -> Rows:
     """Those of some rows that every one of the formulas can use."""
+    if len(frame) and any(terms.selected_only for terms in formulas):
+        # The formulas' rows are found in turn, but a contrast may be for a factor of any of them.
+        _check_contrasts(frame, [node for terms in formulas for node in terms.predictors])
     rows = _usable_for(frame, [terms for terms in formulas if not terms.selected_only], among)
     for terms in (terms for terms in formulas if terms.selected_only):
         every = np.arange(len(frame))[rows]
@@ -69,7 +72,7 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
     rows = complete_rows(frame, not_finite.values(), among)
     if rows is not among:
         _explain_gaps(frame, list(not_finite.values()), among, len(np.arange(len(frame))[rows]))
-    frame.table.check_contrasts(node.text for node in used if isinstance(frame[node], Factor | Logical))
+    _check_contrasts(frame, used)
     for node in used:
         value = frame[node]
         if isinstance(value, Factor):
@@ -84,6 +87,10 @@ def usable_rows(frame: Frame, variables: list[Node], used: list[Node], among: Ro
                     DataError,
                 )
     return rows
+
+
+def _check_contrasts(frame: Frame, used: list[Node]) -> None:
+    frame.table.check_contrasts(node.text for node in used if isinstance(frame[node], Factor | Logical))
 
 
 def check_text(node: Node, value: Factor) -> None:

@@ -92,9 +92,8 @@ def _wald_tests(fits: Sequence[Parametric], test: str, vcov: object) -> pd.DataF
 def _deviances(fits: Sequence[Parametric], test: str | None) -> pd.DataFrame:
     """The table of fits whose deviances are on one scale, or of one fit's terms in turn."""
     if len(fits) == 1 and not offers(fits[0], GeneralisedLinear):
-        raise ArgumentError(
-            f"anova takes {fits[0].title} only in a nested pair; for each term, use formulacv.r.Anova."
-        )
+        advice = "for each term, use formulacv.r.Anova" if fits[0].terms.terms else "give it a second fit"
+        raise ArgumentError(f"anova takes {fits[0].title} only in a nested pair; {advice}.")
     for fit in fits:
         if fit.family.is_linear and np.isnan(fit.log_lik) and not has_instruments(fit):
             raise ArgumentError(

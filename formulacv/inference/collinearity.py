@@ -9,6 +9,7 @@ from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
+from formulacv.inference.hypothesis import unestimated
 from formulacv.inference.margins.averages import leaves, name_of
 from formulacv.inference.nested import term_variables
 from formulacv.inference.results import in_full
@@ -38,8 +39,8 @@ def vif(fit: object, type: str = "terms") -> pd.DataFrame:
     fit = parametric("vif", fit)
     if not fit.predicts:
         raise ArgumentError(f"{fit.model.label} is not one regression, so it has no VIFs; use those of lm.")
-    if fit.undefined.any():
-        raise FitError(f"{fit.names[fit.undefined.argmax()]} is collinear with other columns; drop it first.")
+    if lacking := unestimated(fit):
+        raise FitError(f"{lacking[0]} is collinear with other columns; drop it first.")
     owners = np.array(fit.coefficient_terms)
     slopes = np.isin(owners, list(term_variables(fit)))
     owners = owners[slopes]

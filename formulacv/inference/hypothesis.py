@@ -1,6 +1,7 @@
 """Wald tests of linear restrictions on the coefficients."""
 
 import re
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -56,11 +57,21 @@ def linear_hypothesis(
 
 def check_singular(fit: Parametric, singular_ok: bool) -> None:
     """Refuse a fit with collinear columns, unless those are allowed."""
-    if not check_flag("singular_ok", singular_ok) and fit.undefined.any():
+    if not check_flag("singular_ok", singular_ok) and (lacking := unestimated(fit)):
         raise FitError(
-            f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made. Drop it, or "
-            "pass singular_ok=True."
+            f"{lacking[0]} has no estimate, so this test cannot be made. Drop it, or pass singular_ok=True."
         )
+
+
+def unestimated(fit: Parametric) -> list[str]:
+    """The coefficients that cannot be tested for lack of an estimate.
+
+    A parameter of no term that lacks only its standard error, as a two-step heckit's sigma does, is not one.
+    """
+    if not fit.undefined.any():
+        return []
+    is_incidental = np.isfinite(fit.estimates) & (np.array(fit.coefficient_terms) == "")
+    return list(compress(fit.names, fit.undefined & ~is_incidental))
 
 
 def wald_test(fit: Parametric, weights: Floats, constants: Floats, test: str) -> pd.Series:
@@ -120,9 +131,11 @@ def restrictions(fit: Parametric, hypotheses: object, rhs: ArrayLike | None = No
         rows[:, -1] -= np.ravel(rhs)
     undefined = rows[:, :-1].any(axis=0) & fit.undefined
     if undefined.any():
-        raise FitError(
-            f"{names[undefined.argmax()]} is collinear with other columns, so it cannot be tested."
+        at = undefined.argmax()
+        cause = (
+            "has no standard error" if np.isfinite(fit.estimates[at]) else "is collinear with other columns"
         )
+        raise FitError(f"{names[at]} {cause}, so it cannot be tested.")
     if np.linalg.matrix_rank(rows[:, :-1]) < len(rows):
         raise ArgumentError(
             "the hypotheses repeat or contradict each other, or name no coefficient; drop one."
@@ -133,7 +146,7 @@ def restrictions(fit: Parametric, hypotheses: object, rhs: ArrayLike | None = No
 def delta_method(fit: Parametric, expression: str, names: list[str], level: float) -> pd.Series:
     """An R expression in the coefficients, which go by `names`, with its SE and a normal interval."""
     steps = 1e-4 * np.sqrt(fit.dispersion) * fit.bread_root.T
-    points = pd.DataFrame(fit.estimates + np.vstack([0 * steps[:1], steps, -steps]))
+    points = pd.DataFrame(fit.estimates + np.vstack([np.zeros(steps.shape[1]), steps, -steps]))
     try:
         values = numbers(Frame(Table(points)).variable(parse_expression(with_places(expression, names))))
     except FormulaError:

@@ -67,6 +67,14 @@ class PanelRegression(Protocol):
     def check_groups(self, ids: Integers) -> None: ...
 
 
+class HasEquations(Protocol):
+    """An estimate of two equations, whose coefficients' names start with their equation's."""
+
+    @property
+    def equation_names(self) -> tuple[str, ...]: ...
+    def of_equation(self, table: pd.DataFrame, name: str) -> pd.DataFrame: ...
+
+
 class MayHaveInstruments(Protocol):
     """An estimate that may be by two-stage least squares."""
 

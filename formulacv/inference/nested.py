@@ -19,7 +19,7 @@ from formulacv.formula.language.terms import Terms
 from formulacv.formula.values import Factor, Matrix, numbers
 from formulacv.inference.covariances import parametric
 from formulacv.inference.diagnostics.validity import LEVEL, MAX_SIZE, chisq_size, fixed_effects
-from formulacv.inference.hypothesis import check_singular, wald_statistic, wald_test
+from formulacv.inference.hypothesis import check_singular, unestimated, wald_statistic, wald_test
 from formulacv.inference.needs import check_refittable, misfit_of, quantile_of
 from formulacv.inference.results import HypothesisTests, as_list, chisq_result, mended, table_of, withheld
 from formulacv.models.lm import lm
@@ -45,6 +45,11 @@ def waldtest(
     [4.7801, 2.0, 388.0, 0.0089]
     """
 
+    def tested(large: Parametric, places: list[int]) -> pd.Series:
+        large = parametric("waldtest", large, vcov)
+        usual = "F" if large.conventions.known_to_lmtest or large.tests_as_lm else "Chisq"
+        return wald_test(large, np.eye(len(large.names))[places], np.zeros(len(places)), test or usual)
+
     def compared(*pair: Estimate) -> pd.Series:
         small, large = sorted(
             (parametric("waldtest", member) for member in pair), key=lambda member: member.rank
@@ -61,23 +66,25 @@ def waldtest(
         # A coefficient that is infinite in the smaller fit is still one of its own.
         infinite = map(_unordered, np.compress(np.isinf(small.estimates), small.names))
         kept |= {name: every[name] for name in infinite if name in every}
-        if not others:
-            # No update drops fixest's endogenous regressors, but they are slopes too.
-            owned = zip(small.names, small.coefficient_terms)
-            slopes = {_unordered(name) for name, term in owned if term not in ("", "(Intercept)")}
-            kept = {name: at for name, at in kept.items() if name not in slopes}
         absorbed = [set(member.absorbed) for member in pair]
         if not kept.keys() < every.keys() or absorbed[0] != absorbed[1] or _offsets(small) != _offsets(large):
             raise ArgumentError(
                 f"waldtest needs the coefficients of {small.formula} to be some of those of {large.formula}. "
                 "If it is nested in another way, use anova, lrtest or linear_hypothesis."
             )
-        weights = np.eye(len(large.names))[[at for name, at in every.items() if name not in kept]]
-        large = parametric("waldtest", large, vcov)
-        usual = "F" if large.conventions.known_to_lmtest or large.tests_as_lm else "Chisq"
-        return wald_test(large, weights, np.zeros(len(weights)), test or usual)
+        return tested(large, [at for name, at in every.items() if name not in kept])
 
-    return _in_turn(compared, fit, others, data)
+    first = _first_fit(fit, data)
+    if others:
+        return _in_turn(compared, first, others)
+    whole = parametric("waldtest", first)
+    slopes = ~whole.undefined & ~np.isin(whole.coefficient_terms, ["", "(Intercept)"])
+    if not slopes.any():
+        raise ArgumentError(
+            f"waldtest finds no slopes in {whole.formula}. Give it a second fit, or name the coefficients in "
+            "linear_hypothesis."
+        )
+    return tested(whole, np.flatnonzero(slopes).tolist())
 
 
 @checked
@@ -94,10 +101,7 @@ def lrtest(fit: object, *others: object, data: object = None) -> pd.Series | pd.
 
     def compared(*pair: Estimate) -> pd.Series:
         for member in pair:
-            if isinstance(member, Parametric) and member.covariance:
-                raise ArgumentError("lrtest ignores a robust covariance; use waldtest, or the plain fits.")
-            if np.isnan(member.log_lik):
-                raise ArgumentError(f"this fit of {member.formula} has no likelihood; use waldtest.")
+            _check_likelihood(member)
         small, large = sorted(pair, key=lambda member: member.parameters)
         check_same_data(small, large)
         gain = 2 * (large.log_lik - small.log_lik)
@@ -121,7 +125,20 @@ def lrtest(fit: object, *others: object, data: object = None) -> pd.Series | pd.
             )
         return _allowing_for_effects(test, small, large)
 
-    return _in_turn(compared, fit, others, data, intercept=True)
+    first = _first_fit(fit, data)
+    _check_likelihood(first)
+    if not others:
+        # Any warning would be about a fit that the caller never sees.
+        with warnings.catch_warnings(action="ignore", category=FormulaCVWarning):
+            others = (_changed(first, _without_slopes(first)),)
+    return _in_turn(compared, first, others)
+
+
+def _check_likelihood(fit: Estimate) -> None:
+    if isinstance(fit, Parametric) and fit.covariance:
+        raise ArgumentError("lrtest ignores a robust covariance; use waldtest, or the plain fits.")
+    if np.isnan(fit.log_lik):
+        raise ArgumentError(f"this fit of {fit.formula} has no likelihood; use waldtest.")
 
 
 def check_same_data(small: Estimate, large: Estimate) -> None:
@@ -191,24 +208,21 @@ def _allowing_for_effects(test: pd.Series, small: Estimate, large: Estimate) -> 
     return test
 
 
-def _in_turn(
-    compared: Callable[..., pd.Series],
-    first: object,
-    others: tuple[object, ...],
-    data: object,
-    intercept: bool = False,
-) -> pd.Series | pd.DataFrame:
-    """The test `compared` of each fit against the one before; with no `others`, against no slopes."""
+def _first_fit(first: object, data: object) -> Estimate:
+    """As in lmtest, a formula stands for its `lm`."""
     first = lm(first, data) if isinstance(first, str) else first
     if not isinstance(first, Fit | Estimate):
         raise ArgumentError(
             f"the first model must be a fit, or a formula with data=; got {type(first).__name__}."
         )
-    fits = [estimate_of("the test", first)]
-    if not others:
-        # Any warning would be about a fit that the caller never sees.
-        with warnings.catch_warnings(action="ignore", category=FormulaCVWarning):
-            others = (_changed(fits[0], _without_slopes(fits[0], intercept)),)
+    return estimate_of("the test", first)
+
+
+def _in_turn(
+    compared: Callable[..., pd.Series], first: Estimate, others: tuple[object, ...]
+) -> pd.Series | pd.DataFrame:
+    """The test `compared` of each fit against the one before."""
+    fits = [first]
     for other in others:
         is_fit = isinstance(other, Fit | Estimate)
         fits.append(estimate_of("the test", other) if is_fit else _changed(fits[-1], other))
@@ -219,13 +233,16 @@ def _in_turn(
     return tests[0] if len(tests) == 1 else table_of(tests, [larger.formula for larger in fits[1:]])
 
 
-def _without_slopes(fit: Estimate, intercept: bool) -> str:
-    """The update that drops every term of each linear predictor. Offsets, effects and instruments stay.
+def _without_slopes(fit: Estimate) -> str | list[int]:
+    """The change that drops every term of each linear predictor. Offsets, effects and instruments stay.
 
-    With `intercept`, one takes the place of a factor that has a dummy for every level, as in y ~ 0 + g.
+    An intercept takes the place of a factor that has a dummy for every level, as in y ~ 0 + g.
     """
+    if len(fit.designs) > len(fit.problem.parts) and fit.terms.claimed:
+        # The further designs are random effects, which stay.
+        return list(range(1, len(fit.terms.terms) + 1))
     alone = (block[0] for block in fit.design.blocks if len(block) == 1)
-    intercept &= any(isinstance(part, Coded) and part.spans_intercept for part in alone)
+    intercept = any(isinstance(part, Coded) and part.spans_intercept for part in alone)
     parts = [fit.terms, *(design.terms for design in fit.designs[1:] if design.blocks)]
     # No term is named, since `update` would read its variables from the caller anew.
     return ". ~ " + " | ".join(f". - . + {int(intercept or part.intercept)}" for part in parts)
@@ -307,8 +324,8 @@ def Anova(
     # Wald's statistic equals the fall in a sum of squares, unless some columns are collinear.
     refitting = refits and (fit.undefined.any() if squares else test in ("F", "LR"))
     check_singular(fit, type == "II" if singular_ok is None else singular_ok)
-    if fit.undefined.any() and not refitting:
-        raise FitError(f"{fit.names[fit.undefined.argmax()]} has no estimate, so this test cannot be made.")
+    if not refitting and (lacking := unestimated(fit)):
+        raise FitError(f"{lacking[0]} has no estimate, so this test cannot be made.")
     owners = fit.coefficient_terms
     variables = term_variables(fit)
     gain = _refitted(fit) if refitting else lambda labels: _wald(fit, np.isin(owners, labels))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import check_choice
+from formulacv.errors import UnknownAttributeError, check_choice, checked, listed
 from formulacv.formula.values import Floats
 from formulacv.report.labels import labels
+from formulacv.report.rformat import format_number
 from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import f_tail
 
@@ -21,8 +22,41 @@ class HypothesisTest(pd.Series):
     def _constructor(self) -> type["HypothesisTest"]:
         return HypothesisTest
 
+    @property
+    def parameter(self) -> float | pd.Series:
+        """The df, of which an F test has two. R: ``test$parameter``."""
+        return self._entries("parameter", "df", "df_residual").squeeze()
+
+    @property
+    def conf_int(self) -> pd.Series:
+        """The two limits of the confidence interval. R: ``test$conf.int``."""
+        return self._entries("conf_int", "conf_low", "conf_high")
+
+    @property
+    def stderr(self) -> float:
+        """The estimate's standard error. R: ``test$stderr``."""
+        return self._entries("stderr", "std_error").item()
+
+    @checked
+    def tidy(self) -> pd.DataFrame:
+        """The test as a table of one row. R: ``broom::tidy(test)``."""
+        return pd.DataFrame(self.to_dict(), [self.name])
+
+    def glance(self) -> pd.Series:
+        """The test itself, which is already one row. R: ``broom::glance(test)``."""
+        return self
+
+    def _entries(self, field: str, *names: str) -> pd.Series:
+        """The entries that make up one of R's fields."""
+        found = {name: self[name] for name in names if name in self.index}
+        if not found:
+            raise UnknownAttributeError(f"this test has no {field}. It has {listed(self.index, 20)}.")
+        return pd.Series(found, name=field)
+
     def __repr__(self) -> str:
-        return super().__repr__() + _printed_note(self)
+        # In one shared format, a small p-value would put every number in scientific notation.
+        with pd.option_context("display.float_format", pd.get_option("display.float_format") or _as_in_r):
+            return super().__repr__() + _printed_note(self)
 
 
 class HypothesisTests(pd.DataFrame):
@@ -39,6 +73,11 @@ class HypothesisTests(pd.DataFrame):
         if "note" in self.attrs:
             return Printout(repr(self))._repr_html_()
         return super()._repr_html_()
+
+
+def _as_in_r(value: float) -> str:
+    """A number to seven digits, or in full if it is whole."""
+    return f"{value:.0f}" if abs(value) < 1e15 and value % 1 == 0 else format_number(value)
 
 
 def _printed_note(test: pd.Series | pd.DataFrame) -> str:

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import formulacv
 from formulacv.contract.capabilities import offers
 from formulacv.errors import ArgumentError, check_choice, check_flag, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import PanelRegression, absorbed_effects, panel_of
 from formulacv.r._stats import _call, _unwrapped
-from formulacv.r._summary import _r_table
+from formulacv.r._summary import _r_table, in_equation, named_equation
 from formulacv.verbs.fit import estimate_of
 
 
@@ -41,7 +42,9 @@ def fixef(object: object, effect: str | None = None, type: str = "level") -> Any
 
 def coeftable(object: object, vcov: object = None, **options: Any) -> pd.DataFrame:
     """The table of coefficients. `vcov` is a name such as "hetero", or give `cluster`."""
-    return _r_table(parametric("coeftable", _unwrapped(object), vcov, **options))
+    fit = _unwrapped(object)
+    equation, vcov = named_equation(fit, vcov, options)
+    return in_equation(fit, _r_table(parametric("coeftable", fit, vcov, **options)), equation)
 
 
 def se(object: object, vcov: object = None, **options: Any) -> pd.Series:
@@ -50,8 +53,20 @@ def se(object: object, vcov: object = None, **options: Any) -> pd.Series:
 
 
 @checked
-def ercomp(object: object) -> pd.DataFrame:
-    """The variance components of a random-effects fit."""
+def ercomp(
+    object: object,
+    data: object = None,
+    effect: str | None = None,
+    method: str | None = None,
+    *,
+    index: object = None,
+) -> pd.DataFrame:
+    """The variance components of a random-effects fit, or of a formula's by plm's `random_method`."""
+    if isinstance(object, str):
+        options = {"effect": effect or "individual", "random_method": method or "swar"}
+        return formulacv.plm(object, data, model="random", index=index, **options).ercomp()
+    if any(option is not None for option in (data, effect, method, index)):
+        raise ArgumentError("a fit has its own components. For others, write ercomp(formula(fit), data).")
     return _call("ercomp", object)
 
 

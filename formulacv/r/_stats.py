@@ -29,6 +29,8 @@ from formulacv.r._augment import beside, with_predictions
 from formulacv.r._summary import (
     OWN_OPTIONS,
     Summary,
+    in_equation,
+    named_equation,
     root_weighted,
     with_correlations,
     with_own_option,
@@ -46,6 +48,8 @@ def _call(name: str, fit: object, *args: Any, **options: Any) -> Any:
         raise ArgumentError(f"this needs a fit that has {name}; got {type(fit).__name__}.")
     found = getattr(fit, name)
     if not callable(found):
+        if options or any(arg is not None for arg in args):
+            raise ArgumentError(f"{name} takes no options for this {type(fit).__name__}.")
         return found
     try:
         inspect.signature(found).bind_partial(*args)
@@ -106,14 +110,16 @@ def summary(
 
 def coef(object: object, *args: Any, **options: Any) -> Any:
     """The coefficients; of a summary, their table."""
+    if isinstance(object, Summary):
+        return object._coef(*args, **options)
     return _call("coef", object, *args, **options)
 
 
 @checked
-def residuals(object: object, type: str | None = None) -> Any:
-    """The residuals, of a `type` if the fit has several."""
+def residuals(object: object, type: str | None = None, *, part: str | None = None) -> Any:
+    """The residuals, of a `type` if the fit has several. `part` names one of `heckit`'s equations."""
     types = [in_full(type, ["response", "deviance", "pearson", "working"])] if type else []
-    return _call("residuals", object, *types)
+    return _call("residuals", object, *types, **({"part": part} if part else {}))
 
 
 @checked
@@ -123,9 +129,9 @@ def weighted_residuals(object: object) -> Any:
 
 
 @checked
-def fitted(object: object) -> Any:
-    """The fitted means."""
-    return _call("fitted", object)
+def fitted(object: object, part: str | None = None) -> Any:
+    """The fitted means. `part` names one of `heckit`'s equations."""
+    return _call("fitted", object, **({"part": part} if part else {}))
 
 
 def predict(object: object, newdata: object = None, **options: Any) -> Any:
@@ -148,9 +154,14 @@ def _given(name: str, fit: object, vcov: object, options: dict[str, Any]) -> obj
 
 
 def vcov(object: object, vcov: object = None, *, complete: bool = True, **options: Any) -> pd.DataFrame:
-    """The coefficients' covariance. Unless it is `complete`, those that have no estimate are left out."""
+    """The coefficients' covariance. Unless it is `complete`, those that have no estimate are left out.
+
+    For a fit of two equations, `part` or `model` names one.
+    """
+    equation, vcov = named_equation(_unwrapped(object), vcov, options)
     fit = _given("vcov", _unwrapped(object), vcov, options)
-    return _call("vcov", fit) if check_flag("complete", complete) else estimated(parametric("vcov", fit))
+    whole = _call("vcov", fit) if check_flag("complete", complete) else estimated(parametric("vcov", fit))
+    return in_equation(fit, in_equation(fit, whole, equation).T, equation) if equation else whole
 
 
 def _unwrapped(object: object) -> object:
@@ -345,33 +356,6 @@ def augment(
     if asked:
         table = with_predictions(table, predict(fit._unpadded(), newdata, **asked))
     return beside(data, table, fit) if has_data else table
-
-
-@checked
-def glm_control(epsilon: float = 1e-8, maxit: int = 25, trace: bool = False) -> dict[str, object]:
-    """The `control` of `glm` and `glm_nb`."""
-    return {"epsilon": epsilon, "maxit": maxit, "trace": trace}
-
-
-@checked
-def hurdle_control(
-    method: str = "BFGS",
-    maxit: int = 10_000,
-    trace: bool = False,
-    separate: bool = True,
-    *,
-    reltol: float = 1e-10,
-) -> dict[str, object]:
-    """The `control` of `hurdle`."""
-    return {"method": method, "maxit": maxit, "trace": trace, "separate": separate, "reltol": reltol}
-
-
-@checked
-def zeroinfl_control(
-    method: str = "BFGS", maxit: int = 10_000, trace: bool = False, EM: bool = False, *, reltol: float = 1e-10
-) -> dict[str, object]:
-    """The `control` of `zeroinfl`."""
-    return {"method": method, "maxit": maxit, "trace": trace, "EM": EM, "reltol": reltol}
 
 
 @checked

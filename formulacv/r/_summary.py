@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, UnknownAttributeError, listed, suggest
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import by_coefficient, estimated, parametric
+from formulacv.inference.needs import HasEquations
+from formulacv.inference.sequential import HasNullLikelihood
 from formulacv.report.tables import Printout
 from formulacv.solvers.distributions import two_sided_p
 from formulacv.verbs.coefficients import coefficient_table
@@ -22,6 +24,8 @@ OWN_OPTIONS = {
     "dispersion": "glm fits. For another covariance, pass vcov=",
     "df": "ivreg fits. For the tests of another on other df, write coeftest(fit, df=)",
 }
+# What R's summaries of survreg, nls and heckit call their table of coefficients.
+_OTHER_NAMES = dict.fromkeys(["coef", "table", "parameters", "estimate"], "coefficients")
 
 
 def _r_table(fit: Parametric, df: float | Floats | None = None) -> pd.DataFrame:
@@ -33,6 +37,24 @@ def _r_table(fit: Parametric, df: float | Floats | None = None) -> pd.DataFrame:
     letter = "t" if np.isfinite(fit.test_df if np.isnan(df).all() else df).any() else "z"
     headings = ["Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)"]
     return table[~np.isnan(fit.estimates)].set_axis(headings, axis=1)
+
+
+def named_equation(fit: object, second: object, options: dict[str, Any]) -> tuple[str | None, object]:
+    """The equation that a call names, if the fit has two, and what is left of the call's `second` argument.
+
+    sampleSelection names one as `part`, and pscl as `model`. It is taken out of the `options`.
+    """
+    estimate = estimate_of("this", fit) if isinstance(fit, Fit) else None
+    if not offers(estimate, HasEquations):
+        return None, second
+    if isinstance(second, str) and second in ("full", *estimate.equation_names):
+        return second, None
+    return options.pop("part", None) or options.pop("model", None), second
+
+
+def in_equation(fit: object, table: pd.DataFrame, name: str | None) -> pd.DataFrame:
+    """A table's rows for the equation that `named_equation` found, or all of them if it found none."""
+    return table if name is None else cast(HasEquations, estimate_of("this", fit)).of_equation(table, name)
 
 
 class _TestsInstruments(Protocol):
@@ -47,15 +69,22 @@ class Summary(Printout):
 
     fit: Fit
 
+    def _coef(self, *args: object, **options: Any) -> pd.DataFrame:
+        """R's `coef` of a summary, which for a fit of two equations may name one."""
+        equation, second = named_equation(self.fit, next(iter(args), None), options)
+        if second is not None or args[1:] or options:
+            raise ArgumentError("coef of a summary is its whole table, and takes no such option.")
+        return in_equation(self.fit, self.coefficients, equation)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "fit":
             raise AttributeError(name)
+        name = _OTHER_NAMES.get(name, name)
         fit = self.fit
         estimate = estimate_of("summary", fit)
         values = {str(key).replace("r2", "r_squared"): value for key, value in fit.glance().items()}
         fields: dict[str, Callable[[], object]] = {
             "coefficients": lambda: _r_table(parametric("coefficients", fit)),
-            "coef": lambda: self.coefficients,
             "residuals": lambda: root_weighted(fit._unpadded()),
             "deviance_resid": lambda: fit.residuals(),
             "aliased": lambda: fit.tidy()["estimate"].isna(),
@@ -65,11 +94,13 @@ class Summary(Printout):
             fields["cov_unscaled"] = lambda: by_coefficient(estimate, np.eye(estimate.rank))
             fields["cov_scaled"] = lambda: by_coefficient(estimate, estimate.whitened_covariance)
             fields["correlation"] = lambda: _correlations(estimate)
-            if "statistic" in values:
+            if "statistic" in values and estimate.family.is_linear:
                 test = [values["statistic"], values["df"], estimate.denominator_df]
                 fields["fstatistic"] = lambda: pd.Series(test, ["value", "numdf", "dendf"])
         if offers(fit, _TestsInstruments):
             fields["diagnostics"] = fit.diagnostics
+        if offers(estimate, HasNullLikelihood):
+            fields["loglik"] = lambda: np.array([estimate.null_log_lik, fit.log_lik])
         known = [*fields, *values]
         if name not in known:
             hint = suggest(name, known) or f" It has {listed(dict.fromkeys(known), 30)}."

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from statsmodels.stats.contingency_tables import Table
 
 from conftest import assert_close, read_recorded
 from formulacv import FormulaCVError, FormulaCVWarning, feols, ivreg, lm, lmer, load_data, r
@@ -71,7 +72,7 @@ def test_t_tests_are_rs():
     }
     for name, theirs in R["means"].items():
         assert_close(ours[name].head(5), list(map(float, theirs)), atol=1e-14)
-    assert "group A less that of N" in repr(ours["welch"])
+    assert "group 'A' less that of 'N'" in repr(ours["welch"])
     assert ours["welch"]["estimate1"] == pytest.approx(hitters.query("League == 'A'")["Salary"].mean())
 
 
@@ -170,3 +171,34 @@ def test_a_fits_frame_has_the_variables_of_all_its_parts(model, formula):
 def test_mistakes(call, message):
     with pytest.raises(FormulaCVError, match=message):
         call()
+
+
+def test_a_small_p_value_leaves_the_other_numbers_plain():
+    printed = dict(line.split() for line in repr(t_test(auto["mpg"])).split("\n")[:-1])
+    assert printed["df"] == "391"
+    assert printed["estimate"] == "23.44592"
+    assert [name for name, text in printed.items() if "e" in text] == ["p_value"]
+
+
+def test_a_test_has_rs_fields():
+    test = t_test(auto["mpg"])
+    assert test.conf_int.tolist() == [test["conf_low"], test["conf_high"]]
+    assert (test.parameter, test.stderr) == (391, test["std_error"])
+    assert r.tidy(test).iloc[0].tolist() == r.glance(test).tolist() == test.tolist()
+    with pytest.raises(FormulaCVError, match="has no conf_int"):
+        _ = chisq_test([20, 30]).conf_int
+
+
+def test_standardised_residuals():
+    table = pd.crosstab(auto["origin"], auto["year"] > 75)
+    assert_close(chisq_test(table).stdres, Table(table).standardized_resids, 1e-12)
+    # With two classes, each is the binomial's z.
+    assert_close(chisq_test([20, 30]).stdres, np.array([-5, 5]) / np.sqrt(12.5), 1e-12)
+
+
+def test_counts_are_not_silently_misread():
+    counts = pd.Series({"b": 30, "a": 20})
+    with pytest.raises(FormulaCVError, match="different orders"):
+        chisq_test(counts, p=pd.Series({"a": 0.4, "b": 0.6}))
+    with pytest.raises(FormulaCVError, match="margins=True"):
+        chisq_test(pd.crosstab(auto["origin"], auto["year"] > 75, margins=True))

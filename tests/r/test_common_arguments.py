@@ -25,6 +25,8 @@ logit = glm("I(mpg > 25) ~ weight + year", auto, family="binomial")
 staged = ivreg("mpg ~ weight | horsepower", auto)
 within = plm(P, panel, index=ix)
 absorbed = feols(P + " | firm", panel)
+D = "Surv(mpg, mpg < 35) ~ weight"
+S = "I(year > 73) ~ weight + cylinders"
 """
 TAKEN = """
 lm(F, auto, na_action="na.exclude", model=True, x=True, y=True, singular_ok=True)
@@ -36,6 +38,15 @@ polr("o ~ weight", auto, start=[0, -1, 1], Hess=True)
 multinom("o ~ weight", auto, trace=False, Hess=True, maxit=200)
 ivreg("mpg ~ weight", auto, instruments="~ horsepower", x=True)
 plm(P, panel, index=ix, model="random", random_method="walhus", inst_method="bvk", na_action="na.omit")
+survreg(D, auto, x=True, model=True, na_action="na.omit", control=survreg_control(100), maxiter=100)
+tobit(F, auto, right=35, robust=True, control={"rel.tolerance": 1e-10}, scale=0)
+heckit(S, "mpg ~ weight", auto, print_level=0, na_action="na.omit")
+selection(S, "mpg ~ weight + o", auto, method="2step", iterlim=500, contrasts={"o": "contr.sum"})
+nls("mpg ~ a * weight^b", auto, dict(a=9e4, b=-1), trace=False, model=True)
+t_test("mpg ~ 1", auto, na_action="na.omit")
+cor_test(auto["mpg"], auto["year"], use="complete.obs")
+chisq_test([20, 30], simulate_p_value=False)
+avg_comparisons(logit, "year", comparison="lnratioavg")
 pdata_frame(panel, ix, drop_index=True, row_names=True)
 phtest(P, panel, index=ix, model=["within", "random"], method="aux", vcov=vcovHC)
 lm_robust(F, auto, alpha=0.05)
@@ -93,6 +104,18 @@ plm(P, panel, index=ix, inst_method="am") -> inst_method='baltagi'
 plm(P, panel, index=ix, model="random", random_method="ht") -> 'walhus'
 plm("invest ~ Within(value, 'twoways')", panel, index=ix) -> effect='twoways'
 lm("invest ~ Between(value)", panel) -> ave(x, firm)
+survreg(D, auto, control=dict(maxiter=1)) -> until it has converged
+survreg(D, auto, init=[1, 0]) -> its own start
+tobit(F, auto, scale=2) -> survreg
+heckit(S, "mpg ~ weight", auto, inst="~ year") -> ivreg
+nls("mpg ~ a * weight^b", auto, dict(a=9e4)) -> a value in start=
+anova(nls("mpg ~ a / weight", auto, dict(a=9e4))) -> a second fit
+chisq_test([20, 30], simulate_p_value=True) -> fisher_exact
+coef(summary(fit), "zero") -> no such option
+ercomp(within, method="walhus") -> ercomp(formula(fit), data)
+waldtest(lm("mpg ~ 1", auto)) -> no slopes
+cycle(x=auto) -> 'data'
+cycle([1, 2]) -> periods or dates
 lm_robust(F, auto, alpha=0.1) -> level=0.9
 vcovSCC(within, cluster="group") -> vcovHC(fit, cluster='group')
 boot(fit, sim="parametric") -> wild_bootstrap

@@ -48,13 +48,13 @@ def wild_bootstrap(
     >>> from formulacv import lm, load_data, wild_bootstrap
     >>> fit = lm("invest ~ value + capital", load_data("grunfeld"))
     >>> wild_bootstrap(fit, "capital = 0", cluster="firm").round(4)
-    statistic       2.6617
-    p_value         0.0225
-    estimate        0.2275
-    conf_low        0.0301
-    conf_high       0.3691
-    clusters       11.0000
-    draws        2048.0000
+    statistic   2.6617
+    p_value     0.0225
+    estimate    0.2275
+    conf_low    0.0301
+    conf_high   0.3691
+    clusters        11
+    draws         2048
     Name: Wild cluster bootstrap, dtype: float64
     """
     fit = parametric("wild_bootstrap", fit)

@@ -73,6 +73,8 @@ def avg_comparisons(
     term  contrast  estimate  std_error
     age   50 - 25    -0.2308     0.0246
     """
+    # R has a second name for each, such as "lnratioavg", which means the same here.
+    comparison = comparison.removesuffix("avg") if isinstance(comparison, str) else comparison
     between, stepped = _LABELS[check_choice("comparison", comparison, _LABELS)]
     variables, newdata = in_r_order(variables, newdata)
     fit = with_covariance("avg_comparisons", fit, vcov)

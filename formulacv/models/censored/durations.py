@@ -1,6 +1,6 @@
 """The model and the estimate of `survreg`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulacv.contract.durations import Durations
 from formulacv.contract.families import Response
-from formulacv.errors import ArgumentError, DataError, FitError, check_choice
+from formulacv.errors import ArgumentError, DataError, check_choice
 from formulacv.formula.functions.responses.durations import EARLIER, EVENT, INTERVAL_COLUMNS, LATER, WITHIN
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Rows
@@ -213,15 +213,6 @@ class SurvregEstimate(LocationScaleEstimate):
             "high": np.select([sides == ABOVE, sides == BETWEEN], [1, high], low),
         }
         return pd.DataFrame(columns).iloc[self.weighted_rows]
-
-    @cached_property
-    def null_log_lik(self) -> float:
-        """That of an intercept and any offset; NaN if that model has no maximum."""
-        terms = replace(self.terms, terms=(), intercept=True)
-        try:
-            return replace(self.model, limits=True).estimate(Problem(self.sample, (terms,))).log_lik
-        except FitError:
-            return np.nan
 
     @property
     def likelihood_ratio(self) -> tuple[float, float, float]:

@@ -155,7 +155,7 @@ class Equations:
         elif at_edge:
             raise FitError(
                 f"the likelihood rises all the way to rho = {side:.0f}, so it has no maximum. "
-                " Use method='2step', or give the selection a regressor that the outcome lacks."
+                "Use method='2step', or give the selection a regressor that the outcome lacks."
             )
         if not found.converged or (found.flat.size and not self.sample.in_fold):
             raise FitError(

@@ -1,7 +1,7 @@
 """Heckman's model of an outcome that is seen only in the rows that select themselves."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,7 +13,6 @@ from formulacv.errors import ArgumentError, FormulaError, check_choice
 from formulacv.formula.language.parser import parse_formula
 from formulacv.models.censored.selected import PREFIXES, RATIO, HeckitEstimate, Heckman
 from formulacv.report.censored import selection_print, selection_summary
-from formulacv.report.labels import labels
 from formulacv.report.summary import dropped_lines
 from formulacv.report.tables import Printout
 from formulacv.verbs.coefficients import call_text, covariance_notes
@@ -50,15 +49,16 @@ class HeckitFit(ParametricFit):
 
     def coef(self, part: str = "full") -> pd.Series:
         """All the estimates, or those of the "selection" or the "outcome". R: ``coef(fit, part)``."""
-        return self._series(self._estimate.estimates, "estimate", part)
+        return self._estimate.of_equation(super().coef(), part)
 
     def se(self, part: str = "full") -> pd.Series:
         """The standard errors, laid out as `coef` is. R: ``sqrt(diag(vcov(fit, part)))``."""
-        return self._series(self._estimate.standard_errors, "std_error", part)
+        return self._estimate.of_equation(super().se(), part)
 
     def vcov(self, part: str = "full") -> pd.DataFrame:
         """The covariance of the estimates that `coef` gives. R: ``vcov(fit, part)``."""
-        return _of_part(_of_part(super().vcov(), part).T, part)
+        rows = self._estimate.of_equation(super().vcov(), part)
+        return self._estimate.of_equation(rows.T, part)
 
     @by_partition
     def predict(
@@ -120,7 +120,7 @@ class HeckitFit(ParametricFit):
         """R's printout of ``summary(fit)``."""
         estimate = self._estimate
         tidy = self.tidy()
-        equations = [_of_part(tidy, part).drop(RATIO, errors="ignore") for part in PREFIXES]
+        equations = [estimate.of_equation(tidy, part).drop(RATIO, errors="ignore") for part in PREFIXES]
         tables = [*equations, tidy.iloc[sum(map(len, equations)) :]]
         notes = [*covariance_notes(estimate), *self._doubts(), *dropped_lines(estimate.sample.dropped)]
         return Printout(selection_summary(tables, self.glance(), estimate.solution.steps, notes))
@@ -132,10 +132,6 @@ class HeckitFit(ParametricFit):
         call = call_text("heckit", selection, estimate.sample, *options).replace("formula", "selection", 1)
         short = self.coef().rename(lambda name: re.sub("^selection_", "S:", re.sub("^outcome_", "O:", name)))
         return selection_print(call, short)
-
-    def _series(self, values: np.ndarray, name: str, part: str) -> pd.Series:
-        places, names = _rows_of_part(self._estimate.names, part)
-        return pd.Series(values[places], names, name=name, copy=False)
 
     def _doubts(self) -> list[str]:
         outcome, selection = (
@@ -173,26 +169,13 @@ class HeckitFit(ParametricFit):
         return {".fitted": self.predict(newdata)}
 
 
-def _of_part(table: pd.DataFrame, part: str) -> pd.DataFrame:
-    places, names = _rows_of_part(table.index.tolist(), part)
-    return table.take(places).set_axis(names)
-
-
-def _rows_of_part(names: Sequence[str], part: str) -> tuple[list[int], pd.Index]:
-    """The places of one equation's coefficients, and their own names. As in R, the ratio is the outcome's."""
-    prefix = PREFIXES.get(check_choice("part", part, ["full", *PREFIXES]), "")
-    places = [
-        at for at, name in enumerate(names) if name.startswith(prefix) or (name, part) == (RATIO, "outcome")
-    ]
-    return places, labels(names[at].removeprefix(prefix) for at in places)
-
-
 def _equation(name: str, formula: object) -> str:
     if not isinstance(formula, str):
-        switching = " For an outcome in each regime, fit one heckit for each." * isinstance(formula, list)
+        is_switching = isinstance(formula, list)
+        advice = " For an outcome in each regime, fit one heckit for each." if is_switching else ""
         raise ArgumentError(
             f"{name} must be a formula in quotes, as in heckit('works ~ age + kids', 'wage ~ age', data); "
-            f"got {type(formula).__name__}.{switching}"
+            f"got {type(formula).__name__}.{advice}"
         )
     return formula if parse_formula(formula).left else f". {formula}"
 

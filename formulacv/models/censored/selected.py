@@ -31,6 +31,7 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.likelihood.censored import log_normal_tail
 from formulacv.solvers.likelihood.selection import selection_density
+from formulacv.verbs.rows import ByRow
 
 # What the names of each equation's coefficients start with.
 PREFIXES = {"selection": "selection_", "outcome": "outcome_"}
@@ -156,6 +157,7 @@ class HeckitEstimate(Parametric):
     # The outcome's mean for anyone, given selection, and given none; and the selection's probit.
     prediction_types = ("unconditional", "conditional", "unselected", *OF_SELECTION)
     conventions = Conventions("t")
+    equation_names = tuple(PREFIXES)
 
     @property
     def estimates(self) -> Floats:
@@ -173,6 +175,15 @@ class HeckitEstimate(Parametric):
         pairs = zip(PREFIXES.values(), self.parts)
         slopes = [prefix + name for prefix, part in pairs for name in part.design.names]
         return [*slopes, *[RATIO] * self.is_two_step, "sigma", "rho"]
+
+    def of_equation(self, table: ByRow, name: str) -> ByRow:
+        """One equation's rows of a table, under their own names. As in R, the ratio is the outcome's."""
+        if check_choice("part", name, ["full", *PREFIXES]) == "full":
+            return table
+        own = table[
+            table.index.str.startswith(PREFIXES[name]) | ((table.index == RATIO) & (name == "outcome"))
+        ]
+        return own.set_axis(own.index.str.removeprefix(PREFIXES[name]))
 
     @property
     def is_two_step(self) -> bool:

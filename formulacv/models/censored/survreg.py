@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from formulacv.covariance.clusters import clustered
-from formulacv.covariance.sandwich import sandwich
-from formulacv.errors import ArgumentError, check_flag, check_fraction
+from formulacv.errors import ArgumentError, check_fraction
 from formulacv.models.censored.durations import DISTRIBUTIONS, Survival, SurvregEstimate
 from formulacv.models.outcomes.base import written_call
 from formulacv.models.outcomes.likelihood import LikelihoodFit
+from formulacv.models.outcomes.location_scale import LocationScaleFit
 from formulacv.models.regression.separation import takes_limit
 from formulacv.report.censored import survreg_print, survreg_summary
 from formulacv.report.tables import Printout
@@ -24,7 +22,7 @@ from formulacv.verbs.registry import Example, register
 
 @as_fit.register(SurvregEstimate)
 @dataclass(frozen=True, eq=False, repr=False)
-class SurvregFit(LikelihoodFit):
+class SurvregFit(LocationScaleFit):
     """What `survreg` returns. As in R, `tidy` and `vcov` end with the log of the scale, and `coef` does not.
 
     The `statistic` of `glance` is the likelihood ratio against a model with no regressors. `residuals` has
@@ -32,16 +30,6 @@ class SurvregFit(LikelihoodFit):
     """
 
     _estimate: SurvregEstimate
-
-    @property
-    def scale(self) -> float:
-        """The scale of the errors. A Weibull's shape is its reciprocal. R: ``fit$scale``."""
-        return self._estimate.sigma
-
-    @property
-    def loglik(self) -> np.ndarray:
-        """The log-likelihoods without the regressors and with them. R: ``fit$loglik``."""
-        return np.array([self._estimate.null_log_lik, self.log_lik])
 
     @by_partition
     def predict(
@@ -104,12 +92,6 @@ class SurvregFit(LikelihoodFit):
             "rows": (self.nobs, estimate.sample.dropped),
         }
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
-        if "robust" not in changes:
-            return super()._updated(formula, changes)
-        plain = replace(self, _estimate=replace(self._estimate, covariance=None))
-        return LikelihoodFit._updated(plain, formula, changes)
-
 
 @register(
     Survival,
@@ -132,6 +114,7 @@ def survreg(
     contrasts: Mapping[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    na_action: str = "na.omit",
 ) -> SurvregFit:
     """Fit a model of durations, some of which are censored, by maximum likelihood.
 
@@ -148,15 +131,8 @@ def survreg(
     >>> fit.coef().round(4).tolist(), round(fit.scale, 3)
     ([2.024, 0.0012], 0.682)
     """
-    is_robust = cluster is not None if robust is None else check_flag("robust", robust)
-    if cluster is not None and not is_robust:
-        raise ArgumentError("cluster= is for robust standard errors, so leave out robust=False.")
     model = Survival.of(formula, dist=dist, scale=scale, limits=takes_limit(separation))
-    problem = model.problem(data, weights=weights, subset=subset, contrasts=contrasts, index=index)
-    estimate = model.estimate(problem)
-    if cluster is not None:
-        # The survival package has no factor for the number of clusters.
-        estimate = estimate.with_covariance(partial(clustered, cluster=cluster, type="HC0", cadjust=False))
-    elif is_robust:
-        estimate = estimate.with_covariance(partial(sandwich, type="HC0"))
-    return SurvregFit(estimate)
+    problem = model.problem(
+        data, weights=weights, subset=subset, contrasts=contrasts, index=index, na_action=na_action
+    )
+    return SurvregFit(model.estimate(problem).with_survival_sandwich(robust, cluster))

@@ -79,7 +79,7 @@ def _read_start(start: object) -> dict[str, float]:
     for name, value in start.items():
         number = np.ravel(value)
         if len(number) != 1 or number.dtype.kind not in "iuf" or not np.isfinite(number[0]):
-            hint = " For a vector, give each item a name of its own." * (len(number) > 1)
+            hint = " For a vector, give each item a name of its own." if len(number) > 1 else ""
             raise ArgumentError(f"the start of {name} must be one finite number; got {value!r:.40}.{hint}")
         values[str(name)] = float(number[0])
     return values

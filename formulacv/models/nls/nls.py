@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import listed
+from formulacv.errors import FormulaCVError, listed
 from formulacv.formula.language.bars import split_formula
 from formulacv.models.nls.estimate import NlsEstimate
 from formulacv.models.nls.model import Bounds, Nonlinear
@@ -96,6 +96,7 @@ def nls(
     lower: Bounds = None,
     upper: Bounds = None,
     index: Any = None,
+    na_action: str = "na.omit",
 ) -> NlsFit:
     """Fit a curve by least squares. The right side is arithmetic, and `start` names its parameters.
 
@@ -111,4 +112,11 @@ def nls(
     [9.453, 61.854, 0.016]
     """
     model = Nonlinear.of(formula, start=start, control=control, algorithm=algorithm, lower=lower, upper=upper)
-    return NlsFit(model.estimate(model.problem(data, weights=weights, subset=subset, index=index)))
+    try:
+        problem = model.problem(data, weights=weights, subset=subset, index=index, na_action=na_action)
+    except FormulaCVError as error:
+        # A parameter that has no start is looked for in the data.
+        if not str(error).startswith("no column"):
+            raise
+        raise type(error)(f"{error}\nIf it is a parameter, give it a value in start=.") from None
+    return NlsFit(model.estimate(problem))

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from formulacv.errors import FitError
+from formulacv.covariance.clusters import clustered
+from formulacv.covariance.sandwich import sandwich
+from formulacv.errors import ArgumentError, FitError, check_flag
 from formulacv.formula.values import Floats, Rows
 from formulacv.models.outcomes.base import Outcome, Part
-from formulacv.models.outcomes.likelihood import LikelihoodEstimate, objective_of
+from formulacv.models.outcomes.likelihood import LikelihoodEstimate, LikelihoodFit, objective_of
 from formulacv.parallel import serial_blas
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
@@ -67,6 +69,15 @@ class LocationScaleEstimate(LikelihoodEstimate):
         exact = self.objective.weights @ (self.objective.y[:, 1] == EXACT)
         return super().log_lik - float(self._weight * exact * np.log(self.parts[0].unit))
 
+    @cached_property
+    def null_log_lik(self) -> float:
+        """That of an intercept and any offset; NaN if that model has no maximum."""
+        terms = replace(self.terms, terms=(), intercept=True)
+        try:
+            return replace(self.model, limits=True).estimate(Problem(self.sample, (terms,))).log_lik
+        except FitError:
+            return np.nan
+
     def location_and_scale(self, predictors: list[Floats]) -> tuple[Floats, Floats | float]:
         """In the data's own units."""
         unit = self.parts[0].unit
@@ -80,6 +91,39 @@ class LocationScaleEstimate(LikelihoodEstimate):
 
     def extra_measures(self) -> dict[str, float]:
         return {"sigma": self.sigma}
+
+    def with_survival_sandwich(self, robust: bool | None, cluster: object) -> Self:
+        """The estimate with the covariance that the survival package's two arguments ask for."""
+        is_robust = cluster is not None if robust is None else check_flag("robust", robust)
+        if cluster is None:
+            return self.with_covariance(partial(sandwich, type="HC0")) if is_robust else self
+        if not is_robust:
+            raise ArgumentError("cluster= is for robust standard errors, so leave out robust=False.")
+        # The survival package has no factor for the number of clusters.
+        return self.with_covariance(partial(clustered, cluster=cluster, type="HC0", cadjust=False))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocationScaleFit(LikelihoodFit):
+    """What `tobit` and `survreg` return, with the fields that both have in R."""
+
+    _estimate: LocationScaleEstimate
+
+    @property
+    def scale(self) -> float:
+        """The scale of the errors. A Weibull's shape is its reciprocal. R: ``fit$scale``."""
+        return self._estimate.sigma
+
+    @property
+    def loglik(self) -> Floats:
+        """The log-likelihoods without the regressors and with them. R: ``fit$loglik``."""
+        return np.array([self._estimate.null_log_lik, self.log_lik])
+
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+        if "robust" not in changes:
+            return super()._updated(formula, changes)
+        plain = replace(self, _estimate=replace(self._estimate, covariance=None))
+        return LikelihoodFit._updated(plain, formula, changes)
 
 
 def _in_unit(observed: Floats, unit: float) -> Floats:

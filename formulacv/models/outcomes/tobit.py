@@ -20,8 +20,8 @@ from formulacv.formula.language.syntax import Node, quoted
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, Rows, numbers, take
 from formulacv.models.outcomes.base import Outcome, written_call
-from formulacv.models.outcomes.likelihood import LikelihoodFit, Prediction
-from formulacv.models.outcomes.location_scale import LocationScaleEstimate
+from formulacv.models.outcomes.likelihood import Prediction
+from formulacv.models.outcomes.location_scale import LocationScaleEstimate, LocationScaleFit
 from formulacv.models.regression.separation import takes_limit
 from formulacv.report.outcomes import tobit_print, tobit_summary
 from formulacv.report.tables import Printout
@@ -222,7 +222,7 @@ class TobitEstimate(LocationScaleEstimate):
 
 @as_fit.register(TobitEstimate)
 @dataclass(frozen=True, eq=False, repr=False)
-class TobitFit(LikelihoodFit):
+class TobitFit(LocationScaleFit):
     """What `tobit` returns. As in R, `tidy` and `vcov` end with the log of the scale, and `coef` does not.
 
     As in R, `fitted` and the `predict` of type "response" (or "lp") are the mean before censoring. The type
@@ -236,8 +236,6 @@ class TobitFit(LikelihoodFit):
     def sigma(self) -> float:
         """The scale of the errors. R: ``fit$scale``."""
         return self._estimate.sigma
-
-    scale = sigma
 
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
@@ -273,15 +271,18 @@ def tobit(
     dist: str = "gaussian",
     weights: Any = None,
     subset: Any = None,
+    robust: bool | None = None,
+    cluster: Any = None,
     contrasts: dict[str, Any] | None = None,
     separation: str = "error",
     index: Any = None,
+    na_action: str = "na.omit",
 ) -> TobitFit:
     """Fit a linear model whose response is seen only between `left` and `right`, by maximum likelihood.
 
     A value at or beyond a limit is censored there; use ``left=-np.inf`` for no lower limit. For a limit
     in each row, give a column's name, an expression or a vector. The errors' `dist` is "gaussian" or
-    "logistic", and their scale is the fit's `sigma`.
+    "logistic", and their scale is the fit's `sigma`. `robust` and `cluster` are as in `survreg`.
 
     R: ``AER::tobit(formula, left = 0, right = Inf, data = data)``
 
@@ -293,5 +294,7 @@ def tobit(
     lower, table = _as_option("left", left, as_table(data))
     upper, table = _as_option("right", right, table)
     model = Censored.of(formula, left=lower, right=upper, dist=dist, limits=takes_limit(separation))
-    problem = model.problem(table, weights=weights, subset=subset, contrasts=contrasts, index=index)
-    return TobitFit(model.estimate(problem))
+    problem = model.problem(
+        table, weights=weights, subset=subset, contrasts=contrasts, index=index, na_action=na_action
+    )
+    return TobitFit(model.estimate(problem).with_survival_sandwich(robust, cluster))

@@ -25,6 +25,7 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.likelihood.counts import theta_of
 from formulacv.solvers.likelihood.newton import Density, Maximum, Objective, maximise
+from formulacv.verbs.rows import ByRow
 
 # Each distribution's theta, where it is known.
 THETAS = {"poisson": np.inf, "negbin": None, "geometric": 1.0}
@@ -151,6 +152,7 @@ class ZerosEstimate(LikelihoodEstimate):
 
     prediction_types = ("response", "count", "zero")
     residual_types = ("pearson", "response")
+    equation_names = ("count", "zero")
     # What the printouts call the count distribution and the zero part.
     titles: ClassVar[tuple[str, str]]
     # The count part's predictor is taken to be at least this.
@@ -163,6 +165,13 @@ class ZerosEstimate(LikelihoodEstimate):
     @abstractmethod
     def zero_part(self, predictors: list[Floats]) -> Floats:
         """The prediction of type "zero"."""
+
+    def of_equation(self, table: ByRow, name: str) -> ByRow:
+        """A table's rows for the "count" or the "zero" part, under their columns' own names."""
+        if check_choice("model", name, ["full", *self.equation_names]) == "full":
+            return table
+        own = table[table.index.str.startswith(name)]
+        return own.set_axis(own.index.str.removeprefix(f"{name}_"))
 
     def residuals(self, type: str) -> Floats:
         mean = self.fitted()

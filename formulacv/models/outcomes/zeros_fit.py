@@ -38,9 +38,16 @@ class ZerosFit(LikelihoodFit):
 
     def coef(self, model: str = "full") -> pd.Series:
         """The coefficients of both parts, or of the "count" or "zero" `model`. R: ``coef(fit, model)``."""
-        if check_choice("model", model, ["full", "count", "zero"]) == "full":
-            return super().coef()
-        return _of_part(super().coef(), model)
+        return self._estimate.of_equation(super().coef(), model)
+
+    def se(self, model: str = "full") -> pd.Series:
+        """The standard errors, laid out as `coef` is. R: ``sqrt(diag(vcov(fit, model)))``."""
+        return self._estimate.of_equation(super().se(), model)
+
+    def vcov(self, model: str = "full") -> pd.DataFrame:
+        """The covariance of the coefficients that `coef` gives. R: ``vcov(fit, model)``."""
+        rows = self._estimate.of_equation(super().vcov(), model)
+        return self._estimate.of_equation(rows.T, model)
 
     @by_partition
     def predict(
@@ -69,7 +76,7 @@ class ZerosFit(LikelihoodFit):
     def summary(self) -> Printout:
         """R's printout of ``summary(fit)``."""
         estimate = self._estimate
-        count, zero = (_of_part(self.tidy(), part) for part in ("count", "zero"))
+        count, zero = (estimate.of_equation(self.tidy(), part) for part in estimate.equation_names)
         notes = self._notes()
         if estimate.estimates_theta:
             count.loc["Log(theta)"] = self._test_of(-1)
@@ -109,12 +116,6 @@ class ZerosFit(LikelihoodFit):
             "titles": titles,
             "theta": estimate.extra_measures().get("theta"),
         }
-
-
-def _of_part(table: Any, part: str) -> Any:
-    """The rows for the "count" or the "zero" part, under their columns' own names."""
-    own = table[table.index.str.startswith(part)]
-    return own.set_axis(own.index.str.removeprefix(f"{part}_"))
 
 
 def _counts_at(at: Any) -> Any:

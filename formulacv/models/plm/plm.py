@@ -100,9 +100,12 @@ class PanelModel(TwoParts):
             raise ArgumentError(
                 f"model={self.kind!r} has no effect={self.effect!r}; use 'individual', or model='within'."
             )
+        if self.inst_method in ("am", "bms") or self.random_method == "ht":
+            raise ArgumentError(
+                "Hausman and Taylor's models are not supported. For random effects with instruments from "
+                "outside the model, use random_method='swar' or 'walhus', and inst_method='baltagi'."
+            )
         check_choice("random_method", self.random_method, ESTIMATORS)
-        if self.inst_method in ("am", "bms"):
-            raise ArgumentError("Hausman and Taylor's models are not supported; use inst_method='baltagi'.")
         check_choice("inst_method", self.inst_method, ["bvk", "baltagi"])
         if choice == ("random", "twoways") and self.others:
             raise ArgumentError("two-way random effects take no instruments; use model='within'.")

@@ -1,5 +1,6 @@
 """Tests of correlation, and Pearson's chi-squared tests of counts."""
 
+from functools import reduce
 from itertools import permutations
 from typing import Any, ClassVar
 
@@ -9,7 +10,15 @@ import pandas as pd
 from formulacv.errors import ArgumentError, DataError, LimitError, check_choice, check_flag, checked, warn
 from formulacv.formula.values import Floats
 from formulacv.inference.results import HypothesisTest, chisq_result, in_full, result, sided
-from formulacv.r._classical.samples import check_paired, complete_pairs, data_of, limits, model_frame, side_of
+from formulacv.r._classical.samples import (
+    check_paired,
+    check_same_order,
+    complete_pairs,
+    data_of,
+    limits,
+    model_frame,
+    side_of,
+)
 
 _METHODS = ["pearson", "kendall", "spearman"]
 # As in R: Spearman's p-value counts permutations up to the first size, and uses a series up to the second.
@@ -53,6 +62,8 @@ def cor_test(
         if frame.shape[1] != 2:
             raise ArgumentError("cor_test needs a formula of two variables, such as '~ x + y'.")
         x, y = (frame.iloc[:, at] for at in range(2))
+    elif y is None:
+        raise ArgumentError("cor_test needs two vectors, or a formula such as '~ x + y' and its data.")
     first, second = complete_pairs(x, y)
     if len(first) < 3:
         raise DataError(f"{len(first)} complete pairs are too few to test a correlation.")
@@ -170,9 +181,12 @@ def _kendall(x: Floats, y: Floats, side: str, is_exact: bool, continuity: bool) 
 
 
 class CountsTest(HypothesisTest):
-    """What `chisq_test` returns. It also has the `observed` and `expected` counts, and their `residuals`."""
+    """What `chisq_test` returns. It also has the `observed` and `expected` counts, and their `residuals`.
 
-    _metadata: ClassVar[list[str]] = ["_name", "observed", "expected", "residuals"]
+    `stdres` are the residuals divided by their standard errors.
+    """
+
+    _metadata: ClassVar[list[str]] = ["_name", "observed", "expected", "residuals", "stdres"]
 
 
 @checked
@@ -199,17 +213,18 @@ def chisq_test(
         if min(x.shape) < 2:
             raise DataError("x and y must each have at least two classes.")
     observed = _counts(x)
+    total = observed.to_numpy().sum()
     if observed.ndim == 1:
         title = "Chi-squared test for given probabilities"
-        expected = observed * 0 + observed.sum() * _chances(
-            p, len(observed), check_flag("rescale_p", rescale_p)
-        )
+        chances = _chances(p, len(observed), check_flag("rescale_p", rescale_p))
+        check_same_order(observed, p, "the counts and p")
+        shares = [chances]
     elif p is not None or rescale_p:
         raise ArgumentError("p is for one vector of counts. A table is tested for independence.")
     else:
         title = "Pearson's Chi-squared test"
-        expected = observed * 0 + np.outer(observed.sum(axis=1), observed.sum()) / observed.to_numpy().sum()
-    means = expected.to_numpy()
+        shares = [observed.sum(axis=axis).to_numpy() / total for axis in (1, 0)]
+    means = total * reduce(np.outer, shares)
     if not means.all():
         raise DataError("a row, column or class has an expected count of 0; leave it out.")
     if means.min() < 5:
@@ -220,8 +235,9 @@ def chisq_test(
         gaps = np.maximum(gaps - 0.5, 0)
     test = CountsTest(chisq_result(title, (gaps**2 / means).sum(), np.prod(np.subtract(gaps.shape, 1))))
     test.observed = observed
-    test.expected = expected
-    test.residuals = (observed - expected) / np.sqrt(expected)
+    test.expected = observed * 0 + means
+    test.residuals = (observed - means) / np.sqrt(means)
+    test.stdres = test.residuals / np.sqrt(reduce(np.outer, [1 - share for share in shares]))
     return test
 
 
@@ -238,6 +254,8 @@ def _counts(x: Any) -> pd.Series | pd.DataFrame:
     values = counts.to_numpy()
     if not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
         raise DataError("the counts must be 0 or more, with none missing and not all 0.")
+    if counts.index[-1] == "All" and np.allclose(values[-1], values[:-1].sum(axis=0)):
+        raise DataError("the row 'All' holds the table's totals; make the table without margins=True.")
     return counts
 
 

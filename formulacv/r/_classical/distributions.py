@@ -102,8 +102,9 @@ def _evaluated(name: str, family: Family, arrays: dict[str, Floats], switches: d
             scipy_name, options = family(**{key: value[part] for key, value in parameters})
             compute: Any = {"d": _density, "p": _chance, "q": _quantile}[name[0]]
             found[part] = compute(getattr(stats, scipy_name), x[part], options, **switches)
-    for at in np.flatnonzero(np.isnan(found) & known)[:1]:
-        shown = ", ".join(f"{key}={value.flat[at]:g}" for key, value in arrays.items())
+    undefined = np.isnan(found) & known
+    if undefined.any():
+        shown = ", ".join(f"{key}={value.flat[undefined.argmax()]:g}" for key, value in arrays.items())
         raise ArgumentError(f"{name} has no value for {shown}: an argument is outside its range.")
     return found
 
@@ -111,7 +112,7 @@ def _evaluated(name: str, family: Family, arrays: dict[str, Floats], switches: d
 def _density(distribution: Any, x: Floats, options: dict[str, Any], log: bool) -> Floats:
     method = "pmf" if hasattr(distribution, "pmf") else "pdf"
     finite = np.isfinite(x)
-    found = getattr(distribution, "log" * log + method)(np.where(finite, x, 0), **options)
+    found = getattr(distribution, f"log{method}" if log else method)(np.where(finite, x, 0), **options)
     return np.where(finite, found, -np.inf if log else 0)
 
 
@@ -119,11 +120,13 @@ def _chance(distribution: Any, q: Floats, options: dict[str, Any], lower_tail: b
     if hasattr(distribution, "pmf"):
         # A count that was worked out may fall just short of its whole number.
         q = np.floor(q + 1e-7)
-    return getattr(distribution, "log" * log_p + ("cdf" if lower_tail else "sf"))(q, **options)
+    method = "cdf" if lower_tail else "sf"
+    return getattr(distribution, f"log{method}" if log_p else method)(q, **options)
 
 
 def _quantile(distribution: Any, p: Floats, options: dict[str, Any], lower_tail: bool, log_p: bool) -> Floats:
-    own, other = (distribution.ppf, distribution.isf)[:: 1 if lower_tail else -1]
+    own = distribution.ppf if lower_tail else distribution.isf
+    other = distribution.isf if lower_tail else distribution.ppf
     if not log_p:
         found = own(p, **options)
     elif ((p < _LEAST_LOG) & np.isfinite(p)).any():

@@ -54,10 +54,10 @@ def t_test(
     estimate = samples[0].mean() - sum(values.mean() for values in samples[1:])
     statistic = (estimate - mu) / std_error
     low, high = limits(estimate, std_error, lambda chance: stdtrit(df, chance), conf_level, side)
-    one = "Paired t-test" if paired else "One Sample t-test"
-    two = "Two Sample t-test" if var_equal else "Welch Two Sample t-test"
+    of_one = "Paired t-test" if paired else "One Sample t-test"
+    of_two = "Two Sample t-test" if var_equal else "Welch Two Sample t-test"
     test = result(
-        one if len(samples) == 1 else two,
+        of_one if len(samples) == 1 else of_two,
         statistic=statistic,
         df=df,
         p_value=sided(side, stdtr(df, -statistic), stdtr(df, statistic)),
@@ -67,11 +67,9 @@ def t_test(
         std_error=std_error,
         **({"estimate1": samples[0].mean(), "estimate2": samples[1].mean()} if len(samples) == 2 else {}),
     )
-    return (
-        noted(test, f"The estimate is the mean of group {names[0]} less that of {names[1]}.")
-        if names
-        else test
-    )
+    if names:
+        return noted(test, f"The estimate is the mean of group {names[0]!r} less that of {names[1]!r}.")
+    return test
 
 
 def _groups(formula: str, data: object, subset: object) -> tuple[list[Floats], list[str]]:

@@ -50,6 +50,8 @@ def model_frame(
     if not sample.has_rows:
         raise ArgumentError("model_frame needs the rows in memory, and not in Dask.")
     nodes = [node for terms in parts for node in (*terms.variables, *terms.predictors)]
+    # heckit joins its two responses into one.
+    nodes = [part for node in nodes for part in (node.args if node.function == "Selected" else [node])]
     # feols wraps a fixed effect in I(), which the user did not write.
     nodes = [node.args[0] if node.function == "I" and node.text not in text else node for node in nodes]
     variables = {node.key: node for node in nodes}
@@ -96,21 +98,32 @@ def complete_pairs(x: object, y: object) -> tuple[Floats, Floats]:
 
 
 def check_paired(x: object, y: object) -> None:
-    """As in R, values are paired by position, which is a mistake if the labels are the same but shuffled."""
+    """Refuse two vectors whose values cannot be paired by position."""
     sizes = [np.asarray(values).size for values in (x, y)]
     if sizes[0] != sizes[1]:
         raise DataError(f"x has {sizes[0]} values and y has {sizes[1]}, so they cannot be paired.")
+    check_same_order(x, y, "x and y")
+
+
+def check_same_order(x: object, y: object, names: str) -> None:
+    """As in R, values are paired by position, which is a mistake if the labels are the same but shuffled."""
     if not (isinstance(x, pd.Series) and isinstance(y, pd.Series)) or x.index.equals(y.index):
         return
     if x.index.nlevels == y.index.nlevels and x.index.isin(y.index).all() and y.index.isin(x.index).all():
         raise DataError(
-            "x and y have the same labels in different orders. Sort both by their index to pair them by "
+            f"{names} have the same labels in different orders. Sort both by their index to pair them by "
             "label, or pass .to_numpy() to pair them by position."
         )
 
 
 def _finite_or_missing(x: object) -> Floats:
-    values = as_numbers(x)
+    try:
+        values = as_numbers(x)
+    except ArgumentError:
+        given = f"a Series of {x.dtype}" if isinstance(x, pd.Series) else type(x).__name__
+        raise ArgumentError(
+            f"this test takes vectors of numbers, or a formula in quotes with its data; got {given}."
+        ) from None
     if np.isinf(values).any():
         raise DataError("some values are infinite; leave those out.")
     return values

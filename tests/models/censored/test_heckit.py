@@ -213,3 +213,10 @@ def test_a_rho_of_one_is_an_error_except_in_a_fold():
 def test_bad_input_is_refused(equations, words):
     with pytest.raises(FormulaCVError, match=words):
         heckit(*equations, DATA)
+
+
+def test_contrasts_may_be_for_a_factor_that_only_the_outcome_has():
+    fit = fitted("2step", outcome="pay ~ x + job", contrasts={"job": "contr.sum"})
+    assert_close(fit.coef(), fitted("2step", outcome="pay ~ x + C(job, sum)").coef(), 1e-10)
+    with pytest.raises(FormulaCVError, match="not a factor in the formula"):
+        fitted("2step", contrasts={"job": "contr.sum"})
