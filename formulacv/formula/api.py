@@ -17,6 +17,7 @@ from formulacv.formula.rows import usable_rows
 from formulacv.formula.storage import to_python
 from formulacv.formula.table import Table
 from formulacv.formula.values import Matrix
+from formulacv.inputs import Data, TimeIndex
 
 
 def constant(expression: str | Node) -> list[Any]:
@@ -30,7 +31,7 @@ def constant(expression: str | Node) -> list[Any]:
 
 
 @checked
-def time(data: object) -> pd.Series:
+def time(data: Data) -> pd.Series:
     """The time of each row of a frame or Series that is indexed by time. A year's second quarter adds 0.25.
 
     R: ``time(series)``
@@ -43,7 +44,7 @@ def time(data: object) -> pd.Series:
 
 
 @checked
-def cycle(data: object) -> pd.Series:
+def cycle(data: Data) -> pd.Series:
     """The quarter or month of each row of a frame or Series that is indexed by time, from 1.
 
     R: ``cycle(series)``
@@ -55,7 +56,7 @@ def cycle(data: object) -> pd.Series:
     return _on_index("cycle", data)
 
 
-def _on_index(function: str, data: object) -> pd.Series:
+def _on_index(function: str, data: Data) -> pd.Series:
     is_table = isinstance(data, pd.Series | pd.DataFrame)
     table = Table(pd.DataFrame(data) if is_table else None)
     if table.timeline is None:
@@ -68,7 +69,11 @@ def _on_index(function: str, data: object) -> pd.Series:
 
 @checked
 def model_matrix(
-    formula: str, data: object = None, *, contrasts: Mapping[str, object] | None = None, index: object = None
+    formula: str,
+    data: Data | None = None,
+    *,
+    contrasts: Mapping[str, object] | None = None,
+    index: TimeIndex | None = None,
 ) -> pd.DataFrame:
     """A formula's design matrix: R's columns, in R's order, under R's names.
 

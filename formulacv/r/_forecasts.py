@@ -8,8 +8,9 @@ import pandas as pd
 
 import formulacv
 from formulacv.errors import ArgumentError, check_count, check_flag, checked
+from formulacv.inputs import Data
 from formulacv.r._stats import _call
-from formulacv.resampling.stream import RRandom
+from formulacv.resampling.seeds import Seed
 from formulacv.verbs.fit import Fit, estimate_of
 
 # The levels of R's fan chart, in percent.
@@ -24,7 +25,7 @@ def forecast(
     fan: bool = False,
     xreg: object = None,
     *,
-    newdata: object = None,
+    newdata: Data | None = None,
 ) -> pd.DataFrame:
     """Forecasts with their limits. `level` may be in percent, and `xreg` has the regressors' future.
 
@@ -109,7 +110,7 @@ def irf(
     boot: bool = True,
     ci: float = 0.95,
     runs: int = 100,
-    seed: int | RRandom = 1,
+    seed: Seed = None,
 ) -> pd.DataFrame:
     """A VAR's impulse responses."""
     options = {"ortho": ortho, "cumulative": cumulative, "boot": boot, "ci": ci, "runs": runs, "seed": seed}

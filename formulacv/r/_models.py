@@ -5,19 +5,20 @@ from typing import Any
 
 import formulacv
 from formulacv.errors import checked
+from formulacv.inputs import Column, Data, TimeIndex
 
 
 @checked
 def selection(
     selection: str,
     outcome: str,
-    data: Any = None,
+    data: Data | None = None,
     *,
     method: str = "ml",
-    weights: Any = None,
-    subset: Any = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     contrasts: Mapping[str, Any] | None = None,
-    index: Any = None,
+    index: TimeIndex | None = None,
 ) -> Any:
     """`heckit`, by maximum likelihood unless the `method` is "2step"."""
     return formulacv.heckit(

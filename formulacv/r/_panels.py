@@ -11,6 +11,7 @@ from formulacv.errors import ArgumentError, check_choice, check_flag, checked
 from formulacv.formula.table import Table
 from formulacv.inference.covariances import parametric
 from formulacv.inference.needs import PanelRegression, absorbed_effects, panel_of
+from formulacv.inputs import Data, TimeIndex
 from formulacv.r._stats import _call, _unwrapped
 from formulacv.r._summary import _r_table, in_equation, named_equation
 from formulacv.verbs.fit import estimate_of
@@ -55,23 +56,30 @@ def se(object: object, vcov: object = None, **options: Any) -> pd.Series:
 @checked
 def ercomp(
     object: object,
-    data: object = None,
+    data: Data | None = None,
     effect: str | None = None,
     method: str | None = None,
     *,
-    index: object = None,
+    index: TimeIndex | None = None,
 ) -> pd.DataFrame:
     """The variance components of a random-effects fit, or of a formula's by plm's `random_method`."""
     if isinstance(object, str):
-        options = {"effect": effect or "individual", "random_method": method or "swar"}
-        return formulacv.plm(object, data, model="random", index=index, **options).ercomp()
+        fit = formulacv.plm(
+            object,
+            data,
+            model="random",
+            effect=effect or "individual",
+            random_method=method or "swar",
+            index=index,
+        )
+        return fit.ercomp()
     if any(option is not None for option in (data, effect, method, index)):
         raise ArgumentError("a fit has its own components. For others, write ercomp(formula(fit), data).")
     return _call("ercomp", object)
 
 
 @checked
-def pdata_frame(x: object, index: object = None, drop_index: bool = True) -> pd.DataFrame:
+def pdata_frame(x: Data, index: TimeIndex | None = None, drop_index: bool = True) -> pd.DataFrame:
     """The frame with its unit and time as its index, where `plm`, lags and formulas find them.
 
     With ``drop_index=False`` they also stay as columns, as they do by default in R.

@@ -20,11 +20,13 @@ from formulacv.errors import (
 )
 from formulacv.formula.calendar.moments import Moment, within_bound
 from formulacv.formula.calendar.timeline import Timeline
+from formulacv.inputs import Column
 from formulacv.memory import check_fits
 from formulacv.resampling.draws import DRAWS, by_stratum, caret_strata, cv_glm_count
 from formulacv.resampling.folds import Folds, Partition, Rows, Split, Windows
 from formulacv.resampling.ids import periods_of, strata_of, units_of
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import as_stream
+from formulacv.resampling.stream import RRandom
 
 MAX_REPEATS = 100_000
 # Stands for the response where a scheme looks up a column.
@@ -51,7 +53,7 @@ class Scheme(ABC):
         """Make the folds for `n` rows."""
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         """The columns, expressions or vectors that dealing looks up."""
         return []
 
@@ -130,12 +132,12 @@ class KFold(Scheme):
 
     k: int
     repeats: int = 1
-    group: object = None
-    strata: object = None
+    group: Column | None = None
+    strata: Column | None = None
     draw: str = "cv.glmnet"
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         return [self.group, self.strata]
 
     def inner(self, k: int) -> Scheme:
@@ -175,7 +177,7 @@ class WholeGroups(Scheme):
     """Inner folds: `k` of whole groups, or one for each if there are fewer. One group is dealt by rows."""
 
     k: int
-    group: object
+    group: Column | None
     ids: bool = True
 
     def inner(self, k: int) -> Scheme:
@@ -211,7 +213,7 @@ class Holdout(Scheme):
 class Rolling(Scheme):
     """Splits that train on earlier periods and test on later ones. `rolling` describes the fields."""
 
-    time: object
+    time: Column | None
     # A count of periods, or the last period's time.
     initial: int | Moment | None = None
     horizon: int = 1
@@ -219,7 +221,7 @@ class Rolling(Scheme):
     window: int | None = None
 
     @property
-    def columns(self) -> list[object]:
+    def columns(self) -> list[Column | None]:
         return [self.time]
 
     def inner(self, k: int) -> Scheme:
@@ -261,7 +263,12 @@ class Rolling(Scheme):
 
 @checked
 def kfold(
-    k: int = 10, *, repeats: int = 1, group: object = None, strata: object = None, draw: str = "cv.glmnet"
+    k: int = 10,
+    *,
+    repeats: int = 1,
+    group: Column | None = None,
+    strata: Column | None = None,
+    draw: str = "cv.glmnet",
 ) -> KFold:
     """Deal the rows at random into `k` folds.
 
@@ -307,7 +314,7 @@ def holdout(train: float = 0.5, *, repeats: int = 1) -> Holdout:
 
 @checked
 def rolling(
-    time: object = None,
+    time: Column | None = None,
     *,
     initial: int | Moment | None = None,
     horizon: int = 1,
@@ -344,29 +351,6 @@ def rolling(
 def share_of(n: int, fraction: float) -> int:
     """That share of `n` rows, as R's floor gives it: 0.7 of 180 is 125, for the product falls short."""
     return int(fraction * n)
-
-
-def parts_of(
-    n: int, fractions: list[float], stream: RRandom, lookup: Lookup, group: object, time: object = None
-) -> list[Rows]:
-    """Deal `n` rows or whole groups into parts, or cut periods in order. The last part takes what is left."""
-    if group is not None and time is not None:
-        raise ArgumentError("parts are either whole groups or runs of time; give group= or time=, not both.")
-    unit = None if group is None else units_of("group", lookup("group", group, True))
-    unit = unit if time is None else periods_of(lookup("time", time))
-    count = n if unit is None else int(unit.max(initial=-1)) + 1
-    sizes = [share_of(count, fraction) for fraction in fractions[:-1]]
-    sizes.append(count - sum(sizes))
-    if min(sizes) < 1:
-        what = "rows" if unit is None else "groups" if time is None else "periods"
-        raise ArgumentError(
-            f"the {count} {what} would make parts of sizes {sizes}, and each "
-            "needs at least one. Use more data, or other fractions."
-        )
-    part = np.empty(count, int)
-    part[stream.positions(count) if time is None else slice(None)] = np.repeat(np.arange(len(sizes)), sizes)
-    part = part if unit is None else part[unit]
-    return [np.flatnonzero(part == number) for number in range(len(sizes))]
 
 
 def check_repeats(repeats: int) -> int:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, check_fraction
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.models.censored.durations import DISTRIBUTIONS, Survival, SurvregEstimate
 from formulacv.models.outcomes.base import written_call
 from formulacv.models.outcomes.likelihood import LikelihoodFit
@@ -33,7 +34,12 @@ class SurvregFit(LocationScaleFit):
 
     @by_partition
     def predict(
-        self, newdata: object = None, *, type: str | None = None, p: ArrayLike | None = None, **errors: Any
+        self,
+        newdata: Data | None = None,
+        *,
+        type: str | None = None,
+        p: ArrayLike | None = None,
+        **errors: Any,
     ) -> pd.Series | pd.DataFrame:
         """Predictions of a `type`, NaN for an incomplete row. R: ``predict(fit, newdata, type, p = )``.
 
@@ -103,17 +109,17 @@ class SurvregFit(LocationScaleFit):
 )
 def survreg(
     formula: str,
-    data: Any = None,
-    weights: Any = None,
-    subset: Any = None,
+    data: Data | None = None,
+    weights: Column | None = None,
+    subset: Column | None = None,
     *,
     dist: str = "weibull",
     scale: float = 0,
     robust: bool | None = None,
-    cluster: Any = None,
+    cluster: Column | None = None,
     contrasts: Mapping[str, Any] | None = None,
     separation: str = "error",
-    index: Any = None,
+    index: TimeIndex | None = None,
     na_action: str = "na.omit",
 ) -> SurvregFit:
     """Fit a model of durations, some of which are censored, by maximum likelihood.

@@ -10,6 +10,7 @@ from formulacv.covariance.clusters import clustered
 from formulacv.covariance.sandwich import sandwich
 from formulacv.errors import ArgumentError, FitError, check_flag
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column
 from formulacv.models.outcomes.base import Outcome, Part
 from formulacv.models.outcomes.likelihood import LikelihoodEstimate, LikelihoodFit, objective_of
 from formulacv.parallel import serial_blas
@@ -17,6 +18,7 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.solvers.likelihood.censored import ABOVE, BELOW, EXACT, censored_density
 from formulacv.solvers.likelihood.newton import Objective, maximise
+from formulacv.verbs.fit import Fit
 
 _EXACT_FIT = "If the uncensored rows can be fitted exactly, the scale has no estimate; use fewer terms."
 
@@ -92,7 +94,7 @@ class LocationScaleEstimate(LikelihoodEstimate):
     def extra_measures(self) -> dict[str, float]:
         return {"sigma": self.sigma}
 
-    def with_survival_sandwich(self, robust: bool | None, cluster: object) -> Self:
+    def with_survival_sandwich(self, robust: bool | None, cluster: Column | None) -> Self:
         """The estimate with the covariance that the survival package's two arguments ask for."""
         is_robust = cluster is not None if robust is None else check_flag("robust", robust)
         if cluster is None:
@@ -119,7 +121,7 @@ class LocationScaleFit(LikelihoodFit):
         """The log-likelihoods without the regressors and with them. R: ``fit$loglik``."""
         return np.array([self._estimate.null_log_lik, self.log_lik])
 
-    def _updated(self, formula: str, changes: dict[str, Any]) -> Any:
+    def _updated(self, formula: str, changes: dict[str, Any]) -> Fit:
         if "robust" not in changes:
             return super()._updated(formula, changes)
         plain = replace(self, _estimate=replace(self._estimate, covariance=None))

@@ -15,12 +15,13 @@ from formulacv.errors import ArgumentError, check_choice, check_count, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.parallel import check_jobs
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.folds import Folds
-from formulacv.resampling.given import as_scheme
+from formulacv.resampling.given import FoldRule, as_scheme
 from formulacv.resampling.schemes import Scheme
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.selection.comparison.setting import Setting, as_inner_folds
@@ -41,16 +42,16 @@ if TYPE_CHECKING:
 @register()
 def regsubsets(
     formula: str,
-    data: object = None,
+    data: Data | None = None,
     *,
     nvmax: int | None = 8,
     method: str = "exhaustive",
     force_in: str | Sequence[str] = (),
-    weights: object = None,
-    subset: object = None,
-    index: object = None,
-    folds: object = None,
-    seed: int | RRandom = 1,
+    weights: Column | None = None,
+    subset: Column | None = None,
+    index: TimeIndex | None = None,
+    folds: FoldRule | None = None,
+    seed: Seed = None,
     n_jobs: int | None = None,
     nbest: int = 1,
 ) -> "BestSubsets":
@@ -72,7 +73,7 @@ def regsubsets(
     {'(Intercept)': -47.96, 'Hits': 3.3, 'CRBI': 0.69}
     """
     check_choice("method", method, METHODS)
-    if (check_jobs(n_jobs) is not None or seed != 1) and folds is None:
+    if (check_jobs(n_jobs) is not None or seed not in (None, 1)) and folds is None:
         raise ArgumentError("seed= and n_jobs= are for cross-validation; pass folds= too, or leave them out.")
     nbest = check_count("nbest", nbest)
     if nbest > 1 and (method != "exhaustive" or folds is not None):
@@ -240,7 +241,7 @@ class BestSubsets(Tabular, Fit):
         return self._estimate.at_point(size=size)[0].coefficients()
 
     def predict(
-        self, newdata: object = None, size: int | str | None = None, *, type: str | None = None
+        self, newdata: Data | None = None, size: int | str | None = None, *, type: str | None = None
     ) -> pd.Series:
         """Predictions of the model at `size`, as in `coef`; NaN for a row that is incomplete for the formula.
 
@@ -253,7 +254,7 @@ class BestSubsets(Tabular, Fit):
         """The same as `table`. R: ``summary(fit)``."""
         return self.table.copy()
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, axes: "Sequence[Axes] | np.ndarray | None" = None) -> np.ndarray:
         """Each criterion against size in its own panel, with its pick marked; returns the axes."""
         from formulacv.report.plots.curves import criteria_panels
 

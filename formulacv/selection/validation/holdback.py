@@ -13,10 +13,12 @@ from formulacv.contract.model import Model
 from formulacv.errors import ArgumentError, DataError, check_fraction, checked, warn
 from formulacv.formula.table import Table as Columns
 from formulacv.formula.values import Factor, Rows, numbers
+from formulacv.inputs import Column, Data, TimeIndex
 from formulacv.report.tables import Table, Tabular
 from formulacv.resampling.ids import codes
-from formulacv.resampling.schemes import KFold, Rolling, Scheme, parts_of
-from formulacv.resampling.stream import RRandom, as_stream
+from formulacv.resampling.parts import parts_of
+from formulacv.resampling.schemes import KFold, Rolling, Scheme
+from formulacv.resampling.seeds import Seed, as_stream
 from formulacv.sample.gather import new_sample
 from formulacv.sample.sample import Sample
 from formulacv.sample.tables import as_rows, rows_at
@@ -86,13 +88,13 @@ class Holdback(Tabular):
     @checked
     def __init__(
         self,
-        data: object,
+        data: Data | None,
         fraction: float = 0.25,
         *,
-        seed: int | RRandom = 1,
-        group: object = None,
-        time: object = None,
-        index: object = None,
+        seed: Seed = None,
+        group: Column | None = None,
+        time: Column | None = None,
+        index: TimeIndex | None = None,
     ) -> None:
         self._columns = Columns(data).with_index(index)
         self._hashes: dict[str, np.ndarray] = {}
@@ -125,8 +127,8 @@ class Holdback(Tabular):
         self,
         model: object,
         *,
-        type_measure: object = None,
-        weights: object = None,
+        type_measure: str | None = None,
+        weights: Column | None = None,
         family: str | None = None,
         link: str | None = None,
         s: float | str | None = None,
@@ -179,7 +181,7 @@ class Holdback(Tabular):
         test = np.flatnonzero(held)
         return str(entry.label), hold_out([entry], setting.scoring, train, test, steps=self._steps)[1]
 
-    def _as_fitted(self, fit: Estimate, label: str, measure: object, weights: object) -> FoldErrors:
+    def _as_fitted(self, fit: Estimate, label: str, measure: object, weights: Column | None) -> FoldErrors:
         scoring = scoring_for(fit.response_on, read_losses(measure, fit.family), fit.family.kind)
         self._check_rows(fit, fit.sample.rows, f"{label} was trained on")
         if fit.problem.leaks(ordered=bool(self._steps)):
