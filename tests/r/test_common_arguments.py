@@ -114,6 +114,7 @@ chisq_test([20, 30], simulate_p_value=True) -> fisher_exact
 coef(summary(fit), "zero") -> no such option
 ercomp(within, method="walhus") -> ercomp(formula(fit), data)
 waldtest(lm("mpg ~ 1", auto)) -> no slopes
+arima_sim({}) -> argument: 'n'
 cycle(x=auto) -> 'data'
 cycle([1, 2]) -> periods or dates
 lm_robust(F, auto, alpha=0.1) -> level=0.9

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from formulacv.errors import ArgumentError, checked
+from formulacv.errors import ArgumentError, UnknownOptionError, checked, listed
 from formulacv.resampling.seeds import share, shared_stream
 from formulacv.resampling.stream import RRandom
 
@@ -34,12 +34,20 @@ def set_seed(seed: float | None, *, sample_kind: str = "Rejection") -> None:
 
 def _on_shared_stream(method: Callable[..., Any]) -> Callable[..., Any]:
     """A method of `RRandom`, as a function without its `self`."""
+    signature = inspect.signature(getattr(_UNSEEDED, method.__name__))
 
     @wraps(method)
     def draw(*args: Any, **options: Any) -> Any:
+        try:
+            signature.bind(*args, **options)
+        except TypeError as error:
+            # `checked` leaves alone a function that passes options on, as `arima_sim` does.
+            raise UnknownOptionError(
+                f"{method.__name__}: {error}. It takes {listed(signature.parameters)}."
+            ) from None
         return method(shared_stream() or _UNSEEDED, *args, **options)
 
-    draw.__signature__ = inspect.signature(getattr(_UNSEEDED, method.__name__))  # type: ignore[attr-defined]
+    draw.__signature__ = signature  # type: ignore[attr-defined]
     draw.__module__ = __name__
     draw.__qualname__ = method.__name__
     return checked(draw)
