@@ -18,10 +18,12 @@ validation:
 
 nav:
   - Home: README.md
+  - Contents: docs/README.md
   - Porting:
       - docs/phrasebook.md
       - docs/differences.md
       - docs/files.md
+      - docs/distributions.md
   - Recipes:
       - docs/recipes.md
       - docs/recipe-did.md
@@ -43,6 +45,8 @@ nav:
       - docs/many-models.md
       - docs/event-studies.md
       - docs/fixest.md
+      - docs/plm.md
+      - docs/instruments.md
       - docs/smooths.md
       - docs/mixed-models.md
       - docs/time-series.md
@@ -51,10 +55,13 @@ nav:
       - docs/series-tests.md
       - docs/glmnet.md
       - docs/causal.md
+  - After a fit:
       - docs/inference.md
+      - docs/tests.md
       - docs/test-sizes.md
+      - docs/margins.md
+      - docs/bootstrap.md
       - docs/tables.md
-      - docs/distributions.md
   - Choosing:
       - docs/comparing.md
       - docs/forecasting.md

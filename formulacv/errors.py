@@ -155,11 +155,11 @@ def checked(function: Function) -> Function:
 # What R and statsmodels call some of the things that our results give.
 _ELSEWHERE = {
     "coef()": "coefficients params",
-    "se()": "bse",
+    "se()": "bse std_error",
     "residuals()": "resid",
     "fitted()": "fitted_values fittedvalues",
     "glance()": "r_squared rsquared adj_r_squared rsquared_adj sigma aic bic llf",
-    "tidy()": "pvalues tvalues",
+    "tidy()": "pvalues tvalues p_value conf_low conf_high",
 }
 
 

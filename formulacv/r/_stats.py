@@ -91,7 +91,7 @@ def summary(
     if isinstance(object, HypothesisTest | HypothesisTests | Margins):
         return object
     if isinstance(object, pd.DataFrame | pd.Series):
-        return object.describe(include="all")
+        return object.describe(include="all") if isinstance(object, pd.DataFrame) else object.describe()
     if "se" in options and hasattr(object, "_with_se"):
         object = object._with_se(options.pop("se"))
     own = {name: options.pop(name) for name in OWN_OPTIONS if name in options}

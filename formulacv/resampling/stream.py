@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from formulacv.errors import ArgumentError, check_choice, check_count, checked
+from formulacv.errors import ArgumentError, check_choice, check_count, checked, quoted
 from formulacv.resampling.variates.dependent import ArimaProcess, covariance_root, leading
 from formulacv.resampling.variates.parameters import (
     MAX_COUNT,
@@ -47,7 +47,7 @@ class RRandom:
         if isinstance(seed, bool) or not isinstance(seed, Real) or not abs(float(seed)) < 2**31:
             raise ArgumentError(
                 f"seed must be a whole number between -{2**31 - 1} and {2**31 - 1}, or an RRandom; "
-                f"got {seed!r}."
+                f"got {quoted(seed)}."
             )
         self.seed: int = int(float(seed))
         self.sample_kind: str = check_choice("sample_kind", sample_kind, ["Rejection", "Rounding"])
@@ -197,6 +197,10 @@ class RRandom:
 
         R: ``sample(x, size, replace, prob)``
         """
+        if hasattr(x, "columns"):
+            raise ArgumentError(
+                "R's sample of a frame draws its columns. For rows, write data.iloc[sample(len(data)) - 1]."
+            )
         # As in R, sample(n, 0.8 * n) rounds the size down.
         size = int(size) if isinstance(size, float) and 0 <= size < np.inf else size
         n = check_count("x", x) if np.ndim(x) == 0 else len(x)

@@ -187,7 +187,8 @@ _ELSEWHERE = {
     "fe": "is not a term. Absorb the effects with feols('y ~ x | g'), or write factor(g).",
     "sw sw0 csw csw0 mvsw": "is fixest's way to fit several models. Give the formula to feols, or to cv_lm.",
     "Error": "belongs to aov, whose strata are not supported. Add the blocks as factor(block).",
-    "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id').",
+    "cluster": "is not a term. Fit without it, then call fit.robust(cluster='id'). For R's numbers from "
+    "survreg or tobit, pass them cluster='id'.",
     "strata": "gives each group a scale of its own, which is not supported. Fit each group with subset=.",
     "tapply cumsum rank": "works across rows. Make the column first, with pandas.",
     "fitted resid residuals predict": "takes an earlier fit, then only constants and variables' names. Make "
