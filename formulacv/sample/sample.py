@@ -213,7 +213,7 @@ class Sample:
         if isinstance(value, Matrix) and len(value.suffixes) > 1:
             raise node.error(
                 "the response has several columns. Fit one at a time; for counts of successes and failures, "
-                "use family='binomial'."
+                "use family='binomial', and for censored times, survreg."
             )
         return numbers(value)
 
