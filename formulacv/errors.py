@@ -103,14 +103,14 @@ def check_harmless(function: str, name: str, value: object, known: Collection[st
         hint = suggest(name, known) or (f" It takes {listed(known, 30)}." if known else "")
         raise UnknownOptionError(f"{function} has no option {name!r}.{hint}")
     if not other.is_harmless(value):
-        shown = f"{value!r:.30}" if isinstance(value, str | Real) else ""
+        shown = f"{quoted(value)}" if isinstance(value, str | Real) else ""
         raise UnknownOptionError(f"{function} does not take {name}={shown}. {other.advice}")
 
 
 def check_control(function: str, control: object) -> None:
     """R's `control` tunes an iteration. Ours always converge, so it may not ask for an unfinished fit."""
     if not isinstance(control, Mapping | None):
-        raise ArgumentError(f"control must be a dict, such as dict(maxit=50); got {control!r:.60}.")
+        raise ArgumentError(f"control must be a dict, such as dict(maxit=50); got {quoted(control)}.")
     for key, value in (control or {}).items():
         if key not in _OF_CONTROL:
             hint = suggest(key, _OF_CONTROL) or f" It takes {listed(_OF_CONTROL, 30)}."
@@ -197,9 +197,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value as a message shows it: itself if it is short, and otherwise its type."""
+    """A value as a message shows it: its start if it prints on one line, and otherwise its type."""
     text = repr(value)
-    return text if len(text) <= 60 and "\n" not in text else f"an object of type {type(value).__name__}"
+    if "\n" in text:
+        return f"an object of type {type(value).__name__}"
+    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from formulacv.errors import ArgumentError, DataError, FitError, FormulaError
 from formulacv.formula.language.bars import with_dot
 from formulacv.formula.language.parser import Formula, parse_expression, parse_formula
-from formulacv.formula.language.syntax import Node, quoted
+from formulacv.formula.language.syntax import Node, backticked
 from formulacv.formula.language.terms import Terms, expand
 from formulacv.formula.storage import is_dask
 from formulacv.formula.table import Table
@@ -44,7 +44,7 @@ def right_side(name: str, given: object) -> Node:
                 f"{name} must be the right side of a formula, such as 'x1 + x2', or a list of columns' "
                 f"names; got {type(given).__name__}."
             )
-        given = " + ".join(map(quoted, names))
+        given = " + ".join(map(backticked, names))
     side = parse_expression(given.strip().removeprefix("~"))
     if side.kind == "chain" and "~" in side.value:
         raise side.error(f"{name} is only the right side of a formula, such as 'x1 + x2'.")

@@ -6,7 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from formulacv.errors import ArgumentError, CheckError, FormulaCVWarning, check_choice, check_count, checked
+from formulacv.errors import (
+    ArgumentError,
+    CheckError,
+    FormulaCVWarning,
+    check_choice,
+    check_count,
+    checked,
+    quoted,
+)
 from formulacv.extend.invariants import INVARIANTS, Broken, NotApplicable
 from formulacv.extend.trials import Trial, trials
 from formulacv.resampling.seeds import no_shared_stream
@@ -67,7 +75,7 @@ def _chosen(model: str | Callable[..., Any] | None) -> dict[str, Registration]:
     found = {name: entry for name, entry in known.items() if entry.function is model}
     if not found:
         raise ArgumentError(
-            f"check_model needs a function with @register(...) above it, or its name; got {model!r:.60}."
+            f"check_model needs a function with @register(...) above it, or its name; got {quoted(model)}."
         )
     return found
 

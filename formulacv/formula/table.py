@@ -22,7 +22,7 @@ from formulacv.formula.fits import attribute, from_fit
 from formulacv.formula.functions import YIELDING, builtin
 from formulacv.formula.functions.lags import CLOCKS, TIMED
 from formulacv.formula.language.parser import parse_expression
-from formulacv.formula.language.syntax import Node, quoted
+from formulacv.formula.language.syntax import Node, backticked
 from formulacv.formula.storage import as_frame, from_narwhals, is_frame, opened, stored_numbers, to_value
 from formulacv.formula.values import Value
 from formulacv.inputs import Data, TimeIndex
@@ -150,7 +150,8 @@ class Table:
         given = {}
         for key, contrast in contrasts.items():
             try:
-                given[quoted(key) if key in self else parse_expression(key).text] = given_contrast(contrast)
+                term = backticked(key) if key in self else parse_expression(key).text
+                given[term] = given_contrast(contrast)
             except FormulaCVError as error:
                 raise ArgumentError(f"contrasts, for {key!r}: {error}") from None
         return self._copy(contrasts=self.contrasts | given, _unchecked=list(given))

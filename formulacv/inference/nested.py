@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.parametric import Parametric
-from formulacv.errors import ArgumentError, FitError, FormulaCVWarning, check_choice, checked, listed, suggest
+from formulacv.errors import (
+    ArgumentError,
+    FitError,
+    FormulaCVWarning,
+    check_choice,
+    checked,
+    listed,
+    quoted,
+    suggest,
+)
 from formulacv.formula.design.design import Design
 from formulacv.formula.design.parts import Coded
 from formulacv.formula.language.parser import parse_expression
@@ -264,7 +273,7 @@ def _changed(fit: Estimate, change: object) -> Estimate:
                 _unordered, labels
             ):
                 hint = suggest(term, labels) or f" Its terms are {listed(labels)}."
-                raise ArgumentError(f"{fit.formula} has no term {term!r:.60}.{hint}")
+                raise ArgumentError(f"{fit.formula} has no term {quoted(term)}.{hint}")
             dropped.append(term)
         change = " - ".join([". ~ .", *dropped])
     pinned = replace(fit, problem=fit.problem.at(fit.sample.kept_to())) if fit.sample.dropped else fit

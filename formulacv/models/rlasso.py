@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.model import Model
-from formulacv.errors import ArgumentError, check_flag, check_fraction, check_harmless
+from formulacv.errors import ArgumentError, check_flag, check_fraction, check_harmless, quoted
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_formula
 from formulacv.formula.values import Floats, Rows
@@ -65,7 +65,7 @@ def rlasso(
 def _penalty_entries(penalty: object, **own: object) -> dict[str, object]:
     """`c` and `gamma`, from the function's `own` arguments or from R's list."""
     if not isinstance(penalty, Mapping | None):
-        raise ArgumentError(f"penalty must be a dict, such as dict(c=1.1); got {penalty!r:.60}.")
+        raise ArgumentError(f"penalty must be a dict, such as dict(c=1.1); got {quoted(penalty)}.")
     for key, value in (penalty or {}).items():
         name = str(key).replace(".", "_")
         if name not in own:

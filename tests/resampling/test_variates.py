@@ -3,6 +3,7 @@
 from statistics import NormalDist
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -143,3 +144,8 @@ def test_a_simulated_series_has_times_for_its_lags():
 def test_bad_arguments(call, message):
     with pytest.raises(FormulaCVError, match=message):
         call(RRandom(1))
+
+
+def test_sample_of_a_frame_says_how_to_draw_rows():
+    with pytest.raises(FormulaCVError, match="draws its columns"):
+        RRandom(1).sample(pd.DataFrame({"x": [1, 2, 3]}))

@@ -75,12 +75,12 @@ class Node:
     def _print(self, args: list[str]) -> str:
         match self.kind:
             case "name":
-                return quoted(self.value)
+                return backticked(self.value)
             case "literal":
                 return literal_text(self.value)
             case "call":
                 parts = (
-                    f"{quoted(label)} = {arg}" if label else arg for label, arg in zip(self.labels, args)
+                    f"{backticked(label)} = {arg}" if label else arg for label, arg in zip(self.labels, args)
                 )
                 return f"{self.value}({', '.join(parts)})"
             case "unary":
@@ -91,7 +91,7 @@ class Node:
             case "group":
                 return f"({args[0]})"
             case "member":
-                return f"{args[0]}${quoted(self.value)}"
+                return f"{args[0]}${backticked(self.value)}"
         return f"{args[0]}{self.value}{', '.join(args[1:])}{']' * len(self.value)}"
 
     @property
@@ -139,7 +139,7 @@ def underlined(message: str, source: str, start: int, end: int) -> str:
     return f"{message}\n    {lead}{line}{tail}\n    {' ' * (len(lead) + start - first)}{marks}"
 
 
-def quoted(name: str) -> str:
+def backticked(name: str) -> str:
     """A name, in backticks if R needs them."""
     if _PLAIN_NAME.fullmatch(name) and name not in _RESERVED:
         return name

@@ -18,6 +18,7 @@ from formulacv.errors import (
     check_fraction,
     checked,
     listed,
+    quoted,
     suggest,
     warn,
 )
@@ -97,7 +98,8 @@ def boot(
     if not callable(statistic) and not (statistic is None and fits):
         raise ArgumentError(
             "boot needs a fit such as lm's or glm's, or data and a function of it, as in "
-            f"boot(data, lambda d: d['x'].mean()); got {type(data).__name__} and statistic={statistic!r:.60}."
+            "boot(data, lambda d: d['x'].mean()); "
+            f"got {type(data).__name__} and statistic={quoted(statistic)}."
         )
     estimator: Coefficients | Statistic
     if fits:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulacv.contract.capabilities import offers
 from formulacv.contract.parametric import Parametric
-from formulacv.errors import ArgumentError, FormulaCVError
+from formulacv.errors import ArgumentError, FormulaCVError, quoted
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.values import Floats
 from formulacv.inference.bootstrap.replicates import (
@@ -210,6 +210,6 @@ def _numbers(result: object, single: bool = False) -> Floats:
         values = np.empty(0)
     if not len(values) or (single and len(values) > 1):
         raise ArgumentError(
-            f"statistic must return a number, or a vector, Series or dict of numbers; got {result!r:.80}."
+            f"statistic must return a number, or a vector, Series or dict of numbers; got {quoted(result)}."
         )
     return values

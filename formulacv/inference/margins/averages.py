@@ -18,6 +18,7 @@ from formulacv.errors import (
     FitError,
     check_choice,
     listed,
+    quoted,
     suggest,
     warn,
 )
@@ -214,7 +215,7 @@ class Averages:
             for setting in as_list(wanted)
         ):
             raise ArgumentError(
-                f"{variable.text} is a number, so it must be set to numbers; got {wanted!r:.60}."
+                f"{variable.text} is a number, so it must be set to numbers; got {quoted(wanted)}."
             )
         return [
             (setting, like(seen, np.full(len(self.sample.frame), float(setting))))

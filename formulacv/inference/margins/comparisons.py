@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from formulacv.errors import ArgumentError, FitError, check_choice, checked
+from formulacv.errors import ArgumentError, FitError, check_choice, checked, quoted
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import Floats, Value, numbers
 from formulacv.inference.margins.averages import (
@@ -134,7 +134,7 @@ def _changes(over: Averages, variable: Node, how: Any) -> Iterator[tuple[Sequenc
         labels, how = spans[check_choice(name, how, spans)]
     if len(as_list(how)) != 2:
         raise ArgumentError(
-            f"{name} must be a step, a pair of values or a name such as 'sd'; got {how!r:.60}."
+            f"{name} must be a step, a pair of values or a name such as 'sd'; got {quoted(how)}."
         )
     ends = over.settings(variable, how)
     # As in R, numbers go from the less to the greater, and levels in the order given.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from formulacv.errors import ArgumentError, FormulaError, check_choice, listed, warn
+from formulacv.errors import ArgumentError, FormulaError, check_choice, listed, quoted, warn
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import parse_expression
 from formulacv.formula.table import Table
@@ -94,7 +94,7 @@ def _weighted(hypothesis: object, margins: Quantities) -> Quantities:
     if not is_numeric or weights.ndim not in (1, 2) or len(weights) != count:
         raise ArgumentError(
             "hypothesis must be an equation such as 'b1 = b2', a comparison such as '~ pairwise', a number, "
-            f"or a weight for each of the {count} rows of the table; got {hypothesis!r:.60}."
+            f"or a weight for each of the {count} rows of the table; got {quoted(hypothesis)}."
         )
     columns = weights.reshape(count, -1).T
     names = hypothesis.columns if isinstance(hypothesis, pd.DataFrame) else ["custom"] * len(columns)

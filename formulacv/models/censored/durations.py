@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulacv.contract.durations import Durations
 from formulacv.contract.families import Response
-from formulacv.errors import ArgumentError, DataError, check_choice
+from formulacv.errors import ArgumentError, DataError, check_choice, quoted
 from formulacv.formula.functions.responses.durations import EARLIER, EVENT, INTERVAL_COLUMNS, LATER, WITHIN
 from formulacv.formula.language.syntax import Node
 from formulacv.formula.values import EVERY_ROW, Floats, Matrix, Rows
@@ -94,7 +94,7 @@ class Survival(Outcome):
         known = DISTRIBUTIONS[dist]
         if not (isinstance(self.scale, Real) and 0 <= self.scale < np.inf):
             raise ArgumentError(
-                f"scale must be a number above 0, or 0 to estimate it; got {self.scale!r:.40}."
+                f"scale must be a number above 0, or 0 to estimate it; got {quoted(self.scale)}."
             )
         if known.scale and self.scale not in (0, known.scale):
             raise ArgumentError(

@@ -17,7 +17,7 @@ from formulacv.contract.criteria import (
     sum_of_logs,
 )
 from formulacv.contract.families import Response
-from formulacv.errors import ArgumentError, FitError, check_choice, listed
+from formulacv.errors import ArgumentError, FitError, check_choice, listed, quoted
 from formulacv.models.glmnet.options import penalties
 from formulacv.models.glmnet.problem import Arrays, predictor
 from formulacv.parallel import in_threads
@@ -99,7 +99,7 @@ class ScoredPath:
         gammas = gammas[:1] if gamma is None else penalties("gamma", gamma)
         if len(gammas) not in (1, len(lambdas)) or gammas.max() > 1:
             raise ArgumentError(
-                f"gamma must be one number from 0 to 1, or one for each s; got {gamma!r:.80}."
+                f"gamma must be one number from 0 to 1, or one for each s; got {quoted(gamma)}."
             )
         return np.array(np.broadcast_arrays(lambdas, gammas))
 

@@ -15,6 +15,7 @@ from formulacv.errors import (
     check_fraction,
     check_harmless,
     listed,
+    quoted,
     suggest,
 )
 from formulacv.other_arguments import other_argument
@@ -173,7 +174,7 @@ def shares(name: str, value: object) -> Floats:
     values = _numbers(name, value)
     if not 0 < len(values) <= MOST_SHARES or not ((values >= 0) & (values <= 1)).all():
         raise ArgumentError(
-            f"{name} must be a number from 0 to 1, or up to {MOST_SHARES} of them; got {value!r:.80}."
+            f"{name} must be a number from 0 to 1, or up to {MOST_SHARES} of them; got {quoted(value)}."
         )
     return values
 
@@ -184,7 +185,7 @@ def _numbers(name: str, value: object) -> Floats:
     except (TypeError, ValueError):
         values = None
     if values is None or values.ndim > 1:
-        raise ArgumentError(f"{name} must be a number or a list of numbers; got {value!r:.80}.")
+        raise ArgumentError(f"{name} must be a number or a list of numbers; got {quoted(value)}.")
     return values
 
 
@@ -196,7 +197,7 @@ def _excluded(exclude: Any, names: Sequence[str], terms: Sequence[str]) -> Float
         if not (is_number or isinstance(item, str)):
             raise ArgumentError(
                 f"exclude takes names of columns or terms, or their numbers from 1 to {len(names)} as in R; "
-                f"got {item!r:.60}."
+                f"got {quoted(item)}."
             )
         chosen.append(item)
     flags = _by_column("exclude", {item: 1 for item in chosen if isinstance(item, str)} or 0, names, terms)

@@ -20,6 +20,7 @@ from formulacv.errors import (
     check_count,
     check_flag,
     listed,
+    quoted,
     warn,
 )
 from formulacv.formula.external.pickled import Pickled
@@ -50,7 +51,7 @@ Bounds = float | Sequence[float] | Mapping[str, float] | None
 def read_control(settings: Mapping[str, Any] | None) -> Control:
     """R's `nls.control`, from a dict of some of its settings."""
     if not isinstance(settings, Mapping | None):
-        raise ArgumentError(f"control must be a dict, such as {{'maxiter': 200}}; got {settings!r:.40}.")
+        raise ArgumentError(f"control must be a dict, such as {{'maxiter': 200}}; got {quoted(settings)}.")
     given = dict(settings or {})
     # The derivatives are exact or central already.
     check_flag("nDcentral", given.pop("nDcentral", False))
@@ -65,7 +66,7 @@ def read_control(settings: Mapping[str, Any] | None) -> Control:
         elif not (
             isinstance(value, Real) and 0 <= float(value) < np.inf and (value or name == "scaleOffset")
         ):
-            raise ArgumentError(f"{name} must be a number above 0; got {value!r:.40}.")
+            raise ArgumentError(f"{name} must be a number above 0; got {quoted(value)}.")
     return Control(**given)
 
 
@@ -73,14 +74,14 @@ def _read_start(start: object) -> dict[str, float]:
     if not isinstance(start, Mapping | pd.Series) or not len(start):
         raise ArgumentError(
             "start must name each parameter, as in start=dict(a=1, b=0.1), or in quotes "
-            f"start = list(a = 1, b = 0.1); got {start!r:.40}."
+            f"start = list(a = 1, b = 0.1); got {quoted(start)}."
         )
     values = {}
     for name, value in start.items():
         number = np.ravel(value)
         if len(number) != 1 or number.dtype.kind not in "iuf" or not np.isfinite(number[0]):
             hint = " For a vector, give each item a name of its own." if len(number) > 1 else ""
-            raise ArgumentError(f"the start of {name} must be one finite number; got {value!r:.40}.{hint}")
+            raise ArgumentError(f"the start of {name} must be one finite number; got {quoted(value)}.{hint}")
         values[str(name)] = float(number[0])
     return values
 
@@ -258,7 +259,7 @@ class Nonlinear(Model):
         ):
             raise ArgumentError(
                 f"{side} must be one number, one for each of {listed(self.names)}, or a dict; "
-                f"got {given!r:.40}."
+                f"got {quoted(given)}."
             )
         return np.broadcast_to(limits.astype(float), len(self.names))
 

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from formulacv.contract.families import Response
 from formulacv.contract.model import Limits, Model
-from formulacv.errors import ArgumentError, DataError, check_choice
+from formulacv.errors import ArgumentError, DataError, check_choice, quoted
 from formulacv.formula.frame import Frame
 from formulacv.formula.language.parser import Formula, parse_expression
-from formulacv.formula.language.syntax import Node, quoted
+from formulacv.formula.language.syntax import Node, backticked
 from formulacv.formula.table import Table
 from formulacv.formula.values import Floats, Rows, numbers, take
 from formulacv.inputs import Column, Data, TimeIndex
@@ -60,8 +60,8 @@ class Censored(Outcome):
         right = np.inf if isinstance(self.right, str) else self.right
         if not (isinstance(left, Real) and isinstance(right, Real) and left < right):
             raise ArgumentError(
-                f"left and right must be numbers or columns, with left the smaller; got {self.left!r:.40} "
-                f"and {self.right!r:.40}. For no limit, give -np.inf or np.inf."
+                f"left and right must be numbers or columns, with left the smaller; got {quoted(self.left)} "
+                f"and {quoted(self.right)}. For no limit, give -np.inf or np.inf."
             )
         if self._expressions and not self.others:
             # As removed variables, the limits drop rows where they are missing, and may be infinite.
@@ -140,7 +140,7 @@ def _read_limit(node: Node, frame: Frame, rows: Rows) -> Floats:
 def _as_option(side: str, limit: Any, table: Table) -> tuple[Any, Table]:
     """A limit as the model takes it, and the table that has it if it is a vector."""
     if isinstance(limit, str):
-        return quoted(limit) if limit in table else limit, table
+        return backticked(limit) if limit in table else limit, table
     if np.ndim(limit) != 1:
         return limit, table
     values = limit if isinstance(limit, pd.Series) else np.asarray(limit)
@@ -151,7 +151,7 @@ def _as_option(side: str, limit: Any, table: Table) -> tuple[Any, Table]:
         )
     # Named by its contents, so that two fits share their limits only if those are equal.
     name = f"{_VECTOR}{zlib.crc32(pd.util.hash_array(np.asarray(values)).tobytes()):x})"
-    return quoted(name), table.capturing([Node("name", name)], {name: values})
+    return backticked(name), table.capturing([Node("name", name)], {name: values})
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from formulacv.errors import ArgumentError, check_choice
+from formulacv.errors import ArgumentError, check_choice, quoted
 from formulacv.inputs import Data
 from formulacv.memory import check_fits
 from formulacv.models.outcomes.base import written_call
@@ -129,5 +129,5 @@ def _counts_at(at: Any) -> Any:
     check_fits(4 * len(at) if isinstance(at, range) else 0, "this table of counts", "Name fewer with at=.")
     counts = np.atleast_1d(at)
     if counts.ndim > 1 or counts.dtype.kind not in "iuf" or not ((counts >= 0) & (counts % 1 == 0)).all():
-        raise ArgumentError(f"at must be whole numbers, 0 or more, such as range(5); got {at!r:.60}.")
+        raise ArgumentError(f"at must be whole numbers, 0 or more, such as range(5); got {quoted(at)}.")
     return counts.astype(np.intp)

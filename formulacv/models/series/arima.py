@@ -17,6 +17,7 @@ from formulacv.errors import (
     check_count,
     check_flag,
     listed,
+    quoted,
     warn,
 )
 from formulacv.formula.forecasts import shortest_lag
@@ -196,7 +197,7 @@ def _triple(name: str, given: object) -> Triple:
         return NO_ORDER
     if isinstance(given, str) or np.shape(cast(Sequence[float], given)) != (3,):
         example = "(p, d, q)" if name == "order" else "(P, D, Q)"
-        raise ArgumentError(f"{name} must be three whole numbers, {example}; got {given!r:.60}.")
+        raise ArgumentError(f"{name} must be three whole numbers, {example}; got {quoted(given)}.")
     first, second, third = (check_count(f"each of {name}", part, 0) for part in cast(Sequence[float], given))
     return first, second, third
 

@@ -11,7 +11,7 @@ import pandas as pd
 from formulacv.contract.estimate import Estimate
 from formulacv.contract.families import Response
 from formulacv.contract.model import Model
-from formulacv.errors import ArgumentError, FitError, FormulaCVError, checked
+from formulacv.errors import ArgumentError, FitError, FormulaCVError, checked, quoted
 from formulacv.formula.calendar.timeline import Timeline
 from formulacv.formula.external.pickled import Pickled
 from formulacv.formula.frame import Frame
@@ -53,7 +53,7 @@ def forecaster(formula: str, function: Callable[[pd.Series], Trained]) -> Model:
     if parsed.right.text != "1":
         raise parsed.right.error("a forecaster is given only its own series, so write 1 here.")
     if not callable(function):
-        raise ArgumentError(f"function must take a series and return a fitted model; got {function!r:.60}.")
+        raise ArgumentError(f"function must take a series and return a fitted model; got {quoted(function)}.")
     return Forecaster(parsed, Pickled(function))
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from formulacv.errors import ArgumentError, DataError
+from formulacv.errors import ArgumentError, DataError, quoted
 from formulacv.formula.calendar.row_labels import label_timeline
 from formulacv.formula.calendar.time_codes import coded_seasons
 from formulacv.formula.calendar.timeline import own_timeline
-from formulacv.formula.language.syntax import quoted
+from formulacv.formula.language.syntax import backticked
 from formulacv.formula.table import Table
 
 
@@ -28,7 +28,7 @@ def series_and_regressors(series: object, xreg: object, index: str | None) -> tu
             f"this model is for one series, but got {response.shape[1]}. For several, use VAR."
         )
     data = beside(response, given, "xreg", xreg)
-    name, *others = map(quoted, data.columns)
+    name, *others = map(backticked, data.columns)
     return f"{name} ~ {' + '.join(others) or 1}", data
 
 
@@ -45,8 +45,8 @@ def system_and_regressors(
     given = as_columns("the series", series, "y")
     system = timed(given, index)
     data = beside(system, given, "exogen", exogen)
-    first, *others = map(quoted, data.columns[: system.shape[1]])
-    outside = " + ".join(map(quoted, data.columns[system.shape[1] :]))
+    first, *others = map(backticked, data.columns[: system.shape[1]])
+    outside = " + ".join(map(backticked, data.columns[system.shape[1] :]))
     return f"{first} ~ {' + '.join(others) or 1}", data, outside or None
 
 
@@ -60,7 +60,7 @@ def as_columns(what: str, values: object, stem: str) -> pd.DataFrame:
         array = np.asarray(values)
         if array.ndim not in (1, 2) or array.dtype.kind not in "biufO":
             raise ArgumentError(
-                f"{what} must be a vector, a matrix or a frame of numbers; got {values!r:.60}."
+                f"{what} must be a vector, a matrix or a frame of numbers; got {quoted(values)}."
             )
         frame = pd.DataFrame(array).infer_objects()
         # A Polars series has a name too.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulacv.errors import ArgumentError, LimitError, check_choice, check_count, check_flag, check_fraction
-from formulacv.formula.language.syntax import quoted
+from formulacv.formula.language.syntax import backticked
 from formulacv.inputs import Data
 from formulacv.models.lm import LinearEstimate, LinearFit, lm
 from formulacv.models.series.series_fit import forecast_as_r, steps_asked
@@ -96,10 +96,10 @@ class VarFit(ParametricFit):
         sample = estimate.sample
         columns = np.hstack([system.values(sample.frame, sample.rows), system.regressors()])
         data = pd.DataFrame(columns, sample.index, [*system.names, *system.regressor_names])
-        right = " + ".join(map(quoted, system.regressor_names))
+        right = " + ".join(map(backticked, system.regressor_names))
         equations = {}
         for name in system.names:
-            fit = lm(f"{quoted(name)} ~ 0 + {right}", data)
+            fit = lm(f"{backticked(name)} ~ 0 + {right}", data)
             if "const" in system.regressor_names:
                 own = fit._estimate
                 centred = fit.update(". ~ . + 1 - const")._estimate
