@@ -80,7 +80,7 @@ class Satterthwaite:
     c: Floats
 
     def __call__(self, combinations: Floats) -> Floats:
-        return np.array([self._df(combination) for combination in combinations])
+        return np.array(list(in_threads(self._df, combinations)))
 
     def _df(self, combination: Floats) -> float:
         # The variance is a quadratic form in the errors, whose eigenvalues are those of diag(d) + T C T'.

@@ -53,9 +53,7 @@ class RRandom:
         self.sample_kind: str = check_choice("sample_kind", sample_kind, ["Rejection", "Rounding"])
         multipliers, increments = _scrambler()
         key = multipliers * np.uint32(self.seed % 2**32) + increments
-        self._twister: np.random.MT19937 = _twister(
-            {"bit_generator": "MT19937", "state": {"key": key.tolist(), "pos": 624}}
-        )
+        self._twister: np.random.MT19937 = _twister(key, len(key))
         self._unread: NDArray[np.int64] = np.empty(0, np.int64)
 
     def __repr__(self) -> str:
@@ -64,7 +62,8 @@ class RRandom:
     def copy(self) -> "RRandom":
         """A stream at the same place, which advances on its own."""
         twin = copy.copy(self)
-        twin._twister = _twister(self._twister.state)
+        state = self._twister.state["state"]
+        twin._twister = _twister(state["key"], state["pos"])
         return twin
 
     def runif(self, n: int, min: ArrayLike = 0.0, max: ArrayLike = 1.0) -> Floats:
@@ -309,9 +308,11 @@ class RRandom:
         return np.asarray(pool[n - size :])[::-1]
 
 
-def _twister(state: Mapping[str, object]) -> np.random.MT19937:
+def _twister(key: NDArray[np.uint32], position: int) -> np.random.MT19937:
+    """A generator whose state is these 624 words, of which `position` are used up."""
     twister = np.random.MT19937(0)
-    twister.state = state  # type: ignore[assignment]
+    # NumPy reads a list several times faster than an array.
+    twister.state = {"bit_generator": "MT19937", "state": {"key": key.tolist(), "pos": position}}
     return twister
 
 

@@ -65,9 +65,10 @@ def search(
             term = next(move.term for move in moves if move.change <= least + _TIE)
         dropping = key_of(term) in present
         label = f"{'-' if dropping else '+'} {_label(term)}"
-        moved = without(terms, term) if dropping else having(terms, [*terms.terms, term])
-        # R's update writes the formula out and reads it again, which can reorder an interaction.
-        terms = expand(moved.formula())
+        terms = without(terms, term) if dropping else having(terms, [*terms.terms, term])
+        if any(len(term) > 1 for term in terms.terms):
+            # R's update writes the formula out and reads it again, which can reorder an interaction.
+            terms = expand(terms.formula())
     return terms, visits
 
 
