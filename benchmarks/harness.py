@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# A call is repeated until it has used this long or run this often, so a slow peer runs once.
+# A call is repeated until it has used this long or run this often.
 SECONDS, MOST_RUNS = 1.5, 200
+# A first run may import, compile or wait for fresh memory, so it is the only one only if it takes this long.
+ONCE_FROM = 8.0
 
 Call = Callable[[pd.DataFrame], Any]
 
@@ -37,6 +39,8 @@ def best_time(call: Callable[[], Any], least_runs: int = 1) -> Timing:
         start = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - start)
+        if times[0] < ONCE_FROM:
+            least_runs = max(least_runs, 2)
     return Timing(min(times), answer)
 
 
@@ -77,11 +81,12 @@ class R:
     def time(self, frame: pd.DataFrame, rscript: str | None) -> Timing:
         if rscript is None:
             raise Missing("Rscript was not found; give its path with --rscript")
-        order = {"code": self.code, "package": self.package, "seconds": SECONDS, "most_runs": MOST_RUNS}
+        order = {"code": self.code, "package": self.package}
+        limits = {"seconds": SECONDS, "most_runs": MOST_RUNS, "once_from": ONCE_FROM}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             order |= _export(frame, folder / "data") | {"setup": self.setup}
-            (folder / "order.json").write_text(json.dumps(order), "utf-8")
+            (folder / "order.json").write_text(json.dumps(order | limits), "utf-8")
             script = Path(__file__).with_name("peers.R")
             done = subprocess.run([rscript, script, folder], capture_output=True, text=True)
             if done.returncode == 3:

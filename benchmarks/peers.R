@@ -147,7 +147,8 @@ invisible(suppressMessages(eval(parse(text = order$setup))))
 code <- str2lang(order$code)
 times <- numeric()
 invisible(gc())
-while (sum(times) < order$seconds && length(times) < order$most_runs) {
+needs_second <- function() length(times) == 1 && times[1] < order$once_from
+while (needs_second() || (sum(times) < order$seconds && length(times) < order$most_runs)) {
   start <- Sys.time()
   answer <- eval(code)
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
