@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ from formulacv.resampling.schemes import Scheme
 from formulacv.resampling.stream import RRandom
 from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
-from formulacv.selection.candidates.estimator import estimator
+from formulacv.selection.candidates.estimator import ScikitModel, estimator
 from formulacv.selection.comparison.entries import entries_of
 from formulacv.selection.comparison.fits import as_candidate
 from formulacv.selection.comparison.grids import bare_model
@@ -91,7 +91,7 @@ def _candidate(learner: object, formula: str) -> tuple[str, Model]:
             "Wrap it in scikit-learn's CalibratedClassifierCV."
         )
     if hasattr(learner, "fit") and not isinstance(learner, Model | Fit):
-        found = estimator(formula, learner)
+        found = estimator(formula, cast(ScikitModel, learner))
     elif callable(learner):
         try:
             found = learner(formula)

@@ -18,6 +18,7 @@ from formulacv.verbs.fit import Fit, as_fit, estimate_of
 from formulacv.verbs.parametric_fit import parametric_of
 
 if TYPE_CHECKING:
+    from formulacv.models.fixest.fit import FeolsFit
     from formulacv.models.outcomes.glm_nb import NegbinFit
     from formulacv.models.transformed.absorbed import Absorbed
     from formulacv.models.transformed.fit import TransformedFit
@@ -175,6 +176,11 @@ def with_covariance(caller: str, fit: Fit, vcov: object) -> Fit:
 def has_cohorts(fit: Fit) -> bool:
     """Whether the fit can average the effects of a `sunab()` term."""
     return hasattr(fit, "aggregate") and cohort_term(_inside(fit).design) is not None
+
+
+def cohort_averages(fit: Fit, agg: str | bool) -> Fit:
+    """A fit that `has_cohorts`, with their effects averaged as `agg` says."""
+    return cast("FeolsFit", fit).aggregate(agg)
 
 
 def rows_with_each_column(fit: Fit) -> pd.Series:

@@ -42,7 +42,7 @@ _LONGEST_NAME = 24
 
 @checked
 def regression_table(
-    fits: Any,
+    fits: object,
     *,
     digits: int | None = None,
     keep: Patterns = None,
@@ -119,12 +119,9 @@ def regression_table(
     check_flag("escape", escape)
     remarks = []
     if hasattr(type(fits), "by_fold"):
-        columns, errors = _compared(fits)
+        columns, errors, remark = _compared(fits)
         stats = ["nobs", "adj_r2", "aic", "bic", *errors] if stats is None else [*as_list(stats), *errors]
-        target = f" Errors and criteria are on the scale of {fits.setting.target}."
-        remarks.append(
-            plain(f"Cross-validation: {fits.folds.description}.{target * bool(fits.setting.scales)}")
-        )
+        remarks.append(remark)
     else:
         columns = [with_overall_r2(column) for column in read_columns("regression_table", fits, escape)]
     columns = _with_given([without_prefix(column) for column in columns], coef, se, p)
@@ -172,8 +169,11 @@ def regression_table(
     return RegressionTable(Paper(head, [body, about, foot], remarks, caption, page), escape=escape, width=100)
 
 
-def _compared(comparison: Any) -> tuple[list[Column], list[str]]:
-    """The candidates' columns, and the names of their errors. The comparison's criteria are on one scale."""
+def _compared(comparison: Any) -> tuple[list[Column], list[str], str]:
+    """The candidates' columns, the names of their errors, and a remark on the folds.
+
+    The comparison's criteria are on one scale.
+    """
     columns = []
     for label, row in comparison.table.iterrows():
         fit = comparison.fit(label)
@@ -185,7 +185,10 @@ def _compared(comparison: Any) -> tuple[list[Column], list[str]]:
         glance = {**column.glance, **row, "nobs": comparison.nobs}
         columns.append(replace(column, glance=glance, name=name))
     first, *others = (f"cv_{loss.name}" for loss in comparison.setting.losses)
-    return columns, [first, "cv_se", *others]
+    remark = f"Cross-validation: {comparison.folds.description}."
+    if comparison.setting.scales:
+        remark += f" Errors and criteria are on the scale of {comparison.setting.target}."
+    return columns, [first, "cv_se", *others], plain(remark)
 
 
 def _with_given(columns: Sequence[Column], coef: object, se: object, p: object) -> list[Column]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,9 @@ from formulacv.sample.problem import Problem
 from formulacv.sample.sample import Sample
 from formulacv.verbs.fit import as_fit
 from formulacv.verbs.parametric_fit import ParametricFit
+
+if TYPE_CHECKING:
+    from formulacv.models.fixest.formula import Absorbing
 
 Positions = NDArray[np.intp]
 
@@ -74,7 +77,7 @@ class Split:
         """The formula's fit to each part. `function` fits the first, which shows what model it means."""
         fit_first = partial(function, formula, self.table, **{**options, "subset": self.condition(0)})
         first = _naming(self.name, self.labels[0], fit_first)
-        model: Any = first._estimate.model
+        model = cast("Absorbing", first._estimate.model)
         arguments = {name: options.get(name) for name in ("weights", "offset")}
         index = first._estimate.sample.table.indexed_by
         every = None if self.codes.min() >= 0 else self.codes >= 0

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @checked
 def iplot(
-    *fits: Any,
+    *fits: object,
     i_select: int = 1,
     vcov: object = None,
     cluster: Column | None = None,
@@ -70,7 +70,7 @@ def iplot(
 
 @checked
 def coefplot(
-    *fits: Any,
+    *fits: object,
     vcov: object = None,
     cluster: Column | None = None,
     horiz: bool = False,

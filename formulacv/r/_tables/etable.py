@@ -35,7 +35,7 @@ _SECTIONS = {"^": 0, "-": 1, "_": 2}
 
 @checked
 def etable(
-    *fits: Any,
+    *fits: object,
     vcov: object = None,
     agg: str | Mapping[str, str] | None = None,
     se: str | None = None,

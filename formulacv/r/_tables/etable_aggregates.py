@@ -36,8 +36,7 @@ def aggregated(columns: list[Column], agg: object) -> list[Column]:
 
 
 def _by_cohorts(column: Column, agg: str | bool) -> Column:
-    fit: Any = column.our_fit
-    return replace(read_column("etable", fit.aggregate(agg)), name=column.name)
+    return replace(read_column("etable", facts.cohort_averages(column.our_fit, agg)), name=column.name)
 
 
 def _averaged(column: Column, groups: dict[str, list[str]]) -> Column:

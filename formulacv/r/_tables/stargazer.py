@@ -50,7 +50,7 @@ _ZERO = 1.5e-8
 
 @checked
 def stargazer(
-    *fits: Any,
+    *fits: object,
     type: str = "latex",
     title: str | None = None,
     style: str = "default",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ _HEADINGS = {
 }
 
 
-def is_data(result: object, summary: bool | None) -> bool:
+def is_data(result: object, summary: bool | None) -> TypeGuard[Data]:
     """Whether this is a frame or matrix of data, and not of estimates."""
     if isinstance(result, pd.DataFrame | pd.Series):
         return summary is not None or not has_estimates(result)

@@ -4,11 +4,11 @@ import copy
 import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,18 @@ from formulacv.selection.comparison.setting import Setting
 from formulacv.verbs.fit import Fit, as_fit
 
 
+class ScikitModel(Protocol):
+    """A model with scikit-learn's two methods."""
+
+    @property
+    def fit(self) -> Callable[..., object]: ...
+
+    @property
+    def predict(self) -> Callable[..., object]: ...
+
+
 @checked
-def estimator(formula: str, model: Any) -> Model:
+def estimator(formula: str, model: ScikitModel) -> Model:
     """Any scikit-learn regressor, pipeline or grid search, as a candidate for `compare`.
 
     A fresh copy is fitted in each training fold, on a frame of the formula's columns without the intercept.
@@ -189,7 +199,7 @@ class EstimatorFit(Fit):
         return self._estimate.estimator
 
 
-def _weight_name(model: Any) -> str:
+def _weight_name(model: ScikitModel) -> str:
     """A pipeline passes weights to its last step by name, unless scikit-learn is routing them itself."""
     if hasattr(model, "steps"):
         from sklearn import get_config
@@ -198,14 +208,15 @@ def _weight_name(model: Any) -> str:
         return "sample_weight" if get_config()["enable_metadata_routing"] else f"{name}__{_weight_name(last)}"
     if "sample_weight" not in inspect.signature(model.fit).parameters:
         # A search, or a model of a transformed target, hands its arguments to the model inside it.
-        for inner in (getattr(model, "estimator", None), getattr(model, "regressor", None)):
-            if hasattr(inner, "fit"):
+        for name in ("estimator", "regressor"):
+            inner = getattr(model, name, None)
+            if inner is not None and hasattr(inner, "fit"):
                 return _weight_name(inner)
     return "sample_weight"
 
 
 @contextmanager
-def _blaming(model: Any) -> Iterator[None]:
+def _blaming(model: ScikitModel) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
