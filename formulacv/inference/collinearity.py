@@ -9,9 +9,9 @@ from formulacv.contract.parametric import Parametric
 from formulacv.errors import ArgumentError, FitError, check_choice, checked
 from formulacv.formula.values import Floats
 from formulacv.inference.covariances import parametric
+from formulacv.inference.each_term import term_variables
 from formulacv.inference.hypothesis import unestimated
 from formulacv.inference.margins.averages import leaves, name_of
-from formulacv.inference.nested import term_variables
 from formulacv.inference.results import in_full
 
 _TYPES = ["terms", "predictor"]

@@ -22,8 +22,8 @@ from formulacv.inference.diagnostics.series import (
     pp_test,
     ur_df,
 )
+from formulacv.inference.each_term import Anova
 from formulacv.inference.granger import grangertest
-from formulacv.inference.nested import Anova
 from formulacv.r import (
     _car,
     _fixest,
