@@ -45,6 +45,19 @@ def parametric(name: str, fit: object, vcov: object = None, **options: Any) -> P
     return fit.with_covariance(partial(_given, vcov=vcov, options=options))
 
 
+def car_covariance(name: str, white_adjust: bool | str, *given: object) -> object:
+    """The `vcov` that car's arguments ask for. `given` has the values of the other arguments that name one.
+
+    `white_adjust` is True for HC3, or a type such as "hc1".
+    """
+    asked = [vcov for vcov in given if vcov is not None]
+    if white_adjust:
+        asked.append(white_adjust.upper() if isinstance(white_adjust, str) else "HC3")
+    if len(asked) > 1:
+        raise ArgumentError(f"{name} was given more than one covariance. Keep one of vcov and white_adjust.")
+    return asked[0] if asked else None
+
+
 def _given(fit: Parametric, vcov: object, options: dict[str, Any]) -> Covariance:
     """The user's matrix, or what their function gives, as a covariance of the whitened coefficients."""
     matrix: pd.DataFrame | Floats = vcov(as_fit(fit), **options) if callable(vcov) else vcov

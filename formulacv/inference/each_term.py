@@ -16,7 +16,7 @@ from formulacv.errors import (
 )
 from formulacv.formula.design.design import Design
 from formulacv.formula.language.terms import Terms
-from formulacv.inference.covariances import parametric
+from formulacv.inference.covariances import car_covariance, parametric
 from formulacv.inference.hypothesis import check_singular, unestimated, wald_statistic
 from formulacv.inference.needs import misfit_of, quantile_of
 from formulacv.inference.results import HypothesisTests
@@ -42,8 +42,7 @@ def Anova(
     R: ``car::Anova(fit, type = , test.statistic = , white.adjust = , vcov. = )``
     """
     type = check_choice("type", {"2": "II", "3": "III"}.get(str(type), type), ["II", "III"])
-    adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
-    fit = parametric("Anova", fit, adjusted or vcov)
+    fit = parametric("Anova", fit, car_covariance("Anova", white_adjust, vcov))
     # Without a term, smooths and random effects would take up some of its df. As in R, Wald's test is used.
     is_plain = len(fit.problem.parts) == 1 and not fit.terms.claimed
     refits = not fit.covariance and is_plain and quantile_of(fit) is None

@@ -215,7 +215,13 @@ def _allowing_for_effects(test: pd.Series, small: Estimate, large: Estimate) -> 
 
 def _first_fit(first: object, data: Data | None) -> Estimate:
     """As in lmtest, a formula stands for its `lm`."""
-    first = lm(first, data) if isinstance(first, str) else first
+    if isinstance(first, str):
+        first = lm(first, data)
+    elif data is not None:
+        raise ArgumentError(
+            "data= is for a first model that is a formula, since a fit has its own rows. Leave it out, or "
+            "call update(data=...) on the fit first."
+        )
     if not isinstance(first, Fit | Estimate):
         raise ArgumentError(
             f"the first model must be a fit, or a formula with data=; got {type(first).__name__}."

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from formulacv.errors import ArgumentError, check_fraction, checked
-from formulacv.inference.covariances import estimated, parametric
+from formulacv.inference.covariances import car_covariance, estimated, parametric
 from formulacv.inference.diagnostics.auxiliary import least_squares_fit
 from formulacv.inference.diagnostics.residuals import breusch_pagan, variance_columns
 from formulacv.inference.hypothesis import check_singular, delta_method, linear_hypothesis
@@ -31,8 +31,7 @@ def linearHypothesis(
 
     Without `singular_ok`, a fit with collinear columns is refused even if the test does not involve them.
     """
-    adjusted = white_adjust and ("HC3" if white_adjust is True else white_adjust.upper())
-    fit = parametric("linearHypothesis", model, adjusted or (vcov if vcov_ is None else vcov_))
+    fit = parametric("linearHypothesis", model, car_covariance("linearHypothesis", white_adjust, vcov, vcov_))
     check_singular(fit, singular_ok)
     return linear_hypothesis(fit, hypothesis_matrix, rhs, test=test or ("F" if fit.tests_as_lm else "Chisq"))
 

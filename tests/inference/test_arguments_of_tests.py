@@ -170,3 +170,23 @@ def test_vif_of_many_columns_is_the_diagonal_of_the_inverse_correlations():
     x = pd.DataFrame(rng.normal(size=(600, 300)) + rng.normal(size=(600, 1))).add_prefix("x")
     fit = r.lm("y ~ .", x.assign(y=rng.normal(size=600)))
     assert_close(r.vif(fit)["gvif"], np.diag(np.linalg.inv(x.corr())), 1e-8)
+
+
+@pytest.mark.parametrize("test", [r.waldtest, r.lrtest])
+def test_data_goes_with_a_formula_and_is_refused_beside_a_fit(test):
+    assert_close(test(FORMULA, "capital", data=DATA), test(FIT, "capital"), 1e-12)
+    with pytest.raises(FormulaCVError, match="a fit has its own rows"):
+        test(FIT, "capital", data=DATA.head(50))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: r.Anova(FIT, white_adjust="hc0", vcov="HC3"),
+        lambda: r.linearHypothesis(FIT, "value = 0", white_adjust=True, vcov=r.vcov(FIT)),
+        lambda: r.linearHypothesis(FIT, "value = 0", vcov="HC1", vcov_="HC3"),
+    ],
+)
+def test_two_covariances_are_refused(call):
+    with pytest.raises(FormulaCVError, match="more than one covariance"):
+        call()
