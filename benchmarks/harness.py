@@ -17,7 +17,7 @@ import pandas as pd
 
 # A call is repeated until it has used this long or run this often.
 SECONDS, MOST_RUNS = 1.5, 200
-# A first run may import, compile or wait for fresh memory, so it is the only one only if it takes this long.
+# A first run may import, compile or wait for fresh memory. So a call runs again, unless it took this long.
 ONCE_FROM = 8.0
 
 Call = Callable[[pd.DataFrame], Any]
@@ -81,12 +81,12 @@ class R:
     def time(self, frame: pd.DataFrame, rscript: str | None) -> Timing:
         if rscript is None:
             raise Missing("Rscript was not found; give its path with --rscript")
-        order = {"code": self.code, "package": self.package}
-        limits = {"seconds": SECONDS, "most_runs": MOST_RUNS, "once_from": ONCE_FROM}
+        order = {"code": self.code, "package": self.package, "setup": self.setup}
+        order |= {"seconds": SECONDS, "most_runs": MOST_RUNS, "once_from": ONCE_FROM}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            order |= _export(frame, folder / "data") | {"setup": self.setup}
-            (folder / "order.json").write_text(json.dumps(order | limits), "utf-8")
+            order |= _export(frame, folder / "data")
+            (folder / "order.json").write_text(json.dumps(order), "utf-8")
             script = Path(__file__).with_name("peers.R")
             done = subprocess.run([rscript, script, folder], capture_output=True, text=True)
             if done.returncode == 3:

@@ -179,7 +179,7 @@ def has_cohorts(fit: Fit) -> bool:
 
 
 def cohort_averages(fit: Fit, agg: str | bool) -> Fit:
-    """A fit that `has_cohorts`, with their effects averaged as `agg` says."""
+    """The same fit, with the effects of its `sunab()` term averaged as `agg` says."""
     return cast("FeolsFit", fit).aggregate(agg)
 
 

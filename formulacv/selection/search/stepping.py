@@ -66,8 +66,9 @@ def search(
         dropping = key_of(term) in present
         label = f"{'-' if dropping else '+'} {_label(term)}"
         terms = without(terms, term) if dropping else having(terms, [*terms.terms, term])
-        if any(len(term) > 1 for term in terms.terms):
-            # R's update writes the formula out and reads it again, which can reorder an interaction.
+        # R's update writes the formula out and reads it again. Only an interaction can change by that.
+        has_interaction = any(len(variables) > 1 for variables in terms.terms)
+        if has_interaction:
             terms = expand(terms.formula())
     return terms, visits
 
